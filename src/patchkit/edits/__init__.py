@@ -1,0 +1,1 @@
+"""The edits that a patch is made of, a file for each."""

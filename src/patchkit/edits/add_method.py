@@ -1,0 +1,18 @@
+import ast
+from dataclasses import dataclass
+
+from patchkit.edits.member import AddMember
+from patchkit.syntax.blocks import Side
+from patchkit.syntax.walk import Run
+
+
+@dataclass(frozen=True)
+class AddMethod(AddMember):
+    """Add a method to a class. By default, at its end."""
+
+    noun = "method"
+    example = "def name(self): pass"
+    node_types = (ast.FunctionDef, ast.AsyncFunctionDef)
+
+    def default_place(self, body: list[ast.stmt]) -> tuple[Side, Run]:
+        return "after", Run.at(body, len(body) - 1)

@@ -1,0 +1,24 @@
+from dataclasses import dataclass
+from pathlib import Path
+
+from patchkit.edits.base import Edit
+from patchkit.errors import refusal
+from patchkit.patch.script import read_script
+
+
+@dataclass(frozen=True)
+class AddModule(Edit):
+    """Add a module to a package that exists. `source` is a file's path, or the code itself."""
+
+    source: Path | str
+
+    def validate(self) -> None:
+        if self.where.names or "." not in self.where.module:
+            raise refusal(f"{self.address!r} is not a module's name", "write it as package.module")
+        self.content()
+
+    def describe(self) -> str:
+        return "add the module"
+
+    def content(self) -> bytes:
+        return read_script(self.source)

@@ -1,0 +1,51 @@
+"""What every edit has in common."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from patchkit.errors import refusal
+from patchkit.syntax.address import Address
+from patchkit.syntax.blocks import Side
+from patchkit.syntax.search import Search
+from patchkit.syntax.source import Splice
+
+
+@dataclass(frozen=True)
+class Edit(ABC):
+    """One change to one module, at `package.module` or `package.module:Qualified.name`."""
+
+    address: str
+
+    def __post_init__(self) -> None:
+        Address.parse(self.address)
+        self.validate()
+
+    @property
+    def where(self) -> Address:
+        return Address.parse(self.address)
+
+    @abstractmethod
+    def validate(self) -> None:
+        """Refuse arguments that no file could satisfy, so that they show when the patch loads."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """What the edit does, in a line."""
+
+
+@dataclass(frozen=True)
+class SyntaxEdit(Edit):
+    """An edit of a module that exists."""
+
+    @abstractmethod
+    def splice(self, search: Search) -> Splice | None:
+        """The change to make, or None if it is already there. Raises `Mismatch`."""
+
+
+def neighbour(after: str | None, before: str | None) -> tuple[Side, str] | None:
+    """Which side of which anchor an edit's `after` and `before` arguments mean."""
+    if after is not None and before is not None:
+        raise refusal("an edit has both `after` and `before`", "keep one of them")
+    if after is not None:
+        return "after", after
+    return None if before is None else ("before", before)

@@ -1,0 +1,142 @@
+import ast
+import re
+from dataclasses import KW_ONLY, dataclass
+
+import libcst as cst
+
+from patchkit.edits.base import SyntaxEdit
+from patchkit.errors import refusal
+from patchkit.syntax import blocks
+from patchkit.syntax.compare import same
+from patchkit.syntax.fragment import rewrite, rewrite_block
+from patchkit.syntax.mismatch import shorten
+from patchkit.syntax.operands import needs_parentheses, parenthesized, replace_expression
+from patchkit.syntax.render import render
+from patchkit.syntax.search import Search
+from patchkit.syntax.snippet import Snippet
+from patchkit.syntax.source import Source, Splice
+from patchkit.syntax.walk import Run, encloses
+
+_MARK = "__wrapped_code__"
+_MARK_LINE = re.compile(rf"(?<![^\r\n])([ \t]*){_MARK}(?:\r\n|\r|\n)")
+
+
+@dataclass(frozen=True)
+class Wrap(SyntaxEdit):
+    """Put what matches `pattern` in the place of the `...` in `into`.
+
+    `into` is a block (`with lock: ...`) to wrap statements, up to `through` if that is given, or
+    an expression (`min(..., 8)`) to wrap an expression.
+    """
+
+    pattern: str
+    into: str
+    _: KW_ONLY
+    through: str | None = None
+
+    def validate(self) -> None:
+        pattern, into = Snippet(self.pattern), Snippet(self.into)
+        if len(into.holes) != 1:
+            raise refusal("Wrap needs one `...` in `into`", "put it where the wrapped code goes")
+        if self.through:
+            Snippet(self.through)
+        if into.expression and (self.through or not pattern.expression):
+            raise refusal(
+                "Wrap cannot put statements inside an expression",
+                "make `into` a block, or `pattern` an expression",
+            )
+        if not into.expression and not isinstance(_parent_of_hole(into), ast.Expr):
+            raise refusal(
+                "the `...` in Wrap's block is not a statement", "put it on a line of its own"
+            )
+
+    def describe(self) -> str:
+        return f"wrap `{shorten(self.pattern)}` in `{shorten(self.into)}` in {self.where.label}"
+
+    def splice(self, search: Search) -> Splice | None:
+        into = Snippet(self.into)
+        if into.expression:
+            return self._wrap_expression(search, into, into.expression)
+        return self._wrap_statements(search, into)
+
+    def _wrap_expression(self, search: Search, into: Snippet, outer: ast.expr) -> Splice | None:
+        pattern, source = Snippet(self.pattern), search.source
+        found = search.expressions(pattern)
+        marked = _marked(into).code_alone
+        for match in found:
+            done = Snippet(marked.replace(_MARK, f"({ast.unparse(match.node)})"))
+            if any(encloses(it.node, match.node) for it in search.expressions(done, same)):
+                return None
+        match = search.only(found, pattern)
+        inner, line = source.code(match.node), match.node.lineno
+        spans_lines = match.node.end_lineno != line
+        if spans_lines or needs_parentheses(match.node, into.holes[0], _parent_of_hole(into)):
+            inner = parenthesized(inner)
+        code = render(marked, source, line, source.indent(line)).strip()
+        return replace_expression(source, match, outer, code.replace(_MARK, inner))
+
+    def _wrap_statements(self, search: Search, into: Snippet) -> Splice | None:
+        pattern, source = Snippet(self.pattern), search.source
+        found = search.anchors(pattern)
+        if any(outer.holds(run.first) for outer in search.runs(into) for run in found):
+            return None
+        run = search.only(found, pattern)
+        if self.through:
+            through = Snippet(self.through)
+            later = [
+                it
+                for it in search.anchors(through)
+                if it.block is run.block and it.stop >= run.stop
+            ]
+            run = Run(run.block, run.start, search.only(later, through).stop)
+        first, last = blocks.own_lines(source, run)
+        start, end = source.line_start(first), source.line_start(last + 1)
+        newline, indent = source.newline(first), source.indent(first)
+        unfolded = cst.parse_module(_marked(into).text).visit(_UnfoldSuites()).code
+        head, depth, tail = _MARK_LINE.split(render(unfolded, source, first, indent))
+        body = source.text[start:end]
+        unended = body[-1] not in "\r\n"
+        text = head + _reindented(body + newline * unended, indent, depth, newline) + tail
+        return Splice(start, end, text.removesuffix(newline) if unended else text)
+
+
+def _parent_of_hole(into: Snippet) -> ast.AST:
+    nodes = (node for statement in into.body for node in ast.walk(statement))
+    return next(node for node in nodes if into.holes[0] in ast.iter_child_nodes(node))
+
+
+def _marked(into: Snippet) -> Snippet:
+    """`into` with a name for its `...`, which tells the hole from dots in a string."""
+    source, hole = Source(into.text.encode()), into.holes[0]
+    return Snippet(source.spliced([Splice(source.start(hole), source.end(hole), _MARK)]).decode())
+
+
+def _reindented(body: str, old: str, new: str, newline: str) -> str:
+    """libcst moves code, comments and continuation lines, and leaves the inside of strings."""
+    if old:
+        return rewrite_block(body, newline, lambda block: block.with_changes(indent=new))
+    if not new:
+        return body
+
+    def indent(module: cst.Module) -> cst.Module:
+        block = cst.IndentedBlock(module.body, indent=new)
+        return module.with_changes(body=[cst.If(cst.Integer("1"), block)])
+
+    return rewrite(body, newline, indent).removeprefix(f"if 1:{newline}")
+
+
+class _UnfoldSuites(cst.CSTTransformer):
+    """Turns `with lock: x` into a block that more lines can stand in."""
+
+    def leave_SimpleStatementSuite(
+        self, original_node: cst.SimpleStatementSuite, updated_node: cst.SimpleStatementSuite
+    ) -> cst.IndentedBlock:
+        return cst.IndentedBlock([cst.SimpleStatementLine(updated_node.body)])
+
+    def leave_SimpleStatementLine(
+        self, original_node: cst.SimpleStatementLine, updated_node: cst.SimpleStatementLine
+    ) -> cst.SimpleStatementLine:
+        match updated_node.body:
+            case [cst.Expr(value=cst.Name(value=name))] if name == _MARK:
+                return updated_node.with_changes(trailing_whitespace=cst.TrailingWhitespace())
+        return updated_node

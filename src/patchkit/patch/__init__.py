@@ -1,0 +1,1 @@
+"""What a patch is, and how one is found and loaded."""

@@ -1,0 +1,1 @@
+"""Find syntax with `ast`, hand libcst only that piece, and splice the result back."""

@@ -1,0 +1,83 @@
+"""Addresses: `package.module:Qualified.name`, as in entry points."""
+
+import ast
+from dataclasses import dataclass
+
+from patchkit.errors import refusal
+from patchkit.syntax.mismatch import ambiguous, missing
+from patchkit.syntax.walk import Definition, Run, Scope, bound_names, statements
+
+
+@dataclass(frozen=True)
+class Address:
+    module: str
+    names: tuple[str, ...] = ()
+
+    @classmethod
+    def parse(cls, text: str) -> "Address":
+        module, colon, qualified = text.partition(":")
+        names = tuple(qualified.split(".")) if colon else ()
+        if module.endswith(".py") or not all(map(str.isidentifier, (*module.split("."), *names))):
+            raise refusal(f"{text!r} is not an address", "write it as package.module:Class.method")
+        return cls(module, names)
+
+    @property
+    def package(self) -> str:
+        return self.module.partition(".")[0]
+
+    @property
+    def label(self) -> str:
+        """What messages call this scope, beside the name of its file."""
+        return ".".join(self.names) or "the module"
+
+    def scope(self, tree: ast.Module) -> Scope:
+        """The module, class or function that this address names."""
+        scope: Scope = tree
+        for depth, name in enumerate(self.names):
+            within = Address(self.module, self.names[:depth]).label
+            members = (run.first for run in statements(scope, nested=False))
+            definitions = [node for node in members if isinstance(node, Definition)]
+            named = [node for node in definitions if node.name == name and not _is_overload(node)]
+            if not named:
+                raise missing(name, within, ((node.name, node.lineno) for node in definitions))
+            if len(named) > 1:
+                raise ambiguous(name, within, named)
+            scope = named[0]
+        return scope
+
+    def require(self, tree: ast.Module) -> None:
+        """Check that the last name is defined, assigned, imported or set on `self`."""
+        if not self.names:
+            return
+        outer, name = Address(self.module, self.names[:-1]), self.names[-1]
+        scope = outer.scope(tree)
+        members = {
+            bound: run.first.lineno
+            for run in statements(scope, nested=False)
+            for bound in bound_names(run.first)
+        }
+        if name not in members and isinstance(scope, ast.ClassDef):
+            members |= _instance_attributes(scope)
+        if name not in members:
+            raise missing(name, outer.label, members.items())
+
+
+def members_named(scope: Scope, name: str) -> list[Run]:
+    """The statements that bind `name` in a scope itself."""
+    return [run for run in statements(scope, nested=False) if name in bound_names(run.first)]
+
+
+def _is_overload(definition: Definition) -> bool:
+    decorators = map(ast.unparse, definition.decorator_list)
+    return any(name.rpartition(".")[2] == "overload" for name in decorators)
+
+
+def _instance_attributes(owner: ast.ClassDef) -> dict[str, int]:
+    attributes = {}
+    for run in statements(owner):
+        for target in getattr(run.first, "targets", [getattr(run.first, "target", None)]):
+            for node in getattr(target, "elts", [target]):
+                match node:
+                    case ast.Attribute(value=ast.Name(id="self"), attr=name):
+                        attributes[name] = run.first.lineno
+    return attributes

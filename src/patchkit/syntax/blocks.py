@@ -1,0 +1,145 @@
+"""Adding, replacing and removing whole statements, with the blank lines that go with them."""
+
+import ast
+import re
+from typing import Literal
+
+from patchkit.syntax.mismatch import Mismatch
+from patchkit.syntax.render import render
+from patchkit.syntax.snippet import Snippet
+from patchkit.syntax.source import Source, Splice, last_line
+from patchkit.syntax.walk import Definition, Run
+
+Side = Literal["before", "after"]
+
+_REST_OF_LINE = re.compile(r"[ \t;]*(#|[\r\n]|$)")
+
+
+class SharedLine(Exception):
+    """The statement is part of `if a: b; c`. Make `unfolding` first, then try the edit again."""
+
+    def __init__(self, unfolding: Splice) -> None:
+        self.unfolding = unfolding
+
+
+def insert(source: Source, anchor: Run, side: Side, code: Snippet) -> Splice:
+    first, last = own_lines(source, anchor)
+    top, bottom = _top(source, anchor), _bottom(source, anchor)
+    above, below = _blank_lines(source, top - 1, -1), _blank_lines(source, bottom + 1, +1)
+    # Among neighbours that stand apart, the new code stands apart too.
+    sides = [(above, anchor.previous), (below, anchor.following)]
+    usual = min((blanks for blanks, neighbour in sides if neighbour), default=0)
+    newline, indent = source.newline(last), source.indent(first)
+    text = render(code.text, source, last, indent)
+
+    def gap(one: ast.stmt | None, other: ast.stmt | None) -> int:
+        if one is None or other is None:
+            return 0
+        if isinstance(one, Definition) or isinstance(other, Definition):
+            among_definitions = isinstance(anchor.first, Definition) and any(n for _, n in sides)
+            return usual if among_definitions else 1 if indent else 2
+        return 0
+
+    if side == "before":
+        leading = gap(anchor.previous, code.body[0]) - above
+        trailing = max(gap(code.body[-1], anchor.first), usual)
+        at = source.line_start(top)
+    else:
+        leading = max(gap(anchor.last, code.body[0]), usual)
+        trailing = gap(code.body[-1], anchor.following) - below
+        at = source.line_start(bottom + 1)
+    text = newline * leading + text + newline * trailing
+    if at and source.text[at - 1] not in "\r\n":  # the file has no final newline
+        text = newline + text.removesuffix(newline)
+    return Splice(at, at, text)
+
+
+def append_to_empty(source: Source, code: Snippet) -> Splice:
+    """Put code into a module that has no statement yet."""
+    newline, end = source.newline(len(source.lines)), len(source.text)
+    lead = newline if source.text and source.text[-1] not in "\r\n" else ""
+    return Splice(end, end, lead + render(code.text, source, len(source.lines), ""))
+
+
+def replace(source: Source, run: Run, code: Snippet) -> Splice:
+    first, _ = own_lines(source, run)
+    text = render(code.text, source, first, source.indent(first))
+    return Splice(source.start(run.first), source.end(run.last), text.strip())
+
+
+def remove(source: Source, run: Run) -> Splice:
+    first, last = own_lines(source, run)
+    if run.previous is None and run.following is None and source.indent(first):
+        return replace(source, run, Snippet("pass"))
+    above, below = _blank_lines(source, first - 1, -1), _blank_lines(source, last + 1, +1)
+    if run.following is None:
+        first -= above
+    else:
+        last += min(above, below) if run.previous else below
+    return Splice(source.line_start(first), source.line_start(last + 1), "")
+
+
+def own_lines(source: Source, run: Run) -> tuple[int, int]:
+    """The first and last line of a run, which no other statement may share."""
+    first, last = source.first_line(run.first), last_line(run.last)
+    if isinstance(run.first, ast.If) and source.code(run.first).startswith("elif"):
+        raise Mismatch(
+            "the anchor is an elif branch, which is not a statement of its own",
+            line=first,
+            next_step="anchor on the first `if`, on a statement inside, or replace the condition",
+        )
+    if not _starts_line(source, run.first):
+        raise SharedLine(_unfold(source, run.block, run.start))
+    if not _REST_OF_LINE.match(source.text, source.end(run.last)):
+        raise SharedLine(_unfold(source, run.block, run.stop - 1))
+    return first, last
+
+
+def _starts_line(source: Source, statement: ast.stmt) -> bool:
+    line = source.line_start(source.first_line(statement))
+    return not source.text[line : source.start(statement)].strip()
+
+
+def _unfold(source: Source, block: list[ast.stmt], index: int) -> Splice:
+    """Give each statement that shares a line with `block[index]` a line of its own."""
+    start, stop = index, index + 1
+    while start and last_line(block[start - 1]) == block[start].lineno:
+        start -= 1
+    while stop < len(block) and last_line(block[stop - 1]) == block[stop].lineno:
+        stop += 1
+    line, begin = block[start].lineno, source.start(block[start])
+    separator = source.newline(line) + source.indent(line)
+    lead = ""
+    if not _starts_line(source, block[start]):
+        lead = separator = separator + source.indent_unit
+        begin = len(source.text[:begin].rstrip(" \t"))
+    text = lead + separator.join(map(source.code, block[start:stop]))
+    return Splice(begin, source.end(block[stop - 1]), text)
+
+
+def _top(source: Source, run: Run) -> int:
+    """The first line of a run, counting the comment right above it."""
+    first = line = source.first_line(run.first)
+    floor = last_line(run.previous) if run.previous else 0
+    while line - 1 > floor and source.lines[line - 2].lstrip().startswith("#"):
+        line -= 1
+    return first if line == 1 else line  # a shebang or a licence belongs to the file
+
+
+def _bottom(source: Source, run: Run) -> int:
+    """The last line of a run, counting comments that are indented under it."""
+    line, depth = last_line(run.last), len(source.indent(run.last.lineno))
+    while (
+        line < len(source.lines)
+        and source.lines[line].lstrip().startswith("#")
+        and len(source.indent(line + 1)) > depth
+    ):
+        line += 1
+    return line
+
+
+def _blank_lines(source: Source, line: int, step: int) -> int:
+    count = 0
+    while 1 <= line <= len(source.lines) and not source.lines[line - 1].strip():
+        count, line = count + 1, line + step
+    return count

@@ -1,0 +1,73 @@
+"""Equality of syntax trees, with layout, quotes and comments left out."""
+
+import ast
+from collections.abc import Sequence
+from typing import Any
+
+from patchkit.syntax.walk import is_docstring
+
+_IRRELEVANT = frozenset({"ctx", "kind", "type_comment"})
+
+
+def is_hole(node: object) -> bool:
+    """Whether a node is `...`, as an expression or as a statement."""
+    if isinstance(node, ast.Expr):
+        node = node.value
+    return isinstance(node, ast.Constant) and node.value is Ellipsis
+
+
+def same(one: object, other: object) -> bool:
+    """Whether two nodes, or two lists of nodes, are the same code."""
+    return _equal(one, other, holes=False)
+
+
+def fits(pattern: object, node: object) -> bool:
+    """Like `same`, but `...` in the pattern stands for any code."""
+    return _equal(pattern, node, holes=True)
+
+
+def _equal(pattern: Any, node: Any, holes: bool) -> bool:
+    if holes and is_hole(pattern):
+        return node is not None
+    if type(pattern) is not type(node):
+        return False
+    if isinstance(pattern, list):
+        return _equal_lists(pattern, node, holes)
+    if not isinstance(pattern, ast.AST):
+        return bool(pattern == node)
+    if is_docstring(pattern) and is_docstring(node):  # formatters indent these anew
+        return _words(pattern) == _words(node)
+    if holes and isinstance(pattern, ast.Call) and any(map(is_hole, pattern.args)):
+        return (
+            fits(pattern.func, node.func)
+            and fits(pattern.args, node.args)
+            and all(any(fits(ours, it) for it in node.keywords) for ours in pattern.keywords)
+        )
+    # `if x: ...` says nothing of an else branch, nor `def f(): ...` of parameters.
+    body = getattr(pattern, "body", None)
+    header_only = holes and isinstance(body, list) and all(map(is_hole, body))
+    return all(
+        _equal(value, getattr(node, field, None), holes)
+        for field, value in ast.iter_fields(pattern)
+        if field not in _IRRELEVANT and not (header_only and _is_omitted(value))
+    )
+
+
+def _equal_lists(patterns: Sequence[Any], nodes: Sequence[Any], holes: bool) -> bool:
+    for index, pattern in enumerate(patterns):
+        if holes and is_hole(pattern):
+            rest = patterns[index + 1 :]
+            return not rest or any(
+                _equal_lists(rest, nodes[skip:], holes) for skip in range(index, len(nodes) + 1)
+            )
+        if index == len(nodes) or not _equal(pattern, nodes[index], holes):
+            return False
+    return len(patterns) == len(nodes)
+
+
+def _is_omitted(value: object) -> bool:
+    return not ast.unparse(value) if isinstance(value, ast.arguments) else not value
+
+
+def _words(docstring: Any) -> list[str]:
+    return str(docstring.value.value).split()

@@ -1,0 +1,51 @@
+"""Running a libcst transform on one piece of a file."""
+
+from collections.abc import Callable
+
+import libcst as cst
+
+from patchkit.lines import hunks
+from patchkit.syntax.mismatch import Mismatch
+from patchkit.syntax.source import split_lines
+
+ModuleTransform = Callable[[cst.Module], cst.Module]
+
+
+def rewrite(
+    text: str, newline: str, transform: ModuleTransform, *, before: str = "", after: str = ""
+) -> str:
+    """Transform `text`, which `before` and `after` complete to a module.
+
+    libcst does not give back every byte (form feeds, `except E :`, mixed line endings), so only
+    the lines that the transform changed are taken from its output.
+    """
+    lines = split_lines(before + text + after)
+    try:
+        module = cst.parse_module("".join(_with_lf(line) for line in lines))
+        old, new = split_lines(module.code), split_lines(transform(module).code)
+    except (cst.ParserSyntaxError, cst.CSTValidationError, RecursionError) as error:
+        raise Mismatch(f"libcst cannot make this edit: {str(error).splitlines()[0]}") from error
+    if len(old) != len(lines):
+        raise Mismatch("libcst cannot keep the lines of this code as they are")
+    for hunk in reversed(hunks(old, new)):
+        changed = [new[index].replace("\n", newline) for index in hunk.new]
+        lines[hunk.old.start : hunk.old.stop] = changed
+    return "".join(lines).removeprefix(before).removesuffix(after)
+
+
+def rewrite_block(
+    text: str, newline: str, transform: Callable[[cst.IndentedBlock], cst.IndentedBlock]
+) -> str:
+    """Transform whole lines that are indented, and so are no module by themselves."""
+
+    def inside_header(module: cst.Module) -> cst.Module:
+        header = cst.ensure_type(module.body[0], cst.If)
+        block = cst.ensure_type(header.body, cst.IndentedBlock)
+        return module.with_changes(body=[header.with_changes(body=transform(block))])
+
+    return rewrite(text, newline, inside_header, before="if 1:\n")
+
+
+def _with_lf(line: str) -> str:
+    text = line.rstrip("\r\n")
+    return text if text == line else text + "\n"

@@ -1,0 +1,69 @@
+"""Why an edit does not fit a file."""
+
+import ast
+from collections.abc import Iterable, Sequence
+from difflib import SequenceMatcher
+
+_WIDTH = 100
+_PORT = "this tree differs from what the patch was written for: use another release, or update it"
+
+
+class Mismatch(Exception):
+    """An edit does not fit. The planner adds the patch and the file."""
+
+    def __init__(
+        self, cause: str, *details: str, line: int | None = None, next_step: str = _PORT
+    ) -> None:
+        super().__init__(cause)
+        self.cause, self.details, self.line, self.next_step = cause, details, line, next_step
+
+
+def missing(sought: str, within: str, candidates: Iterable[tuple[str, int]]) -> Mismatch:
+    """No match. `candidates` are the things of that kind that do exist, with their lines."""
+    matcher = SequenceMatcher(b=sought, autojunk=False)
+
+    def likeness(candidate: tuple[str, int]) -> float:
+        # A pattern leaves its tail open, so a long candidate must not lose for being long.
+        matcher.set_seq1(candidate[0][: len(sought) + 10])
+        return matcher.ratio()
+
+    text, line = max(candidates, key=likeness, default=("", None))
+    nearest = f"{shorten(text)} (line {line})" if text else "nothing of that kind is there"
+    return Mismatch(
+        f"anchor not found in {within}",
+        f"sought: {shorten(sought)}",
+        f"nearest: {nearest}",
+        line=line,
+    )
+
+
+def ambiguous(sought: str, within: str, found: Sequence[ast.stmt | ast.expr]) -> Mismatch:
+    more = [f"found: {len(found) - 5} more"] if len(found) > 5 else []
+    return Mismatch(
+        f"anchor matches {len(found)} places in {within}",
+        f"sought: {shorten(sought)}",
+        *(f"found: {shorten(headline(node))} (line {node.lineno})" for node in found[:5]),
+        *more,
+        line=found[0].lineno,
+        next_step="remove the duplicate from the tree, or give the edit a narrower anchor",
+    )
+
+
+def superseded(name: str, found: ast.AST, line: int) -> Mismatch:
+    return Mismatch(
+        f"{name} is already there, with other content",
+        f"found: {shorten(headline(found))}",
+        line=line,
+        next_step="if upstream has this now, drop the patch; if it is a hand edit, undo it first",
+    )
+
+
+def headline(node: ast.AST) -> str:
+    """A node's first line, in normal form."""
+    lines = ast.unparse(node).strip().splitlines()
+    return next(line for line in lines if not line.startswith("@"))
+
+
+def shorten(code: str) -> str:
+    text = " ".join(code.split())
+    return text if len(text) <= _WIDTH else text[: _WIDTH - 3] + "..."

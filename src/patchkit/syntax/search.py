@@ -1,0 +1,82 @@
+"""Finding the one place in a scope that a pattern means."""
+
+import ast
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from patchkit.syntax.address import Address, members_named
+from patchkit.syntax.compare import fits, same
+from patchkit.syntax.mismatch import Mismatch, ambiguous, headline, missing
+from patchkit.syntax.snippet import Snippet
+from patchkit.syntax.source import Source
+from patchkit.syntax.walk import Expression, Run, bound_names, expressions, statements
+
+Found = TypeVar("Found", Run, Expression)
+Comparison = Callable[[object, object], bool]
+
+
+class Search:
+    """The scope that an address names in one file."""
+
+    def __init__(self, source: Source, address: Address) -> None:
+        self.source, self.address = source, address
+        self.scope = address.scope(source.tree)
+
+    def runs(self, code: Snippet, equal: Comparison = fits) -> list[Run]:
+        """Every run of statements that matches, at any depth."""
+        size = len(code.body)
+        return [
+            Run(run.block, run.start, run.start + size)
+            for run in statements(self.scope)
+            if run.start + size <= len(run.block)
+            and all(map(equal, code.body, run.block[run.start : run.start + size]))
+        ]
+
+    def expressions(self, code: Snippet, equal: Comparison = fits) -> list[Expression]:
+        pattern = code.expression
+        return [found for found in expressions(self.scope) if equal(pattern, found.node)]
+
+    def anchors(self, pattern: Snippet) -> list[Run]:
+        """The statements that match, or that hold an expression that does."""
+        if pattern.expression is None:
+            return self.runs(pattern)
+        holders = (found.statement for found in self.expressions(pattern))
+        return list({id(run.first): run for run in holders}.values())
+
+    def only(self, found: Sequence[Found], pattern: Snippet) -> Found:
+        """The single match. None and several are both errors."""
+        if len(found) > 1:
+            raise ambiguous(pattern.text, self.address.label, [_node(match) for match in found])
+        if not found:
+            raise self._missing(pattern)
+        return found[0]
+
+    def member(self, name: str) -> Run:
+        """The one field or definition of the scope that has this name."""
+        found = members_named(self.scope, name)
+        if len(found) > 1:
+            raise ambiguous(name, self.address.label, [run.first for run in found])
+        if not found:
+            members = [run.first for run in statements(self.scope, nested=False)]
+            names = ((bound, node.lineno) for node in members for bound in bound_names(node))
+            raise missing(name, self.address.label, names)
+        return found[0]
+
+    def copies(self, code: Snippet) -> list[Run]:
+        """Where exactly this code already stands."""
+        return self.runs(code, same)
+
+    def _missing(self, pattern: Snippet) -> Mismatch:
+        nodes: list[ast.stmt | ast.expr]
+        if pattern.expression is None:
+            nodes = [run.first for run in statements(self.scope)]
+        else:
+            nodes = [found.node for found in expressions(self.scope)]
+        kind = type(pattern.expression or pattern.body[0])
+        alike = [node for node in nodes if isinstance(node, kind)] or nodes
+        candidates = ((headline(node), node.lineno) for node in alike)
+        return missing(pattern.text, self.address.label, candidates)
+
+
+def _node(found: Run | Expression) -> ast.stmt | ast.expr:
+    return found.first if isinstance(found, Run) else found.node

@@ -1,0 +1,127 @@
+"""A Python file as text and syntax tree, and replacements of parts of that text."""
+
+import ast
+import io
+import re
+import tokenize
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+
+_CODE_LINE = re.compile(r"(?:^|[\r\n])[ \t\f]*[^#\s]")
+
+
+@dataclass(frozen=True, order=True)
+class Splice:
+    """Replace the characters from `start` to `end` with `text`."""
+
+    start: int
+    end: int
+    text: str
+
+
+def split_lines(text: str) -> list[str]:
+    """Lines as Python counts them: `str.splitlines` also breaks at form feeds."""
+    return io.StringIO(text, newline="").readlines()
+
+
+def parse(code: str) -> ast.Module:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # upstream's stray backslashes are not the user's concern
+        try:
+            return ast.parse(code)
+        except (RecursionError, MemoryError) as error:
+            raise SyntaxError("the code is nested too deeply for Python's parser") from error
+        except ValueError as error:
+            raise SyntaxError(str(error)) from error
+
+
+class Source:
+    """One version of one file. Raises `SyntaxError` where Python could not read it."""
+
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+        self.encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
+        try:
+            self.text = data.decode(self.encoding)
+        except UnicodeDecodeError as error:
+            line = data.count(b"\n", 0, error.start) + 1
+            raise SyntaxError(f"not valid {self.encoding}", ("", line, 0, "")) from error
+        self.tree = parse(self.text)
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return split_lines(self.text)
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *accumulate(map(len, self.lines))]
+
+    @cached_property
+    def indent_unit(self) -> str:
+        """One level of indentation, as this file writes it."""
+        for statement in self.tree.body:
+            body = getattr(statement, "body", None)
+            if body and (indent := self.indent(body[0].lineno)):
+                return indent
+        return "    "
+
+    def newline(self, line: int) -> str:
+        """The line ending in use at `line`."""
+        for text in reversed(self.lines[max(line - 2, 0) : max(line, 1)]):
+            if ending := text[len(text.rstrip("\r\n")) :]:
+                return ending
+        return "\n"
+
+    def indent(self, line: int) -> str:
+        text = self.lines[line - 1].lstrip("\f")
+        return text[: len(text) - len(text.lstrip(" \t"))]
+
+    def line_start(self, line: int) -> int:
+        """The offset of a line. Lines count from 1, and one past the last is the end."""
+        return self._line_starts[line - 1]
+
+    def first_line(self, node: ast.stmt) -> int:
+        """The line where a statement begins, its decorators included."""
+        decorators: list[ast.expr] = getattr(node, "decorator_list", [])
+        if not decorators:
+            return node.lineno
+        line = decorators[0].lineno
+        while not self.lines[line - 1].lstrip().startswith("@"):
+            line -= 1
+        return line
+
+    def start(self, node: ast.stmt | ast.expr) -> int:
+        if isinstance(node, ast.stmt) and (line := self.first_line(node)) != node.lineno:
+            return self.line_start(line) + self.lines[line - 1].index("@")
+        return self.offset(node.lineno, node.col_offset)
+
+    def end(self, node: ast.stmt | ast.expr) -> int:
+        return self.offset(last_line(node), node.end_col_offset or 0)
+
+    def offset(self, line: int, utf8_column: int) -> int:
+        return self.line_start(line) + len(self.lines[line - 1].encode()[:utf8_column].decode())
+
+    def code(self, node: ast.stmt | ast.expr) -> str:
+        return self.text[self.start(node) : self.end(node)]
+
+    def apart(self, one: Splice, other: Splice) -> bool:
+        """Whether an untouched line of code lies between two splices."""
+        first, second = sorted((one, other))
+        return _CODE_LINE.search(self.text[first.end : second.start]) is not None
+
+    def can_hold(self, text: str) -> bool:
+        return text.encode(self.encoding, "replace").decode(self.encoding) == text
+
+    def spliced(self, splices: Iterable[Splice]) -> bytes:
+        pieces, done = [], 0
+        for splice in sorted(splices):
+            pieces += [self.text[done : splice.start], splice.text]
+            done = splice.end
+        return "".join([*pieces, self.text[done:]]).encode(self.encoding)
+
+
+def last_line(node: ast.stmt | ast.expr) -> int:
+    return node.end_lineno or node.lineno

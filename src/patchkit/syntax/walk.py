@@ -1,0 +1,122 @@
+"""Statements and expressions together with where they stand."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+Scope = ast.Module | Definition
+
+
+@dataclass(frozen=True)
+class Run:
+    """Consecutive statements of one block: `block[start:stop]`."""
+
+    block: list[ast.stmt]
+    start: int
+    stop: int
+
+    @classmethod
+    def at(cls, block: list[ast.stmt], index: int) -> "Run":
+        return cls(block, index, index + 1)
+
+    @property
+    def first(self) -> ast.stmt:
+        return self.block[self.start]
+
+    @property
+    def last(self) -> ast.stmt:
+        return self.block[self.stop - 1]
+
+    @property
+    def previous(self) -> ast.stmt | None:
+        return self.block[self.start - 1] if self.start else None
+
+    @property
+    def following(self) -> ast.stmt | None:
+        return self.block[self.stop] if self.stop < len(self.block) else None
+
+    def holds(self, node: ast.stmt | ast.expr) -> bool:
+        return any(encloses(statement, node) for statement in self.block[self.start : self.stop])
+
+
+@dataclass(frozen=True)
+class Expression:
+    node: ast.expr
+    parent: ast.AST
+    statement: Run
+
+
+def encloses(outer: ast.AST, inner: ast.AST) -> bool:
+    return any(node is inner for node in ast.walk(outer))
+
+
+def child_blocks(node: ast.AST) -> Iterator[list[ast.stmt]]:
+    for field in ("body", "orelse", "finalbody"):
+        if block := getattr(node, field, None):
+            yield block
+    for clause in (*getattr(node, "handlers", ()), *getattr(node, "cases", ())):
+        yield clause.body
+
+
+def statements(scope: ast.AST, *, nested: bool = True) -> Iterator[Run]:
+    """Every statement in a scope; with `nested=False`, none inside its functions and classes."""
+    for block in child_blocks(scope):
+        for index, statement in enumerate(block):
+            yield Run.at(block, index)
+            if nested or not isinstance(statement, Definition):
+                yield from statements(statement, nested=nested)
+
+
+def expressions(scope: ast.AST) -> Iterator[Expression]:
+    """Every expression in a scope's body. The inside of an f-string counts as text."""
+    for run in statements(scope):
+        parents: list[ast.AST] = [run.first]
+        while parents:
+            parent = parents.pop()
+            for child in ast.iter_child_nodes(parent):
+                if isinstance(child, ast.expr):
+                    yield Expression(child, parent, run)
+                if not isinstance(child, ast.stmt | ast.JoinedStr):
+                    parents.append(child)
+
+
+def is_docstring(statement: ast.AST | None) -> bool:
+    return (
+        isinstance(statement, ast.Expr)
+        and isinstance(statement.value, ast.Constant)
+        and isinstance(statement.value.value, str)
+    )
+
+
+def bound_names(statement: ast.stmt) -> list[str]:
+    """The names that a definition, an assignment or an import binds."""
+    match statement:
+        case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name) | ast.ClassDef(name=name):
+            return [name]
+        case ast.Import(names=aliases) | ast.ImportFrom(names=aliases):
+            return [alias.asname or alias.name.partition(".")[0] for alias in aliases]
+        case ast.AnnAssign(target=ast.Name(id=name)):
+            return [name]
+        case ast.Assign(targets=targets):
+            return [
+                node.id
+                for target in targets
+                for node in ast.walk(target)
+                if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+            ]
+    if type(statement).__name__ == "TypeAlias":  # a class that Python 3.10 and 3.11 lack
+        return [vars(statement)["name"].id]
+    return []
+
+
+def declared_flags(statement: ast.stmt) -> list[str]:
+    """The names that an `add_argument` statement declares, if it is one."""
+    match getattr(statement, "value", None):
+        case ast.Call(func=ast.Attribute(attr="add_argument"), args=arguments):
+            return [
+                argument.value
+                for argument in arguments
+                if isinstance(argument, ast.Constant) and isinstance(argument.value, str)
+            ]
+    return []
