@@ -1,0 +1,82 @@
+"""Durable file operations that never write in place.
+
+An installed file may be a link into uv's cache, so a new file is renamed over it.
+"""
+
+import os
+import stat
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Access(NamedTuple):
+    mode: int
+    owner: int
+    group: int
+
+    @classmethod
+    def of(cls, path: Path) -> "Access":
+        """A file's own, or what suits a new file there, whatever the umask is."""
+        exists = path.exists()
+        status = (path if exists else path.parent).stat()
+        mode = stat.S_IMODE(status.st_mode)
+        return cls(mode if exists else mode & 0o664, status.st_uid, status.st_gid)
+
+
+def read(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def staged(path: Path) -> Path:
+    return path.with_name(f".{path.name}.patchkit-new")
+
+
+def stage(path: Path, content: bytes, access: Access) -> None:
+    staged(path).unlink(missing_ok=True)
+    with open(staged(path), "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(content)
+        file.flush()
+        _set_access(file.fileno(), access)
+        os.fsync(file.fileno())
+
+
+def write(path: Path, content: bytes, access: Access) -> None:
+    stage(path, content, access)
+    os.replace(staged(path), path)
+
+
+def make_folder(path: Path) -> None:
+    """Make a folder like its parent, so that whoever owns the tree can use it."""
+    if not path.is_dir():
+        make_folder(path.parent)
+        path.mkdir()
+        _set_access(path, Access.of(path.parent))
+        sync_folder(path.parent)
+
+
+def sync_folder(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def drop_bytecode(source: Path, prefix: str | None) -> None:
+    """Python may trust a cached file whatever happened to its source, so remove them all."""
+    folders = [source.parent / "__pycache__"]
+    if prefix:
+        folders.append(Path(prefix, *source.parent.parts[1:]))
+    for folder in folders:
+        for cached in folder.glob(f"{source.stem}.*.pyc"):
+            cached.unlink(missing_ok=True)
+
+
+def _set_access(file: int | Path, access: Access) -> None:
+    with suppress(PermissionError):  # only root can give a file away
+        os.chown(file, access.owner, access.group)
+    os.chmod(file, access.mode)

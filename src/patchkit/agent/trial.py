@@ -1,0 +1,115 @@
+"""A script for the serving interpreter: try planned sources without touching the tree.
+
+It reads a request on standard input, and writes a line of JSON as each step ends, so that a
+crash or a hang is laid at the right step.
+"""
+
+import importlib
+import importlib.abc
+import importlib.machinery
+import importlib.util
+import json
+import linecache
+import os
+import sys
+import traceback
+import warnings
+from collections.abc import Iterator, Sequence
+from types import ModuleType
+from typing import Any
+
+
+def compile_error(source: bytes) -> "tuple[str, int | None] | None":
+    """The message and line with which this Python refuses a source, if it does."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            compile(source, "<planned>", "exec", dont_inherit=True)
+        except SyntaxError as error:
+            return error.msg, error.lineno
+        except (ValueError, RecursionError, MemoryError) as error:
+            return repr(error), None
+    return None
+
+
+class PlannedLoader(importlib.abc.SourceLoader):
+    """Has no `path_stats`, so bytecode is neither read nor written."""
+
+    def __init__(self, path: str, source: bytes) -> None:
+        self.path, self.source = path, source
+
+    def get_filename(self, fullname: str) -> str:
+        return self.path
+
+    def get_data(self, path: str) -> bytes:
+        if path == self.path:
+            return self.source
+        with open(path, "rb") as file:
+            return file.read()
+
+
+class PlannedFinder(importlib.abc.MetaPathFinder):
+    """Serves the package from the target tree, with the planned modules in place of its own."""
+
+    def __init__(self, package_folder: str, planned: "dict[str, tuple[str, bytes | None]]") -> None:
+        self.import_root, self.package = os.path.split(package_folder)
+        self.planned = planned
+
+    def find_spec(
+        self, fullname: str, path: "Sequence[str] | None", target: "ModuleType | None" = None
+    ) -> "importlib.machinery.ModuleSpec | None":
+        if fullname in self.planned:
+            file, source = self.planned[fullname]
+            if source is None:
+                raise ModuleNotFoundError(f"No module named {fullname!r}", name=fullname)
+            # Triton and vLLM read their own source. With no time stamp, this entry never expires.
+            lines = [f"{line}\n" for line in importlib.util.decode_source(source).split("\n")]
+            linecache.cache[file] = (
+                len(source),
+                None,
+                lines[: -1 if lines[-1] == "\n" else None],
+                file,
+            )
+            loader = PlannedLoader(file, source)
+            return importlib.util.spec_from_file_location(fullname, file, loader=loader)
+        if fullname == self.package:
+            return importlib.machinery.PathFinder.find_spec(fullname, [self.import_root])
+        return None
+
+
+def run(request: "dict[str, Any]") -> "Iterator[object]":
+    planned = {
+        module: (file, None if text is None else text.encode("latin-1"))
+        for module, (file, text) in request["planned"].items()
+    }
+    sys.meta_path.insert(0, PlannedFinder(request["package_folder"], planned))
+    for step in request["steps"]:
+        if step["do"] == "compile":
+            yield compile_error(step["source"].encode("latin-1"))
+            continue
+        try:
+            importlib.import_module(step["module"])
+            if step["do"] == "check":
+                exec(
+                    compile(step["source"].encode("latin-1"), "<check>", "exec"),
+                    {"__name__": "__main__"},
+                )
+        except BaseException as error:
+            yield _failure(error)
+        else:
+            yield None
+
+
+def _failure(error: BaseException) -> "tuple[str, str | None]":
+    frames = traceback.extract_tb(error.__traceback__)[1:]
+    places = [f"{it.filename}:{it.lineno}" for it in frames if os.path.isabs(it.filename)]
+    places = [place for place in places if "importlib" not in place]
+    return f"{type(error).__name__}: {error}".strip(": \n"), places[-1] if places else None
+
+
+if __name__ == "__main__":
+    replies = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)  # what the framework prints must not mix with the replies
+    for reply in run(json.load(sys.stdin)):
+        print("\npatchkit", json.dumps(reply), file=replies)
+    os._exit(0)  # the framework's threads and exit handlers could keep the process alive

@@ -1,0 +1,144 @@
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from patchkit.agent.commit import require_writable
+from patchkit.api.planning import plan_all, shared_packages
+from patchkit.api.transaction import Transaction
+from patchkit.errors import explaining_os_errors, refusal
+from patchkit.patch.load import PatchReference, load_patches
+from patchkit.patch.model import Patch
+from patchkit.plan.planner import Plan
+from patchkit.plan.workspace import Fate, Workspace
+from patchkit.progress import Progress, Step, silent
+from patchkit.target.find import Location, tree_to_patch
+from patchkit.target.interpreter import serving
+from patchkit.target.tree import Tree
+from patchkit.verify.imports import Verification, check_imports
+from patchkit.verify.static import check_statically
+from patchkit.verify.trial import Trial
+
+VerifyMode = Literal["auto", "static", "import"]
+
+
+@dataclass(frozen=True)
+class PatchOutcome:
+    """`already there` means that the tree has the patch's code and no record of applying it."""
+
+    name: str
+    variant: str
+    outcome: Literal["applied", "already applied", "already there"]
+
+
+@dataclass(frozen=True)
+class ApplyResult:
+    """After a dry run, what would have happened."""
+
+    tree: Tree
+    python: str | None
+    patches: Sequence[PatchOutcome]
+    files: Mapping[str, Fate]
+    verification: Verification
+    dry_run: bool
+    notes: Sequence[str]
+
+
+@explaining_os_errors()
+def apply(
+    *patches: PatchReference,
+    target: Location = None,
+    python: Location = None,
+    dry_run: bool = False,
+    verify: VerifyMode = "auto",
+    progress: Progress = silent,
+) -> ApplyResult:
+    """Plan, verify, back up and write: all the patches, or none and a `PatchkitError`."""
+    if verify not in ("auto", "static", "import"):
+        raise ValueError(f"verify must be 'auto', 'static' or 'import', not {verify!r}")
+    loaded = load_patches(*patches)
+    tree = tree_to_patch(shared_packages(loaded), target, python, progress)
+    transaction = Transaction(tree)
+    workspace, recorded = transaction.workspace, transaction.ledger
+    progress(Step("planning"))
+    with ThreadPoolExecutor(max_workers=1) as pool:  # asking interpreters is mostly waiting
+        search = pool.submit(serving, tree, python)
+        plans, in_place = plan_all(loaded, transaction)
+        interpreter = search.result()
+    changed = workspace.changed()
+    if changed and not dry_run:
+        require_writable(tree.store, changed)
+
+    trial = Trial(tree, interpreter) if interpreter else None
+    check_statically(workspace, trial)
+    # Asking for the import is a way to check patches that went in where it could not run.
+    checked = [it for it in plans if verify == "import" or it.record.name not in in_place]
+    verification = _verify(checked, workspace, trial, verify, progress)
+
+    executable = interpreter.executable if interpreter else None
+    if not dry_run and (changed or transaction.ledger != recorded):
+        transaction.ledger = replace(transaction.ledger, python=executable or recorded.python)
+        transaction.commit(interpreter.pycache_prefix if interpreter else None)
+    outcomes = [_outcome(plan, plan.record.name in in_place) for plan in plans]
+    notes = [
+        note
+        for patch, plan, outcome in zip(loaded, plans, outcomes, strict=True)
+        for note in _notes(patch, plan, outcome, transaction)
+    ]
+    files = {path: workspace.fate(path) for path in changed}
+    return ApplyResult(
+        tree, executable, outcomes, files, verification, dry_run, [*transaction.notes, *notes]
+    )
+
+
+def _verify(
+    plans: Sequence[Plan],
+    workspace: Workspace,
+    trial: Trial | None,
+    mode: VerifyMode,
+    progress: Progress,
+) -> Verification:
+    paths = list(dict.fromkeys(path for plan in plans for path in plan.record.changes))
+    modules = [workspace.tree.module_of(path) for path in paths]
+    checks = [check for plan in plans if plan.record.changes for check in plan.variant.checks]
+    if mode == "static" or not modules:
+        return Verification.static(modules, checks, "--verify static skips the import")
+    if trial is None:
+        reason = "no interpreter imports this tree; name one with --python"
+        verification = Verification.static(modules, checks, reason)
+    else:
+        progress(Step(f"importing the patched modules in {trial.interpreter.executable}"))
+        verification = check_imports(workspace, trial, paths, checks)
+    skipped = {**verification.modules, **verification.checks}
+    if mode == "import" and any(skipped.values()):
+        raise refusal(
+            "--verify import was asked for, and the import cannot run",
+            "name a working interpreter with --python, or leave out --verify import",
+            f"not imported: {', '.join(name for name, why in skipped.items() if why)}",
+            *dict.fromkeys(f"reason: {why}" for why in skipped.values() if why),
+        )
+    return verification
+
+
+def _outcome(plan: Plan, in_place: bool) -> PatchOutcome:
+    name, variant = plan.record.name, plan.variant.name
+    if in_place:
+        return PatchOutcome(name, variant, "already applied")
+    return PatchOutcome(name, variant, "applied" if plan.record.changes else "already there")
+
+
+def _notes(patch: Patch, plan: Plan, outcome: PatchOutcome, transaction: Transaction) -> list[str]:
+    tree, name = transaction.tree, patch.name
+    if outcome.outcome == "already there":
+        return [f"this tree has no record of applying {name}, so patchkit cannot revert it"]
+    if outcome.outcome == "already applied":
+        edited = [path for path, it in transaction.states(plan.record).items() if it == "edited"]
+        return [f"{path} was edited by hand after {name} was applied" for path in edited]
+    notes = [f"{name}: already there: {edit.describe()}" for edit in plan.already_there]
+    proven = [release for evidence in patch.evidence for release in evidence.releases]
+    if proven and f"{tree.package}=={tree.version}" not in proven:
+        notes.append(
+            f"{name} was proven on {', '.join(proven)}; this tree's version is "
+            f"{tree.version or 'unknown'}"
+        )
+    return notes

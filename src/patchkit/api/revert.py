@@ -1,0 +1,137 @@
+import os
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from patchkit.agent.commit import require_writable, save
+from patchkit.api.transaction import Transaction
+from patchkit.errors import PatchkitError, explaining_os_errors, refusal
+from patchkit.patch.names import catalogue_files
+from patchkit.plan.workspace import Fate
+from patchkit.progress import Progress, silent
+from patchkit.state.ledger import Record
+from patchkit.state.merge import has_trace
+from patchkit.target import git
+from patchkit.target.find import Location, patched_tree
+from patchkit.target.interpreter import serving
+from patchkit.target.tree import Tree
+
+if TYPE_CHECKING:
+    from patchkit.patch.load import PatchReference
+
+
+@dataclass(frozen=True)
+class RevertResult:
+    """After a dry run, what would have happened. `tree` is None where no tree has patches."""
+
+    tree: Tree | None
+    reverted: Sequence[str] = ()
+    files: Mapping[str, Fate] = field(default_factory=dict)
+    saved: Path | None = None
+    """Where `force` put the files whose hand edits it overrode."""
+    dry_run: bool = False
+    notes: Sequence[str] = ()
+
+
+@explaining_os_errors()
+def revert(
+    *patches: "PatchReference",
+    target: Location = None,
+    python: Location = None,
+    force: bool = False,
+    dry_run: bool = False,
+    progress: Progress = silent,
+) -> RevertResult:
+    """Take the named patches out, or all of them. Later hand edits elsewhere in a file stay."""
+    tree = patched_tree(target, python, progress)
+    transaction = Transaction(tree) if tree else None
+    records = _records(patches, transaction)
+    if transaction is None or not records:
+        return RevertResult(tree, dry_run=dry_run, notes=transaction.notes if transaction else ())
+    tree, workspace = transaction.tree, transaction.workspace
+    interpreter = serving(tree, python) if python else None
+    names = [record.name for record in records]
+    takeout = transaction.take_out(names, force=force)
+    if not force:
+        _require_not_stashed(tree, records, takeout.lost)
+    # Exact originals need no check. What was merged, or what stays, may use what is taken out.
+    if takeout.merged and not force:
+        from patchkit.verify.static import check_statically
+
+        check_statically(workspace, next_step="first take out what needs this, or pass --force")
+    changed, saved = workspace.changed(), None
+    if not dry_run:
+        require_writable(tree.store, changed)
+        if takeout.overridden:
+            saved = (
+                tree.store.folder
+                / "saved"
+                / time.strftime(f"%Y%m%d-%H%M%S-{time.time_ns() % 10**9}")
+            )
+            for path in takeout.overridden:
+                save(tree.store, saved, path, workspace.live(path) or b"")
+        transaction.commit(interpreter.pycache_prefix if interpreter else None)
+    notes = [
+        *transaction.notes,
+        *(f"{path} no longer has the patch, and stays as it is" for path in takeout.lost),
+        *(f"--force overrides the hand edits in {path}" for path in takeout.overridden),
+    ]
+    files = {path: workspace.fate(path) for path in changed}
+    return RevertResult(tree, names, files, saved, dry_run, list(dict.fromkeys(notes)))
+
+
+def _records(patches: "Sequence[PatchReference]", transaction: Transaction | None) -> list[Record]:
+    """A recorded name needs neither the patch's file nor libcst. Anything else is loaded."""
+    recorded = transaction.ledger.records if transaction else ()
+    names = {record.name for record in recorded}
+    wanted = {it for it in patches if isinstance(it, str) and it in names}
+    for reference in patches:
+        if not (isinstance(reference, str) and reference in names):
+            wanted |= _loaded_names(reference, transaction, names)
+    return [record for record in recorded if record.name in wanted or not patches]
+
+
+def _loaded_names(
+    reference: "PatchReference", transaction: Transaction | None, recorded: set[str]
+) -> set[str]:
+    from patchkit.patch.load import load_patches
+    from patchkit.plan.planner import plan
+
+    is_name = isinstance(reference, str) and not os.path.exists(reference)
+    if is_name and reference not in catalogue_files():
+        raise refusal(
+            f"unknown patch {reference!r}: it is not applied, not in the catalogue and not a path",
+            f"name one that is applied: {', '.join(sorted(recorded))}"
+            if recorded
+            else "`patchkit status` shows what is applied",
+        )
+    patches = load_patches(reference)
+    for patch in patches:
+        if transaction and patch.name not in recorded:
+            is_there = False
+            with suppress(PatchkitError):
+                is_there = not plan(patch, transaction.workspace.branch()).record.changes
+            if is_there:
+                raise refusal(
+                    f"{patch.name} is in this tree, but there is no record to revert it from",
+                    "copy the state folder from the tree that was patched, or restore the package",
+                    place=str(transaction.tree.store.folder),
+                )
+    return {patch.name for patch in patches}
+
+
+def _require_not_stashed(tree: Tree, records: Sequence[Record], lost: Sequence[str]) -> None:
+    """`git stash` takes the hooks and leaves the added modules, which the hooks will want back."""
+    for record in records if tree.kind == "checkout" else ():
+        for path in record.changes.keys() & set(lost):
+            for entry, content in git.stashed(tree.root, path).items():
+                if has_trace(record.changes[path], content):
+                    raise refusal(
+                        f"{record.name} is partly in {entry}, and popping that after a revert "
+                        "would bring back half of the patch",
+                        "run `git stash pop` first, or drop that entry, or pass --force",
+                        place=tree.place(path),
+                    )

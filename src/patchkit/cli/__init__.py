@@ -1,0 +1,48 @@
+"""The command line: a file for each command, and the only code that prints."""
+
+import gc
+
+import typer
+
+from patchkit.cli import apply, diff, listing, revert, show, status
+
+app = typer.Typer(
+    name="patchkit",
+    help="Patch an installed model server by syntax, with checks before and an exact way back.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,  # its tracebacks would print local variables
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("apply")(apply.command)
+app.command("revert")(revert.command)
+app.command("status")(status.command)
+app.command("diff")(diff.command)
+app.command("list")(listing.command)
+app.command("show")(show.command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"patchkit {version('patchkit-serving')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(
+        False, "--version", help="Show the version.", callback=_print_version, is_eager=True
+    ),
+) -> None:
+    pass
+
+
+def main() -> None:
+    # Syntax trees are millions of objects that live to the end: collecting them only costs time.
+    gc.set_threshold(1_000_000)
+    try:
+        app(prog_name="patchkit")
+    finally:
+        gc.freeze()

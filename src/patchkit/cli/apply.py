@@ -1,0 +1,98 @@
+from dataclasses import asdict
+from enum import Enum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import patchkit
+from patchkit.cli import output
+from patchkit.cli.options import DryRun, Json, Python, Target, patch_argument
+
+if TYPE_CHECKING:
+    from patchkit import ApplyResult, Verification
+
+
+class Verify(str, Enum):
+    AUTO = "auto"
+    STATIC = "static"
+    IMPORT = "import"
+
+
+def command(
+    patches: Annotated[
+        list[str],
+        patch_argument("A catalogue name, a patch's path, or a folder of patches.", "PATCH..."),
+    ],
+    target: Target = None,
+    python: Python = None,
+    dry_run: DryRun = False,
+    verify: Annotated[
+        Verify,
+        typer.Option(
+            help="auto imports the patched modules where that can run; static skips the import; "
+            "import makes one that cannot run an error."
+        ),
+    ] = Verify.AUTO,
+    as_json: Json = False,
+) -> None:
+    """Verify, back up and apply patches: all of them or none."""
+    with output.running(as_json) as progress:
+        result = patchkit.apply(
+            *patches,
+            target=target,
+            python=python,
+            dry_run=dry_run,
+            verify=verify.value,
+            progress=progress,
+        )
+    if as_json:
+        output.notes(result.notes)
+        _print_json(result)
+    else:
+        _print_lines(result)
+
+
+def _print_json(result: "ApplyResult") -> None:
+    verification = result.verification
+    output.print_json(
+        tree=output.tree_json(result.tree),
+        python=result.python,
+        dry_run=result.dry_run,
+        patches=[asdict(patch) for patch in result.patches],
+        files=result.files,
+        verified=verification.levels,
+        not_imported={module: why for module, why in verification.modules.items() if why},
+        checks={
+            claim: "not run" if why else "passed" for claim, why in verification.checks.items()
+        },
+        notes=result.notes,
+    )
+
+
+def _print_lines(result: "ApplyResult") -> None:
+    output.tree_line(result.tree)
+    if result.python:
+        output.line("Python", result.python, "cyan")
+    _print_verification(result.verification)
+    if result.files and not result.dry_run:
+        output.line("Backups", str(result.tree.store.folder), "cyan")
+    output.file_lines(result.files, result.dry_run)
+    output.notes(result.notes)
+    for patch in result.patches:
+        if patch.outcome != "applied":
+            output.line("Unchanged", f"{patch.name} is {patch.outcome}")
+        elif result.dry_run:
+            output.line("Dry run", f"{patch.name} would apply; nothing was written")
+        else:
+            output.line("Applied", patch.name)
+
+
+def _print_verification(verification: "Verification") -> None:
+    for module, why in verification.modules.items():
+        ran = "static only" if why else "static, import"
+        output.line("Checked", f"{module} ({ran})", "yellow" if why else "green")
+    for claim, why in verification.checks.items():
+        output.line("Not run" if why else "Passed", f"check: {claim}", "yellow" if why else "green")
+    for why in dict.fromkeys([*verification.modules.values(), *verification.checks.values()]):
+        if why:
+            output.line("No import", why, "yellow")

@@ -1,0 +1,36 @@
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+import patchkit
+from patchkit.cli import output
+from patchkit.cli.options import Json, Python, Target, patch_argument
+
+_COLOURS = {"+": "green", "-": "red", "@": "cyan", "d": "yellow"}
+
+
+def command(
+    patches: Annotated[
+        list[str] | None,
+        patch_argument("The patches to show; by default, those applied.", "[PATCH]..."),
+    ] = None,
+    target: Target = None,
+    python: Python = None,
+    as_json: Json = False,
+) -> None:
+    """Show what patches change, as a diff for git apply."""
+    with output.running(as_json) as progress:
+        files = patchkit.diff(*patches or (), target=target, python=python, progress=progress)
+    unified = b"".join(file.unified() for file in files)
+    if not files:
+        output.notes(["there is nothing to show" if patches else "no patches are in effect"])
+    if as_json:
+        text = unified.decode(errors="surrogateescape")
+        output.print_json(files=[file.path for file in files], diff=text)
+    elif sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
+        for line in unified.decode(errors="replace").splitlines():
+            typer.secho(line, fg=_COLOURS.get(line[:1]))
+    else:
+        typer.echo(unified, nl=False)

@@ -1,0 +1,34 @@
+"""Arguments and options that several commands share."""
+
+from typing import Annotated
+
+import typer
+
+from patchkit.patch.names import catalogue_files
+
+
+def complete_patch(incomplete: str) -> list[str]:
+    return [name for name in catalogue_files() if name.startswith(incomplete)]
+
+
+def patch_argument(help: str, metavar: str) -> object:
+    return typer.Argument(
+        metavar=metavar, help=help, autocompletion=complete_patch, show_default=False
+    )
+
+
+Target = Annotated[
+    str | None,
+    typer.Option(
+        "--target",
+        metavar="TREE",
+        help="A repository root, the package's folder, a site-packages folder, a virtual "
+        "environment, or sglang==0.5.9 for a scratch copy of that release.",
+    ),
+]
+Python = Annotated[
+    str | None,
+    typer.Option("--python", metavar="EXE", help="The serving interpreter. Enough by itself."),
+]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Do everything but write.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]

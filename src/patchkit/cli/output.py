@@ -1,0 +1,99 @@
+"""Lines, JSON and errors. Results go to standard output, and everything else to standard error."""
+
+import json
+import os
+import re
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
+
+import typer
+
+from patchkit.cli.progress import showing_progress
+from patchkit.errors import PatchkitError
+from patchkit.progress import Progress
+from patchkit.target.tree import Tree
+
+_VERB_WIDTH = 9
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def line(verb: str, text: str, colour: str = "green") -> None:
+    """One thing done, with its verb in a column."""
+    labelled(f"{verb:>{_VERB_WIDTH}} ", text, colour)
+
+
+def labelled(label: str, text: str, colour: str | None = None, *, err: bool = False) -> None:
+    """Text after a label. On a terminal it is wrapped, at spaces only, so that paths stay whole."""
+    text = _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+    if (sys.stderr if err else sys.stdout).isatty():
+        width = max(shutil.get_terminal_size().columns - len(label), 20)
+        parts = textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
+        text = f"\n{' ' * len(label)}".join(parts)
+    if colour and not os.environ.get("NO_COLOR"):
+        label = typer.style(label, fg=colour, bold=True)
+    typer.echo((label + text).rstrip(), err=err)
+
+
+def tree_line(tree: Tree) -> None:
+    line(
+        "Tree",
+        f"{tree.root} ({tree.package} {tree.version or 'of unknown version'}, {tree.kind})",
+        "cyan",
+    )
+
+
+def file_lines(files: Mapping[str, str], dry_run: bool) -> None:
+    for path, fate in files.items():
+        if dry_run:
+            line("Would be", f"{fate}: {path}")
+        else:
+            line(fate.capitalize(), path)
+
+
+def no_patches(tree: Tree | None) -> str:
+    if tree is None:
+        return "no patched tree is known to this user; name one with --target"
+    return f"no patches are recorded in {tree.store.folder}"
+
+
+def notes(texts: Iterable[str]) -> None:
+    for text in texts:
+        labelled("note: ", text, "yellow", err=True)
+
+
+def tree_json(tree: Tree | None) -> dict[str, object] | None:
+    if tree is None:
+        return None
+    return {
+        "root": str(tree.root),
+        "package": tree.package,
+        "version": tree.version,
+        "kind": tree.kind,
+        "state_folder": str(tree.store.folder),
+    }
+
+
+def print_json(**document: object) -> None:
+    typer.echo(json.dumps(document, indent=2))
+
+
+@contextmanager
+def running(as_json: bool) -> Iterator[Progress]:
+    """Show progress while the library works, and turn its refusal into messages and exit 1."""
+    try:
+        with showing_progress() as progress:
+            yield progress
+    except PatchkitError as error:
+        for problem in error.problems:
+            labelled("error: ", problem.cause, "red", err=True)
+            place = [f"at: {problem.place}"] if problem.place else []
+            for detail in (*place, *problem.details):
+                labelled("  ", detail, err=True)
+            labelled("  next: ", problem.next_step, "cyan", err=True)
+        if as_json:
+            print_json(errors=[asdict(problem) for problem in error.problems])
+        raise typer.Exit(1) from None

@@ -1,0 +1,63 @@
+"""Progress on standard error: a spinner or a bar on a terminal, and a plain line in a log."""
+
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import typer
+
+from patchkit.progress import Progress, Step
+
+_PATIENCE_SECONDS = 0.5
+
+
+@contextmanager
+def showing_progress() -> Iterator[Progress]:
+    """Shows nothing, and loads nothing, for a run that is over at once."""
+    steps, finished = [Step("working")], threading.Event()
+    display = _animate if sys.stderr.isatty() else _log
+
+    def watch() -> None:
+        if not finished.wait(_PATIENCE_SECONDS):
+            display(steps, finished)
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield steps.append
+    finally:
+        finished.set()
+        watcher.join()
+
+
+def _animate(steps: list[Step], finished: threading.Event) -> None:
+    from rich.console import Console
+    from rich.live import Live
+    from rich.progress_bar import ProgressBar
+    from rich.spinner import Spinner
+    from rich.table import Table
+    from rich.text import Text
+
+    spinner = Spinner("dots", style="cyan")
+
+    def view() -> Table:
+        step, row = steps[-1], Table.grid(padding=(0, 1))
+        bar = [ProgressBar(step.total, step.done, width=24)] if step.total else []
+        size = f"{step.done / 2**20:.1f}/{step.total / 2**20:.1f} MiB" if step.total else ""
+        row.add_row(spinner, Text(step.text), *bar, size)
+        return row
+
+    with Live(
+        console=Console(stderr=True), transient=True, get_renderable=view, refresh_per_second=10
+    ):
+        finished.wait()
+
+
+def _log(steps: list[Step], finished: threading.Event) -> None:
+    shown = {"working", "planning"}
+    while not finished.is_set():
+        if (text := steps[-1].text) not in shown:
+            shown.add(text)
+            typer.echo(f"{text} ...", err=True)
+        finished.wait(0.1)

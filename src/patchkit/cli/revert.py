@@ -1,0 +1,56 @@
+from typing import Annotated
+
+import typer
+
+import patchkit
+from patchkit.cli import output
+from patchkit.cli.options import DryRun, Json, Python, Target, patch_argument
+
+
+def command(
+    patches: Annotated[
+        list[str] | None, patch_argument("The patches to take out; by default, all.", "[PATCH]...")
+    ] = None,
+    target: Target = None,
+    python: Python = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Override later hand edits, after saving them.")
+    ] = False,
+    dry_run: DryRun = False,
+    as_json: Json = False,
+) -> None:
+    """Take patches out again, byte for byte."""
+    with output.running(as_json) as progress:
+        result = patchkit.revert(
+            *patches or (),
+            target=target,
+            python=python,
+            force=force,
+            dry_run=dry_run,
+            progress=progress,
+        )
+    if as_json:
+        output.notes(result.notes)
+        output.print_json(
+            tree=output.tree_json(result.tree),
+            dry_run=result.dry_run,
+            reverted=result.reverted,
+            files=result.files,
+            saved=result.saved and str(result.saved),
+            notes=result.notes,
+        )
+        return
+    if result.tree:
+        output.tree_line(result.tree)
+    if result.saved:
+        output.line("Saved", str(result.saved), "cyan")
+    output.file_lines(result.files, dry_run)
+    output.notes(result.notes)
+    for name in result.reverted:
+        if dry_run:
+            output.line("Dry run", f"{name} would be reverted; nothing was written")
+        else:
+            output.line("Reverted", name)
+    if not result.reverted:
+        absent = f"not applied: {', '.join(patches)}" if patches else output.no_patches(result.tree)
+        output.line("Unchanged", absent)

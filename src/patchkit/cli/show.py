@@ -1,0 +1,78 @@
+import inspect
+from dataclasses import asdict
+from itertools import groupby
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import patchkit
+from patchkit.cli import output
+from patchkit.cli.options import Json, patch_argument
+from patchkit.errors import refusal
+
+if TYPE_CHECKING:
+    from patchkit import Patch, Variant
+
+
+def command(
+    name: Annotated[str, patch_argument("A catalogue name or a patch's path.", "PATCH")],
+    as_json: Json = False,
+) -> None:
+    """Show a patch's purpose, its edits and what was proven."""
+    with output.running(as_json):
+        patch, *others = patches = patchkit.load_patches(name)
+        if others:
+            names = ", ".join(it.name for it in patches)
+            raise refusal(f"{name} holds several patches: {names}", "name the file of one")
+    if as_json:
+        output.print_json(
+            name=patch.name,
+            summary=patch.summary,
+            description=inspect.cleandoc(patch.description),
+            variants=[_variant_json(variant) for variant in patch.variants],
+            evidence=[asdict(evidence) for evidence in patch.evidence],
+        )
+    else:
+        _print_lines(patch)
+
+
+def _variant_json(variant: "Variant") -> dict[str, object]:
+    return {
+        "name": variant.name,
+        "package": variant.package,
+        "when": variant.when,
+        "relies_on": variant.relies_on,
+        "edits": [{"address": it.address, "does": it.describe()} for it in variant.edits],
+        "checks": [check.claim for check in variant.checks],
+    }
+
+
+def _print_lines(patch: "Patch") -> None:
+    output.labelled(f"{patch.name}: ", patch.summary, "cyan")
+    for paragraph in filter(None, inspect.cleandoc(patch.description).split("\n\n")):
+        typer.echo()
+        output.labelled("", " ".join(paragraph.split()))
+    for variant in patch.variants:
+        _heading("Edits" if variant.name == "default" else f"Edits ({variant.name})")
+        for module, edits in groupby(variant.edits, key=lambda edit: edit.where.module):
+            output.labelled("  ", module)
+            for edit in edits:
+                output.labelled("    - ", edit.describe())
+        for check in variant.checks:
+            output.labelled("  check: ", check.claim)
+    for evidence in patch.evidence:
+        _heading(f"Proven on {', '.join(evidence.releases)}")
+        output.labelled("  hardware: ", evidence.hardware)
+        for text in evidence.proven:
+            output.labelled("  - ", text)
+        if evidence.not_proven:
+            _heading("Not proven")
+        for text in evidence.not_proven:
+            output.labelled("  - ", text)
+    if not patch.evidence:
+        _heading("The patch states no evidence.")
+
+
+def _heading(text: str) -> None:
+    typer.echo()
+    output.labelled(text, "", "cyan")

@@ -1,0 +1,1 @@
+"""Patches and sources in, new sources and outcomes out. Nothing here writes."""

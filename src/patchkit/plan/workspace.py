@@ -1,0 +1,69 @@
+"""A tree's files in memory, with the changes planned so far laid over them."""
+
+from typing import Literal, Protocol
+
+from patchkit.syntax.source import Source
+
+Fate = Literal["added", "changed", "removed"]
+
+
+class Files(Protocol):
+    """What planning needs of a tree. Paths are relative to its root."""
+
+    @property
+    def package(self) -> str: ...
+    def path_of(self, module: str) -> str: ...
+    def module_of(self, path: str) -> str: ...
+    def place(self, path: str, line: int | None = None) -> str: ...
+    def read(self, path: str) -> bytes | None: ...
+    def is_folder(self, path: str) -> bool: ...
+    def is_compiled(self, module: str) -> bool: ...
+
+
+class Workspace:
+    """None stands for a file that does not exist."""
+
+    def __init__(self, tree: Files) -> None:
+        self.tree = tree
+        self._live: dict[str, bytes | None] = {}
+        self._planned: dict[str, bytes | None] = {}
+        self._parsed: dict[str, list[Source]] = {}
+
+    def branch(self) -> "Workspace":
+        """A copy to try things on."""
+        other = Workspace(self.tree)
+        other._live, other._parsed, other._planned = self._live, self._parsed, dict(self._planned)
+        return other
+
+    def live(self, path: str) -> bytes | None:
+        if path not in self._live:
+            self._live[path] = self.tree.read(path)
+        return self._live[path]
+
+    def __getitem__(self, path: str) -> bytes | None:
+        return self._planned[path] if path in self._planned else self.live(path)
+
+    def __setitem__(self, path: str, content: bytes | None) -> None:
+        self._planned[path] = content
+
+    def changed(self) -> list[str]:
+        return [path for path, content in self._planned.items() if content != self.live(path)]
+
+    def fate(self, path: str) -> Fate:
+        return (
+            "added" if self.live(path) is None else "removed" if self[path] is None else "changed"
+        )
+
+    def parse(self, path: str, content: bytes) -> Source:
+        """Parsing is most of a run's time, so a file's first and latest versions are kept."""
+        versions = self._parsed.setdefault(path, [])
+        for source in versions:
+            if source.data == content:
+                return source
+        versions[1:] = [Source(content)]
+        return versions[-1]
+
+    def module_file(self, module: str) -> str | None:
+        stem = self.tree.path_of(module)
+        paths = (f"{stem}/__init__.py", f"{stem}.py")
+        return next((path for path in paths if self[path] is not None), None)

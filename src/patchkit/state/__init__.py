@@ -1,0 +1,1 @@
+"""What is recorded of applied patches, and how they are taken out again from that alone."""

@@ -1,0 +1,73 @@
+"""Taking one recorded change out of a file that may have moved on since."""
+
+from collections.abc import Sequence
+
+from patchkit.lines import Hunk, hunks
+from patchkit.state.ledger import Change
+
+_LAYOUT = b" \t\r\n\f,'\"()\\"
+
+
+class Overlap(Exception):
+    """Later edits lie inside the change's own lines."""
+
+
+def has_trace(change: Change, content: bytes | None) -> bool:
+    """Whether anything of the change is left in `content`, even reformatted."""
+    if content is None or content == change.before:
+        return False
+    if content == change.after or change.before is None:
+        return True
+    before, after, now = (
+        it.translate(None, _LAYOUT) for it in (change.before, change.after, content)
+    )
+    old, new = set(change.before.splitlines()), set(change.after.splitlines())
+    added = [text for line in new - old if (text := line.translate(None, _LAYOUT)) not in before]
+    removed = [text for line in old - new if (text := line.translate(None, _LAYOUT)) not in after]
+    if not added and not removed:  # the change only moved or repeated lines
+        return True
+    return any(text in now for text in added) or any(text not in now for text in removed)
+
+
+def without(change: Change, content: bytes | None) -> bytes | None:
+    """`content` with the change undone and every other difference kept. Raises `Overlap`."""
+    if content == change.after:
+        return change.before
+    if content is None or not has_trace(change, content):
+        return content
+    if change.before is None:
+        raise Overlap
+    before, after, now = (it.splitlines(True) for it in (change.before, change.after, content))
+    later = hunks(after, now)
+    limit = len(now)
+    result = list(now)
+    for ours in reversed(hunks(before, after)):
+        start = _locate(ours.new, later, after, now)
+        if start + len(ours.new) > limit:
+            raise Overlap
+        result[start : start + len(ours.new)] = before[ours.old.start : ours.old.stop]
+        limit = start
+    return b"".join(result)
+
+
+def _locate(lines: range, later: list[Hunk], after: Sequence[bytes], now: Sequence[bytes]) -> int:
+    """Where `lines` of the patched file now stand, whole and untouched."""
+    if not any(_collide(hunk.old, lines) for hunk in later):
+        earlier = (hunk for hunk in later if hunk.old.stop <= lines.start)
+        return lines.start + sum(len(hunk.new) - len(hunk.old) for hunk in earlier)
+    # Beside a similar block, a diff can cut through lines that are in fact whole.
+    wanted = after[lines.start : lines.stop]
+    found = _occurrences(wanted, now)
+    if wanted and len(found) == 1 and len(_occurrences(wanted, after)) == 1:
+        return found[0]
+    raise Overlap
+
+
+def _collide(theirs: range, ours: range) -> bool:
+    if not ours:  # lines go back in here, and their order among other new lines would be a guess
+        return theirs.start < ours.start < theirs.stop or theirs.start == ours.start == theirs.stop
+    return theirs.start < ours.stop and ours.start < theirs.stop
+
+
+def _occurrences(wanted: Sequence[bytes], lines: Sequence[bytes]) -> list[int]:
+    return [index for index in range(len(lines)) if lines[index : index + len(wanted)] == wanted]

@@ -1,0 +1,88 @@
+"""Taking a patch out of a workspace and a ledger, from under whatever came later."""
+
+from dataclasses import dataclass, field, replace
+
+from patchkit.errors import PatchkitError, Problem, refusal
+from patchkit.lines import hunks
+from patchkit.plan.workspace import Workspace
+from patchkit.state.health import file_state
+from patchkit.state.ledger import Change, Ledger, Record
+from patchkit.state.merge import Overlap, without
+
+_SHOWN_LINES = 8
+
+
+@dataclass
+class Takeout:
+    """`force` drops hand edits that lie inside a patch's lines, and lists their files."""
+
+    workspace: Workspace
+    ledger: Ledger
+    release: str | None
+    force: bool = False
+    overridden: list[str] = field(default_factory=list)
+    merged: list[str] = field(default_factory=list)
+    lost: list[str] = field(default_factory=list)
+
+    def remove(self, record: Record) -> None:
+        later = self.ledger.after(record.name)
+        rebased = [self._rebase(other, record) for other in later]
+        problems = []
+        for path, change in record.changes.items():
+            content = self.workspace[path]
+            if file_state(self.ledger, record, path, content, self.release) == "lost":
+                self.lost.append(path)
+                continue
+            try:
+                self.workspace[path] = without(change, content)
+                if content != change.after:
+                    self.merged.append(path)
+            except Overlap:
+                if self.force:
+                    others = (it.changes[path].after for it in rebased if path in it.changes)
+                    self.workspace[path] = [change.before, *others][-1]
+                    self.overridden.append(path)
+                else:
+                    problems.append(self._hand_edits(record, path))
+        if problems:
+            raise PatchkitError(*problems)
+        earlier = self.ledger.records[: -len(later) - 1]
+        self.ledger = replace(self.ledger, records=(*earlier, *rebased))
+
+    def _rebase(self, other: Record, removed: Record) -> Record:
+        """A later patch's record, as if the removed patch had never been there."""
+        changes = dict(other.changes)
+        for path in changes.keys() & removed.changes.keys():
+            try:
+                before = without(removed.changes[path], changes[path].before)
+                after = without(removed.changes[path], changes[path].after)
+                if after is None:
+                    raise Overlap
+            except Overlap:
+                raise refusal(
+                    f"{other.name} was applied over lines of {removed.name} that have changed",
+                    f"revert {other.name} first, or name both",
+                    place=self.workspace.tree.place(path),
+                ) from None
+            changes[path] = Change(before, after)
+        return replace(other, changes=changes)
+
+    def _hand_edits(self, record: Record, path: str) -> Problem:
+        last = [it.changes[path].after for it in self.ledger.records if path in it.changes][-1]
+        old, new = last.splitlines(), (self.workspace.live(path) or b"").splitlines()
+        edits = hunks(old, new)
+        shown = [
+            f"{sign} {lines[index].decode(errors='replace').strip()}"
+            for hunk in edits
+            for sign, lines, indexes in (("-", old, hunk.old), ("+", new, hunk.new))
+            for index in indexes
+        ]
+        if len(shown) > _SHOWN_LINES:
+            shown[_SHOWN_LINES:] = [f"and {len(shown) - _SHOWN_LINES} more lines"]
+        return Problem(
+            f"{record.name}: the patch's own lines were edited by hand",
+            f"undo those edits, or run `patchkit revert {record.name} --force`, which saves the "
+            "file first",
+            self.workspace.tree.place(path, edits[0].new.start + 1 if edits else None),
+            tuple(shown),
+        )

@@ -1,0 +1,117 @@
+"""The Python that serves a tree."""
+
+import ast
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from patchkit.errors import PatchkitError, refusal
+from patchkit.target.tree import Tree
+
+# The working folder may hold a `sglang` that shadows the install. -I would drop PYTHONPATH too.
+_WITHOUT_WORKING_FOLDER = "import sys; sys.path[:] = filter(None, sys.path); "
+_PROBE_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    executable: str
+    """Never resolved: following a venv's link would leave the venv."""
+    version: tuple[int, ...]
+    pycache_prefix: str | None
+    trees: Mapping[str, Tree]
+    """The copy that it imports of each package that was asked about."""
+
+
+def agent_command(executable: str, script: str) -> list[str]:
+    """The command that runs one of `agent/`'s scripts, with no patchkit installed."""
+    source = (Path(__file__).parents[1] / "agent" / script).read_text(encoding="utf-8")
+    return [executable, "-B", "-c", f"{_WITHOUT_WORKING_FOLDER}exec({source!r})"]
+
+
+def replies(output: bytes) -> list[str]:
+    lines = output.decode(errors="replace").splitlines()
+    return [line.removeprefix("patchkit ") for line in lines if line.startswith("patchkit ")]
+
+
+def probe(python: str | os.PathLike[str], packages: Iterable[str]) -> Interpreter:
+    typed = os.path.expanduser(python)
+    found = shutil.which(os.path.join(typed, "bin", "python") if os.path.isdir(typed) else typed)
+    next_step = "give --python the interpreter that runs the server, such as VENV/bin/python"
+    if found is None:
+        raise refusal(f"there is no Python interpreter at {typed}", next_step)
+    executable = os.path.abspath(found)
+    try:
+        process = subprocess.run(
+            [*agent_command(executable, "probe.py"), *packages],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_PROBE_SECONDS,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        reason = getattr(error, "strerror", f"no answer in {_PROBE_SECONDS} s")
+        raise refusal(f"{executable} does not run: {reason}", next_step) from error
+    if not (answer := replies(process.stdout)):
+        said = process.stderr.decode(errors="replace").strip().splitlines()[-1:]
+        details = (f"it said: {line[:200]}" for line in said)
+        raise refusal(f"{executable} is not a working Python 3", next_step, *details)
+    version, prefix, origins = ast.literal_eval(answer[-1])
+    trees = {name: Tree(Path(file).parent.resolve()) for name, file in origins.items() if file}
+    return Interpreter(executable, version, prefix and os.path.abspath(prefix), trees)
+
+
+def serving(tree: Tree, python: str | os.PathLike[str] | None) -> Interpreter | None:
+    """The interpreter that was named, or else the first that imports this very tree."""
+    if python is None:
+        candidates = [] if tree.kind == "scratch" else [*_own(tree), *_active()]
+        found = _working(candidates, [tree.package])
+        return next((it for it in found if it.trees.get(tree.package) == tree), None)
+    interpreter = probe(python, [tree.package])
+    imported = interpreter.trees.get(tree.package, tree)
+    if imported != tree and tree.kind != "scratch":
+        raise refusal(
+            f"{interpreter.executable} imports another copy of {tree.package} than the target",
+            "leave out --target to use the copy that it imports, or name another --python",
+            f"target: {tree.folder}",
+            f"imports: {imported.folder}",
+        )
+    return interpreter
+
+
+def active_trees(packages: Iterable[str]) -> list[Tree]:
+    """The copies of these packages that a plain `python` would import here."""
+    interpreter = next(_working(_active(), packages), None)
+    return list(interpreter.trees.values()) if interpreter else []
+
+
+def _own(tree: Tree) -> list[Path]:
+    prefixes = [tree.root / ".venv", tree.root / "venv"]
+    if tree.root.name in ("site-packages", "dist-packages"):
+        prefixes = list(tree.root.parents[2:3])
+    return [prefix / "bin" / name for prefix in prefixes for name in ("python3", "python")]
+
+
+def _active() -> list[Path]:
+    prefixes = filter(None, map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))
+    folders = [*(os.path.join(prefix, "bin") for prefix in prefixes), *os.get_exec_path()]
+    on_path = [
+        Path(it, name) for it in folders if os.path.isabs(it) for name in ("python3", "python")
+    ]
+    return [*on_path, Path(sys.executable)]
+
+
+def _working(candidates: Iterable[Path], packages: Iterable[str]) -> Iterator[Interpreter]:
+    seen = set()
+    for candidate in filter(os.path.isfile, candidates):
+        # Links to one binary are one interpreter only within one folder: venvs are such links.
+        identity = candidate.parent.resolve(), candidate.resolve()
+        if identity not in seen:
+            seen.add(identity)
+            try:
+                yield probe(candidate, packages)
+            except PatchkitError:
+                continue

@@ -1,0 +1,34 @@
+"""The per-user list of patched trees, which lets a bare `revert` work from any folder.
+
+A file for each tree, so that runs on different trees need no lock.
+"""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from patchkit.agent.store import digest
+from patchkit.folders import user_state
+from patchkit.target.tree import Tree
+
+
+def remember(tree: Tree) -> None:
+    entry = _entry(tree)
+    entry.parent.mkdir(parents=True, exist_ok=True)
+    entry.write_bytes(os.fsencode(tree.folder))
+
+
+def forget(tree: Tree) -> None:
+    with suppress(OSError):  # an entry whose tree has no patches is passed over anyway
+        _entry(tree).unlink()
+
+
+def patched_trees() -> list[Tree]:
+    entries = (user_state() / "trees").glob("*")
+    trees = (Tree(Path(os.fsdecode(entry.read_bytes()))) for entry in entries)
+    found = [tree for tree in trees if os.path.isdir(tree.folder.parent) and tree.has_patches]
+    return sorted(found, key=lambda tree: tree.folder)
+
+
+def _entry(tree: Tree) -> Path:
+    return user_state() / "trees" / str(digest(os.fsencode(tree.folder)))

@@ -1,0 +1,107 @@
+"""One copy of a package on disk, and where its state lives."""
+
+import glob
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from patchkit.agent import files
+from patchkit.agent.store import LEDGER, Store
+from patchkit.folders import user_cache
+from patchkit.target import git
+
+Kind = Literal["installed", "checkout", "source", "scratch"]
+
+_PROJECT_FILES = (".git", "pyproject.toml", "setup.py")
+_VERSION = re.compile(rb"""^(?:__version__|version)(?: = version)? = ["'](\d[^"']*)["']""", re.M)
+
+
+def scratch_folder() -> Path:
+    return user_cache().resolve() / "scratch"
+
+
+def state_homes(root: Path) -> list[Path]:
+    """Folders that may hold a state folder for each package under `root`, the preferred first.
+
+    Never inside the package: it would outlive an uninstall and shadow the next install.
+    """
+    git_folder = git.folder_of(root)
+    return [*([git_folder / "patchkit"] if git_folder else []), root / ".patchkit"]
+
+
+@dataclass(frozen=True)
+class Tree:
+    """`folder` is the package's own. Paths are relative to `root`, as git would give them."""
+
+    folder: Path
+
+    @property
+    def package(self) -> str:
+        return self.folder.name
+
+    @cached_property
+    def root(self) -> Path:
+        parent = self.folder.parent
+        in_project = any((parent.parent / name).exists() for name in _PROJECT_FILES)
+        is_layout = parent.name == "python" or (parent.name == "src" and in_project)
+        return parent.parent if is_layout and not (parent / ".git").exists() else parent
+
+    @cached_property
+    def kind(self) -> Kind:
+        if self.folder.is_relative_to(scratch_folder()):
+            return "scratch"
+        if git.folder_of(self.root):
+            return "checkout"
+        return "installed" if self.dist_info else "source"
+
+    @cached_property
+    def store(self) -> Store:
+        # A tree that was patched before `git init` keeps its state where it is.
+        folders = [home / self.package for home in state_homes(self.root)]
+        return Store(self.root, next((it for it in folders if it.is_dir()), folders[0]))
+
+    @property
+    def has_patches(self) -> bool:
+        return (self.store.folder / LEDGER).exists() or self.store.journal.exists()
+
+    @cached_property
+    def dist_info(self) -> Path | None:
+        pattern = f"{glob.escape(self.package)}-*.dist-info/RECORD"
+        return next((record.parent for record in sorted(self.folder.parent.glob(pattern))), None)
+
+    @property
+    def release(self) -> str | None:
+        """The version that an installer put here."""
+        return self.dist_info.stem.partition("-")[2] if self.dist_info else None
+
+    @cached_property
+    def version(self) -> str | None:
+        if self.release:
+            return self.release
+        for name in ("_version.py", "version.py", "../pyproject.toml"):
+            if found := _VERSION.search(files.read(self.folder / name) or b""):
+                return found[1].decode(errors="replace")
+        return git.describe(self.root) if self.kind == "checkout" else None
+
+    def path_of(self, module: str) -> str:
+        """A module's path without `.py`."""
+        return self.folder.parent.joinpath(*module.split(".")).relative_to(self.root).as_posix()
+
+    def module_of(self, path: str) -> str:
+        parts = (self.root / path).relative_to(self.folder.parent).with_suffix("").parts
+        return ".".join(parts).removesuffix(".__init__")
+
+    def place(self, path: str, line: int | None = None) -> str:
+        return f"{self.root / path}:{line}" if line else str(self.root / path)
+
+    def read(self, path: str) -> bytes | None:
+        return files.read(self.store.file(path))
+
+    def is_folder(self, path: str) -> bool:
+        return (self.root / path).is_dir()
+
+    def is_compiled(self, module: str) -> bool:
+        stem = self.root / self.path_of(module)
+        return any(stem.parent.glob(f"{stem.name}.*so"))

@@ -1,0 +1,1 @@
+"""Checks of planned sources, all made before anything is written."""

@@ -1,0 +1,92 @@
+"""The import check: planned modules and the patches' own checks, in the serving interpreter."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from patchkit.errors import PatchkitError, Problem
+from patchkit.patch.model import Check
+from patchkit.patch.script import read_script
+from patchkit.plan.workspace import Workspace
+from patchkit.verify.static import imports_of
+from patchkit.verify.trial import Failure, Trial
+
+
+@dataclass(frozen=True)
+class Verification:
+    """What ran. Every module had the static checks.
+
+    The values say why a module was not imported, or a check not run; None means that it passed.
+    """
+
+    modules: Mapping[str, str | None]
+    checks: Mapping[str, str | None]
+
+    @classmethod
+    def static(cls, modules: Sequence[str], checks: Sequence[Check], reason: str) -> "Verification":
+        claims = [check.claim for check in checks]
+        return cls(dict.fromkeys(modules, reason), dict.fromkeys(claims, reason))
+
+    @property
+    def levels(self) -> dict[str, Literal["imported", "static"]]:
+        return {name: "static" if why else "imported" for name, why in self.modules.items()}
+
+
+def check_imports(
+    workspace: Workspace, trial: Trial, paths: Sequence[str], checks: Sequence[Check]
+) -> Verification:
+    """Raises where a patch is at fault. What fails alike without the patches is let through."""
+    files = {workspace.tree.module_of(path): path for path in paths}
+    added = [module for module, path in files.items() if workspace.live(path) is None]
+    # Added modules go last, so that the others meet the same state with and without the patch.
+    modules = [it for it in dict.fromkeys([*files, *(c.module for c in checks)]) if it not in added]
+    planned = {path: workspace[path] for path in workspace.changed()}
+    scripts = [(check.module, read_script(check.source)) for check in checks]
+    results = trial.imports(planned, [*modules, *added], scripts)
+    imported = dict(zip([*modules, *added], results, strict=False))
+    failures = {module: failure for module, failure in imported.items() if failure}
+
+    problems, excuses = [], {}
+    if failures:
+        needed = [it for module in added for it in _needs(module, files[module], workspace)]
+        existing = [it for it in dict.fromkeys([*modules, *needed]) if it not in added]
+        unpatched = dict(zip(existing, trial.imports({}, existing), strict=True))
+        for module, failure in failures.items():
+            peers = list(unpatched.values()) if module in added else [unpatched[module]]
+            if any(peer and _gist(peer) == _gist(failure) for peer in peers):
+                excuses[module] = f"the unpatched tree fails to import too: {_gist(failure)}"
+            else:
+                problems.append(_problem(f"{module} would not import", failure, trial))
+    for check, outcome in zip(checks, results[len(imported) :], strict=True):
+        if outcome and check.module not in failures:
+            problems.append(_problem(f'the check "{check.claim}" fails', outcome, trial))
+    if problems:
+        raise PatchkitError(*problems)
+    return Verification(
+        {module: excuses.get(module) for module in files},
+        {check.claim: excuses.get(check.module) for check in checks},
+    )
+
+
+def _needs(module: str, path: str, workspace: Workspace) -> list[str]:
+    """An added module has no unpatched self. The modules that it imports stand in for that."""
+    names = [module.rpartition(".")[0]]
+    for reference in imports_of(path, workspace[path], workspace):
+        names.append(str(reference) if workspace.module_file(str(reference)) else reference.module)
+    return names
+
+
+def _gist(failure: Failure) -> str:
+    """An error's beginning, without the addresses that differ from run to run."""
+    line = " ".join(" ".join(failure.error.splitlines()[:2]).split())
+    return re.sub(r"0x[0-9a-f]+", "0x", line)
+
+
+def _problem(cause: str, failure: Failure, trial: Trial) -> Problem:
+    return Problem(
+        f"{cause}: {_gist(failure)}",
+        "correct the patch; `patchkit diff PATCH` shows what it would write",
+        failure.place,
+        (f"python: {trial.interpreter.executable}",),
+    )

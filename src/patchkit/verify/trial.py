@@ -1,0 +1,87 @@
+"""Running steps in the serving interpreter, through `agent/trial.py`."""
+
+import json
+import os
+import signal
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from patchkit.target.interpreter import Interpreter, agent_command, replies
+from patchkit.target.tree import Tree
+
+TIME_LIMIT_SECONDS = 300
+
+
+class Failure(NamedTuple):
+    error: str
+    place: str | None
+
+
+@dataclass(frozen=True)
+class Trial:
+    tree: Tree
+    interpreter: Interpreter
+
+    def compile(self, sources: Sequence[bytes]) -> list[tuple[str, int | None] | None]:
+        steps = [{"do": "compile", "source": source.decode("latin-1")} for source in sources]
+        python = "Python {}.{}".format(*self.interpreter.version)
+        return [it and (f"{it[0]} ({python})", it[1]) for it in self._run({}, steps)]
+
+    def imports(
+        self,
+        planned: Mapping[str, bytes | None],
+        modules: Sequence[str],
+        checks: Sequence[tuple[str, bytes]] = (),
+    ) -> list[Failure | None]:
+        """Import modules, then run (module, code) checks, with `planned` in place of files."""
+        steps = [{"do": "import", "module": module} for module in modules]
+        steps += [
+            {"do": "check", "module": module, "source": code.decode("latin-1")}
+            for module, code in checks
+        ]
+        return [reply and Failure(*reply) for reply in self._run(planned, steps)]
+
+    def _run(self, planned: Mapping[str, bytes | None], steps: list[dict[str, str]]) -> list[Any]:
+        request = {
+            "package_folder": str(self.tree.folder),
+            # latin-1 carries any bytes through JSON.
+            "planned": {
+                self.tree.module_of(path): (
+                    self.tree.place(path),
+                    None if content is None else content.decode("latin-1"),
+                )
+                for path, content in planned.items()
+            },
+            "steps": steps,
+        }
+        # A file, not a pipe: a child that the framework leaves running would hold a pipe open.
+        with tempfile.TemporaryFile() as output:
+            ending = self._supervise(json.dumps(request).encode(), output.fileno())
+            output.seek(0)
+            answers = [json.loads(reply) for reply in replies(output.read())]
+        return answers + [(ending, None)] * (len(steps) - len(answers))
+
+    def _supervise(self, request: bytes, output: int) -> str:
+        """Run the script, end it with all its children, and say how it ended."""
+        with subprocess.Popen(
+            agent_command(self.interpreter.executable, "trial.py"),
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=subprocess.DEVNULL,
+            env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},
+            start_new_session=True,
+        ) as process:
+            try:
+                process.communicate(request, timeout=TIME_LIMIT_SECONDS)
+            except subprocess.TimeoutExpired:
+                return f"the interpreter was stopped after {TIME_LIMIT_SECONDS} s"
+            finally:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+        if process.returncode < 0:
+            return f"the interpreter crashed: {signal.strsignal(-process.returncode)}"
+        return f"the interpreter exited with status {process.returncode}"
