@@ -12,8 +12,8 @@ from patchkit.patch.model import Patch
 from patchkit.plan.planner import Plan
 from patchkit.plan.workspace import Fate, Workspace
 from patchkit.progress import Progress, Step, silent
-from patchkit.target.find import Location, tree_to_patch
-from patchkit.target.interpreter import serving
+from patchkit.target.find import tree_to_patch
+from patchkit.target.interpreter import Location, serving
 from patchkit.target.tree import Tree
 from patchkit.verify.imports import Verification, check_imports
 from patchkit.verify.static import check_statically
@@ -62,7 +62,7 @@ def apply(
     workspace, recorded = transaction.workspace, transaction.ledger
     progress(Step("planning"))
     with ThreadPoolExecutor(max_workers=1) as pool:  # asking interpreters is mostly waiting
-        search = pool.submit(serving, tree, python)
+        search = pool.submit(serving, tree, target, python)
         plans, in_place = plan_all(loaded, transaction)
         interpreter = search.result()
     changed = workspace.changed()
@@ -70,7 +70,7 @@ def apply(
         require_writable(tree.store, changed)
 
     trial = Trial(tree, interpreter) if interpreter else None
-    check_statically(workspace, trial)
+    check_statically(workspace, transaction.ledger.paths, trial)
     # Asking for the import is a way to check patches that went in where it could not run.
     checked = [it for it in plans if verify == "import" or it.record.name not in in_place]
     verification = _verify(checked, workspace, trial, verify, progress)

@@ -5,7 +5,8 @@ from patchkit.api.transaction import Transaction
 from patchkit.errors import explaining_os_errors
 from patchkit.progress import Progress, silent
 from patchkit.target import registry
-from patchkit.target.find import Location, patched_tree, tree_to_patch
+from patchkit.target.find import patched_tree, tree_to_patch
+from patchkit.target.interpreter import Location
 from patchkit.unified import unified_diff
 
 if TYPE_CHECKING:

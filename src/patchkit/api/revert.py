@@ -12,11 +12,11 @@ from patchkit.errors import PatchkitError, explaining_os_errors, refusal
 from patchkit.patch.names import catalogue_files
 from patchkit.plan.workspace import Fate
 from patchkit.progress import Progress, silent
+from patchkit.state.health import has_trace
 from patchkit.state.ledger import Record
-from patchkit.state.merge import has_trace
 from patchkit.target import git
-from patchkit.target.find import Location, patched_tree
-from patchkit.target.interpreter import serving
+from patchkit.target.find import patched_tree
+from patchkit.target.interpreter import Location, serving
 from patchkit.target.tree import Tree
 
 if TYPE_CHECKING:
@@ -52,16 +52,17 @@ def revert(
     if transaction is None or not records:
         return RevertResult(tree, dry_run=dry_run, notes=transaction.notes if transaction else ())
     tree, workspace = transaction.tree, transaction.workspace
-    interpreter = serving(tree, python) if python else None
+    interpreter = serving(tree, target, python) if python else None
     names = [record.name for record in records]
     takeout = transaction.take_out(names, force=force)
     if not force:
         _require_not_stashed(tree, records, takeout.lost)
-    # Exact originals need no check. What was merged, or what stays, may use what is taken out.
-    if takeout.merged and not force:
+    # Exact originals need no check. What stays may use what is taken out.
+    if (takeout.merged or transaction.ledger.records) and not force:
         from patchkit.verify.static import check_statically
 
-        check_statically(workspace, next_step="first take out what needs this, or pass --force")
+        next_step = "first take out what needs this, or pass --force"
+        check_statically(workspace, transaction.ledger.paths, next_step=next_step)
     changed, saved = workspace.changed(), None
     if not dry_run:
         require_writable(tree.store, changed)

@@ -5,8 +5,8 @@ from patchkit.api.transaction import Transaction
 from patchkit.errors import explaining_os_errors
 from patchkit.progress import Progress, silent
 from patchkit.state.health import State, worst
-from patchkit.target.find import Location, patched_tree
-from patchkit.target.interpreter import serving
+from patchkit.target.find import patched_tree
+from patchkit.target.interpreter import Location, serving
 from patchkit.target.tree import Tree
 
 
@@ -48,6 +48,6 @@ def status(
     ]
     executable = transaction.ledger.python
     if python or not patches:
-        interpreter = serving(tree, python)
+        interpreter = serving(tree, target, python)
         executable = interpreter.executable if interpreter else None
     return Status(tree, executable, patches, transaction.notes)

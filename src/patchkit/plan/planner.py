@@ -135,10 +135,10 @@ class _Editor:
             if not self.flush():
                 self.workspace[self.path] = source.spliced([shared.unfolding])
             return self.make(edit)
-        except Mismatch:
+        except Mismatch as mismatch:
             if self.flush():
                 return self.make(edit)
-            raise
+            raise self._mismatch_on_disk(edit) or mismatch from None
         if not (splice and all(source.apart(splice, it) for it in self.pending)) and self.flush():
             return self.make(edit)
         if splice:
@@ -161,6 +161,17 @@ class _Editor:
         place = self.workspace.tree.place(self.path, mismatch.line)
         details = (context, *mismatch.details)
         return Problem(prefix + mismatch.cause, mismatch.next_step, place, details)
+
+    def _mismatch_on_disk(self, edit: SyntaxEdit) -> Mismatch | None:
+        """The same complaint, with the line numbers that the user will find in the file."""
+        try:
+            if live := self.workspace.live(self.path):
+                edit.splice(Search(self.workspace.parse(self.path, live), edit.where))
+        except Mismatch as mismatch:
+            return mismatch
+        except (SharedLine, SyntaxError):
+            pass
+        return None
 
     def _add(self, content: bytes) -> bool:
         existing = self.workspace[self.path]

@@ -31,8 +31,14 @@ class Workspace:
 
     def branch(self) -> "Workspace":
         """A copy to try things on."""
+        other = self.as_live()
+        other._planned.update(self._planned)
+        return other
+
+    def as_live(self) -> "Workspace":
+        """The tree with nothing planned."""
         other = Workspace(self.tree)
-        other._live, other._parsed, other._planned = self._live, self._parsed, dict(self._planned)
+        other._live, other._parsed = self._live, self._parsed
         return other
 
     def live(self, path: str) -> bytes | None:

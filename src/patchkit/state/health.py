@@ -1,13 +1,17 @@
 """Whether a recorded patch is still in the tree."""
 
 from collections.abc import Iterable
+from difflib import SequenceMatcher
 from itertools import pairwise
 from typing import Literal
 
-from patchkit.state.ledger import Ledger, Record
-from patchkit.state.merge import has_trace
+from patchkit.lines import hunks
+from patchkit.state.ledger import Change, Ledger, Record
 
 State = Literal["applied", "edited", "lost"]
+
+_LAYOUT = b" \t\r\n\f,'\"()\\"
+_ALIKE = 0.6
 
 
 def file_state(
@@ -23,3 +27,39 @@ def file_state(
 
 def worst(states: Iterable[State]) -> State:
     return max(states, key=["applied", "edited", "lost"].index, default="applied")
+
+
+def has_trace(change: Change, content: bytes | None) -> bool:
+    """Whether anything of the change is left in `content`, even reformatted or reworded.
+
+    In doubt it is, since an edited patch is refused, while a lost one is left where it stands.
+    """
+    if content is None or content == change.before:
+        return False
+    if content == change.after or change.before is None:
+        return True
+    before, after, now = (
+        [line.translate(None, _LAYOUT) for line in it.splitlines()]
+        for it in (change.before, change.after, content)
+    )
+    old_text, text = b"".join(before), b"".join(now)
+    added = {line for line in set(after) - set(before) if line not in old_text}
+    if any(line in text for line in added):
+        return True
+    theirs = hunks(before, now)
+    for ours in hunks(before, after):
+        put_in = added.intersection(after[ours.new.start : ours.new.stop])
+        taken_out = before[ours.old.start : ours.old.stop]
+        for hunk in theirs:
+            if hunk.old.start <= ours.old.stop and ours.old.start <= hunk.old.stop:
+                lines = now[hunk.new.start : hunk.new.stop]
+                if not put_in or any(
+                    _likeness(line, put_in) >= max(_ALIKE, _likeness(line, taken_out))
+                    for line in lines
+                ):
+                    return True
+    return False
+
+
+def _likeness(line: bytes, others: Iterable[bytes]) -> float:
+    return max((SequenceMatcher(None, line, other).ratio() for other in others), default=0.0)

@@ -5,37 +5,16 @@ from collections.abc import Sequence
 from patchkit.lines import Hunk, hunks
 from patchkit.state.ledger import Change
 
-_LAYOUT = b" \t\r\n\f,'\"()\\"
-
 
 class Overlap(Exception):
     """Later edits lie inside the change's own lines."""
-
-
-def has_trace(change: Change, content: bytes | None) -> bool:
-    """Whether anything of the change is left in `content`, even reformatted."""
-    if content is None or content == change.before:
-        return False
-    if content == change.after or change.before is None:
-        return True
-    before, after, now = (
-        it.translate(None, _LAYOUT) for it in (change.before, change.after, content)
-    )
-    old, new = set(change.before.splitlines()), set(change.after.splitlines())
-    added = [text for line in new - old if (text := line.translate(None, _LAYOUT)) not in before]
-    removed = [text for line in old - new if (text := line.translate(None, _LAYOUT)) not in after]
-    if not added and not removed:  # the change only moved or repeated lines
-        return True
-    return any(text in now for text in added) or any(text not in now for text in removed)
 
 
 def without(change: Change, content: bytes | None) -> bytes | None:
     """`content` with the change undone and every other difference kept. Raises `Overlap`."""
     if content == change.after:
         return change.before
-    if content is None or not has_trace(change, content):
-        return content
-    if change.before is None:
+    if content is None or change.before is None:
         raise Overlap
     before, after, now = (it.splitlines(True) for it in (change.before, change.after, content))
     later = hunks(after, now)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from patchkit.errors import PatchkitError, Problem, refusal
 from patchkit.lines import hunks
 from patchkit.plan.workspace import Workspace
-from patchkit.state.health import file_state
+from patchkit.state.health import file_state, has_trace
 from patchkit.state.ledger import Change, Ledger, Record
 from patchkit.state.merge import Overlap, without
 
@@ -53,6 +53,8 @@ class Takeout:
         """A later patch's record, as if the removed patch had never been there."""
         changes = dict(other.changes)
         for path in changes.keys() & removed.changes.keys():
+            if not has_trace(removed.changes[path], changes[path].before):
+                continue
             try:
                 before = without(removed.changes[path], changes[path].before)
                 after = without(removed.changes[path], changes[path].after)
@@ -60,7 +62,7 @@ class Takeout:
                     raise Overlap
             except Overlap:
                 raise refusal(
-                    f"{other.name} was applied over lines of {removed.name} that have changed",
+                    f"{other.name} stands on changed lines of {removed.name}",
                     f"revert {other.name} first, or name both",
                     place=self.workspace.tree.place(path),
                 ) from None

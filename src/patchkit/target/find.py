@@ -9,10 +9,8 @@ from pathlib import Path
 from patchkit.errors import PatchkitError, refusal
 from patchkit.progress import Progress
 from patchkit.target import registry
-from patchkit.target.interpreter import active_trees, probe
+from patchkit.target.interpreter import Location, active_trees, probe
 from patchkit.target.tree import Tree, state_homes
-
-Location = str | os.PathLike[str] | None
 
 FRAMEWORKS = ("sglang", "vllm")
 _RELEASE = re.compile(r"([\w.-]+) *== *([\w.+!-]*)")

@@ -1,6 +1,6 @@
 """The Python that serves a tree."""
 
-import ast
+import json
 import os
 import shutil
 import subprocess
@@ -11,6 +11,8 @@ from pathlib import Path
 
 from patchkit.errors import PatchkitError, refusal
 from patchkit.target.tree import Tree
+
+Location = str | os.PathLike[str] | None
 
 # The working folder may hold a `sglang` that shadows the install. -I would drop PYTHONPATH too.
 _WITHOUT_WORKING_FOLDER = "import sys; sys.path[:] = filter(None, sys.path); "
@@ -59,15 +61,15 @@ def probe(python: str | os.PathLike[str], packages: Iterable[str]) -> Interprete
         said = process.stderr.decode(errors="replace").strip().splitlines()[-1:]
         details = (f"it said: {line[:200]}" for line in said)
         raise refusal(f"{executable} is not a working Python 3", next_step, *details)
-    version, prefix, origins = ast.literal_eval(answer[-1])
+    version, prefix, origins = json.loads(answer[-1])
     trees = {name: Tree(Path(file).parent.resolve()) for name, file in origins.items() if file}
-    return Interpreter(executable, version, prefix and os.path.abspath(prefix), trees)
+    return Interpreter(executable, tuple(version), prefix and os.path.abspath(prefix), trees)
 
 
-def serving(tree: Tree, python: str | os.PathLike[str] | None) -> Interpreter | None:
+def serving(tree: Tree, target: Location, python: Location) -> Interpreter | None:
     """The interpreter that was named, or else the first that imports this very tree."""
     if python is None:
-        candidates = [] if tree.kind == "scratch" else [*_own(tree), *_active()]
+        candidates = [] if tree.kind == "scratch" else [*_own(tree, target), *_active()]
         found = _working(candidates, [tree.package])
         return next((it for it in found if it.trees.get(tree.package) == tree), None)
     interpreter = probe(python, [tree.package])
@@ -88,10 +90,12 @@ def active_trees(packages: Iterable[str]) -> list[Tree]:
     return list(interpreter.trees.values()) if interpreter else []
 
 
-def _own(tree: Tree) -> list[Path]:
+def _own(tree: Tree, target: Location) -> list[Path]:
     prefixes = [tree.root / ".venv", tree.root / "venv"]
     if tree.root.name in ("site-packages", "dist-packages"):
         prefixes = list(tree.root.parents[2:3])
+    if target:  # a venv with an editable install of the tree
+        prefixes.insert(0, Path(os.path.expanduser(target)))
     return [prefix / "bin" / name for prefix in prefixes for name in ("python3", "python")]
 
 

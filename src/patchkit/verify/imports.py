@@ -9,7 +9,7 @@ from patchkit.errors import PatchkitError, Problem
 from patchkit.patch.model import Check
 from patchkit.patch.script import read_script
 from patchkit.plan.workspace import Workspace
-from patchkit.verify.static import imports_of
+from patchkit.verify.static import CORRECT_THE_PATCH, imports_of
 from patchkit.verify.trial import Failure, Trial
 
 
@@ -86,7 +86,7 @@ def _gist(failure: Failure) -> str:
 def _problem(cause: str, failure: Failure, trial: Trial) -> Problem:
     return Problem(
         f"{cause}: {_gist(failure)}",
-        "correct the patch; `patchkit diff PATCH` shows what it would write",
+        CORRECT_THE_PATCH,
         failure.place,
         (f"python: {trial.interpreter.executable}",),
     )

@@ -14,15 +14,23 @@ from patchkit.verify.findings import Finding, findings
 from patchkit.verify.references import Reference, references, resolves
 from patchkit.verify.trial import Trial
 
-_CORRECT_THE_PATCH = "correct the patch; `patchkit diff PATCH` shows what it would write"
+CORRECT_THE_PATCH = "correct the patch; `patchkit diff PATCH` shows what it would write"
 
 
 def check_statically(
-    workspace: Workspace, trial: Trial | None = None, next_step: str = _CORRECT_THE_PATCH
+    workspace: Workspace,
+    dependents: Sequence[str],
+    trial: Trial | None = None,
+    next_step: str = CORRECT_THE_PATCH,
 ) -> None:
-    """Raises with every fault. With a `trial`, compiling is left to its interpreter."""
+    """Check the changed files, and the `dependents` that may import from them. Raises all faults.
+
+    With a `trial`, compiling is left to its interpreter.
+    """
     problems = []
-    paths = [path for path in workspace.changed() if workspace[path] is not None]
+    changed = workspace.changed()
+    paths = list(dict.fromkeys([*changed, *dependents] if changed else []))
+    paths = [path for path in paths if workspace[path] is not None]
     errors = _compile([workspace[path] or b"" for path in paths], trial)
     for path, error in zip(paths, errors, strict=True):
         live = workspace.live(path)
@@ -69,8 +77,13 @@ def _new_faults(path: str, workspace: Workspace) -> Iterator[Finding]:
     excess = Counter(finding.what for finding in found) - known
     yield from {it.what: it for it in found if it.what in excess}.values()
     imported = imports_of(path, old, workspace)
+    touched = set(map(workspace.tree.module_of, workspace.changed()))
     for reference, line in imports_of(path, new, workspace).items():
-        if reference not in imported and not resolves(reference, workspace):
+        is_suspect = reference not in imported or (
+            not touched.isdisjoint({reference.module, str(reference)})
+            and resolves(reference, workspace.as_live())
+        )
+        if is_suspect and not resolves(reference, workspace):
             yield Finding(f"{reference} is imported, and does not exist", line)
 
 

@@ -1,0 +1,76 @@
+import os
+import zipfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+pytest.register_assert_rewrite("support")
+
+from patchkit.progress import silent  # noqa: E402
+from patchkit.snapshots.download import wheel  # noqa: E402
+from patchkit.snapshots.lock import pin  # noqa: E402
+from support import commit_all, write  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_folders(tmp_path_factory, monkeypatch):
+    """No test sees the user's trees, environments or git settings."""
+    for variable in ("XDG_CACHE_HOME", "XDG_STATE_HOME"):
+        monkeypatch.setenv(variable, str(tmp_path_factory.mktemp("xdg")))
+    for variable in ("VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "PYTHONDONTWRITEBYTECODE"):
+        monkeypatch.delenv(variable, raising=False)
+    monkeypatch.setenv("PATH", os.defpath)
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+
+
+@pytest.fixture(scope="session")
+def sglang_wheel():
+    """The real release, downloaded once into the checkout's ignored cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(Path(__file__).parents[1] / ".cache"))
+        return wheel(pin("sglang", "0.5.9"), silent)
+
+
+@pytest.fixture
+def sglang(sglang_wheel, tmp_path):
+    """sglang 0.5.9 laid out like its repository, less the folders that no patch looks at."""
+    root = tmp_path / "sglang"
+    unused = ("/multimodal_gen/", "/layers/", "/models/", "/test/", ".dist-info/")
+    with zipfile.ZipFile(sglang_wheel) as archive:
+        names = [name for name in archive.namelist() if not any(it in name for it in unused)]
+        archive.extractall(root / "python", names)
+    return root
+
+
+@pytest.fixture
+def checkout(sglang):
+    return commit_all(sglang)
+
+
+@pytest.fixture
+def tree(tmp_path):
+    """A small package that any interpreter can import."""
+    return write(
+        tmp_path / "tree",
+        {
+            "pkg/__init__.py": "",
+            "pkg/other.py": "VALUE = 1\n",
+            "pkg/mod.py": """
+                import os
+
+
+                class Args:
+                    first: int = 1
+                    second: int = 2
+
+                    def run(self):
+                        total = self.first
+                        total += self.second
+                        return total, os.sep
+                """,
+        },
+    )

@@ -1,0 +1,107 @@
+"""Usage, exit codes, JSON and the catalogue."""
+
+import subprocess
+import sys
+
+import pytest
+
+import patchkit
+from support import cli, cli_json, write
+
+PATCH = """
+    from patchkit import AddField, Patch
+    PATCH = Patch({name!r}, "A summary", edits=[AddField("pkg.mod:Args", "{name}: int = 0")])
+    """
+
+
+@pytest.mark.parametrize(
+    "arguments", [["apply"], ["apply", "x", "--verify", "hard"], ["status", "x"], ["unknown"]]
+)
+def test_wrong_usage_exits_with_2(arguments):
+    assert "Usage: patchkit" in cli(*arguments, expect=2).stderr
+
+
+@pytest.mark.parametrize("command", ["apply", "show", "diff"])
+def test_an_unknown_patch_names_the_nearest(command):
+    process = cli(command, "spec_disabel", expect=1)
+
+    assert "did you mean spec-disable?" in process.stderr
+    assert process.stdout == ""
+
+
+def test_reverting_an_unknown_patch_fails_and_one_not_applied_does_not():
+    assert "unknown patch" in cli("revert", "nonsense", expect=1).stderr
+    assert "not applied: spec-disable" in cli("revert", "spec-disable").stdout
+
+
+def test_a_refusal_is_one_json_object_too():
+    [error] = cli_json("apply", "spec-disable", "--target", "/nonexistent", expect=1)["errors"]
+
+    assert error["cause"] == "the target '/nonexistent' does not exist"
+
+
+def test_list_and_show():
+    assert cli("list").stdout.startswith("spec-disable  Stop drafting")
+    assert [it["name"] for it in cli_json("list")["patches"]] == ["spec-disable"]
+    shown = cli("show", "spec-disable").stdout
+    for part in ("add flag --speculative-disable", "Proven on sglang==0.5.9", "Not proven"):
+        assert part in shown
+    assert cli_json("show", "spec-disable")["evidence"][0]["releases"] == ["sglang==0.5.9"]
+
+
+def test_each_catalogue_patch_is_named_like_its_folder_and_states_its_evidence():
+    for patch in patchkit.catalogue():
+        assert [it.name for it in patchkit.load_patches(patch.name)] == [patch.name]
+        assert all([patch.summary, patch.description, patch.evidence])
+
+
+def test_a_folder_of_patches_applies_in_order_of_name(tree, tmp_path):
+    files = {"2_b/patch.py": PATCH.format(name="b"), "1_a.py": PATCH.format(name="a")}
+    folder = write(tmp_path / "my patchés", files | {"README.md": "", "test_a.py": "1 / 0"})
+
+    result = cli_json("apply", folder, "--target", tree)
+
+    assert [it["name"] for it in result["patches"]] == ["a", "b"]
+    assert cli_json("revert", folder / "1_a.py")["reverted"] == ["a"]
+    assert cli_json("revert")["reverted"] == ["b"]
+    assert not list(folder.rglob("__pycache__"))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("x = (", "p.py:1"),
+        ("\nimport nonexistent", "No module named 'nonexistent'"),
+        ("import sys; sys.exit()", "does not load: SystemExit"),
+        ("x = 1", "defines 0 patches"),
+        ("from patchkit import *\nPatch('a', edits=[Remove('a/b.py', 'x')])", "p.py:2"),
+        ("from patchkit import *\nPatch('a', edits=['sed'])", "'sed' is not an edit"),
+        ("from patchkit import *\nPatch('a')", "has no edits"),
+    ],
+)
+def test_a_faulty_patch_file_is_explained(tmp_path, text, message):
+    assert message in cli("show", write(tmp_path, {"p.py": text}) / "p.py", expect=1).stderr
+
+
+def test_the_shell_completes_patch_names():
+    words = {"COMP_WORDS": "patchkit apply sp", "COMP_CWORD": 2}
+
+    assert cli(_PATCHKIT_COMPLETE="complete_bash", **words).stdout.split() == ["spec-disable"]
+
+
+@pytest.mark.parametrize("command", ["status", "diff", "revert", "--help"])
+def test_commands_that_plan_nothing_load_neither_libcst_nor_git(tree, command):
+    patchkit.apply(
+        patchkit.Patch("a", edits=[patchkit.AddField("pkg.mod:Args", "a = 0")]), target=tree
+    )
+    arguments = [sys.executable, "-X", "importtime", "-m", "patchkit", command]
+    log = subprocess.run(arguments, capture_output=True, text=True, check=True).stderr
+    loaded = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+
+    assert "typer" in loaded
+    assert not loaded & {"libcst", "git", "pyflakes"}
+
+
+def test_every_public_name_loads():
+    assert sorted(patchkit._HOMES) == sorted(patchkit.__all__)
+    assert [getattr(patchkit, name).__name__ for name in patchkit.__all__] == patchkit.__all__

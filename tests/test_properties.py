@@ -1,0 +1,149 @@
+"""Seeded property tests of editing, merging and diffs."""
+
+import ast
+import random
+import subprocess
+import zipfile
+
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+from patchkit import AddKeyword, AddParameter, Insert, PatchkitError, Replace, Wrap
+from patchkit.state.ledger import Change
+from patchkit.state.merge import without
+from patchkit.unified import unified_diff
+from support import edited, shape
+
+TEMPLATES = [
+    "{} + {}",
+    "{} * {}",
+    "{} ** {}",
+    "-{}",
+    "not {}",
+    "{} or {}",
+    "{} < {}",
+    "{}.x",
+    "{}[{}]",
+    "{}({})",
+    "{} if {} else {}",
+    "lambda: {}",
+    "{}, {}",
+    "[*{}]",
+    "[i for i in {} if {}]",
+    "{{**{}}}",
+    "g(k={})",
+]
+
+
+def filled(template, first):
+    return template.format(first, "p", "q")
+
+
+@given(st.sampled_from(TEMPLATES), st.sampled_from(TEMPLATES), st.integers(0, 2))
+@settings(max_examples=400)
+def test_a_replaced_or_wrapped_expression_binds_as_one(outer, inner, slot):
+    def statement(expression):
+        operands = ["a", "b", "c"]
+        operands[slot % outer.count("{}")] = expression
+        return f"y = {outer.format(*operands)}\n"
+
+    assume(outer != inner)  # else the edit is already there
+    new = filled(inner, "old")
+    expected = shape(statement(f"({new})"))
+
+    assert shape(edited(statement("old"), Replace("pkg.mod", "old", new))) == expected
+    assert (
+        shape(edited(statement("old"), Wrap("pkg.mod", "old", filled(inner, "(...)")))) == expected
+    )
+
+
+def test_edits_of_real_functions_change_their_own_lines_only(sglang_wheel):
+    chance, tried = random.Random(1), 0
+    with zipfile.ZipFile(sglang_wheel) as archive:
+        names = sorted(name for name in archive.namelist() if name.endswith(".py"))
+        sources = [archive.read(name) for name in chance.sample(names, 150)]
+    for source in sources:
+        tree = ast.parse(source)
+        functions = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
+        if not functions:
+            continue
+        function = chance.choice(functions)
+        address, last = f"pkg.mod:{function.name}", ast.unparse(function.body[-1])
+        calls = [node for node in ast.walk(function.body[-1]) if isinstance(node, ast.Call)]
+        edits = [
+            Insert(address, "marker()", before=last),
+            AddParameter(address, "marker=None"),
+            Wrap(address, last, "with marker: ..."),
+            *(AddKeyword(address, ast.unparse(call), "marker=1") for call in calls[:1]),
+        ]
+        for edit in edits:
+            try:
+                result = edited(source, edit)
+            except PatchkitError as error:
+                assert "matches" in str(error)  # noqa: PT017
+                continue
+            tried += 1
+            old, new = source.splitlines(True), result.splitlines(True)
+            below = len(old) - function.end_lineno
+            assert new[: function.lineno - 1] == old[: function.lineno - 1]
+            assert new[len(new) - below :] == old[function.end_lineno :]
+            assert ast.dump(WithoutMarker().visit(ast.parse(result))) == ast.dump(tree)
+            assert result.count(b"marker") == source.count(b"marker") + 1
+            assert result.count(b"#") == source.count(b"#")
+    assert tried > 200
+
+
+class WithoutMarker(ast.NodeTransformer):
+    def visit_Expr(self, node):
+        return None if ast.unparse(node) == "marker()" else self.generic_visit(node)
+
+    def visit_keyword(self, node):
+        return None if node.arg == "marker" else self.generic_visit(node)
+
+    def visit_With(self, node):
+        node = self.generic_visit(node)
+        return node.body if ast.unparse(node.items[0]) == "marker" else node
+
+    def visit_arguments(self, node):
+        for names, defaults in ((node.args, node.defaults), (node.kwonlyargs, node.kw_defaults)):
+            if names and names[-1].arg == "marker":
+                del names[-1], defaults[-1]
+        return self.generic_visit(node)
+
+
+def calls(names):
+    return b"".join(b"add(\n    '--%s',\n    type=int,\n)\n" % name.encode() for name in names)
+
+
+@given(st.data())
+@settings(max_examples=300)
+def test_one_block_comes_out_from_among_lookalikes_added_later(data):
+    def add(names, name):
+        index = data.draw(st.integers(0, len(names)))
+        return [*names[:index], name, *names[index:]]
+
+    upstream = [f"up{number}" for number in range(data.draw(st.integers(1, 5)))]
+    patched = later = add(upstream, "ours")
+    for number in range(data.draw(st.integers(0, 3))):
+        later = add(later, f"theirs{number}")
+
+    result = without(Change(calls(upstream), calls(patched)), calls(later))
+
+    assert result == calls(name for name in later if name != "ours")
+
+
+TEXT = st.lists(st.sampled_from([b"a\n", b"b\n", b"\n", b"c\r\n", b"\xe9", b"\r"]), max_size=30)
+
+
+@given(before=st.none() | TEXT.map(b"".join), after=TEXT.map(b"".join))
+def test_git_applies_any_diff(tmp_path_factory, before, after):
+    if before != after:
+        file = tmp_path_factory.mktemp("diff") / "f.py"
+        if before is not None:
+            file.write_bytes(before)
+        diff = unified_diff("f.py", before, after)
+        subprocess.run(
+            ["git", "apply"], input=diff, cwd=file.parent, check=True, capture_output=True
+        )
+
+        assert file.read_bytes() == after

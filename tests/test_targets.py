@@ -1,0 +1,172 @@
+"""Every form of --target and --python, and neither."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+import patchkit
+from patchkit import AddField, AddModule, Patch
+from support import commit_all, contents, git, make_venv, refused, write
+
+PATCH = Patch("a", edits=[AddField("pkg.mod:Args", "a = 0"), AddModule("pkg.new", "X = 1\n")])
+
+
+@pytest.fixture
+def venv(tree, tmp_path):
+    """An environment with `pkg` installed as a wheel would leave it."""
+    site = make_venv(tmp_path / "my vénv")
+    shutil.copytree(tree / "pkg", site / "pkg")
+    files = [f"pkg/{it.name}" for it in (site / "pkg").iterdir()]
+    files += ["pkg-1.0.dist-info/METADATA", "pkg-1.0.dist-info/RECORD"]
+    metadata = {
+        "METADATA": "Metadata-Version: 2.1\nName: pkg\nVersion: 1.0\n",
+        "RECORD": "\r\n".join(f"{file},," for file in files),
+    }
+    write(site / "pkg-1.0.dist-info", metadata)
+    return tmp_path / "my vénv"
+
+
+def site_of(venv):
+    return next(venv.glob("lib/python*/site-packages"))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda venv: {"target": venv},
+        lambda venv: {"target": site_of(venv)},
+        lambda venv: {"target": f"{site_of(venv)}/pkg/"},
+        lambda venv: {"python": venv / "bin" / "python"},
+        lambda venv: {"python": venv},
+        lambda venv: {"target": venv, "python": venv / "bin" / "python"},
+    ],
+    ids=["venv", "site-packages", "package", "python", "python's venv", "both"],
+)
+def test_each_form_finds_the_same_tree_and_its_own_interpreter(venv, form):
+    before = contents(site_of(venv))
+
+    result = patchkit.apply(PATCH, **form(venv))
+
+    assert (result.tree.root, result.tree.kind) == (site_of(venv), "installed")
+    assert result.tree.version == "1.0"
+    assert result.python.startswith(f"{venv}/bin/")
+    assert set(result.verification.levels.values()) == {"imported"}
+    assert patchkit.revert(**form(venv)).reverted == ["a"]
+    assert contents(site_of(venv)) == before
+
+
+@pytest.mark.parametrize("part", ["", "python", "python/pkg"])
+def test_a_repository_has_one_state_however_it_is_named(tree, tmp_path, part):
+    root = tmp_path / "repository"
+    shutil.copytree(tree, root / "python")
+    git(commit_all(root), "tag", "v2.5")
+
+    found = patchkit.apply(PATCH, target=root / part).tree
+
+    assert (found.root, found.kind, found.version) == (root, "checkout", "2.5")
+    assert found.store.folder == root / ".git" / "patchkit" / "pkg"
+
+
+def test_a_worktree_keeps_its_own_state(tree, tmp_path):
+    git(commit_all(tree), "worktree", "add", tmp_path / "second")
+
+    patchkit.apply(PATCH, target=tmp_path / "second")
+
+    assert not patchkit.apply(PATCH, target=tree, dry_run=True).tree.has_patches
+    assert patchkit.revert().tree.root == tmp_path / "second"
+
+
+def test_a_checkout_works_without_git(tree, monkeypatch):
+    before = contents(commit_all(tree))
+    monkeypatch.setenv("PATH", "/nonexistent")
+
+    assert patchkit.apply(PATCH, target=tree).tree.version is None
+    patchkit.revert()
+    assert contents(tree) == before
+
+
+def test_a_tree_inside_another_checkout_leaves_no_state_in_its_status(tree):
+    outer = commit_all(tree.parent)
+
+    patchkit.apply(PATCH, target=tree)
+
+    assert ".patchkit" not in git(outer, "status", "--porcelain")
+
+
+def test_an_editable_install_is_followed_to_its_source(tree, tmp_path):
+    write(make_venv(tmp_path / "venv"), {"pkg.pth": f"{tree}\n"})
+
+    result = patchkit.apply(PATCH, target=tmp_path / "venv")
+
+    assert result.tree.root == tree
+    assert set(result.verification.levels.values()) == {"imported"}
+
+
+@pytest.mark.parametrize("variable", ["VIRTUAL_ENV", "PATH"])
+def test_with_no_target_apply_takes_the_active_environment(venv, tree, monkeypatch, variable):
+    monkeypatch.setenv(variable, str(venv / "bin" if variable == "PATH" else venv))
+    monkeypatch.chdir(tree)  # whose own `pkg` must not shadow the installed one
+
+    assert patchkit.apply(PATCH).tree.root == site_of(venv)
+
+
+def test_with_nothing_to_go_on_the_options_are_named():
+    assert "--target, or the serving interpreter with --python" in refused(patchkit.apply, PATCH)
+    assert patchkit.status().tree is None
+
+
+def test_several_patched_trees_are_listed_and_left_alone(venv, tree):
+    patchkit.apply(PATCH, target=venv)
+    patchkit.apply(PATCH, target=tree)
+
+    message = refused(patchkit.revert)
+
+    assert f"--target {tree}/pkg" in message
+    assert f"--target '{site_of(venv)}/pkg'" in message
+    assert patchkit.status(target=tree).patches[0].state == "applied"
+
+
+def test_an_interpreter_that_imports_another_copy_is_refused(venv, tree):
+    message = refused(patchkit.apply, PATCH, target=tree, python=venv / "bin" / "python")
+
+    assert f"target: {tree}/pkg" in message
+    assert f"imports: {site_of(venv)}/pkg" in message
+
+
+def test_wrong_targets(tree):
+    (tree / "pkg" / "inner").mkdir()
+    (tree.parent / "empty").mkdir()
+    for options, message in [
+        ({"target": tree / "absent"}, "does not exist"),
+        ({"target": ""}, "does not exist"),
+        ({"target": tree / "pkg" / "mod.py"}, "is not a folder"),
+        ({"target": tree.parent / "empty"}, "there is no pkg in"),
+        ({"target": tree / "pkg" / "inner"}, f"did you mean --target {tree}/pkg?"),
+        ({"target": "sglang==0.0.1"}, "pinned: sglang==0.5.9"),
+        ({"python": tree / "absent"}, "there is no Python interpreter at"),
+        ({"python": shutil.which("false")}, "is not a working Python"),
+        ({"python": sys.executable}, "cannot find pkg"),
+    ]:
+        assert message in refused(patchkit.apply, PATCH, **options)
+
+
+def test_pip_uninstalls_added_modules_too(venv):
+    patchkit.apply(PATCH, target=venv)
+    pip = [sys.executable, "-m", "pip", "--python", venv / "bin" / "python"]
+    subprocess.run([*pip, "uninstall", "-y", "pkg"], check=True, capture_output=True)
+
+    assert not (site_of(venv) / "pkg").exists()
+
+
+def test_after_an_upgrade_revert_leaves_the_new_release_alone(venv):
+    patchkit.apply(PATCH, target=venv)
+    site = site_of(venv)
+    (site / "pkg-1.0.dist-info").rename(site / "pkg-2.0.dist-info")
+    (site / "pkg" / "new.py").unlink()
+    write(site, {"pkg/mod.py": "class Args:\n    a = 0\n"})  # upstream has the same line now
+
+    assert patchkit.status().patches[0].state == "lost"
+    assert patchkit.revert(force=True).files == {}
+    assert (site / "pkg" / "mod.py").read_text() == "class Args:\n    a = 0\n"

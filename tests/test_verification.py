@@ -1,0 +1,199 @@
+"""The static checks and the import, both before anything is written."""
+
+import os
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import patchkit
+from patchkit import AddField, AddImport, AddModule, Check, Insert, Patch, Replace, Variant
+from patchkit.verify import trial
+from support import contents, refused, write
+
+MOD, RUN = "pkg.mod", "pkg.mod:Args.run"
+FIELD = AddField("pkg.mod:Args", "new: int = 7")
+
+
+def apply(tree, *edits, checks=(), **options):
+    patch = Patch("p", edits=edits, checks=checks)
+    return patchkit.apply(patch, target=tree, **{"python": sys.executable} | options)
+
+
+def assert_refused(tree, message, *edits, **options):
+    before = contents(tree)
+    assert message in refused(apply, tree, *edits, **options)
+    assert contents(tree) == before
+
+
+def at_end(text):
+    return Insert(MOD, text, at="end")
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (at_end("return 1"), "'return' outside function"),
+        (Insert(RUN, "typo()", at="start"), "the name typo is undefined"),
+        (patchkit.Remove(MOD, "import os"), "the name os is undefined"),
+        (at_end("class Args: ..."), "the definition of Args stands twice"),
+        (
+            Insert("pkg.mod:Args", "first: int = 5", at="end"),
+            "the definition of first stands twice",
+        ),
+        (at_end("D = {'a': 1, 'a': 1}"), "the key 'a' stands twice"),
+        (at_end("os.add_argument('-a')\nos.add_argument('-a')"), "the flag -a of os stands twice"),
+        (AddImport(MOD, "from pkg.other import GONE"), "pkg.other.GONE is imported, and does not"),
+        (AddImport(RUN, "from .gone import x"), "pkg.gone.x is imported, and does not"),
+        (AddImport(MOD, "from .. import x"), "is imported, and does not"),
+        (AddModule("pkg.new", "import pkg.gone"), "pkg.gone is imported, and does not"),
+        (AddModule("pkg.new", "def f(:"), "pkg/new.py:1"),
+        (AddModule("pkg.gone.new", "X = 1"), "the package pkg.gone is not in this tree"),
+        (AddModule("pkg.other", "X = 1"), "already there, with other content"),
+    ],
+)
+def test_static_checks(tree, edit, message):
+    assert_refused(tree, message, edit, verify="static")
+
+
+def test_faults_that_were_there_before_do_not_count(tree):
+    write(tree, {"pkg/mod.py": "from pkg import gone\nclass Args:\n    a = typo\n    a = 2\n"})
+
+    assert apply(tree, FIELD, verify="static").verification.levels == {MOD: "static"}
+
+
+def test_what_only_looks_like_a_fault_passes(tree):
+    write(tree, {"pkg/lazy.py": "def __getattr__(name): ...\n", "pkg/fast.abi3.so": ""})
+    text = """
+        from pkg import fast, new, other
+        from pkg.lazy import anything
+        if other:
+            def f(): ...
+        else:
+            def f(): ...
+        class B:
+            @property
+            def x(self): ...
+            @x.setter
+            def x(self, value): ...
+        """
+
+    assert apply(tree, AddModule("pkg.new", ""), at_end(text), verify="static").files
+
+
+def test_the_serving_pythons_compiler_decides(tree, tmp_path):
+    """A wrapper stands in for another version, so that this runs where only one is installed."""
+    write(tmp_path, {"site/sitecustomize.py": "import sys; sys.version_info = (3, 99, 0)"})
+    wrapper = tmp_path / "python"
+    wrapper.write_text(f'#!/bin/sh\nPYTHONPATH={tmp_path}/site exec {sys.executable} "$@"\n')
+    wrapper.chmod(0o755)
+
+    assert_refused(tree, "(Python 3.99)", at_end("return 1"), python=wrapper, verify="static")
+
+
+def test_checks_see_the_planned_source_while_the_tree_is_untouched(tree):
+    check = f"""
+        import inspect, pathlib, pkg.mod, pkg.new
+        assert pkg.mod.Args.new == pkg.new.X == 7
+        assert "new: int = 7" in inspect.getsource(pkg.mod.Args)
+        assert inspect.getsource(pkg.new) == "X = 7\\n"
+        assert pkg.mod.__file__ == {str(tree / "pkg" / "mod.py")!r}
+        assert "new" not in pathlib.Path(pkg.mod.__file__).read_text()
+        print("noise")
+        """
+    before = contents(tree)
+
+    result = apply(
+        tree, FIELD, AddModule("pkg.new", "X = 7\n"), checks=[Check("c", MOD, check)], dry_run=True
+    )
+
+    assert result.verification.levels == {MOD: "imported", "pkg.new": "imported"}
+    assert result.verification.checks == {"c": None}
+    assert contents(tree) == before
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (at_end("1 / 0"), "pkg.mod would not import: ZeroDivisionError"),
+        (at_end("raise SystemExit(0)"), "would not import: SystemExit"),
+        (at_end("os._exit(0)"), "the interpreter exited with status 0"),
+        (at_end("os.kill(os.getpid(), 9)"), "the interpreter crashed"),
+        (AddModule("pkg.new", "import absent_dependency"), "No module named 'absent_dependency'"),
+    ],
+)
+def test_a_failing_import_stops_the_patch(tree, edit, message):
+    assert_refused(tree, message, edit)
+
+
+def test_a_failing_check_stops_the_patch(tree):
+    check = Check("new is 8", MOD, "import pkg.mod; assert pkg.mod.Args.new == 8")
+
+    assert_refused(tree, 'the check "new is 8" fails: AssertionError', FIELD, checks=[check])
+
+
+def test_a_hanging_import_is_ended_with_its_children(tree, tmp_path, monkeypatch):
+    monkeypatch.setattr(trial, "TIME_LIMIT_SECONDS", 2)
+    hang = f"""
+        import subprocess
+        child = subprocess.Popen(["sleep", "60"])
+        open({str(tmp_path / "pid")!r}, "w").write(str(child.pid))
+        child.wait()
+        """
+
+    assert_refused(tree, "stopped after 2 s", at_end(hang))
+    time.sleep(0.2)
+    stat = Path("/proc", (tmp_path / "pid").read_text(), "stat")
+    assert not stat.exists() or stat.read_text().split()[2] == "Z"
+
+
+def test_each_module_says_which_checks_it_had(tree):
+    write(tree, {"pkg/gpu.py": "import libcuda\n"})
+    edits = [FIELD, Insert("pkg.gpu", "X = 1", at="end"), AddModule("pkg.new", "import pkg.gpu")]
+    checks = [Check("runs", MOD, "pass"), Check("cannot", "pkg.gpu", "1 / 0")]
+
+    assert_refused(tree, "No module named 'libcuda'", *edits, verify="import")
+    verification = apply(tree, *edits, checks=checks).verification
+
+    assert verification.levels == {MOD: "imported", "pkg.gpu": "static", "pkg.new": "static"}
+    assert verification.checks["runs"] is None
+    assert "No module named 'libcuda'" in verification.checks["cannot"]
+
+
+def test_another_failure_than_the_unpatched_one_is_the_patchs(tree):
+    write(tree, {"pkg/gpu.py": "import libcuda\n"})
+
+    assert_refused(tree, "ZeroDivisionError", Insert("pkg.gpu", "1 / 0", at="start"))
+
+
+def test_verify_import_checks_a_patch_that_went_in_without_it(tree):
+    apply(tree, at_end("1 / 0"), verify="static")
+
+    assert_refused(tree, "ZeroDivisionError", at_end("1 / 0"), verify="import")
+
+
+@pytest.mark.parametrize("prefix", [False, True])
+def test_bytecode_never_outlives_its_source(tree, tmp_path, monkeypatch, prefix):
+    if prefix:
+        monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path / "bytecode"))
+
+    def value():
+        options = "--invalidation-mode unchecked-hash"
+        code = "import pkg.other; print(pkg.other.VALUE)"
+        command = f"cd {tree} && {sys.executable} -c '{code}'"
+        return os.popen(f"{command} && {sys.executable} -m compileall -qf {options} {tree}").read()
+
+    assert value() == "1\n"
+    apply(tree, Replace("pkg.other", "1", "2"))
+    assert value() == "2\n"
+    patchkit.revert()
+    assert value() == "1\n"
+
+
+def test_the_variant_is_chosen_by_what_the_tree_has(tree):
+    def patch(*names):
+        return Patch("p", variants=[Variant(it, [FIELD], when=[f"pkg.mod:{it}"]) for it in names])
+
+    assert "Gone: needs pkg.mod:Gone" in refused(patchkit.apply, patch("Gone"), target=tree)
+    assert patchkit.apply(patch("Gone", "Args.run"), target=tree).patches[0].variant == "Args.run"
