@@ -89,7 +89,7 @@ def test_the_shell_completes_patch_names():
     assert cli(_PATCHKIT_COMPLETE="complete_bash", **words).stdout.split() == ["spec-disable"]
 
 
-@pytest.mark.parametrize("command", ["status", "diff", "revert", "--help"])
+@pytest.mark.parametrize("command", ["status", "diff", "revert", "list", "--help"])
 def test_commands_that_plan_nothing_load_neither_libcst_nor_git(tree, command):
     patchkit.apply(
         patchkit.Patch("a", edits=[patchkit.AddField("pkg.mod:Args", "a = 0")]), target=tree

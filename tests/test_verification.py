@@ -197,3 +197,30 @@ def test_the_variant_is_chosen_by_what_the_tree_has(tree):
 
     assert "Gone: needs pkg.mod:Gone" in refused(patchkit.apply, patch("Gone"), target=tree)
     assert patchkit.apply(patch("Gone", "Args.run"), target=tree).patches[0].variant == "Args.run"
+
+
+@pytest.mark.parametrize(
+    ("source", "edit", "message"),
+    [
+        ("A = 1\ndef f():\n    return A\n", Replace(MOD, "A = 1", "B = 1"), "A is undefined"),
+        ("A = 1\ndef f():\n    return A\nB = 2\n", at_end("del A"), "A is undefined"),
+        (
+            "def f():\n    global A\n    A = 1\ndef g():\n    return A\n",
+            patchkit.Remove("pkg.mod:f", "global A"),
+            "A is undefined",
+        ),
+        (
+            "A = 1\ndef f():\n    print(A)\n",
+            Insert("pkg.mod:f", "A = 2", at="end"),
+            "A is undefined",
+        ),
+    ],
+)
+def test_an_edit_that_breaks_code_it_does_not_touch(tree, source, edit, message):
+    assert_refused(write(tree, {"pkg/mod.py": source}), message, edit, verify="static")
+
+
+def test_a_name_that_an_untouched_function_defines_is_defined(tree):
+    write(tree, {"pkg/mod.py": "def f():\n    global A\n    A = 1\n\n\nB = 1\n"})
+
+    assert apply(tree, at_end("def g():\n    return A"), verify="static").files

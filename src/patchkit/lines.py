@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from difflib import SequenceMatcher
+from itertools import compress, count
+from operator import ne
 from typing import AnyStr, NamedTuple
 
 
@@ -13,15 +15,25 @@ class Hunk(NamedTuple):
 
 
 def hunks(old: Sequence[AnyStr], new: Sequence[AnyStr]) -> list[Hunk]:
+    # Most of a file is the same at both ends, and difflib's time goes by what it is given.
+    head = _shared(old, new)
+    tail = _shared(old[head:][::-1], new[head:][::-1])
+    matcher = SequenceMatcher(None, old[head : len(old) - tail], new[head : len(new) - tail])
     found: list[Hunk] = []
-    for tag, i1, i2, j1, j2 in SequenceMatcher(None, old, new).get_opcodes():
+    for tag, *span in matcher.get_opcodes():
         if tag == "equal":
             continue
+        i1, i2, j1, j2 = (index + head for index in span)
         if tag == "insert":
             back = _slack(new, j1, j2, floor=found[-1].new.stop if found else 0)
             i1, i2, j1, j2 = i1 - back, i2 - back, j1 - back, j2 - back
         found.append(Hunk(range(i1, i2), range(j1, j2)))
     return found
+
+
+def _shared(one: Sequence[AnyStr], other: Sequence[AnyStr]) -> int:
+    differences = compress(count(), map(ne, one, other))
+    return next(differences, min(len(one), len(other)))
 
 
 def _slack(lines: Sequence[AnyStr], start: int, stop: int, floor: int) -> int:

@@ -38,7 +38,9 @@ def engines_with(python, installed, models, tmp_path_factory):
         scratch = tmp_path_factory.mktemp("engines")
         shutil.copytree(installed, scratch / "tree" / "sglang")
         if patches:
-            patchkit.apply(*patches, target=scratch / "tree", verify="static")
+            with pytest.MonkeyPatch.context() as environment:
+                environment.setenv("XDG_STATE_HOME", str(scratch))
+                patchkit.apply(*patches, target=scratch / "tree", verify="static")
         started.append(Engines(python, scratch / "tree", models, scratch))
         return started[-1]
 

@@ -102,16 +102,18 @@ class Engines:
 
     def __init__(self, python, import_root, models, scratch):
         self.models, self.scratch, self.runs = models, scratch, {}
-        self.environment = os.environ | ENVIRONMENT
-        self.environment["PYTHONPATH"] = f"{HERE / 'shim'}{os.pathsep}{import_root}"
         self.driver = subprocess.Popen(
             [python, HERE / "driver.py"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=self.environment,
+            env=self.environment_for(import_root),
             cwd=scratch,
             text=True,
         )
+
+    @staticmethod
+    def environment_for(import_root):
+        return os.environ | ENVIRONMENT | {"PYTHONPATH": f"{HERE / 'shim'}:{import_root}"}
 
     def arguments(self, options="", algorithm=None):
         words = ["--model-path", str(self.models / "target"), *ON_A_CPU.split()]

@@ -58,8 +58,8 @@ def test_speculation_comes_back_at_full_strength(stock, patched, algorithm, work
 
     assert len(shared) >= 8
     assert ours_needs <= theirs_needs + 1
-    # The default worker's draft-extend lets a token see the later ones that were accepted with
-    # it, so even unpatched its drafts depend a little on how the steps fell.
+    # With the Triton backend, the default worker's draft-extend lets a token see those accepted
+    # after it, so even unpatched its drafts depend a little on how the steps fell.
     assert alike == len(shared) if worker else alike > 0.7 * len(shared)
 
 

@@ -14,4 +14,4 @@ def locate(package: str) -> "str | None":
 if __name__ == "__main__":
     packages = {package: locate(package) for package in sys.argv[1:]}
     # On a line of its own, whatever a sitecustomize has printed.
-    print("\npatchkit", json.dumps((sys.version_info[:3], sys.pycache_prefix, packages)))
+    print("\npatchkit", json.dumps((sys.pycache_prefix, packages)))

@@ -5,7 +5,6 @@ crash or a hang is laid at the right step.
 """
 
 import importlib
-import importlib.abc
 import importlib.machinery
 import importlib.util
 import json
@@ -16,7 +15,7 @@ import traceback
 import warnings
 from collections.abc import Iterator, Sequence
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 
 def compile_error(source: bytes) -> "tuple[str, int | None] | None":
@@ -26,29 +25,25 @@ def compile_error(source: bytes) -> "tuple[str, int | None] | None":
         try:
             compile(source, "<planned>", "exec", dont_inherit=True)
         except SyntaxError as error:
-            return error.msg, error.lineno
+            return "{} (Python {}.{})".format(error.msg, *sys.version_info), error.lineno
         except (ValueError, RecursionError, MemoryError) as error:
             return repr(error), None
     return None
 
 
-class PlannedLoader(importlib.abc.SourceLoader):
-    """Has no `path_stats`, so bytecode is neither read nor written."""
-
-    def __init__(self, path: str, source: bytes) -> None:
-        self.path, self.source = path, source
-
-    def get_filename(self, fullname: str) -> str:
-        return self.path
+class PlannedLoader(importlib.machinery.SourceFileLoader):
+    def __init__(self, module: str, path: str, source: bytes) -> None:
+        super().__init__(module, path)
+        self.source = source
 
     def get_data(self, path: str) -> bytes:
-        if path == self.path:
-            return self.source
-        with open(path, "rb") as file:
-            return file.read()
+        return self.source if path == self.path else super().get_data(path)
+
+    def path_stats(self, path: str) -> NoReturn:
+        raise OSError  # so that bytecode is neither read nor written
 
 
-class PlannedFinder(importlib.abc.MetaPathFinder):
+class PlannedFinder:
     """Serves the package from the target tree, with the planned modules in place of its own."""
 
     def __init__(self, package_folder: str, planned: "dict[str, tuple[str, bytes | None]]") -> None:
@@ -70,7 +65,7 @@ class PlannedFinder(importlib.abc.MetaPathFinder):
                 lines[: -1 if lines[-1] == "\n" else None],
                 file,
             )
-            loader = PlannedLoader(file, source)
+            loader = PlannedLoader(fullname, file, source)
             return importlib.util.spec_from_file_location(fullname, file, loader=loader)
         if fullname == self.package:
             return importlib.machinery.PathFinder.find_spec(fullname, [self.import_root])

@@ -1,22 +1,25 @@
-from collections.abc import Mapping, Sequence
+import gc
+import sys
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from patchkit.agent.commit import require_writable
 from patchkit.api.planning import plan_all, shared_packages
 from patchkit.api.transaction import Transaction
-from patchkit.errors import explaining_os_errors, refusal
+from patchkit.errors import PatchkitError, explaining_os_errors, refusal
 from patchkit.patch.load import PatchReference, load_patches
 from patchkit.patch.model import Patch
 from patchkit.plan.planner import Plan
 from patchkit.plan.workspace import Fate, Workspace
 from patchkit.progress import Progress, Step, silent
 from patchkit.target.find import tree_to_patch
-from patchkit.target.interpreter import Location, serving
+from patchkit.target.interpreter import Interpreter, Location, serving
 from patchkit.target.tree import Tree
 from patchkit.verify.imports import Verification, check_imports
-from patchkit.verify.static import check_statically
+from patchkit.verify.static import compile_problems, name_problems
 from patchkit.verify.trial import Trial
 
 VerifyMode = Literal["auto", "static", "import"]
@@ -44,7 +47,20 @@ class ApplyResult:
     notes: Sequence[str]
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Syntax trees are many objects that live to the end, and scanning them is a sixth of a run."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 @explaining_os_errors()
+@_collector_paused()
 def apply(
     *patches: PatchReference,
     target: Location = None,
@@ -61,16 +77,19 @@ def apply(
     transaction = Transaction(tree)
     workspace, recorded = transaction.workspace, transaction.ledger
     progress(Step("planning"))
-    with ThreadPoolExecutor(max_workers=1) as pool:  # asking interpreters is mostly waiting
+    with ThreadPoolExecutor(max_workers=1) as pool:  # for the work that other processes do
         search = pool.submit(serving, tree, target, python)
         plans, in_place = plan_all(loaded, transaction)
-        interpreter = search.result()
-    changed = workspace.changed()
+        changed = workspace.changed()
+        compiling = pool.submit(lambda: compile_problems(workspace, _trial(tree, search.result())))
+        faults = name_problems(workspace, transaction.ledger.paths)
+        if problems := compiling.result() or faults:
+            raise PatchkitError(*problems)
     if changed and not dry_run:
         require_writable(tree.store, changed)
 
-    trial = Trial(tree, interpreter) if interpreter else None
-    check_statically(workspace, transaction.ledger.paths, trial)
+    interpreter = search.result()
+    trial = _trial(tree, interpreter) if interpreter else None
     # Asking for the import is a way to check patches that went in where it could not run.
     checked = [it for it in plans if verify == "import" or it.record.name not in in_place]
     verification = _verify(checked, workspace, trial, verify, progress)
@@ -91,6 +110,10 @@ def apply(
     )
 
 
+def _trial(tree: Tree, interpreter: Interpreter | None) -> Trial:
+    return Trial(tree, interpreter.executable if interpreter else sys.executable)
+
+
 def _verify(
     plans: Sequence[Plan],
     workspace: Workspace,
@@ -107,7 +130,7 @@ def _verify(
         reason = "no interpreter imports this tree; name one with --python"
         verification = Verification.static(modules, checks, reason)
     else:
-        progress(Step(f"importing the patched modules in {trial.interpreter.executable}"))
+        progress(Step(f"importing the patched modules in {trial.python}"))
         verification = check_imports(workspace, trial, paths, checks)
     skipped = {**verification.modules, **verification.checks}
     if mode == "import" and any(skipped.values()):

@@ -59,10 +59,11 @@ def revert(
         _require_not_stashed(tree, records, takeout.lost)
     # Exact originals need no check. What stays may use what is taken out.
     if (takeout.merged or transaction.ledger.records) and not force:
-        from patchkit.verify.static import check_statically
+        from patchkit.verify.static import name_problems
 
         next_step = "first take out what needs this, or pass --force"
-        check_statically(workspace, transaction.ledger.paths, next_step=next_step)
+        if problems := name_problems(workspace, transaction.ledger.paths, next_step):
+            raise PatchkitError(*problems)
     changed, saved = workspace.changed(), None
     if not dry_run:
         require_writable(tree.store, changed)

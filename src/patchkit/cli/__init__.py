@@ -40,9 +40,7 @@ def _options(
 
 
 def main() -> None:
-    # Syntax trees are millions of objects that live to the end: collecting them only costs time.
-    gc.set_threshold(1_000_000)
     try:
         app(prog_name="patchkit")
     finally:
-        gc.freeze()
+        gc.freeze()  # spares the collection at exit, which only costs time

@@ -10,8 +10,8 @@ from patchkit.syntax import blocks
 from patchkit.syntax.compare import same
 from patchkit.syntax.fragment import rewrite, rewrite_block
 from patchkit.syntax.mismatch import shorten
-from patchkit.syntax.operands import needs_parentheses, parenthesized, replace_expression
-from patchkit.syntax.render import render
+from patchkit.syntax.operands import needs_parentheses, replace_expression
+from patchkit.syntax.render import parenthesized, render
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Source, Splice

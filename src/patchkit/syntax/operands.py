@@ -2,8 +2,7 @@
 
 import ast
 
-import libcst as cst
-
+from patchkit.syntax.render import parenthesized
 from patchkit.syntax.source import Source, Splice
 from patchkit.syntax.walk import Expression
 
@@ -26,13 +25,6 @@ def needs_parentheses(new: ast.expr, old: ast.expr, parent: ast.AST) -> bool:
         case ast.Dict(keys=keys, values=values):
             return any(key is None and it is old for key, it in zip(keys, values, strict=True))
     return isinstance(parent, _TAKE_OPERANDS)
-
-
-def parenthesized(code: str) -> str:
-    """`code` inside one pair of parentheses, which may be a pair that it already has."""
-    wrapped = f"({code})"
-    expression = cst.parse_expression(wrapped)
-    return code if len(expression.lpar) > 1 else wrapped
 
 
 def replace_expression(source: Source, old: Expression, new: ast.expr, code: str) -> Splice:

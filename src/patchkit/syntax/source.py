@@ -27,6 +27,16 @@ def split_lines(text: str) -> list[str]:
     return io.StringIO(text, newline="").readlines()
 
 
+def decode(data: bytes) -> tuple[str, str]:
+    """A file's text, with its line endings as they are, and its encoding."""
+    encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
+    try:
+        return data.decode(encoding), encoding
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise SyntaxError(f"not valid {encoding}", ("", line, 0, "")) from error
+
+
 def parse(code: str) -> ast.Module:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # upstream's stray backslashes are not the user's concern
@@ -43,12 +53,7 @@ class Source:
 
     def __init__(self, data: bytes) -> None:
         self.data = data
-        self.encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
-        try:
-            self.text = data.decode(self.encoding)
-        except UnicodeDecodeError as error:
-            line = data.count(b"\n", 0, error.start) + 1
-            raise SyntaxError(f"not valid {self.encoding}", ("", line, 0, "")) from error
+        self.text, self.encoding = decode(data)
         self.tree = parse(self.text)
 
     @cached_property

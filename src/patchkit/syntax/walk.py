@@ -2,14 +2,15 @@
 
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 Scope = ast.Module | Definition
 
+_COMPOUND = tuple(it for it in ast.stmt.__subclasses__() if {"body", "cases"} & set(it._fields))
 
-@dataclass(frozen=True)
-class Run:
+
+class Run(NamedTuple):
     """Consecutive statements of one block: `block[start:stop]`."""
 
     block: list[ast.stmt]
@@ -40,8 +41,7 @@ class Run:
         return any(encloses(statement, node) for statement in self.block[self.start : self.stop])
 
 
-@dataclass(frozen=True)
-class Expression:
+class Expression(NamedTuple):
     node: ast.expr
     parent: ast.AST
     statement: Run
@@ -64,7 +64,9 @@ def statements(scope: ast.AST, *, nested: bool = True) -> Iterator[Run]:
     for block in child_blocks(scope):
         for index, statement in enumerate(block):
             yield Run.at(block, index)
-            if nested or not isinstance(statement, Definition):
+            if isinstance(statement, _COMPOUND) and (
+                nested or not isinstance(statement, Definition)
+            ):
                 yield from statements(statement, nested=nested)
 
 

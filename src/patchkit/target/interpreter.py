@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,7 +24,6 @@ _PROBE_SECONDS = 60
 class Interpreter:
     executable: str
     """Never resolved: following a venv's link would leave the venv."""
-    version: tuple[int, ...]
     pycache_prefix: str | None
     trees: Mapping[str, Tree]
     """The copy that it imports of each package that was asked about."""
@@ -61,9 +61,9 @@ def probe(python: str | os.PathLike[str], packages: Iterable[str]) -> Interprete
         said = process.stderr.decode(errors="replace").strip().splitlines()[-1:]
         details = (f"it said: {line[:200]}" for line in said)
         raise refusal(f"{executable} is not a working Python 3", next_step, *details)
-    version, prefix, origins = json.loads(answer[-1])
+    prefix, origins = json.loads(answer[-1])
     trees = {name: Tree(Path(file).parent.resolve()) for name, file in origins.items() if file}
-    return Interpreter(executable, tuple(version), prefix and os.path.abspath(prefix), trees)
+    return Interpreter(executable, prefix and os.path.abspath(prefix), trees)
 
 
 def serving(tree: Tree, target: Location, python: Location) -> Interpreter | None:
@@ -96,26 +96,21 @@ def _own(tree: Tree, target: Location) -> list[Path]:
         prefixes = list(tree.root.parents[2:3])
     if target:  # a venv with an editable install of the tree
         prefixes.insert(0, Path(os.path.expanduser(target)))
-    return [prefix / "bin" / name for prefix in prefixes for name in ("python3", "python")]
+    return [prefix / "bin" for prefix in prefixes]
 
 
 def _active() -> list[Path]:
     prefixes = filter(None, map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))
-    folders = [*(os.path.join(prefix, "bin") for prefix in prefixes), *os.get_exec_path()]
-    on_path = [
-        Path(it, name) for it in folders if os.path.isabs(it) for name in ("python3", "python")
-    ]
-    return [*on_path, Path(sys.executable)]
+    on_path = map(Path, filter(os.path.isabs, os.get_exec_path()))
+    return [*(Path(prefix, "bin") for prefix in prefixes), *on_path, Path(sys.executable).parent]
 
 
-def _working(candidates: Iterable[Path], packages: Iterable[str]) -> Iterator[Interpreter]:
+def _working(folders: Iterable[Path], packages: Iterable[str]) -> Iterator[Interpreter]:
+    """The Python in each folder that has one."""
     seen = set()
-    for candidate in filter(os.path.isfile, candidates):
-        # Links to one binary are one interpreter only within one folder: venvs are such links.
-        identity = candidate.parent.resolve(), candidate.resolve()
-        if identity not in seen:
-            seen.add(identity)
-            try:
-                yield probe(candidate, packages)
-            except PatchkitError:
-                continue
+    for folder in folders:
+        python = next(filter(os.path.isfile, (folder / "python3", folder / "python")), None)
+        if python and folder.resolve() not in seen:
+            seen.add(folder.resolve())
+            with suppress(PatchkitError):
+                yield probe(python, packages)

@@ -55,7 +55,8 @@ def _members(node: ast.stmt, owner: ast.AST) -> list[str]:
         redefines = node.name == "_" or decorators & {"overload", "setter", "deleter", "getter"}
         return [] if redefines else [f"the definition of {node.name}"]
     if flags := declared_flags(node):
-        receiver = ast.unparse(vars(node)["value"].func.value)
+        parser = vars(node)["value"].func.value
+        receiver = parser.id if isinstance(parser, ast.Name) else ast.unparse(parser)
         return [f"the flag {flag} of {receiver}" for flag in flags]
     if isinstance(owner, ast.ClassDef):
         return [f"the definition of {name}" for name in bound_names(node)]

@@ -9,7 +9,8 @@ from patchkit.errors import PatchkitError, Problem
 from patchkit.patch.model import Check
 from patchkit.patch.script import read_script
 from patchkit.plan.workspace import Workspace
-from patchkit.verify.static import CORRECT_THE_PATCH, imports_of
+from patchkit.verify.references import references
+from patchkit.verify.static import CORRECT_THE_PATCH
 from patchkit.verify.trial import Failure, Trial
 
 
@@ -72,7 +73,9 @@ def check_imports(
 def _needs(module: str, path: str, workspace: Workspace) -> list[str]:
     """An added module has no unpatched self. The modules that it imports stand in for that."""
     names = [module.rpartition(".")[0]]
-    for reference in imports_of(path, workspace[path], workspace):
+    for reference in references(
+        workspace.parse(path, workspace[path] or b"").tree, path, workspace
+    ):
         names.append(str(reference) if workspace.module_file(str(reference)) else reference.module)
     return names
 
@@ -88,5 +91,5 @@ def _problem(cause: str, failure: Failure, trial: Trial) -> Problem:
         f"{cause}: {_gist(failure)}",
         CORRECT_THE_PATCH,
         failure.place,
-        (f"python: {trial.interpreter.executable}",),
+        (f"python: {trial.python}",),
     )

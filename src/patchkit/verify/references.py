@@ -19,9 +19,10 @@ class Reference(NamedTuple):
         return f"{self.module}.{self.name}" if self.name else self.module
 
 
-def references(tree: ast.Module, package: str) -> dict[Reference, int]:
-    """What a module of `package` imports from the same top-level package, with lines."""
-    top = package.partition(".")[0]
+def references(tree: ast.Module, path: str, workspace: Workspace) -> dict[Reference, int]:
+    """What the file at `path` imports from its own top-level package, with lines."""
+    top, module = workspace.tree.package, workspace.tree.module_of(path)
+    package = module if path.endswith("/__init__.py") else module.rpartition(".")[0]
     found = (it for run in statements(tree) for it in _references(run.first, package))
     return {it: line for it, line in found if it.module.partition(".")[0] in (top, "")}
 

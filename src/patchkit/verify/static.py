@@ -1,84 +1,78 @@
 """The checks that need no import. Only what a change brings in counts against it."""
 
-import ast
-import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
-from patchkit.agent.trial import compile_error
-from patchkit.errors import PatchkitError, Problem
+from patchkit.errors import Problem
 from patchkit.plan.broken import already_broken
 from patchkit.plan.workspace import Workspace
-from patchkit.syntax.source import split_lines
+from patchkit.syntax.source import decode, parse, split_lines
 from patchkit.verify.findings import Finding, findings
-from patchkit.verify.references import Reference, references, resolves
+from patchkit.verify.narrow import Versions, narrowed
+from patchkit.verify.references import references, resolves
 from patchkit.verify.trial import Trial
 
 CORRECT_THE_PATCH = "correct the patch; `patchkit diff PATCH` shows what it would write"
 
 
-def check_statically(
-    workspace: Workspace,
-    dependents: Sequence[str],
-    trial: Trial | None = None,
-    next_step: str = CORRECT_THE_PATCH,
-) -> None:
-    """Check the changed files, and the `dependents` that may import from them. Raises all faults.
-
-    With a `trial`, compiling is left to its interpreter.
-    """
+def compile_problems(workspace: Workspace, trial: Trial) -> list[Problem]:
+    """What the serving Python's compiler refuses. libcst and `ast` both accept more."""
+    planned = {path: it for path in workspace.changed() if (it := workspace[path]) is not None}
     problems = []
-    changed = workspace.changed()
-    paths = list(dict.fromkeys([*changed, *dependents] if changed else []))
-    paths = [path for path in paths if workspace[path] is not None]
-    errors = _compile([workspace[path] or b"" for path in paths], trial)
-    for path, error in zip(paths, errors, strict=True):
-        live = workspace.live(path)
-        if error and live is not None and (old := _compile([live], trial)[0]):
+    for path, error in zip(planned, trial.compile(list(planned.values())), strict=True):
+        if error and (old := trial.compile([workspace.live(path) or b""])[0]):
             problems.append(already_broken(workspace.tree.place(path, old[1]), old[0]))
-            continue
-        faults = [Finding(error[0], error[1] or 1)] if error else _new_faults(path, workspace)
-        lines = split_lines((workspace[path] or b"").decode(errors="replace"))
-        problems += [
-            Problem(
-                f"the result would be broken: {what}",
-                next_step,
-                workspace.tree.place(path, line),
-                tuple(f"line: {text.strip()}" for text in lines[line - 1 : line]),
-            )
-            for what, line in faults
-        ]
-    if problems:
-        raise PatchkitError(*problems)
+        elif error:
+            fault = Finding(error[0], error[1] or 1)
+            problems.append(_problem(path, fault, workspace, CORRECT_THE_PATCH))
+    return problems
 
 
-def imports_of(path: str, content: bytes | None, workspace: Workspace) -> dict[Reference, int]:
-    module = workspace.tree.module_of(path)
-    package = module if path.endswith("/__init__.py") else module.rpartition(".")[0]
-    return references(_tree(path, content, workspace), package)
+def name_problems(
+    workspace: Workspace, dependents: Sequence[str], next_step: str = CORRECT_THE_PATCH
+) -> list[Problem]:
+    """Undefined and repeated names, and imports that lead nowhere.
+
+    `dependents` are files that stay as they are, and may import from those that change.
+    """
+    versions = {path: _narrowed(path, workspace) for path in workspace.changed()}
+    if not all(versions.values()):  # a name may be gone, and anything may have used it
+        versions = dict.fromkeys([*versions, *dependents])
+    return [
+        _problem(path, fault, workspace, next_step)
+        for path, narrow in versions.items()
+        if workspace[path] is not None
+        for fault in _new_faults(path, narrow, workspace)
+    ]
 
 
-def _compile(sources: Sequence[bytes], trial: Trial | None) -> list[tuple[str, int | None] | None]:
-    if trial and trial.interpreter.version[:2] != sys.version_info[:2]:
-        return trial.compile(sources)
-    return [compile_error(source) for source in sources]
+def _narrowed(path: str, workspace: Workspace) -> Versions | None:
+    old, new = workspace.live(path) or b"", workspace[path]
+    with suppress(SyntaxError):
+        if new is not None:
+            return narrowed(workspace.parse(path, old), decode(new)[0])
+    return None
 
 
-def _new_faults(path: str, workspace: Workspace) -> Iterator[Finding]:
-    old, new = workspace.live(path), workspace[path]
+def _new_faults(path: str, narrow: Versions | None, workspace: Workspace) -> Iterator[Finding]:
+    old, new = workspace.live(path) or b"", workspace[path] or b""
     try:
-        found = findings(workspace.parse(path, new or b"").tree)
-        known = (
-            Counter(it.what for it in findings(_tree(path, old, workspace))) if found else Counter()
-        )
+        tree = parse(narrow.new) if narrow else workspace.parse(path, new).tree
+        found = findings(tree)
     except (SyntaxError, RecursionError) as error:
-        yield Finding(f"patchkit's own Python cannot check it ({error})", 1)
+        yield Finding(f"it cannot be checked: {error}", getattr(error, "lineno", None) or 1)
         return
-    excess = Counter(finding.what for finding in found) - known
-    yield from {it.what: it for it in found if it.what in excess}.values()
-    imported = imports_of(path, old, workspace)
-    touched = set(map(workspace.tree.module_of, workspace.changed()))
-    for reference, line in imports_of(path, new, workspace).items():
+    try:
+        before = parse(narrow.old) if narrow and found else workspace.parse(path, old).tree
+    except SyntaxError:  # a file that did not parse excuses nothing
+        before = parse("")
+    if found:
+        excess = Counter(it.what for it in found) - Counter(it.what for it in findings(before))
+        yield from {it.what: it for it in found if it.what in excess}.values()
+    imported = references(before, path, workspace)
+    touched = set() if narrow else set(map(workspace.tree.module_of, workspace.changed()))
+    for reference, line in references(tree, path, workspace).items():
         is_suspect = reference not in imported or (
             not touched.isdisjoint({reference.module, str(reference)})
             and resolves(reference, workspace.as_live())
@@ -87,9 +81,11 @@ def _new_faults(path: str, workspace: Workspace) -> Iterator[Finding]:
             yield Finding(f"{reference} is imported, and does not exist", line)
 
 
-def _tree(path: str, content: bytes | None, workspace: Workspace) -> ast.Module:
-    """No file, or one that does not parse, excuses nothing."""
-    try:
-        return workspace.parse(path, content).tree if content else ast.Module([], [])
-    except SyntaxError:
-        return ast.Module([], [])
+def _problem(path: str, fault: Finding, workspace: Workspace, next_step: str) -> Problem:
+    lines = split_lines((workspace[path] or b"").decode(errors="replace"))
+    return Problem(
+        f"the result would be broken: {fault.what}",
+        next_step,
+        workspace.tree.place(path, fault.line),
+        tuple(f"line: {text.strip()}" for text in lines[fault.line - 1 : fault.line]),
+    )

@@ -5,12 +5,13 @@ import os
 import signal
 import subprocess
 import tempfile
+import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from patchkit.target.interpreter import Interpreter, agent_command, replies
+from patchkit.target.interpreter import agent_command, replies
 from patchkit.target.tree import Tree
 
 TIME_LIMIT_SECONDS = 300
@@ -24,12 +25,11 @@ class Failure(NamedTuple):
 @dataclass(frozen=True)
 class Trial:
     tree: Tree
-    interpreter: Interpreter
+    python: str
 
     def compile(self, sources: Sequence[bytes]) -> list[tuple[str, int | None] | None]:
         steps = [{"do": "compile", "source": source.decode("latin-1")} for source in sources]
-        python = "Python {}.{}".format(*self.interpreter.version)
-        return [it and (f"{it[0]} ({python})", it[1]) for it in self._run({}, steps)]
+        return [reply and (reply[0], reply[1]) for reply in self._run({}, steps)] if steps else []
 
     def imports(
         self,
@@ -58,27 +58,31 @@ class Trial:
             },
             "steps": steps,
         }
-        # A file, not a pipe: a child that the framework leaves running would hold a pipe open.
-        with tempfile.TemporaryFile() as output:
-            ending = self._supervise(json.dumps(request).encode(), output.fileno())
+        # Files, not pipes: a child that the framework leaves running would hold a pipe open.
+        with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as output:
+            stdin.write(json.dumps(request).encode())
+            stdin.seek(0)
+            ending = self._supervise(stdin.fileno(), output.fileno())
             output.seek(0)
             answers = [json.loads(reply) for reply in replies(output.read())]
         return answers + [(ending, None)] * (len(steps) - len(answers))
 
-    def _supervise(self, request: bytes, output: int) -> str:
+    def _supervise(self, stdin: int, output: int) -> str:
         """Run the script, end it with all its children, and say how it ended."""
         with subprocess.Popen(
-            agent_command(self.interpreter.executable, "trial.py"),
-            stdin=subprocess.PIPE,
+            agent_command(self.python, "trial.py"),
+            stdin=stdin,
             stdout=output,
             stderr=subprocess.DEVNULL,
             env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},
             start_new_session=True,
         ) as process:
+            waiter = threading.Thread(target=process.wait)  # wait(timeout) polls, and returns late
             try:
-                process.communicate(request, timeout=TIME_LIMIT_SECONDS)
-            except subprocess.TimeoutExpired:
-                return f"the interpreter was stopped after {TIME_LIMIT_SECONDS} s"
+                waiter.start()
+                waiter.join(TIME_LIMIT_SECONDS)
+                if process.returncode is None:
+                    return f"the interpreter was stopped after {TIME_LIMIT_SECONDS} s"
             finally:
                 with suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
