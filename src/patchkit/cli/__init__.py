@@ -40,7 +40,8 @@ def _options(
 
 
 def main() -> None:
+    gc.disable()  # a run is short, and what it makes lives to the end
     try:
         app(prog_name="patchkit")
     finally:
-        gc.freeze()  # spares the collection at exit, which only costs time
+        gc.freeze()  # or Python would still collect once at exit
