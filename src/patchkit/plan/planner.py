@@ -1,7 +1,7 @@
 """Working out what a patch does to a tree."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from patchkit.edits.add_module import AddModule
 from patchkit.edits.base import Edit, SyntaxEdit
@@ -86,7 +86,8 @@ def _lack(name: str, workspace: Workspace, prefix: str = "") -> Problem | None:
     try:
         address.require(editor.source().tree)
     except Mismatch as mismatch:
-        return editor.problem(mismatch, prefix, f"relies on: {name}")
+        problem = editor.problem(mismatch, "", f"relies on: {name}")
+        return replace(problem, cause=f"{prefix}its new code uses a name that this tree lacks")
     return None
 
 

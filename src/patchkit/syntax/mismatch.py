@@ -5,7 +5,9 @@ from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
 
 _WIDTH = 100
-_PORT = "this tree differs from what the patch was written for: use another release, or update it"
+_PORT = (
+    "use a release that the patch is for (see `patchkit show`), or update the patch to this tree"
+)
 
 
 class Mismatch(Exception):
