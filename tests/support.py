@@ -43,7 +43,9 @@ def assert_edit(edit, before, after, *, repeatable=True):
         assert edited(save(before), edit).rstrip(b"\n") == save(after).rstrip(b"\n")
     assert shape(edited(ast.unparse(ast.parse(before)), edit)) == shape(after)
     if repeatable:
-        assert edited(after, edit) == after
+        # Some edits know that they are done only beside one that is sure of it.
+        marked = after.rstrip("\n") + "\nMARK = 1\n"
+        assert edited(marked, edit, patchkit.Insert("pkg.mod", "MARK = 1", at="end")) == marked
 
 
 def shape(source):

@@ -105,3 +105,11 @@ def test_commands_that_plan_nothing_load_neither_libcst_nor_git(tree, command):
 def test_every_public_name_loads():
     assert sorted(patchkit._HOMES) == sorted(patchkit.__all__)
     assert [getattr(patchkit, name).__name__ for name in patchkit.__all__] == patchkit.__all__
+
+
+def test_a_change_that_was_made_exits_with_0_even_if_its_report_cannot_be_written(tree, tmp_path):
+    patch = write(tmp_path, {"a.py": PATCH.format(name="a")}) / "a.py"
+    for arguments, count in ((["apply", patch, "--target", tree], 1), (["revert"], 0)):
+        with open("/dev/full", "w") as full:
+            subprocess.run([sys.executable, "-m", "patchkit", *arguments], stdout=full, check=True)
+        assert len(patchkit.status().patches) == count

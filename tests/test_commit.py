@@ -9,7 +9,7 @@ import pytest
 
 import patchkit
 from patchkit import AddField, AddModule, Patch, Replace
-from patchkit.api import apply as apply_module
+from patchkit.api.transaction import Transaction
 from support import contents, refused
 
 PATCH = Patch(
@@ -113,7 +113,7 @@ def test_the_next_command_says_that_it_recovered(tree):
 
 def test_a_file_that_changes_during_verification_stops_the_write(tree, monkeypatch):
     other = tree / "pkg" / "other.py"
-    monkeypatch.setattr(apply_module, "require_writable", lambda *_: other.write_text("MINE = 1\n"))
+    monkeypatch.setattr(Transaction, "require_writable", lambda *_: other.write_text("MINE = 1\n"))
 
     assert "changed while patchkit was working" in refused(apply, tree)
     assert other.read_text() == "MINE = 1\n"

@@ -169,8 +169,77 @@ def test_replace_statements():
     )
 
 
-def test_a_constant_elsewhere_is_not_the_replacement():
-    assert "anchor not found" in refused(edited, "def f():\n    g(0)\n", Replace(F, "limit", "0"))
+@pytest.mark.parametrize(
+    ("body", "edit"),
+    [
+        ("g(0)", Replace(F, "limit", "0")),
+        ("if s: return None\n    raise KeyError(s)", Replace(F, "raise ValueError(s)", "return None")),
+        ("return g(s.x, 9)", Replace(F, "g(s.x, 8)", "s.x")),
+    ],
+)  # fmt: skip
+def test_the_new_code_elsewhere_does_not_excuse_a_missing_anchor(body, edit):
+    assert "anchor not found" in refused(edited, f"def f():\n    {body}\n", edit)
+
+
+def test_replace_keeps_comments_decorators_and_literal_dots():
+    assert_edit(
+        Replace(F, "g()", "# why\nh()  # noqa"),
+        "def f():\n    g()\n",
+        "def f():\n    # why\n    h()  # noqa\n",
+    )
+    assert_edit(
+        Replace("pkg.mod", "def f(): ...", "def f():\n    return 2"),
+        "@cache\ndef f():\n    return 1\n",
+        "@cache\ndef f():\n    return 2\n",
+        repeatable=False,
+    )
+    assert_edit(
+        Replace("pkg.mod", "s[..., 0]", "s[..., 1]"), "s[a, 0], s[..., 0]\n", "s[a, 0], s[..., 1]\n"
+    )
+
+
+def test_an_edit_sees_what_a_distant_earlier_one_did():
+    edits = Insert(F, "d()", after="a()"), Remove(F, "d()")
+
+    assert "matches 2 places" in refused(edited, "def f():\n a()\n b()\n c()\n d()\n", *edits)
+
+
+def test_two_inserts_at_one_anchor_are_found_done():
+    edits = Insert(F, "x()", after="a()"), Insert(F, "y()", after="a()")
+    once = edited("def f():\n    a()\n", *edits)
+
+    assert edited(once, *edits) == once
+
+
+@pytest.mark.parametrize(
+    ("body", "into"),
+    [
+        ("if s:\n        b()\n    else:\n        a()", "if s: ..."),
+        ("with lock:\n        def g():\n            a()", "with lock: ..."),
+    ],
+)
+def test_a_like_block_further_out_is_not_the_wrap(body, into):
+    source = f"def f():\n    {body}\n"
+
+    assert edited(source, Wrap(F, "a()", into)).count(into[:-4]) == 2
+
+
+@pytest.mark.parametrize(
+    "edit", [Wrap(F, "s.n", "min(..., 8)"), Replace(F, "s.n", "min(s.n, 8)")], ids=repr
+)
+def test_one_match_that_is_done_and_one_that_is_not_are_two(edit):
+    assert "matches 2" in refused(edited, "def f():\n    x = min(s.n, 8)\n    y = s.n\n", edit)
+
+
+@pytest.mark.parametrize(
+    ("into", "after"),
+    [
+        ("with lock: ...  # why", "with lock:  # why\n    a()\n"),
+        ("with lock:\n    ...  # why", "with lock:\n    # why\n    a()\n"),
+    ],
+)
+def test_wrap_keeps_its_own_comment(into, after):
+    assert_edit(Wrap("pkg.mod", "a()", into), "a()\n", after)
 
 
 def test_wrap_statements_keeps_their_comments_and_strings():
@@ -233,7 +302,7 @@ def test_wrap_an_expression(pattern, into, expected):
     ],
 )
 def test_remove(before, after):
-    assert_edit(Remove(F, "a()"), before, after, repeatable=False)
+    assert_edit(Remove(F, "a()"), before, after)
 
 
 def test_removing_every_statement_leaves_a_block():
@@ -307,6 +376,7 @@ SOURCE = code("""
         (Insert("pkg.mod:ff", "x()", at="end"), ["sought: ff", "nearest: f (line 1)"]),
         (Insert("pkg.gone", "x()", at="end"), ["the module pkg.gone is not in this tree"]),
         (Insert(F, "x()", at="end"), ["after `return 1` would never run"]),
+        (Insert(F, "(y): int = 1", at="start"), ["libcst cannot read the new code"]),
         (Insert(F, "x()", before="if b: ..."), ["an elif branch"]),
     ],
 )  # fmt: skip
@@ -327,6 +397,7 @@ def test_all_problems_are_reported_together():
     [
         (lambda: Insert("pkg/mod.py", "x", at="end"), "is not an address"),
         (lambda: Insert(F, "x = (", at="end"), "is not valid Python"),
+        (lambda: Replace(F, "1", 2), "2 is not code"),
         (lambda: Insert(F, "x"), "needs one place"),
         (lambda: Insert(F, "x", after="a", before="b"), "both `after` and `before`"),
         (lambda: Replace(F, "a(...)", "b(...)"), "does not carry"),

@@ -101,7 +101,7 @@ RESAVED = {
 @pytest.mark.parametrize("form", RESAVED)
 def test_the_same_code_results_however_the_files_were_saved(sglang, form):
     resave = RESAVED[form]
-    files = [it for it in patchkit.diff("spec-disable", target=sglang) if it.old]
+    files = [it for it in patchkit.diff("spec-disable", target=sglang).files if it.old]
     for file in files:
         (sglang / file.path).write_bytes(resave(file.old.decode()).encode())
     before = contents(sglang)
@@ -121,7 +121,7 @@ def test_the_same_code_results_however_the_files_were_saved(sglang, form):
         pytest.param(
             ANCHOR,
             ANCHOR + '        parser.add_argument(\n            "--mine",\n        )\n',
-            ["already broken", f"{ARGS}:", "next: restore it"],
+            ["already broken", f"{ARGS}:", "next: mend it or restore it"],
             id="a call cut in half",
         ),
         pytest.param(
@@ -174,6 +174,7 @@ def test_a_read_only_tree_is_refused(sglang):
     message = cli("apply", "spec-disable", "--target", sglang, expect=1).stderr
 
     assert "the tree is read-only" in message
+    assert "read-only" in cli("apply", "spec-disable", "--target", sglang, "--dry-run").stderr
     assert "next: run as the tree's owner" in message
     assert contents(sglang) == before
 
@@ -184,6 +185,8 @@ def test_a_copy_without_its_state_says_that_it_cannot_revert(sglang):
     before = contents(sglang)
 
     assert "cannot revert" in cli("apply", "spec-disable", "--target", sglang).stderr
+    assert "no record" in cli("status", "--target", sglang).stderr
+    assert "no record" in cli("revert", "--target", sglang, expect=1).stderr
     assert "no record" in cli("revert", "spec-disable", "--target", sglang, expect=1).stderr
     assert contents(sglang) == before
 

@@ -125,7 +125,7 @@ def test_help_stays_text(text):
         ("from p.b import y", "import os\n\nfrom p.a import x\nfrom p.c import z\n",
          "import os\n\nfrom p.a import x\nfrom p.b import y\nfrom p.c import z\n"),
         ("import re", "import os\nimport sys\n\nX = 1\nimport late\n",
-         "import os\nimport sys\nimport re\n\nX = 1\nimport late\n"),
+         "import os\nimport re\nimport sys\n\nX = 1\nimport late\n"),
         ("import re", '"""Doc."""\nfrom __future__ import annotations\n',
          '"""Doc."""\nfrom __future__ import annotations\nimport re\n'),
         ("from __future__ import annotations", "#!/bin/python\nimport os\n",
@@ -223,3 +223,35 @@ def test_a_name_that_upstream_has_with_other_content_is_refused(source, edit):
 )  # fmt: skip
 def test_a_named_edit_that_does_not_fit_says_why(source, edit, expected):
     assert expected in refused(edited, source, edit)
+
+
+def test_a_keyword_of_several_lines_is_indented():
+    assert_edit(
+        AddKeyword(F, "g(...)", "c=[\n    1,\n]"),
+        "def f():\n    g(\n        a,\n    )\n",
+        "def f():\n    g(\n        a,\n        c=[\n            1,\n        ],\n    )\n",
+    )
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "if x:\n        p.add_argument('--a')",
+        "p.add_argument('--a')\n    group.add_argument('--b')",
+        "return p.add_argument('--a')",
+    ],
+)
+def test_add_argument_does_not_guess_a_place(body):
+    assert "next: " in refused(edited, f"def f(p):\n    {body}\n", AddArgument(F, "--new"))
+
+
+def test_two_imports_of_one_name_collide():
+    edits = (AddImport("pkg.mod", f"from {it} import loads") for it in ("a", "z"))
+
+    assert "loads is already there" in refused(edited, "import a\nimport m\nimport z\n", *edits)
+
+
+def test_an_import_below_other_code_is_not_relied_on():
+    source = "X = 1\nfrom a import b\n"
+
+    assert edited(source, AddImport("pkg.mod", "from a import b")) == f"from a import b\n{source}"

@@ -7,7 +7,7 @@ import pytest
 
 import patchkit
 from patchkit import AddField, AddImport, AddModule, Insert, Patch, Replace
-from support import contents, refused, write
+from support import commit_all, contents, git, refused, write
 
 ARGS, RUN = "pkg.mod:Args", "pkg.mod:Args.run"
 A = Patch("a", edits=[AddField(ARGS, "a: int = 0", after="first"), AddModule("pkg.a", "X = 1\n")])
@@ -104,7 +104,7 @@ def test_hand_edits_before_and_after_apply_survive_revert(tree):
 
     assert states() == {"a": "edited"}
     assert patchkit.apply(A, target=tree).files == {}
-    assert b"+    second" not in b"".join(it.unified() for it in patchkit.diff())
+    assert b"+    second" not in patchkit.diff().unified()
     patchkit.revert()
     assert (tree / "pkg" / "mod.py").read_text() == original.replace("int = 2", "int = 3")
 
@@ -182,3 +182,43 @@ def test_damaged_state_overwrites_nothing(tree, pattern, damage, message):
 
     assert message in refused(patchkit.revert, force=True)
     assert contents(tree) == before
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [("import os", "import (", "already broken"), ("a: int = 0", "a: int = 9", "edited by hand")],
+)
+def test_a_damaged_patch_is_not_already_applied(tree, old, new, message):
+    patchkit.apply(A, target=tree)
+    edit(tree, old, new)
+
+    assert message in refused(patchkit.apply, A, target=tree)
+
+
+def test_force_keeps_what_lies_outside_the_patch(tree):
+    original = (tree / "pkg" / "mod.py").read_text()
+    patchkit.apply(A, target=tree)
+    edit(tree, "a: int = 0", "a: int = 9")
+    edit(tree, "import os", "import os, newer")
+
+    assert b"+import" not in patchkit.diff().unified()
+    patchkit.revert(force=True)
+    assert (tree / "pkg" / "mod.py").read_text() == original.replace(
+        "import os", "import os, newer"
+    )
+
+
+def test_a_file_that_was_broken_elsewhere_still_reverts(tree):
+    patchkit.apply(A, target=tree)
+    edit(tree, "import os", "import (")
+
+    assert patchkit.revert().reverted == ["a"]
+
+
+def test_a_module_that_a_branch_may_need_is_saved(tree):
+    patchkit.apply(A, target=commit_all(tree))
+    git(tree, "checkout", "-b", "hotfix")
+    git(tree, "commit", "-am", "hooks")
+    git(tree, "checkout", "-")
+
+    assert (patchkit.revert().saved / "pkg" / "a.py").read_text() == "X = 1\n"

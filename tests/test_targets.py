@@ -8,6 +8,7 @@ import pytest
 
 import patchkit
 from patchkit import AddField, AddModule, Patch
+from patchkit.folders import user_state
 from support import commit_all, contents, git, make_venv, refused, write
 
 PATCH = Patch("a", edits=[AddField("pkg.mod:Args", "a = 0"), AddModule("pkg.new", "X = 1\n")])
@@ -158,6 +159,22 @@ def test_pip_uninstalls_added_modules_too(venv):
     subprocess.run([*pip, "uninstall", "-y", "pkg"], check=True, capture_output=True)
 
     assert not (site_of(venv) / "pkg").exists()
+    assert patchkit.status().tree.kind == "uninstalled"
+    assert patchkit.revert(target=venv).reverted == ["a"]
+    assert list(site_of(venv).iterdir()) == []
+
+
+def test_an_install_folder_named_python_is_the_root(venv, tmp_path):
+    folder = shutil.copytree(site_of(venv), tmp_path / "opt" / "python")
+
+    assert patchkit.apply(PATCH, target=folder).tree.store.folder == folder / ".patchkit" / "pkg"
+
+
+def test_an_unreadable_entry_in_the_list_of_trees_blocks_nothing(tree):
+    patchkit.apply(PATCH, target=tree)
+    (user_state() / "trees" / "stray").mkdir()
+
+    assert patchkit.revert().reverted == ["a"]
 
 
 def test_after_an_upgrade_revert_leaves_the_new_release_alone(venv):

@@ -43,10 +43,16 @@ def at_end(text):
             "the definition of first stands twice",
         ),
         (at_end("D = {'a': 1, 'a': 1}"), "the key 'a' stands twice"),
-        (at_end("os.add_argument('-a')\nos.add_argument('-a')"), "the flag -a of os stands twice"),
+        (at_end("os.add_argument('-a')\nos.add_argument('-a')"), "the flag -a stands twice"),
         (AddImport(MOD, "from pkg.other import GONE"), "pkg.other.GONE is imported, and does not"),
         (AddImport(RUN, "from .gone import x"), "pkg.gone.x is imported, and does not"),
         (AddImport(MOD, "from .. import x"), "is imported, and does not"),
+        (AddImport("pkg", "from . import gone"), "pkg.gone is imported, and does not"),
+        (Insert(RUN, "print(os)\nimport os", at="start"), "os is used above the import"),
+        (
+            at_end("g = os.add_argument_group()\nos.add_argument('-a')\ng.add_argument('-a')"),
+            "the flag -a stands twice",
+        ),
         (AddModule("pkg.new", "import pkg.gone"), "pkg.gone is imported, and does not"),
         (AddModule("pkg.new", "def f(:"), "pkg/new.py:1"),
         (AddModule("pkg.gone.new", "X = 1"), "the package pkg.gone is not in this tree"),
@@ -65,14 +71,27 @@ def test_faults_that_were_there_before_do_not_count(tree):
 
 def test_what_only_looks_like_a_fault_passes(tree):
     write(tree, {"pkg/lazy.py": "def __getattr__(name): ...\n", "pkg/fast.abi3.so": ""})
+    write(tree, {"pkg/odd.py": "for i in (): ...\nwith x as y: ...\ndef f():\n    global z\n"})
     text = """
         from pkg import fast, new, other
         from pkg.lazy import anything
+        from pkg.odd import __file__, i, y, z
+        try:
+            from pkg.optional import extra
+        except ImportError:
+            pass
+        for name in "ab":
+            parser = os.add_parser("a")
+            parser.add_argument("-a")
+            parser = os.add_parser("b")
+            parser.add_argument("-a")
         if other:
             def f(): ...
         else:
             def f(): ...
         class B:
+            a = 1
+            a = a + 1
             @property
             def x(self): ...
             @x.setter
@@ -224,3 +243,22 @@ def test_a_name_that_an_untouched_function_defines_is_defined(tree):
     write(tree, {"pkg/mod.py": "def f():\n    global A\n    A = 1\n\n\nB = 1\n"})
 
     assert apply(tree, at_end("def g():\n    return A"), verify="static").files
+
+
+def test_a_name_that_an_unpatched_module_imports_stays(tree):
+    write(tree, {"pkg/user.py": "def f():\n    from .other import VALUE\n"})
+
+    assert_refused(tree, "pkg/user.py:2", patchkit.Remove("pkg.other", "VALUE = ..."))
+
+
+def test_names_under_type_checking_serve_annotations_only(tree):
+    guard = "from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n    from decimal import Decimal\n"
+    write(tree, {"pkg/other.py": guard})
+
+    assert_refused(
+        tree, "only under TYPE_CHECKING", Insert("pkg.other", "def f(): Decimal()", at="end")
+    )
+    assert_refused(
+        tree, "Decimal is imported, and", AddImport(RUN, "from pkg.other import Decimal")
+    )
+    assert apply(tree, Insert("pkg.other", "def f(x: 'Decimal'): ...", at="end")).files

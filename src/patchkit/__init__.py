@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from patchkit.api.apply import ApplyResult, PatchOutcome, apply
-    from patchkit.api.diff import FileDiff, diff
+    from patchkit.api.diff import Diff, FileDiff, diff
     from patchkit.api.revert import RevertResult, revert
     from patchkit.api.status import PatchStatus, Status, status
     from patchkit.edits.add_argument import AddArgument
@@ -46,6 +46,7 @@ _HOMES = {
     "AddParameter": "edits.add_parameter",
     "ApplyResult": "api.apply",
     "Check": "patch.model",
+    "Diff": "api.diff",
     "Edit": "edits.base",
     "Evidence": "patch.model",
     "FileDiff": "api.diff",
@@ -83,6 +84,7 @@ __all__ = [
     "AddParameter",
     "ApplyResult",
     "Check",
+    "Diff",
     "Edit",
     "Evidence",
     "FileDiff",

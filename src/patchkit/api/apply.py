@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from patchkit.agent.commit import require_writable
 from patchkit.api.planning import plan_all, shared_packages
 from patchkit.api.transaction import Transaction
 from patchkit.errors import PatchkitError, explaining_os_errors, refusal
@@ -82,14 +81,16 @@ def apply(
         plans, in_place = plan_all(loaded, transaction)
         changed = workspace.changed()
         compiling = pool.submit(lambda: compile_problems(workspace, _trial(tree, search.result())))
-        faults = name_problems(workspace, transaction.ledger.paths)
+        faults = name_problems(workspace)
         if problems := compiling.result() or faults:
             raise PatchkitError(*problems)
-    if changed and not dry_run:
-        require_writable(tree.store, changed)
+    if changed:
+        transaction.require_writable(dry_run)
 
     interpreter = search.result()
     trial = _trial(tree, interpreter) if interpreter else None
+    if interpreter and not interpreter.trees and tree.kind != "scratch":
+        transaction.notes.append(f"{interpreter.executable} does not find this tree by itself")
     # Asking for the import is a way to check patches that went in where it could not run.
     checked = [it for it in plans if verify == "import" or it.record.name not in in_place]
     verification = _verify(checked, workspace, trial, verify, progress)

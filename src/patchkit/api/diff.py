@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -7,6 +8,7 @@ from patchkit.progress import Progress, silent
 from patchkit.target import registry
 from patchkit.target.find import patched_tree, tree_to_patch
 from patchkit.target.interpreter import Location
+from patchkit.target.tree import Tree
 from patchkit.unified import unified_diff
 
 if TYPE_CHECKING:
@@ -21,9 +23,18 @@ class FileDiff:
     old: bytes | None
     new: bytes
 
+
+@dataclass(frozen=True)
+class Diff:
+    """`tree` is None where no tree was named and none has patches."""
+
+    tree: Tree | None
+    files: Sequence[FileDiff] = ()
+    notes: Sequence[str] = ()
+
     def unified(self) -> bytes:
         """The diff as `git apply` takes it at the tree's root."""
-        return unified_diff(self.path, self.old, self.new)
+        return b"".join(unified_diff(file.path, file.old, file.new) for file in self.files)
 
 
 @explaining_os_errors()
@@ -32,19 +43,16 @@ def diff(
     target: Location = None,
     python: Location = None,
     progress: Progress = silent,
-) -> list[FileDiff]:
+) -> Diff:
     """What the applied patches changed, or what the named ones change. Nothing is verified."""
-    bare = target is None and python is None
-    names = {it for it in patches if isinstance(it, str)}
-    if not patches or (bare and registry.patched_trees()):
-        tree = patched_tree(target, python, progress)
-        if tree is None:
-            return []
+    is_bare = target is None and python is None
+    if not patches or (is_bare and registry.patched_trees()):
+        if (tree := patched_tree(target, python, progress)) is None:
+            return Diff(None)
         transaction = Transaction(tree)
-        recorded = {record.name for record in transaction.ledger.records}
-        if len(names & recorded) == len(patches):
-            return _changes_of(names or recorded, transaction)
-        target = tree.folder
+        recorded = [record.name for record in transaction.ledger.records]
+        if all(it in recorded for it in patches):
+            return _changes_of([it for it in recorded if it in patches or not patches], transaction)
 
     from patchkit.api.planning import plan_all, shared_packages
     from patchkit.patch.load import load_patches
@@ -52,15 +60,21 @@ def diff(
     loaded = load_patches(*patches)
     transaction = Transaction(tree_to_patch(shared_packages(loaded), target, python, progress))
     plan_all(loaded, transaction)
-    return _changes_of({patch.name for patch in loaded}, transaction)
+    return _changes_of([patch.name for patch in loaded], transaction)
 
 
-def _changes_of(names: set[str], transaction: Transaction) -> list[FileDiff]:
+def _changes_of(names: list[str], transaction: Transaction) -> Diff:
     workspace, patched = transaction.workspace, transaction.workspace.branch()
     paths = {path for it in transaction.ledger.records if it.name in names for path in it.changes}
-    transaction.take_out(names, force=True)
-    return [
+    takeout = transaction.take_out(names, force=True)
+    files = [
         FileDiff(path, workspace[path], new)
         for path in sorted(paths)
         if (new := patched[path]) is not None and new != workspace[path]
     ]
+    notes = [
+        *transaction.notes,
+        *(f"{path} no longer has the patch, and is left out" for path in takeout.lost),
+        *(f"the diff of {path} takes in hand edits" for path in takeout.overridden),
+    ]
+    return Diff(transaction.tree, files, notes)

@@ -3,10 +3,14 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
+from patchkit.agent.trial import compile_error
 from patchkit.api.transaction import Transaction
 from patchkit.errors import PatchkitError, Problem, refusal
 from patchkit.patch.model import Patch
+from patchkit.plan.broken import already_broken
 from patchkit.plan.planner import Plan, plan
+from patchkit.state.ledger import Record
+from patchkit.state.merge import is_intact
 
 
 def shared_packages(patches: Sequence[Patch]) -> list[str]:
@@ -27,11 +31,11 @@ def plan_all(patches: Sequence[Patch], transaction: Transaction) -> tuple[list[P
     plans, in_place = [], set()
     problems: list[Problem] = []
     for patch in patches:
-        if planned := _as_recorded(patch, transaction):
-            in_place.add(patch.name)
-            plans.append(planned)
-            continue
         try:
+            if planned := _as_recorded(patch, transaction):
+                in_place.add(patch.name)
+                plans.append(planned)
+                continue
             transaction.take_out([patch.name])  # what is left of a lost or an older one
             plans.append(planned := plan(patch, transaction.workspace))
         except PatchkitError as error:
@@ -47,8 +51,11 @@ def plan_all(patches: Sequence[Patch], transaction: Transaction) -> tuple[list[P
 def _as_recorded(patch: Patch, transaction: Transaction) -> Plan | None:
     """Plan the patch on its backups: the same bytes mean the same patch, wherever it came from."""
     record = transaction.ledger.get(patch.name)
-    if record is None or "lost" in transaction.states(record).values():
+    if record is None:
         return None
+    for path, state in transaction.states(record).items():
+        if state == "lost" or (state == "edited" and not _still_works(path, record, transaction)):
+            return None
     past = transaction.workspace.branch()
     for path, change in record.changes.items():
         past[path] = change.before
@@ -56,3 +63,14 @@ def _as_recorded(patch: Patch, transaction: Transaction) -> Plan | None:
         if (again := plan(patch, past)).record.changes == record.changes:
             return again
     return None
+
+
+def _still_works(path: str, record: Record, transaction: Transaction) -> bool:
+    """Whether a file that was edited by hand compiles, and has the patch's lines as they were."""
+    content = transaction.workspace[path] or b""
+    if error := compile_error(content):
+        raise PatchkitError(already_broken(transaction.tree.place(path, error[1]), error[0]))
+    # A later patch may have changed those lines, and that is no hand edit.
+    top = [it.changes[path] for it in transaction.ledger.records if path in it.changes][-1]
+    change = record.changes[path]
+    return is_intact(change, content) or not is_intact(change, top.after)

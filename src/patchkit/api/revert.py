@@ -1,12 +1,11 @@
 import os
-import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from patchkit.agent.commit import require_writable, save
+from patchkit.agent.commit import save
 from patchkit.api.transaction import Transaction
 from patchkit.errors import PatchkitError, explaining_os_errors, refusal
 from patchkit.patch.names import catalogue_files
@@ -21,6 +20,7 @@ from patchkit.target.tree import Tree
 
 if TYPE_CHECKING:
     from patchkit.patch.load import PatchReference
+    from patchkit.patch.model import Patch
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class RevertResult:
     reverted: Sequence[str] = ()
     files: Mapping[str, Fate] = field(default_factory=dict)
     saved: Path | None = None
-    """Where `force` put the files whose hand edits it overrode."""
+    """Where copies are of the files that `force` overrode, or that a branch may still need."""
     dry_run: bool = False
     notes: Sequence[str] = ()
 
@@ -62,18 +62,17 @@ def revert(
         from patchkit.verify.static import name_problems
 
         next_step = "first take out what needs this, or pass --force"
-        if problems := name_problems(workspace, transaction.ledger.paths, next_step):
+        if problems := name_problems(workspace, next_step):
             raise PatchkitError(*problems)
-    changed, saved = workspace.changed(), None
+    transaction.require_writable(dry_run)
+    changed, keep = workspace.changed(), list(takeout.overridden)
+    if takeout.lost and tree.kind == "checkout":  # the hooks may live on in another branch
+        keep += [path for path in changed if workspace[path] is None]
+    saved = None
     if not dry_run:
-        require_writable(tree.store, changed)
-        if takeout.overridden:
-            saved = (
-                tree.store.folder
-                / "saved"
-                / time.strftime(f"%Y%m%d-%H%M%S-{time.time_ns() % 10**9}")
-            )
-            for path in takeout.overridden:
+        if keep:
+            saved = tree.store.folder / "saved" / datetime.now().strftime("%Y%m%d-%H%M%S.%f")
+            for path in keep:
                 save(tree.store, saved, path, workspace.live(path) or b"")
         transaction.commit(interpreter.pycache_prefix if interpreter else None)
     notes = [
@@ -87,42 +86,31 @@ def revert(
 
 def _records(patches: "Sequence[PatchReference]", transaction: Transaction | None) -> list[Record]:
     """A recorded name needs neither the patch's file nor libcst. Anything else is loaded."""
-    recorded = transaction.ledger.records if transaction else ()
-    names = {record.name for record in recorded}
-    wanted = {it for it in patches if isinstance(it, str) and it in names}
-    for reference in patches:
-        if not (isinstance(reference, str) and reference in names):
-            wanted |= _loaded_names(reference, transaction, names)
-    return [record for record in recorded if record.name in wanted or not patches]
+    recorded = {it.name: it for it in transaction.ledger.records} if transaction else {}
+    others = [it for it in patches if not (isinstance(it, str) and it in recorded)]
+    loaded = [patch for reference in others for patch in _load(reference, recorded)]
+    if transaction and (loaded or not recorded) and (stranded := transaction.unrecorded(loaded)):
+        raise refusal(
+            f"{', '.join(stranded)} is in this tree, but there is no record to revert it from",
+            "copy the state folder from the tree that was patched, or restore the package",
+            place=str(transaction.tree.store.folder),
+        )
+    wanted = [*patches, *(patch.name for patch in loaded)]
+    return [record for name, record in recorded.items() if name in wanted or not patches]
 
 
-def _loaded_names(
-    reference: "PatchReference", transaction: Transaction | None, recorded: set[str]
-) -> set[str]:
+def _load(reference: "PatchReference", recorded: Mapping[str, Record]) -> "list[Patch]":
     from patchkit.patch.load import load_patches
-    from patchkit.plan.planner import plan
 
-    is_name = isinstance(reference, str) and not os.path.exists(reference)
+    is_name = isinstance(reference, str) and not os.path.exists(os.path.expanduser(reference))
     if is_name and reference not in catalogue_files():
         raise refusal(
             f"unknown patch {reference!r}: it is not applied, not in the catalogue and not a path",
-            f"name one that is applied: {', '.join(sorted(recorded))}"
+            f"name one that is applied: {', '.join(recorded)}"
             if recorded
             else "`patchkit status` shows what is applied",
         )
-    patches = load_patches(reference)
-    for patch in patches:
-        if transaction and patch.name not in recorded:
-            is_there = False
-            with suppress(PatchkitError):
-                is_there = not plan(patch, transaction.workspace.branch()).record.changes
-            if is_there:
-                raise refusal(
-                    f"{patch.name} is in this tree, but there is no record to revert it from",
-                    "copy the state folder from the tree that was patched, or restore the package",
-                    place=str(transaction.tree.store.folder),
-                )
-    return {patch.name for patch in patches}
+    return load_patches(reference)
 
 
 def _require_not_stashed(tree: Tree, records: Sequence[Record], lost: Sequence[str]) -> None:

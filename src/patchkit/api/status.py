@@ -46,6 +46,10 @@ def status(
         for record in transaction.ledger.records
         for files in [transaction.states(record)]
     ]
+    for name in () if patches else transaction.unrecorded():
+        transaction.notes.append(
+            f"{name} is in this tree, but there is no record to revert it from"
+        )
     executable = transaction.ledger.python
     if python or not patches:
         interpreter = serving(tree, target, python)

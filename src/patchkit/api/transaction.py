@@ -1,11 +1,13 @@
 """A tree opened for one command: its ledger and its files in memory, until `commit`."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from patchkit.agent import files
-from patchkit.agent.commit import LEDGER_PATH, Write, commit, recover
+from patchkit.agent.commit import LEDGER_PATH, Write, commit, recover, require_writable
+from patchkit.errors import PatchkitError
 from patchkit.plan.workspace import Workspace
 from patchkit.state import codec
 from patchkit.state.health import State, file_state
@@ -14,6 +16,9 @@ from patchkit.state.takeout import Takeout
 from patchkit.target import registry
 from patchkit.target.record import record_writes
 from patchkit.target.tree import Tree
+
+if TYPE_CHECKING:
+    from patchkit.patch.model import Patch
 
 
 class Transaction:
@@ -46,6 +51,23 @@ class Transaction:
                 takeout.remove(record)
         self.ledger = takeout.ledger
         return takeout
+
+    def require_writable(self, dry_run: bool) -> None:
+        """Anyone may preview a change, so in a dry run a read-only tree is only noted."""
+        try:
+            require_writable(self.tree.store, self.workspace.changed())
+        except PatchkitError as error:
+            if not dry_run:
+                raise
+            self.notes.append(f"a real run would be refused, since {error.problems[0].cause}")
+
+    def unrecorded(self, patches: "Sequence[Patch] | None" = None) -> list[str]:
+        """The patches, by default the catalogue's, that are in the tree but not in its ledger."""
+        from patchkit.patch.load import catalogue  # late: a recorded patch needs neither
+        from patchkit.plan.planner import is_there
+
+        unknown = [it for it in patches or catalogue() if not self.ledger.get(it.name)]
+        return [patch.name for patch in unknown if is_there(patch, self.workspace)]
 
     def commit(self, pycache_prefix: str | None = None) -> None:
         workspace = self.workspace

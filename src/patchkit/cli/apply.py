@@ -45,15 +45,13 @@ def command(
             verify=verify.value,
             progress=progress,
         )
-    if as_json:
-        output.notes(result.notes)
-        _print_json(result)
-    else:
-        _print_lines(result)
+    with output.after_the_change():
+        (_print_json if as_json else _print_lines)(result)
 
 
 def _print_json(result: "ApplyResult") -> None:
     verification = result.verification
+    output.notes(result.notes)
     output.print_json(
         tree=output.tree_json(result.tree),
         python=result.python,

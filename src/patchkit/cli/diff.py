@@ -22,13 +22,20 @@ def command(
 ) -> None:
     """Show what patches change, as a diff for git apply."""
     with output.running(as_json) as progress:
-        files = patchkit.diff(*patches or (), target=target, python=python, progress=progress)
-    unified = b"".join(file.unified() for file in files)
-    if not files:
-        output.notes(["there is nothing to show" if patches else "no patches are in effect"])
+        result = patchkit.diff(*patches or (), target=target, python=python, progress=progress)
+    unified = result.unified()
+    if result.tree:
+        output.tree_line(result.tree, err=True)
+    output.notes(result.notes)
+    if not result.files:
+        output.notes(["there is nothing to show" if patches else output.no_patches(result.tree)])
     if as_json:
-        text = unified.decode(errors="surrogateescape")
-        output.print_json(files=[file.path for file in files], diff=text)
+        output.print_json(
+            tree=output.tree_json(result.tree),
+            files=[file.path for file in result.files],
+            diff=unified.decode(errors="surrogateescape"),
+            notes=result.notes,
+        )
     elif sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
         for line in unified.decode(errors="replace").splitlines():
             typer.secho(line, fg=_COLOURS.get(line[:1]))

@@ -38,12 +38,9 @@ def labelled(label: str, text: str, colour: str | None = None, *, err: bool = Fa
     typer.echo((label + text).rstrip(), err=err)
 
 
-def tree_line(tree: Tree) -> None:
-    line(
-        "Tree",
-        f"{tree.root} ({tree.package} {tree.version or 'of unknown version'}, {tree.kind})",
-        "cyan",
-    )
+def tree_line(tree: Tree, *, err: bool = False) -> None:
+    text = f"{tree.root} ({tree.package} {tree.version or 'of unknown version'}, {tree.kind})"
+    labelled(f"{'Tree':>{_VERB_WIDTH}} ", text, "cyan", err=err)
 
 
 def file_lines(files: Mapping[str, str], dry_run: bool) -> None:
@@ -79,6 +76,16 @@ def tree_json(tree: Tree | None) -> dict[str, object] | None:
 
 def print_json(**document: object) -> None:
     typer.echo(json.dumps(document, indent=2))
+
+
+@contextmanager
+def after_the_change() -> Iterator[None]:
+    """Exit 1 would say that nothing changed, so a closed pipe or a full log disk is let pass."""
+    try:
+        yield
+    except OSError:
+        for stream in (sys.stdout, sys.stderr):  # or Python fails again as it flushes them
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 @contextmanager

@@ -1,10 +1,13 @@
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import patchkit
 from patchkit.cli import output
 from patchkit.cli.options import DryRun, Json, Python, Target, patch_argument
+
+if TYPE_CHECKING:
+    from patchkit import RevertResult
 
 
 def command(
@@ -29,28 +32,37 @@ def command(
             dry_run=dry_run,
             progress=progress,
         )
-    if as_json:
-        output.notes(result.notes)
-        output.print_json(
-            tree=output.tree_json(result.tree),
-            dry_run=result.dry_run,
-            reverted=result.reverted,
-            files=result.files,
-            saved=result.saved and str(result.saved),
-            notes=result.notes,
-        )
-        return
+    with output.after_the_change():
+        if as_json:
+            _print_json(result)
+        else:
+            _print_lines(result, patches or [])
+
+
+def _print_json(result: "RevertResult") -> None:
+    output.notes(result.notes)
+    output.print_json(
+        tree=output.tree_json(result.tree),
+        dry_run=result.dry_run,
+        reverted=result.reverted,
+        files=result.files,
+        saved=result.saved and str(result.saved),
+        notes=result.notes,
+    )
+
+
+def _print_lines(result: "RevertResult", asked: list[str]) -> None:
     if result.tree:
         output.tree_line(result.tree)
     if result.saved:
-        output.line("Saved", str(result.saved), "cyan")
-    output.file_lines(result.files, dry_run)
+        output.line("Saved", f"copies in {result.saved}", "cyan")
+    output.file_lines(result.files, result.dry_run)
     output.notes(result.notes)
     for name in result.reverted:
-        if dry_run:
+        if result.dry_run:
             output.line("Dry run", f"{name} would be reverted; nothing was written")
         else:
             output.line("Reverted", name)
     if not result.reverted:
-        absent = f"not applied: {', '.join(patches)}" if patches else output.no_patches(result.tree)
+        absent = f"not applied: {', '.join(asked)}" if asked else output.no_patches(result.tree)
         output.line("Unchanged", absent)

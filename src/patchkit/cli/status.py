@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 _COLOURS = {"applied": "green", "edited": "yellow", "lost": "red"}
 _MEANINGS = {
     "edited": "changed by hand since; `patchkit revert` keeps edits outside the patch's lines",
-    "lost": "reinstalled or checked out over; `patchkit apply` puts it back",
+    "lost": "reinstalled, removed or checked out over; apply it again, or revert what is left",
 }
 
 

@@ -8,7 +8,7 @@ from patchkit.errors import refusal
 from patchkit.syntax import blocks
 from patchkit.syntax.blocks import Side
 from patchkit.syntax.compare import same
-from patchkit.syntax.mismatch import ambiguous, missing, superseded
+from patchkit.syntax.mismatch import Mismatch, ambiguous, missing, superseded
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Source, Splice
@@ -56,14 +56,20 @@ class AddArgument(SyntaxEdit):
                 if same(ours, _call(run)):
                     return None
                 raise superseded(self.flag, run.first, run.first.lineno)
-        side, anchor = self._anchor(calls)
+        side, anchor = self._anchor(calls, search.scope.body)
         code = Snippet(self._call_like(_call(anchor), search.source))
         return blocks.insert(search.source, anchor, side, code)
 
-    def _anchor(self, calls: list[Run]) -> tuple[Side, Run]:
+    def _anchor(self, calls: list[Run], body: list[ast.stmt]) -> tuple[Side, Run]:
         beside = neighbour(self.after, self.before)
         if beside is None and calls:
-            return "after", calls[-1]
+            direct = [run for run in calls if run.block is body]
+            if len({ast.unparse(_call(run).func) for run in direct}) != 1:
+                raise Mismatch(
+                    f"the flags of {self.where.label} are on several parsers, or in branches",
+                    next_step="name the new flag's neighbour with `after` or `before`",
+                )
+            return "after", direct[-1]
         side, flag = beside or ("after", "an add_argument call")
         found = [run for run in calls if flag in declared_flags(run.first)]
         if len(found) > 1:

@@ -1,10 +1,10 @@
 import ast
 import copy
+import sys
 from dataclasses import dataclass
 from itertools import takewhile
 
 from patchkit.edits.base import SyntaxEdit
-from patchkit.edits.insert import preamble_length
 from patchkit.errors import refusal
 from patchkit.syntax import blocks
 from patchkit.syntax.address import members_named
@@ -16,6 +16,8 @@ from patchkit.syntax.source import Splice
 from patchkit.syntax.walk import Run, Scope, bound_names, is_docstring
 
 Import = ast.Import | ast.ImportFrom
+
+_STANDARD = sys.stdlib_module_names - {"__future__"}
 
 
 @dataclass(frozen=True)
@@ -59,13 +61,18 @@ def _is_imported(scope: Scope, statement: Import, alias: ast.alias) -> bool:
         for bound, theirs in zip(bound_names(other), other.names, strict=True):
             if bound != name:
                 continue
-            if _origin(other, theirs) == _origin(statement, alias):
-                found |= run.block is scope.body  # one under `if TYPE_CHECKING` does not run
-            elif name != "*" and not (
-                _binds_package(other, theirs) and _binds_package(statement, alias)
-            ):
+            whole = _binds_package(other, theirs), _binds_package(statement, alias)
+            if _origin(other, theirs) == _origin(statement, alias) and whole[0] == whole[1]:
+                # One that is in a branch, or below other code, may not have run in time.
+                found |= other in _top_imports(scope.body)
+            elif name != "*" and not all(whole):
                 raise superseded(name, other, other.lineno)
     return found
+
+
+def _top_imports(body: list[ast.stmt]) -> list[Import]:
+    top = takewhile(lambda node: isinstance(node, Import), body[is_docstring(body[0]) :])
+    return [node for node in top if isinstance(node, Import)]
 
 
 def _binds_package(statement: Import, alias: ast.alias) -> bool:
@@ -85,19 +92,21 @@ def _module(statement: Import) -> str:
     return "." * statement.level + (statement.module or "")
 
 
+def _family(statement: Import) -> str:
+    package = _module(statement).partition(".")[0]
+    return "the standard library" if package in _STANDARD else package
+
+
 def _place(body: list[ast.stmt], new: Import) -> tuple[Side, Run]:
-    """In order among the imports from the same package, or else after the last import."""
-    start = is_docstring(body[0]) if _module(new) == "__future__" else preamble_length(body)
-    top = [] if _module(new) == "__future__" else body[start:]
-    imports = list(takewhile(lambda node: isinstance(node, Import), top))
-    kin = [
-        (_module(node), Run.at(body, start + offset))
-        for offset, node in enumerate(imports)
-        if isinstance(node, Import) and _module(node).split(".")[0] == _module(new).split(".")[0]
-    ]
-    if earlier := [run for module, run in kin if module <= _module(new)]:
-        return "after", earlier[-1]
-    if kin:
-        return "before", kin[0][1]
-    end = start + len(imports)
-    return ("after", Run.at(body, end - 1)) if end else ("before", Run.at(body, 0))
+    """In order among the imports of the same family, or else after the last import."""
+
+    def order(statement: Import) -> tuple[bool, str]:
+        return isinstance(statement, ast.ImportFrom), _module(statement)
+
+    imports = [] if _module(new) == "__future__" else _top_imports(body)
+    kin = [node for node in imports if _family(node) == _family(new)]
+    earlier = [node for node in kin if order(node) <= order(new)]
+    if kin and not earlier:
+        return "before", Run.at(body, body.index(kin[0]))
+    above = [*earlier] or [*imports] or body[: is_docstring(body[0])]
+    return ("after", Run.at(body, body.index(above[-1]))) if above else ("before", Run.at(body, 0))

@@ -1,5 +1,6 @@
 import ast
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import cast
 
 import libcst as cst
@@ -10,6 +11,7 @@ from patchkit.syntax.commas import insert_item
 from patchkit.syntax.compare import fits, same
 from patchkit.syntax.fragment import rewrite
 from patchkit.syntax.mismatch import missing, shorten, superseded
+from patchkit.syntax.render import render
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Splice
@@ -52,10 +54,15 @@ class AddKeyword(SyntaxEdit):
         if self.after and self.after not in dict(names):
             raise missing(self.after, f"the keywords of `{shorten(self.call)}`", names)
         newline = source.newline(call.lineno)
-        text = rewrite(source.code(call), newline, self._add, before="(", after=")")
+        line = max(
+            [call.lineno, *(it.lineno for it in call.args), *(it.lineno for it in call.keywords)]
+        )
+        code = render(f"f({self.keyword.strip()})", source, line, source.indent(line))
+        add = partial(self._add, code.strip().replace(source.newline(line), "\n"))
+        text = rewrite(source.code(call), newline, add, before="(", after=")")
         return Splice(source.start(call), source.end(call), text)
 
-    def _add(self, module: cst.Module) -> cst.Module:
+    def _add(self, code: str, module: cst.Module) -> cst.Module:
         line = cst.ensure_type(module.body[0], cst.SimpleStatementLine)
         call = cst.ensure_type(cst.ensure_type(line.body[0], cst.Expr).value, cst.Call)
         arguments = list(map(_bracket_generator, call.args))
@@ -65,7 +72,7 @@ class AddKeyword(SyntaxEdit):
         else:
             while index and arguments[index - 1].star == "**":
                 index -= 1
-        new = cst.ensure_type(cst.parse_expression(f"f({self.keyword.strip()})"), cst.Call).args[0]
+        new = cst.ensure_type(cst.parse_expression(code), cst.Call).args[0]
         arguments = insert_item(arguments, index, new, call.whitespace_before_args)
         return module.with_deep_changes(call, args=arguments)
 

@@ -41,6 +41,14 @@ class SyntaxEdit(Edit):
     def splice(self, search: Search) -> Splice | None:
         """The change to make, or None if it is already there. Raises `Mismatch`."""
 
+    def looks_done(self, search: Search) -> bool:
+        """Whether the file is as this edit would have left it, where that proves nothing alone."""
+        return False
+
+    def sought(self) -> str:
+        """Text with every word that decides whether and where the edit fits."""
+        return " ".join(str(value) for name, value in vars(self).items() if name != "address")
+
 
 def neighbour(after: str | None, before: str | None) -> tuple[Side, str] | None:
     """Which side of which anchor an edit's `after` and `before` arguments mean."""

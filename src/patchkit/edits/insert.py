@@ -6,7 +6,7 @@ from patchkit.edits.base import SyntaxEdit, neighbour
 from patchkit.errors import refusal
 from patchkit.syntax import blocks
 from patchkit.syntax.blocks import Side
-from patchkit.syntax.mismatch import Mismatch, headline, shorten
+from patchkit.syntax.mismatch import headline, shorten
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Splice
@@ -46,15 +46,13 @@ class Insert(SyntaxEdit):
         side, anchor = self._anchor(search, copies)
         if any(self._is_in_place(copy, side, anchor) for copy in copies):
             return None
-        if side == "after" and isinstance(
-            anchor.last, ast.Return | ast.Raise | ast.Break | ast.Continue
-        ):
-            raise Mismatch(
-                f"code inserted after `{shorten(headline(anchor.last))}` would never run",
-                line=anchor.last.lineno,
-                next_step="insert it before that statement",
-            )
         return blocks.insert(search.source, anchor, side, code)
+
+    def looks_done(self, search: Search) -> bool:
+        return bool(search.copies(Snippet(self.code)))
+
+    def sought(self) -> str:
+        return self.after or self.before or ""
 
     def _anchor(self, search: Search, copies: list[Run]) -> tuple[Side, Run]:
         if beside := neighbour(self.after, self.before):
@@ -66,7 +64,7 @@ class Insert(SyntaxEdit):
         body = search.scope.body
         if self.at == "end":
             return "after", Run.at(body, len(body) - 1)
-        start = preamble_length(body)
+        start = _preamble_length(body)
         if start == len(body):
             return "after", Run.at(body, start - 1)
         return "before", Run.at(body, start)
@@ -79,7 +77,7 @@ class Insert(SyntaxEdit):
         return anchor.start == (copy.start if self.at else copy.stop)
 
 
-def preamble_length(body: list[ast.stmt]) -> int:
+def _preamble_length(body: list[ast.stmt]) -> int:
     """How many statements have to stay first: the docstring and `__future__` imports."""
     futures = sum(isinstance(it, ast.ImportFrom) and it.module == "__future__" for it in body)
     return is_docstring(body[0]) + futures

@@ -23,3 +23,6 @@ class Remove(SyntaxEdit):
     def splice(self, search: Search) -> Splice:
         pattern = Snippet(self.pattern)
         return blocks.remove(search.source, search.only(search.runs(pattern), pattern))
+
+    def looks_done(self, search: Search) -> bool:
+        return not search.runs(Snippet(self.pattern))

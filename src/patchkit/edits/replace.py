@@ -35,34 +35,30 @@ class Replace(SyntaxEdit):
         old, new = Snippet(self.old), Snippet(self.new)
         if old.expression is None or new.expression is None:
             return _replace_statements(search, old, new)
-        return _replace_expression(search, old, new, new.expression)
+        found = search.expressions(old)
+        # `new` may hold `old`.
+        for copy in search.expressions(new, same) if found else ():
+            if all(encloses(copy.node, match.node) for match in found):
+                return None
+        match, source = search.only(found, old), search.source
+        if isinstance(match.parent, ast.Expr) and new.text != new.code_alone:
+            return blocks.replace(source, match.statement, new)  # there is room for its comments
+        line = match.node.lineno
+        code = render(new.code_alone, source, line, source.indent(line)).strip()
+        return replace_expression(source, match, new.expression, code)
+
+    def looks_done(self, search: Search) -> bool:
+        old, new = Snippet(self.old), Snippet(self.new)
+        if old.expression is None or new.expression is None:
+            return bool(search.copies(new)) and not search.runs(old)
+        return bool(search.expressions(new, same)) and not search.expressions(old)
 
 
 def _replace_statements(search: Search, old: Snippet, new: Snippet) -> Splice | None:
-    copies = search.copies(new)
-    found = [
-        run
-        for run in search.runs(old)
-        if not any(copy.holds(run.first) and copy.holds(run.last) for copy in copies)
-    ]
-    if not found and len(copies) == 1:
-        return None
-    return blocks.replace(search.source, search.only(found, old), new)
-
-
-def _replace_expression(
-    search: Search, old: Snippet, new: Snippet, node: ast.expr
-) -> Splice | None:
-    # A bare name or constant somewhere in the scope is no sign that this edit was made.
-    copies = [] if isinstance(node, ast.Name | ast.Constant) else search.expressions(new, same)
-    found = [
-        match
-        for match in search.expressions(old)
-        if not any(encloses(copy.node, match.node) for copy in copies)
-    ]
-    if not found and len(copies) == 1:
-        return None
-    match, source = search.only(found, old), search.source
-    line = match.node.lineno
-    code = render(new.code_alone, source, line, source.indent(line)).strip()
-    return replace_expression(source, match, node, code)
+    found = search.runs(old)
+    for copy in search.copies(new) if found else ():
+        if all(copy.holds(run.first) and copy.holds(run.last) for run in found):
+            return None
+    # Decorators that neither side mentions stay.
+    keep = all(getattr(code.body[0], "decorator_list", None) == [] for code in (old, new))
+    return blocks.replace(search.source, search.only(found, old), new, keep_decorators=keep)

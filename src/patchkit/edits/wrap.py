@@ -14,11 +14,11 @@ from patchkit.syntax.operands import needs_parentheses, replace_expression
 from patchkit.syntax.render import parenthesized, render
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
-from patchkit.syntax.source import Source, Splice
-from patchkit.syntax.walk import Run, encloses
+from patchkit.syntax.source import Source, Splice, parse
+from patchkit.syntax.walk import Run, encloses, statements
 
 _MARK = "__wrapped_code__"
-_MARK_LINE = re.compile(rf"(?<![^\r\n])([ \t]*){_MARK}(?:\r\n|\r|\n)")
+_MARK_LINE = re.compile(rf"(?<![^\r\n])([ \t]*){_MARK} *(#[^\r\n]*)?(?:\r\n|\r|\n)")
 
 
 @dataclass(frozen=True)
@@ -61,26 +61,20 @@ class Wrap(SyntaxEdit):
 
     def _wrap_expression(self, search: Search, into: Snippet, outer: ast.expr) -> Splice | None:
         pattern, source = Snippet(self.pattern), search.source
-        found = search.expressions(pattern)
-        marked = _marked(into).code_alone
-        for match in found:
-            done = Snippet(marked.replace(_MARK, f"({ast.unparse(match.node)})"))
-            if any(encloses(it.node, match.node) for it in search.expressions(done, same)):
-                return None
-        match = search.only(found, pattern)
+        match, marked = search.only(search.expressions(pattern), pattern), _marked(into).code_alone
+        done = Snippet(marked.replace(_MARK, f"({ast.unparse(match.node)})"))
+        if any(encloses(it.node, match.node) for it in search.expressions(done, same)):
+            return None
         inner, line = source.code(match.node), match.node.lineno
-        spans_lines = match.node.end_lineno != line
-        if spans_lines or needs_parentheses(match.node, into.holes[0], _parent_of_hole(into)):
+        hole = into.holes[0]
+        if not _stands_alone(inner) or needs_parentheses(match.node, hole, _parent_of_hole(into)):
             inner = parenthesized(inner)
         code = render(marked, source, line, source.indent(line)).strip()
         return replace_expression(source, match, outer, code.replace(_MARK, inner))
 
     def _wrap_statements(self, search: Search, into: Snippet) -> Splice | None:
         pattern, source = Snippet(self.pattern), search.source
-        found = search.anchors(pattern)
-        if any(outer.holds(run.first) for outer in search.runs(into) for run in found):
-            return None
-        run = search.only(found, pattern)
+        run = search.only(search.anchors(pattern), pattern)
         if self.through:
             through = Snippet(self.through)
             later = [
@@ -89,15 +83,34 @@ class Wrap(SyntaxEdit):
                 if it.block is run.block and it.stop >= run.stop
             ]
             run = Run(run.block, run.start, search.only(later, through).stop)
+        unfolded = cst.parse_module(_marked(into).text).visit(_UnfoldSuites()).code
+        if any(copy.holds(run.first) for copy in search.copies(_filled(unfolded, run))):
+            return None
         first, last = blocks.own_lines(source, run)
         start, end = source.line_start(first), source.line_start(last + 1)
         newline, indent = source.newline(first), source.indent(first)
-        unfolded = cst.parse_module(_marked(into).text).visit(_UnfoldSuites()).code
-        head, depth, tail = _MARK_LINE.split(render(unfolded, source, first, indent))
+        head, depth, comment, tail = _MARK_LINE.split(render(unfolded, source, first, indent))
+        head += depth + comment + newline if comment else ""
         body = source.text[start:end]
         unended = body[-1] not in "\r\n"
         text = head + _reindented(body + newline * unended, indent, depth, newline) + tail
         return Splice(start, end, text.removesuffix(newline) if unended else text)
+
+
+def _stands_alone(code: str) -> bool:
+    """An expression that is broken over lines may owe that to the brackets around it."""
+    try:
+        return len(parse(code).body) == 1
+    except SyntaxError:
+        return False
+
+
+def _filled(marked: str, run: Run) -> Snippet:
+    """The block with the run in its hole, as syntax."""
+    tree = parse(marked)
+    hole = next(it for it in statements(tree) if ast.unparse(it.first) == _MARK)
+    hole.block[hole.start : hole.stop] = run.block[run.start : run.stop]
+    return Snippet(ast.unparse(tree))
 
 
 def _parent_of_hole(into: Snippet) -> ast.AST:
@@ -131,12 +144,5 @@ class _UnfoldSuites(cst.CSTTransformer):
     def leave_SimpleStatementSuite(
         self, original_node: cst.SimpleStatementSuite, updated_node: cst.SimpleStatementSuite
     ) -> cst.IndentedBlock:
-        return cst.IndentedBlock([cst.SimpleStatementLine(updated_node.body)])
-
-    def leave_SimpleStatementLine(
-        self, original_node: cst.SimpleStatementLine, updated_node: cst.SimpleStatementLine
-    ) -> cst.SimpleStatementLine:
-        match updated_node.body:
-            case [cst.Expr(value=cst.Name(value=name))] if name == _MARK:
-                return updated_node.with_changes(trailing_whitespace=cst.TrailingWhitespace())
-        return updated_node
+        line = cst.SimpleStatementLine(updated_node.body)
+        return cst.IndentedBlock([line], header=updated_node.trailing_whitespace)

@@ -29,10 +29,6 @@ class Ledger:
     python: str | None = None
     """The interpreter of the last apply. It is shown, and never run."""
 
-    @property
-    def paths(self) -> list[str]:
-        return list(dict.fromkeys(path for record in self.records for path in record.changes))
-
     def get(self, name: str) -> Record | None:
         return next((record for record in self.records if record.name == name), None)
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from patchkit.lines import Hunk, hunks
 from patchkit.state.ledger import Change
+from patchkit.syntax.source import decode, parse
 
 
 class Overlap(Exception):
@@ -27,6 +28,31 @@ def without(change: Change, content: bytes | None) -> bytes | None:
         result[start : start + len(ours.new)] = before[ours.old.start : ours.old.stop]
         limit = start
     return b"".join(result)
+
+
+def is_intact(change: Change, content: bytes | None) -> bool:
+    try:
+        without(change, content)
+    except Overlap:
+        return False
+    return True
+
+
+def overriding(change: Change, content: bytes) -> bytes | None:
+    """Like `without`, but the edits that lie inside the change's lines go too."""
+    if change.before is None:
+        return None
+    before, after, now = (it.splitlines(True) for it in (change.before, change.after, content))
+    ours = hunks(before, after)
+    for hunk in reversed(hunks(after, now)):
+        if any(_collide(hunk.old, it.new) for it in ours):
+            now[hunk.new.start : hunk.new.stop] = after[hunk.old.start : hunk.old.stop]
+    try:
+        result = without(change, b"".join(now))
+        parse(decode(result or b"")[0])
+    except (Overlap, SyntaxError):  # the edits that are left make no sense alone
+        return change.before
+    return result
 
 
 def _locate(lines: range, later: list[Hunk], after: Sequence[bytes], now: Sequence[bytes]) -> int:

@@ -7,7 +7,7 @@ from patchkit.lines import hunks
 from patchkit.plan.workspace import Workspace
 from patchkit.state.health import file_state, has_trace
 from patchkit.state.ledger import Change, Ledger, Record
-from patchkit.state.merge import Overlap, without
+from patchkit.state.merge import Overlap, overriding, without
 
 _SHOWN_LINES = 8
 
@@ -39,8 +39,11 @@ class Takeout:
                     self.merged.append(path)
             except Overlap:
                 if self.force:
-                    others = (it.changes[path].after for it in rebased if path in it.changes)
-                    self.workspace[path] = [change.before, *others][-1]
+                    # Hand edits cannot be told from later patches' lines, but the records can.
+                    later_ones = [it.changes[path].after for it in rebased if path in it.changes]
+                    self.workspace[path] = (
+                        later_ones[-1] if later_ones else overriding(change, content or b"")
+                    )
                     self.overridden.append(path)
                 else:
                     problems.append(self._hand_edits(record, path))

@@ -4,7 +4,7 @@ import ast
 import re
 from typing import Literal
 
-from patchkit.syntax.mismatch import Mismatch
+from patchkit.syntax.mismatch import Mismatch, headline, shorten
 from patchkit.syntax.render import render
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Source, Splice, last_line
@@ -12,6 +12,7 @@ from patchkit.syntax.walk import Definition, Run
 
 Side = Literal["before", "after"]
 
+_JUMPS = (ast.Return, ast.Raise, ast.Break, ast.Continue)
 _REST_OF_LINE = re.compile(r"[ \t;]*(#|[\r\n]|$)")
 
 
@@ -23,6 +24,12 @@ class SharedLine(Exception):
 
 
 def insert(source: Source, anchor: Run, side: Side, code: Snippet) -> Splice:
+    if side == "after" and isinstance(anchor.last, _JUMPS):
+        raise Mismatch(
+            f"code inserted after `{shorten(headline(anchor.last))}` would never run",
+            line=anchor.last.lineno,
+            next_step="insert it before that statement",
+        )
     first, last = own_lines(source, anchor)
     top, bottom = _top(source, anchor), _bottom(source, anchor)
     above, below = _blank_lines(source, top - 1, -1), _blank_lines(source, bottom + 1, +1)
@@ -61,10 +68,13 @@ def append_to_empty(source: Source, code: Snippet) -> Splice:
     return Splice(end, end, lead + render(code.text, source, len(source.lines), ""))
 
 
-def replace(source: Source, run: Run, code: Snippet) -> Splice:
+def replace(source: Source, run: Run, code: Snippet, *, keep_decorators: bool = False) -> Splice:
     first, _ = own_lines(source, run)
     text = render(code.text, source, first, source.indent(first))
-    return Splice(source.start(run.first), source.end(run.last), text.strip())
+    start = source.start(run.first)
+    if keep_decorators:
+        start = source.offset(run.first.lineno, run.first.col_offset)
+    return Splice(start, source.end(run.last), text.strip())
 
 
 def remove(source: Source, run: Run) -> Splice:
@@ -123,7 +133,8 @@ def _top(source: Source, run: Run) -> int:
     floor = last_line(run.previous) if run.previous else 0
     while line - 1 > floor and source.lines[line - 2].lstrip().startswith("#"):
         line -= 1
-    return first if line == 1 else line  # a shebang or a licence belongs to the file
+    is_header = line == 1 or (line == 2 and not floor and "coding" in source.lines[1])
+    return first if is_header else line  # a shebang, an encoding or a licence belongs to the file
 
 
 def _bottom(source: Source, run: Run) -> int:

@@ -13,7 +13,15 @@ def is_hole(node: object) -> bool:
     """Whether a node is `...`, as an expression or as a statement."""
     if isinstance(node, ast.Expr):
         node = node.value
-    return isinstance(node, ast.Constant) and node.value is Ellipsis
+    return isinstance(node, ast.Constant) and node.value is Ellipsis and node.kind != "literal"
+
+
+def mark_literal_ellipses(body: list[ast.stmt]) -> None:
+    """In `x[..., 0]` the dots are meant as they stand."""
+    for node in ast.walk(ast.Module(body, [])):
+        if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Tuple):
+            for index in filter(is_hole, node.slice.elts):
+                vars(index)["kind"] = "literal"
 
 
 def same(one: object, other: object) -> bool:

@@ -2,10 +2,17 @@
 
 import libcst as cst
 
+from patchkit.syntax.mismatch import Mismatch
+
 
 def indented(code: str, indent: str, unit: str) -> str:
     """`code` as whole lines, indented by `indent` and by `unit` for each level within."""
-    typed = cst.parse_module(code + "\n")
+    try:
+        typed = cst.parse_module(code + "\n")
+    except cst.ParserSyntaxError as error:
+        raise Mismatch(
+            f"libcst cannot read the new code: {error.message}", next_step="write it another way"
+        ) from error
     module = typed.visit(_Reindent(typed.default_indent, unit, indent))
     module = module.with_changes(default_indent=unit)
     first, *rest = module.body

@@ -22,6 +22,12 @@ class Search:
         self.source, self.address = source, address
         self.scope = address.scope(source.tree)
 
+    @property
+    def span(self) -> tuple[int, int]:
+        if isinstance(self.scope, ast.Module):
+            return 0, len(self.source.text)
+        return self.source.start(self.scope), self.source.end(self.scope)
+
     def runs(self, code: Snippet, equal: Comparison = fits) -> list[Run]:
         """Every run of statements that matches, at any depth."""
         size = len(code.body)
@@ -53,11 +59,11 @@ class Search:
 
     def member(self, name: str) -> Run:
         """The one field or definition of the scope that has this name."""
-        found = members_named(self.scope, name)
+        found = [run for run in members_named(self.scope, name) if run.block is self.scope.body]
         if len(found) > 1:
             raise ambiguous(name, self.address.label, [run.first for run in found])
         if not found:
-            members = [run.first for run in statements(self.scope, nested=False)]
+            members = self.scope.body
             names = ((bound, node.lineno) for node in members for bound in bound_names(node))
             raise missing(name, self.address.label, names)
         return found[0]

@@ -4,7 +4,7 @@ import ast
 import textwrap
 
 from patchkit.errors import refusal
-from patchkit.syntax.compare import is_hole
+from patchkit.syntax.compare import is_hole, mark_literal_ellipses
 from patchkit.syntax.mismatch import shorten
 from patchkit.syntax.source import parse
 
@@ -13,6 +13,8 @@ class Snippet:
     """Statements or one expression, parsed at once so that a typo shows when the patch loads."""
 
     def __init__(self, code: str) -> None:
+        if not isinstance(code, str):
+            raise refusal(f"{code!r} is not code", "give the code as a string")
         self.text = textwrap.dedent(code.replace("\r\n", "\n")).strip()
         try:
             self.body = parse(self.text).body
@@ -22,6 +24,8 @@ class Snippet:
             ) from None
         if not self.body:
             raise refusal(f"{code!r} holds no code", "give a statement or an expression")
+        if "..." in self.text:
+            mark_literal_ellipses(self.body)
 
     @property
     def expression(self) -> ast.expr | None:

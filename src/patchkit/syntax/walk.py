@@ -7,7 +7,7 @@ from typing import NamedTuple
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 Scope = ast.Module | Definition
 
-_COMPOUND = tuple(it for it in ast.stmt.__subclasses__() if {"body", "cases"} & set(it._fields))
+COMPOUND = tuple(it for it in ast.stmt.__subclasses__() if {"body", "cases"} & set(it._fields))
 
 
 class Run(NamedTuple):
@@ -64,7 +64,7 @@ def statements(scope: ast.AST, *, nested: bool = True) -> Iterator[Run]:
     for block in child_blocks(scope):
         for index, statement in enumerate(block):
             yield Run.at(block, index)
-            if isinstance(statement, _COMPOUND) and (
+            if isinstance(statement, COMPOUND) and (
                 nested or not isinstance(statement, Definition)
             ):
                 yield from statements(statement, nested=nested)
@@ -81,6 +81,10 @@ def expressions(scope: ast.AST) -> Iterator[Expression]:
                     yield Expression(child, parent, run)
                 if not isinstance(child, ast.stmt | ast.JoinedStr):
                     parents.append(child)
+
+
+def is_type_checking(node: ast.AST) -> bool:
+    return isinstance(node, ast.If) and ast.unparse(node.test).split(".")[-1] == "TYPE_CHECKING"
 
 
 def is_docstring(statement: ast.AST | None) -> bool:

@@ -41,7 +41,7 @@ def patched_tree(target: Location, python: Location, progress: Progress) -> Tree
     if target is not None or python is not None:
         trees = _named(packages, target, python, progress, any_patched=True)
         return _only([tree for tree in trees if tree.has_patches] or trees)
-    if real := [tree for tree in known if tree.kind != "scratch"]:
+    if real := [tree for tree in known if tree.kind not in ("scratch", "uninstalled")]:
         return _only(real)
     # The active tree may have been patched by another user, or while an image was built.
     active = active_trees(FRAMEWORKS)
@@ -94,7 +94,10 @@ def _trees_in(folder: Path, packages: Sequence[str], any_patched: bool) -> list[
         for parent in (folder / "python", folder / "src", *roots)
         for package in (*packages, *patched)
     ]
-    return list(dict.fromkeys(Tree(it.resolve()) for it in candidates if _is_package(it)))
+    trees = [Tree(it.resolve()) for it in candidates if _is_package(it)]
+    # An uninstall takes the package and leaves its state, which `revert` still has to reach.
+    ghosts = (Tree(root.resolve() / package) for root in roots for package in patched)
+    return list(dict.fromkeys(trees or (tree for tree in ghosts if tree.has_patches)))
 
 
 def _is_package(folder: Path) -> bool:

@@ -3,6 +3,7 @@
 A file for each tree, so that runs on different trees need no lock.
 """
 
+import glob
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -24,9 +25,12 @@ def forget(tree: Tree) -> None:
 
 
 def patched_trees() -> list[Tree]:
-    entries = (user_state() / "trees").glob("*")
-    trees = (Tree(Path(os.fsdecode(entry.read_bytes()))) for entry in entries)
-    found = [tree for tree in trees if os.path.isdir(tree.folder.parent) and tree.has_patches]
+    found = []
+    for entry in glob.glob(f"{glob.escape(str(user_state()))}/trees/*"):
+        with suppress(OSError):  # a tree that cannot be read must not block the others
+            tree = Tree(Path(os.fsdecode(Path(entry).read_bytes())))
+            if tree.has_patches:
+                found.append(tree)
     return sorted(found, key=lambda tree: tree.folder)
 
 

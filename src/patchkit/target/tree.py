@@ -12,7 +12,7 @@ from patchkit.agent.store import LEDGER, Store
 from patchkit.folders import user_cache
 from patchkit.target import git
 
-Kind = Literal["installed", "checkout", "source", "scratch"]
+Kind = Literal["installed", "checkout", "source", "scratch", "uninstalled"]
 
 _PROJECT_FILES = (".git", "pyproject.toml", "setup.py")
 _VERSION = re.compile(rb"""^(?:__version__|version)(?: = version)? = ["'](\d[^"']*)["']""", re.M)
@@ -45,8 +45,12 @@ class Tree:
     def root(self) -> Path:
         parent = self.folder.parent
         in_project = any((parent.parent / name).exists() for name in _PROJECT_FILES)
-        is_layout = parent.name == "python" or (parent.name == "src" and in_project)
-        return parent.parent if is_layout and not (parent / ".git").exists() else parent
+        # `pip install --target /opt/python` makes a folder of that name too.
+        is_layout = parent.name in ("python", "src") and (
+            in_project or (parent.name == "python" and not self.dist_info)
+        )
+        is_top = any((parent / name).exists() for name in (".git", ".patchkit"))
+        return parent.parent if is_layout and not is_top else parent
 
     @cached_property
     def kind(self) -> Kind:
@@ -54,6 +58,8 @@ class Tree:
             return "scratch"
         if git.folder_of(self.root):
             return "checkout"
+        if not (self.folder / "__init__.py").exists():
+            return "uninstalled"
         return "installed" if self.dist_info else "source"
 
     @cached_property
@@ -105,3 +111,13 @@ class Tree:
     def is_compiled(self, module: str) -> bool:
         stem = self.root / self.path_of(module)
         return any(stem.parent.glob(f"{stem.name}.*so"))
+
+    def modules_mentioning(self, names: set[str]) -> list[str]:
+        """The paths of the package's modules that have one of these words."""
+        if not names:
+            return []
+        word = re.compile(rf"(?:{'|'.join(map(re.escape, names))})\b".encode())
+        found = (it for it in self.folder.rglob("*.py") if it.is_file())
+        return [
+            it.relative_to(self.root).as_posix() for it in found if word.search(it.read_bytes())
+        ]

@@ -5,10 +5,15 @@ from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
 from pyflakes import messages
-from pyflakes.checker import Checker
+from pyflakes.checker import Binding, Checker, FunctionScope, Importation
 
 from patchkit.syntax.walk import Definition, bound_names, child_blocks, declared_flags, statements
+from patchkit.verify.exports import type_only_names
 
+_Member = tuple[str, Hashable, int]
+"""What is declared, in what, and on which line."""
+
+_REDEFINING = ("overload", "setter", "deleter", "getter")
 _UNDEFINED = (messages.UndefinedName, messages.UndefinedLocal, messages.UndefinedExport)
 
 
@@ -24,48 +29,83 @@ def findings(tree: ast.Module) -> list[Finding]:
         for message in checker.messages
         if isinstance(message, _UNDEFINED)
     ]
-    return [*undefined, *checker.repeated_keys, *_repeated_members(tree)]
+    return [*undefined, *checker.findings, *_repeated_members(tree)]
 
 
 class _Checker(Checker):  # type: ignore[misc]
-    """Looks at dictionaries in pyflakes' own walk, which reports only keys whose values differ."""
+    """pyflakes, and in the same walk three faults that it lets pass."""
 
     def __init__(self, tree: ast.Module) -> None:
-        self.repeated_keys: list[Finding] = []
+        self.findings: list[Finding] = []
+        self._type_only = type_only_names(tree)
         super().__init__(tree, withDoctest=False)
 
     def DICT(self, node: ast.Dict) -> None:
-        keys = ((f"the key {ast.unparse(key)}", key.lineno) for key in node.keys if key)
-        self.repeated_keys += _repeats(keys)
+        keys = ((f"the key {ast.unparse(key)}", None, key.lineno) for key in node.keys if key)
+        self.findings += _repeats(keys)
         self.handleChildren(node)
+
+    def NAME(self, node: ast.Name) -> None:
+        if node.id in self._type_only and isinstance(node.ctx, ast.Load):
+            is_local = any(node.id in scope for scope in self.scopeStack[1:])
+            if not is_local and not self._in_annotation:
+                what = f"the name {node.id} exists only under TYPE_CHECKING"
+                self.findings.append(Finding(what, node.lineno))
+        super().NAME(node)
+
+    def addBinding(self, node: ast.stmt, binding: Binding) -> None:
+        name = binding.name
+        if isinstance(binding, Importation) and name not in self.scope:
+            uses = (scope[name].used for scope in self.scopeStack[:-1] if name in scope)
+            if isinstance(self.scope, FunctionScope) and any(
+                it and it[0] is self.scope for it in uses
+            ):
+                what = f"the name {name} is used above the import that makes it local"
+                self.findings.append(Finding(what, node.lineno))
+        super().addBinding(node, binding)
 
 
 def _repeated_members(tree: ast.Module) -> Iterator[Finding]:
     """Repeats within one block: the branches of an `if` may well define the same name."""
     for owner in (tree, *(run.first for run in statements(tree))):
         for block in child_blocks(owner):
-            yield from _repeats(
-                (member, node.lineno) for node in block for member in _members(node, owner)
-            )
+            yield from _repeats(_definitions(block, isinstance(owner, ast.ClassDef)))
+            yield from _repeats(_flags(block))
 
 
-def _members(node: ast.stmt, owner: ast.AST) -> list[str]:
-    if isinstance(node, Definition):
-        decorators = {ast.unparse(it).rpartition(".")[2] for it in node.decorator_list}
-        redefines = node.name == "_" or decorators & {"overload", "setter", "deleter", "getter"}
-        return [] if redefines else [f"the definition of {node.name}"]
-    if flags := declared_flags(node):
-        parser = vars(node)["value"].func.value
-        receiver = parser.id if isinstance(parser, ast.Name) else ast.unparse(parser)
-        return [f"the flag {flag} of {receiver}" for flag in flags]
-    if isinstance(owner, ast.ClassDef):
-        return [f"the definition of {name}" for name in bound_names(node)]
-    return []
+def _definitions(block: list[ast.stmt], is_class: bool) -> Iterator[_Member]:
+    for node in block:
+        if isinstance(node, Definition):
+            decorators = {ast.unparse(it).rpartition(".")[2] for it in node.decorator_list}
+            if node.name != "_" and decorators.isdisjoint(_REDEFINING):
+                yield f"the definition of {node.name}", None, node.lineno
+        elif is_class:
+            names = (it for it in ast.walk(node) if isinstance(it, ast.Name))
+            read = {it.id for it in names if isinstance(it.ctx, ast.Load)}
+            for name in set(bound_names(node)) - read:  # `a = a + 1` builds on the first
+                yield f"the definition of {name}", None, node.lineno
 
 
-def _repeats(items: Iterable[tuple[str, int]]) -> Iterator[Finding]:
-    seen: set[Hashable] = set()
-    for what, line in items:
-        if what in seen:
+def _flags(block: list[ast.stmt]) -> Iterator[_Member]:
+    parsers: dict[str, Hashable] = {}  # a group shares its parser's flags
+    for node in block:
+        match node:
+            case ast.Expr(value=ast.Call(func=ast.Attribute(value=on, attr="add_argument"))):
+                name = on.id if isinstance(on, ast.Name) else ast.unparse(on)
+                for flag in declared_flags(node):
+                    yield f"the flag {flag}", parsers.get(name, name), node.lineno
+            case ast.Assign(
+                targets=[ast.Name(id=name)],
+                value=ast.Call(func=ast.Attribute(value=ast.Name(id=parent), attr=method)),
+            ) if method.endswith("_group"):
+                parsers[name] = parsers.get(parent, parent)
+            case ast.Assign(targets=[ast.Name(id=name)]):
+                parsers[name] = node
+
+
+def _repeats(members: Iterable[_Member]) -> Iterator[Finding]:
+    seen = set()
+    for what, owner, line in members:
+        if (what, owner) in seen:
             yield Finding(f"{what} stands twice", line)
-        seen.add(what)
+        seen.add((what, owner))

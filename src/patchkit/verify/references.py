@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from patchkit.plan.workspace import Workspace
-from patchkit.syntax.walk import bound_names, statements
+from patchkit.syntax.walk import COMPOUND, child_blocks, is_type_checking
+from patchkit.verify.exports import global_names, runtime_names, type_only_names
 
 
 class Reference(NamedTuple):
@@ -14,32 +15,46 @@ class Reference(NamedTuple):
 
     module: str
     name: str | None
+    for_typing: bool = False
 
     def __str__(self) -> str:
         return f"{self.module}.{self.name}" if self.name else self.module
 
 
 def references(tree: ast.Module, path: str, workspace: Workspace) -> dict[Reference, int]:
-    """What the file at `path` imports from its own top-level package, with lines."""
+    """What the file at `path` needs from its own top-level package, with lines."""
     top, module = workspace.tree.package, workspace.tree.module_of(path)
     package = module if path.endswith("/__init__.py") else module.rpartition(".")[0]
-    found = (it for run in statements(tree) for it in _references(run.first, package))
+    found = _references(tree, package, for_typing=False)
     return {it: line for it, line in found if it.module.partition(".")[0] in (top, "")}
 
 
-def _references(node: ast.stmt, package: str) -> Iterator[tuple[Reference, int]]:
-    if isinstance(node, ast.Import):
-        yield from ((Reference(alias.name, None), node.lineno) for alias in node.names)
-    elif isinstance(node, ast.ImportFrom):
-        module = "." * node.level + (node.module or "")
-        if node.level <= package.count(".") + 1:
-            module = importlib.util.resolve_name(module, package)
-        for alias in node.names:
-            yield Reference(module, None if alias.name == "*" else alias.name), node.lineno
+def _references(owner: ast.AST, package: str, for_typing: bool) -> Iterator[tuple[Reference, int]]:
+    for index, block in enumerate(child_blocks(owner)):
+        if index == 0 and _expects_failure(owner):
+            continue
+        typing = for_typing or (index == 0 and is_type_checking(owner))
+        for node in block:
+            if isinstance(node, ast.Import):
+                yield from ((Reference(it.name, None, typing), node.lineno) for it in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                module = "." * node.level + (node.module or "")
+                if node.level <= package.count(".") + 1:
+                    module = importlib.util.resolve_name(module, package)
+                for alias in node.names:
+                    name = None if alias.name == "*" else alias.name
+                    yield Reference(module, name, typing), node.lineno
+            elif isinstance(node, COMPOUND):
+                yield from _references(node, package, typing)
 
 
-def resolves(reference: Reference, workspace: Workspace) -> bool:
-    module, name = reference
+def _expects_failure(node: ast.AST) -> bool:
+    caught = (ast.unparse(it.type) for it in getattr(node, "handlers", ()) if it.type)
+    return any("ImportError" in name or "ModuleNotFoundError" in name for name in caught)
+
+
+def resolves(reference: Reference, importer: str, workspace: Workspace) -> bool:
+    module, name, for_typing = reference
     if module.startswith("."):  # more dots than there are parents
         return False
     if _exists(str(reference), workspace):
@@ -47,13 +62,18 @@ def resolves(reference: Reference, workspace: Workspace) -> bool:
     path = workspace.module_file(module)
     if path is None or name is None:
         return workspace.tree.is_compiled(module)
+    if path == importer:  # `from . import x` in __init__.py would count as defining x
+        return False
     try:
         tree = workspace.parse(path, workspace[path] or b"").tree
     except SyntaxError:
         return False
-    names = {it for run in statements(tree, nested=False) for it in bound_names(run.first)}
     # With a star import or a module's __getattr__, only a real import can tell.
-    return not names.isdisjoint({name, "*", "__getattr__"})
+    return (
+        not runtime_names(tree).isdisjoint({name, "*", "__getattr__"})
+        or name in global_names(tree)
+        or (for_typing and name in type_only_names(tree))
+    )
 
 
 def _exists(module: str, workspace: Workspace) -> bool:

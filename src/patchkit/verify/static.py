@@ -1,13 +1,14 @@
 """The checks that need no import. Only what a change brings in counts against it."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 
 from patchkit.errors import Problem
 from patchkit.plan.broken import already_broken
 from patchkit.plan.workspace import Workspace
 from patchkit.syntax.source import decode, parse, split_lines
+from patchkit.verify.exports import runtime_names
 from patchkit.verify.findings import Finding, findings
 from patchkit.verify.narrow import Versions, narrowed
 from patchkit.verify.references import references, resolves
@@ -29,22 +30,29 @@ def compile_problems(workspace: Workspace, trial: Trial) -> list[Problem]:
     return problems
 
 
-def name_problems(
-    workspace: Workspace, dependents: Sequence[str], next_step: str = CORRECT_THE_PATCH
-) -> list[Problem]:
-    """Undefined and repeated names, and imports that lead nowhere.
-
-    `dependents` are files that stay as they are, and may import from those that change.
-    """
+def name_problems(workspace: Workspace, next_step: str = CORRECT_THE_PATCH) -> list[Problem]:
+    """Undefined and repeated names, and imports that lead nowhere."""
     versions = {path: _narrowed(path, workspace) for path in workspace.changed()}
-    if not all(versions.values()):  # a name may be gone, and anything may have used it
-        versions = dict.fromkeys([*versions, *dependents])
+    if not all(versions.values()):  # a name may be gone, and any module may have used it
+        gone = {name for path in versions for name in _names_gone(path, workspace)}
+        versions = dict.fromkeys([*versions, *workspace.tree.modules_mentioning(gone)])
     return [
         _problem(path, fault, workspace, next_step)
         for path, narrow in versions.items()
         if workspace[path] is not None
         for fault in _new_faults(path, narrow, workspace)
     ]
+
+
+def _names_gone(path: str, workspace: Workspace) -> set[str]:
+    old, new = workspace.live(path) or b"", workspace[path]
+    if new is None:
+        return {workspace.tree.module_of(path).rpartition(".")[2]}
+    try:
+        before, after = (runtime_names(workspace.parse(path, it).tree) for it in (old, new))
+    except SyntaxError:
+        return set()
+    return before - after
 
 
 def _narrowed(path: str, workspace: Workspace) -> Versions | None:
@@ -58,16 +66,17 @@ def _narrowed(path: str, workspace: Workspace) -> Versions | None:
 def _new_faults(path: str, narrow: Versions | None, workspace: Workspace) -> Iterator[Finding]:
     old, new = workspace.live(path) or b"", workspace[path] or b""
     try:
+        before = workspace.parse(path, old).tree
+    except SyntaxError:  # it was broken before, and there is nothing to compare with
+        return
+    try:
         tree = parse(narrow.new) if narrow else workspace.parse(path, new).tree
-        found = findings(tree)
+        found = findings(tree) if new != old else []
     except (SyntaxError, RecursionError) as error:
         yield Finding(f"it cannot be checked: {error}", getattr(error, "lineno", None) or 1)
         return
-    try:
-        before = parse(narrow.old) if narrow and found else workspace.parse(path, old).tree
-    except SyntaxError:  # a file that did not parse excuses nothing
-        before = parse("")
     if found:
+        before = parse(narrow.old) if narrow else before
         excess = Counter(it.what for it in found) - Counter(it.what for it in findings(before))
         yield from {it.what: it for it in found if it.what in excess}.values()
     imported = references(before, path, workspace)
@@ -75,9 +84,9 @@ def _new_faults(path: str, narrow: Versions | None, workspace: Workspace) -> Ite
     for reference, line in references(tree, path, workspace).items():
         is_suspect = reference not in imported or (
             not touched.isdisjoint({reference.module, str(reference)})
-            and resolves(reference, workspace.as_live())
+            and resolves(reference, path, workspace.as_live())
         )
-        if is_suspect and not resolves(reference, workspace):
+        if is_suspect and not resolves(reference, path, workspace):
             yield Finding(f"{reference} is imported, and does not exist", line)
 
 
