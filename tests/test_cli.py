@@ -113,3 +113,10 @@ def test_a_change_that_was_made_exits_with_0_even_if_its_report_cannot_be_writte
         with open("/dev/full", "w") as full:
             subprocess.run([sys.executable, "-m", "patchkit", *arguments], stdout=full, check=True)
         assert len(patchkit.status().patches) == count
+
+
+def test_text_that_the_terminal_cannot_show_is_escaped(tmp_path):
+    text = PATCH.format(name="a").replace("A summary", "a \\u2192 b")
+    patch = write(tmp_path, {"a.py": text}) / "a.py"
+
+    assert "a \\u2192 b" in cli("show", patch, PYTHONIOENCODING="latin-1").stdout

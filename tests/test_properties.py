@@ -2,6 +2,7 @@
 
 import ast
 import random
+import re
 import subprocess
 import zipfile
 
@@ -9,9 +10,13 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from patchkit import AddKeyword, AddParameter, Insert, PatchkitError, Replace, Wrap
+from patchkit.agent.trial import compile_error
+from patchkit.plan.workspace import Workspace
 from patchkit.state.ledger import Change
 from patchkit.state.merge import without
+from patchkit.target.tree import Tree
 from patchkit.unified import unified_diff
+from patchkit.verify import static
 from support import edited, shape
 
 TEMPLATES = [
@@ -91,6 +96,31 @@ def test_edits_of_real_functions_change_their_own_lines_only(sglang_wheel):
             assert result.count(b"marker") == source.count(b"marker") + 1
             assert result.count(b"#") == source.count(b"#")
     assert tried > 200
+
+
+def test_narrowing_finds_what_checking_the_whole_file_finds(sglang, monkeypatch):
+    chance, tree = random.Random(2), Tree(sglang / "python" / "sglang")
+    files = sorted((tree.folder / "srt" / "speculative").glob("*.py"))
+    monkeypatch.setattr(Tree, "modules_mentioning", lambda *_: [])
+    faulty = narrowed = 0
+    for _ in range(400):
+        file, workspace = chance.choice(files), Workspace(tree)
+        path, lines = file.relative_to(sglang).as_posix(), file.read_text().splitlines(True)
+        at = chance.randrange(len(lines))
+        indent = re.match(" *", lines[at])[0]
+        new = chance.choice(["typo()", "import torch", "torch = 1", "del logger", "def f(): ..."])
+        lines[at : at + 1] = chance.choice([[], [f"{indent}{new}\n", lines[at]], [lines[at]] * 2])
+        workspace[path] = "".join(lines).encode()
+        if not workspace.changed() or compile_error(workspace[path]):
+            continue
+        quick = static.name_problems(workspace)
+        with monkeypatch.context() as whole:
+            whole.setattr(static, "narrowed", lambda *_: None)
+            assert quick == static.name_problems(workspace)
+        faulty += bool(quick)
+        narrowed += static._narrowed(path, workspace) is not None
+    assert faulty > 30
+    assert narrowed > 100
 
 
 class WithoutMarker(ast.NodeTransformer):

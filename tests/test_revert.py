@@ -35,7 +35,7 @@ def fresh(tree, *patches):
     return result
 
 
-@pytest.mark.parametrize("order", itertools.permutations("abc"), ids="".join)
+@pytest.mark.parametrize("order", list(itertools.permutations("abc")), ids="".join)
 def test_a_stack_reverts_in_any_order_as_if_the_rest_were_applied_afresh(tree, order):
     expected = [fresh(tree, *(it for it in (A, B, C) if it.name in order[n:])) for n in (1, 2, 3)]
     patchkit.apply(A, B, C, target=tree)

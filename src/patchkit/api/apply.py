@@ -126,7 +126,7 @@ def _verify(
     modules = [workspace.tree.module_of(path) for path in paths]
     checks = [check for plan in plans if plan.record.changes for check in plan.variant.checks]
     if mode == "static" or not modules:
-        return Verification.static(modules, checks, "--verify static skips the import")
+        return Verification.static(modules, checks, "--verify static was given")
     if trial is None:
         reason = "no interpreter imports this tree; name one with --python"
         verification = Verification.static(modules, checks, reason)

@@ -1,6 +1,8 @@
 """The command line: a file for each command, and the only code that prints."""
 
 import gc
+import io
+import sys
 
 import typer
 
@@ -40,6 +42,8 @@ def _options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as standard error does
     gc.disable()  # a run is short, and what it makes lives to the end
     try:
         app(prog_name="patchkit")

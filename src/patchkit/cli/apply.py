@@ -93,4 +93,4 @@ def _print_verification(verification: "Verification") -> None:
         output.line("Not run" if why else "Passed", f"check: {claim}", "yellow" if why else "green")
     for why in dict.fromkeys([*verification.modules.values(), *verification.checks.values()]):
         if why:
-            output.line("No import", why, "yellow")
+            output.line("Skipped", f"import: {why}", "yellow")

@@ -33,7 +33,7 @@ def load_patches(*references: PatchReference) -> list[Patch]:
 
 
 def _load(file: Path) -> Patch:
-    if file.suffix != ".py":
+    if file.suffix.lower() != ".py":
         raise refusal(f"{file} is not a Python file", "a patch is a .py file that defines a Patch")
     try:
         namespace = runpy.run_path(str(file))

@@ -33,7 +33,7 @@ def patch_files(reference: str | os.PathLike[str]) -> list[Path]:
         return [path / _ENTRY]
     entries = [it for it in sorted(path.iterdir()) if not it.name.startswith(("_", ".", "test_"))]
     files = [it / _ENTRY if it.is_dir() else it for it in entries]
-    if patches := [file for file in files if file.suffix == ".py" and file.is_file()]:
+    if patches := [file for file in files if file.suffix.lower() == ".py" and file.is_file()]:
         return patches
     raise refusal(
         f"{path} holds no patches",

@@ -54,7 +54,7 @@ class Workspace:
         self._planned[path] = content
 
     def changed(self) -> list[str]:
-        return [path for path, content in self._planned.items() if content != self.live(path)]
+        return sorted(path for path, content in self._planned.items() if content != self.live(path))
 
     def fate(self, path: str) -> Fate:
         return (
