@@ -8,17 +8,17 @@ from typing import Literal
 
 from patchkit.api.planning import plan_all, shared_packages
 from patchkit.api.transaction import Transaction
-from patchkit.errors import PatchkitError, explaining_os_errors, refusal
+from patchkit.errors import explaining_os_errors, refusal
 from patchkit.patch.load import PatchReference, load_patches
 from patchkit.patch.model import Patch
 from patchkit.plan.planner import Plan
 from patchkit.plan.workspace import Fate, Workspace
 from patchkit.progress import Progress, Step, silent
 from patchkit.target.find import tree_to_patch
-from patchkit.target.interpreter import Interpreter, Location, serving
+from patchkit.target.interpreter import Location, serving
 from patchkit.target.tree import Tree
 from patchkit.verify.imports import Verification, check_imports
-from patchkit.verify.static import compile_problems, name_problems
+from patchkit.verify.static import check_statically
 from patchkit.verify.trial import Trial
 
 VerifyMode = Literal["auto", "static", "import"]
@@ -76,19 +76,14 @@ def apply(
     transaction = Transaction(tree)
     workspace, recorded = transaction.workspace, transaction.ledger
     progress(Step("planning"))
-    with ThreadPoolExecutor(max_workers=1) as pool:  # for the work that other processes do
+    with ThreadPoolExecutor(max_workers=1) as pool:  # asking interpreters is mostly waiting
         search = pool.submit(serving, tree, target, python)
         plans, in_place = plan_all(loaded, transaction)
-        changed = workspace.changed()
-        compiling = pool.submit(lambda: compile_problems(workspace, _trial(tree, search.result())))
-        faults = name_problems(workspace)
-        if problems := compiling.result() or faults:
-            raise PatchkitError(*problems)
-    if changed:
+        interpreter = search.result()
+    trial = Trial(tree, interpreter.executable) if interpreter else None
+    if changed := workspace.changed():
+        check_statically(workspace, trial or Trial(tree, sys.executable))
         transaction.require_writable(dry_run)
-
-    interpreter = search.result()
-    trial = _trial(tree, interpreter) if interpreter else None
     if interpreter and not interpreter.trees and tree.kind != "scratch":
         transaction.notes.append(f"{interpreter.executable} does not find this tree by itself")
     # Asking for the import is a way to check patches that went in where it could not run.
@@ -109,10 +104,6 @@ def apply(
     return ApplyResult(
         tree, executable, outcomes, files, verification, dry_run, [*transaction.notes, *notes]
     )
-
-
-def _trial(tree: Tree, interpreter: Interpreter | None) -> Trial:
-    return Trial(tree, interpreter.executable if interpreter else sys.executable)
 
 
 def _verify(

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 
-from patchkit.errors import Problem
+from patchkit.errors import PatchkitError, Problem
 from patchkit.plan.broken import already_broken
 from patchkit.plan.workspace import Workspace
 from patchkit.syntax.source import decode, parse, split_lines
@@ -17,17 +17,20 @@ from patchkit.verify.trial import Trial
 CORRECT_THE_PATCH = "correct the patch; `patchkit diff PATCH` shows what it would write"
 
 
-def compile_problems(workspace: Workspace, trial: Trial) -> list[Problem]:
-    """What the serving Python's compiler refuses. libcst and `ast` both accept more."""
+def check_statically(workspace: Workspace, trial: Trial) -> None:
+    """Compile in the serving Python, as libcst and `ast` both accept more, and check the names."""
     planned = {path: it for path in workspace.changed() if (it := workspace[path]) is not None}
     problems = []
-    for path, error in zip(planned, trial.compile(list(planned.values())), strict=True):
+    by_name: list[Problem] = []
+    errors = trial.compile(list(planned.values()), lambda: by_name.extend(name_problems(workspace)))
+    for path, error in zip(planned, errors, strict=True):
         if error and (old := trial.compile([workspace.live(path) or b""])[0]):
             problems.append(already_broken(workspace.tree.place(path, old[1]), old[0]))
         elif error:
             fault = Finding(error[0], error[1] or 1)
             problems.append(_problem(path, fault, workspace, CORRECT_THE_PATCH))
-    return problems
+    if problems or by_name:
+        raise PatchkitError(*problems or by_name)
 
 
 def name_problems(workspace: Workspace, next_step: str = CORRECT_THE_PATCH) -> list[Problem]:

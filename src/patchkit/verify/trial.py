@@ -6,7 +6,7 @@ import signal
 import subprocess
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -15,6 +15,12 @@ from patchkit.target.interpreter import agent_command, replies
 from patchkit.target.tree import Tree
 
 TIME_LIMIT_SECONDS = 300
+
+Work = Callable[[], None]
+
+
+def _nothing() -> None:
+    pass
 
 
 class Failure(NamedTuple):
@@ -27,9 +33,12 @@ class Trial:
     tree: Tree
     python: str
 
-    def compile(self, sources: Sequence[bytes]) -> list[tuple[str, int | None] | None]:
+    def compile(
+        self, sources: Sequence[bytes], meanwhile: Work = _nothing
+    ) -> list[tuple[str, int | None] | None]:
+        """Each source's error and its line, if any. `meanwhile` runs here, on another core."""
         steps = [{"do": "compile", "source": source.decode("latin-1")} for source in sources]
-        return [reply and (reply[0], reply[1]) for reply in self._run({}, steps)] if steps else []
+        return [reply and (reply[0], reply[1]) for reply in self._run({}, steps, meanwhile)]
 
     def imports(
         self,
@@ -45,7 +54,12 @@ class Trial:
         ]
         return [reply and Failure(*reply) for reply in self._run(planned, steps)]
 
-    def _run(self, planned: Mapping[str, bytes | None], steps: list[dict[str, str]]) -> list[Any]:
+    def _run(
+        self,
+        planned: Mapping[str, bytes | None],
+        steps: list[dict[str, str]],
+        meanwhile: Work = _nothing,
+    ) -> list[Any]:
         request = {
             "package_folder": str(self.tree.folder),
             # latin-1 carries any bytes through JSON.
@@ -62,12 +76,12 @@ class Trial:
         with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as output:
             stdin.write(json.dumps(request).encode())
             stdin.seek(0)
-            ending = self._supervise(stdin.fileno(), output.fileno())
+            ending = self._supervise(stdin.fileno(), output.fileno(), meanwhile)
             output.seek(0)
             answers = [json.loads(reply) for reply in replies(output.read())]
         return answers + [(ending, None)] * (len(steps) - len(answers))
 
-    def _supervise(self, stdin: int, output: int) -> str:
+    def _supervise(self, stdin: int, output: int, meanwhile: Work) -> str:
         """Run the script, end it with all its children, and say how it ended."""
         with subprocess.Popen(
             agent_command(self.python, "trial.py"),
@@ -80,6 +94,7 @@ class Trial:
             waiter = threading.Thread(target=process.wait)  # wait(timeout) polls, and returns late
             try:
                 waiter.start()
+                meanwhile()
                 waiter.join(TIME_LIMIT_SECONDS)
                 if process.returncode is None:
                     return f"the interpreter was stopped after {TIME_LIMIT_SECONDS} s"
