@@ -12,8 +12,6 @@ from pathlib import Path
 from patchkit.agent import files
 from patchkit.errors import refusal
 
-LEDGER = "state.json"
-
 
 def digest(content: bytes | None) -> str | None:
     return None if content is None else hashlib.sha256(content).hexdigest()
@@ -26,7 +24,7 @@ class Store:
 
     @property
     def ledger(self) -> Path:
-        return self.folder / LEDGER
+        return self.folder / "state.json"
 
     @property
     def journal(self) -> Path:
@@ -35,6 +33,10 @@ class Store:
     @property
     def backups(self) -> Path:
         return self.folder / "backups"
+
+    @property
+    def saved(self) -> Path:
+        return self.folder / "saved"
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -84,7 +86,7 @@ class Store:
         for leftover in (*self.backups.glob("*"), *self.folder.glob(".*.patchkit-new")):
             if leftover.name.encode() not in ledger:
                 leftover.unlink()
-        if not ledger and not (self.folder / "saved").exists():
+        if not ledger and not self.saved.exists():
             (self.folder / ".gitignore").unlink(missing_ok=True)
         for folder in (self.backups, self.folder, self.folder.parent):
             with suppress(OSError):

@@ -9,7 +9,7 @@ from patchkit.errors import PatchkitError, Problem, refusal
 from patchkit.patch.model import Patch
 from patchkit.plan.broken import already_broken
 from patchkit.plan.planner import Plan, plan
-from patchkit.state.ledger import Record
+from patchkit.state.ledger import Record, changes_to
 from patchkit.state.merge import is_intact
 
 
@@ -71,6 +71,6 @@ def _still_works(path: str, record: Record, transaction: Transaction) -> bool:
     if error := compile_error(content):
         raise PatchkitError(already_broken(transaction.tree.place(path, error[1]), error[0]))
     # A later patch may have changed those lines, and that is no hand edit.
-    top = [it.changes[path] for it in transaction.ledger.records if path in it.changes][-1]
+    top = changes_to(path, transaction.ledger.records)[-1]
     change = record.changes[path]
     return is_intact(change, content) or not is_intact(change, top.after)

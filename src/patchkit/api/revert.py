@@ -71,7 +71,7 @@ def revert(
     saved = None
     if not dry_run:
         if keep:
-            saved = tree.store.folder / "saved" / datetime.now().strftime("%Y%m%d-%H%M%S.%f")
+            saved = tree.store.saved / datetime.now().strftime("%Y%m%d-%H%M%S.%f")
             for path in keep:
                 save(tree.store, saved, path, workspace.live(path) or b"")
         transaction.commit(interpreter.pycache_prefix if interpreter else None)

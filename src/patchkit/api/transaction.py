@@ -31,8 +31,9 @@ class Transaction:
                 self.notes.append("an earlier run was interrupted, and its changes were undone")
             self._stored = files.read(store.ledger)
             self.ledger = codec.decode(self._stored, store.backup, str(store.ledger))
-            for record in self.ledger.records:  # while no other run can be writing
-                self.states(record)
+            for record in self.ledger.records:
+                for path in record.changes:
+                    self.workspace.live(path)  # read now, while no other run can be writing
 
     def states(self, record: Record) -> dict[str, State]:
         return {

@@ -21,9 +21,9 @@ _VERB_WIDTH = 9
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
-def line(verb: str, text: str, colour: str = "green") -> None:
+def line(verb: str, text: str, colour: str = "green", *, err: bool = False) -> None:
     """One thing done, with its verb in a column."""
-    labelled(f"{verb:>{_VERB_WIDTH}} ", text, colour)
+    labelled(f"{verb:>{_VERB_WIDTH}} ", text, colour, err=err)
 
 
 def labelled(label: str, text: str, colour: str | None = None, *, err: bool = False) -> None:
@@ -40,7 +40,7 @@ def labelled(label: str, text: str, colour: str | None = None, *, err: bool = Fa
 
 def tree_line(tree: Tree, *, err: bool = False) -> None:
     text = f"{tree.root} ({tree.package} {tree.version or 'of unknown version'}, {tree.kind})"
-    labelled(f"{'Tree':>{_VERB_WIDTH}} ", text, "cyan", err=err)
+    line("Tree", text, "cyan", err=err)
 
 
 def file_lines(files: Mapping[str, str], dry_run: bool) -> None:

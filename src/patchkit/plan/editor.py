@@ -86,10 +86,10 @@ class Editor:
             self.workspace[self.path] = self.source().spliced(pending)
         return bool(pending)
 
-    def problem(self, mismatch: Mismatch, prefix: str, context: str) -> Problem:
+    def problem(self, mismatch: Mismatch, cause: str, context: str) -> Problem:
         place = self.workspace.tree.place(self.path, mismatch.line)
         details = (context, *mismatch.details)
-        return Problem(prefix + mismatch.cause, mismatch.next_step, place, details)
+        return Problem(cause, mismatch.next_step, place, details)
 
     def _is_affected(self, edit: SyntaxEdit, search: Search) -> bool:
         start, end = search.span

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from patchkit.edits.add_import import AddImport
 from patchkit.edits.base import Edit, SyntaxEdit
@@ -39,14 +39,15 @@ def plan(patch: Patch, workspace: Workspace) -> Plan:
             if not editor.make(edit):
                 already_there.append(edit)
         except Mismatch as mismatch:
-            problems.append(editor.problem(mismatch, f"{patch.name}: ", f"edit: {edit.describe()}"))
+            cause = f"{patch.name}: {mismatch.cause}"
+            problems.append(editor.problem(mismatch, cause, f"edit: {edit.describe()}"))
         except PatchkitError as error:
             problems += error.problems
     for editor in editors.values():
         editor.flush()
     for address in variant.relies_on:
         try:
-            if problem := _lack(address, before, f"{patch.name}: "):
+            if problem := _lack(patch, address, before):
                 problems.append(problem)
         except PatchkitError as error:
             problems += error.problems
@@ -96,7 +97,7 @@ def _variant(patch: Patch, workspace: Workspace) -> Variant:
     reasons = []
     for variant in patch.variants:
         if variant.package == package:
-            absent = [address for address in variant.when if _lack(address, workspace)]
+            absent = [address for address in variant.when if _lack(patch, address, workspace)]
             if not absent:
                 return variant
             reasons.append(f"{variant.name}: needs {', '.join(absent)}")
@@ -107,12 +108,12 @@ def _variant(patch: Patch, workspace: Workspace) -> Variant:
     )
 
 
-def _lack(name: str, workspace: Workspace, prefix: str = "") -> Problem | None:
+def _lack(patch: Patch, name: str, workspace: Workspace) -> Problem | None:
     address = Address.parse(name)
     editor = Editor(workspace, address.module)
     try:
         address.require(editor.source().tree)
     except Mismatch as mismatch:
-        problem = editor.problem(mismatch, "", f"relies on: {name}")
-        return replace(problem, cause=f"{prefix}its new code uses a name that this tree lacks")
+        cause = f"{patch.name}: its new code uses a name that this tree lacks"
+        return editor.problem(mismatch, cause, f"relies on: {name}")
     return None

@@ -1,6 +1,5 @@
 """Fetching a pinned wheel. pip does it, so its index, certificate and proxy settings all hold."""
 
-import hashlib
 import os
 import re
 import subprocess
@@ -8,6 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from patchkit.agent.store import digest
 from patchkit.errors import refusal
 from patchkit.folders import user_cache
 from patchkit.progress import Progress, Step
@@ -28,13 +28,13 @@ _OVERRIDES = {
 def wheel(pin: Pin, progress: Progress) -> Path:
     """The release's wheel in the cache. Only a file with the pinned hash is ever put there."""
     cached = user_cache() / "wheels" / pin.wheel
-    if cached.is_file() and _sha256(cached) == pin.sha256:
+    if cached.is_file() and digest(cached.read_bytes()) == pin.sha256:
         return cached
     cached.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=cached.parent) as folder:
         _download(pin, folder, progress)
         fetched = next(Path(folder).glob("*.whl"))
-        if (found := _sha256(fetched)) != pin.sha256:
+        if (found := digest(fetched.read_bytes())) != pin.sha256:
             raise refusal(
                 f"the download of {pin} does not have the pinned hash, and was discarded",
                 "check which index pip uses (`pip config list`), then try again",
@@ -66,7 +66,3 @@ def _download(pin: Pin, folder: str, progress: Progress) -> None:
             "check the network and pip's index settings (`pip config list`), then try again",
             *errors[-3:],
         )
-
-
-def _sha256(file: Path) -> str:
-    return hashlib.sha256(file.read_bytes()).hexdigest()

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Literal
 
 from patchkit.lines import hunks
-from patchkit.state.ledger import Change, Ledger, Record
+from patchkit.state.ledger import Change, Ledger, Record, changes_to
 
 State = Literal["applied", "edited", "lost"]
 
@@ -17,7 +17,7 @@ _ALIKE = 0.6
 def file_state(
     ledger: Ledger, record: Record, path: str, content: bytes | None, release: str | None
 ) -> State:
-    stack = [it.changes[path] for it in (record, *ledger.after(record.name)) if path in it.changes]
+    stack = changes_to(path, (record, *ledger.after(record.name)))
     if content == stack[-1].after and all(a.after == b.before for a, b in pairwise(stack)):
         return "applied"
     # An installer replaced the file: what looks like the patch's lines is upstream's now.

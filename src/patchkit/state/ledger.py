@@ -1,6 +1,6 @@
 """The record of a tree's patches: each file's bytes before and after each patch, never code."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 
@@ -34,3 +34,8 @@ class Ledger:
 
     def after(self, name: str) -> tuple[Record, ...]:
         return self.records[[record.name for record in self.records].index(name) + 1 :]
+
+
+def changes_to(path: str, records: Iterable[Record]) -> list[Change]:
+    """One file's stack of changes, in the order of the records."""
+    return [record.changes[path] for record in records if path in record.changes]

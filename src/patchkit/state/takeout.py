@@ -6,7 +6,7 @@ from patchkit.errors import PatchkitError, Problem, refusal
 from patchkit.lines import hunks
 from patchkit.plan.workspace import Workspace
 from patchkit.state.health import file_state, has_trace
-from patchkit.state.ledger import Change, Ledger, Record
+from patchkit.state.ledger import Change, Ledger, Record, changes_to
 from patchkit.state.merge import Overlap, overriding, without
 
 _SHOWN_LINES = 8
@@ -40,9 +40,9 @@ class Takeout:
             except Overlap:
                 if self.force:
                     # Hand edits cannot be told from later patches' lines, but the records can.
-                    later_ones = [it.changes[path].after for it in rebased if path in it.changes]
+                    later_ones = changes_to(path, rebased)
                     self.workspace[path] = (
-                        later_ones[-1] if later_ones else overriding(change, content or b"")
+                        later_ones[-1].after if later_ones else overriding(change, content or b"")
                     )
                     self.overridden.append(path)
                 else:
@@ -73,7 +73,7 @@ class Takeout:
         return replace(other, changes=changes)
 
     def _hand_edits(self, record: Record, path: str) -> Problem:
-        last = [it.changes[path].after for it in self.ledger.records if path in it.changes][-1]
+        last = changes_to(path, self.ledger.records)[-1].after
         old, new = last.splitlines(), (self.workspace.live(path) or b"").splitlines()
         edits = hunks(old, new)
         shown = [

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from patchkit.agent import files
-from patchkit.agent.store import LEDGER, Store
+from patchkit.agent.store import Store
 from patchkit.folders import user_cache
 from patchkit.target import git
 
@@ -70,7 +70,7 @@ class Tree:
 
     @property
     def has_patches(self) -> bool:
-        return (self.store.folder / LEDGER).exists() or self.store.journal.exists()
+        return self.store.ledger.exists() or self.store.journal.exists()
 
     @cached_property
     def dist_info(self) -> Path | None:
