@@ -1,9 +1,11 @@
 """Loading patches. A patch file is Python, and loading it runs it."""
 
 import os
-import runpy
+import sys
 import traceback
 from dataclasses import replace
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
 from pathlib import Path
 
 from patchkit.errors import PatchkitError, explaining_os_errors, refusal
@@ -36,7 +38,7 @@ def _load(file: Path) -> Patch:
     if file.suffix.lower() != ".py":
         raise refusal(f"{file} is not a Python file", "a patch is a .py file that defines a Patch")
     try:
-        namespace = runpy.run_path(str(file))
+        namespace = _run(file)
     except PatchkitError as error:
         place = _place(file, error)
         raise PatchkitError(*(replace(it, place=place) for it in error.problems)) from error
@@ -54,6 +56,24 @@ def _load(file: Path) -> Patch:
             place=str(file),
         )
     return found.popitem()[1]
+
+
+def _run(file: Path) -> dict[str, object]:
+    """Run a file as a package of its own, so that it can say `from .neighbour import name`."""
+    name = f"_patch_{os.urandom(8).hex()}"
+    spec = ModuleSpec(name, None, is_package=True)
+    spec.submodule_search_locations = [str(file.parent)]
+    module = sys.modules[name] = module_from_spec(spec)
+    module.__file__ = str(file)
+    # Cached bytecode would hide an edit of the same size in the same second.
+    wrote_none, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), vars(module))
+    finally:
+        sys.dont_write_bytecode = wrote_none
+        for loaded in [it for it in sys.modules if it.startswith(name)]:
+            del sys.modules[loaded]
+    return vars(module)
 
 
 def _place(file: Path, error: BaseException) -> str:
