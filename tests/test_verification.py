@@ -69,6 +69,15 @@ def test_faults_that_were_there_before_do_not_count(tree):
     assert apply(tree, FIELD, verify="static").verification.levels == {MOD: "static"}
 
 
+def test_text_in_an_annotations_metadata_is_not_a_name(tree):
+    alias = AddImport(MOD, "from pkg.other import A")
+    write(tree, {"pkg/other.py": "from typing import Annotated as A\n"})
+    field = AddField("pkg.mod:Args", 'new: A[int, "Some help.", str("spec")] = 0')
+
+    assert_refused(tree, "the name typo is", alias, AddField("pkg.mod:Args", "n: A[int, typo()]"))
+    assert apply(tree, alias, field, verify="import").files
+
+
 def test_what_only_looks_like_a_fault_passes(tree):
     write(tree, {"pkg/lazy.py": "def __getattr__(name): ...\n", "pkg/fast.abi3.so": ""})
     write(tree, {"pkg/odd.py": "for i in (): ...\nwith x as y: ...\ndef f():\n    global z\n"})

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
 from pyflakes import messages
-from pyflakes.checker import Binding, Checker, FunctionScope, Importation
+from pyflakes.checker import AnnotationState, Binding, Checker, FunctionScope, Importation
 
 from patchkit.syntax.walk import Definition, bound_names, child_blocks, declared_flags, statements
 from patchkit.verify.exports import type_only_names
@@ -44,6 +44,11 @@ class _Checker(Checker):  # type: ignore[misc]
         keys = ((f"the key {ast.unparse(key)}", None, key.lineno) for key in node.keys if key)
         self.findings += _repeats(keys)
         self.handleChildren(node)
+
+    def CALL(self, node: ast.Call) -> None:
+        # A call is never a type: in `Annotated[int, Group("spec")]`, "spec" names nothing.
+        with self._enter_annotation(AnnotationState.NONE):
+            super().CALL(node)
 
     def NAME(self, node: ast.Name) -> None:
         if node.id in self._type_only and isinstance(node.ctx, ast.Load):
