@@ -2,7 +2,8 @@
 
 from patchkit import Patch
 
-from .for_sglang import variants as sglang
+from .for_sglang.evidence import EVIDENCE as SGLANG_EVIDENCE
+from .for_sglang.variants import VARIANTS as SGLANG_VARIANTS
 
 PATCH = Patch(
     "spec-disable",
@@ -21,6 +22,6 @@ PATCH = Patch(
     It serves EAGLE, EAGLE3, NEXTN and STANDALONE, in the default worker and in V2
     (SGLANG_ENABLE_SPEC_V2=1). What it cannot serve is refused before weights load.
     """,
-    variants=[*sglang.VARIANTS],
-    evidence=[*sglang.EVIDENCE],
+    variants=[*SGLANG_VARIANTS],
+    evidence=[*SGLANG_EVIDENCE],
 )

@@ -3,11 +3,48 @@
 Added by patchkit's spec-disable patch; `patchkit revert` removes it.
 """
 
+from collections.abc import Iterator
+from importlib import import_module
 from typing import Any
 
 from sglang.srt.environ import envs
 
 FLAG = "--speculative-disable-batch-threshold"
+
+# Each option with the value at which it is off. Not every release has every one.
+UNSUPPORTED_OPTIONS = {
+    # These have a worker, or a way to choose a step's width, of their own.
+    "enable_multi_layer_eagle": False,
+    "speculative_adaptive": False,
+    "decoupled_spec_role": "null",
+    # Its verify step fails without a draft distribution.
+    "speculative_use_rejection_sampling": False,
+    # Ranks would have to agree on the width of a step, or pad to a shared one.
+    "enable_dp_attention": False,
+    "attn_dp_size": 1,
+    "attn_cp_size": 1,
+    "dcp_size": 1,
+    "enable_nsa_prefill_context_parallel": False,
+    "pp_size": 1,
+    "moe_a2a_backend": "none",
+    "speculative_moe_a2a_backend": "none",
+    "moe_dense_tp_size": None,
+    "disaggregation_mode": "null",
+    # These keep backends, graphs or buffers that are built for one width only.
+    "enable_two_batch_overlap": False,
+    "enable_pdmux": False,
+    "enable_piecewise_cuda_graph": False,
+    "enable_hisparse": False,
+    "enable_paged_experts": False,
+    "enable_lora": False,
+    "lora_paths": None,
+    "kt_weight_path": None,
+    "kt_amx_weight_path": None,
+}
+_SPELLED = {
+    "attn_cp_size": "attention-context-parallel-size",
+    "pp_size": "pipeline-parallel-size",
+}
 
 
 def check_value(args: Any) -> None:
@@ -19,44 +56,42 @@ def check_value(args: Any) -> None:
 def check_support(args: Any) -> None:
     if args.speculative_disable_batch_threshold == 0:
         return
-    if args.speculative_algorithm is None:
+    options, model = _resolved(args)
+    if options.speculative_algorithm is None:
         raise ValueError(f"{FLAG} needs --speculative-algorithm. Set one, or drop the flag.")
-    if conflicts := _conflicts(args):
-        raise ValueError(f"{FLAG} does not support {', '.join(conflicts)}. Drop that, or the flag.")
+    if conflicts := ", ".join(_conflicts(options, model)):
+        raise ValueError(f"{FLAG} does not support {conflicts}. Drop that, or the flag.")
 
 
-def _conflicts(args: Any) -> list[str]:
-    in_use = {
-        # These have workers of their own, which have no gate.
-        f"--speculative-algorithm {args.speculative_algorithm}": (
-            args.speculative_algorithm not in ("EAGLE", "EAGLE3", "STANDALONE")
-        ),
-        "multi-layer EAGLE": args.enable_multi_layer_eagle,
-        # Ranks would have to agree on the width of a step, or pad to a shared one.
-        "--enable-dp-attention": args.enable_dp_attention,
-        "--moe-a2a-backend": args.moe_a2a_backend != "none",
-        "--moe-dense-tp-size": args.moe_dense_tp_size is not None,
-        "--attention-context-parallel-size": args.attn_cp_size > 1,
-        "--pipeline-parallel-size": args.pp_size > 1,
-        "--disaggregation-mode": args.disaggregation_mode != "null",
-        # These keep backends, graphs or buffers that are built for one width only.
-        "--enable-two-batch-overlap": args.enable_two_batch_overlap,
-        "--enable-pdmux": args.enable_pdmux,
-        "--enable-piecewise-cuda-graph": args.enable_piecewise_cuda_graph,
-        "LoRA": args.enable_lora or args.lora_paths,
-        "--kt-weight-path": args.kt_weight_path,
-        "models with Mamba or linear attention": _has_recurrent_state(args),
-        f"--device {args.device}": args.device.partition(":")[0] not in ("cuda", "cpu"),
-        # That stream would read the one-token tree before the main stream has written it.
-        "SGLANG_ENABLE_OVERLAP_PLAN_STREAM": (
-            envs.SGLANG_ENABLE_OVERLAP_PLAN_STREAM.get() and not args.disable_overlap_schedule
-        ),
-    }
-    return [feature for feature, used in in_use.items() if used]
+def _resolved(args: Any) -> tuple[Any, Any]:
+    """The options after SGLang's own adjustments, and the model's configuration."""
+    if hasattr(args, "get_model_config"):
+        return args, args.get_model_config()
+    # From 0.5.19, ServerArgs keeps what the user typed. No import statement fits both eras.
+    resolution = import_module("sglang.srt.arg_groups.model_override_base")
+    return resolution.resolved_view(args), resolution.model_config_of(args)
 
 
-def _has_recurrent_state(args: Any) -> bool:
-    model = args.get_model_config()
+def _conflicts(options: Any, model: Any) -> Iterator[str]:
+    if options.speculative_algorithm not in ("EAGLE", "EAGLE3", "STANDALONE"):
+        yield f"--speculative-algorithm {options.speculative_algorithm}"
+    if options.device.partition(":")[0] not in ("cuda", "cpu"):
+        yield f"--device {options.device}"
+    for name, off in UNSUPPORTED_OPTIONS.items():
+        if (getattr(options, name, None) or off) != off:
+            yield "--" + _SPELLED.get(name, name.replace("_", "-"))
+    # That stream would read the one-token tree before the main stream has written it.
+    if _is_set("SGLANG_ENABLE_OVERLAP_PLAN_STREAM") and not options.disable_overlap_schedule:
+        yield "SGLANG_ENABLE_OVERLAP_PLAN_STREAM"
+    if _is_set("SGLANG_ENABLE_EAGLE_POST_VERIFY_CUDA_GRAPH"):
+        yield "SGLANG_ENABLE_EAGLE_POST_VERIFY_CUDA_GRAPH"
     # On the class, because reading this property needs the process groups.
     configs = (model.hf_config, model.hf_text_config)
-    return any(hasattr(type(config), "mamba2_cache_params") for config in configs)
+    if any(hasattr(type(config), "mamba2_cache_params") for config in configs):
+        yield "models with Mamba or linear attention"
+    if model.hf_config.architectures[0].startswith("Ernie5_5"):
+        yield "ERNIE 5.5, whose draft backends are built for one width"
+
+
+def _is_set(variable: str) -> bool:
+    return hasattr(envs, variable) and getattr(envs, variable).get()

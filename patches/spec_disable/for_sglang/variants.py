@@ -1,4 +1,7 @@
-"""spec-disable: a flag, two hooks in each speculative worker, and the modules that they call."""
+"""spec-disable for SGLang: a flag, hooks in the scheduler, and the modules that they call.
+
+Two things differ between eras: how a flag is declared, and who makes the one-token step.
+"""
 
 from pathlib import Path
 
@@ -8,106 +11,146 @@ from patchkit import (
     AddImport,
     AddModule,
     Check,
-    Evidence,
     Insert,
     Replace,
     Variant,
+    Wrap,
 )
 
 HERE = Path(__file__).parent
-ARGS = "sglang.srt.server_args"
+SERVER_ARGS = "sglang.srt.server_args"
+ARGS = f"{SERVER_ARGS}:ServerArgs"
+FIELDS = "sglang.srt.arg_groups.fields.spec:Spec"
 SPEC = "sglang.srt.speculative"
 SCHEDULER = "sglang.srt.managers.scheduler"
 RUNNER = "sglang.srt.model_executor.model_runner:ModelRunner"
 V1 = f"{SPEC}.eagle_worker:EAGLEWorker"
 V2 = f"{SPEC}.eagle_worker_v2:EAGLEWorkerV2"
+V2_DRAFTER = f"{SPEC}.eagle_worker_v2:EagleDraftWorker"
+ZERO_STEP_PATH = f"{V2}._build_trivial_verify_input"
 
-# The flag, and the refusal of what the gate cannot serve.
-FLAG = [
+FIELD = "speculative_disable_batch_threshold"
+NEIGHBOUR = "speculative_accept_threshold_acc"
+HELP = "Do not draft while the decode batch is larger than this. 0 always speculates."
+CHECKS = [Check("the flag parses, and a negative value is refused", SERVER_ARGS, HERE / "check.py")]
+
+EVERY_ERA = [
     AddModule(f"{SPEC}.spec_disable_args", HERE / "arguments.py"),
-    AddImport(ARGS, f"from {SPEC} import spec_disable_args"),
-    AddField(
-        f"{ARGS}:ServerArgs",
-        "speculative_disable_batch_threshold: int = 0",
-        after="speculative_accept_threshold_acc",
-    ),
-    AddArgument(
-        f"{ARGS}:ServerArgs.add_cli_args",
-        "--speculative-disable-batch-threshold",
-        type="int",
-        default="ServerArgs.speculative_disable_batch_threshold",
-        help="Do not draft while the decode batch is larger than this. 0 always speculates.",
-        after="--speculative-accept-threshold-acc",
-    ),
-    Insert(f"{ARGS}:ServerArgs.__post_init__", "spec_disable_args.check_value(self)", at="start"),
-    # Last, because the handlers before it switch features on for some models.
-    Insert(f"{ARGS}:ServerArgs.__post_init__", "spec_disable_args.check_support(self)", at="end"),
-]
-
-# With the threshold at 0 no gate is installed, and each hook is the call that it replaced.
-GATE = [
+    AddModule(f"{SPEC}.spec_disable_log", HERE.parent / "switch_log.py"),
     AddModule(f"{SPEC}.spec_disable_gate", HERE / "gate.py"),
+    AddModule(f"{SPEC}.spec_disable_control", HERE / "control.py"),
+    AddImport(SERVER_ARGS, f"from {SPEC} import spec_disable_args"),
+    Insert(f"{ARGS}.__post_init__", "spec_disable_args.check_value(self)", at="start"),
+    AddImport(SCHEDULER, f"from {SPEC} import spec_disable_control"),
     Insert(
-        f"{SCHEDULER}:Scheduler.maybe_init_draft_worker",
-        # Imported here, so that a server that does not speculate loads nothing more.
-        f"""
-        from {SPEC} import spec_disable_gate
-
-        spec_disable_gate.install(self.draft_worker)
-        """,
-        after="DraftWorkerClass(...)",
+        f"{SCHEDULER}:Scheduler",
+        "spec_disable_control.announce(self)",
+        after="self.tp_worker.get_worker_info()",
     ),
-    AddField(V1, "spec_gate = None"),
-    Replace(f"{V1}.forward_batch_generation", "self.draft", "(self.spec_gate or self).draft"),
-    Replace(f"{V1}.forward_batch_generation", "self.verify", "(self.spec_gate or self).verify"),
-    AddField(V2, "spec_gate = None"),
-    Replace(
-        f"{V2}.forward_batch_generation",
-        "self.draft_worker.draft",
-        "(self.spec_gate or self.draft_worker).draft",
+    Wrap(
+        f"{SCHEDULER}:Scheduler",
+        "self.get_internal_state",
+        "spec_disable_control.reporting(self, ...)",
     ),
-    Replace(f"{V2}.forward_batch_generation", "self.verify", "(self.spec_gate or self).verify"),
+    Wrap(
+        f"{SCHEDULER}:Scheduler",
+        "self.set_internal_state",
+        "spec_disable_control.accepting(self, ...)",
+    ),
 ]
 
-VARIANTS = [
-    Variant(
-        "two workers, no zero-step path",
-        [*FLAG, *GATE],
-        when=[V1, V2],
+
+def own_step(name: str, drafts: dict[str, str], marker: str) -> Variant:
+    """Up to 0.5.13. `drafts` gives, for each worker, the object whose `draft` it calls."""
+    edits = [
+        *EVERY_ERA,
+        AddModule(f"{SPEC}.spec_disable_step", HERE / "own_step.py"),
+        AddField(ARGS, f"{FIELD}: int = 0", after=NEIGHBOUR),
+        AddArgument(
+            f"{ARGS}.add_cli_args",
+            "--speculative-disable-batch-threshold",
+            type="int",
+            default=f"ServerArgs.{FIELD}",
+            help=HELP,
+            after="--speculative-accept-threshold-acc",
+        ),
+        # Last, because the handlers before it switch features on for some models.
+        Insert(f"{ARGS}.__post_init__", "spec_disable_args.check_support(self)", at="end"),
+        Insert(
+            f"{SCHEDULER}:Scheduler",
+            "spec_disable_control.install(self)",
+            before="self.tp_worker.get_worker_info()",
+        ),
+    ]
+    for worker, drafter in drafts.items():
+        # With the threshold at 0 there is no gate, and this is the call that it replaced.
+        gated = f"(self.spec_gate or {drafter}).draft"
+        edits += [
+            AddField(worker, "spec_gate = None"),
+            Replace(f"{worker}.forward_batch_generation", f"{drafter}.draft", gated),
+        ]
+    return Variant(
+        name,
+        edits,
+        when=[*drafts, marker],
         relies_on=[
-            f"{ARGS}:ServerArgs.enable_multi_layer_eagle",
-            f"{ARGS}:ServerArgs.enable_piecewise_cuda_graph",
-            f"{ARGS}:ServerArgs.attn_cp_size",
-            f"{SPEC}.eagle_info:EagleVerifyInput.retrive_index",
-            f"{SPEC}.eagle_info:EagleVerifyInput.retrive_cum_len",
-            f"{SPEC}.eagle_info:EagleDraftInput.verified_id",
-            "sglang.srt.managers.schedule_batch:ScheduleBatch.maybe_evict_swa",
-            "sglang.srt.managers.schedule_batch:Req.decode_batch_idx",
             f"{RUNNER}._get_attention_backend",
             f"{RUNNER}.init_device_graphs",
-            f"{RUNNER}.eagle_aux_hidden_state_layer_ids",
+            f"{V2_DRAFTER}.init_cuda_graphs",
+            f"{SPEC}.draft_utils:DraftBackendFactory.create_draft_extend_backend",
         ],
-        checks=[Check("the flag parses, and a negative value is refused", ARGS, HERE / "check.py")],
+        checks=CHECKS,
     )
-]
 
-EVIDENCE = [
-    Evidence(
-        releases=["sglang==0.5.9"],
-        hardware="an x86-64 CPU, with torch code in place of the GPU kernels",
-        proven=[
-            "With the batch crossing the threshold both ways, greedy tokens equal plain "
-            "decoding, and a step drafts only if its batch is at or below the threshold: "
-            "EAGLE, EAGLE3 and STANDALONE, in both workers, on tiny random models.",
-            "The same for EAGLE with top-k 3, page size 4, TP=2, and through launch_server.",
-            "At 0, every forward pass is that of the unpatched engine.",
-            "SGLang's graph runner captures, pads and replays both widths, with the graphs "
-            "themselves emulated.",
+
+def native_step(name: str, owner: str, annotation: str, marker: str) -> Variant:
+    """From 0.5.14. The flag is made from an annotated field of `owner`."""
+    return Variant(
+        name,
+        [
+            *EVERY_ERA,
+            AddModule(f"{SPEC}.spec_disable_step", HERE / "native_step.py"),
+            AddField(owner, f"{FIELD}: A[int, {annotation}] = 0", after=NEIGHBOUR),
+            # The first place, in all these releases, at which the options are settled.
+            Insert(
+                f"{ARGS}.check_server_args", "spec_disable_args.check_support(self)", at="start"
+            ),
+            Insert(
+                f"{SCHEDULER}:Scheduler.init_model_worker",
+                "spec_disable_control.install(self)",
+                before="self.init_all_cuda_graphs()",
+            ),
         ],
-        not_proven=[
-            "Nothing has run on a GPU: not real CUDA graphs, not any attention kernel or any "
-            "backend but Triton's, and no speed was measured.",
-            "Sampling, grammars, retraction and real MTP weights have not been run.",
+        when=[ZERO_STEP_PATH, marker],
+        relies_on=[
+            f"{V2}.activate_step_by_batch",
+            f"{V2}.adaptive_controller",
+            f"{V2}.apply_runtime_state",
+            f"{V2}.build_adaptive_runtime_state",
+            f"{SPEC}.adaptive_runtime_state:AdaptiveController.init_states",
+            f"{SPEC}.adaptive_runtime_state:AdaptiveController.register",
         ],
+        checks=CHECKS,
     )
+
+
+VARIANTS = [
+    native_step("zero-step path, flags in groups", FIELDS, f'"{HELP}"', marker=FIELDS),
+    native_step(
+        "zero-step path, flags in namespaces",
+        ARGS,
+        f'"{HELP}", NS("spec")',
+        marker="sglang.srt.runtime_context:get_spec",
+    ),
+    native_step("zero-step path, annotated flags", ARGS, f'"{HELP}"', marker=ARGS),
+    own_step(
+        "two workers, no zero-step path",
+        {V1: "self", V2: "self.draft_worker"},
+        marker=f"{V1}._draft_preprocess_decode",
+    ),
+    own_step(
+        "one worker, no zero-step path",
+        {V2: "self.draft_worker"},
+        marker=f"{V2}.activate_step_by_batch",
+    ),
 ]

@@ -1,0 +1,58 @@
+"""The skipped step on releases that have a zero-step path of their own, from 0.5.14.
+
+The gate stands where --speculative-adaptive puts its controller, so SGLang itself builds the narrow
+backends and graphs and the one-token tree.
+
+Added by patchkit's spec-disable patch; `patchkit revert` removes it.
+"""
+
+from typing import Any
+
+from sglang.srt import runtime_context
+from sglang.srt.speculative.spec_disable_gate import ONE_TOKEN_WIDE, Gate
+
+
+def gate_for(worker: Any) -> Gate:
+    gate = worker.adaptive_controller = NativeGate(worker)
+    return gate
+
+
+class NativeGate(Gate):
+    """The worker calls these four methods, the first two while it captures its graphs."""
+
+    def register(self, state: Any) -> None:
+        self._wide = state
+
+    def init_states(self, cuda_graph_bs: list[int] | None = None) -> None:
+        """Switch once each way, and keep what SGLang's switch changed.
+
+        Calling that switch at run time would log a line and grow a list each time.
+        """
+        worker, drafter = self.worker, self.worker.draft_worker
+        # Every size, since the threshold can be lowered on a live server.
+        state = worker.build_adaptive_runtime_state(**ONE_TOKEN_WIDE, cuda_graph_bs=cuda_graph_bs)
+        runners = (worker.target_worker.model_runner, drafter.draft_runner)
+        owners = (worker, drafter, *runners, _settings(worker))
+        before = [dict(vars(owner)) for owner in owners]
+        worker.apply_runtime_state(state)
+        self.narrow = [
+            (
+                owner,
+                {name: now for name, now in vars(owner).items() if now is not was.get(name, now)},
+            )
+            for owner, was in zip(owners, before, strict=True)
+        ]
+        worker.apply_runtime_state(self._wide)
+
+    def activate_step_by_batch(self, batch_size: int) -> None:
+        if self.skips(batch_size):
+            self.narrow_this_step()
+
+    def on_verify_complete(self, *args: Any, **kwargs: Any) -> None:
+        """The batch size alone decides, not how many drafts were accepted."""
+
+
+def _settings(worker: Any) -> object:
+    """Where the width is read from: a namespace of its own from 0.5.17."""
+    has_namespaces = hasattr(runtime_context, "get_spec")
+    return runtime_context.get_spec() if has_namespaces else worker.server_args
