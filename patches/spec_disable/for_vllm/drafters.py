@@ -1,0 +1,120 @@
+"""The hooks that stop each drafter as early as it can stop and still resume at full strength.
+
+ngram keeps nothing, and does not search. DFlash stores the target's hidden states in its cache, and
+runs no pass. EAGLE, MTP and draft models take their first pass, which fills their cache.
+"""
+
+from patchkit import AddField, Insert, Replace
+
+from .part import Part
+
+V1_RUNNER = "vllm.v1.worker.gpu_model_runner:GPUModelRunner"
+V1_MODEL = "vllm.v1.spec_decode.llm_base_proposer:SpecDecodeBaseProposer"
+V1_NGRAM_GPU = "vllm.v1.spec_decode.ngram_proposer_gpu:NgramProposerGPU"
+
+V2 = "vllm.v1.worker.gpu.spec_decode"
+V2_RUNNER = "vllm.v1.worker.gpu.model_runner:GPUModelRunner"
+V2_EAGLE = f"{V2}.eagle.speculator:EagleSpeculator"
+V2_AUTOREGRESSIVE = f"{V2}.autoregressive.speculator:AutoRegressiveSpeculator"
+V2_STOPS_ITSELF = f"{V2}.target_dependent_ar.speculator:TargetDependentARSpeculator"
+V2_DFLASH = f"{V2}.dflash.speculator:DFlashSpeculator"
+V2_NGRAM = f"{V2}.ngram.speculator:NgramGPUSpeculator"
+
+V1_DRAFTERS = Part(
+    Insert(
+        f"{V1_RUNNER}.propose_draft_token_ids",
+        """
+        self.drafter.skip_drafting = scheduler_output.skip_drafting
+        if scheduler_output.skip_drafting and self.speculative_config.method == "ngram":
+            return [[] for _ in sampled_token_ids]
+        """,
+        at="start",
+    ),
+    AddField(V1_MODEL, "skip_drafting = False"),
+    Insert(
+        f"{V1_MODEL}.propose",
+        """
+        if self.skip_drafting and self.method == "dflash":
+            return next_token_ids.new_zeros(batch_size, self.num_speculative_tokens)
+        """,
+        after="self.build_model_inputs_first_pass(...)",
+    ),
+    AddField(V1_NGRAM_GPU, "skip_drafting = False"),
+    Insert(
+        f"{V1_NGRAM_GPU}.propose",
+        """
+        if self.skip_drafting:
+            no_drafts = token_ids_gpu.new_zeros(batch_size, self.k)
+            return no_drafts, no_drafts.new_zeros(batch_size)
+        """,
+        after="token_ids_gpu.scatter_(...)",
+    ),
+    relies_on=["vllm.v1.spec_decode.dflash:DFlashProposer.build_model_inputs_first_pass"],
+)
+
+# Until the V1 drafters are told how many drafts to make.
+V1_FIRST_PASS_ONLY = Part(
+    Insert(
+        f"{V1_MODEL}.propose",
+        """
+        if self.skip_drafting:
+            return next_token_ids.new_zeros(batch_size, self.num_speculative_tokens)
+        """,
+        before="sample_hidden_states = ...",
+    )
+)
+
+V1_NGRAM_GPU_TAKES_ZERO = Part(
+    Replace(
+        f"{V1_NGRAM_GPU}.propose",
+        "num_speculative_tokens == self.k",
+        "self.skip_drafting or num_speculative_tokens == self.k",
+    )
+)
+
+V2_TELLS_DRAFTER = Part(
+    Insert(
+        f"{V2_RUNNER}.execute_model",
+        """
+        if self.speculator is not None:
+            self.speculator.skip_drafting = scheduler_output.skip_drafting
+        """,
+        at="start",
+    ),
+    relies_on=[f"{V2_RUNNER}.speculator"],
+)
+
+V2_NGRAM_TAKES_ZERO = Part(
+    Insert(
+        f"{V2_NGRAM}.propose",
+        """
+        if num_speculative_tokens == 0:
+            return self.drafts[:num_reqs]
+        """,
+        before="if dummy_run: ...",
+    ),
+    relies_on=[f"{V2_NGRAM}.drafts"],
+)
+
+
+def v2_first_pass_only(drafter: str) -> Part:
+    return _v2_stop(drafter, before="if self.num_speculative_steps == 1: ...")
+
+
+def _v2_stop(drafter: str, before: str, first: str = "") -> Part:
+    body = [first] * bool(first) + ["return self.draft_tokens[:num_reqs]"]
+    code = "\n    ".join(["if self.skip_drafting:", *body])
+    return Part(
+        AddField(drafter, "skip_drafting = False"),
+        Insert(f"{drafter}.propose", code, before=before),
+    )
+
+
+V2_DFLASH_STORES_ONLY = _v2_stop(V2_DFLASH, before="dispatch_cg_and_sync_dp(...)")
+
+# Here the store has moved into the drafter's CUDA graph, which is not replayed.
+V2_DFLASH_STORES_EAGERLY = _v2_stop(
+    V2_DFLASH,
+    before="dispatch_cg_and_sync_dp(...)",
+    first="self._precompute_context_kv(0, num_target_tokens)",
+)

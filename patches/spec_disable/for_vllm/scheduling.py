@@ -1,0 +1,113 @@
+"""The edits that every era shares: the flag, and the scheduler's decision for each step."""
+
+from pathlib import Path
+
+from patchkit import AddArgument, AddField, AddImport, AddKeyword, AddModule, Check, Insert
+
+from .part import Part
+
+HERE = Path(__file__).parent
+ARGS = "vllm.engine.arg_utils"
+CONFIG = "vllm.config.vllm:VllmConfig"
+SCHED = "vllm.v1.core.sched"
+SCHEDULER = f"{SCHED}.scheduler:Scheduler"
+CREATE = f"{ARGS}:EngineArgs.create_engine_config"
+FIELD = "speculative_disable_batch_threshold"
+
+CHECK = Check("the flag parses, and a negative value is refused", ARGS, HERE / "check.py")
+
+# The flag, its way to the scheduler, and the refusal of what the gate cannot serve.
+FLAG = Part(
+    AddModule("vllm.config.spec_disable_args", HERE / "arguments.py"),
+    AddImport(ARGS, "from vllm.config import spec_disable_args"),
+    AddField(f"{ARGS}:EngineArgs", f"{FIELD}: int = 0", after="speculative_config"),
+    AddArgument(
+        f"{ARGS}:EngineArgs.add_cli_args",
+        "--speculative-disable-batch-threshold",
+        type="int",
+        default=f"EngineArgs.{FIELD}",
+        help="Do not draft while the decode batch is larger than this. 0 always speculates.",
+        after="--speculative-config",
+    ),
+    Insert(
+        f"{ARGS}:EngineArgs.__post_init__",
+        f"spec_disable_args.check_value(self.{FIELD})",
+        at="start",
+    ),
+    Insert(
+        CREATE,
+        f"spec_disable_args.check_speculation(self.{FIELD}, speculative_config)",
+        before="config = VllmConfig(...)",
+    ),
+    AddField(CONFIG, f"{FIELD}: int = 0", before="speculative_config"),
+    AddKeyword(CREATE, "VllmConfig(...)", f"{FIELD}=self.{FIELD}", after="speculative_config"),
+    Insert(CREATE, "spec_disable_args.check_engine(config)", before="return config"),
+    relies_on=[
+        "vllm.config.model:ModelConfig.is_attention_free",
+        "vllm.config.model:ModelConfig.is_hybrid",
+        "vllm.config.model:ModelConfig.is_moe",
+        "vllm.config.parallel:ParallelConfig.worker_cls",
+        "vllm.config.scheduler:SchedulerConfig.scheduler_cls",
+        "vllm.config.speculative:SpeculativeConfig.parallel_drafting",
+    ],
+)
+
+# With the threshold at 0 there is no gate, and `skip_drafting` is never set.
+GATE = Part(
+    AddModule(f"{SCHED}.spec_disable_log", HERE.parent / "switch_log.py"),
+    AddModule(f"{SCHED}.spec_disable_gate", HERE / "gate.py"),
+    AddImport(f"{SCHED}.scheduler", f"from {SCHED} import spec_disable_gate"),
+    AddField(f"{SCHED}.output:SchedulerOutput", "skip_drafting: bool = False"),
+    Insert(f"{SCHEDULER}.__init__", "self.spec_gate = spec_disable_gate.install(self)", at="end"),
+    Insert(
+        f"{SCHEDULER}.schedule",
+        """
+        if self.spec_gate:
+            self.spec_gate.decide(scheduler_output, self.requests)
+        """,
+        before="return scheduler_output",
+    ),
+    relies_on=[
+        f"{SCHED}.output:SchedulerOutput.num_scheduled_tokens",
+        f"{SCHEDULER}.num_spec_tokens",
+        "vllm.v1.request:Request.spec_token_ids",
+    ],
+)
+
+# A drafter that stopped early hands back filler, which must not be verified.
+DROP_FILLER = Part(
+    Insert(
+        f"{SCHEDULER}.update_draft_token_ids",
+        """
+        if self.spec_gate and self.spec_gate.skipping:
+            return
+        """,
+        at="start",
+    )
+)
+
+# The gate fills in the scheduler's own table of drafts per batch size, where there is one.
+SCHEDULER_TABLE = Part(
+    relies_on=[
+        f"{SCHEDULER}.dynamic_sd_lookup",
+        f"{SCHED}.output:SchedulerOutput.num_spec_tokens_to_schedule",
+    ]
+)
+
+# The table in the configuration gets full CUDA graphs for steps without drafts. Before 0.32 it
+# must stay unset: from an entry of 0 the drafter derives graphs of a negative width.
+CONFIG_TABLE = Part(
+    Insert(
+        f"{CONFIG}.__post_init__",
+        """
+        from vllm.config import spec_disable_args
+
+        spec_disable_args.declare_widths(self)
+        """,
+        after="self._maybe_disable_dynamic_sd_for_data_parallel()",
+    ),
+    relies_on=[
+        "vllm.config.speculative:SpeculativeConfig.num_speculative_tokens_per_batch_size",
+        "vllm.v1.worker.gpu.model_runner:ExecuteModelState.num_spec_tokens_to_schedule",
+    ],
+)
