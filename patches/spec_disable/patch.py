@@ -4,6 +4,8 @@ from patchkit import Patch
 
 from .for_sglang.evidence import EVIDENCE as SGLANG_EVIDENCE
 from .for_sglang.variants import VARIANTS as SGLANG_VARIANTS
+from .for_vllm.evidence import EVIDENCE as VLLM_EVIDENCE
+from .for_vllm.variants import VARIANTS as VLLM_VARIANTS
 
 PATCH = Patch(
     "spec-disable",
@@ -22,6 +24,6 @@ PATCH = Patch(
     It serves EAGLE, EAGLE3, NEXTN and STANDALONE, in the default worker and in V2
     (SGLANG_ENABLE_SPEC_V2=1). What it cannot serve is refused before weights load.
     """,
-    variants=[*SGLANG_VARIANTS],
-    evidence=[*SGLANG_EVIDENCE],
+    variants=[*SGLANG_VARIANTS, *VLLM_VARIANTS],
+    evidence=[*SGLANG_EVIDENCE, *VLLM_EVIDENCE],
 )
