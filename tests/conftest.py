@@ -8,8 +8,8 @@ from hypothesis import settings
 pytest.register_assert_rewrite("support")
 
 from patchkit.progress import silent  # noqa: E402
-from patchkit.snapshots.download import wheel  # noqa: E402
-from patchkit.snapshots.lock import pin  # noqa: E402
+from patchkit.snapshots.fetch import cached_file  # noqa: E402
+from patchkit.snapshots.ranges import pinned  # noqa: E402
 from support import commit_all, write  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -29,10 +29,10 @@ def own_folders(tmp_path_factory, monkeypatch):
 
 @pytest.fixture(scope="session")
 def sglang_wheel():
-    """The real release, downloaded once into the checkout's ignored cache."""
+    """The real release's RECORD and `.py` files, fetched once into the checkout's ignored cache."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(Path(__file__).parents[1] / ".cache"))
-        return wheel(pin("sglang", "0.5.9"), silent)
+        return cached_file(pinned("sglang==0.5.9")[0], silent)
 
 
 @pytest.fixture

@@ -7,7 +7,16 @@ if TYPE_CHECKING:
     from patchkit.api.apply import ApplyResult, PatchOutcome, apply
     from patchkit.api.diff import Diff, FileDiff, diff
     from patchkit.api.revert import RevertResult, revert
+    from patchkit.api.snapshot import (
+        PinnedRelease,
+        add_git_snapshot,
+        add_snapshots,
+        fetch_snapshots,
+        list_snapshots,
+        remove_snapshots,
+    )
     from patchkit.api.status import PatchStatus, Status, status
+    from patchkit.api.sweep import SweepResult, Threshold, sweep, threshold
     from patchkit.edits.add_argument import AddArgument
     from patchkit.edits.add_field import AddField
     from patchkit.edits.add_import import AddImport
@@ -25,7 +34,10 @@ if TYPE_CHECKING:
     from patchkit.patch.load import catalogue, load_patches
     from patchkit.patch.model import Check, Evidence, Patch, Variant
     from patchkit.progress import Step
+    from patchkit.snapshots.fetch import Fetched
+    from patchkit.snapshots.lock import Pin
     from patchkit.target.tree import Tree
+    from patchkit.tuning.crossing import Level, Rate
     from patchkit.verify.imports import Verification
 else:
 
@@ -49,29 +61,43 @@ _HOMES = {
     "Diff": "api.diff",
     "Edit": "edits.base",
     "Evidence": "patch.model",
+    "Fetched": "snapshots.fetch",
     "FileDiff": "api.diff",
     "Insert": "edits.insert",
+    "Level": "tuning.crossing",
     "Patch": "patch.model",
     "PatchOutcome": "api.apply",
     "PatchStatus": "api.status",
     "PatchkitError": "errors",
+    "Pin": "snapshots.lock",
+    "PinnedRelease": "api.snapshot",
     "Problem": "errors",
+    "Rate": "tuning.crossing",
     "Remove": "edits.remove",
     "Replace": "edits.replace",
     "RevertResult": "api.revert",
     "Status": "api.status",
     "Step": "progress",
+    "SweepResult": "api.sweep",
+    "Threshold": "api.sweep",
     "Transform": "edits.transform",
     "Tree": "target.tree",
     "Variant": "patch.model",
     "Verification": "verify.imports",
     "Wrap": "edits.wrap",
+    "add_git_snapshot": "api.snapshot",
+    "add_snapshots": "api.snapshot",
     "apply": "api.apply",
     "catalogue": "patch.load",
     "diff": "api.diff",
+    "fetch_snapshots": "api.snapshot",
+    "list_snapshots": "api.snapshot",
     "load_patches": "patch.load",
+    "remove_snapshots": "api.snapshot",
     "revert": "api.revert",
     "status": "api.status",
+    "sweep": "api.sweep",
+    "threshold": "api.sweep",
 }
 
 __all__ = [
@@ -87,27 +113,41 @@ __all__ = [
     "Diff",
     "Edit",
     "Evidence",
+    "Fetched",
     "FileDiff",
     "Insert",
+    "Level",
     "Patch",
     "PatchOutcome",
     "PatchStatus",
     "PatchkitError",
+    "Pin",
+    "PinnedRelease",
     "Problem",
+    "Rate",
     "Remove",
     "Replace",
     "RevertResult",
     "Status",
     "Step",
+    "SweepResult",
+    "Threshold",
     "Transform",
     "Tree",
     "Variant",
     "Verification",
     "Wrap",
+    "add_git_snapshot",
+    "add_snapshots",
     "apply",
     "catalogue",
     "diff",
+    "fetch_snapshots",
+    "list_snapshots",
     "load_patches",
+    "remove_snapshots",
     "revert",
     "status",
+    "sweep",
+    "threshold",
 ]

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Step:
-    """What is going on now. A download also counts its bytes."""
+    """What is going on now. It may count bytes, or whatever `unit` names."""
 
     text: str
     done: int = 0
     total: int | None = None
+    unit: str = "bytes"
 
 
 Progress = Callable[[Step], None]

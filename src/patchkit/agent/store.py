@@ -1,11 +1,8 @@
 """A tree's state folder: the ledger, the backups and the journal."""
 
-import fcntl
 import hashlib
-import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,15 +35,8 @@ class Store:
     def saved(self) -> Path:
         return self.folder / "saved"
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Lock the root itself: that leaves no file behind, and a killed process lets go."""
-        descriptor = os.open(self.root, os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-            yield
-        finally:
-            os.close(descriptor)
+    def locked(self) -> AbstractContextManager[None]:
+        return files.locked(self.root)
 
     def file(self, path: str) -> Path:
         """The file at a path of the tree. The last link is not followed: a rename replaces it."""

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from patchkit.cli import apply, diff, listing, revert, show, status
+from patchkit.cli import apply, diff, listing, revert, show, snapshot, status, sweep, threshold
 
 app = typer.Typer(
     name="patchkit",
@@ -22,6 +22,9 @@ app.command("status")(status.command)
 app.command("diff")(diff.command)
 app.command("list")(listing.command)
 app.command("show")(show.command)
+app.command("sweep")(sweep.command)
+app.command("threshold")(threshold.command)
+app.add_typer(snapshot.app, name="snapshot")
 
 
 def _print_version(asked: bool) -> None:

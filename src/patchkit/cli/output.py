@@ -51,6 +51,10 @@ def file_lines(files: Mapping[str, str], dry_run: bool) -> None:
             line(fate.capitalize(), path)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
 def no_patches(tree: Tree | None) -> str:
     if tree is None:
         return "no patched tree is known to this user; name one with --target"

@@ -44,14 +44,21 @@ def _animate(steps: list[Step], finished: threading.Event) -> None:
     def view() -> Table:
         step, row = steps[-1], Table.grid(padding=(0, 1))
         bar = [ProgressBar(step.total, step.done, width=24)] if step.total else []
-        size = f"{step.done / 2**20:.1f}/{step.total / 2**20:.1f} MiB" if step.total else ""
-        row.add_row(spinner, Text(step.text), *bar, size)
+        row.add_row(spinner, Text(step.text), *bar, _count(step))
         return row
 
     with Live(
         console=Console(stderr=True), transient=True, get_renderable=view, refresh_per_second=10
     ):
         finished.wait()
+
+
+def _count(step: Step) -> str:
+    if not step.total:
+        return ""
+    if step.unit == "bytes":
+        return f"{step.done / 2**20:.1f}/{step.total / 2**20:.1f} MiB"
+    return f"{step.done}/{step.total} {step.unit}"
 
 
 def _log(steps: list[Step], finished: threading.Event) -> None:

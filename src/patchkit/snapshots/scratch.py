@@ -2,30 +2,45 @@
 
 import shutil
 import tempfile
-import zipfile
+from contextlib import closing
 from pathlib import Path
 
+from patchkit.agent import files
 from patchkit.progress import Progress, Step
-from patchkit.snapshots.download import wheel
-from patchkit.snapshots.lock import pin
+from patchkit.snapshots.lock import Pin, pins
 from patchkit.target.tree import Tree, scratch_folder
 
 
 def scratch_tree(package: str, version: str, progress: Progress) -> Tree:
     """The scratch copy of a release. It is unpacked once, and keeps its patches between runs."""
-    release = pin(package, version)
-    root = scratch_folder() / f"{package}-{version}"
+    release = _pin(f"{package}=={version}")
+    root = scratch_folder() / release.folder_name
     if not (root / package / "__init__.py").exists():
-        archive = wheel(release, progress)
-        progress(Step(f"unpacking {release}"))
-        root.parent.mkdir(parents=True, exist_ok=True)
-        with (
-            tempfile.TemporaryDirectory(dir=root.parent) as folder,
-            zipfile.ZipFile(archive) as zip,
-        ):
-            unpacked = Path(folder, "tree")
-            zip.extractall(unpacked)
-            if not (root / package / "__init__.py").exists():  # another run may have been quicker
+        _create(release, root, progress)
+    return Tree(root / package)
+
+
+def _pin(release: str) -> Pin:
+    if pin := next((it for it in pins() if str(it) == release), None):
+        return pin
+    from patchkit.snapshots.ranges import pinned  # late: for other spellings, and to refuse
+
+    return pinned(release)[0]
+
+
+def _create(release: Pin, root: Path, progress: Progress) -> None:
+    from patchkit.snapshots.cache import Snapshot
+    from patchkit.snapshots.fetch import cached_file
+
+    file = cached_file(release, progress)
+    progress(Step(f"unpacking {release}"))
+    root.parent.mkdir(parents=True, exist_ok=True)
+    with (
+        tempfile.TemporaryDirectory(dir=root.parent) as folder,
+        closing(Snapshot(release, file)) as snapshot,
+    ):
+        snapshot.unpack(unpacked := Path(folder, "tree"))
+        with files.locked(root.parent):
+            if not (root / release.package / "__init__.py").exists():  # or another run was quicker
                 shutil.rmtree(root, ignore_errors=True)
                 unpacked.rename(root)
-    return Tree(root / package)

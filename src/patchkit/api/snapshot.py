@@ -1,0 +1,91 @@
+import os
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from patchkit.errors import explaining_os_errors, refusal
+from patchkit.progress import Progress, Step, silent
+from patchkit.snapshots import cache, lock
+from patchkit.snapshots.checkout import Checkout
+from patchkit.snapshots.fetch import Fetched, Fetcher, all_fetched
+from patchkit.snapshots.lock import Pin
+from patchkit.snapshots.ranges import Range, pinned
+from patchkit.target.find import FRAMEWORKS
+
+
+@dataclass(frozen=True)
+class PinnedRelease:
+    pin: Pin
+    shipped: bool
+    """False for a release that the user added."""
+    cached: bool
+    """False for a damaged copy too."""
+
+
+@explaining_os_errors()
+def list_snapshots(*releases: str) -> list[PinnedRelease]:
+    """The pinned releases in these ranges, or all of them."""
+    shipped = lock.read(lock.shipped_lock())
+    return [PinnedRelease(it, it in shipped, bool(cache.intact(it))) for it in pinned(*releases)]
+
+
+@explaining_os_errors()
+def fetch_snapshots(*releases: str, progress: Progress = silent) -> list[Fetched]:
+    """Put the pinned releases in these ranges, or all of them, in the cache."""
+    with closing(Fetcher(progress)) as fetcher:
+        return all_fetched(fetcher.pinned(pinned(*releases)))
+
+
+@explaining_os_errors()
+def add_snapshots(
+    *releases: str, vendor: bool = False, progress: Progress = silent
+) -> list[Fetched]:
+    """Pin and fetch what the index has in these ranges. A pin that exists is never changed.
+
+    They go in the user's lock, or with `vendor` in the one that patchkit ships.
+    """
+    ranges = [Range.parse(it) for it in releases]
+    file = lock.shipped_lock() if vendor else lock.user_lock()
+    known = {str(it) for it in (lock.read(file) if vendor else lock.pins())}
+    with closing(Fetcher(progress)) as fetcher:
+        progress(Step("asking the index"))
+        found = [it for wanted in ranges if str(wanted) not in known for it in _on(fetcher, wanted)]
+        new = [it for it in dict.fromkeys(found) if "==".join(it) not in known]
+        added = all_fetched(fetcher.unpinned(new))
+    if added:
+        lock.update(file, add=[it.pin for it in added])
+    return added
+
+
+@explaining_os_errors()
+def add_git_snapshot(
+    ref: str, checkout: str | os.PathLike[str], *, progress: Progress = silent
+) -> Fetched:
+    """Pin the commit that `ref` names now, in the user's lock."""
+    progress(Step(f"reading {ref} from git"))
+    pin = Checkout(Path(checkout).expanduser().resolve()).take(ref, FRAMEWORKS)
+    lock.update(lock.user_lock(), add=[pin])
+    return Fetched(pin, cache.entries(pin)[0], "fetched")
+
+
+@explaining_os_errors()
+def remove_snapshots(*releases: str) -> list[Pin]:
+    """Take what the user added in these ranges out of the lock and the cache."""
+    own = lock.read(lock.user_lock())
+    removed = [it for it in pinned(*releases) if it in own] if releases else []
+    if not removed:
+        raise refusal(
+            "none of these releases was added by you",
+            "`patchkit snapshot list` shows which were; the others ship with patchkit",
+        )
+    lock.update(lock.user_lock(), remove=removed)
+    for file in (file for pin in removed for file in cache.entries(pin)):
+        file.unlink()
+    return removed
+
+
+def _on(fetcher: Fetcher, wanted: Range) -> Sequence[tuple[str, str]]:
+    if versions := fetcher.index.versions(wanted):
+        return [(wanted.package, version) for version in versions]
+    raise fetcher.index.lacks(f"wheel of {wanted}")

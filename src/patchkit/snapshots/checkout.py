@@ -1,0 +1,86 @@
+"""Taking a package's `.py` files from a commit. The checkout is only read."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from patchkit.errors import PatchkitError, refusal
+from patchkit.snapshots import cache
+from patchkit.snapshots.lock import Pin
+from patchkit.snapshots.manifest import Corrupt, Manifest
+
+_PLAIN_FILE = re.compile(r"100\d+ blob (\w+)\t(.+\.py)")
+
+
+class Checkout:
+    def __init__(self, folder: Path) -> None:
+        try:
+            import git  # late: it raises where git is not installed
+        except ImportError as error:
+            raise refusal("git is not installed", "install it to take a git ref") from error
+        if not (folder / ".git").exists():  # git would settle for an enclosing checkout
+            raise refusal(
+                f"{folder} is not the top of a git checkout", "name the folder that has .git"
+            )
+        self._folder, self._git = folder, git.Git(folder)
+
+    def take(self, ref: str, packages: Sequence[str], pinned: Pin | None = None) -> Pin:
+        """Put the package as `ref` has it in the cache."""
+        commit = self._ask(
+            f"{ref!r} is not a commit of {self._folder}",
+            *("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}"),
+        )
+        package, sources = self._sources(commit, packages)
+        manifest = Manifest.of(package, sources)
+        pin = pinned or Pin(
+            package, self._version(commit), manifest.sha256, None, str(self._folder), commit
+        )
+        try:
+            cache.store(pin, manifest, sources.__getitem__)
+        except Corrupt as error:
+            cause = f"{ref} of {self._folder} cannot be taken: {error}"
+            raise refusal(cause, "check the repository (`git fsck`)") from error
+        return pin
+
+    def _sources(self, commit: str, packages: Sequence[str]) -> tuple[str, dict[str, bytes]]:
+        listing = self._ask(f"{commit} cannot be listed", "ls-tree", "-r", "-z", commit)
+        rows = filter(None, map(_PLAIN_FILE.fullmatch, listing.split("\0")))
+        blobs = {row[2]: row[1] for row in rows}
+        homes = ((parent, name) for name in packages for parent in ("python/", "src/", ""))
+        home = next((it for it in homes if f"{it[0]}{it[1]}/__init__.py" in blobs), None)
+        if home is None:
+            raise refusal(
+                f"there is no {' or '.join(packages)} in commit {commit[:10]} of {self._folder}",
+                "name a checkout of the framework",
+            )
+        parent, package = home
+        try:
+            return package, {
+                path.removeprefix(parent): self._git.get_object_data(blob)[3]
+                for path, blob in blobs.items()
+                if path.startswith(f"{parent}{package}/")
+            }
+        except ValueError as error:
+            cause = f"a file of commit {commit[:10]} cannot be read: {error}"
+            raise refusal(cause, "fetch what the checkout lacks (`git fetch`)") from error
+        finally:
+            self._git.clear_cache()
+
+    def _version(self, commit: str) -> str:
+        """Twelve commits after v0.5.9 is 0.5.9+12.gHASH, which sorts before the next release."""
+        with suppress(PatchkitError):
+            tags = ("--tags", "--long", "--match=v[0-9]*", "--match=[0-9]*")
+            described = self._ask("no tag", "describe", *tags, commit)
+            if it := re.fullmatch(r"v?([\d.]*\d(?:rc\d+|\.post\d+)?)-(\d+)-g\w+", described):
+                return f"{it[1]}+{it[2]}.g{commit[:10]}"
+        return f"0+g{commit[:10]}"
+
+    def _ask(self, cause: str, *arguments: str) -> str:
+        status, output, said = self._git.execute(
+            ["git", *arguments], with_extended_output=True, with_exceptions=False
+        )
+        if status:
+            details = (f"git: {line}" for line in said.splitlines()[:1])
+            raise refusal(cause, "name a branch, a tag or a commit that git knows there", *details)
+        return str(output)

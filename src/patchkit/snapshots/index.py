@@ -1,0 +1,135 @@
+"""The wheels that pip's settings lead to. No message here has a URL: it may hold a password."""
+
+import logging
+import os
+import ssl
+import threading
+
+import httpx2
+from packaging.version import Version
+from unearth import Link, Package, PackageFinder
+from unearth.auth import MultiDomainBasicAuth
+from unearth.collector import is_secure_origin
+from unearth.fetchers import PyPIClient
+
+from patchkit.errors import PatchkitError, refusal
+from patchkit.snapshots.pip_settings import PipSettings
+from patchkit.snapshots.ranges import Range
+
+CHECK_THE_NETWORK = "check the network and pip's index settings (`pip config list`), then try again"
+
+logging.getLogger("unearth").addHandler(logging.NullHandler())  # or its warnings are printed
+
+
+class Index:
+    """Threads may share one."""
+
+    def __init__(self) -> None:
+        settings = PipSettings()
+        main = settings.get("index-url") or PackageFinder().sources[0]["url"]
+        urls = [] if settings.is_on("no-index") else [main, *settings.words("extra-index-url")]
+        self.client = _client(settings, urls)
+        self.client.event_hooks["response"].append(self._note_status)
+        links = map(os.path.expanduser, settings.words("find-links"))
+        self._finders = [
+            *(self._finder(find_links=[link]) for link in links),
+            *(self._finder(index_urls=[url]) for url in urls),
+        ]
+        self._listing = threading.Lock()
+        self._wheels: dict[str, list[Package]] = {}
+        self._failures: list[str] = []
+
+    def versions(self, wanted: Range) -> list[str]:
+        """As with pip, a yanked version or a pre-release counts only when it is named."""
+        found = {
+            version
+            for version, wheel in self.releases(wanted.package).items()
+            if wanted.has(wanted.package, version)
+            and (wanted.exact or not (wheel.link.is_yanked or Version(version).is_prerelease))
+        }
+        return sorted(found, key=Version)
+
+    def releases(self, package: str) -> dict[str, Package]:
+        """For each version, the wheel to pin. It is the same whichever machine asks."""
+        wheels = sorted(self._all_wheels(package), key=_preference)
+        if not wheels:
+            raise self.lacks(f"wheel of {package}")
+        return {str(Version(it.version)): it for it in wheels if it.version}
+
+    def link(self, package: str, filename: str) -> Link:
+        for wheel in self._all_wheels(package):
+            if wheel.link.filename == filename:
+                return wheel.link
+        raise self.lacks(filename)
+
+    def lacks(self, what: str) -> PatchkitError:
+        return refusal(
+            f"found no {what} on the index", CHECK_THE_NETWORK, *sorted({*self._failures})
+        )
+
+    def _finder(self, **source: list[str]) -> PackageFinder:
+        return PackageFinder(self.client, ignore_compatibility=True, **source)  # type: ignore[arg-type]
+
+    def _all_wheels(self, package: str) -> list[Package]:
+        with self._listing:
+            if package not in self._wheels:
+                found = [it for finder in self._finders for it in self._ask(finder, package)]
+                self._wheels[package] = [it for it in found if it.link.is_wheel]
+            return self._wheels[package]
+
+    def _ask(self, finder: PackageFinder, package: str) -> list[Package]:
+        """As with pip, one source that fails does not stop the others."""
+        source = finder.sources[0]["url"]
+        try:
+            if source.startswith("http:") and not is_secure_origin(self.client, Link(source)):  # type: ignore[arg-type]
+                self._failures.append("a source has plain HTTP, and is no trusted-host of pip's")
+            elif "://" in source or os.path.exists(source):
+                return list(finder.find_all_packages(package, allow_yanked=True))
+        except (httpx2.RequestError, OSError) as error:
+            self._failures.append(f"a source failed: {str(error) or type(error).__name__}")
+        except (httpx2.InvalidURL, ValueError, LookupError, TypeError, AttributeError):
+            self._failures.append("a source's address or its answer is not valid")
+        return []
+
+    def _note_status(self, response: httpx2.Response) -> None:
+        if response.is_error and response.status_code != 404:
+            status = f"{response.status_code} {response.reason_phrase}"
+            self._failures.append(f"{response.url.host} answered {status}")
+
+
+def _preference(wheel: Package) -> tuple[bool, bool, bool, str]:
+    name = wheel.link.filename
+    return not wheel.link.is_yanked, name.endswith("-any.whl"), "x86_64" in name, name
+
+
+def _client(settings: PipSettings, index_urls: list[str]) -> PyPIClient:
+    proxy, trusted = settings.get("proxy"), settings.words("trusted-host")
+    if proxy and "://" not in proxy:
+        proxy = f"http://{proxy}"
+    try:
+        client = PyPIClient(
+            verify=_certificates(settings),
+            proxy=proxy,
+            trusted_hosts=trusted,
+            mounts={f"all://{it}": httpx2.HTTPTransport(False, proxy=proxy) for it in trusted},
+            timeout=float(settings.get("timeout") or 15),
+            follow_redirects=True,
+        )
+    except (OSError, ValueError, ImportError, httpx2.InvalidURL):
+        raise refusal(
+            "pip's cert, client-cert, proxy or timeout setting cannot be used",
+            "correct it (`pip config list`), or the proxy variables of the environment",
+        ) from None
+    client.auth = MultiDomainBasicAuth(prompting=False, index_urls=index_urls)
+    return client
+
+
+def _certificates(settings: PipSettings) -> ssl.SSLContext:
+    context = httpx2.create_ssl_context()
+    named = (settings.get("cert"), *map(os.environ.get, ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")))
+    if bundle := os.path.expanduser(next(filter(None, named), "")):
+        kind = "capath" if os.path.isdir(bundle) else "cafile"
+        context.load_verify_locations(**{kind: bundle})
+    if own := settings.get("client-cert"):
+        context.load_cert_chain(os.path.expanduser(own))
+    return context

@@ -1,0 +1,60 @@
+"""A wheel's RECORD: the name and the hash of each of its files."""
+
+import base64
+import csv
+import hashlib
+import io
+from collections.abc import Mapping
+from functools import cached_property
+
+
+class Corrupt(Exception):
+    """Bytes are not what their hash says, or a name is not one that a wheel may have."""
+
+
+class Manifest:
+    def __init__(self, package: str, content: bytes) -> None:
+        self.package, self.content = package, content
+        self.sha256 = hashlib.sha256(content).hexdigest()
+
+    @classmethod
+    def of(cls, package: str, sources: Mapping[str, bytes]) -> "Manifest":
+        text = io.StringIO()
+        rows = ((path, _hash(it), len(it)) for path, it in sorted(sources.items()))
+        csv.writer(text, lineterminator="\n").writerows(rows)
+        return cls(package, text.getvalue().encode())
+
+    @cached_property
+    def hashes(self) -> dict[str, str]:
+        """Every file in the package's folder, by its path."""
+        try:
+            rows = csv.reader(self.content.decode().splitlines())
+            hashes = {it[0]: it[1] for it in rows if it and it[0].startswith(f"{self.package}/")}
+        except (ValueError, IndexError, csv.Error) as error:
+            raise Corrupt(f"RECORD cannot be read: {error}") from error
+        for path in hashes:
+            if "\0" in path or not {"", ".", ".."}.isdisjoint(path.removesuffix("/").split("/")):
+                raise Corrupt(f"the path {path!r} does not stay in the package")
+        if f"{self.package}/__init__.py" not in hashes:
+            raise Corrupt(f"there is no {self.package}/__init__.py")
+        return hashes
+
+    @property
+    def sources(self) -> list[str]:
+        return [path for path in self.hashes if path.endswith(".py")]
+
+    @cached_property
+    def folders(self) -> set[str]:
+        """Those without a `.py` file too: each can be imported, as a namespace package."""
+        deepest = {path.rpartition("/")[0] for path in self.hashes}
+        return {it.rsplit("/", up)[0] for it in deepest for up in range(it.count("/") + 1)}
+
+    def checked(self, path: str, content: bytes) -> bytes:
+        if self.hashes.get(path) != _hash(content):
+            raise Corrupt(f"{path} does not have the hash that RECORD gives it")
+        return content
+
+
+def _hash(content: bytes) -> str:
+    encoded = base64.urlsafe_b64encode(hashlib.sha256(content).digest())
+    return f"sha256={encoded.decode().rstrip('=')}"

@@ -1,0 +1,79 @@
+"""Releases as users name them: `sglang`, `sglang==0.5.9` or `sglang>=0.5.9,<0.5.14`."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+from patchkit.errors import PatchkitError, refusal
+from patchkit.snapshots.lock import Pin, pins
+
+
+@dataclass(frozen=True)
+class Range:
+    package: str
+    versions: SpecifierSet
+
+    @classmethod
+    def parse(cls, text: str) -> "Range":
+        try:
+            requirement = Requirement(text)
+            if not (requirement.url or requirement.marker or requirement.extras):
+                return cls(requirement.name.lower(), requirement.specifier)
+        except InvalidRequirement:
+            pass
+        raise refusal(
+            f"{text!r} is not a release or a range",
+            "write it as for pip: sglang, sglang==0.5.9 or 'sglang>=0.5.9,<0.5.14'",
+        )
+
+    def __str__(self) -> str:
+        return f"{self.package}{self.versions}"
+
+    @property
+    def exact(self) -> Version | None:
+        named = (it.version for it in self.versions if it.operator == "==")
+        return next((Version(it) for it in named if not it.endswith("*")), None)
+
+    def has(self, package: str, version: str) -> bool:
+        # For pip, ==0.5.9 also means 0.5.9+3.gabc, which here is a commit after that release.
+        return (
+            package == self.package
+            and self.versions.contains(version, prereleases=True)
+            and self.exact in (None, Version(version))
+        )
+
+
+def in_order(releases: Iterable[Pin]) -> list[Pin]:
+    try:
+        return sorted(releases, key=lambda pin: (pin.package, Version(pin.version)))
+    except InvalidVersion as error:
+        raise refusal(f"a lock is damaged: {error}", "correct or remove that entry") from error
+
+
+def select(ranges: Sequence[Range], among: Iterable[Pin]) -> list[Pin]:
+    """The releases in any of the ranges, or all of them. Each range must have one."""
+    known = in_order(among)
+    for wanted in ranges:
+        if not any(wanted.has(pin.package, pin.version) for pin in known):
+            raise _not_pinned(wanted, known)
+    return [
+        pin
+        for pin in known
+        if not ranges or any(wanted.has(pin.package, pin.version) for wanted in ranges)
+    ]
+
+
+def pinned(*ranges: str) -> list[Pin]:
+    return select([Range.parse(it) for it in ranges], pins())
+
+
+def _not_pinned(wanted: Range, known: Sequence[Pin]) -> PatchkitError:
+    packages = {pin.package: [it for it in known if it.package == pin.package] for pin in known}
+    return refusal(
+        f"{wanted} is not a pinned release" if wanted.exact else f"no pinned release is {wanted}",
+        f"`patchkit snapshot list` shows them, and `patchkit snapshot add '{wanted}'` pins more",
+        *(f"pinned: {name} {it[0].version} to {it[-1].version}" for name, it in packages.items()),
+    )
