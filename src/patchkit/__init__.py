@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from patchkit.api.apply import ApplyResult, PatchOutcome, apply
     from patchkit.api.diff import Diff, FileDiff, diff
+    from patchkit.api.matrix import matrix
     from patchkit.api.revert import RevertResult, revert
     from patchkit.api.snapshot import (
         PinnedRelease,
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     )
     from patchkit.api.status import PatchStatus, Status, status
     from patchkit.api.sweep import SweepResult, Threshold, sweep, threshold
+    from patchkit.compatibility.results import Break, Cell, Matrix, Verdict
     from patchkit.edits.add_argument import AddArgument
     from patchkit.edits.add_field import AddField
     from patchkit.edits.add_import import AddImport
@@ -57,6 +59,8 @@ _HOMES = {
     "AddModule": "edits.add_module",
     "AddParameter": "edits.add_parameter",
     "ApplyResult": "api.apply",
+    "Break": "compatibility.results",
+    "Cell": "compatibility.results",
     "Check": "patch.model",
     "Diff": "api.diff",
     "Edit": "edits.base",
@@ -65,6 +69,7 @@ _HOMES = {
     "FileDiff": "api.diff",
     "Insert": "edits.insert",
     "Level": "tuning.crossing",
+    "Matrix": "compatibility.results",
     "Patch": "patch.model",
     "PatchOutcome": "api.apply",
     "PatchStatus": "api.status",
@@ -83,6 +88,7 @@ _HOMES = {
     "Transform": "edits.transform",
     "Tree": "target.tree",
     "Variant": "patch.model",
+    "Verdict": "compatibility.results",
     "Verification": "verify.imports",
     "Wrap": "edits.wrap",
     "add_git_snapshot": "api.snapshot",
@@ -93,6 +99,7 @@ _HOMES = {
     "fetch_snapshots": "api.snapshot",
     "list_snapshots": "api.snapshot",
     "load_patches": "patch.load",
+    "matrix": "api.matrix",
     "remove_snapshots": "api.snapshot",
     "revert": "api.revert",
     "status": "api.status",
@@ -109,6 +116,8 @@ __all__ = [
     "AddModule",
     "AddParameter",
     "ApplyResult",
+    "Break",
+    "Cell",
     "Check",
     "Diff",
     "Edit",
@@ -117,6 +126,7 @@ __all__ = [
     "FileDiff",
     "Insert",
     "Level",
+    "Matrix",
     "Patch",
     "PatchOutcome",
     "PatchStatus",
@@ -135,6 +145,7 @@ __all__ = [
     "Transform",
     "Tree",
     "Variant",
+    "Verdict",
     "Verification",
     "Wrap",
     "add_git_snapshot",
@@ -145,6 +156,7 @@ __all__ = [
     "fetch_snapshots",
     "list_snapshots",
     "load_patches",
+    "matrix",
     "remove_snapshots",
     "revert",
     "status",

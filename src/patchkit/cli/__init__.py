@@ -6,7 +6,18 @@ import sys
 
 import typer
 
-from patchkit.cli import apply, diff, listing, revert, show, snapshot, status, sweep, threshold
+from patchkit.cli import (
+    apply,
+    diff,
+    listing,
+    matrix,
+    revert,
+    show,
+    snapshot,
+    status,
+    sweep,
+    threshold,
+)
 
 app = typer.Typer(
     name="patchkit",
@@ -24,6 +35,7 @@ app.command("list")(listing.command)
 app.command("show")(show.command)
 app.command("sweep")(sweep.command)
 app.command("threshold")(threshold.command)
+app.command("matrix")(matrix.command)
 app.add_typer(snapshot.app, name="snapshot")
 
 

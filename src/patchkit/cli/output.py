@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 import sys
 import textwrap
@@ -16,9 +15,9 @@ from patchkit.cli.progress import showing_progress
 from patchkit.errors import PatchkitError
 from patchkit.progress import Progress
 from patchkit.target.tree import Tree
+from patchkit.text import printable
 
 _VERB_WIDTH = 9
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def line(verb: str, text: str, colour: str = "green", *, err: bool = False) -> None:
@@ -28,14 +27,18 @@ def line(verb: str, text: str, colour: str = "green", *, err: bool = False) -> N
 
 def labelled(label: str, text: str, colour: str | None = None, *, err: bool = False) -> None:
     """Text after a label. On a terminal it is wrapped, at spaces only, so that paths stay whole."""
-    text = _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+    text = printable(text)
     if (sys.stderr if err else sys.stdout).isatty():
         width = max(shutil.get_terminal_size().columns - len(label), 20)
         parts = textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
         text = f"\n{' ' * len(label)}".join(parts)
-    if colour and not os.environ.get("NO_COLOR"):
-        label = typer.style(label, fg=colour, bold=True)
-    typer.echo((label + text).rstrip(), err=err)
+    typer.echo((styled(label, colour, bold=bool(colour)) + text).rstrip(), err=err)
+
+
+def styled(text: str, colour: str | None, *, bold: bool) -> str:
+    if text and (colour or bold) and not os.environ.get("NO_COLOR"):
+        return typer.style(text, fg=colour, bold=bold)
+    return text
 
 
 def tree_line(tree: Tree, *, err: bool = False) -> None:

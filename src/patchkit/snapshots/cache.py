@@ -28,9 +28,10 @@ class Snapshot:
             return self.manifest.content
         return self.manifest.checked(path, self._zip.read(path))
 
-    def extract(self, path: str, root: Path) -> None:
+    def extract(self, path: str, root: Path) -> bytes:
         (root / path).parent.mkdir(parents=True, exist_ok=True)
-        (root / path).write_bytes(self.read(path))
+        (root / path).write_bytes(content := self.read(path))
+        return content
 
     def unpack(self, root: Path) -> None:
         for folder in self.manifest.folders:

@@ -37,7 +37,7 @@ class Index:
         ]
         self._listing = threading.Lock()
         self._wheels: dict[str, list[Package]] = {}
-        self._failures: list[str] = []
+        self.failures: list[str] = []
 
     def versions(self, wanted: Range) -> list[str]:
         """As with pip, a yanked version or a pre-release counts only when it is named."""
@@ -64,7 +64,7 @@ class Index:
 
     def lacks(self, what: str) -> PatchkitError:
         return refusal(
-            f"found no {what} on the index", CHECK_THE_NETWORK, *sorted({*self._failures})
+            f"found no {what} on the index", CHECK_THE_NETWORK, *sorted({*self.failures})
         )
 
     def _finder(self, **source: list[str]) -> PackageFinder:
@@ -82,19 +82,19 @@ class Index:
         source = finder.sources[0]["url"]
         try:
             if source.startswith("http:") and not is_secure_origin(self.client, Link(source)):  # type: ignore[arg-type]
-                self._failures.append("a source has plain HTTP, and is no trusted-host of pip's")
+                self.failures.append("a source has plain HTTP, and is no trusted-host of pip's")
             elif "://" in source or os.path.exists(source):
                 return list(finder.find_all_packages(package, allow_yanked=True))
         except (httpx2.RequestError, OSError) as error:
-            self._failures.append(f"a source failed: {str(error) or type(error).__name__}")
+            self.failures.append(f"a source failed: {str(error) or type(error).__name__}")
         except (httpx2.InvalidURL, ValueError, LookupError, TypeError, AttributeError):
-            self._failures.append("a source's address or its answer is not valid")
+            self.failures.append("a source's address or its answer is not valid")
         return []
 
     def _note_status(self, response: httpx2.Response) -> None:
         if response.is_error and response.status_code != 404:
             status = f"{response.status_code} {response.reason_phrase}"
-            self._failures.append(f"{response.url.host} answered {status}")
+            self.failures.append(f"{response.url.host} answered {status}")
 
 
 def _preference(wheel: Package) -> tuple[bool, bool, bool, str]:

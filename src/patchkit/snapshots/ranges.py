@@ -53,27 +53,29 @@ def in_order(releases: Iterable[Pin]) -> list[Pin]:
         raise refusal(f"a lock is damaged: {error}", "correct or remove that entry") from error
 
 
-def select(ranges: Sequence[Range], among: Iterable[Pin]) -> list[Pin]:
-    """The releases in any of the ranges, or all of them. Each range must have one."""
-    known = in_order(among)
+def covers(ranges: Sequence[Range], package: str, version: str) -> bool:
+    """Whether a release is in any of the ranges. No range at all stands for every release."""
+    return not ranges or any(wanted.has(package, version) for wanted in ranges)
+
+
+def require_pinned(ranges: Sequence[Range], known: Sequence[Pin]) -> None:
     for wanted in ranges:
         if not any(wanted.has(pin.package, pin.version) for pin in known):
             raise _not_pinned(wanted, known)
-    return [
-        pin
-        for pin in known
-        if not ranges or any(wanted.has(pin.package, pin.version) for wanted in ranges)
-    ]
 
 
-def pinned(*ranges: str) -> list[Pin]:
-    return select([Range.parse(it) for it in ranges], pins())
+def pinned(*texts: str) -> list[Pin]:
+    """The pinned releases in these ranges, in order. Each range must have one."""
+    ranges, known = [Range.parse(it) for it in texts], in_order(pins())
+    require_pinned(ranges, known)
+    return [pin for pin in known if covers(ranges, pin.package, pin.version)]
 
 
 def _not_pinned(wanted: Range, known: Sequence[Pin]) -> PatchkitError:
     packages = {pin.package: [it for it in known if it.package == pin.package] for pin in known}
+    example = wanted if wanted.versions else f"{wanted}==VERSION"
     return refusal(
         f"{wanted} is not a pinned release" if wanted.exact else f"no pinned release is {wanted}",
-        f"`patchkit snapshot list` shows them, and `patchkit snapshot add '{wanted}'` pins more",
+        f"`patchkit snapshot list` shows them, and `patchkit snapshot add '{example}'` pins more",
         *(f"pinned: {name} {it[0].version} to {it[-1].version}" for name, it in packages.items()),
     )

@@ -66,6 +66,8 @@ def _named(
                 "give --python the serving interpreter, or name the tree with --target",
             )
         return list(interpreter.trees.values())
+    if isinstance(target, Tree):
+        return [target]
     if isinstance(target, str) and (release := _RELEASE.fullmatch(target.strip())):
         from patchkit.snapshots.scratch import scratch_tree  # late: most runs never download
 

@@ -37,6 +37,9 @@ class Tree:
 
     folder: Path
 
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
     @property
     def package(self) -> str:
         return self.folder.name

@@ -1,0 +1,1 @@
+"""The matrix: patches against releases, and its reports."""
