@@ -1,0 +1,191 @@
+import math
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from patchkit.errors import Problem, refusal
+from patchkit.progress import Progress, Step, silent
+from patchkit.tuning.advice import Limit, advice, doubts, finding, listed
+from patchkit.tuning.bench import BatchNotHeld, Bench, other_requests
+from patchkit.tuning.builtin_prompts import builtin_prompts
+from patchkit.tuning.connection import connect
+from patchkit.tuning.crossing import Level, Outcome, doubling, judge, next_batch
+from patchkit.tuning.prompts import as_inputs, question, read_prompts
+from patchkit.tuning.restore import restoring
+from patchkit.tuning.server import Server, ServerInfo
+from patchkit.tuning.setting import Setting, to_wire
+
+_DEFAULT_MAX_BATCH = 512
+_DEFAULT_TOKENS, _FEWEST_TOKENS = 256, 16
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """`previous` is None where the value was only read."""
+
+    server: ServerInfo
+    value: Setting
+    previous: Setting | None = None
+
+
+@dataclass(frozen=True)
+class SweepResult:
+    """`threshold` is the recommendation. The server has `original` again, unless `not_restored`."""
+
+    server: ServerInfo
+    tokens: int
+    levels: Sequence[Level]
+    outcome: Outcome
+    threshold: Setting | None
+    limit: Limit
+    finding: str
+    advice: str
+    original: Setting
+    not_restored: Problem | None
+    notes: Sequence[str]
+
+    @property
+    def worst_share(self) -> float | None:
+        """The last pass at its worst level, as a share of the better side."""
+        return min((it.share for it in self.levels if it.share is not None), default=None)
+
+
+def threshold(url: str, value: Setting | None = None) -> Threshold:
+    """Read a running SGLang server's threshold, or set it until the server restarts."""
+    if value is not None:
+        to_wire(value)
+    with connect(url) as connection:
+        server = Server(connection)
+        if value is None:
+            return Threshold(server.info, server.threshold())
+        server.require_live_threshold()
+        previous = server.thresholds()[0]
+        server.set_threshold(value)
+        return Threshold(server.info, value, previous)
+
+
+def sweep(
+    url: str,
+    *,
+    prompts: str | os.PathLike[str] | None = None,
+    batches: Sequence[int] | None = None,
+    max_batch: int | None = None,
+    tokens: int | None = None,
+    temperature: float = 0.0,
+    repeats: int = 3,
+    allow_traffic: bool = False,
+    progress: Progress = silent,
+) -> SweepResult:
+    """Measure a running SGLang server with speculation on and off, and find where they cross."""
+    _check_options(batches, max_batch, tokens, temperature, repeats)
+    pool = [*map(question, builtin_prompts())] if prompts is None else read_prompts(Path(prompts))
+    notes: list[str] = []
+    with connect(url) as connection:
+        progress(Step("asking the server"))
+        server = Server(connection)
+        info, original = server.info, server.threshold()
+        server.require_live_threshold()
+        planned = _planned(batches, max_batch, info.max_running_requests, notes)
+        _check_traffic(server, allow_traffic, notes)
+        progress(Step("preparing the prompts"))
+        inputs = as_inputs(pool[: planned[-1] * info.ranks * repeats], server, notes)
+        tokens = tokens or min(_DEFAULT_TOKENS, (info.max_prompt_tokens or 2**20) // 2)
+        bench = Bench(server, inputs, tokens, temperature, repeats, not allow_traffic, progress)
+        with restoring(server, original) as not_restored:
+            levels, limit = _climb(bench, planned, notes)
+            if batches is None:
+                levels = _refine(bench, levels)
+            verdict = judge(levels)
+            if isinstance(verdict.threshold, int):
+                levels = [bench.confirm(it, verdict.threshold) for it in bench.counting(levels)]
+    if len(inputs) < levels[-1].batch:
+        notes.append(
+            f"batches above {len(inputs)} repeat prompts, which makes them cheaper than real ones"
+        )
+    if bench.disturbed:
+        notes.append(f"other traffic may have skewed batch {listed(sorted(bench.disturbed))}")
+    return SweepResult(
+        server=info,
+        tokens=tokens,
+        levels=levels,
+        outcome=verdict.outcome,
+        threshold=verdict.threshold,
+        limit=limit,
+        finding=finding(levels, verdict),
+        advice=advice(levels, verdict, limit, info.url),
+        original=original,
+        not_restored=not_restored[0] if not_restored else None,
+        notes=notes + doubts(levels),
+    )
+
+
+def _check_options(
+    batches: Sequence[int] | None,
+    max_batch: int | None,
+    tokens: int | None,
+    temperature: float,
+    repeats: int,
+) -> None:
+    if batches is not None and max_batch is not None:
+        raise refusal("--batches and --max-batch exclude each other", "give one of them")
+    for option, value, least in (
+        ("--batches", None if batches is None else min(batches, default=0), 1),
+        ("--max-batch", max_batch, 1),
+        ("--tokens", tokens, _FEWEST_TOKENS),
+        ("--temperature", temperature, 0),
+        ("--repeats", repeats, 1),
+    ):
+        if value is not None and not least <= value < math.inf:
+            raise refusal(f"{option} cannot be {value}", f"give {least} or more")
+
+
+def _planned(
+    batches: Sequence[int] | None, max_batch: int | None, cap: int | None, notes: list[str]
+) -> list[int]:
+    asked = max(batches) if batches else max_batch
+    top = asked or _DEFAULT_MAX_BATCH
+    top = min(top, cap or top)
+    if asked and asked > top:
+        notes.append(f"the server runs at most {cap} requests at once, so the sweep ends there")
+    return sorted({min(batch, top) for batch in batches}) if batches else doubling(top)
+
+
+def _check_traffic(server: Server, allowed: bool, notes: list[str]) -> None:
+    if allowed:
+        notes.append("other traffic was allowed; any makes the true batches larger than stated")
+    elif (count := other_requests(server)) is None:
+        notes.append("the server does not report its load, so other traffic would go unnoticed")
+    elif count:
+        raise refusal(
+            f"the server is busy with other requests ({count})",
+            "take it out of rotation first, or pass --allow-traffic",
+            "A sweep would slow them, and they would skew it.",
+            place=server.info.url,
+        )
+
+
+def _climb(bench: Bench, planned: Sequence[int], notes: list[str]) -> tuple[list[Level], Limit]:
+    levels: list[Level] = []
+    for batch in bench.counting(planned):
+        try:
+            levels.append(bench.compare(batch))
+        except BatchNotHeld:
+            cause = f"the server did not keep a batch of {batch} decoding together"
+            remedy = (
+                "if its KV cache is full, lower --tokens or shorten the prompts; if requests "
+                "finish before the last one starts, raise --tokens"
+            )
+            if not levels:
+                raise refusal(cause, remedy) from None
+            notes.append(f"{cause}, so the sweep ends at {levels[-1].batch}; {remedy}")
+            return levels, "capacity"
+    return levels, "cap" if planned[-1] == bench.server.info.max_running_requests else "options"
+
+
+def _refine(bench: Bench, levels: list[Level]) -> list[Level]:
+    with suppress(BatchNotHeld):
+        while batch := next_batch(levels):
+            levels = sorted([*levels, bench.compare(batch)], key=lambda level: level.batch)
+    return levels

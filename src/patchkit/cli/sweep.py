@@ -1,0 +1,177 @@
+import gc
+import io
+import os
+import shutil
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import patchkit
+from patchkit.cli import output
+from patchkit.cli.options import Json
+from patchkit.cli.threshold import Url, server_line
+from patchkit.errors import refusal
+
+if TYPE_CHECKING:
+    from patchkit import Level, Rate, SweepResult
+
+_COLUMNS = "{:>6}{:>15}{:>15}{:>8}{:>8}{:>10}{:>9}{:>8}"
+_PLOT_WIDTH = 80
+_ASCII_FRAME = str.maketrans("─│┌┐└┘├┤┬┴┼", "-|+++++++++")
+
+
+def command(
+    url: Url,
+    prompts: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Your own traffic: a prompt on each line, or JSONL."),
+    ] = None,
+    batches: Annotated[
+        str | None, typer.Option(metavar="1,8,32", help="Measure only these batch sizes.")
+    ] = None,
+    max_batch: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="The largest batch. By default the server's cap, to 512."),
+    ] = None,
+    tokens: Annotated[
+        int | None, typer.Option(metavar="N", help="Tokens for each request. By default 256.")
+    ] = None,
+    temperature: Annotated[float, typer.Option(metavar="T", help="As in your traffic.")] = 0.0,
+    repeats: Annotated[int, typer.Option(metavar="N", help="Runs of each measurement.")] = 3,
+    allow_traffic: Annotated[
+        bool, typer.Option("--allow-traffic", help="Run although the server has other requests.")
+    ] = False,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also save the plot, as .svg or .txt.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Find the batch size at which speculation stops paying.
+
+    Loads a running SGLang server with speculation on and off, then puts its threshold back. It
+    needs spec-disable, and a launch with a threshold above 0. Keys come from SGLANG_API_KEY and
+    SGLANG_ADMIN_API_KEY.
+    """
+    gc.enable()  # unlike the other commands, this one runs for minutes
+    sizes = None if batches is None else _parse_batches(batches)
+    with output.running(as_json) as progress:
+        if plot:
+            _check_plot_path(plot)
+        result = patchkit.sweep(
+            url,
+            prompts=prompts,
+            batches=sizes,
+            max_batch=max_batch,
+            tokens=tokens,
+            temperature=temperature,
+            repeats=repeats,
+            allow_traffic=allow_traffic,
+            progress=progress,
+        )
+    if as_json:
+        output.notes(result.notes)
+        _print_json(result)
+    else:
+        _print_report(result)
+    with output.running(as_json=False):  # the figures are out, whatever fails from here on
+        problems = [result.not_restored] if result.not_restored else []
+        try:
+            if plot:
+                _save_plot(result, plot)
+        except OSError as error:
+            cause = f"the plot was not saved: {error.strerror}"
+            problems.append(patchkit.Problem(cause, "check the free space there", str(plot)))
+        if problems:
+            raise patchkit.PatchkitError(*problems)
+
+
+def _parse_batches(text: str) -> list[int]:
+    try:
+        return [int(word) for word in text.replace(",", " ").split()]
+    except ValueError:
+        raise typer.BadParameter("write whole numbers, as 1,8,32", param_hint="--batches") from None
+
+
+def _check_plot_path(path: Path) -> None:
+    if path.suffix not in (".svg", ".txt"):
+        raise refusal("a plot is saved as .svg or .txt", "change the name", place=str(path))
+    writable = os.access(path if os.path.exists(path) else path.parent, os.W_OK)
+    if os.path.isdir(path) or not (os.path.isdir(path.parent) and writable):
+        raise refusal("the plot cannot be written", "name a writable file", place=str(path))
+
+
+def _print_json(result: "SweepResult") -> None:
+    def rate(it: "Rate | None") -> dict[str, object] | None:
+        return {"median": it.median, "spread": it.spread} | asdict(it) if it else None
+
+    levels = [
+        {"batch": it.batch, "on": rate(it.on), "off": rate(it.off), "tuned": rate(it.tuned)}
+        | {"speedup": it.speedup, "faster": it.faster, "share": it.share}
+        for it in result.levels
+    ]
+    output.print_json(**asdict(result) | {"levels": levels, "worst_share": result.worst_share})
+
+
+def _print_report(result: "SweepResult") -> None:
+    server_line(result.server)
+    runs = len(result.levels[0].on.runs)
+    work = f"{result.tokens} tokens a request; " + (
+        f"medians of {runs} runs" if runs > 1 else "1 run"
+    )
+    if result.server.ranks > 1:
+        work += "; the batch is each rank's, and tok/s the whole server's"
+    output.line("Measured", work, "cyan")
+    _show("", _table(result), "")
+    if len(result.levels) > 1:
+        _show(_plot(result, min(shutil.get_terminal_size().columns, _PLOT_WIDTH)), "")
+    output.notes(result.notes)
+    if not result.not_restored:
+        output.line("Restored", f"the server's threshold is {result.original} again", "cyan")
+    output.line("Found", result.finding)
+    if result.worst_share is not None:
+        share = f"{result.worst_share:.1%} of the better side at its worst; the goal is 95%"
+        output.line("Checked", f"N = {result.threshold} gave {share}")
+    output.line("Next", result.advice)
+
+
+def _table(result: "SweepResult") -> str:
+    def rate(it: "Rate") -> str:
+        return f"{it.median:,.0f}" + (f" {f'±{it.spread:.0%}':>4}" if len(it.runs) > 1 else "")
+
+    def row(it: "Level") -> tuple[object, ...]:
+        tuned = (f"{it.tuned.median:,.0f}", f"{it.share:.0%}") if it.tuned else ("", "")
+        compared = f"{it.speedup:.2f}x", it.faster, f"{it.on.tokens_per_step:.2f}"
+        return it.batch, rate(it.on), rate(it.off), *compared, *tuned
+
+    tuned = (f"N = {result.threshold}", "of best") if result.worst_share else ("", "")
+    head = ("batch", "on, tok/s", "off, tok/s", "on/off", "faster", "tok/step", *tuned)
+    return "\n".join(_COLUMNS.format(*it).rstrip() for it in (head, *map(row, result.levels)))
+
+
+def _plot(result: "SweepResult", width: int) -> str:
+    from patchkit.tuning.plot import plot
+
+    return plot(result.levels, result.threshold, width)
+
+
+def _show(*lines: str) -> None:
+    text = "\n".join(lines)
+    if not sys.stdout.encoding.lower().startswith("utf"):
+        text = text.translate(_ASCII_FRAME).replace("±", "~")
+    typer.echo(text, color=False if os.environ.get("NO_COLOR") else None)
+
+
+def _save_plot(result: "SweepResult", path: Path) -> None:
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console(file=io.StringIO(), record=True, width=_PLOT_WIDTH)
+    console.print(Text.from_ansi(_plot(result, _PLOT_WIDTH)), no_wrap=True)
+    console.print("", _table(result), sep="\n", highlight=False)
+    as_svg = path.suffix == ".svg"
+    saved = console.export_svg(title=result.server.model) if as_svg else console.export_text()
+    path.write_text(saved, encoding="utf-8")
+    output.line("Saved", str(path), err=True)

@@ -1,0 +1,76 @@
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import patchkit
+from patchkit.cli import output
+from patchkit.cli.options import Json
+
+if TYPE_CHECKING:
+    from patchkit.tuning.server import ServerInfo
+    from patchkit.tuning.setting import Setting
+
+Url = Annotated[
+    str,
+    typer.Argument(
+        metavar="URL", help="The SGLang server, as http://HOST:PORT.", show_default=False
+    ),
+]
+
+
+def command(
+    url: Url,
+    value: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[N|always|never]",
+            help="Speculate up to a batch of N, always, or never.",
+            autocompletion=lambda: ["always", "never"],
+            show_default=False,
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Show or change a running server's spec-disable threshold.
+
+    A change lasts until the server restarts. Keys come from SGLANG_API_KEY and
+    SGLANG_ADMIN_API_KEY.
+    """
+    setting = None if value is None else _parse(value)
+    with output.running(as_json):
+        result = patchkit.threshold(url, setting)
+    with output.after_the_change():
+        if as_json:
+            output.print_json(
+                server=asdict(result.server), threshold=result.value, previous=result.previous
+            )
+            return
+        server_line(result.server)
+        history = f"launched with {result.server.launched_with}"
+        if result.previous is not None:
+            history = f"was {result.previous}, {history}"
+        output.line("Threshold", f"{_meaning(result.value)} ({history})")
+
+
+def server_line(server: "ServerInfo") -> None:
+    facts = [f"sglang {server.version}", server.model, server.algorithm or "no speculation"]
+    if server.ranks > 1:
+        facts.append(f"{server.ranks} data-parallel ranks")
+    output.line("Server", f"{server.url} ({', '.join(facts)})", "cyan")
+
+
+def _parse(value: str) -> "Setting":
+    if value == "always":
+        return "always"
+    if value == "never":
+        return "never"
+    if value.isdecimal():
+        return int(value) or "always"  # as the flag reads 0
+    raise typer.BadParameter("give a batch size, `always` (speculation on) or `never` (off)")
+
+
+def _meaning(setting: "Setting") -> str:
+    if isinstance(setting, int):
+        return f"{setting}: speculates up to a batch of {setting}"
+    return f"{setting}: speculation is {'on' if setting == 'always' else 'off'}"

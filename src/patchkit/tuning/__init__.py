@@ -1,0 +1,1 @@
+"""Choosing spec-disable's threshold on a running SGLang server."""

@@ -1,0 +1,110 @@
+"""Runs on the server: which prompts, in what order, and whether the replies can be trusted."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from statistics import mean
+from typing import TypeVar
+
+from patchkit.errors import refusal
+from patchkit.progress import Progress, Step
+from patchkit.tuning.connection import Json
+from patchkit.tuning.crossing import Level, Rate
+from patchkit.tuning.server import Server
+from patchkit.tuning.setting import Setting
+from patchkit.tuning.steady import Reply, throughput, tokens_per_step
+
+_WARM_UP_TOKENS = 16
+_SETTLE_TRIES, _SETTLE_SECONDS = 12, 0.25
+_SIDES: dict[Setting, str] = {"always": "speculation on", "never": "speculation off"}
+
+T = TypeVar("T")
+
+
+class BatchNotHeld(Exception):
+    """The server never decoded all the requests together."""
+
+
+@dataclass
+class Bench:
+    server: Server
+    inputs: Sequence[Json]
+    tokens: int
+    temperature: float
+    repeats: int
+    watch_traffic: bool
+    progress: Progress
+    disturbed: set[int] = field(default_factory=set)  # batch sizes that met other traffic
+    _position: tuple[int, int | None] = (0, None)
+
+    def counting(self, items: Sequence[T]) -> Iterator[T]:
+        """The items of a pass, one for each batch size, while progress shows how many are done."""
+        for done, item in enumerate(items):
+            self._position = done, len(items)
+            yield item
+        self._position = 0, None
+
+    def compare(self, batch: int) -> Level:
+        """Speculation on against off, on the same prompts, taking turns to go first."""
+        sides = list(_SIDES)
+        for setting in sides:  # a new shape can compile kernels
+            self._generate(batch, setting, 0, min(self.tokens, _WARM_UP_TOKENS), "warming up")
+        runs: dict[Setting, list[Rate]] = {setting: [] for setting in sides}
+        for repeat in range(self.repeats):
+            for setting in sides[::-1] if repeat % 2 else sides:
+                runs[setting].append(self._run(batch, setting, repeat))
+        return Level(batch, on=_joined(runs["always"]), off=_joined(runs["never"]))
+
+    def confirm(self, level: Level, threshold: int) -> Level:
+        """The level's work again, with the threshold making the choice."""
+        try:
+            runs = [self._run(level.batch, threshold, repeat) for repeat in range(self.repeats)]
+        except BatchNotHeld:
+            return level
+        return replace(level, tuned=_joined(runs))
+
+    def _run(self, batch: int, setting: Setting, repeat: int) -> Rate:
+        what = f"run {repeat + 1} of {self.repeats}"
+        replies = self._generate(batch, setting, repeat, self.tokens, what)
+        if self.watch_traffic and other_requests(self.server):
+            self.disturbed.add(batch)
+        if (rate := throughput(replies)) is None:
+            raise BatchNotHeld
+        return Rate([rate], tokens_per_step(replies) or 1.0)
+
+    def _generate(
+        self, batch: int, setting: Setting, repeat: int, tokens: int, what: str
+    ) -> list[Reply]:
+        side = _SIDES.get(setting, f"N = {setting}")
+        self.progress(Step(f"batch {batch}, {side}: {what}", *self._position, unit="sizes"))
+        self.server.set_threshold(setting)
+        count = batch * self.server.info.ranks
+        inputs = [self.inputs[(repeat * count + n) % len(self.inputs)] for n in range(count)]
+        replies = self.server.generate(inputs, tokens, self.temperature)
+        _check_side(setting, tokens_per_step(replies))
+        return replies
+
+
+def other_requests(server: Server) -> int | None:
+    """Requests that stay in flight. The server's count lags, so finished ones get time to go."""
+    for _ in range(_SETTLE_TRIES):
+        if not (count := server.requests_in_flight()):
+            break
+        time.sleep(_SETTLE_SECONDS)
+    return count
+
+
+def _check_side(setting: Setting, per_step: float | None) -> None:
+    if setting == "always" and per_step is None:
+        cause = "speculation was switched on, but the replies count no verify step"
+    elif setting == "never" and per_step is not None and per_step > 1.01:
+        cause = f"speculation was switched off, but a step still gave {per_step:.2f} tokens"
+    else:
+        return
+    raise refusal(
+        cause, "check that nobody else changes the threshold, and that the URL leads to one server"
+    )
+
+
+def _joined(rates: Sequence[Rate]) -> Rate:
+    return Rate([rate.median for rate in rates], mean(rate.tokens_per_step for rate in rates))

@@ -1,0 +1,159 @@
+"""SGLang's HTTP API, as far as it is needed here, on every release from 0.5.5."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from patchkit.errors import PatchkitError, refusal
+from patchkit.tuning.connection import Connection, Event, Json
+from patchkit.tuning.setting import Setting, from_wire, to_wire
+from patchkit.tuning.steady import Reply, Sample
+
+_FIELD = "speculative_disable_batch_threshold"
+_FLAG = "--speculative-disable-batch-threshold"
+_EVENTS_PER_STEP = 16
+
+
+@dataclass(frozen=True)
+class ServerInfo:
+    """A few chosen facts: the server's full description can hold its API key."""
+
+    url: str
+    version: str
+    model: str
+    algorithm: str | None
+    ranks: int
+    max_running_requests: int | None  # of each rank
+    max_prompt_tokens: int | None
+    has_tokenizer: bool
+    launched_with: int
+
+
+class Server:
+    """A running SGLang server that has spec-disable. Anything else is refused."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        found = self._describe()
+        states = found["internal_states"]
+        self.info = ServerInfo(
+            url=connection.url,
+            version=found.get("version", "of unknown version"),
+            model=found.get("served_model_name") or found.get("model_path", "unknown model"),
+            algorithm=found.get("speculative_algorithm"),
+            ranks=len(states),
+            max_running_requests=states[0].get("effective_max_running_requests_per_dp")
+            or found.get("max_running_requests"),
+            max_prompt_tokens=found.get("max_req_input_len"),
+            has_tokenizer=not found.get("skip_tokenizer_init"),
+            launched_with=found.get(_FIELD) or 0,
+        )
+
+    def thresholds(self) -> list[Setting]:
+        """The value in effect on each rank."""
+        return [from_wire(state[_FIELD]) for state in self._describe()["internal_states"]]
+
+    def threshold(self) -> Setting:
+        first, *others = values = self.thresholds()
+        if any(value != first for value in others):
+            raise refusal(
+                f"the ranks have different thresholds: {', '.join(map(str, values))}",
+                f"give them one with `patchkit threshold {self.info.url} N`",
+            )
+        return first
+
+    def require_live_threshold(self) -> None:
+        if not self.info.launched_with:
+            raise refusal(
+                "the server was launched with a threshold of 0, so it cannot stop speculating",
+                f"launch it with speculation and `{_FLAG} 32`; any value above 0 will do",
+                place=self.info.url,
+            )
+
+    def set_threshold(self, setting: Setting) -> None:
+        body = {"server_args": {_FIELD: to_wire(setting)}}
+        self._connection.call("/set_internal_state", body, admin=True)
+        # Older releases answer true even to a change that they refused.
+        if set(self.thresholds()) != {setting}:
+            raise refusal(
+                f"the server did not take the threshold `{setting}`",
+                "its log says why; if its spec-disable is old, apply it again and restart",
+                place=self.info.url,
+            )
+
+    def requests_in_flight(self) -> int | None:
+        """Running and waiting, on all ranks. None if the server does not say."""
+        match self._connection.call("/v1/loads?include=core"):
+            case {"loads": [*ranks]}:
+                counts = ("num_running_reqs", "num_waiting_reqs")
+                return sum(rank.get(count, 0) for rank in ranks for count in counts)
+        match self._connection.call("/get_load"):
+            case [*ranks]:
+                return sum(rank.get("num_reqs", 0) for rank in ranks)
+        return None
+
+    def chat_tokens(self, messages: Sequence[Json]) -> list[int] | None:
+        """A chat in the model's own template. Releases before 0.5.12 cannot give it."""
+        match self._connection.call("/v1/tokenize", {"messages": messages}):
+            case {"tokens": [*tokens]}:
+                return tokens
+        return None
+
+    def generate(self, inputs: Sequence[Json], tokens: int, temperature: float) -> list[Reply]:
+        """Run the inputs at once, an equal share on each rank, for exactly `tokens` tokens each."""
+        ranks = self.info.ranks
+        common = {
+            "stream": True,
+            # A prefix-cache namespace of its own, so that no run inherits from the one before.
+            "extra_key": f"patchkit-{uuid.uuid4().hex}-batch-{len(inputs) // ranks}",
+            "sampling_params": {
+                "max_new_tokens": tokens,
+                "ignore_eos": True,
+                "temperature": temperature,
+                # An event for every token of a large batch would time the HTTP processes instead.
+                "stream_interval": max(1, min(len(inputs) // _EVENTS_PER_STEP, tokens // 16)),
+            },
+        }
+        bodies = [common | prompt for prompt in inputs]
+        if ranks > 1:
+            for number, body in enumerate(bodies):  # the field's old name and its new one
+                body["data_parallel_rank"] = body["routed_dp_rank"] = number % ranks
+        return [self._reply(it) for it in self._connection.stream_all("/generate", bodies)]
+
+    def _reply(self, events: Sequence[Event]) -> Reply:
+        last = events[-1][1] if events else {}
+        finish = last.get("finish_reason") or {"type": "abort"}
+        if finish["type"] == "abort":
+            raise self._connection.rejection(finish.get("message") or "the reply ended early")
+        return Reply(
+            [Sample(seconds, meta["completion_tokens"]) for seconds, meta in events],
+            steps=last.get("spec_verify_ct", 0),
+            retracted=bool(last.get("total_retractions") or last.get("num_retractions")),
+        )
+
+    def _describe(self) -> Json:
+        for path in ("/server_info", "/get_server_info"):
+            match self._connection.call(path):
+                case {"internal_states": [dict() as state, *_]} as found:
+                    if _FIELD not in state:
+                        raise refusal(
+                            "this SGLang server runs without spec-disable",
+                            f"run `patchkit apply spec-disable`, and restart it with `{_FLAG} 32`",
+                            place=self._connection.url,
+                        )
+                    return dict(found)
+        raise self._not_sglang()
+
+    def _not_sglang(self) -> PatchkitError:
+        match self._connection.call("/version"):
+            case {"version": str()}:
+                return refusal(
+                    "this looks like vLLM, whose threshold is fixed at launch",
+                    "compare `vllm bench serve` on launches with and without speculation",
+                    place=self._connection.url,
+                )
+        return refusal(
+            "this is not an SGLang server",
+            "give the host and port of `sglang.launch_server` itself, not of a router or gateway",
+            place=self._connection.url,
+        )
