@@ -9,7 +9,7 @@ from patchkit.syntax.compare import fits, same
 from patchkit.syntax.mismatch import Mismatch, ambiguous, headline, missing
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Source
-from patchkit.syntax.walk import Expression, Run, bound_names, expressions, statements
+from patchkit.syntax.walk import Expression, Run, Sieve, bound_names, expressions, statements
 
 Found = TypeVar("Found", Run, Expression)
 Comparison = Callable[[object, object], bool]
@@ -33,14 +33,14 @@ class Search:
         size = len(code.body)
         return [
             Run(run.block, run.start, run.start + size)
-            for run in statements(self.scope)
+            for run in statements(self.scope, only=self._sieve(code))
             if run.start + size <= len(run.block)
             and all(map(equal, code.body, run.block[run.start : run.start + size]))
         ]
 
     def expressions(self, code: Snippet, equal: Comparison = fits) -> list[Expression]:
-        pattern = code.expression
-        return [found for found in expressions(self.scope) if equal(pattern, found.node)]
+        pattern, candidates = code.expression, expressions(self.scope, self._sieve(code))
+        return [found for found in candidates if equal(pattern, found.node)]
 
     def anchors(self, pattern: Snippet) -> list[Run]:
         """The statements that match, or that hold an expression that does."""
@@ -71,6 +71,13 @@ class Search:
     def copies(self, code: Snippet) -> list[Run]:
         """Where exactly this code already stands."""
         return self.runs(code, same)
+
+    def _sieve(self, code: Snippet) -> Sieve | None:
+        """A match has every name of the pattern, and the longest is likely the rarest."""
+        nodes = ast.walk(code.body[0])
+        names = (getattr(it, "id", None) or getattr(it, "attr", "") for it in nodes)
+        name = max(names, key=len, default="")
+        return self.source.may_mention(name) if name else None
 
     def _missing(self, pattern: Snippet) -> Mismatch:
         nodes: list[ast.stmt | ast.expr]

@@ -5,10 +5,13 @@ import io
 import re
 import tokenize
 import warnings
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
+
+from patchkit.syntax.walk import Sieve
 
 _CODE_LINE = re.compile(r"(?:^|[\r\n])[ \t\f]*[^#\s]")
 
@@ -111,6 +114,14 @@ class Source:
 
     def code(self, node: ast.stmt | ast.expr) -> str:
         return self.text[self.start(node) : self.end(node)]
+
+    def may_mention(self, name: str) -> Sieve:
+        """Tells by the text alone which statements cannot have an identifier, to skip them."""
+        # Python folds identifiers, so a line that is not ASCII may spell it another way.
+        lines = [at for at, it in enumerate(self.lines, 1) if name in it or not it.isascii()]
+        return lambda node: (
+            bisect_left(lines, self.first_line(node)) < bisect_right(lines, last_line(node))
+        )
 
     def apart(self, one: Splice, other: Splice) -> bool:
         """Whether an untouched line of code lies between two splices."""

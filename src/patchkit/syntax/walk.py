@@ -1,11 +1,12 @@
 """Statements and expressions together with where they stand."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 Scope = ast.Module | Definition
+Sieve = Callable[[ast.stmt], bool]
 
 COMPOUND = tuple(it for it in ast.stmt.__subclasses__() if {"body", "cases"} & set(it._fields))
 
@@ -59,20 +60,25 @@ def child_blocks(node: ast.AST) -> Iterator[list[ast.stmt]]:
         yield clause.body
 
 
-def statements(scope: ast.AST, *, nested: bool = True) -> Iterator[Run]:
-    """Every statement in a scope; with `nested=False`, none inside its functions and classes."""
+def statements(scope: ast.AST, *, nested: bool = True, only: Sieve | None = None) -> Iterator[Run]:
+    """Every statement in a scope; with `nested=False`, none inside its functions and classes.
+
+    A statement that `only` rejects is left out with all that it holds.
+    """
     for block in child_blocks(scope):
         for index, statement in enumerate(block):
-            yield Run.at(block, index)
+            if only and not only(statement):
+                continue
+            yield Run(block, index, index + 1)
             if isinstance(statement, COMPOUND) and (
                 nested or not isinstance(statement, Definition)
             ):
-                yield from statements(statement, nested=nested)
+                yield from statements(statement, nested=nested, only=only)
 
 
-def expressions(scope: ast.AST) -> Iterator[Expression]:
+def expressions(scope: ast.AST, only: Sieve | None = None) -> Iterator[Expression]:
     """Every expression in a scope's body. The inside of an f-string counts as text."""
-    for run in statements(scope):
+    for run in statements(scope, only=only):
         parents: list[ast.AST] = [run.first]
         while parents:
             parent = parents.pop()
@@ -84,7 +90,10 @@ def expressions(scope: ast.AST) -> Iterator[Expression]:
 
 
 def is_type_checking(node: ast.AST) -> bool:
-    return isinstance(node, ast.If) and ast.unparse(node.test).split(".")[-1] == "TYPE_CHECKING"
+    match node:
+        case ast.If(test=ast.Name(id="TYPE_CHECKING") | ast.Attribute(attr="TYPE_CHECKING")):
+            return True
+    return False
 
 
 def is_docstring(statement: ast.AST | None) -> bool:

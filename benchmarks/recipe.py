@@ -1,0 +1,79 @@
+"""What the peer is to do to a release, worked out from patchkit's result before any timing."""
+
+import ast
+import json
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from pathlib import Path
+from typing import Any
+
+import patchkit
+from patchkit.syntax.walk import Definition, Scope
+
+PATCH = "spec-disable"
+PEERS = ("usual", "bare")
+CODEMOD = Path(__file__).with_name("codemod.py")
+
+
+@dataclass
+class Recipe:
+    """`folder` gets the files that the patch changes, and a file that tells the peer how."""
+
+    folder: Path
+    diff: patchkit.Diff
+
+    def __post_init__(self) -> None:
+        recipe: dict[str, dict[str, Any]] = {"change": {}, "add": {}}
+        for it in self.diff.files:
+            file = self.folder / it.path
+            file.parent.mkdir(parents=True, exist_ok=True)
+            if it.old is None:
+                recipe["add"][str(file)] = it.new.decode()
+            else:
+                recipe["change"][str(file)] = _changes(ast.parse(it.old), ast.parse(it.new))
+        self.file = self.folder / "recipe.json"
+        self.file.write_text(json.dumps(recipe))
+        self._reset()
+
+    def check_and_reset(self) -> None:
+        for it in self.diff.files:
+            theirs = (self.folder / it.path).read_bytes()
+            if ast.dump(ast.parse(theirs)) != ast.dump(ast.parse(it.new)):
+                sys.exit(f"the two tools disagree on {self.folder / it.path}")
+        self._reset()
+
+    def _reset(self) -> None:
+        for it in self.diff.files:
+            (self.folder / it.path).unlink(missing_ok=True)
+            if it.old is not None:
+                (self.folder / it.path).write_bytes(it.old)
+
+
+def _changes(old: ast.Module, new: ast.Module) -> dict[int, list[tuple[int, int, str]]]:
+    """Scopes are numbered in the order in which a visitor meets them."""
+    definitions = (node for node in ast.walk(old) if isinstance(node, Definition))
+    scopes: list[Scope] = [old, *sorted(definitions, key=lambda node: node.lineno)]
+    changes: dict[int, list[tuple[int, int, str]]] = {}
+    for scope, start, stop, code in _differences(old, new):
+        changes.setdefault(scopes.index(scope), []).insert(0, (start, stop, code))
+    return changes
+
+
+def _differences(old: Scope, new: Scope) -> Iterator[tuple[Scope, int, int, str]]:
+    was, now = ([_outline(node) for node in it.body] for it in (old, new))
+    for tag, i1, i2, j1, j2 in SequenceMatcher(None, was, now, autojunk=False).get_opcodes():
+        if tag != "equal":
+            yield old, i1, i2, "".join(f"{ast.unparse(node)}\n" for node in new.body[j1:j2])
+            continue
+        for before, after in zip(old.body[i1:i2], new.body[j1:j2], strict=True):
+            if isinstance(before, Definition) and isinstance(after, Definition):
+                yield from _differences(before, after)
+
+
+def _outline(node: ast.stmt) -> str:
+    """A statement, or a definition without its body."""
+    if isinstance(node, Definition):
+        node = type(node)(**{**dict(ast.iter_fields(node)), "body": []})
+    return ast.dump(node)
