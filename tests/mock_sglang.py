@@ -27,6 +27,7 @@ class MockSGLang:
     api_key: str | None = None
     admin_key: str | None = None
     has_tokenizer: bool = True
+    skipped_warm_up: bool = False
     patched: bool = True
     obeys: bool = True  # whether the worker follows the threshold that the scheduler reports
     step_seconds: object = step_seconds
@@ -36,6 +37,7 @@ class MockSGLang:
     def __enter__(self):
         self.threshold = self.launched_with
         self.generated, self.authorizations = [], []
+        self.awake = threading.Event()
         self._barriers, self._lock = {}, threading.Lock()
         self._http = _Server(("127.0.0.1", 0), _Handler)
         self._http.mock = self
@@ -63,6 +65,10 @@ class MockSGLang:
         if path in self.overrides:
             return self.overrides[path]
         old = self.version < (0, 5, 6)
+        if path == "/health_generate":
+            self.awake.set()
+        if self.skipped_warm_up:
+            self.awake.wait(60)
         if path == ("/get_server_info" if old else "/server_info"):
             return 200, self._info(old)
         if path == "/get_load" and old:

@@ -168,6 +168,7 @@ UNCOUNTED = {"completion_tokens": 16, "finish_reason": {"type": "length"}}
         ({"overrides": event(meta_info=UNCOUNTED)}, "switched on, but"),
         ({"obeys": False}, "switched off, but a step still gave 3.00"),
         ({"fits": 1}, "did not keep a batch of 2"),
+        ({"overrides": {"/set_internal_state": (403, {})}}, "launch it with --admin-api-key"),
         ({"api_key": "k"}, "variable SGLANG_API_KEY"),
         ({"admin_key": "k"}, "variable SGLANG_ADMIN_API_KEY"),
     ],
@@ -201,6 +202,14 @@ def test_bad_options_are_refused_before_any_request(serve, options, words, code)
 
     assert words in run("sweep", mock.url, *options, expect=code).stderr
     assert not mock.authorizations
+
+
+def test_a_server_that_is_mute_until_its_first_request_is_woken(serve, monkeypatch):
+    monkeypatch.setattr("patchkit.tuning.server._FIRST_ANSWER_SECONDS", 0.05)
+    mock = serve(version=(0, 5, 9), skipped_warm_up=True)
+
+    assert patchkit.threshold(mock.url).value == 7
+    assert mock.awake.is_set()
 
 
 def test_urls(serve):

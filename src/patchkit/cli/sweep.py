@@ -3,6 +3,8 @@ import io
 import os
 import shutil
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -57,7 +59,7 @@ def command(
     """
     gc.enable()  # unlike the other commands, this one runs for minutes
     sizes = None if batches is None else _parse_batches(batches)
-    with output.running(as_json) as progress:
+    with _reassuring(), output.running(as_json) as progress:
         if plot:
             _check_plot_path(plot)
         result = patchkit.sweep(
@@ -86,6 +88,16 @@ def command(
             problems.append(patchkit.Problem(cause, "check the free space there", str(plot)))
         if problems:
             raise patchkit.PatchkitError(*problems)
+
+
+@contextmanager
+def _reassuring() -> Iterator[None]:
+    """A failure to restore the threshold would have replaced the interrupt with an error."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        output.line("Stopped", "the server's threshold is as it was", "yellow", err=True)
+        raise
 
 
 def _parse_batches(text: str) -> list[int]:
@@ -129,7 +141,7 @@ def _print_report(result: "SweepResult") -> None:
         _show(_plot(result, min(shutil.get_terminal_size().columns, _PLOT_WIDTH)), "")
     output.notes(result.notes)
     if not result.not_restored:
-        output.line("Restored", f"the server's threshold is {result.original} again", "cyan")
+        output.line("Restored", f"the server's earlier threshold ({result.original})", "cyan")
     output.line("Found", result.finding)
     if result.worst_share is not None:
         share = f"{result.worst_share:.1%} of the better side at its worst; the goal is 95%"
@@ -139,16 +151,20 @@ def _print_report(result: "SweepResult") -> None:
 
 def _table(result: "SweepResult") -> str:
     def rate(it: "Rate") -> str:
-        return f"{it.median:,.0f}" + (f" {f'±{it.spread:.0%}':>4}" if len(it.runs) > 1 else "")
+        return _speed(it) + (f" {f'±{it.spread:.0%}':>4}" if len(it.runs) > 1 else "")
 
     def row(it: "Level") -> tuple[object, ...]:
-        tuned = (f"{it.tuned.median:,.0f}", f"{it.share:.0%}") if it.tuned else ("", "")
+        tuned = (_speed(it.tuned), f"{it.share:.0%}") if it.tuned else ("", "")
         compared = f"{it.speedup:.2f}x", it.faster, f"{it.on.tokens_per_step:.2f}"
         return it.batch, rate(it.on), rate(it.off), *compared, *tuned
 
     tuned = (f"N = {result.threshold}", "of best") if result.worst_share else ("", "")
     head = ("batch", "on, tok/s", "off, tok/s", "on/off", "faster", "tok/step", *tuned)
     return "\n".join(_COLUMNS.format(*it).rstrip() for it in (head, *map(row, result.levels)))
+
+
+def _speed(rate: "Rate") -> str:
+    return f"{rate.median:,.{1 if rate.median < 100 else 0}f}"
 
 
 def _plot(result: "SweepResult", width: int) -> str:

@@ -17,7 +17,8 @@ _TO_GO_FURTHER: dict[Limit, str] = {
 
 
 def finding(levels: Sequence[Level], verdict: Verdict) -> str:
-    span = f"from batch {levels[0].batch} to {levels[-1].batch}"
+    first, last = levels[0].batch, levels[-1].batch
+    span = f"from batch {first} to {last}" if first < last else f"at batch {first}"
     on, off = ([it.batch for it in levels if it.faster == side] for side in ("on", "off"))
     match verdict.outcome:
         case "crossing":

@@ -13,10 +13,9 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
-from patchkit.errors import PatchkitError, refusal
+from patchkit.errors import PatchkitError, Problem, refusal
 
 API_KEY, ADMIN_KEY = "SGLANG_API_KEY", "SGLANG_ADMIN_API_KEY"
-_CALL_TIMEOUT = aiohttp.ClientTimeout(total=60, sock_connect=10)
 _STREAM_TIMEOUT = aiohttp.ClientTimeout(sock_connect=30, sock_read=600)
 _LONGEST_EVENT = 2**22  # each event repeats the whole answer so far
 
@@ -26,6 +25,10 @@ Json = dict[str, Any]
 Event = tuple[float, Json]
 
 
+class TimedOut(PatchkitError):
+    """The server gave no answer in time."""
+
+
 class Connection:
     """Blocking calls. Their event loop has a thread of its own, so Ctrl-C stays the caller's."""
 
@@ -33,9 +36,11 @@ class Connection:
         self.url, self._loop = _root_of(url), loop
         self._keys = {name: key for name in (API_KEY, ADMIN_KEY) if (key := _key_in(name))}
 
-    def call(self, path: str, body: Json | None = None, *, admin: bool = False) -> Any:
+    def call(
+        self, path: str, body: Json | None = None, *, admin: bool = False, seconds: float = 60
+    ) -> Any:
         """The JSON reply to a GET, or to a POST of `body`. None if that path has no such reply."""
-        return self._wait_for(self._call(path, body, ADMIN_KEY if admin else API_KEY))
+        return self._wait_for(self._call(path, body, ADMIN_KEY if admin else API_KEY, seconds))
 
     def stream_all(self, path: str, bodies: Sequence[Json]) -> list[list[Event]]:
         """Send all the requests at once, and time the events of each."""
@@ -49,9 +54,10 @@ class Connection:
         finally:
             future.cancel()  # hanging up makes the server drop the requests
 
-    async def _call(self, path: str, body: Json | None, key_name: str) -> Any:
+    async def _call(self, path: str, body: Json | None, key_name: str, seconds: float) -> Any:
+        timeout = aiohttp.ClientTimeout(total=seconds, sock_connect=10)
         async with (
-            aiohttp.ClientSession(timeout=_CALL_TIMEOUT) as session,
+            aiohttp.ClientSession(timeout=timeout) as session,
             self._request(session, path, body, key_name) as reply,
         ):
             if reply.status >= 500:
@@ -117,6 +123,12 @@ class Connection:
                 headers={"Authorization": f"Bearer {key}"} if key else {},
                 allow_redirects=False,
             ) as reply:
+                if reply.status == 403 and key_name == ADMIN_KEY:
+                    raise refusal(
+                        "the server forbids changes, as SGLang 1.0.1 does if it has no admin key",
+                        f"launch it with --admin-api-key, and put that key in {ADMIN_KEY}",
+                        place=self.url + path,
+                    )
                 if reply.status in (401, 403):
                     flag = "--admin-api-key" if key_name == ADMIN_KEY else "--api-key"
                     raise refusal(
@@ -132,11 +144,13 @@ class Connection:
                     )
                 yield reply
         except (aiohttp.ClientError, asyncio.TimeoutError, OSError) as error:
-            raise refusal(
+            problem = Problem(
                 f"no answer from the server: {_reason(error)}",
                 "check the URL, and that the server is running and has finished loading",
                 place=self.url,
-            ) from None  # aiohttp's errors carry the request's headers
+            )
+            kind = TimedOut if isinstance(error, asyncio.TimeoutError) else PatchkitError
+            raise kind(problem) from None  # aiohttp's errors carry the request's headers
 
 
 @contextmanager

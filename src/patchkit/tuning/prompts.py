@@ -55,18 +55,19 @@ def as_inputs(prompts: Sequence[Json], server: Server, notes: list[str]) -> list
             'give --prompts a file with {"input_ids": [...]} on each line',
             place=server.info.url,
         )
+    has_template = server.info.has_tokenizer and server.chat_tokens(question("Hello")["messages"])
     inputs, untemplated = [], 0
     for prompt in prompts:
         if "messages" not in prompt:
             inputs.append(prompt)
-        elif tokens := server.chat_tokens(prompt["messages"]):
+        elif has_template and (tokens := server.chat_tokens(prompt["messages"])):
             inputs.append({"input_ids": tokens})
         else:
             inputs.append({"text": _transcript(prompt["messages"])})
             untemplated += 1
     if untemplated:
         notes.append(
-            f"the server gave no chat template for {untemplated} of the prompts (SGLang does from "
+            f"the server gave no chat template for {untemplated} of the prompts (none does before "
             '0.5.12), so they went as "User: ... Assistant:". That can shift acceptance; for exact '
             'input, give --prompts templated lines as {"text": "..."}'
         )

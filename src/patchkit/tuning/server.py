@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from patchkit.errors import PatchkitError, refusal
-from patchkit.tuning.connection import Connection, Event, Json
+from patchkit.tuning.connection import Connection, Event, Json, TimedOut
 from patchkit.tuning.setting import Setting, from_wire, to_wire
 from patchkit.tuning.steady import Reply, Sample
 
 _FIELD = "speculative_disable_batch_threshold"
 _FLAG = "--speculative-disable-batch-threshold"
 _EVENTS_PER_STEP = 16
+_FIRST_ANSWER_SECONDS = 3.0
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,12 @@ class Server:
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        found = self._describe()
+        try:
+            found = self._describe(_FIRST_ANSWER_SECONDS)
+        except TimedOut:
+            # Up to 0.5.9, a server that skipped its warm-up is mute until it has generated once.
+            connection.call("/health_generate")
+            found = self._describe()
         states = found["internal_states"]
         self.info = ServerInfo(
             url=connection.url,
@@ -131,9 +137,9 @@ class Server:
             retracted=bool(last.get("total_retractions") or last.get("num_retractions")),
         )
 
-    def _describe(self) -> Json:
+    def _describe(self, seconds: float = 60) -> Json:
         for path in ("/server_info", "/get_server_info"):
-            match self._connection.call(path):
+            match self._connection.call(path, seconds=seconds):
                 case {"internal_states": [dict() as state, *_]} as found:
                     if _FIELD not in state:
                         raise refusal(
