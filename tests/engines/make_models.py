@@ -1,11 +1,14 @@
-"""make_models.py FOLDER: a tiny random Llama, and three drafts that often guess it."""
+"""make_models.py FOLDER: tiny random targets, drafts that often guess them, and a tokenizer."""
 
 import json
+import string
 import sys
+from itertools import product
 from pathlib import Path
 
 import torch
 from safetensors.torch import save_file
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 WIDTH, VOCABULARY, LAYERS = 128, 512, 7  # EAGLE3's default layers are distinct from 7 on
 CONFIG = {
@@ -82,4 +85,42 @@ save(
     num_hidden_layers=1,
     draft_vocab_size=VOCABULARY,
     eagle_config={"eagle_aux_hidden_state_layer_ids": [0, 2, 5]},  # not the default ones
+)
+
+# A target whose checkpoint holds its own MTP layer, laid out as MiMo's. It passes the token through.
+mtp = "model.mtp_layers.0"
+mimo = ends | {key: it for key, it in layers.items() if key.startswith("model.layers.0.")}
+mimo |= {key: it * 0.5 if "proj" in key else it for key, it in mimo.items()}
+mimo |= {
+    key.replace("model.layers.0", mtp): it.clone() for key, it in mimo.items() if "layers" in key
+}
+mimo |= {
+    key.replace("weight", "bias"): torch.zeros(WIDTH)
+    for key in mimo
+    if key[-13:-7] in ("q_proj", "k_proj", "v_proj")
+}
+mimo |= {f"{mtp}.{it}_layernorm.weight": torch.ones(WIDTH) for it in ("token", "hidden", "final")}
+mimo[f"{mtp}.input_proj.weight"] = torch.cat([matrix(gain=0.03), torch.eye(WIDTH)], dim=1)
+save(
+    "NEXTN",
+    mimo,
+    architectures=["MiMoForCausalLM"],
+    model_type="qwen2",
+    num_hidden_layers=1,
+    num_nextn_predict_layers=1,
+)
+
+# For grammars: every byte, then pairs of letters.
+pairs = ("".join(it) for it in product(string.ascii_lowercase, repeat=2))
+pieces = ["<unk>", "<s>", "</s>", *sorted(pre_tokenizers.ByteLevel.alphabet()), *pairs]
+tokenizer = Tokenizer(models.BPE({it: n for n, it in enumerate(pieces[:VOCABULARY])}, merges=[]))
+tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+tokenizer.decoder = decoders.ByteLevel()
+folder = Path(sys.argv[1], "tokenizer")
+folder.mkdir()
+tokenizer.save(str(folder / "tokenizer.json"))
+(folder / "tokenizer_config.json").write_text(
+    json.dumps(
+        {"tokenizer_class": "PreTrainedTokenizerFast", "bos_token": "<s>", "eos_token": "</s>"}
+    )
 )

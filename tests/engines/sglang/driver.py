@@ -5,12 +5,14 @@ each job gets a process group of its own.
 """
 
 import json
+import logging
 import multiprocessing
 import os
 import signal
 import sys
 import time
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
 from sglang.srt.entrypoints.engine import Engine
@@ -29,7 +31,10 @@ def run(folder):
     os.environ.update(job["environment"], PASSES_FILE=str(folder / "passes.jsonl"))
     arguments = prepare_server_args(job["arguments"])
     replies = []
-    if requests:
+    if not requests:  # what a launch does before it starts any process
+        getattr(arguments, "resolve_once", bool)()
+        arguments.check_server_args()
+    else:
         engine = Engine(server_args=arguments)
         replies = engine.generate(**{key: [it[key] for it in requests] for key in requests[0]})
         time.sleep(1)  # once idle, the scheduler checks that no cache slot has leaked
@@ -39,9 +44,20 @@ def run(folder):
     os._exit(0)
 
 
-def main():
+def fork_engines():
     multiprocessing.set_start_method("fork")
     multiprocessing.set_start_method = lambda *args, **kwargs: None  # SGLang asks for spawn
+    logging.disable()  # of every model that cannot be imported here
+    for module in ("model_executor.model_runner", "models.registry", "speculative.eagle_worker_v2"):
+        import_module(f"sglang.srt.{module}")
+    logging.disable(logging.NOTSET)
+
+
+def main():
+    if os.environ.get("ON_A_GPU"):  # CUDA does not survive a fork
+        multiprocessing.set_start_method("spawn")
+    else:
+        fork_engines()
     for line in sys.stdin:
         job = multiprocessing.Process(target=run, args=(Path(line.strip()),))
         job.start()

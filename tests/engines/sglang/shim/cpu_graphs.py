@@ -1,48 +1,151 @@
-"""With EMULATE_GRAPHS set, the target uses SGLang's real CudaGraphRunner, on a CPU.
+"""With EMULATE_GRAPHS set, SGLang's own CUDA graph runners capture and replay, on a CPU.
 
-A "graph" here runs the captured call again, on the captured buffers and attention metadata. That
-exercises capture, padding and replay bookkeeping. It says nothing of CUDA itself.
+As on a GPU, a graph is the list of kernels that ran during capture, on the tensors and with the
+Python values of that moment; no Python of SGLang's runs at replay. So a stale buffer, backend or
+width gives wrong tokens here too. It says nothing of streams, memory pools or the real kernels.
 """
 
 import os
-from contextlib import nullcontext
-from types import SimpleNamespace
+from contextlib import contextmanager, nullcontext
 
-from hooks import on_import
+from hooks import around, on_import
+
+capturing = None
 
 
-class Graph:
-    def capture(self, run, backend):
-        self.run, self.backend, self.metadata = run, backend, backend.forward_metadata
-        self.output = run()
-        return self.output
+def graphs_are_on():
+    return bool(os.environ.get("EMULATE_GRAPHS"))
 
-    def replay(self):
-        self.backend.forward_metadata = self.metadata
-        fresh = self.run()
-        self.output.next_token_logits.copy_(fresh.next_token_logits)
-        self.output.hidden_states.copy_(fresh.hidden_states)
+
+def kernel(function):
+    """Makes a function that works in place one node of a graph, whatever it does inside."""
+
+    def launch(*args, **kwargs):
+        from torch.utils._python_dispatch import _disable_current_modes
+
+        if capturing is not None:
+            capturing.nodes.append((function, args, kwargs, None))
+        with _disable_current_modes():
+            return function(*args, **kwargs)
+
+    return launch
+
+
+@on_import("triton.runtime.interpreter")
+def triton_kernels(module):
+    module.InterpretedFunction.run = kernel(module.InterpretedFunction.run)
+
+
+@on_import("torch")
+def graphs(torch):
+    from torch.utils._python_dispatch import TorchDispatchMode
+    from torch.utils._pytree import tree_leaves
+
+    class Graph(TorchDispatchMode):
+        def __init__(self, *args, **kwargs):
+            super().__init__()
+            self.nodes = []
+
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            result = function(*args, **kwargs or {})
+            is_work = not function.is_view and "empty" not in function.__name__
+            if is_work and all(map(torch.is_tensor, tree_leaves(result))):
+                self.nodes.append((function, args, kwargs or {}, result))
+            return result
+
+        @torch.no_grad()
+        def replay(self):
+            for function, args, kwargs, captured in self.nodes:
+                fresh = function(*args, **kwargs)
+                if captured is not None:
+                    for old, new in zip(tree_leaves(captured), tree_leaves(fresh), strict=True):
+                        old.copy_(new)
+
+        def pool(self):
+            return None
+
+    @contextmanager
+    def capture(cuda_graph, **options):
+        global capturing
+        capturing = cuda_graph
+        with cuda_graph:
+            yield
+        capturing = None
+
+    torch.cuda.CUDAGraph = Graph
+    torch.cuda.graph = torch.cpu.graph = capture
+    torch.cpu.graph_pool_handle = lambda: None
+    torch.cpu.is_current_stream_capturing = lambda: False  # or SGLang records CUDA events
+
+
+class CpuThatPassesForCuda(str):
+    """torch reads the text, and SGLang compares it to choose a graph runner."""
+
+    def __eq__(self, other):
+        return other == "cuda" if type(other) is str else self is other
+
+    def __ne__(self, other):
+        return not self == other
+
+    def __hash__(self):
+        return hash("cuda")
+
+
+@contextmanager
+def passing_for_cuda(owner):
+    device, owner.device = (
+        owner.device,
+        CpuThatPassesForCuda("cpu") if graphs_are_on() else owner.device,
+    )
+    yield
+    owner.device = device
 
 
 @on_import("sglang.srt.model_executor.model_runner")
-def emulate_graphs(module):
-    from sglang.srt.model_executor import cuda_graph_runner
+def target_graphs(module):
+    @around(module.ModelRunner, "init_device_graphs", "init_decode_cuda_graph")
+    def capture(original, self):
+        with passing_for_cuda(self):
+            original(self)
 
-    class EmulatedRunner(cuda_graph_runner.CudaGraphRunner):
-        def _create_device_graph(self):
-            return Graph()
 
-        def _capture_graph(self, graph, pool, stream, run):
-            return graph.capture(run, self.model_runner.attn_backend)
+@on_import("sglang.srt.model_executor.model_runner_components.cuda_graph_setup")
+def later_target_graphs(module):
+    @around(module, "capture_decode_graph")
+    def capture(original, model_runner, **options):
+        with passing_for_cuda(model_runner):
+            return original(model_runner=model_runner, **options)
 
-    cuda_graph_runner.graph_capture = lambda: nullcontext(SimpleNamespace(stream=None))
-    cuda_graph_runner.set_global_graph_memory_pool(object())
-    without_graphs = module.ModelRunner.init_device_graphs
 
-    def init_device_graphs(self):
-        without_graphs(self)
-        if os.environ.get("EMULATE_GRAPHS") and not self.is_draft_worker:
-            module.ForwardMode.is_cpu_graph = module.ForwardMode.is_cuda_graph
-            self.graph_runner = EmulatedRunner(self)
+@on_import("sglang.srt.model_executor.forward_batch_info")
+def modes_with_graphs(module):
+    mode = module.ForwardMode
+    around(mode, "is_cpu_graph")(
+        lambda original, it: it.is_cuda_graph() if graphs_are_on() else original(it)
+    )
 
-    module.ModelRunner.init_device_graphs = init_device_graphs
+
+@on_import("sglang.srt.speculative.eagle_worker", "sglang.srt.speculative.eagle_worker_v2")
+def draft_graphs(module):
+    drafter = getattr(module, "EagleDraftWorker", None) or module.EAGLEWorker
+
+    @around(drafter, "init_cuda_graphs", "_capture_cuda_graphs")
+    def capture(original, self):
+        module._is_cuda = graphs_are_on()
+        with passing_for_cuda(self.target_worker):
+            original(self)
+        module._is_cuda = False
+
+
+@on_import("sglang.srt.utils.common")
+def free_memory(module):
+    @around(module, "get_available_gpu_memory")
+    def available(original, device, *args, **kwargs):
+        return original("cpu", *args, **kwargs)
+
+
+@on_import("sglang.srt.distributed.parallel_state")
+def no_capture_stream(module):
+    module.GroupCoordinator.graph_capture = lambda *args, **kwargs: nullcontext(
+        module.GraphCaptureContext(None)
+    )

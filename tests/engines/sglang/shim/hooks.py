@@ -1,18 +1,34 @@
-"""Running a function on a module right after it is imported."""
+"""Adjusting modules as they are imported. A hook names every home that its module has had."""
 
 import sys
 from collections import defaultdict
+from functools import wraps
 from importlib.machinery import PathFinder
 
 _waiting = defaultdict(list)
 
 
-def on_import(name):
+def on_import(*names):
     def register(function):
-        _waiting[name].append(function)
+        for name in names:
+            _waiting[name].append(function)
         return function
 
     return register
+
+
+def around(owner, *names):
+    """Wraps those of the named functions that this release has. The wrapper gets the original."""
+
+    def wrap(original, wrapper):
+        return wraps(original)(lambda *args, **kwargs: wrapper(original, *args, **kwargs))
+
+    def install(wrapper):
+        for name in names:
+            if name in vars(owner):
+                setattr(owner, name, wrap(getattr(owner, name), wrapper))
+
+    return install
 
 
 class _Finder:

@@ -1,0 +1,45 @@
+"""What it means for a run to be right."""
+
+from itertools import groupby
+
+from harness import FLAG, ON_A_GPU
+
+THRESHOLD = 2
+GATED = f"{FLAG} {THRESHOLD}"
+NEAR_TIE = 0.05
+
+
+def assert_gated(run, threshold=THRESHOLD):
+    """Every step drafted if and only if the batch was small, and the run went on, off, on."""
+    wrong = [step for step in run.steps if step.drafted != (step.size <= threshold)]
+    assert not wrong, f"{len(wrong)} steps on the wrong side of the threshold"
+    phases = [drafted for drafted, _ in groupby(step.drafted for step in run.steps)]
+    assert phases[:3] == [True, False, True]
+
+
+def assert_plain_tokens(run, stock, options="", load=None):
+    """The tokens are those of the unpatched engine without speculation."""
+    plain = stock.run(options, load=load)
+    if not ON_A_GPU or run.tokens == plain.tokens:
+        assert run.tokens == plain.tokens
+        return
+    # In half precision, batches of another shape can break a near tie the other way.
+    fields = {"return_logprob": True, "top_logprobs_num": 2}
+    plain = stock.run(options, load=[request | fields for request in plain.load])
+    for ours, theirs, reply in zip(run.tokens, plain.tokens, plain.replies, strict=True):
+        if ours != theirs:
+            at = next(n for n, (a, b) in enumerate(zip(ours, theirs, strict=False)) if a != b)
+            best, second = reply["meta_info"]["output_top_logprobs"][at]
+            assert second[1] == ours[at]
+            assert best[0] - second[0] < NEAR_TIE
+
+
+def after_the_crowd(run):
+    """The steps of the first request, once it is alone again."""
+    last_shared = max(index for index, step in enumerate(run.steps) if step.size > 1)
+    return run.steps[last_shared + 1 :]
+
+
+def assert_drafts_are_accepted_again(run):
+    resumed = after_the_crowd(run)
+    assert len(resumed) - 1 < resumed[-1].length - resumed[0].length

@@ -1,0 +1,111 @@
+"""Lets SGLang import and start without a GPU. The scheduler and the workers stay its own.
+
+Its small Triton index kernels need no stand-in: they run under TRITON_INTERPRET=1.
+"""
+
+import sys
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from types import ModuleType
+
+from cpu_trees import SAMPLING
+from hooks import on_import
+
+
+class AbsentKernels(ModuleType):
+    """sgl_kernel needs libcuda. Its names can be imported, and calling one fails the test."""
+
+    def __getattr__(self, name):
+        if name.startswith("__"):
+            raise AttributeError(name)
+
+        def kernel(*args, **kwargs):
+            raise NotImplementedError(f"{self.__name__}.{name} has no CPU stand-in")
+
+        return kernel
+
+
+class AbsentKernelsFinder:
+    def find_spec(self, name, path, target=None):
+        if name == "sgl_kernel.scalar_type":
+            raise ImportError(name)  # SGLang then uses its own pure-Python types
+        is_kernel = name.partition(".")[0] == "sgl_kernel"
+        return ModuleSpec(name, self, is_package=True) if is_kernel else None
+
+    def create_module(self, spec):
+        return AbsentKernels(spec.name)
+
+    def exec_module(self, module):
+        vars(module).update(SAMPLING)
+
+
+sys.meta_path.insert(0, AbsentKernelsFinder())
+
+
+@on_import("torch")
+def without_streams(torch):
+    torch.cuda.synchronize = torch.Tensor.record_stream = lambda *args, **kwargs: None
+
+
+@on_import("sglang.srt.layers.rotary_embedding", "sglang.srt.layers.rotary_embedding.base")
+def native_rope(module):
+    module._is_cpu = True
+
+
+@on_import(
+    "sglang.srt.speculative.eagle_info_v2",
+    "sglang.srt.speculative.triton_ops.cache_locs",
+    "sglang.kernels.ops.speculative.cache_locs",
+)
+def triton_cache_locations(module):
+    module._is_hip = True
+
+
+@on_import("sglang.srt.distributed.device_communicators.pynccl")
+def gloo_only(module):
+    def unavailable(self, *args, **kwargs):
+        self.available, self.disabled = False, True
+
+    module.PyNcclCommunicator.__init__ = unavailable
+
+
+@on_import("sglang.srt.layers.torchao_utils")
+def no_quantization(module):
+    module.apply_torchao_config_to_model = lambda model, *args, **kwargs: model
+
+
+@on_import("sglang.srt.utils")
+def own_layers(module):
+    """Up to 0.5.7 these modules take their layers from vLLM on a device that they do not know."""
+    layers = ("sglang.srt.layers.activation", "sglang.srt.layers.layernorm")
+    if "from vllm" in (Path(module.__file__).parents[1] / "layers/activation.py").read_text():
+        module.is_xpu = lambda: sys._getframe(1).f_globals["__name__"] in layers
+
+
+@on_import("sglang.srt.constrained.xgrammar_backend")
+def grammar_masks(module):
+    from xgrammar import apply_token_bitmask_inplace
+
+    def apply(self, logits, vocab_mask):
+        apply_token_bitmask_inplace(logits, vocab_mask, backend="torch_native")
+
+    module.XGrammarGrammar.apply_vocab_mask = apply
+
+
+@on_import("triton.runtime.interpreter")
+def interpret_faster(module):
+    """Triton redefines its language for each launch, which takes longer than these kernels do."""
+    redefine, done = module._patch_lang, set()
+
+    def redefine_once(function):
+        if function.__module__ not in done:
+            done.add(function.__module__)
+            redefine(function)
+        return module._LangPatchScope()
+
+    module._patch_lang = redefine_once
+
+
+@on_import("sglang.srt.arg_groups.speculative_hook")
+def overlap_as_on_a_gpu(module):
+    module._disable_overlap_schedule_for_cpu = lambda server_args: None

@@ -1,0 +1,25 @@
+"""SGLang's CUDA graph runners at both widths: real on a GPU, emulated on a CPU."""
+
+import pytest
+from proof import GATED, assert_drafts_are_accepted_again, assert_gated, assert_plain_tokens
+
+
+@pytest.mark.parametrize("algorithm", ["EAGLE", "EAGLE3"])
+def test_both_widths_replay_their_own_graphs(stock, patched, algorithm, overlap):
+    run = patched.run(GATED, algorithm, graphs=True, overlap=overlap)
+    extends = [(it.drafted, it.extend.get("width")) for it in run.steps if it.extend]
+
+    assert_plain_tokens(run, stock)
+    assert_gated(run)
+    assert_drafts_are_accepted_again(run)
+    assert all(step.graph for step in run.steps)
+    # Whether the draft model's extend pass has graphs depends on the release and the backend.
+    assert set(extends) in ({(True, 4), (False, 1)}, {(True, None), (False, None)})
+
+
+def test_sizes_beyond_the_graphs_run_without_them(stock, patched):
+    option = patched.release.graph_options(graphs=True)[0]
+    run = patched.run(f"{GATED} {option} 1 2", "EAGLE", graphs=True)
+
+    assert_plain_tokens(run, stock)
+    assert all(step.graph == step.drafted for step in run.steps)

@@ -1,0 +1,93 @@
+"""The operator's job through launch_server and HTTP: apply, serve, choose N, revert."""
+
+import re
+import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from harness import requests
+from proof import GATED, assert_gated, assert_plain_tokens
+from server import launched
+
+from support import cli, cli_json, commit_all, git
+
+KEY = "speculative_disable_batch_threshold"
+
+
+@pytest.fixture(scope="module")
+def server(release, stock, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("server")
+    root = folder / "checkout"
+    shutil.copytree(release.package, root / "python/sglang", ignore=shutil.ignore_patterns("*.pyc"))
+    (root / ".gitignore").write_text("__pycache__/\n")
+    commit_all(root)
+    environment = stock.environment_for(root / "python") | {"XDG_STATE_HOME": str(folder)}
+
+    target = ("--target", root, "--python", release.python, "--verify", "import")
+    result = cli_json("apply", "spec-disable", *target, **environment)
+    assert set(result["verified"].values()) == {"imported"}
+    assert list(result["checks"].values()) == ["passed"]
+
+    with launched(release.python, stock.arguments(GATED, "EAGLE"), environment, folder) as server:
+        yield server
+
+    cli("revert", **environment)
+    assert git(root, "status", "--porcelain") == ""
+
+
+@pytest.fixture
+def live(server):
+    yield server
+    cli("threshold", server.url, "2")
+
+
+def test_apply_serve_revert(server, stock):
+    run = server.run(requests())
+
+    assert_plain_tokens(run, stock)
+    assert_gated(run)
+    assert re.findall(r"spec-disable: drafting (\w+)", run.log)[:3] == ["stops", "off", "on"]
+
+
+@pytest.mark.parametrize(
+    ("setting", "sizes_that_draft"),
+    [("always", {1, 2, 3, 4, 5}), ("never", set()), ("4", {1, 2, 3, 4})],
+)
+def test_the_threshold_changes_live(live, stock, setting, sizes_that_draft):
+    cli("threshold", live.url, setting)
+    run = live.run(requests())
+
+    assert str(cli_json("threshold", live.url)["threshold"]) == setting
+    assert_plain_tokens(run, stock)
+    assert all(step.drafted == (step.size in sizes_that_draft) for step in run.steps)
+    assert {1, 5} <= {step.size for step in run.steps}
+
+
+def test_a_change_reaches_requests_that_are_running(live, stock):
+    load = requests([(0, 200)])
+    with ThreadPoolExecutor() as pool:
+        running, value = pool.submit(live.run, load), -1
+        while not running.done():
+            live.post("/set_internal_state", {"server_args": {KEY: value}})
+            value = -1 - value
+            time.sleep(0.01)
+    run = running.result()
+
+    assert_plain_tokens(run, stock, load=load)
+    assert {step.drafted for step in run.steps} == {True, False}
+
+
+@pytest.mark.parametrize("changes", [{KEY: -2}, {KEY: 1.5}, {KEY: 3, "pp_max_micro_batch_size": 1}])
+def test_a_bad_change_is_refused(server, changes):
+    assert server.post("/set_internal_state", {"server_args": changes}) == [False]
+    assert cli_json("threshold", server.url)["threshold"] == 2
+
+
+def test_sweep(server, tmp_path):
+    (tmp_path / "prompts").write_text("".join(f"prompt number {n}\n" for n in range(8)))
+    options = ("--batches", "1,4", "--tokens", "24", "--repeats", "1")
+    result = cli_json("sweep", server.url, "--prompts", tmp_path / "prompts", *options)
+
+    assert [level["batch"] for level in result["levels"]] == [1, 4]
+    assert cli_json("threshold", server.url)["threshold"] == 2
