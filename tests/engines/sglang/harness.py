@@ -123,7 +123,7 @@ class Engines:
         )
 
     def environment_for(self, import_root):
-        folders = (HERE / "shim", import_root, *self.release.libraries)
+        folders = (HERE / "shim", HERE.parent / "shim", import_root, *self.release.libraries)
         return os.environ | ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(map(str, folders))}
 
     def arguments(self, options="", algorithm=None, graphs=ON_A_GPU):
