@@ -14,6 +14,10 @@ def pytest_addoption(parser):
     parser.addoption("--release", action="append", help=help)
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "core: the shortest proof, which every release gets")
+
+
 def pytest_generate_tests(metafunc):
     chosen = metafunc.config.getoption("release") or releases.ONE_OF_EACH_VARIANT
     versions = releases.pinned_versions() if chosen == ["all"] else chosen
