@@ -7,6 +7,7 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("support")
 
+import index_server  # noqa: E402
 from patchkit.progress import silent  # noqa: E402
 from patchkit.snapshots.fetch import cached_file  # noqa: E402
 from patchkit.snapshots.ranges import pinned  # noqa: E402
@@ -33,6 +34,12 @@ def sglang_wheel():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(Path(__file__).parents[1] / ".cache"))
         return cached_file(pinned("sglang==0.5.9")[0], silent)
+
+
+@pytest.fixture
+def index(monkeypatch):
+    with index_server.serving(monkeypatch) as server:
+        yield server
 
 
 @pytest.fixture

@@ -1,66 +1,104 @@
-"""Scratch copies, fetched with pip's settings from an index that the test sets up."""
+"""Scratch copies of pinned releases, which have only the `.py` files."""
 
-import http.server
-import os
+import io
 import shutil
-import threading
-from functools import partial
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import patchkit
-from support import refused
+from patchkit import AddField, AddImport, Patch
+from patchkit.folders import user_cache
+from support import cli, contents, refused
 
-RELEASE = "sglang==0.5.9"
+FIELD = Patch("field", edits=[AddField("pkg.mod:Args", "third = 3")])
 
 
 @pytest.fixture
-def index(sglang_wheel, tmp_path, monkeypatch):
-    """The served wheel. pip knows of no other index."""
-    project = tmp_path / "index" / "sglang"
-    project.mkdir(parents=True)
-    handler = partial(http.server.SimpleHTTPRequestHandler, directory=project.parent)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        for variable in [name for name in os.environ if name.startswith("PIP_")]:
-            monkeypatch.delenv(variable)
-        monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
-        monkeypatch.setenv("PIP_INDEX_URL", f"http://127.0.0.1:{server.server_port}")
-        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-        yield shutil.copy(sglang_wheel, project)
-        server.shutdown()
+def wheel(index):
+    name = index.publish("1.0", {"pkg/data/table.json": "{}", "pkg/_gone.pyi": "x: int"})
+    patchkit.add_snapshots("pkg==1.0")
+    return zipfile.ZipFile(io.BytesIO(index.wheels[name]))
 
 
-def test_a_release_is_downloaded_once_with_progress(index):
-    steps, size = [], os.path.getsize(index)
+def test_a_release_is_downloaded_once_with_progress(index, wheel):
+    shutil.rmtree(user_cache())
+    steps = []
 
-    tree = patchkit.apply("spec-disable", target=RELEASE, progress=steps.append).tree
+    tree = patchkit.apply(FIELD, target="pkg==1.0", progress=steps.append).tree
 
-    assert (tree.kind, tree.version) == ("scratch", "0.5.9")
-    assert any(0 < step.done <= step.total == size for step in steps if step.total)
+    assert (tree.kind, tree.version) == ("scratch", "1.0")
+    assert any(0 < step.done <= step.total for step in steps if step.total)
     assert patchkit.revert().tree == tree
 
-    os.unlink(index)
+    index.wheels.clear()
     shutil.rmtree(tree.root)
-    assert patchkit.apply("spec-disable", target=RELEASE).files
+    assert patchkit.apply(FIELD, target="pkg==1.0").files
 
 
-def test_a_bare_command_prefers_a_real_tree(index, sglang):
-    patchkit.apply("spec-disable", target=RELEASE)
-    patchkit.apply("spec-disable", target=sglang)
+def test_the_real_release_is_a_target(sglang_wheel):
+    shutil.copytree(sglang_wheel.parent, user_cache() / "snapshots")
+    root = patchkit.status(target="sglang==0.5.9").tree.root
+    pristine = contents(root)
+
+    assert patchkit.apply("spec-disable", target="sglang==0.5.9").files
+    patchkit.revert()
+    assert contents(root) == pristine
+
+
+def test_a_bare_command_prefers_a_real_tree(wheel, tree):
+    patchkit.apply(FIELD, target="pkg==1.0")
+    patchkit.apply(FIELD, target=tree)
 
     assert [patchkit.revert().tree.kind for _ in range(2)] == ["source", "scratch"]
 
 
-def test_a_wheel_with_another_hash_is_never_cached(index):
-    with open(index, "ab") as file:
-        file.write(b"\0")
+def test_a_copy_of_a_whole_wheel_keeps_its_patches(wheel):
+    root = user_cache() / "scratch" / "pkg-1.0"
+    wheel.extractall(root)
+    pristine = contents(root)
+    patchkit.apply(FIELD, target=root)
 
-    assert "does not have the pinned hash" in refused(patchkit.status, target=RELEASE)
-    assert [name for _, _, names in os.walk(os.environ["XDG_CACHE_HOME"]) for name in names] == []
+    assert patchkit.revert(target="pkg==1.0").reverted == ["field"]
+    assert contents(root) == pristine
 
 
-def test_a_failed_download_says_what_pip_said(index):
-    os.unlink(index)
+@pytest.mark.parametrize(
+    ("statement", "exists"),
+    [
+        ("import pkg._C", True),
+        ("from pkg import _C", True),
+        ("from pkg._C import anything", True),
+        ("import pkg.data", True),
+        ("import pkg._D", False),
+        ("import pkg._gone", False),
+        ("from pkg.data import table", False),
+    ],
+)
+def test_imports_are_judged_as_in_the_whole_wheel(wheel, tmp_path, statement, exists):
+    patch = Patch("import", edits=[AddImport("pkg.mod", statement)])
+    wheel.extractall(tmp_path / "whole")
 
-    assert "No matching distribution" in refused(patchkit.status, target=RELEASE)
+    for target in (tmp_path / "whole", "pkg==1.0"):
+        if exists:
+            assert patchkit.apply(patch, target=target, verify="static").files
+        else:
+            assert "does not exist" in refused(patchkit.apply, patch, target=target)
+    assert patchkit.matrix(patch).ok == exists
+
+
+def test_runs_at_once_share_a_cold_cache(wheel):
+    shutil.rmtree(user_cache())
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda _: cli("status", "--target", "pkg==1.0"), range(3)))
+
+    assert len(list(user_cache().glob("*/*"))) == 2  # one zip, and one scratch copy
+    assert patchkit.apply(FIELD, target="pkg==1.0").files
+
+
+@pytest.mark.parametrize("target", ["sglang==0.0.1", "sglang==", "other==1"])
+def test_a_release_that_is_not_pinned_is_refused(target):
+    assert "release" in cli("status", "--target", target, expect=1).stderr
+    assert not user_cache().exists()

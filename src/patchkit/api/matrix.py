@@ -60,7 +60,7 @@ def _run(work: Sequence[_Job], jobs: int, timeout: float, progress: Progress) ->
             runnable[number] = partial(run_cell, patches, release.fetched)
         elif isinstance(release.fetched, PatchkitError):
             verdicts[number] = Verdict("error", None, "fetch", release.fetched.problems)
-    import_module("libcst")  # once here, not once in each cell
+    import_module("patchkit.syntax.layout")  # and so libcst: once here, not in each cell
     progress(Step("running the matrix", len(verdicts), len(work), "cells"))
     with closing(run_all(runnable, jobs, timeout)) as results:
         for number, result in results:

@@ -2,13 +2,10 @@ import ast
 import re
 from dataclasses import KW_ONLY, dataclass
 
-import libcst as cst
-
 from patchkit.edits.base import SyntaxEdit
 from patchkit.errors import refusal
 from patchkit.syntax import blocks
 from patchkit.syntax.compare import same
-from patchkit.syntax.fragment import rewrite, rewrite_block
 from patchkit.syntax.mismatch import shorten
 from patchkit.syntax.operands import needs_parentheses, replace_expression
 from patchkit.syntax.render import parenthesized, render
@@ -73,6 +70,8 @@ class Wrap(SyntaxEdit):
         return replace_expression(source, match, outer, code.replace(_MARK, inner))
 
     def _wrap_statements(self, search: Search, into: Snippet) -> Splice | None:
+        from patchkit.syntax import nesting  # late: listing a patch needs no libcst
+
         pattern, source = Snippet(self.pattern), search.source
         run = search.only(search.anchors(pattern), pattern)
         if self.through:
@@ -83,7 +82,7 @@ class Wrap(SyntaxEdit):
                 if it.block is run.block and it.stop >= run.stop
             ]
             run = Run(run.block, run.start, search.only(later, through).stop)
-        unfolded = cst.parse_module(_marked(into).text).visit(_UnfoldSuites()).code
+        unfolded = nesting.unfolded(_marked(into).text)
         if any(copy.holds(run.first) for copy in search.copies(_filled(unfolded, run))):
             return None
         first, last = blocks.own_lines(source, run)
@@ -93,7 +92,7 @@ class Wrap(SyntaxEdit):
         head += depth + comment + newline if comment else ""
         body = source.text[start:end]
         unended = body[-1] not in "\r\n"
-        text = head + _reindented(body + newline * unended, indent, depth, newline) + tail
+        text = head + nesting.reindented(body + newline * unended, indent, depth, newline) + tail
         return Splice(start, end, text.removesuffix(newline) if unended else text)
 
 
@@ -122,27 +121,3 @@ def _marked(into: Snippet) -> Snippet:
     """`into` with a name for its `...`, which tells the hole from dots in a string."""
     source, hole = Source(into.text.encode()), into.holes[0]
     return Snippet(source.spliced([Splice(source.start(hole), source.end(hole), _MARK)]).decode())
-
-
-def _reindented(body: str, old: str, new: str, newline: str) -> str:
-    """libcst moves code, comments and continuation lines, and leaves the inside of strings."""
-    if old:
-        return rewrite_block(body, newline, lambda block: block.with_changes(indent=new))
-    if not new:
-        return body
-
-    def indent(module: cst.Module) -> cst.Module:
-        block = cst.IndentedBlock(module.body, indent=new)
-        return module.with_changes(body=[cst.If(cst.Integer("1"), block)])
-
-    return rewrite(body, newline, indent).removeprefix(f"if 1:{newline}")
-
-
-class _UnfoldSuites(cst.CSTTransformer):
-    """Turns `with lock: x` into a block that more lines can stand in."""
-
-    def leave_SimpleStatementSuite(
-        self, original_node: cst.SimpleStatementSuite, updated_node: cst.SimpleStatementSuite
-    ) -> cst.IndentedBlock:
-        line = cst.SimpleStatementLine(updated_node.body)
-        return cst.IndentedBlock([line], header=updated_node.trailing_whitespace)

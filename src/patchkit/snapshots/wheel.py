@@ -31,6 +31,8 @@ def download(
 
     def take(file: IO[bytes]) -> Pin:
         with zipfile.ZipFile(file) as archive:
+            if any(it.header_offset < 0 for it in archive.infolist()):  # zipfile would seek there
+                raise Corrupt("a member lies before the start of the wheel")
             manifest = Manifest(package, archive.read(_record_name(archive)))
             pin = pinned or Pin(package, version, manifest.sha256, wheel)
             cache.require_pinned(pin, manifest)

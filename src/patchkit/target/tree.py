@@ -114,8 +114,8 @@ class Tree:
     def is_compiled(self, module: str) -> bool:
         stem = self.root / self.path_of(module)
         if self.kind == "scratch" and self.dist_info:  # it has only .py files; RECORD has all
-            listed = rf"^{re.escape(self.path_of(module))}\.[^/,]*so,".encode()
-            return bool(re.search(listed, (self.dist_info / "RECORD").read_bytes(), re.M))
+            listed = rf"\n{re.escape(self.path_of(module))}\.[^/,]*so,".encode()
+            return bool(re.search(listed, b"\n" + (self.dist_info / "RECORD").read_bytes()))
         return any(stem.parent.glob(f"{stem.name}.*so"))
 
     def modules_mentioning(self, names: set[str]) -> list[str]:
