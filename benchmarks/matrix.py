@@ -18,8 +18,9 @@ def main(ranges: list[str], folder: Path) -> None:
     releases = patchkit.fetch_snapshots(*ranges)
     recipes = [_recipe(release, folder / release.pin.folder_name) for release in releases]
     every = [release.pin for release in releases]
-    # The newest have the largest files, so these few need as much as any.
-    few = list({pin.package: pin for pin in every}.values())
+    # Memory goes by the size of the files, so these few need about as much as any.
+    sizes = {pin: recipe.size for pin, recipe in zip(every, recipes, strict=True)}
+    few = list({pin.package: pin for pin in sorted(every, key=sizes.__getitem__)}.values())
     os.sync()
 
     def matrix(pins: list[patchkit.Pin]) -> str:

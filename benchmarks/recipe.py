@@ -37,6 +37,10 @@ class Recipe:
         self.file.write_text(json.dumps(recipe))
         self._reset()
 
+    @property
+    def size(self) -> int:
+        return sum(len(it.new) for it in self.diff.files)
+
     def check_and_reset(self) -> None:
         for it in self.diff.files:
             theirs = (self.folder / it.path).read_bytes()

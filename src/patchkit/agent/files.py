@@ -11,6 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+_syncing = True
+
 
 class Access(NamedTuple):
     mode: int
@@ -43,7 +45,7 @@ def stage(path: Path, content: bytes, access: Access) -> None:
         file.write(content)
         file.flush()
         _set_access(file.fileno(), access)
-        os.fsync(file.fileno())
+        _sync(file.fileno())
 
 
 def write(path: Path, content: bytes, access: Access) -> None:
@@ -74,9 +76,15 @@ def locked(folder: Path) -> Iterator[None]:
 def sync_folder(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        _sync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def stop_syncing() -> None:
+    """For a process whose files are thrown away when it ends: it need not wait for the disk."""
+    global _syncing
+    _syncing = False
 
 
 def drop_bytecode(source: Path, prefix: str | None) -> None:
@@ -87,6 +95,11 @@ def drop_bytecode(source: Path, prefix: str | None) -> None:
     for folder in folders:
         for cached in folder.glob(f"{source.stem}.*.pyc"):
             cached.unlink(missing_ok=True)
+
+
+def _sync(descriptor: int) -> None:
+    if _syncing:
+        os.fsync(descriptor)
 
 
 def _set_access(file: int | Path, access: Access) -> None:

@@ -15,6 +15,8 @@ from patchkit.progress import Progress, Step, silent
 from patchkit.snapshots.fetch import Fetched, Fetcher
 from patchkit.snapshots.ranges import Range
 
+_LOADED_LATE = ("libcst.native", "patchkit.syntax.layout", "patchkit.syntax.nesting")
+
 _Job = tuple[str, Sequence[Patch], Release]
 """A column's name, the patches in it, and a release."""
 
@@ -60,7 +62,8 @@ def _run(work: Sequence[_Job], jobs: int, timeout: float, progress: Progress) ->
             runnable[number] = partial(run_cell, patches, release.fetched)
         elif isinstance(release.fetched, PatchkitError):
             verdicts[number] = Verdict("error", None, "fetch", release.fetched.problems)
-    import_module("patchkit.syntax.layout")  # and so libcst: once here, not in each cell
+    for module in _LOADED_LATE:
+        import_module(module)  # once here, not in each cell
     progress(Step("running the matrix", len(verdicts), len(work), "cells"))
     with closing(run_all(runnable, jobs, timeout)) as results:
         for number, result in results:

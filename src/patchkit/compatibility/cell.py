@@ -7,6 +7,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+from patchkit.agent import files
 from patchkit.api.apply import apply
 from patchkit.api.revert import revert
 from patchkit.compatibility.results import Stage, Verdict
@@ -20,6 +21,7 @@ from patchkit.snapshots.fetch import Fetched
 def run_cell(patches: Sequence[Patch], release: Fetched, folder: Path) -> Verdict:
     """For a process of its own, whose list of patched trees is not the user's."""
     os.environ["XDG_STATE_HOME"] = str(folder / "state")
+    files.stop_syncing()
     start = time.perf_counter()
     with closing(Snapshot(release.pin, release.file)) as snapshot:
         verdict = _round_trip(patches, SparseTree.create(folder / "tree", snapshot))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from patchkit.snapshots.cache import Snapshot
+from patchkit.syntax.parses import Parses
 from patchkit.target.tree import Kind, Tree
 
 
@@ -16,6 +17,7 @@ class SparseTree(Tree):
 
     snapshot: Snapshot = field(compare=False)
     _unpacked: dict[str, bytes] = field(default_factory=dict, compare=False)
+    _parses: Parses = field(default_factory=lambda: Parses(keep_all=True), compare=False)
 
     @classmethod
     def create(cls, root: Path, snapshot: Snapshot) -> "SparseTree":
@@ -31,6 +33,10 @@ class SparseTree(Tree):
     def read(self, path: str) -> bytes | None:
         self._unpack(path)
         return super().read(path)
+
+    def parses(self) -> Parses:
+        """The same for the whole cell: the second apply plans on the same bytes as the first."""
+        return self._parses
 
     def is_folder(self, path: str) -> bool:
         if path in self.snapshot.manifest.folders:

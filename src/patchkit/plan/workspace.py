@@ -2,6 +2,7 @@
 
 from typing import Literal, Protocol
 
+from patchkit.syntax.parses import Parses
 from patchkit.syntax.source import Source
 
 Fate = Literal["added", "changed", "removed"]
@@ -16,6 +17,7 @@ class Files(Protocol):
     def module_of(self, path: str) -> str: ...
     def place(self, path: str, line: int | None = None) -> str: ...
     def read(self, path: str) -> bytes | None: ...
+    def parses(self) -> Parses: ...
     def is_folder(self, path: str) -> bool: ...
     def modules_mentioning(self, names: set[str]) -> list[str]: ...
     def is_compiled(self, module: str) -> bool: ...
@@ -28,7 +30,7 @@ class Workspace:
         self.tree = tree
         self._live: dict[str, bytes | None] = {}
         self._planned: dict[str, bytes | None] = {}
-        self._parsed: dict[str, list[Source]] = {}
+        self._parsed = tree.parses()
 
     def branch(self) -> "Workspace":
         """A copy to try things on."""
@@ -62,13 +64,7 @@ class Workspace:
         )
 
     def parse(self, path: str, content: bytes) -> Source:
-        """Parsing is most of a run's time, so a file's first and latest versions are kept."""
-        versions = self._parsed.setdefault(path, [])
-        for source in versions:
-            if source.data == content:
-                return source
-        versions[1:] = [Source(content)]
-        return versions[-1]
+        return self._parsed.of(path, content)
 
     def module_file(self, module: str) -> str | None:
         stem = self.tree.path_of(module)

@@ -68,6 +68,11 @@ class Source:
         return [0, *accumulate(map(len, self.lines))]
 
     @cached_property
+    def _not_ascii(self) -> list[int]:
+        """Python folds identifiers, so these lines may spell a name another way."""
+        return [number for number, line in enumerate(self.lines, 1) if not line.isascii()]
+
+    @cached_property
     def indent_unit(self) -> str:
         """One level of indentation, as this file writes it."""
         for statement in self.tree.body:
@@ -117,8 +122,8 @@ class Source:
 
     def may_mention(self, name: str) -> Sieve:
         """Tells by the text alone which statements cannot have an identifier, to skip them."""
-        # Python folds identifiers, so a line that is not ASCII may spell it another way.
-        lines = [at for at, it in enumerate(self.lines, 1) if name in it or not it.isascii()]
+        offsets = (it.start() for it in re.finditer(re.escape(name), self.text))
+        lines = sorted([*(bisect_right(self._line_starts, it) for it in offsets), *self._not_ascii])
         return lambda node: (
             bisect_left(lines, self.first_line(node)) < bisect_right(lines, last_line(node))
         )

@@ -10,6 +10,7 @@ from typing import Literal
 from patchkit.agent import files
 from patchkit.agent.store import Store
 from patchkit.folders import user_cache
+from patchkit.syntax.parses import Parses
 from patchkit.target import git
 
 Kind = Literal["installed", "checkout", "source", "scratch", "uninstalled"]
@@ -96,7 +97,7 @@ class Tree:
 
     def path_of(self, module: str) -> str:
         """A module's path without `.py`."""
-        return self.folder.parent.joinpath(*module.split(".")).relative_to(self.root).as_posix()
+        return "/".join([*self.folder.parts[len(self.root.parts) : -1], *module.split(".")])
 
     def module_of(self, path: str) -> str:
         parts = (self.root / path).relative_to(self.folder.parent).with_suffix("").parts
@@ -107,6 +108,10 @@ class Tree:
 
     def read(self, path: str) -> bytes | None:
         return files.read(self.store.file(path))
+
+    def parses(self) -> Parses:
+        """New for each command, or a caller that keeps its result would keep them all."""
+        return Parses()
 
     def is_folder(self, path: str) -> bool:
         return (self.root / path).is_dir()

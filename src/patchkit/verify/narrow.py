@@ -13,6 +13,7 @@ from patchkit.lines import hunks
 from patchkit.syntax.source import Source, last_line, split_lines
 
 _REACHES_THE_MODULE = re.compile(r"\b(global|del)\b")
+_GLOBAL = re.compile(r"global\b(?<!\wglobal)")  # with the word first, `re` finds it far sooner
 
 
 class Versions(NamedTuple):
@@ -36,7 +37,7 @@ def narrowed(old: Source, new_text: str) -> Versions | None:
         first = function.body[0]
         body = range(old.first_line(first) - 1, last_line(function))
         shares_header_line = old.text[old.line_start(body.start + 1) : old.start(first)].strip()
-        if shares_header_line or "global" in "".join(old_lines[body.start : body.stop]):
+        if shares_header_line or _GLOBAL.search("".join(old_lines[body.start : body.stop])):
             continue
         removed.difference_update(body)
         # Lines added below a function, up to the next statement, may continue it.
