@@ -46,7 +46,7 @@ def index(monkeypatch):
 def sglang(sglang_wheel, tmp_path):
     """sglang 0.5.9 laid out like its repository, less the folders that no patch looks at."""
     root = tmp_path / "sglang"
-    unused = ("/multimodal_gen/", "/layers/", "/models/", "/test/", ".dist-info/")
+    unused = ("/multimodal_gen/", "/models/", "/test/", ".dist-info/")
     with zipfile.ZipFile(sglang_wheel) as archive:
         names = [name for name in archive.namelist() if not any(it in name for it in unused)]
         archive.extractall(root / "python", names)

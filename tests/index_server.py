@@ -43,6 +43,7 @@ class Index(http.server.ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.wheels, self.yanked, self.requests = {}, set(), []
         self.ranges, self.login, self.cut_offs, self.sent = True, None, 0, 0
+        self.on_download = lambda: None
 
     def publish(self, version, files=(), *, package="pkg", **options):
         name = f"{package}-{version}-py3-none-any.whl"
@@ -61,6 +62,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         if index.login and login != index.login:
             self._send(401, b"")
         elif name in index.wheels:
+            index.on_download()
             self._send_wheel(index.wheels[name])
         else:
             links = (

@@ -44,15 +44,35 @@ def test_list_and_show():
     assert cli("list").stdout.startswith("spec-disable  Stop drafting")
     assert [it["name"] for it in cli_json("list")["patches"]] == ["spec-disable"]
     shown = cli("show", "spec-disable").stdout
-    for part in ("add flag --speculative-disable", "Proven on sglang==0.5.9", "Not proven"):
+    for part in ("add flag --speculative-disable", "Proven on sglang==", "Not proven"):
         assert part in shown
-    assert cli_json("show", "spec-disable")["evidence"][0]["releases"] == ["sglang==0.5.9"]
+    evidence = cli_json("show", "spec-disable")["evidence"]
+    assert any("sglang==0.5.9" in it["releases"] for it in evidence)
 
 
 def test_each_catalogue_patch_is_named_like_its_folder_and_states_its_evidence():
     for patch in patchkit.catalogue():
         assert [it.name for it in patchkit.load_patches(patch.name)] == [patch.name]
         assert all([patch.summary, patch.description, patch.evidence])
+        # The support table credits only a release that is written as the lock writes it.
+        proven = {release for evidence in patch.evidence for release in evidence.releases}
+        assert proven <= {str(it.pin) for it in patchkit.list_snapshots()}
+
+
+@pytest.mark.parametrize(
+    ("proven", "said"),
+    [
+        (["pkg==1.0", "other==2.0"], []),
+        (["pkg==0.9", "other==1.0"], ["a was proven on pkg 0.9; this tree's version is 1.0"]),
+        (["other==1.0"], ["a was proven on no release of pkg; this tree's version is 1.0"]),
+    ],
+)
+def test_apply_says_when_the_evidence_is_for_other_releases(tree, proven, said):
+    write(tree, {"pkg/version.py": "__version__ = '1.0'"})
+    edits = [patchkit.AddField("pkg.mod:Args", "a = 0")]
+    patch = patchkit.Patch("a", edits=edits, evidence=[patchkit.Evidence(proven, "a CPU", [])])
+
+    assert patchkit.apply(patch, target=tree, verify="static").notes == said
 
 
 def test_a_folder_of_patches_applies_in_order_of_name(tree, tmp_path):
@@ -113,6 +133,15 @@ def test_a_change_that_was_made_exits_with_0_even_if_its_report_cannot_be_writte
         with open("/dev/full", "w") as full:
             subprocess.run([sys.executable, "-m", "patchkit", *arguments], stdout=full, check=True)
         assert len(patchkit.status().patches) == count
+
+
+def test_a_full_disk_under_the_output_is_an_error_without_a_traceback():
+    command = [sys.executable, "-m", "patchkit", "snapshot", "list"]
+    with open("/dev/full", "w") as full:
+        process = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+
+    assert process.returncode == 1
+    assert process.stderr == "error: the output cannot be written: No space left on device\n"
 
 
 def test_text_that_the_terminal_cannot_show_is_escaped(tmp_path):

@@ -67,7 +67,8 @@ def test_a_dry_run_verifies_and_leaves_no_trace(sglang):
 
     assert result["verified"]["sglang.srt.server_args"] == "static"
     assert "--python" in result["not_imported"]["sglang.srt.server_args"]
-    assert len(result["files"]) == 6
+    assert result["files"][ARGS] == "changed"
+    assert result["files"]["python/sglang/srt/speculative/spec_disable_gate.py"] == "added"
     assert contents(sglang) == pristine
 
 
@@ -147,12 +148,6 @@ def test_the_same_code_results_however_the_files_were_saved(sglang, form):
             ["spec-disable: anchor matches 2 places", "(line 3977)", "(line 3983)"],
             id="a doubled anchor",
         ),
-        pytest.param(
-            "enable_multi_layer_eagle",
-            "enable_multi_eagle",
-            ["relies on: ", "nearest: enable_multi_eagle"],
-            id="a name that the new code needs is gone",
-        ),
     ],
 )
 def test_a_tree_that_does_not_fit_is_left_alone(sglang, old, new, parts):
@@ -164,6 +159,18 @@ def test_a_tree_that_does_not_fit_is_left_alone(sglang, old, new, parts):
 
     assert [part for part in parts if part not in message] == []
     assert message.count("error: ") == 1
+    assert contents(sglang) == before
+
+
+def test_a_tree_that_lacks_a_name_of_the_new_code_is_left_alone(sglang):
+    file = sglang / "python/sglang/srt/model_executor/model_runner.py"
+    file.write_text(file.read_text().replace("init_device_graphs", "init_graphs"))
+    before = contents(sglang)
+
+    message = cli("apply", "spec-disable", "--target", sglang, expect=1).stderr
+
+    assert "relies on: sglang.srt.model_executor.model_runner:ModelRunner.init_device" in message
+    assert "nearest: init_graphs" in message
     assert contents(sglang) == before
 
 

@@ -108,6 +108,7 @@ def test_many_patches_fit_80_columns(releases, tmp_path):
 def test_latest_tries_newer_releases_and_pins_nothing(releases, patch_file):
     arguments = "matrix", patch_file, "--latest", "-r", "pkg>1.12"
     assert "newer than the lock: none" in cli(*arguments).stderr
+    assert "neither pinned nor" in cli(*arguments, "-r", "pkg==1.13", expect=1).stderr
     releases.publish("1.13")
     releases.publish("1.14", RENAMED)
     releases.publish("1.15rc1")
@@ -220,12 +221,17 @@ def test_cells_run_side_by_side(releases, tmp_path):
         (["-r", "pkg>=9"], "no pinned release is pkg>=9"),
         (["-r", "vllm"], "none of these patches is for vllm"),
         (["-r", "1.9 or so"], "is not a release or a range"),
+        (["-r", "1.9"], "is not a release or a range"),
         (["--junit", "/"], "a report cannot be written there"),
         (["nothing"], "unknown patch"),
     ],
 )
 def test_bad_input_is_refused(patch_file, arguments, said):
     assert said in cli("matrix", patch_file, *arguments, expect=1).stderr
+
+
+def test_a_release_in_place_of_a_patch_points_to_the_option():
+    assert "-r 'sglang>=0.5.9'" in cli("matrix", "sglang>=0.5.9", expect=2).stderr
 
 
 def made_up(number, verdict):

@@ -3,8 +3,11 @@
 import json
 import os
 import shutil
+import signal
 import ssl
 import subprocess
+import sys
+import threading
 from collections import Counter
 
 import pytest
@@ -75,6 +78,42 @@ def test_a_cut_off_download_is_tried_again_and_never_kept(index, ranges):
 
     index.cut_offs = 1
     assert patchkit.fetch_snapshots("pkg")[0].outcome == "fetched"
+
+
+def test_ctrl_c_does_not_wait_for_a_stalled_download(index):
+    for version in ("1.0", "2.0"):
+        index.publish(version)
+    asked, ended = threading.Event(), threading.Event()
+    index.on_download = lambda: (asked.set(), ended.wait())
+    command = [sys.executable, "-m", "patchkit", "snapshot", "add", "pkg"]
+
+    with subprocess.Popen(
+        command,
+        env=os.environ | {"PIP_TIMEOUT": "3600"},
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # `pytest &` ignores it
+    ) as process:
+        try:
+            assert asked.wait(120)
+            process.send_signal(signal.SIGINT)
+            said = process.communicate(timeout=120)[1]
+        finally:
+            ended.set()
+
+    assert process.returncode == 130
+    assert b"Traceback" not in said
+    assert not cached()
+    assert not lock.user_lock().exists()
+
+
+def test_an_index_that_fails_is_one_problem_for_all_releases(index):
+    index.login = "some:one"
+
+    said = cli("snapshot", "fetch", "sglang", expect=1).stderr
+
+    assert said.count("error: ") == 1
+    assert "401" in said
+    assert len(said.splitlines()) < 10
 
 
 @pytest.mark.parametrize(

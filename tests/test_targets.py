@@ -145,7 +145,7 @@ def test_wrong_targets(tree):
         ({"target": tree / "pkg" / "mod.py"}, "is not a folder"),
         ({"target": tree.parent / "empty"}, "there is no pkg in"),
         ({"target": tree / "pkg" / "inner"}, f"did you mean --target {tree}/pkg?"),
-        ({"target": "sglang==0.0.1"}, "pinned: sglang==0.5.9"),
+        ({"target": "sglang==0.0.1"}, "pinned: sglang 0.5.5 to "),
         ({"python": tree / "absent"}, "there is no Python interpreter at"),
         ({"python": shutil.which("false")}, "is not a working Python"),
         ({"python": sys.executable}, "cannot find pkg"),

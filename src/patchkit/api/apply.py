@@ -150,10 +150,11 @@ def _notes(patch: Patch, plan: Plan, outcome: PatchOutcome, transaction: Transac
         edited = [path for path, it in transaction.states(plan.record).items() if it == "edited"]
         return [f"{path} was edited by hand after {name} was applied" for path in edited]
     notes = [f"{name}: already there: {edit.describe()}" for edit in plan.already_there]
-    proven = [release for evidence in patch.evidence for release in evidence.releases]
-    if proven and f"{tree.package}=={tree.version}" not in proven:
+    releases = (it.partition("==") for evidence in patch.evidence for it in evidence.releases)
+    proven = dict.fromkeys(version for package, _, version in releases if package == tree.package)
+    if patch.evidence and tree.version not in proven:
+        where = f"{tree.package} {', '.join(proven)}" if proven else f"no release of {tree.package}"
         notes.append(
-            f"{name} was proven on {', '.join(proven)}; this tree's version is "
-            f"{tree.version or 'unknown'}"
+            f"{name} was proven on {where}; this tree's version is {tree.version or 'unknown'}"
         )
     return notes

@@ -1,5 +1,6 @@
 """The command line: a file for each command, and the only code that prints."""
 
+import errno
 import gc
 import io
 import sys
@@ -11,6 +12,7 @@ from patchkit.cli import (
     diff,
     listing,
     matrix,
+    output,
     revert,
     show,
     snapshot,
@@ -62,5 +64,10 @@ def main() -> None:
     gc.disable()  # a run is short, and what it makes lives to the end
     try:
         app(prog_name="patchkit")
+    except OSError as error:
+        if error.errno != errno.ENOSPC:
+            raise
+        output.discard(sys.stdout)
+        sys.exit(f"error: the output cannot be written: {error.strerror}")
     finally:
         gc.freeze()  # or Python would still collect once at exit

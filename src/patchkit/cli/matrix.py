@@ -1,4 +1,5 @@
 import os
+import re
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -51,6 +52,9 @@ def command(
 
     Exits with 1 if any fails.
     """
+    for name in patches or ():
+        if re.match(r"\w+[<>=!~]=?\d", name) and not os.path.exists(name):
+            raise typer.BadParameter(f"releases go after -r, as in -r '{name}'")
     with output.running(as_json) as progress, explaining_os_errors():
         for path in filter(None, (markdown, junit)):
             _require_writable(path)

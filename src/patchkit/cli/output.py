@@ -8,6 +8,7 @@ import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
+from typing import TextIO
 
 import typer
 
@@ -91,8 +92,13 @@ def after_the_change() -> Iterator[None]:
     try:
         yield
     except OSError:
-        for stream in (sys.stdout, sys.stderr):  # or Python fails again as it flushes them
-            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        discard(sys.stdout, sys.stderr)
+
+
+def discard(*streams: TextIO) -> None:
+    """Or Python fails on them again, as it flushes them at its exit."""
+    for stream in streams:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 @contextmanager

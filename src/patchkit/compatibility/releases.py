@@ -38,6 +38,13 @@ def gather(
         versions = _newer(package, known, fetcher)
         notes.append(f"{package} releases newer than the lock: {', '.join(versions) or 'none'}")
         newer += [(package, it) for it in versions if covers(ranges, package, it)]
+    found = [*((it.package, it.version) for it in chosen), *newer]
+    for wanted in ranges:  # a range may wait for its first release, but a named one must exist
+        if wanted.exact and not any(wanted.has(*it) for it in found):
+            raise refusal(
+                f"{wanted} is neither pinned nor a release newer than the lock",
+                f"check the version; `patchkit snapshot add '{wanted}'` pins an older one",
+            )
     releases = [
         *(
             Release(pin.package, pin.version, True, fetched)

@@ -1,14 +1,14 @@
 """Getting releases into the cache. The index is not opened for one that is there."""
 
 import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeVar
 
-from patchkit.errors import PatchkitError, explaining_os_errors
+from patchkit.errors import PatchkitError, Problem, explaining_os_errors
 from patchkit.progress import Progress, Step, silent
 from patchkit.snapshots import cache
 from patchkit.snapshots.lock import Pin
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from patchkit.snapshots.index import Index
 
 _AT_ONCE = 4
+_MOST_DETAILS = 4
 
 Item = TypeVar("Item")
 
@@ -103,22 +104,29 @@ class Fetcher:
         if len(items) < 2:
             return list(map(attempt, items))
         results: list[Fetched | PatchkitError] = []
-        pool = ThreadPoolExecutor(_AT_ONCE)
-        try:
-            pending = pool.map(attempt, items)
+        # Unlike an executor, this pool does not make Ctrl-C wait for the downloads under way.
+        with ThreadPool(_AT_ONCE) as pool:
+            pending = pool.imap(attempt, items)
             while len(results) < len(items):
                 self._progress(Step("getting releases", len(results), len(items), "releases"))
                 results.append(next(pending))
-        finally:
-            pool.shutdown(cancel_futures=True)  # after Ctrl-C, start no more
         return results
 
 
 def all_fetched(results: Sequence[Fetched | PatchkitError]) -> list[Fetched]:
     """Raises with every failure. What did arrive stays in the cache."""
     if errors := [it for it in results if isinstance(it, PatchkitError)]:
-        raise PatchkitError(*dict.fromkeys(it for error in errors for it in error.problems))
+        raise PatchkitError(*_by_cause([it for error in errors for it in error.problems]))
     return [it for it in results if isinstance(it, Fetched)]
+
+
+def _by_cause(problems: Sequence[Problem]) -> Iterator[Problem]:
+    """An index that is down is one problem, not one for each release."""
+    for cause, problem in {it.cause: it for it in problems}.items():
+        details = [*dict.fromkeys(at for it in problems if it.cause == cause for at in it.details)]
+        if len(details) > _MOST_DETAILS + 1:
+            details[_MOST_DETAILS:] = [f"and {len(details) - _MOST_DETAILS} more"]
+        yield replace(problem, details=tuple(details))
 
 
 def cached_file(pin: Pin, progress: Progress) -> Path:

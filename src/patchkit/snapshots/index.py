@@ -52,8 +52,6 @@ class Index:
     def releases(self, package: str) -> dict[str, Package]:
         """For each version, the wheel to pin. It is the same whichever machine asks."""
         wheels = sorted(self._all_wheels(package), key=_preference)
-        if not wheels:
-            raise self.lacks(f"wheel of {package}")
         return {str(Version(it.version)): it for it in wheels if it.version}
 
     def link(self, package: str, filename: str) -> Link:
@@ -75,7 +73,9 @@ class Index:
             if package not in self._wheels:
                 found = [it for finder in self._finders for it in self._ask(finder, package)]
                 self._wheels[package] = [it for it in found if it.link.is_wheel]
-            return self._wheels[package]
+        if not self._wheels[package]:
+            raise self.lacks(f"wheel of {package}")
+        return self._wheels[package]
 
     def _ask(self, finder: PackageFinder, package: str) -> list[Package]:
         """As with pip, one source that fails does not stop the others."""

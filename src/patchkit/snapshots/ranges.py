@@ -20,7 +20,8 @@ class Range:
     def parse(cls, text: str) -> "Range":
         try:
             requirement = Requirement(text)
-            if not (requirement.url or requirement.marker or requirement.extras):
+            is_plain = not (requirement.url or requirement.marker or requirement.extras)
+            if is_plain and requirement.name[0].isalpha():  # to pip, a bare 0.5.9 is a name
                 return cls(requirement.name.lower(), requirement.specifier)
         except InvalidRequirement:
             pass
