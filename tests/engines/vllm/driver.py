@@ -1,0 +1,84 @@
+"""Runs in the engine's environment: reads a job's folder a line, and runs each job in a fork.
+
+Importing vLLM takes longer than a run does. The engine is stepped by hand, so that each request
+arrives at a known step.
+"""
+
+import gc
+import importlib
+import json
+import multiprocessing
+import os
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from vllm import EngineArgs, LLMEngine, SamplingParams
+from vllm.sampling_params import StructuredOutputsParams
+from vllm.utils.argparse_utils import FlexibleArgumentParser
+
+ON_A_GPU = bool(os.environ.get("ON_A_GPU"))
+TIME_LIMIT_SECONDS = 900 if ON_A_GPU else 150
+PARSER = EngineArgs.add_cli_args(FlexibleArgumentParser())
+
+
+def run(folder):
+    os.setsid()
+    log = os.open(folder / "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    job = json.loads((folder / "job.json").read_text())
+    os.environ.update(job["environment"], STEPS_FILE=str(folder / "steps.jsonl"))
+    arguments = EngineArgs.from_cli_args(PARSER.parse_args(job["arguments"]))
+    tokens = generate(LLMEngine.from_engine_args(arguments), job["requests"])
+    (folder / "modules").write_text("\n".join(sys.modules))
+    (folder / "tokens.json").write_text(json.dumps(tokens))
+    os._exit(0)
+
+
+def generate(engine, requests):
+    tokens, step = {}, 0
+    while len(tokens) < len(requests):
+        for number, request in enumerate(requests):
+            if request["arrives"] == step:
+                prompt = {"prompt_token_ids": request["prompt"]}
+                engine.add_request(str(number), prompt, sampling(**request["sampling"]))
+        for reply in engine.step() if engine.has_unfinished_requests() else ():
+            if reply.finished:
+                tokens[int(reply.request_id)] = list(reply.outputs[0].token_ids)
+        step += 1
+    return [tokens[number] for number in range(len(requests))]
+
+
+def sampling(regex=None, **options):
+    grammar = regex and StructuredOutputsParams(regex=regex)
+    return SamplingParams(structured_outputs=grammar, **options)
+
+
+def import_ahead(modules):
+    """Spares the next job what the last one imported. On a GPU that could start CUDA too soon."""
+    if modules.exists() and not ON_A_GPU:
+        for name in modules.read_text().split():
+            with suppress(ImportError):  # some modules are made at run time
+                importlib.import_module(name)
+
+
+def main():
+    last = None
+    for line in sys.stdin:
+        if last:
+            import_ahead(last / "modules")
+        folder = Path(line.strip())
+        gc.freeze()
+        job = multiprocessing.get_context("fork").Process(target=run, args=(folder,))
+        job.start()
+        job.join(TIME_LIMIT_SECONDS)
+        with suppress(ProcessLookupError):
+            os.killpg(job.pid, signal.SIGKILL)
+        print("job done", flush=True)
+        last = folder
+
+
+if __name__ == "__main__":
+    main()

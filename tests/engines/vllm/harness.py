@@ -1,0 +1,185 @@
+"""Running vLLM from a given tree, and reading what it did."""
+
+import json
+import os
+import random
+import subprocess
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+HERE = Path(__file__).parent
+FLAG = "--speculative-disable-batch-threshold"
+DRAFTS = 3
+ON_A_GPU = bool(os.environ.get("ON_A_GPU"))
+ENVIRONMENT = {
+    "VLLM_NO_USAGE_STATS": "1",
+    "VLLM_HOST_IP": "127.0.0.1",
+    "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
+    "VLLM_DISABLE_COMPILE_CACHE": "1",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "HF_HUB_OFFLINE": "1",
+    "DO_NOT_TRACK": "1",
+    "OMP_NUM_THREADS": "1",
+    "PYTHONWARNINGS": "ignore",
+}
+if ON_A_GPU:
+    # In full precision, batches of another shape still give the same tokens.
+    ENVIRONMENT |= {"TRITON_F32_DEFAULT": "ieee", "NCCL_SOCKET_IFNAME": "lo"}
+else:
+    ENVIRONMENT |= {
+        "TRITON_INTERPRET": "1",
+        "NUMBA_DISABLE_JIT": "1",
+        "CUDA_VISIBLE_DEVICES": "",  # or vLLM turns Triton off, finding no driver
+    }
+SMALL = """
+    --dtype float32 --max-model-len 256 --max-num-seqs 8 --max-num-batched-tokens 256 --seed 1
+    --kv-cache-memory-bytes 50000000 --gpu-memory-utilization 0.2 --generation-config vllm
+"""
+DRAFT_FOLDERS = {
+    "eagle": "EAGLE-for-vllm",
+    "eagle3": "EAGLE3",
+    "dflash": "DFLASH",
+    "draft_model": "STANDALONE",
+}
+
+# (step of arrival, tokens to make): the first request is alone, one of two, of five, then alone.
+THERE_AND_BACK = ((0, 56), (1, 2), (5, 6), (5, 8), (5, 12), (5, 12))
+
+
+def requests(schedule=THERE_AND_BACK, **sampling):
+    chance = random.Random(3)
+    return [
+        {
+            "arrives": step,
+            "prompt": [chance.randrange(3, 500) for _ in range(9 + 2 * number)],
+            "sampling": {"temperature": 0, "max_tokens": length, "ignore_eos": True} | sampling,
+        }
+        for number, (step, length) in enumerate(schedule)
+    ]
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A way to speculate. Without a method, it is plain decoding."""
+
+    method: str | None = None
+    runner: str = "V2"
+    overlapped: bool = True
+    graphs: bool = False
+
+    def __str__(self):
+        scheduling = "async" if self.overlapped else "sync"
+        return f"{self.method}-{self.runner}-{scheduling}" + "-graphs" * self.graphs
+
+    @property
+    def target(self):
+        return "NEXTN" if self.method == "mtp" else "target"
+
+    @property
+    def environment(self):
+        return {"VLLM_USE_V2_MODEL_RUNNER": str(int(self.runner == "V2"))}
+
+
+@dataclass(frozen=True)
+class Step:
+    size: int
+    tokens: list  # what the target was fed
+    position: int  # of the first of those
+    drafts: int  # how many of those were drafts
+    drafter_passes: int
+    drafter_tokens: int
+    preempted: bool
+    runner: str
+    overlapped: bool
+    searched: bool = False  # for ngrams
+    graph: str = "NONE"
+
+
+@dataclass(frozen=True)
+class Run:
+    setup: Setup
+    folder: Path
+
+    @property
+    def log(self):
+        return (self.folder / "log").read_text()
+
+    @property
+    def load(self):
+        return json.loads((self.folder / "job.json").read_text())["requests"]
+
+    @property
+    def succeeded(self):
+        return (self.folder / "tokens.json").exists()
+
+    @cached_property
+    def tokens(self):
+        assert self.succeeded, self.log[-2000:]
+        return json.loads((self.folder / "tokens.json").read_text())
+
+    @cached_property
+    def steps(self):
+        assert self.succeeded, self.log[-2000:]
+        lines = (self.folder / "steps.jsonl").read_text().splitlines()
+        return [Step(**json.loads(line)) for line in lines]
+
+
+class Engines:
+    """Starts engines from one copy of vLLM. A job that was run before is not run again."""
+
+    def __init__(self, python, release, import_root, models, scratch):
+        self.python, self.release, self.models, self.scratch = python, release, models, scratch
+        self.runs = {}
+        folders = (HERE / "shim", HERE.parent / "shim", import_root)
+        self.environment = os.environ | ENVIRONMENT
+        self.environment["PYTHONPATH"] = os.pathsep.join(map(str, folders))
+        self.environment["VLLM_CACHE_ROOT"] = str(scratch / "cache")
+
+    @cached_property
+    def driver(self):
+        return subprocess.Popen(
+            [self.python, HERE / "driver.py"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=self.environment,
+            cwd=self.scratch,
+            text=True,
+        )
+
+    def arguments(self, setup, options="", target=None, **speculation):
+        words = ["--model", str(self.models / (target or setup.target)), *SMALL.split()]
+        words += ["--tokenizer", str(self.models / "tokenizer")]
+        words += ["--async-scheduling" if setup.overlapped else "--no-async-scheduling"]
+        if setup.method:
+            config = {"method": setup.method, "num_speculative_tokens": DRAFTS}
+            if setup.method in DRAFT_FOLDERS:
+                config["model"] = str(self.models / DRAFT_FOLDERS[setup.method])
+            if "ngram" in setup.method:
+                config |= {"prompt_lookup_min": 1, "prompt_lookup_max": 2}
+            words += ["--speculative-config", json.dumps(config | speculation)]
+        if not ON_A_GPU:
+            compilation = {"backend": "eager", "custom_ops": ["none"]}
+            words += ["-cc", json.dumps(compilation)] if setup.graphs else ["--enforce-eager"]
+        return words + options.split()
+
+    def run(self, setup, options="", load=None, target=None, **speculation):
+        job = json.dumps(
+            {
+                "arguments": self.arguments(setup, options, target, **speculation),
+                "requests": requests() if load is None else load,
+                "environment": setup.environment,
+            }
+        )
+        if job not in self.runs:
+            folder = self.scratch / str(len(self.runs))
+            folder.mkdir()
+            (folder / "job.json").write_text(job)
+            print(folder, file=self.driver.stdin, flush=True)
+            assert "job done\n" in self.driver.stdout, "the driver has died"
+            self.runs[job] = Run(setup, folder)
+        return self.runs[job]
+
+    def close(self):
+        if self.runs:
+            self.driver.communicate()

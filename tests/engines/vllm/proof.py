@@ -1,0 +1,68 @@
+"""What it means for a run to be right."""
+
+from dataclasses import replace
+from itertools import groupby, pairwise
+
+from harness import DRAFTS, FLAG
+
+THRESHOLD = 2
+GATED = f"{FLAG} {THRESHOLD}"
+
+
+def passes_left(method):
+    """The draft model's passes in a step that does not draft."""
+    return 0 if method in ("ngram", "ngram_gpu", "dflash") else 1
+
+
+def drafted(step, method):
+    return step.searched or step.drafter_passes > passes_left(method)
+
+
+def assert_gated(run, threshold=THRESHOLD):
+    """The drafter worked if and only if the batch was small, and the run went on, off, on."""
+    method, steps = run.setup.method, run.steps
+    # A late release does not draft for a step whose requests are all about to end.
+    wrong = [step for step in steps[:-2] if drafted(step, method) != (step.size <= threshold)]
+    assert not wrong, f"{len(wrong)} steps on the wrong side of the threshold"
+    phases = [small for small, _ in groupby(step.size <= threshold for step in steps)]
+    assert phases[:3] == [True, False, True]
+    assert not any(after.drafts for step, after in pairwise(steps) if step.size > threshold)
+
+
+def assert_plain_tokens(run, stock):
+    """The tokens are those of the unpatched engine without speculation."""
+    plain = replace(run.setup, method=None, runner=stock.release.runners[0], overlapped=False)
+    plain = replace(plain, graphs=False)
+    assert run.tokens == stock.run(plain, load=run.load, target=run.setup.target).tokens
+
+
+def after_the_crowd(run):
+    """The steps of the first request, from the first that can have drafts again."""
+    last_crowded = max(index for index, step in enumerate(run.steps) if step.size > 1)
+    return run.steps[last_crowded + 2 :]
+
+
+def assert_full_strength(run, stock):
+    """A gap in the drafter's cache would cost speed, never tokens, so look at the drafts.
+
+    They must be those of an unpatched engine that is given the text so far as its prompt.
+    """
+    resumed, [first, *_] = after_the_crowd(run), run.load
+    text = first["prompt"] + run.tokens[0]
+    at = resumed[0].position
+    rest = {"prompt": text[:at], "sampling": first["sampling"] | {"max_tokens": len(text) - at}}
+    fresh = stock.run(replace(run.setup, graphs=False), load=[first | rest])
+
+    assert len(resumed) >= 5
+    assert [step.tokens for step in resumed] == [step.tokens for step in fresh.steps[1:]]
+    assert any(step.drafts == DRAFTS for step in resumed)
+    assert resumed[-1].position - at > len(resumed) - 1, "no draft was accepted"
+
+
+def assert_proven(run, stock):
+    assert_plain_tokens(run, stock)
+    assert_gated(run)
+    assert_full_strength(run, stock)
+    assert {THRESHOLD, THRESHOLD + 1} <= {step.size for step in run.steps}
+    asked_for = run.setup.runner, run.setup.overlapped
+    assert {(step.runner, step.overlapped) for step in run.steps} == {asked_for}

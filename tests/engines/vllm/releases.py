@@ -1,0 +1,63 @@
+"""The vLLM releases that the suite runs on, and what each can do.
+
+On a CPU no compiled code of vLLM's is loaded, so a release's pinned `.py` files are enough. They go
+first on the path of one shared environment.
+"""
+
+import shutil
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.version import Version
+
+import patchkit
+
+ONE_OF_EACH_VARIANT = ["0.20.1", "0.23.0", "0.30.0", "0.31.0", "0.32.0", "0.33.0", "0.36.0"]
+# The V2 runner gained its drafters one by one.
+ON_V2_SINCE = {"dflash": "0.24", "ngram": "0.32", "ngram_gpu": "0.32", "draft_model": "0.34"}
+
+
+@dataclass(frozen=True)
+class Release:
+    version: str
+    package: Path | None = None  # of an install; without one, the pinned snapshot is used
+
+    def __str__(self):
+        return self.version
+
+    def since(self, version):
+        return Version(self.version) >= Version(version)
+
+    @property
+    def runners(self):
+        return ["V2"] if self.since("0.34") else ["V1", "V2"]
+
+    def serves(self, setup):
+        if setup.runner == "V2":
+            return self.since(ON_V2_SINCE.get(setup.method, "0"))
+        # V1 searches for ngrams on the host, which async scheduling cannot wait for.
+        return "V1" in self.runners and not (setup.method == "ngram" and setup.overlapped)
+
+    def copy_into(self, folder):
+        if self.package:
+            shutil.copytree(self.package, folder / "vllm")
+            return
+        [fetched] = patchkit.fetch_snapshots(f"vllm=={self}")
+        with zipfile.ZipFile(fetched.file) as archive:
+            archive.extractall(folder)
+        # The command line asks for its own version.
+        metadata = f"Metadata-Version: 2.1\nName: vllm\nVersion: {self}\n"
+        (folder / f"vllm-{self}.dist-info" / "METADATA").write_text(metadata)
+
+
+def pinned():
+    return [Release(it.pin.version) for it in patchkit.list_snapshots("vllm")]
+
+
+def served_by(python):
+    """The release that an interpreter has, with its compiled code."""
+    status = patchkit.status(python=python)
+    assert status.tree.package == "vllm", f"{python} has no vLLM"
+    assert not status.patches, "the proof needs an unpatched vLLM to compare with: revert first"
+    return Release(status.tree.version, status.tree.folder)

@@ -1,0 +1,127 @@
+"""Writes a line to STEPS_FILE for each step: what the target was fed, and what the drafter did.
+
+The counters are tensors on the device, so they count inside a replayed CUDA graph too.
+"""
+
+import json
+import os
+
+from hooks import around, on_import
+
+MOST_TOKENS = 512
+step = {}
+is_target = {}  # by the id of each model
+fed = None  # the target's token ids and positions
+drafter_work = None  # the draft model's passes, and the tokens in them
+
+
+def note(**facts):
+    step.update(facts)
+
+
+@on_import("vllm.model_executor.model_loader.base_loader")
+def models(module):
+    @around(module.BaseModelLoader, "load_model")
+    def watch(load, *args, **kwargs):
+        import torch
+
+        global fed, drafter_work
+        model = load(*args, **kwargs)
+        is_target[id(model)] = fed is None
+        if fed is None:
+            device = next(model.parameters()).device
+            fed = torch.zeros(2, MOST_TOKENS, dtype=torch.int64, device=device)
+            drafter_work = torch.zeros(2, dtype=torch.int64, device=device)
+        call = type(model).__call__
+        if not hasattr(call, "is_recorded"):
+            type(model).__call__ = recorded(call)
+        return model
+
+
+def recorded(call):
+    def record_then_call(model, *args, **kwargs):
+        positions = kwargs["positions"]
+        if is_target[id(model)]:
+            fed[0, : len(positions)].copy_(kwargs["input_ids"])
+            fed[1, : len(positions)].copy_(positions)
+        else:
+            drafter_work[0].add_(1)
+            drafter_work[1].add_(len(positions))
+        return call(model, *args, **kwargs)
+
+    record_then_call.is_recorded = True
+    return record_then_call
+
+
+@on_import("vllm.v1.spec_decode.ngram_proposer")
+def ngram_on_the_host(module):
+    around(module.NgramProposer, "batch_propose")(searching)
+
+
+@on_import("vllm.v1.spec_decode.ngram_proposer_gpu")
+def ngram_in_v1(module):
+    around(module.NgramGPUKernel, "__call__")(searching)
+
+
+@on_import("vllm.v1.worker.gpu.spec_decode.ngram.speculator")
+def ngram_in_v2(module):
+    module._ngram_scan_kernel.add_pre_run_hook(lambda *args, **kwargs: note(searched=True))
+
+
+def searching(search, *args, **kwargs):
+    note(searched=True)
+    return search(*args, **kwargs)
+
+
+@on_import("vllm.v1.cudagraph_dispatcher")
+def graphs_in_v1(module):
+    @around(module.CudagraphDispatcher, "dispatch")
+    def first_is_the_targets(dispatch, *args, **kwargs):
+        mode, shape = dispatch(*args, **kwargs)
+        step.setdefault("graph", mode.name)
+        return mode, shape
+
+
+@on_import("vllm.v1.worker.gpu.cudagraph_utils")
+def graphs_in_v2(module):
+    @around(module.CudaGraphManager, "dispatch")
+    def first_is_the_targets(dispatch, *args, **kwargs):
+        shape = dispatch(*args, **kwargs)
+        step.setdefault("graph", shape.cg_mode.name)
+        return shape
+
+
+@on_import("vllm.v1.worker.gpu_worker")
+def steps(module):
+    @around(module.Worker, "compile_or_warm_up_model")
+    def start_recording(warm_up, worker):
+        result = warm_up(worker)
+        worker.is_recorded = worker.rank == 0
+        return result
+
+    @around(module.Worker, "execute_model")
+    def begin(execute, worker, scheduled):
+        step.clear()
+        drafter_work.zero_()
+        result = execute(worker, scheduled)
+        note(
+            size=len(scheduled.num_scheduled_tokens),
+            length=scheduled.total_num_scheduled_tokens,
+            drafts=sum(map(len, scheduled.scheduled_spec_decode_tokens.values())),
+            preempted=bool(scheduled.preempted_req_ids),
+            runner="V1" if "gpu_model_runner" in type(worker.model_runner).__module__ else "V2",
+            overlapped=worker.scheduler_config.async_scheduling,
+        )
+        return result
+
+    @around(module.Worker, "sample_tokens")
+    def end(sample, worker, *args):
+        result = sample(worker, *args)
+        if getattr(worker, "is_recorded", False) and step["size"]:
+            tokens, positions = fed[:, : step.pop("length")].tolist()
+            passes, drafter_tokens = drafter_work.tolist()
+            note(tokens=tokens, position=positions[0])
+            note(drafter_passes=passes, drafter_tokens=drafter_tokens)
+            with open(os.environ["STEPS_FILE"], "a") as file:
+                print(json.dumps(step), file=file)
+        return result

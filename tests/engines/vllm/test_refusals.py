@@ -1,0 +1,74 @@
+"""What the gate cannot serve is refused at start-up, before any weights load."""
+
+from dataclasses import replace
+
+import pytest
+from harness import FLAG, Setup
+from proof import GATED
+
+LOADING = "Loading safetensors"
+
+
+def assert_refused(run, reason):
+    last_line = run.log.strip().splitlines()[-1]
+    assert not run.succeeded
+    assert last_line.startswith(f"ValueError: {FLAG}"), run.log[-2000:]
+    assert reason in last_line
+    assert LOADING not in run.log
+
+
+def test_an_engine_that_starts_says_that_it_loads_weights(patched, eagle):
+    assert LOADING in patched.run(eagle, GATED).log
+
+
+def test_a_negative_threshold(patched, eagle):
+    assert_refused(patched.run(eagle, f"{FLAG} -1"), "0 or more; got -1")
+
+
+def test_no_speculation(patched, eagle):
+    assert_refused(patched.run(replace(eagle, method=None), GATED), "needs --speculative-config")
+
+
+def test_another_method(patched, eagle):
+    layers = {"hf_config": {"eagle_aux_hidden_state_layer_ids": [1]}}
+    setup = replace(eagle, method="extract_hidden_states")
+    run = patched.run(setup, GATED, num_speculative_tokens=1, draft_model_config=layers)
+
+    assert_refused(run, "the speculative method 'extract_hidden_states'")
+
+
+def test_parallel_drafting(patched, eagle):
+    assert_refused(patched.run(eagle, GATED, parallel_drafting=True), "parallel_drafting")
+
+
+@pytest.mark.core
+def test_a_table_of_the_users_own(release, patched, eagle):
+    if not release.since("0.24"):
+        pytest.skip("this release has no table")
+    run = patched.run(eagle, GATED, num_speculative_tokens_per_batch_size=[[1, 8, 2]])
+
+    assert_refused(run, "num_speculative_tokens_per_batch_size")
+
+
+@pytest.mark.core
+def test_a_draft_model_that_the_v2_runner_cannot_stop(release, patched):
+    if not release.since("0.31") or release.since("0.34"):
+        pytest.skip("this release has no such drafter")
+
+    assert_refused(patched.run(Setup("draft_model", "V2"), GATED), "VLLM_USE_V2_MODEL_RUNNER=0")
+
+
+@pytest.mark.parametrize(
+    ("target", "options", "reason"),
+    [
+        ("target", "--pipeline-parallel-size 2", "--pipeline-parallel-size"),
+        ("target", "--scheduler-cls vllm.v1.core.sched.scheduler.Scheduler", "--scheduler-cls"),
+        ("target", "--worker-cls elsewhere.Worker", "the worker class elsewhere.Worker"),
+        ("MOE", "--data-parallel-size 2", "data parallelism with a MoE model"),
+        ("MAMBA", "", "models with Mamba or linear attention"),
+    ],
+)
+def test_an_engine_that_the_gate_does_not_fit(release, patched, target, options, reason):
+    setup = Setup("ngram", release.runners[0], overlapped=False)
+
+    assert_refused(patched.run(setup, f"{GATED} {options}", target=target), reason)
