@@ -1,6 +1,7 @@
 import inspect
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import asdict
-from itertools import groupby
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -52,14 +53,8 @@ def _print_lines(patch: "Patch") -> None:
     for paragraph in filter(None, inspect.cleandoc(patch.description).split("\n\n")):
         typer.echo()
         output.labelled("", " ".join(paragraph.split()))
-    for variant in patch.variants:
-        _heading("Edits" if variant.name == "default" else f"Edits ({variant.name})")
-        for module, edits in groupby(variant.edits, key=lambda edit: edit.where.module):
-            output.labelled("  ", module)
-            for edit in edits:
-                output.labelled("    - ", edit.describe())
-        for check in variant.checks:
-            output.labelled("  check: ", check.claim)
+    for package in patch.packages:
+        _print_edits(package, [it for it in patch.variants if it.package == package])
     for evidence in patch.evidence:
         _heading(f"Proven on {', '.join(evidence.releases)}")
         output.labelled("  hardware: ", evidence.hardware)
@@ -71,6 +66,27 @@ def _print_lines(patch: "Patch") -> None:
             output.labelled("  - ", text)
     if not patch.evidence:
         _heading("The patch states no evidence.")
+
+
+def _print_edits(package: str, variants: Sequence["Variant"]) -> None:
+    """Each edit once, with the numbers of the variants that have it, unless all do."""
+    groups: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for number, variant in enumerate(variants, 1):
+        for edit in variant.edits:
+            groups[edit.where.module][edit.describe()].append(number)
+    for number, variant in enumerate(variants, 1):
+        for check in variant.checks:
+            groups["checks"][check.claim].append(number)
+    if len(variants) > 1:
+        _heading(f"Variants for {package}: the first that fits is used")
+        for number, variant in enumerate(variants, 1):
+            output.labelled(f"  {number}. ", variant.name)
+    _heading(f"Edits to {package}")
+    for group, lines in groups.items():
+        output.labelled("  ", group)
+        for text, numbers in lines.items():
+            owners = sorted(set(numbers))
+            output.labelled("    - ", text if len(owners) == len(variants) else f"{text} {owners}")
 
 
 def _heading(text: str) -> None:
