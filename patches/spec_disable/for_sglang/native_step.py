@@ -9,7 +9,8 @@ Added by patchkit's spec-disable patch; `patchkit revert` removes it.
 from typing import Any
 
 from sglang.srt import runtime_context
-from sglang.srt.speculative.spec_disable_gate import ONE_TOKEN_WIDE, Gate
+from sglang.srt.speculative import eagle_worker_v2
+from sglang.srt.speculative.spec_disable_gate import ONE_TOKEN_WIDE, Gate, override
 
 
 def gate_for(worker: Any) -> Gate:
@@ -29,8 +30,8 @@ class NativeGate(Gate):
         Calling that switch at run time would log a line and grow a list each time.
         """
         worker, drafter = self.worker, self.worker.draft_worker
-        # Every size, since the threshold can be lowered on a live server.
-        state = worker.build_adaptive_runtime_state(**ONE_TOKEN_WIDE, cuda_graph_bs=cuda_graph_bs)
+        self._graph_sizes = cuda_graph_bs  # all of them, since the threshold can be lowered live
+        state = self._narrow_state()
         runners = (worker.target_worker.model_runner, drafter.draft_runner)
         owners = (worker, drafter, *runners, _settings(worker))
         before = [dict(vars(owner)) for owner in owners]
@@ -45,11 +46,26 @@ class NativeGate(Gate):
         worker.apply_runtime_state(self._wide)
 
     def activate_step_by_batch(self, batch_size: int) -> None:
-        if self.skips(batch_size):
-            self.narrow_this_step()
+        if not self.skips(batch_size):
+            return
+        graphs = self.worker.target_worker.model_runner.decode_cuda_graph_runner
+        if graphs is not self._wide.target_graph_runner:  # a weight update captured anew
+            self._wide.target_graph_runner = graphs
+            self.init_states(self._graph_sizes)
+        self.narrow_this_step()
 
     def on_verify_complete(self, *args: Any, **kwargs: Any) -> None:
         """The batch size alone decides, not how many drafts were accepted."""
+
+    def _narrow_state(self) -> Any:
+        # Left alone, SGLang would try to capture CUDA graphs for it on a CPU too.
+        runner = eagle_worker_v2.DecodeCudaGraphRunner
+        if not isinstance(self._wide.target_graph_runner, runner):
+            runner = lambda *args, **kwargs: None  # noqa: E731
+        with override(eagle_worker_v2, DecodeCudaGraphRunner=runner):
+            return self.worker.build_adaptive_runtime_state(
+                **ONE_TOKEN_WIDE, cuda_graph_bs=self._graph_sizes
+            )
 
 
 def _settings(worker: Any) -> object:

@@ -127,6 +127,7 @@ def native_step(name: str, owner: str, annotation: str, marker: str) -> Variant:
             f"{V2}.adaptive_controller",
             f"{V2}.apply_runtime_state",
             f"{V2}.build_adaptive_runtime_state",
+            f"{RUNNER}.decode_cuda_graph_runner",
             f"{SPEC}.adaptive_runtime_state:AdaptiveController.init_states",
             f"{SPEC}.adaptive_runtime_state:AdaptiveController.register",
         ],

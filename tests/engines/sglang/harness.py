@@ -11,6 +11,7 @@ from pathlib import Path
 HERE = Path(__file__).parent
 FLAG = "--speculative-disable-batch-threshold"
 ON_A_GPU = bool(os.environ.get("ON_A_GPU"))
+GRAPHS = {"EMULATE_GRAPHS": "1"}  # only the CPU shim reads it
 ENVIRONMENT = {
     "SGLANG_HOST_IP": "127.0.0.1",
     "GLOO_SOCKET_IFNAME": "lo",
@@ -144,8 +145,8 @@ class Engines:
             options += " --disable-overlap-schedule"
         if self.release.has_two_workers:
             environment["SGLANG_ENABLE_SPEC_V2"] = str(int(overlap))
-        if graphs and not ON_A_GPU:
-            environment["EMULATE_GRAPHS"] = "1"
+        if graphs:
+            environment = GRAPHS | environment
         job = json.dumps(
             {
                 "arguments": self.arguments(options, algorithm, graphs),

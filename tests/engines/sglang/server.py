@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import signal
 import socket
 import subprocess
@@ -12,6 +13,8 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 from harness import Run
 
+ADMIN_KEY = secrets.token_hex()
+
 
 @dataclass
 class Server:
@@ -19,7 +22,7 @@ class Server:
     folder: object
 
     def post(self, path, body):
-        headers = {"Content-Type": "application/json"}
+        headers = {"Content-Type": "application/json", "Authorization": f"Bearer {ADMIN_KEY}"}
         request = Request(self.url + path, json.dumps(body).encode(), headers)
         with build_opener(ProxyHandler({})).open(request, timeout=300) as reply:
             return json.load(reply)

@@ -1,6 +1,7 @@
 """SGLang's CUDA graph runners at both widths: real on a GPU, emulated on a CPU."""
 
 import pytest
+from harness import ON_A_GPU
 from proof import GATED, assert_drafts_are_accepted_again, assert_gated, assert_plain_tokens
 
 
@@ -23,3 +24,13 @@ def test_sizes_beyond_the_graphs_run_without_them(stock, patched):
 
     assert_plain_tokens(run, stock)
     assert all(step.graph == step.drafted for step in run.steps)
+
+
+def test_a_cpu_needs_no_option_to_go_without_graphs(stock, patched):
+    if ON_A_GPU or not stock.release.since("0.5.16"):
+        pytest.skip("for the releases that speculate on a CPU")
+    run = patched.run(GATED, "EAGLE", graphs=True, EMULATE_GRAPHS="")
+
+    assert_plain_tokens(run, stock)
+    assert_gated(run)
+    assert not any(step.graph for step in run.steps)

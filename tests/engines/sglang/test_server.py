@@ -6,9 +6,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import requests
+from harness import GRAPHS, requests
 from proof import GATED, assert_gated, assert_plain_tokens
-from server import launched
+from server import ADMIN_KEY, launched
 
 from support import cli, cli_json, commit_all, git
 
@@ -29,11 +29,18 @@ def server(release, stock, tmp_path_factory):
     assert set(result["verified"].values()) == {"imported"}
     assert list(result["checks"].values()) == ["passed"]
 
-    with launched(release.python, stock.arguments(GATED, "EAGLE"), environment, folder) as server:
+    options = f"{GATED} --admin-api-key {ADMIN_KEY}" if release.since("1.0.1") else GATED
+    arguments = stock.arguments(options, "EAGLE", graphs=True)
+    with launched(release.python, arguments, environment | GRAPHS, folder) as server:
         yield server
 
     cli("revert", **environment)
     assert git(root, "status", "--porcelain") == ""
+
+
+@pytest.fixture(autouse=True)
+def admin_key(monkeypatch):
+    monkeypatch.setenv("SGLANG_ADMIN_API_KEY", ADMIN_KEY)
 
 
 @pytest.fixture
@@ -91,3 +98,14 @@ def test_sweep(server, tmp_path):
 
     assert [level["batch"] for level in result["levels"]] == [1, 4]
     assert cli_json("threshold", server.url)["threshold"] == 2
+
+
+def test_graphs_captured_anew_by_a_weight_update_get_new_narrow_ones(server, stock):
+    update = {"model_path": str(stock.models / "target"), "recapture_cuda_graph": True}
+    assert server.post("/update_weights_from_disk", update)["success"]
+    before = (server.folder / "log").read_text()
+    run = server.run(requests())
+
+    assert "Capturing batches" in run.log.removeprefix(before)
+    assert_plain_tokens(run, stock)
+    assert_gated(run)

@@ -61,6 +61,9 @@ def graphs(torch):
                     for old, new in zip(tree_leaves(captured), tree_leaves(fresh), strict=True):
                         old.copy_(new)
 
+        def reset(self):
+            self.nodes = None
+
         def pool(self):
             return None
 
@@ -93,12 +96,31 @@ class CpuThatPassesForCuda(str):
 
 @contextmanager
 def passing_for_cuda(owner):
-    device, owner.device = (
-        owner.device,
-        CpuThatPassesForCuda("cpu") if graphs_are_on() else owner.device,
-    )
+    device = owner.device
+    object.__setattr__(owner, "device", CpuThatPassesForCuda("cpu") if graphs_are_on() else device)
     yield
-    owner.device = device
+    object.__setattr__(owner, "device", device)
+
+
+@on_import("sglang.srt.platforms.interface")
+def platform_with_graphs(module):
+    if hasattr(module, "PlatformCapabilities"):
+        module.SRTPlatform.capabilities = property(
+            lambda _: module.PlatformCapabilities(graph_capture=graphs_are_on())
+        )
+
+
+@on_import(
+    "sglang.srt.model_executor.model_runner",
+    "sglang.srt.model_executor.model_runner_components.weight_updater",
+)
+def graphs_after_a_weight_update(module):
+    owner = getattr(module, "ModelRunner", None) or module.WeightUpdater
+
+    @around(owner, "update_weights_from_disk")
+    def update(original, self, *args, **kwargs):
+        with passing_for_cuda(self):
+            return original(self, *args, **kwargs)
 
 
 @on_import("sglang.srt.model_executor.model_runner")
@@ -131,13 +153,13 @@ def draft_graphs(module):
 
     @around(drafter, "init_cuda_graphs", "_capture_cuda_graphs")
     def capture(original, self):
-        module._is_cuda = graphs_are_on()
+        module._is_cuda, module._is_cpu = graphs_are_on(), not graphs_are_on()
         with passing_for_cuda(self.target_worker):
             original(self)
-        module._is_cuda = False
+        module._is_cuda = module._is_cpu = False
 
 
-@on_import("sglang.srt.utils.common")
+@on_import("sglang.srt.utils.common", "sglang.srt.utils.device")
 def free_memory(module):
     @around(module, "get_available_gpu_memory")
     def available(original, device, *args, **kwargs):

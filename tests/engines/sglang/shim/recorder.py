@@ -7,7 +7,7 @@ from hooks import around, on_import
 
 SPEC = "sglang.srt.speculative"
 serving = False  # warm-up and graph capture are not passes, and a capture must not be read from
-overlap = None
+overlap = False
 
 
 @on_import("sglang.srt.managers.scheduler")
@@ -20,14 +20,23 @@ def admit_on_schedule(module):
 
     @around(module.Scheduler, "process_input_requests")
     def process(original, self, messages, *args, **kwargs):
-        global serving, overlap
-        serving, overlap = True, self.enable_overlap
+        global serving
+        serving = True
         for message in messages:
             requests = getattr(message, "batch", [message])  # a load's requests come as one
             held.extend((self.forward_ct + delay(it), it) for it in requests)
         due = [it for step, it in held if step <= self.forward_ct]
         held[:] = [(step, it) for step, it in held if step > self.forward_ct]
         return original(self, due, *args, **kwargs)
+
+
+@on_import("sglang.srt.managers.scheduler")
+def note_the_loop(module):
+    @around(module.Scheduler, "event_loop_overlap")
+    def loop(original, self):
+        global overlap
+        overlap = True
+        return original(self)
 
 
 def describe(model, batch):
