@@ -32,7 +32,18 @@ def install(scheduler: Any) -> "Gate | None":
             threshold,
             most,
         )
+    if _has_no_graphs_without_drafts(scheduler.vllm_config):
+        logger.warning(
+            "spec-disable: under cudagraph_mode FULL_DECODE_ONLY, steps without drafts run without "
+            "CUDA graphs. FULL_AND_PIECEWISE has graphs for them"
+        )
     return Gate(threshold)
+
+
+def _has_no_graphs_without_drafts(config: Any) -> bool:
+    """Full decode graphs have the one width of a step with drafts, unless a table adds others."""
+    table = getattr(config.speculative_config, "num_speculative_tokens_per_batch_size", None)
+    return not table and config.compilation_config.cudagraph_mode.name == "FULL_DECODE_ONLY"
 
 
 class Gate:

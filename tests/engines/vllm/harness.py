@@ -159,8 +159,8 @@ class Engines:
                 config |= {"prompt_lookup_min": 1, "prompt_lookup_max": 2}
             words += ["--speculative-config", json.dumps(config | speculation)]
         if not ON_A_GPU:
-            compilation = {"backend": "eager", "custom_ops": ["none"]}
-            words += ["-cc", json.dumps(compilation)] if setup.graphs else ["--enforce-eager"]
+            uncompiled = ["-cc.backend=eager", '-cc.custom_ops=["none"]']
+            words += uncompiled if setup.graphs else ["--enforce-eager"]
         return words + options.split()
 
     def run(self, setup, options="", load=None, target=None, **speculation):

@@ -91,6 +91,19 @@ def graphs_in_v2(module):
         return shape
 
 
+def note_width(scheduled):
+    drafts = sum(map(len, scheduled.scheduled_spec_decode_tokens.values()))
+    note(length=scheduled.total_num_scheduled_tokens, drafts=drafts)
+
+
+@on_import("vllm.v1.worker.gpu_model_runner")
+def ngrams_not_found_are_dropped_in_v1(module):
+    @around(module.GPUModelRunner, "_prepare_inputs")
+    def what_is_left(prepare, runner, scheduled, *args, **kwargs):
+        note_width(scheduled)
+        return prepare(runner, scheduled, *args, **kwargs)
+
+
 @on_import("vllm.v1.worker.gpu_worker")
 def steps(module):
     @around(module.Worker, "compile_or_warm_up_model")
@@ -103,16 +116,14 @@ def steps(module):
     def begin(execute, worker, scheduled):
         step.clear()
         drafter_work.zero_()
-        result = execute(worker, scheduled)
+        note_width(scheduled)
         note(
             size=len(scheduled.num_scheduled_tokens),
-            length=scheduled.total_num_scheduled_tokens,
-            drafts=sum(map(len, scheduled.scheduled_spec_decode_tokens.values())),
             preempted=bool(scheduled.preempted_req_ids),
             runner="V1" if "gpu_model_runner" in type(worker.model_runner).__module__ else "V2",
             overlapped=worker.scheduler_config.async_scheduling,
         )
-        return result
+        return execute(worker, scheduled)
 
     @around(module.Worker, "sample_tokens")
     def end(sample, worker, *args):
