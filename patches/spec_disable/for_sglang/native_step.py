@@ -18,7 +18,7 @@ def gate_for(worker: Any) -> Gate:
     return gate
 
 
-class NativeGate(Gate):
+class NativeGate(Gate):  # type: ignore[misc]
     """The worker calls these four methods, the first two while it captures its graphs."""
 
     def register(self, state: Any) -> None:

@@ -19,7 +19,7 @@ def gate_for(worker: Any) -> Gate:
     return V1Gate(worker, worker, worker.draft_model_runner)
 
 
-class DraftGate(Gate):
+class DraftGate(Gate):  # type: ignore[misc]
     """Stands in for `draft`, and passes it on for small batches."""
 
     def __init__(self, worker: Any, drafter: Any, draft_runner: Any) -> None:

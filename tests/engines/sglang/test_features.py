@@ -43,7 +43,7 @@ def test_two_tensor_parallel_ranks(stock, patched, overlap, gpus):
 
 def test_retraction(stock, patched, overlap):
     """The cache is too small for the crowd, so requests are taken out and started again."""
-    load = requests([(0, 70), *[(5, 40)] * 4], ignore_eos=False)
+    load = requests([(0, 70), *[(5, 40)] * 4], ignore_eos=not overlap)
     options = f"{GATED} --max-total-tokens 200 --schedule-conservativeness 0.01"
     run = patched.run(options, "EAGLE", load, overlap=overlap)
 

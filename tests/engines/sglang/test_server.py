@@ -101,6 +101,9 @@ def test_sweep(server, tmp_path):
 
 
 def test_graphs_captured_anew_by_a_weight_update_get_new_narrow_ones(server, stock):
+    runner = (stock.release.package / "srt/model_executor/model_runner.py").read_text()
+    if stock.release.since("0.5.10") and "def recapture_decode_cuda_graph" not in runner:
+        pytest.skip("SGLang's own recapture fails on the draft model")
     update = {"model_path": str(stock.models / "target"), "recapture_cuda_graph": True}
     assert server.post("/update_weights_from_disk", update)["success"]
     before = (server.folder / "log").read_text()

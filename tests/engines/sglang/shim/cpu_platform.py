@@ -7,9 +7,10 @@ import sys
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
+from unittest.mock import patch
 
 from cpu_trees import SAMPLING
-from hooks import on_import
+from hooks import around, on_import
 
 
 class AbsentKernels(ModuleType):
@@ -59,6 +60,12 @@ def native_rope(module):
 )
 def triton_cache_locations(module):
     module._is_hip = True
+    if verify_input := getattr(module, "EagleVerifyInputV2Mixin", None):
+
+        @around(verify_input, "sample")
+        def sample(original, *args, **kwargs):
+            with patch.object(module, "_is_hip", False):  # or it would always be greedy
+                return original(*args, **kwargs)
 
 
 @on_import("sglang.srt.distributed.device_communicators.pynccl")
