@@ -35,6 +35,7 @@ else:
 SMALL = """
     --dtype float32 --max-model-len 256 --max-num-seqs 8 --max-num-batched-tokens 256 --seed 1
     --kv-cache-memory-bytes 50000000 --gpu-memory-utilization 0.2 --generation-config vllm
+    --block-size 16
 """
 DRAFT_FOLDERS = {
     "eagle": "EAGLE-for-vllm",
@@ -90,6 +91,7 @@ class Step:
     drafter_passes: int
     drafter_tokens: int
     preempted: bool
+    needs_no_drafts: bool  # late releases see for themselves when every request is about to end
     runner: str
     overlapped: bool
     searched: bool = False  # for ngrams

@@ -64,4 +64,4 @@ save(
 
 # These are refused before weights load, so they have none.
 save("MOE", {}, architectures=["MixtralForCausalLM"], model_type="mixtral", num_local_experts=2)
-save("MAMBA", {}, architectures=["MambaForCausalLM"], model_type="mamba")
+save("MAMBA", {}, architectures=["Mamba2ForCausalLM"], model_type="mamba2", num_heads=4)

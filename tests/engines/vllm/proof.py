@@ -3,7 +3,7 @@
 from dataclasses import replace
 from itertools import groupby, pairwise
 
-from harness import DRAFTS, FLAG
+from harness import DRAFTS, FLAG, Setup
 
 THRESHOLD = 2
 GATED = f"{FLAG} {THRESHOLD}"
@@ -21,8 +21,11 @@ def drafted(step, method):
 def assert_gated(run, threshold=THRESHOLD):
     """The drafter worked if and only if the batch was small, and the run went on, off, on."""
     method, steps = run.setup.method, run.steps
-    # A late release does not draft for a step whose requests are all about to end.
-    wrong = [step for step in steps[:-2] if drafted(step, method) != (step.size <= threshold)]
+    wrong = [
+        step
+        for step in steps
+        if drafted(step, method) != (step.size <= threshold and not step.needs_no_drafts)
+    ]
     assert not wrong, f"{len(wrong)} steps on the wrong side of the threshold"
     phases = [small for small, _ in groupby(step.size <= threshold for step in steps)]
     assert phases[:3] == [True, False, True]
@@ -31,8 +34,7 @@ def assert_gated(run, threshold=THRESHOLD):
 
 def assert_plain_tokens(run, stock):
     """The tokens are those of the unpatched engine without speculation."""
-    plain = replace(run.setup, method=None, runner=stock.release.runners[0], overlapped=False)
-    plain = replace(plain, graphs=False)
+    plain = Setup(None, stock.release.runners[0], overlapped=False)
     assert run.tokens == stock.run(plain, load=run.load, target=run.setup.target).tokens
 
 

@@ -34,10 +34,12 @@ class Release:
         return ["V2"] if self.since("0.34") else ["V1", "V2"]
 
     def serves(self, setup):
+        """Whether vLLM has this way to speculate, and the patch does not refuse it."""
+        if setup.method == "ngram" and setup.overlapped:
+            return setup.runner == "V2" and self.since("0.33")
         if setup.runner == "V2":
             return self.since(ON_V2_SINCE.get(setup.method, "0"))
-        # V1 searches for ngrams on the host, which async scheduling cannot wait for.
-        return "V1" in self.runners and not (setup.method == "ngram" and setup.overlapped)
+        return "V1" in self.runners
 
     def copy_into(self, folder):
         if self.package:

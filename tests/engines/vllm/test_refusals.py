@@ -38,6 +38,9 @@ def test_another_method(patched, eagle):
 
 
 def test_parallel_drafting(patched, eagle):
+    if eagle.runner == "V2":
+        pytest.skip("only the V1 runner has it")
+
     assert_refused(patched.run(eagle, GATED, parallel_drafting=True), "parallel_drafting")
 
 

@@ -6,7 +6,7 @@ from itertools import groupby, product
 
 import pytest
 from harness import FLAG, Setup, requests
-from proof import GATED, assert_gated, assert_plain_tokens, assert_proven, drafted
+from proof import GATED, assert_gated, assert_plain_tokens, assert_proven
 
 import patchkit
 
@@ -16,7 +16,7 @@ CORE = [
     Setup("ngram", "V1", overlapped=False),
     Setup("ngram_gpu", "V1"),
     Setup("eagle", "V1", overlapped=False),
-    Setup("ngram", "V2"),
+    Setup("ngram_gpu", "V2"),
     Setup("mtp", "V2", overlapped=False),
 ]
 SETUPS = [
@@ -68,7 +68,7 @@ def test_a_batch_that_switches_at_every_step(stock, patched, setup):
 
     assert_plain_tokens(run, stock)
     assert_gated(run, threshold=1)
-    assert len(list(groupby(drafted(step, "eagle") for step in run.steps[:-2]))) == 13
+    assert len(list(groupby(step.size > 1 for step in run.steps))) == 13
     assert len(re.findall("spec-disable: drafting o", run.log)) == 4
 
 

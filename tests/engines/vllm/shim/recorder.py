@@ -120,6 +120,7 @@ def steps(module):
         note(
             size=len(scheduled.num_scheduled_tokens),
             preempted=bool(scheduled.preempted_req_ids),
+            needs_no_drafts=getattr(scheduled, "skip_drafts", False),
             runner="V1" if "gpu_model_runner" in type(worker.model_runner).__module__ else "V2",
             overlapped=worker.scheduler_config.async_scheduling,
         )
