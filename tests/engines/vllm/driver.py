@@ -38,6 +38,8 @@ def run(folder):
 
 
 def generate(engine, requests):
+    # Compiled in a thread, a grammar would hold its request back for any number of steps.
+    engine.engine_core.engine_core.structured_output_manager._use_async_grammar_compilation = False
     tokens, step = {}, 0
     while len(tokens) < len(requests):
         for number, request in enumerate(requests):
