@@ -90,6 +90,7 @@ class Step:
     drafts: int  # how many of those were drafts
     drafter_passes: int
     drafter_tokens: int
+    drafter_state: list
     preempted: bool
     needs_no_drafts: bool  # late releases see for themselves when every request is about to end
     runner: str

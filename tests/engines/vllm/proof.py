@@ -3,6 +3,7 @@
 from dataclasses import replace
 from itertools import groupby, pairwise
 
+import pytest
 from harness import DRAFTS, FLAG, Setup
 
 THRESHOLD = 2
@@ -57,6 +58,10 @@ def assert_full_strength(run, stock):
 
     assert len(resumed) >= 5
     assert [step.tokens for step in resumed] == [step.tokens for step in fresh.steps[1:]]
+    # A small gap can leave the likeliest token as it was.
+    for ours, theirs in zip(resumed, fresh.steps[1:], strict=True):
+        if ours.drafter_passes:
+            assert ours.drafter_state == pytest.approx(theirs.drafter_state, abs=1e-4)
     assert any(step.drafts == DRAFTS for step in resumed)
     assert resumed[-1].position - at > len(resumed) - 1, "no draft was accepted"
 

@@ -13,6 +13,7 @@ step = {}
 is_target = {}  # by the id of each model
 fed = None  # the target's token ids and positions
 drafter_work = None  # the draft model's passes, and the tokens in them
+drafter_state = None  # a few numbers of its last output
 
 
 def note(**facts):
@@ -25,13 +26,14 @@ def models(module):
     def watch(load, *args, **kwargs):
         import torch
 
-        global fed, drafter_work
+        global fed, drafter_work, drafter_state
         model = load(*args, **kwargs)
         is_target[id(model)] = fed is None
         if fed is None:
             device = next(model.parameters()).device
             fed = torch.zeros(2, MOST_TOKENS, dtype=torch.int64, device=device)
             drafter_work = torch.zeros(2, dtype=torch.int64, device=device)
+            drafter_state = torch.zeros(8, device=device)
         call = type(model).__call__
         if not hasattr(call, "is_recorded"):
             type(model).__call__ = recorded(call)
@@ -39,18 +41,21 @@ def models(module):
 
 
 def recorded(call):
-    def record_then_call(model, *args, **kwargs):
+    def call_and_record(model, *args, **kwargs):
         positions = kwargs["positions"]
         if is_target[id(model)]:
             fed[0, : len(positions)].copy_(kwargs["input_ids"])
             fed[1, : len(positions)].copy_(positions)
-        else:
-            drafter_work[0].add_(1)
-            drafter_work[1].add_(len(positions))
-        return call(model, *args, **kwargs)
+            return call(model, *args, **kwargs)
+        drafter_work[0].add_(1)
+        drafter_work[1].add_(len(positions))
+        result = call(model, *args, **kwargs)
+        states = result[0] if isinstance(result, tuple) else result
+        drafter_state.copy_(states[0, : len(drafter_state)])
+        return result
 
-    record_then_call.is_recorded = True
-    return record_then_call
+    call_and_record.is_recorded = True
+    return call_and_record
 
 
 @on_import("vllm.v1.spec_decode.ngram_proposer")
@@ -134,6 +139,7 @@ def steps(module):
             passes, drafter_tokens = drafter_work.tolist()
             note(tokens=tokens, position=positions[0])
             note(drafter_passes=passes, drafter_tokens=drafter_tokens)
+            note(drafter_state=drafter_state.tolist())
             with open(os.environ["STEPS_FILE"], "a") as file:
                 print(json.dumps(step), file=file)
         return result
