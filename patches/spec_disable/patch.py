@@ -16,13 +16,20 @@ PATCH = Patch(
     engine does not draft, and it drafts again when the batch shrinks. The default, 0, always
     speculates.
 
-    A step above the threshold runs the target on one token a request. The draft model still takes
-    one pass to keep its cache in step, so that speculation resumes at full strength. With N above
-    0 the target also gets a second attention backend and CUDA graphs for the sizes above N, which
-    cost memory and start-up time.
+    Above the threshold the target computes one token a request, as in plain decoding. A draft
+    model still takes one pass on that token, to keep its cache in step, so that speculation
+    resumes at full strength. What the patch cannot serve is refused before weights load.
 
-    It serves EAGLE, EAGLE3, NEXTN and STANDALONE, in the default worker and in V2
-    (SGLANG_ENABLE_SPEC_V2=1). What it cannot serve is refused before weights load.
+    On SGLang it serves EAGLE, EAGLE3, NEXTN (MTP) and STANDALONE, through SGLang's own zero-step
+    path where there is one. With N above 0 both models get a second attention backend and a second
+    set of CUDA graphs, which cost memory and start-up time, and `patchkit threshold` and `patchkit
+    sweep` can change and choose N on the running server.
+
+    On vLLM it serves ngram, EAGLE, EAGLE3, MTP, DFlash and draft models, with async scheduling
+    too. ngram does not search, and DFlash runs no pass. From 0.24 the flag fills in vLLM's own
+    table of drafts per batch size. On the V2 runner from 0.32 that costs a second set of full CUDA
+    graphs. On the others, steps above the threshold run in piecewise graphs, which are slower than
+    the full ones of plain decoding.
     """,
     variants=[*SGLANG_VARIANTS, *VLLM_VARIANTS],
     evidence=[*SGLANG_EVIDENCE, *VLLM_EVIDENCE],

@@ -87,7 +87,7 @@ save(
     eagle_config={"eagle_aux_hidden_state_layer_ids": [0, 2, 5]},  # not the default ones
 )
 
-# A target whose checkpoint holds its own MTP layer, laid out as MiMo's. It passes the token through.
+# A target whose checkpoint holds its own MTP layer, laid out as MiMo's. It passes tokens through.
 mtp = "model.mtp_layers.0"
 mimo = ends | {key: it for key, it in layers.items() if key.startswith("model.layers.0.")}
 mimo |= {key: it * 0.5 if "proj" in key else it for key, it in mimo.items()}

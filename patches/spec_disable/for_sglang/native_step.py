@@ -6,6 +6,8 @@ backends and graphs and the one-token tree.
 Added by patchkit's spec-disable patch; `patchkit revert` removes it.
 """
 
+from contextlib import ExitStack
+from dataclasses import is_dataclass
 from typing import Any
 
 from sglang.srt import runtime_context
@@ -43,6 +45,7 @@ class NativeGate(Gate):  # type: ignore[misc]
             )
             for owner, was in zip(owners, before, strict=True)
         ]
+        self.narrow += [(it, ONE_TOKEN_WIDE) for it in _left_behind(worker)]
         worker.apply_runtime_state(self._wide)
 
     def activate_step_by_batch(self, batch_size: int) -> None:
@@ -62,7 +65,9 @@ class NativeGate(Gate):  # type: ignore[misc]
         runner = eagle_worker_v2.DecodeCudaGraphRunner
         if not isinstance(self._wide.target_graph_runner, runner):
             runner = lambda *args, **kwargs: None  # noqa: E731
-        with override(eagle_worker_v2, DecodeCudaGraphRunner=runner):
+        with override(eagle_worker_v2, DecodeCudaGraphRunner=runner), ExitStack() as stack:
+            for settings in _left_behind(self.worker):
+                stack.enter_context(override(settings, **ONE_TOKEN_WIDE))
             return self.worker.build_adaptive_runtime_state(
                 **ONE_TOKEN_WIDE, cuda_graph_bs=self._graph_sizes
             )
@@ -72,3 +77,10 @@ def _settings(worker: Any) -> object:
     """Where the width is read from: a namespace of its own from 0.5.17."""
     has_namespaces = hasattr(runtime_context, "get_spec")
     return runtime_context.get_spec() if has_namespaces else worker.server_args
+
+
+def _left_behind(worker: Any) -> list[object]:
+    """In 0.5.17 some code still reads the width from ServerArgs, which SGLang's switch leaves."""
+    if _settings(worker) is worker.server_args or not is_dataclass(worker.server_args):
+        return []
+    return [worker.server_args, worker.draft_worker.draft_runner.server_args]
