@@ -15,11 +15,11 @@ EVIDENCE = [
         proven=[
             "With the batch crossing the threshold both ways, greedy tokens equal plain decoding, "
             "the drafter stops above it, and the drafts afterwards are those of an unpatched "
-            "engine: ngram, EAGLE, MTP and DFlash, on each model runner that the release has.",
+            "engine: ngram, EAGLE and DFlash on each model runner that has them, and MTP on V2.",
             "Steps with and without drafts are captured, padded and replayed in emulated graphs.",
             "On 0.20.1 and 0.36.0, the same for EAGLE3 and draft models, and for every method with "
-            "sync and async scheduling. For EAGLE there: preemption, a grammar, penalties, stop "
-            "tokens, chunked prefill, TP=2, and vllm serve over HTTP.",
+            "each runner and scheduling that vLLM allows it. For EAGLE there: preemption, a "
+            "grammar, penalties, stop tokens, chunked prefill, TP=2, and vllm serve over HTTP.",
             "On those two, at 0 every step is that of the unpatched engine, and refusals come "
             "before weights load.",
         ],
