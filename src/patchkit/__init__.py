@@ -5,8 +5,11 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from patchkit.api.apply import ApplyResult, PatchOutcome, apply
+    from patchkit.api.capture import Captured, capture
     from patchkit.api.diff import Diff, FileDiff, diff
+    from patchkit.api.import_diff import Imported, import_diff
     from patchkit.api.matrix import matrix
+    from patchkit.api.new_patch import new_patch
     from patchkit.api.revert import RevertResult, revert
     from patchkit.api.snapshot import (
         PinnedRelease,
@@ -21,6 +24,7 @@ if TYPE_CHECKING:
     from patchkit.compatibility.results import Break, Cell, Matrix, Verdict
     from patchkit.edits.add_argument import AddArgument
     from patchkit.edits.add_field import AddField
+    from patchkit.edits.add_file import AddFile
     from patchkit.edits.add_import import AddImport
     from patchkit.edits.add_keyword import AddKeyword
     from patchkit.edits.add_method import AddMethod
@@ -28,8 +32,11 @@ if TYPE_CHECKING:
     from patchkit.edits.add_parameter import AddParameter
     from patchkit.edits.base import Edit
     from patchkit.edits.insert import Insert
+    from patchkit.edits.move_file import MoveFile
     from patchkit.edits.remove import Remove
+    from patchkit.edits.remove_file import RemoveFile
     from patchkit.edits.replace import Replace
+    from patchkit.edits.replace_text import ReplaceText
     from patchkit.edits.transform import Transform
     from patchkit.edits.wrap import Wrap
     from patchkit.errors import PatchkitError, Problem
@@ -53,6 +60,7 @@ else:
 _HOMES = {
     "AddArgument": "edits.add_argument",
     "AddField": "edits.add_field",
+    "AddFile": "edits.add_file",
     "AddImport": "edits.add_import",
     "AddKeyword": "edits.add_keyword",
     "AddMethod": "edits.add_method",
@@ -60,6 +68,7 @@ _HOMES = {
     "AddParameter": "edits.add_parameter",
     "ApplyResult": "api.apply",
     "Break": "compatibility.results",
+    "Captured": "api.capture",
     "Cell": "compatibility.results",
     "Check": "patch.model",
     "Diff": "api.diff",
@@ -67,9 +76,11 @@ _HOMES = {
     "Evidence": "patch.model",
     "Fetched": "snapshots.fetch",
     "FileDiff": "api.diff",
+    "Imported": "api.import_diff",
     "Insert": "edits.insert",
     "Level": "tuning.crossing",
     "Matrix": "compatibility.results",
+    "MoveFile": "edits.move_file",
     "Patch": "patch.model",
     "PatchOutcome": "api.apply",
     "PatchStatus": "api.status",
@@ -79,7 +90,9 @@ _HOMES = {
     "Problem": "errors",
     "Rate": "tuning.crossing",
     "Remove": "edits.remove",
+    "RemoveFile": "edits.remove_file",
     "Replace": "edits.replace",
+    "ReplaceText": "edits.replace_text",
     "RevertResult": "api.revert",
     "Status": "api.status",
     "Step": "progress",
@@ -94,12 +107,15 @@ _HOMES = {
     "add_git_snapshot": "api.snapshot",
     "add_snapshots": "api.snapshot",
     "apply": "api.apply",
+    "capture": "api.capture",
     "catalogue": "patch.load",
     "diff": "api.diff",
     "fetch_snapshots": "api.snapshot",
+    "import_diff": "api.import_diff",
     "list_snapshots": "api.snapshot",
     "load_patches": "patch.load",
     "matrix": "api.matrix",
+    "new_patch": "api.new_patch",
     "remove_snapshots": "api.snapshot",
     "revert": "api.revert",
     "status": "api.status",
@@ -110,6 +126,7 @@ _HOMES = {
 __all__ = [
     "AddArgument",
     "AddField",
+    "AddFile",
     "AddImport",
     "AddKeyword",
     "AddMethod",
@@ -117,6 +134,7 @@ __all__ = [
     "AddParameter",
     "ApplyResult",
     "Break",
+    "Captured",
     "Cell",
     "Check",
     "Diff",
@@ -124,9 +142,11 @@ __all__ = [
     "Evidence",
     "Fetched",
     "FileDiff",
+    "Imported",
     "Insert",
     "Level",
     "Matrix",
+    "MoveFile",
     "Patch",
     "PatchOutcome",
     "PatchStatus",
@@ -136,7 +156,9 @@ __all__ = [
     "Problem",
     "Rate",
     "Remove",
+    "RemoveFile",
     "Replace",
+    "ReplaceText",
     "RevertResult",
     "Status",
     "Step",
@@ -151,12 +173,15 @@ __all__ = [
     "add_git_snapshot",
     "add_snapshots",
     "apply",
+    "capture",
     "catalogue",
     "diff",
     "fetch_snapshots",
+    "import_diff",
     "list_snapshots",
     "load_patches",
     "matrix",
+    "new_patch",
     "remove_snapshots",
     "revert",
     "status",

@@ -150,6 +150,7 @@ def _notes(patch: Patch, plan: Plan, outcome: PatchOutcome, transaction: Transac
         edited = [path for path, it in transaction.states(plan.record).items() if it == "edited"]
         return [f"{path} was edited by hand after {name} was applied" for path in edited]
     notes = [f"{name}: already there: {edit.describe()}" for edit in plan.already_there]
+    notes += [f"{name}: {note}" for note in plan.notes]
     releases = (it.partition("==") for evidence in patch.evidence for it in evidence.releases)
     proven = dict.fromkeys(version for package, _, version in releases if package == tree.package)
     if patch.evidence and tree.version not in proven:

@@ -9,9 +9,12 @@ import typer
 
 from patchkit.cli import (
     apply,
+    capture,
     diff,
+    import_diff,
     listing,
     matrix,
+    new_patch,
     output,
     revert,
     show,
@@ -35,6 +38,9 @@ app.command("status")(status.command)
 app.command("diff")(diff.command)
 app.command("list")(listing.command)
 app.command("show")(show.command)
+app.command("import")(import_diff.command)
+app.command("capture")(capture.command)
+app.command("new")(new_patch.command)
 app.command("sweep")(sweep.command)
 app.command("threshold")(threshold.command)
 app.command("matrix")(matrix.command)

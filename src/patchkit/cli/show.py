@@ -73,7 +73,7 @@ def _print_edits(package: str, variants: Sequence["Variant"]) -> None:
     groups: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for number, variant in enumerate(variants, 1):
         for edit in variant.edits:
-            groups[edit.where.module][edit.describe()].append(number)
+            groups[edit.subject][edit.describe()].append(number)
     for number, variant in enumerate(variants, 1):
         for check in variant.checks:
             groups["checks"][check.claim].append(number)

@@ -24,6 +24,16 @@ class Edit(ABC):
     def where(self) -> Address:
         return Address.parse(self.address)
 
+    @property
+    def package(self) -> str | None:
+        """None for a file that lies outside any package."""
+        return self.where.package
+
+    @property
+    def subject(self) -> str:
+        """The module or the file that is changed."""
+        return self.where.module
+
     @abstractmethod
     def validate(self) -> None:
         """Refuse arguments that no file could satisfy, so that they show when the patch loads."""

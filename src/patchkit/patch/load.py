@@ -11,6 +11,7 @@ from pathlib import Path
 from patchkit.errors import PatchkitError, explaining_os_errors, refusal
 from patchkit.patch.model import Patch
 from patchkit.patch.names import catalogue_files, patch_files
+from patchkit.target.interpreter import Location
 
 PatchReference = Patch | str | os.PathLike[str]
 
@@ -21,7 +22,9 @@ def catalogue() -> list[Patch]:
 
 
 @explaining_os_errors()
-def load_patches(*references: PatchReference) -> list[Patch]:
+def load_patches(
+    *references: PatchReference, base: Location = None, python: Location = None
+) -> list[Patch]:
     """The patches meant by catalogue names, paths and folders, in order and each once."""
     sources: dict[str, Path | Patch] = {}
     patches: dict[str, Patch] = {}

@@ -47,6 +47,7 @@ class Variant:
     when: Sequence[str] = ()
     relies_on: Sequence[str] = ()
     checks: Sequence[Check] = ()
+    follow_moves: bool = False
 
     def __post_init__(self) -> None:
         for edit in self.edits:
@@ -80,6 +81,7 @@ class Patch:
     edits: Sequence[Edit] = ()
     relies_on: Sequence[str] = ()
     checks: Sequence[Check] = ()
+    follow_moves: bool = False
     variants: Sequence[Variant] = ()
     evidence: Sequence[Evidence] = ()
 
@@ -89,9 +91,15 @@ class Patch:
                 f"{self.name!r} cannot be a patch's name", "use letters, digits, '-', '_' and '.'"
             )
         if not self.variants:
-            only = Variant("default", self.edits, relies_on=self.relies_on, checks=self.checks)
+            only = Variant(
+                "default",
+                self.edits,
+                relies_on=self.relies_on,
+                checks=self.checks,
+                follow_moves=self.follow_moves,
+            )
             object.__setattr__(self, "variants", (only,))
-        elif self.edits or self.relies_on or self.checks:
+        elif self.edits or self.relies_on or self.checks or self.follow_moves:
             raise refusal(
                 f"{self.name} has variants, and edits or checks outside them",
                 "move them into the variants",

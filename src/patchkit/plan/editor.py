@@ -3,8 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from patchkit.edits.add_module import AddModule
-from patchkit.edits.base import Edit, SyntaxEdit
+from patchkit.edits.base import SyntaxEdit
 from patchkit.errors import PatchkitError, Problem
 from patchkit.plan.broken import already_broken
 from patchkit.plan.workspace import Workspace
@@ -47,11 +46,8 @@ class Editor:
             place = self.workspace.tree.place(self.path, error.lineno)
             raise PatchkitError(already_broken(place, error.msg)) from error
 
-    def make(self, edit: Edit) -> bool:
+    def make(self, edit: SyntaxEdit) -> bool:
         """Make an edit, and say whether there was anything to do."""
-        if isinstance(edit, AddModule):
-            return self._add(edit.content())
-        assert isinstance(edit, SyntaxEdit)
         source = self.source()
         try:
             search = Search(source, edit.where)
@@ -109,21 +105,6 @@ class Editor:
         except (SharedLine, SyntaxError):
             pass
         return None
-
-    def _add(self, content: bytes) -> bool:
-        existing = self.workspace[self.path]
-        if existing is not None:
-            if existing.splitlines() == content.splitlines():
-                return False
-            raise Mismatch(
-                f"{self.module} is already there, with other content",
-                next_step="if it is left from an earlier patch, remove it; else rename the module",
-            )
-        package = self.module.rpartition(".")[0]
-        if not self.workspace.tree.is_folder(self.workspace.tree.path_of(package)):
-            raise Mismatch(f"the package {package} is not in this tree")
-        self.workspace[self.path] = content
-        return True
 
 
 def _words(text: str) -> set[str]:

@@ -1,19 +1,17 @@
 """Working out what a patch does to a tree."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
-from patchkit.edits.add_import import AddImport
-from patchkit.edits.base import Edit, SyntaxEdit
+from patchkit.edits.base import Edit
 from patchkit.errors import PatchkitError, Problem, refusal
 from patchkit.patch.model import Patch, Variant
 from patchkit.plan.editor import Editor
+from patchkit.plan.making import all_there, make_edits
 from patchkit.plan.workspace import Workspace
 from patchkit.state.ledger import Change, Record
 from patchkit.syntax.address import Address
 from patchkit.syntax.mismatch import Mismatch
-from patchkit.syntax.search import Search
 
 
 @dataclass(frozen=True)
@@ -21,30 +19,17 @@ class Plan:
     variant: Variant
     record: Record
     already_there: Sequence[Edit]
+    notes: Sequence[str] = ()
 
 
 def plan(patch: Patch, workspace: Workspace) -> Plan:
     """Make a patch's edits in the workspace. Raises with every edit that does not fit."""
     variant = _variant(patch, workspace)
-    if _is_there(variant, workspace):
+    if all_there(variant, workspace):
         return Plan(variant, Record(patch.name, variant.name, {}), variant.edits)
     before = workspace.branch()
-    problems: list[Problem] = []
-    editors: dict[str, Editor] = {}
-    already_there = []
-    for edit in variant.edits:
-        module = edit.where.module
-        editor = editors.setdefault(module, Editor(workspace, module))
-        try:
-            if not editor.make(edit):
-                already_there.append(edit)
-        except Mismatch as mismatch:
-            cause = f"{patch.name}: {mismatch.cause}"
-            problems.append(editor.problem(mismatch, cause, f"edit: {edit.describe()}"))
-        except PatchkitError as error:
-            problems += error.problems
-    for editor in editors.values():
-        editor.flush()
+    made = make_edits(patch.name, variant, workspace)
+    problems = made.problems
     for address in variant.relies_on:
         try:
             if problem := _lack(patch, address, before):
@@ -54,37 +39,19 @@ def plan(patch: Patch, workspace: Workspace) -> Plan:
     if problems:
         raise PatchkitError(*dict.fromkeys(problems))
     changes = {
-        editor.path: Change(before[editor.path], after)
-        for editor in editors.values()
-        if (after := workspace[editor.path]) is not None and after != before[editor.path]
+        path: Change(before[path], after)
+        for path in workspace.changed()
+        if (after := workspace[path]) is not None and after != before[path]
     }
-    return Plan(variant, Record(patch.name, variant.name, changes), already_there)
+    return Plan(variant, Record(patch.name, variant.name, changes), made.already_there, made.notes)
 
 
 def is_there(patch: Patch, workspace: Workspace) -> bool:
     """Whether the tree has all of a patch's code, however it got there."""
     try:
-        return _is_there(_variant(patch, workspace), workspace)
+        return all_there(_variant(patch, workspace), workspace)
     except PatchkitError:
         return False
-
-
-def _is_there(variant: Variant, workspace: Workspace) -> bool:
-    """Some edits can only say that they look done. That counts beside one that is sure."""
-    is_sure = False
-    for edit in variant.edits:
-        editor = Editor(workspace.branch(), edit.where.module)
-        with suppress(Mismatch, PatchkitError):
-            if not editor.make(edit):
-                is_sure |= not isinstance(edit, AddImport)  # upstream may well have an import
-                continue
-        with suppress(Mismatch, PatchkitError):
-            if isinstance(edit, SyntaxEdit) and edit.looks_done(
-                Search(editor.source(), edit.where)
-            ):
-                continue
-        return False
-    return is_sure
 
 
 def _variant(patch: Patch, workspace: Workspace) -> Variant:

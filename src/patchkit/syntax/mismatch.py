@@ -20,6 +20,10 @@ class Mismatch(Exception):
         self.cause, self.details, self.line, self.next_step = cause, details, line, next_step
 
 
+class LeftOut(Exception):
+    """An edit has no place in this tree, and the patch works without it. The text says why."""
+
+
 def missing(sought: str, within: str, candidates: Iterable[tuple[str, int]]) -> Mismatch:
     """No match. `candidates` are the things of that kind that do exist, with their lines."""
     matcher = SequenceMatcher(b=sought, autojunk=False)

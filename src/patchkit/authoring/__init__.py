@@ -1,0 +1,1 @@
+"""Turning diffs and hand edits into patches."""

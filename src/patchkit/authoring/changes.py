@@ -1,0 +1,17 @@
+"""What a diff and a hand edit both come down to."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class FileChange:
+    """One file before and after. None stands for a file that does not exist.
+
+    A path inside the package begins with the package's name, wherever the tree keeps that folder.
+    Any other is relative to the repository's top.
+    """
+
+    path: str
+    old: bytes | None
+    new: bytes | None
+    moved_from: str | None = None
