@@ -55,7 +55,7 @@ def at_end(text):
         ),
         (AddModule("pkg.new", "import pkg.gone"), "pkg.gone is imported, and does not"),
         (AddModule("pkg.new", "def f(:"), "pkg/new.py:1"),
-        (AddModule("pkg.gone.new", "X = 1"), "the package pkg.gone is not in this tree"),
+        (AddModule("pkg.other.new", "X = 1"), "pkg.other is a module in this tree"),
         (AddModule("pkg.other", "X = 1"), "already there, with other content"),
     ],
 )

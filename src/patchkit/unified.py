@@ -1,22 +1,58 @@
 """Writing a unified diff. difflib's own cannot take our hunks, nor mark a missing final newline."""
 
+import base64
+import hashlib
 import io
+import string
+import zlib
 from collections.abc import Iterator
 
 from patchkit.lines import Hunk, hunks
 
 _CONTEXT = 3
+_LENGTHS = string.ascii_uppercase + string.ascii_lowercase
 
 
-def unified_diff(path: str, before: bytes | None, after: bytes) -> bytes:
-    header = f"diff --git a/{path} b/{path}\n"
-    if before is None:
-        header += "new file mode 100644\n"
-    old, new = io.BytesIO(before or b"").readlines(), io.BytesIO(after).readlines()  # at \n alone
+def unified_diff(
+    path: str, before: bytes | None, after: bytes | None, executable: bool = False
+) -> bytes:
+    """None stands for a file that does not exist."""
+    old_name, new_name = _quoted(f"a/{path}"), _quoted(f"b/{path}")
+    header = f"diff --git {old_name} {new_name}\n"
+    if before is None or after is None:
+        header += (
+            f"{'new' if before is None else 'deleted'} file mode 100{755 if executable else 644}\n"
+        )
+    if b"\0" in (before or b"") or b"\0" in (after or b""):
+        return header.encode() + _binary(before, after)
+    old, new = (io.BytesIO(it or b"").readlines() for it in (before, after))  # at \n alone
     if old or new:
-        header += f"--- {'/dev/null' if before is None else f'a/{path}'}\n+++ b/{path}\n"
+        end = "\t" * (" " in path)  # or a tool takes what follows the space for a date
+        header += f"--- {'/dev/null' if before is None else old_name + end}\n"
+        header += f"+++ {'/dev/null' if after is None else new_name + end}\n"
     groups = _grouped(hunks(old, new))
     return header.encode() + b"".join(line for group in groups for line in _lines(group, old, new))
+
+
+def _quoted(name: str) -> str:
+    escaped = name.replace("\\", "\\\\").replace('"', '\\"')
+    return name if escaped == name else f'"{escaped}"'
+
+
+def _binary(before: bytes | None, after: bytes | None) -> bytes:
+    """git's own form: each side whole, deflated and in base 85, under the ids of both blobs."""
+    ids = (
+        "0" * 40 if it is None else hashlib.sha1(b"blob %d\0%s" % (len(it), it)).hexdigest()
+        for it in (before, after)
+    )
+    lines = [f"index {'..'.join(ids)}".encode(), b"GIT binary patch"]
+    for content in (after or b"", before or b""):
+        lines.append(b"literal %d" % len(content))
+        deflated = io.BytesIO(zlib.compress(content))
+        while chunk := deflated.read(len(_LENGTHS)):
+            lines.append(_LENGTHS[len(chunk) - 1].encode() + base64.b85encode(chunk, pad=True))
+        lines.append(b"")
+    return b"\n".join([*lines, b""])
 
 
 def _grouped(found: list[Hunk]) -> list[list[Hunk]]:

@@ -26,11 +26,13 @@ class Write(NamedTuple):
     path: str
     old: bytes | None
     new: bytes | None
+    mode: int | None = None
+    """For a file that is moved or put back. Any other keeps its own, or gets its folder's."""
 
 
 def require_writable(store: Store, paths: Iterable[str]) -> None:
-    state = next(folder for folder in (store.folder, *store.folder.parents) if folder.exists())
-    for folder in (*(store.file(path).parent for path in paths), state):
+    folders = (*(store.file(path).parent for path in paths), store.folder)
+    for folder in map(files.nearest_existing, folders):
         # root can write anywhere, but a folder with no write bit at all is meant to be read-only.
         if not os.access(folder, os.W_OK) or not folder.stat().st_mode & 0o222:
             mounted = os.statvfs(folder).f_flag & os.ST_RDONLY
@@ -49,8 +51,12 @@ def commit(
     writes: Sequence[Write],
     backups: Iterable[tuple[str, bytes]],
     pycache_prefix: str | None,
+    emptied: Iterable[str] = (),
 ) -> None:
-    """Make every write or none. `backups` are the contents, by path, that the new ledger names."""
+    """Make every write or none, and remove the `emptied` folders.
+
+    `backups` are the contents, by path, that the new ledger names.
+    """
     # Modules come before the hooks that import them, and leave after them.
     writes = sorted(writes, key=lambda write: (write.old is not None) + (write.new is None))
     with store.locked():
@@ -66,6 +72,7 @@ def commit(
             _prepare(store, writes, backups, pycache_prefix)
             for write in writes:
                 _put_in_place(_file(store, write.path), write.new is not None, pycache_prefix)
+            files.remove_empty(map(store.file, emptied))
             _close_journal(store, [write.path for write in writes])
         except BaseException:
             _undo_now(store)
@@ -86,6 +93,7 @@ def recover(store: Store) -> bool:
             (os.fspath(it["path"]), it["old"], it["new"], Access(*map(int, it["access"])))
             for it in document["files"]
         ]
+        made = [store.file(os.fspath(it)) for it in document.get("folders", ())]
     except (ValueError, LookupError, TypeError) as error:
         raise refusal(
             "a run was interrupted, and its journal is damaged",
@@ -97,8 +105,10 @@ def recover(store: Store) -> bool:
         files.staged(file).unlink(missing_ok=True)
         if digest(files.read(file)) == new:
             if old is not None:
+                files.make_folder(file.parent)
                 files.stage(file, store.backup(str(old)), access)
             _put_in_place(file, old is not None, prefix)
+    files.remove_empty(made)
     _close_journal(store, [path for path, *_ in entries])
     store.tidy()
     return True
@@ -120,20 +130,30 @@ def _prepare(
 ) -> None:
     """Everything that needs disk space, before the first file of the tree changes."""
     store.create()
-    access = {write.path: Access.of(_file(store, write.path)) for write in writes}
+    access = {write.path: _access(store, write) for write in writes}
     entries = [
         {"path": path, "old": digest(old), "new": digest(new), "access": access[path]}
-        for path, old, new in writes
+        for path, old, new, _ in writes
     ]
-    journal = json.dumps({"files": entries, "pycache_prefix": pycache_prefix}, indent=2)
+    needed = {it for write in writes if write.new is not None for it in Path(write.path).parents}
+    missing = sorted(str(it) for it in needed if not (store.root / it).exists())
+    document = {"files": entries, "folders": missing, "pycache_prefix": pycache_prefix}
+    journal = json.dumps(document, indent=2)
     files.write(store.journal, journal.encode(), Access.of(store.journal))
     files.sync_folder(store.folder)
-    for path, content in (*backups, *((path, old) for path, old, _ in writes if old is not None)):
+    for path, content in (*backups, *((it.path, it.old) for it in writes if it.old is not None)):
         store.back_up(content, access.get(path) or Access.of(store.ledger))
     files.sync_folder(store.backups)
+    for folder in missing:
+        files.make_folder(store.file(folder))
     for write in writes:
         if write.new is not None:
             files.stage(_file(store, write.path), write.new, access[write.path])
+
+
+def _access(store: Store, write: Write) -> Access:
+    access = Access.of(_file(store, write.path))
+    return access if write.mode is None else access._replace(mode=write.mode)
 
 
 def _put_in_place(file: Path, exists: bool, pycache_prefix: str | None) -> None:

@@ -4,9 +4,10 @@ An installed file may be a link into uv's cache, so a new file is renamed over i
 """
 
 import fcntl
+import glob
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -23,9 +24,13 @@ class Access(NamedTuple):
     def of(cls, path: Path) -> "Access":
         """A file's own, or what suits a new file there, whatever the umask is."""
         exists = path.exists()
-        status = (path if exists else path.parent).stat()
+        status = nearest_existing(path).stat()
         mode = stat.S_IMODE(status.st_mode)
         return cls(mode if exists else mode & 0o664, status.st_uid, status.st_gid)
+
+
+def nearest_existing(path: Path) -> Path:
+    return next(it for it in (path, *path.parents) if it.exists())
 
 
 def read(path: Path) -> bytes | None:
@@ -62,6 +67,14 @@ def make_folder(path: Path) -> None:
         sync_folder(path.parent)
 
 
+def remove_empty(folders: Iterable[Path]) -> None:
+    """One that has gained a file of someone else's stays."""
+    for folder in sorted(folders, reverse=True):
+        for empty in (folder / "__pycache__", folder):
+            with suppress(OSError):
+                empty.rmdir()
+
+
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Lock a folder itself: that leaves no file behind, and a killed process lets go."""
@@ -89,11 +102,13 @@ def stop_syncing() -> None:
 
 def drop_bytecode(source: Path, prefix: str | None) -> None:
     """Python may trust a cached file whatever happened to its source, so remove them all."""
+    if source.suffix != ".py":
+        return
     folders = [source.parent / "__pycache__"]
     if prefix:
         folders.append(Path(prefix, *source.parent.parts[1:]))
     for folder in folders:
-        for cached in folder.glob(f"{source.stem}.*.pyc"):
+        for cached in folder.glob(f"{glob.escape(source.stem)}.*.pyc"):
             cached.unlink(missing_ok=True)
 
 

@@ -53,10 +53,8 @@ class PlannedFinder:
     def find_spec(
         self, fullname: str, path: "Sequence[str] | None", target: "ModuleType | None" = None
     ) -> "importlib.machinery.ModuleSpec | None":
-        if fullname in self.planned:
-            file, source = self.planned[fullname]
-            if source is None:
-                raise ModuleNotFoundError(f"No module named {fullname!r}", name=fullname)
+        file, source = self.planned.get(fullname, ("", None))
+        if source is not None:
             # Triton and vLLM read their own source. With no time stamp, this entry never expires.
             lines = [f"{line}\n" for line in importlib.util.decode_source(source).split("\n")]
             linecache.cache[file] = (
@@ -67,9 +65,29 @@ class PlannedFinder:
             )
             loader = PlannedLoader(fullname, file, source)
             return importlib.util.spec_from_file_location(fullname, file, loader=loader)
-        if fullname == self.package:
-            return importlib.machinery.PathFinder.find_spec(fullname, [self.import_root])
-        return None
+        folder = os.path.join(self.import_root, *fullname.split("."))
+        if file.endswith("/__init__.py") or self._is_new_folder(fullname, folder):
+            return _namespace(fullname, [folder])
+        if file:
+            raise ModuleNotFoundError(f"No module named {fullname!r}", name=fullname)
+        if fullname != self.package:
+            return None
+        spec = importlib.machinery.PathFinder.find_spec(fullname, [self.import_root])
+        if spec and spec.origin:
+            return spec
+        portions = (os.path.join(entry, fullname) for entry in sys.path)
+        return _namespace(fullname, [folder, *filter(os.path.isdir, portions)])
+
+    def _is_new_folder(self, name: str, folder: str) -> bool:
+        if not any(it.startswith(f"{name}.") for it in self.planned) or os.path.isdir(folder):
+            return False
+        return name in self.planned or not os.path.isfile(f"{folder}.py")  # which would win
+
+
+def _namespace(name: str, folders: "list[str]") -> importlib.machinery.ModuleSpec:
+    spec = importlib.machinery.ModuleSpec(name, None, is_package=True)
+    spec.submodule_search_locations = list(dict.fromkeys(folders))
+    return spec
 
 
 def run(request: "dict[str, Any]") -> "Iterator[object]":

@@ -113,10 +113,11 @@ def _verify(
     mode: VerifyMode,
     progress: Progress,
 ) -> Verification:
-    paths = list(dict.fromkeys(path for plan in plans for path in plan.record.changes))
+    changed = dict.fromkeys(path for plan in plans for path in plan.record.changes)
+    paths = [it for it in changed if workspace.tree.is_module(it) and workspace[it] is not None]
     modules = [workspace.tree.module_of(path) for path in paths]
     checks = [check for plan in plans if plan.record.changes for check in plan.variant.checks]
-    if mode == "static" or not modules:
+    if mode == "static" or not (modules or checks):
         return Verification.static(modules, checks, "--verify static was given")
     if trial is None:
         reason = "no interpreter imports this tree; name one with --python"

@@ -17,11 +17,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class FileDiff:
-    """One file without and with the patches. `old` is None for a file that they add."""
+    """One file without and with the patches. None stands for a file that does not exist."""
 
     path: str
     old: bytes | None
-    new: bytes
+    new: bytes | None
+    executable: bool = False
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Diff:
 
     def unified(self) -> bytes:
         """The diff as `git apply` takes it at the tree's root."""
-        return b"".join(unified_diff(file.path, file.old, file.new) for file in self.files)
+        return b"".join(unified_diff(it.path, it.old, it.new, it.executable) for it in self.files)
 
 
 @explaining_os_errors()
@@ -68,9 +69,9 @@ def _changes_of(names: list[str], transaction: Transaction) -> Diff:
     paths = {path for it in transaction.ledger.records if it.name in names for path in it.changes}
     takeout = transaction.take_out(names, force=True)
     files = [
-        FileDiff(path, workspace[path], new)
+        FileDiff(path, workspace[path], patched[path], bool((transaction.mode(path) or 0) & 0o100))
         for path in sorted(paths)
-        if (new := patched[path]) is not None and new != workspace[path]
+        if patched[path] != workspace[path]
     ]
     notes = [
         *transaction.notes,

@@ -68,7 +68,7 @@ def _as_recorded(patch: Patch, transaction: Transaction) -> Plan | None:
 def _still_works(path: str, record: Record, transaction: Transaction) -> bool:
     """Whether a file that was edited by hand compiles, and has the patch's lines as they were."""
     content = transaction.workspace[path] or b""
-    if error := compile_error(content):
+    if transaction.tree.is_module(path) and (error := compile_error(content)):
         raise PatchkitError(already_broken(transaction.tree.place(path, error[1]), error[0]))
     # A later patch may have changed those lines, and that is no hand edit.
     top = changes_to(path, transaction.ledger.records)[-1]

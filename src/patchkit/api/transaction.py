@@ -9,7 +9,7 @@ from patchkit.agent import files
 from patchkit.agent.commit import LEDGER_PATH, Write, commit, recover, require_writable
 from patchkit.errors import PatchkitError
 from patchkit.plan.workspace import Workspace
-from patchkit.state import codec
+from patchkit.state import codec, folders
 from patchkit.state.health import State, file_state
 from patchkit.state.ledger import Record
 from patchkit.state.takeout import Takeout
@@ -31,22 +31,35 @@ class Transaction:
                 self.notes.append("an earlier run was interrupted, and its changes were undone")
             self._stored = files.read(store.ledger)
             self.ledger = codec.decode(self._stored, store.backup, str(store.ledger))
+            self._were_added = self.ledger.added()
             for record in self.ledger.records:
                 for path in record.changes:
                     self.workspace.live(path)  # read now, while no other run can be writing
 
     def states(self, record: Record) -> dict[str, State]:
         return {
-            path: file_state(self.ledger, record, path, self.workspace[path], self.tree.release)
+            path: file_state(self.ledger, record, path, self.workspace[path], self.tree)
             for path in record.changes
         }
 
     def add(self, record: Record) -> None:
-        record = replace(record, release=self.tree.release)
-        self.ledger = replace(self.ledger, records=(*self.ledger.records, record))
+        changes = {
+            path: replace(it, mode=it.mode or self.mode(path)) if it.after is None else it
+            for path, it in record.changes.items()
+        }
+        record = replace(record, changes=changes, release=self.tree.release_of(changes))
+        added = {path for path, it in changes.items() if it.before is None}
+        made = self.ledger.folders | folders.made_for(added, self.tree.root)
+        self.ledger = replace(self.ledger, records=(*self.ledger.records, record), folders=made)
+
+    def mode(self, path: str) -> int | None:
+        """The mode of the file that a planned one comes from, if any."""
+        origin = self.workspace.origin(path)
+        file = self.tree.root / origin.path
+        return origin.mode or (files.Access.of(file).mode if file.exists() else None)
 
     def take_out(self, names: Iterable[str], *, force: bool = False) -> Takeout:
-        takeout, wanted = Takeout(self.workspace, self.ledger, self.tree.release, force), set(names)
+        takeout, wanted = Takeout(self.workspace, self.ledger, self.tree, force), set(names)
         for record in reversed(self.ledger.records):
             if record.name in wanted:
                 takeout.remove(record)
@@ -73,9 +86,13 @@ class Transaction:
     def commit(self, pycache_prefix: str | None = None) -> None:
         workspace = self.workspace
         writes = [
-            Write(path, workspace.live(path), workspace[path]) for path in workspace.changed()
+            Write(path, workspace.live(path), workspace[path], self.mode(path))
+            for path in workspace.changed()
         ]
-        writes += record_writes(self.tree, writes)
+        added = [path for path in self.ledger.added() if workspace[path] is not None]
+        emptied = self.ledger.folders - folders.above(self.ledger.added())
+        self.ledger = replace(self.ledger, folders=self.ledger.folders - emptied)
+        writes += record_writes(self.tree, self._were_added, added)
         writes.append(Write(LEDGER_PATH, self._stored, codec.encode(self.ledger)))
         backups = [
             (path, content)
@@ -91,6 +108,6 @@ class Transaction:
                 f"cannot write {error.filename} ({error.strerror}), so later commands need --target"
             )
         prefix = pycache_prefix or os.environ.get("PYTHONPYCACHEPREFIX")
-        commit(self.tree.store, writes, backups, prefix)
+        commit(self.tree.store, writes, backups, prefix, emptied)
         if not self.ledger.records:
             registry.forget(self.tree)

@@ -22,8 +22,9 @@ class SparseTree(Tree):
     @classmethod
     def create(cls, root: Path, snapshot: Snapshot) -> "SparseTree":
         tree = cls(root / snapshot.manifest.package, snapshot)
-        for path in (snapshot.record_path, f"{tree.package}/__init__.py"):
-            tree._unpacked[path] = snapshot.extract(path, root)
+        tree._unpacked[snapshot.record_path] = snapshot.extract(snapshot.record_path, root)
+        tree.is_folder(tree.package)
+        tree._unpack(f"{tree.package}/__init__.py")
         return tree
 
     @property

@@ -8,9 +8,9 @@ from patchkit.patch.script import read_script
 
 @dataclass(frozen=True)
 class AddModule(Edit):
-    """Add a module to a package that exists. `source` is a file's path, or the code itself."""
+    """Add a module, and its folders. `source` is a file's path, or the code itself."""
 
-    source: Path | str
+    source: Path | str | bytes
 
     def validate(self) -> None:
         if self.where.names or "." not in self.where.module:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 
 from patchkit.edits.base import Edit
@@ -39,6 +39,7 @@ class Variant:
     """A patch's edits for the trees that have every name in `when`.
 
     `relies_on` lists upstream names that the new code uses. A tree that lacks one is refused.
+    `package` is needed only where the edits do not tell it.
     """
 
     name: str
@@ -48,6 +49,7 @@ class Variant:
     relies_on: Sequence[str] = ()
     checks: Sequence[Check] = ()
     follow_moves: bool = False
+    package: str = ""
 
     def __post_init__(self) -> None:
         for edit in self.edits:
@@ -58,21 +60,31 @@ class Variant:
                 )
         if not self.edits:
             raise refusal("a patch has no edits", "give it `edits`, or `variants` that have them")
-        addresses = (*(edit.address for edit in self.edits), *self.when, *self.relies_on)
-        packages = sorted({Address.parse(address).package for address in addresses})
+        object.__setattr__(self, "package", self._package())
+
+    def _package(self) -> str:
+        names = (Address.parse(it).package for it in (*self.when, *self.relies_on))
+        named = {self.package, *names, *(edit.package for edit in self.edits)}
+        packages = sorted(it for it in named if it)
         if len(packages) > 1:
             raise refusal(
                 f"one variant addresses {' and '.join(packages)}", "give each package its own"
             )
-
-    @property
-    def package(self) -> str:
-        return self.edits[0].where.package
+        package, *others = packages or {edit.address.partition("/")[0] for edit in self.edits}
+        if others or not package.isidentifier():
+            raise refusal(
+                "the patch does not tell which package it is for",
+                'give it the name that is imported, as in package="vllm"',
+            )
+        return package
 
 
 @dataclass(frozen=True)
 class Patch:
-    """A named change. Give it `edits`, or `variants`, of which the first that fits is used."""
+    """A named change. Give it `edits`, or `variants`, of which the first that fits is used.
+
+    `requires` and `conflicts` name other patches.
+    """
 
     name: str
     summary: str = ""
@@ -82,14 +94,14 @@ class Patch:
     relies_on: Sequence[str] = ()
     checks: Sequence[Check] = ()
     follow_moves: bool = False
+    package: str = ""
     variants: Sequence[Variant] = ()
+    requires: Sequence[str] = ()
+    conflicts: Sequence[str] = ()
     evidence: Sequence[Evidence] = ()
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"\w[\w.-]*", self.name):
-            raise refusal(
-                f"{self.name!r} cannot be a patch's name", "use letters, digits, '-', '_' and '.'"
-            )
+        self._check_names()
         if not self.variants:
             only = Variant(
                 "default",
@@ -97,9 +109,10 @@ class Patch:
                 relies_on=self.relies_on,
                 checks=self.checks,
                 follow_moves=self.follow_moves,
+                package=self.package,
             )
             object.__setattr__(self, "variants", (only,))
-        elif self.edits or self.relies_on or self.checks or self.follow_moves:
+        elif self.edits or self.relies_on or self.checks or self.follow_moves or self.package:
             raise refusal(
                 f"{self.name} has variants, and edits or checks outside them",
                 "move them into the variants",
@@ -108,3 +121,36 @@ class Patch:
     @property
     def packages(self) -> list[str]:
         return list(dict.fromkeys(variant.package for variant in self.variants))
+
+    def with_variant(self, variant: Variant, *, first: bool = False) -> "Patch":
+        """A copy with one more variant. Edits that stood outside any are the variant "default"."""
+        if any((it.name, it.package) == (variant.name, variant.package) for it in self.variants):
+            raise refusal(
+                f"{self.name} has a variant {variant.name!r} already", "rename one of them"
+            )
+        variants = [variant, *self.variants] if first else [*self.variants, variant]
+        return replace(
+            self,
+            variants=variants,
+            edits=(),
+            relies_on=(),
+            checks=(),
+            follow_moves=False,
+            package="",
+        )
+
+    def _check_names(self) -> None:
+        if not all(isinstance(it, list | tuple) for it in (self.requires, self.conflicts)):
+            raise refusal("`requires` or `conflicts` is not a list", 'write it as ["other-patch"]')
+        for name in (self.name, *self.requires, *self.conflicts):
+            if not (isinstance(name, str) and re.fullmatch(r"\w[\w.-]*", name)):
+                raise refusal(
+                    f"{name!r:.60} cannot be a patch's name",
+                    "use letters, digits, '-', '_' and '.'",
+                )
+        if self.name in (*self.requires, *self.conflicts):
+            raise refusal(f"{self.name} requires or conflicts with itself", "name other patches")
+        if both := sorted({*self.requires} & {*self.conflicts}):
+            raise refusal(
+                f"{self.name} requires {both[0]}, and conflicts with it", "keep one of them"
+            )

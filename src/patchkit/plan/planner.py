@@ -39,9 +39,9 @@ def plan(patch: Patch, workspace: Workspace) -> Plan:
     if problems:
         raise PatchkitError(*dict.fromkeys(problems))
     changes = {
-        path: Change(before[path], after)
-        for path in workspace.changed()
-        if (after := workspace[path]) is not None and after != before[path]
+        path: Change(before[path], workspace[path])
+        for path in sorted({*before.changed(), *workspace.changed()})
+        if workspace[path] != before[path]
     }
     return Plan(variant, Record(patch.name, variant.name, changes), made.already_there, made.notes)
 

@@ -1,6 +1,6 @@
 """A tree's files in memory, with the changes planned so far laid over them."""
 
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from patchkit.syntax.parses import Parses
 from patchkit.syntax.source import Source
@@ -13,6 +13,12 @@ class Files(Protocol):
 
     @property
     def package(self) -> str: ...
+    @property
+    def kind(self) -> str: ...
+    def locate(self, path: str) -> str | None: ...
+    def is_module(self, path: str) -> bool: ...
+    def is_link(self, path: str) -> bool: ...
+    def withholds(self, path: str) -> bool: ...
     def path_of(self, module: str) -> str: ...
     def module_of(self, path: str) -> str: ...
     def place(self, path: str, line: int | None = None) -> str: ...
@@ -23,6 +29,15 @@ class Files(Protocol):
     def is_compiled(self, module: str) -> bool: ...
 
 
+class Origin(NamedTuple):
+    """What a planned file was before: its faults are not new, and its mode is kept."""
+
+    path: str
+    content: bytes | None
+    mode: int | None = None
+    """None where the file at `path` has it."""
+
+
 class Workspace:
     """None stands for a file that does not exist."""
 
@@ -31,11 +46,23 @@ class Workspace:
         self._live: dict[str, bytes | None] = {}
         self._planned: dict[str, bytes | None] = {}
         self._parsed = tree.parses()
+        self.origins: dict[str, Origin] = {}
+        """Of the files that are moved, or put back."""
 
     def branch(self) -> "Workspace":
         """A copy to try things on."""
         other = self.as_live()
-        other._planned.update(self._planned)
+        other.adopt(self)
+        return other
+
+    def adopt(self, branch: "Workspace") -> None:
+        """Take over what is planned in another."""
+        self._planned, self.origins = dict(branch._planned), dict(branch.origins)
+
+    def settled(self) -> "Workspace":
+        """A copy in which what is planned so far counts as live."""
+        other = self.as_live()
+        other._live = self._live | self._planned
         return other
 
     def as_live(self) -> "Workspace":
@@ -57,6 +84,20 @@ class Workspace:
 
     def changed(self) -> list[str]:
         return sorted(path for path, content in self._planned.items() if content != self.live(path))
+
+    def modules(self) -> list[str]:
+        """The changed files that are modules of the package."""
+        return [path for path in self.changed() if self.tree.is_module(path)]
+
+    def is_planned(self, path: str) -> bool:
+        return path in self._planned
+
+    def origin(self, path: str) -> Origin:
+        return self.origins.get(path) or Origin(path, self.live(path))
+
+    def is_folder(self, path: str) -> bool:
+        known = (it for it in (*self._live, *self._planned) if it.startswith(f"{path}/"))
+        return self.tree.is_folder(path) or any(self[it] is not None for it in known)
 
     def fate(self, path: str) -> Fate:
         return (

@@ -7,6 +7,7 @@ from typing import Literal
 
 from patchkit.lines import hunks
 from patchkit.state.ledger import Change, Ledger, Record, changes_to
+from patchkit.target.tree import Tree
 
 State = Literal["applied", "edited", "lost"]
 
@@ -15,13 +16,16 @@ _ALIKE = 0.6
 
 
 def file_state(
-    ledger: Ledger, record: Record, path: str, content: bytes | None, release: str | None
+    ledger: Ledger, record: Record, path: str, content: bytes | None, tree: Tree
 ) -> State:
     stack = changes_to(path, (record, *ledger.after(record.name)))
+    is_other_release = tree.release_of(record.changes) != record.release
+    if is_other_release and (content is None or tree.is_as_shipped(path, content)):
+        return "lost"  # even if upstream has made the very same change
     if content == stack[-1].after and all(a.after == b.before for a, b in pairwise(stack)):
         return "applied"
     # An installer replaced the file: what looks like the patch's lines is upstream's now.
-    upgraded = release != record.release and stack[0].before is not None
+    upgraded = is_other_release and stack[0].before is not None
     return "edited" if has_trace(stack[0], content) and not upgraded else "lost"
 
 
@@ -34,9 +38,11 @@ def has_trace(change: Change, content: bytes | None) -> bool:
 
     In doubt it is, since an edited patch is refused, while a lost one is left where it stands.
     """
-    if content is None or content == change.before:
+    if content == change.after:
+        return True
+    if content is None or content == change.before or change.after is None:
         return False
-    if content == change.after or change.before is None:
+    if change.before is None:
         return True
     before, after, now = (
         [line.translate(None, _LAYOUT) for line in it.splitlines()]

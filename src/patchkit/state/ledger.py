@@ -1,15 +1,17 @@
 """The record of a tree's patches: each file's bytes before and after each patch, never code."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
 class Change:
-    """`before` is None for a file that the patch added."""
+    """`before` is None for a file that the patch added, and `after` for one that it removed."""
 
     before: bytes | None
-    after: bytes
+    after: bytes | None
+    mode: int | None = field(default=None, compare=False)
+    """A removed file's."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,10 @@ class Record:
     changes: Mapping[str, Change]
     release: str | None = None
     """The installed release that was patched. None for source trees, whose versions drift."""
+    requires: tuple[str, ...] = ()
+    conflicts: tuple[str, ...] = ()
+    partial: bool = False
+    """Whether only the edits that fit went in."""
 
 
 @dataclass(frozen=True)
@@ -28,9 +34,19 @@ class Ledger:
     records: tuple[Record, ...] = ()
     python: str | None = None
     """The interpreter of the last apply. It is shown, and never run."""
+    folders: frozenset[str] = frozenset()
+    """Those that were made for added files."""
 
     def get(self, name: str) -> Record | None:
         return next((record for record in self.records if record.name == name), None)
+
+    def added(self) -> list[str]:
+        """The files that are there only because of the patches."""
+        paths = dict.fromkeys(path for record in self.records for path in record.changes)
+        stacks = {path: changes_to(path, self.records) for path in paths}
+        return [
+            path for path, it in stacks.items() if it[0].before is None and it[-1].after is not None
+        ]
 
     def after(self, name: str) -> tuple[Record, ...]:
         return self.records[[record.name for record in self.records].index(name) + 1 :]

@@ -15,7 +15,7 @@ def without(change: Change, content: bytes | None) -> bytes | None:
     """`content` with the change undone and every other difference kept. Raises `Overlap`."""
     if content == change.after:
         return change.before
-    if content is None or change.before is None:
+    if content is None or change.before is None or change.after is None:
         raise Overlap
     before, after, now = (it.splitlines(True) for it in (change.before, change.after, content))
     later = hunks(after, now)
@@ -38,10 +38,10 @@ def is_intact(change: Change, content: bytes | None) -> bool:
     return True
 
 
-def overriding(change: Change, content: bytes) -> bytes | None:
+def overriding(change: Change, content: bytes, is_python: bool) -> bytes | None:
     """Like `without`, but the edits that lie inside the change's lines go too."""
-    if change.before is None:
-        return None
+    if change.before is None or change.after is None:
+        return change.before
     before, after, now = (it.splitlines(True) for it in (change.before, change.after, content))
     ours = hunks(before, after)
     for hunk in reversed(hunks(after, now)):
@@ -49,7 +49,8 @@ def overriding(change: Change, content: bytes) -> bytes | None:
             now[hunk.new.start : hunk.new.stop] = after[hunk.old.start : hunk.old.stop]
     try:
         result = without(change, b"".join(now))
-        parse(decode(result or b"")[0])
+        if is_python:
+            parse(decode(result or b"")[0])
     except (Overlap, SyntaxError):  # the edits that are left make no sense alone
         return change.before
     return result

@@ -4,10 +4,11 @@ from dataclasses import dataclass, field, replace
 
 from patchkit.errors import PatchkitError, Problem, refusal
 from patchkit.lines import hunks
-from patchkit.plan.workspace import Workspace
+from patchkit.plan.workspace import Origin, Workspace
 from patchkit.state.health import file_state, has_trace
 from patchkit.state.ledger import Change, Ledger, Record, changes_to
 from patchkit.state.merge import Overlap, overriding, without
+from patchkit.target.tree import Tree
 
 _SHOWN_LINES = 8
 
@@ -18,7 +19,7 @@ class Takeout:
 
     workspace: Workspace
     ledger: Ledger
-    release: str | None
+    tree: Tree
     force: bool = False
     overridden: list[str] = field(default_factory=list)
     merged: list[str] = field(default_factory=list)
@@ -30,9 +31,11 @@ class Takeout:
         problems = []
         for path, change in record.changes.items():
             content = self.workspace[path]
-            if file_state(self.ledger, record, path, content, self.release) == "lost":
+            if file_state(self.ledger, record, path, content, self.tree) == "lost":
                 self.lost.append(path)
                 continue
+            if content is None:
+                self.workspace.origins[path] = Origin(path, change.before, change.mode)
             try:
                 self.workspace[path] = without(change, content)
                 if content != change.after:
@@ -42,7 +45,9 @@ class Takeout:
                     # Hand edits cannot be told from later patches' lines, but the records can.
                     later_ones = changes_to(path, rebased)
                     self.workspace[path] = (
-                        later_ones[-1].after if later_ones else overriding(change, content or b"")
+                        later_ones[-1].after
+                        if later_ones
+                        else overriding(change, content or b"", path.endswith(".py"))
                     )
                     self.overridden.append(path)
                 else:
@@ -73,7 +78,7 @@ class Takeout:
         return replace(other, changes=changes)
 
     def _hand_edits(self, record: Record, path: str) -> Problem:
-        last = changes_to(path, self.ledger.records)[-1].after
+        last = changes_to(path, self.ledger.records)[-1].after or b""
         old, new = last.splitlines(), (self.workspace.live(path) or b"").splitlines()
         edits = hunks(old, new)
         shown = [

@@ -1,22 +1,31 @@
-"""Keeping added modules in a wheel's RECORD, so that `pip uninstall` removes them too."""
+"""Keeping added files in a wheel's RECORD, so that `pip uninstall` removes them too."""
 
-from collections.abc import Sequence
+import csv
+import io
+from collections.abc import Iterator, Sequence
 
 from patchkit.agent.commit import Write
 from patchkit.target.tree import Tree
 
 
-def record_writes(tree: Tree, writes: Sequence[Write]) -> list[Write]:
-    if tree.dist_info is None:
-        return []
-    path = (tree.dist_info / "RECORD").relative_to(tree.root).as_posix()
-    old = tree.read(path) or b""
+def record_writes(tree: Tree, were_added: Sequence[str], added: Sequence[str]) -> Iterator[Write]:
+    """From rows for the files that patches had added to rows for those that they add now."""
+    stale = {_row(tree, path) for path in were_added if tree.in_package(path)}
+    for distribution in tree.distributions:
+        path = (distribution.folder / "RECORD").relative_to(tree.root).as_posix()
+        old = tree.read(path) or b""
+        kept = [line for line in old.splitlines(keepends=True) if line not in stale]
+        ours = [
+            _row(tree, it)
+            for it in added
+            if tree.owner(it) == distribution and not distribution.hashes.get(tree.as_installed(it))
+        ]
+        # At the top, where they can be taken out exactly however the file ends.
+        if (new := b"".join([*ours, *kept])) != old:
+            yield Write(path, old, new)
 
-    def row(write: Write) -> bytes:
-        return f"{(tree.root / write.path).relative_to(tree.folder.parent)},,\n".encode()
 
-    ours = {row(write) for write in writes if None in (write.old, write.new)}
-    kept = [line for line in old.splitlines(keepends=True) if line not in ours]
-    # At the top, where they can be taken out exactly however the file ends.
-    new = b"".join([*(row(write) for write in writes if write.old is None), *kept])
-    return [Write(path, old, new)] if new != old else []
+def _row(tree: Tree, path: str) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerow([tree.as_installed(path), "", ""])
+    return text.getvalue().encode()

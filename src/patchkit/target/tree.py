@@ -1,10 +1,11 @@
 """One copy of a package on disk, and where its state lives."""
 
-import glob
+import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Literal
 
 from patchkit.agent import files
@@ -12,6 +13,7 @@ from patchkit.agent.store import Store
 from patchkit.folders import user_cache
 from patchkit.syntax.parses import Parses
 from patchkit.target import git
+from patchkit.target.distribution import Distribution, distributions_of
 
 Kind = Literal["installed", "checkout", "source", "scratch", "uninstalled"]
 
@@ -21,6 +23,14 @@ _VERSION = re.compile(rb"""^(?:__version__|version)(?: = version)? = ["'](\d[^"'
 
 def scratch_folder() -> Path:
     return user_cache().resolve() / "scratch"
+
+
+def is_project(folder: Path) -> bool:
+    return any((folder / name).exists() for name in _PROJECT_FILES)
+
+
+def has_modules(folder: Path) -> bool:
+    return (folder / "__init__.py").exists() or any(folder.rglob("*.py"))
 
 
 def state_homes(root: Path) -> list[Path]:
@@ -48,10 +58,9 @@ class Tree:
     @cached_property
     def root(self) -> Path:
         parent = self.folder.parent
-        in_project = any((parent.parent / name).exists() for name in _PROJECT_FILES)
         # `pip install --target /opt/python` makes a folder of that name too.
         is_layout = parent.name in ("python", "src") and (
-            in_project or (parent.name == "python" and not self.dist_info)
+            is_project(parent.parent) or (parent.name == "python" and not self.distributions)
         )
         is_top = any((parent / name).exists() for name in (".git", ".patchkit"))
         return parent.parent if is_layout and not is_top else parent
@@ -62,9 +71,9 @@ class Tree:
             return "scratch"
         if git.folder_of(self.root):
             return "checkout"
-        if not (self.folder / "__init__.py").exists():
+        if not has_modules(self.folder):
             return "uninstalled"
-        return "installed" if self.dist_info else "source"
+        return "installed" if self.distributions else "source"
 
     @cached_property
     def store(self) -> Store:
@@ -77,14 +86,36 @@ class Tree:
         return self.store.ledger.exists() or self.store.journal.exists()
 
     @cached_property
+    def distributions(self) -> list[Distribution]:
+        return distributions_of(self.folder)
+
+    @property
     def dist_info(self) -> Path | None:
-        pattern = f"{glob.escape(self.package)}-*.dist-info/RECORD"
-        return next((record.parent for record in sorted(self.folder.parent.glob(pattern))), None)
+        """None also for a namespace package that several distributions share."""
+        return self.distributions[0].folder if len(self.distributions) == 1 else None
 
     @property
     def release(self) -> str | None:
         """The version that an installer put here."""
-        return self.dist_info.stem.partition("-")[2] if self.dist_info else None
+        return self.distributions[0].version if self.dist_info else None
+
+    def release_of(self, paths: Iterable[str]) -> str | None:
+        """What an installer put at these paths. It changes when they are upgraded."""
+        if len(self.distributions) < 2:
+            return self.release
+        return " ".join(sorted({it.folder.stem for it in map(self.owner, paths) if it}))
+
+    def owner(self, path: str) -> Distribution | None:
+        """The distribution that has the file, or else the one with a file nearest to it."""
+        if not self.in_package(path):
+            return None
+        file = PurePosixPath(self.as_installed(path))
+        starts = (f"{file},", *(f"{folder}/" for folder in file.parents[:-1]))
+        return next((it for start in starts for it in self.distributions if it.lists(start)), None)
+
+    def is_as_shipped(self, path: str, content: bytes) -> bool:
+        owner = self.owner(path)
+        return owner is not None and owner.shipped(self.as_installed(path), content)
 
     @cached_property
     def version(self) -> str | None:
@@ -94,6 +125,38 @@ class Tree:
             if found := _VERSION.search(files.read(self.folder / name) or b""):
                 return found[1].decode(errors="replace")
         return git.describe(self.root) if self.kind == "checkout" else None
+
+    def locate(self, path: str) -> str | None:
+        """Where a file edit's path lies. None if outside the package, and this is no repository."""
+        if path.startswith(f"{self.package}/"):
+            return self.path_of(self.package) + path.removeprefix(self.package)
+        is_repository = is_project(self.root) or is_project(self.folder.parent)
+        is_install = self.distributions and self.root == self.folder.parent
+        return path if is_repository and not is_install else None
+
+    def in_package(self, path: str) -> bool:
+        return path.startswith(f"{self.path_of(self.package)}/")
+
+    def as_installed(self, path: str) -> str:
+        """A path in the package, as RECORD gives it."""
+        return (self.root / path).relative_to(self.folder.parent).as_posix()
+
+    def is_module(self, path: str) -> bool:
+        is_python = self.in_package(path) and path.endswith(".py")
+        return is_python and self.as_installed(path).count(".") == 1
+
+    def is_link(self, path: str) -> bool:
+        """Whether a link leads elsewhere. An installer's links into its cache count as files."""
+        file = self.root / path
+        is_cached = self.kind == "installed" and file.is_file()
+        return os.path.realpath(file.parent) != str(file.parent) or (
+            file.is_symlink() and not is_cached
+        )
+
+    def withholds(self, path: str) -> bool:
+        """Whether the release has this file, and a scratch copy does not."""
+        owner = self.owner(path) if self.kind == "scratch" and not path.endswith(".py") else None
+        return owner is not None and bool(owner.hashes.get(self.as_installed(path)))
 
     def path_of(self, module: str) -> str:
         """A module's path without `.py`."""

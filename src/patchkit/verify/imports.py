@@ -42,7 +42,7 @@ def check_imports(
     added = [module for module, path in files.items() if workspace.live(path) is None]
     # Added modules go last, so that the others meet the same state with and without the patch.
     modules = [it for it in dict.fromkeys([*files, *(c.module for c in checks)]) if it not in added]
-    planned = {path: workspace[path] for path in workspace.changed()}
+    planned = {path: workspace[path] for path in workspace.modules()}
     scripts = [(check.module, read_script(check.source)) for check in checks]
     results = trial.imports(planned, [*modules, *added], scripts)
     imported = dict(zip([*modules, *added], results, strict=False))
@@ -57,17 +57,29 @@ def check_imports(
             peers = list(unpatched.values()) if module in added else [unpatched[module]]
             if any(peer and _gist(peer) == _gist(failure) for peer in peers):
                 excuses[module] = f"the unpatched tree fails to import too: {_gist(failure)}"
+            elif unwritten := _unwritten(failure, workspace):
+                excuses[module] = unwritten
             else:
                 problems.append(_problem(f"{module} would not import", failure, trial))
+    not_run: dict[str, str | None] = {}
     for check, outcome in zip(checks, results[len(imported) :], strict=True):
-        if outcome and check.module not in failures:
+        if not outcome or check.module in failures:
+            not_run[check.claim] = excuses.get(check.module)
+        elif unwritten := _unwritten(outcome, workspace):
+            not_run[check.claim] = unwritten
+        else:
             problems.append(_problem(f'the check "{check.claim}" fails', outcome, trial))
     if problems:
         raise PatchkitError(*problems)
-    return Verification(
-        {module: excuses.get(module) for module in files},
-        {check.claim: excuses.get(check.module) for check in checks},
-    )
+    return Verification({module: excuses.get(module) for module in files}, not_run)
+
+
+def _unwritten(failure: Failure, workspace: Workspace) -> str | None:
+    """Only modules are served from memory, so a file that is yet to be added cannot be opened."""
+    for path in workspace.changed() if failure.error.startswith("FileNotFoundError") else ():
+        if workspace.live(path) is None and path.rpartition("/")[2] in failure.error:
+            return f"it reads {path}, which is not written yet"
+    return None
 
 
 def _needs(module: str, path: str, workspace: Workspace) -> list[str]:

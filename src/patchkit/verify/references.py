@@ -77,9 +77,11 @@ def resolves(reference: Reference, importer: str, workspace: Workspace) -> bool:
 
 
 def _exists(module: str, workspace: Workspace) -> bool:
-    tree = workspace.tree
+    tree, folder = workspace.tree, workspace.tree.path_of(module)
+    # The folder of a removed package stays, and would import as an empty one.
+    was_regular = workspace.live(f"{folder}/__init__.py") is not None
     return bool(
         workspace.module_file(module)
-        or tree.is_folder(tree.path_of(module))
+        or (workspace.is_folder(folder) and not was_regular)
         or tree.is_compiled(module)
     )

@@ -19,13 +19,15 @@ CORRECT_THE_PATCH = "correct the patch; `patchkit diff PATCH` shows what it woul
 
 def check_statically(workspace: Workspace, trial: Trial) -> None:
     """Compile in the serving Python, as libcst and `ast` both accept more, and check the names."""
-    planned = {path: it for path in workspace.changed() if (it := workspace[path]) is not None}
+    planned = {path: it for path in workspace.modules() if (it := workspace[path]) is not None}
     problems = []
     by_name: list[Problem] = []
     errors = trial.compile(list(planned.values()), lambda: by_name.extend(name_problems(workspace)))
     for path, error in zip(planned, errors, strict=True):
-        if error and (old := trial.compile([workspace.live(path) or b""])[0]):
-            problems.append(already_broken(workspace.tree.place(path, old[1]), old[0]))
+        if error and (old := trial.compile([workspace.origin(path).content or b""])[0]):
+            problems.append(
+                already_broken(workspace.tree.place(workspace.origin(path).path, old[1]), old[0])
+            )
         elif error:
             fault = Finding(error[0], error[1] or 1)
             problems.append(_problem(path, fault, workspace, CORRECT_THE_PATCH))
@@ -35,7 +37,7 @@ def check_statically(workspace: Workspace, trial: Trial) -> None:
 
 def name_problems(workspace: Workspace, next_step: str = CORRECT_THE_PATCH) -> list[Problem]:
     """Undefined and repeated names, and imports that lead nowhere."""
-    versions = {path: _narrowed(path, workspace) for path in workspace.changed()}
+    versions = {path: _narrowed(path, workspace) for path in workspace.modules()}
     if not all(versions.values()):  # a name may be gone, and any module may have used it
         gone = {name for path in versions for name in _names_gone(path, workspace)}
         versions = dict.fromkeys([*versions, *workspace.tree.modules_mentioning(gone)])
@@ -61,13 +63,14 @@ def _names_gone(path: str, workspace: Workspace) -> set[str]:
 def _narrowed(path: str, workspace: Workspace) -> Versions | None:
     old, new = workspace.live(path) or b"", workspace[path]
     with suppress(SyntaxError):
-        if new is not None:
+        if new is not None and path not in workspace.origins:
             return narrowed(workspace.parse(path, old), decode(new)[0])
     return None
 
 
 def _new_faults(path: str, narrow: Versions | None, workspace: Workspace) -> Iterator[Finding]:
-    old, new = workspace.live(path) or b"", workspace[path] or b""
+    origin = workspace.origin(path)
+    old, new = origin.content or b"", workspace[path] or b""
     try:
         before = workspace.parse(path, old).tree
     except SyntaxError:  # it was broken before, and there is nothing to compare with
@@ -82,8 +85,10 @@ def _new_faults(path: str, narrow: Versions | None, workspace: Workspace) -> Ite
         before = parse(narrow.old) if narrow else before
         excess = Counter(it.what for it in found) - Counter(it.what for it in findings(before))
         yield from {it.what: it for it in found if it.what in excess}.values()
-    imported = references(before, path, workspace)
-    touched = set() if narrow else set(map(workspace.tree.module_of, workspace.changed()))
+    imported = (
+        references(before, origin.path, workspace) if workspace.tree.is_module(origin.path) else {}
+    )
+    touched = set() if narrow else set(map(workspace.tree.module_of, workspace.modules()))
     for reference, line in references(tree, path, workspace).items():
         is_suspect = reference not in imported or (
             not touched.isdisjoint({reference.module, str(reference)})

@@ -68,7 +68,8 @@ class Trial:
                     self.tree.place(path),
                     None if content is None else content.decode("latin-1"),
                 )
-                for path, content in planned.items()
+                # A module may give way to a package of its name, so the removed ones go first.
+                for path, content in sorted(planned.items(), key=lambda it: it[1] is not None)
             },
             "steps": steps,
         }

@@ -1,0 +1,109 @@
+import re
+from dataclasses import dataclass
+
+from patchkit.edits.file import FileEdit, encoded
+from patchkit.errors import refusal
+from patchkit.lines import hunks
+from patchkit.syntax.mismatch import Mismatch, missing, shorten
+
+_LINE_ENDING = rb"(?:\r\n|(?<!\r)\n)"
+_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class ReplaceText(FileEdit):
+    """Replace exact text that stands once in a file. Put enough context in both sides.
+
+    A newline means the file's own line ending, unless a side spells out a carriage return.
+    """
+
+    old: str
+    new: str
+
+    def validate(self) -> None:
+        if not (isinstance(self.old, str) and isinstance(self.new, str)) or self.old == self.new:
+            raise refusal(f"nothing is replaced in {self.path}", "give two strings that differ")
+
+    def describe(self) -> str:
+        old, new = self.old.splitlines(), self.new.splitlines()
+        added = [line for line in new if line.strip() and line not in old]
+        removed = [line for line in old if line.strip() and line not in new]
+        if added and not removed:
+            return f"add the text {shorten(added[0])}"
+        return f"{'replace' if added else 'remove'} the text {shorten((removed or [self.old])[0])}"
+
+    def replaced(self, content: bytes) -> bytes | None:
+        """The new content, or None if the change is already there. Raises `Mismatch`."""
+        found = self._find(self.old, content)
+        for done in self._results(content):
+            is_used_up = all(done.start <= it.start and it.stop <= done.stop for it in found)
+            if is_used_up and self._is_proof(done, content):
+                return None
+        if len(found) != 1:
+            raise self._ambiguous(found, content) if found else self._missing(content)
+        start, stop = found[0].start, found[0].stop
+        return content[:start] + self._rewritten(content, start, stop) + content[stop:]
+
+    def looks_done(self, content: bytes) -> bool:
+        """Whether the file is as this edit would have left it, where that proves nothing alone."""
+        return not self._find(self.old, content) and bool(not self.new or self._results(content))
+
+    @property
+    def _is_exact(self) -> bool:
+        return "\r" in self.old + self.new
+
+    def _find(self, text: str, content: bytes) -> list[range]:
+        """Overlapping places count too."""
+        ending = b"\n" if self._is_exact else _LINE_ENDING
+        pattern = re.compile(ending.join(map(re.escape, encoded(text).split(b"\n"))))
+        found, start = [], 0
+        while start <= len(content) and (match := pattern.search(content, start)):
+            found.append(range(*match.span()))
+            start = match.start() + 1
+        return found
+
+    def _results(self, content: bytes) -> list[range]:
+        """The place of the new text, if it has just one."""
+        found = self._find(self.new, content)
+        return found if len(found) == 1 else []
+
+    def _is_proof(self, done: range, content: bytes) -> bool:
+        """What is left after a removal was there before too, unless the file now ends with it."""
+        if self.new not in self.old:
+            return True
+        head, _, tail = self.old.partition(self.new)
+        return (not head or done.start == 0) and (not tail or done.stop == len(content))
+
+    def _rewritten(self, content: bytes, start: int, stop: int) -> bytes:
+        """The new text, in which the context keeps the line endings that it has."""
+        if self._is_exact:
+            return encoded(self.new)
+        line_end = content.find(b"\n", start)
+        line_end = content.rfind(b"\n") if line_end < 0 else line_end
+        ending = b"\r\n" if content[: line_end + 1].endswith(b"\r\n") else b"\n"
+        there, old, new = (
+            it.splitlines(keepends=True)
+            for it in (content[start:stop], encoded(self.old), encoded(self.new))
+        )
+        for hunk in reversed(hunks(old, new)):
+            there[hunk.old.start : hunk.old.stop] = [
+                new[it].replace(b"\n", ending) for it in hunk.new
+            ]
+        return b"".join(there)
+
+    def _missing(self, content: bytes) -> Mismatch:
+        text = content.decode(errors="replace")
+        wanted = [line for line in self.old.splitlines() if line.strip()]
+        sought = next((line for line in wanted if line not in text), self.old)
+        lines = enumerate(text.split("\n"), 1)
+        return missing(sought, "the file", ((it, number) for number, it in lines if it.strip()))
+
+    def _ambiguous(self, found: list[range], content: bytes) -> Mismatch:
+        lines = [content.count(b"\n", 0, it.start) + 1 for it in found[:_SHOWN]]
+        return Mismatch(
+            f"the text stands in {len(found)} places in the file",
+            f"sought: {shorten(self.old)}",
+            f"found: lines {', '.join(map(str, lines))}{', ...' * (len(found) > _SHOWN)}",
+            line=lines[0],
+            next_step="put more of the text around it into both sides of the edit",
+        )

@@ -1,0 +1,60 @@
+"""What an installer put a package there as. Its name need not be the package's."""
+
+import base64
+import csv
+import hashlib
+import io
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from patchkit.agent import files
+
+
+@dataclass(frozen=True)
+class Distribution:
+    folder: Path
+    """The `.dist-info` folder."""
+
+    @property
+    def name(self) -> str:
+        return self.folder.stem.partition("-")[0]
+
+    @property
+    def version(self) -> str:
+        return self.folder.stem.partition("-")[2]
+
+    @cached_property
+    def _record(self) -> bytes:
+        return files.read(self.folder / "RECORD") or b""
+
+    @cached_property
+    def hashes(self) -> dict[str, str]:
+        """RECORD's rows. The hash is empty where it has none, as for a file that a patch added."""
+        rows = csv.reader(io.StringIO(self._record.decode(errors="surrogateescape"), newline=""))
+        return {row[0]: row[1] for row in rows if len(row) > 1}
+
+    def lists(self, start: str) -> bool:
+        """Whether a path in RECORD begins like this."""
+        return b"\n" + start.encode(errors="surrogateescape") in b"\n" + self._record
+
+    def shipped(self, path: str, content: bytes) -> bool:
+        encoded = base64.urlsafe_b64encode(hashlib.sha256(content).digest())
+        return self.hashes.get(path) == f"sha256={encoded.decode().rstrip('=')}"
+
+
+def distributions_of(package: Path) -> list[Distribution]:
+    """The one that holds a package, or all that share a namespace package."""
+
+    def unlikeness(it: Distribution) -> tuple[bool, bool, Path]:
+        name, wanted = (re.sub(r"[-_.]+", "_", text).lower() for text in (it.name, package.name))
+        return name != wanted, wanted not in name, it.folder
+
+    beside = sorted(map(Distribution, package.parent.glob("*.dist-info")), key=unlikeness)
+    if (package / "__init__.py").exists():
+        # A plug-in may put files into the package too. The likely names come first, for speed.
+        for it in beside:
+            if it.lists(f"{package.name}/__init__.py,"):
+                return [it]
+    return [it for it in beside if it.lists(f"{package.name}/")]
