@@ -23,9 +23,12 @@ if TYPE_CHECKING:
     from patchkit.api.sweep import SweepResult, Threshold, sweep, threshold
     from patchkit.compatibility.results import Break, Cell, Matrix, Verdict
     from patchkit.edits.add_argument import AddArgument
+    from patchkit.edits.add_branch import AddBranch
+    from patchkit.edits.add_definition import AddDefinition
     from patchkit.edits.add_field import AddField
     from patchkit.edits.add_file import AddFile
     from patchkit.edits.add_import import AddImport
+    from patchkit.edits.add_item import AddItem
     from patchkit.edits.add_keyword import AddKeyword
     from patchkit.edits.add_method import AddMethod
     from patchkit.edits.add_module import AddModule
@@ -35,8 +38,12 @@ if TYPE_CHECKING:
     from patchkit.edits.move_file import MoveFile
     from patchkit.edits.remove import Remove
     from patchkit.edits.remove_file import RemoveFile
+    from patchkit.edits.remove_import import RemoveImport
+    from patchkit.edits.remove_item import RemoveItem
     from patchkit.edits.replace import Replace
+    from patchkit.edits.replace_item import ReplaceItem
     from patchkit.edits.replace_text import ReplaceText
+    from patchkit.edits.reword import Reword
     from patchkit.edits.transform import Transform
     from patchkit.edits.wrap import Wrap
     from patchkit.errors import PatchkitError, Problem
@@ -59,9 +66,12 @@ else:
 # Names load on first use, so that `status` and `revert` never wait for libcst.
 _HOMES = {
     "AddArgument": "edits.add_argument",
+    "AddBranch": "edits.add_branch",
+    "AddDefinition": "edits.add_definition",
     "AddField": "edits.add_field",
     "AddFile": "edits.add_file",
     "AddImport": "edits.add_import",
+    "AddItem": "edits.add_item",
     "AddKeyword": "edits.add_keyword",
     "AddMethod": "edits.add_method",
     "AddModule": "edits.add_module",
@@ -91,9 +101,13 @@ _HOMES = {
     "Rate": "tuning.crossing",
     "Remove": "edits.remove",
     "RemoveFile": "edits.remove_file",
+    "RemoveImport": "edits.remove_import",
+    "RemoveItem": "edits.remove_item",
     "Replace": "edits.replace",
+    "ReplaceItem": "edits.replace_item",
     "ReplaceText": "edits.replace_text",
     "RevertResult": "api.revert",
+    "Reword": "edits.reword",
     "Status": "api.status",
     "Step": "progress",
     "SweepResult": "api.sweep",
@@ -125,9 +139,12 @@ _HOMES = {
 
 __all__ = [
     "AddArgument",
+    "AddBranch",
+    "AddDefinition",
     "AddField",
     "AddFile",
     "AddImport",
+    "AddItem",
     "AddKeyword",
     "AddMethod",
     "AddModule",
@@ -157,9 +174,13 @@ __all__ = [
     "Rate",
     "Remove",
     "RemoveFile",
+    "RemoveImport",
+    "RemoveItem",
     "Replace",
+    "ReplaceItem",
     "ReplaceText",
     "RevertResult",
+    "Reword",
     "Status",
     "Step",
     "SweepResult",

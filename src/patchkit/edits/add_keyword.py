@@ -1,15 +1,15 @@
 import ast
-from dataclasses import KW_ONLY, dataclass
-from functools import partial
+from dataclasses import KW_ONLY, dataclass, replace
+from itertools import dropwhile
 from typing import cast
 
 from patchkit.edits.base import SyntaxEdit
 from patchkit.errors import refusal
 from patchkit.syntax.compare import fits, same
+from patchkit.syntax.items import items, name_of, spliced
 from patchkit.syntax.mismatch import missing, shorten, superseded
-from patchkit.syntax.render import render
 from patchkit.syntax.search import Search
-from patchkit.syntax.snippet import Snippet
+from patchkit.syntax.snippet import Snippet, dedented
 from patchkit.syntax.source import Splice
 
 
@@ -21,6 +21,7 @@ class AddKeyword(SyntaxEdit):
     keyword: str
     _: KW_ONLY
     after: str | None = None
+    or_last: bool = False
 
     def validate(self) -> None:
         if not isinstance(Snippet(self.call).expression, ast.Call):
@@ -31,10 +32,7 @@ class AddKeyword(SyntaxEdit):
         return f"pass `{shorten(self.keyword)}` to `{shorten(self.call)}` in {self.where.label}"
 
     def splice(self, search: Search) -> Splice | None:
-        from patchkit.syntax.fragment import rewrite  # late: listing a patch needs no libcst
-        from patchkit.syntax.keywords import with_keyword
-
-        pattern, keyword, source = Snippet(self.call), self._keyword(), search.source
+        pattern, keyword = Snippet(self.call), self._keyword()
 
         def fits_but_for_keyword(wanted: object, node: object) -> bool:
             if not isinstance(node, ast.Call):
@@ -49,20 +47,24 @@ class AddKeyword(SyntaxEdit):
                 if same(existing, keyword):
                     return None
                 raise superseded(f"the keyword {keyword.arg}", existing, existing.lineno)
-        names = [(it.arg, it.lineno) for it in call.keywords if it.arg]
-        if self.after and self.after not in dict(names):
-            raise missing(self.after, f"the keywords of `{shorten(self.call)}`", names)
-        newline = source.newline(call.lineno)
-        line = max(
-            [call.lineno, *(it.lineno for it in call.args), *(it.lineno for it in call.keywords)]
-        )
-        code = render(f"f({self.keyword.strip()})", source, line, source.indent(line))
-        add = partial(with_keyword, code.strip().replace(source.newline(line), "\n"), self.after)
-        text = rewrite(source.code(call), newline, add, before="(", after=")")
-        return Splice(source.start(call), source.end(call), text)
+        names = [name_of(it) if isinstance(it[0], ast.keyword) else "" for it in items(call)]
+        if self.after and self.after in names:
+            index = names.index(self.after) + 1
+        elif self.after and not self.or_last:
+            keywords = [(it.arg, it.lineno) for it in call.keywords if it.arg]
+            raise missing(self.after, f"the keywords of `{shorten(self.call)}`", keywords)
+        else:  # before any `**options`
+            index = len(list(dropwhile(lambda it: it is None, reversed(names))))
+        return spliced(search.source, call, index, index, self.keyword)
+
+    def new_code(self) -> str:
+        return self.keyword
+
+    def unmoored(self) -> SyntaxEdit:
+        return replace(self, within=())
 
     def _keyword(self) -> ast.keyword:
-        match Snippet(f"f({self.keyword.strip()})").expression:
+        match Snippet(f"f({dedented(self.keyword)})").expression:
             case ast.Call(args=[], keywords=[ast.keyword(arg=str()) as keyword]):
                 return keyword
         raise refusal(f"{self.keyword!r} is not one keyword", "write it like `limit=args.limit`")

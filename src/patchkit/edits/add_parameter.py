@@ -24,6 +24,7 @@ class AddParameter(SyntaxEdit):
     parameter: str
     _: KW_ONLY
     after: str | None = None
+    or_last: bool = False
 
     def validate(self) -> None:
         self._parsed()
@@ -35,13 +36,13 @@ class AddParameter(SyntaxEdit):
         function, source = search.scope, search.source
         if not isinstance(function, ast.FunctionDef | ast.AsyncFunctionDef):
             raise Mismatch(f"{self.where.label} is not a function", next_step="address a function")
-        new, existing = self._parsed(), _parameters(function.args)
+        new, existing = self._parsed(), parameters(function.args)
         name = new[0].arg
         if name in existing:
             if same(list(new), list(existing[name])):
                 return None
             raise superseded(f"the parameter {name}", function, function.lineno)
-        if self.after and self.after not in existing:
+        if self.after and self.after not in existing and not self.or_last:
             names = ((it, node.lineno) for it, (node, _) in existing.items())
             raise missing(self.after, f"the parameters of {self.where.label}", names)
         # libcst gets the header alone, however long the body is.
@@ -49,6 +50,9 @@ class AddParameter(SyntaxEdit):
         end = source.start(function.body[0])
         newline = source.newline(function.lineno)
         return Splice(start, end, rewrite(source.text[start:end], newline, self._add, after="pass"))
+
+    def new_code(self) -> str:
+        return self.parameter
 
     def _add(self, module: cst.Module) -> cst.Module:
         function = cst.ensure_type(module.body[0], cst.FunctionDef)
@@ -61,8 +65,8 @@ class AddParameter(SyntaxEdit):
         ]
         groups, items = [group for group, _ in slots], [item for _, item in slots]
         index = len(items) - groups.count("star_kwarg")
-        if self.after:
-            names = [item.name.value if isinstance(item, cst.Param) else None for item in items]
+        names = [item.name.value if isinstance(item, cst.Param) else None for item in items]
+        if self.after and self.after in names:
             index = min(index, names.index(self.after) + 1)
         if "star_arg" in groups[:index]:
             groups.insert(index, "kwonly_params")
@@ -81,12 +85,12 @@ class AddParameter(SyntaxEdit):
     def _parsed(self) -> tuple[ast.arg, ast.expr | None]:
         match Snippet(self._header()).body:
             case [ast.FunctionDef(args=ast.arguments(args=[first]) as arguments)]:
-                if len(parameters := _parameters(arguments)) == 1:
-                    return parameters[first.arg]
+                if len(found := parameters(arguments)) == 1:
+                    return found[first.arg]
         raise refusal(f"{self.parameter!r} is not one parameter", "write it like `limit: int = 0`")
 
 
-def _parameters(arguments: ast.arguments) -> dict[str, tuple[ast.arg, ast.expr | None]]:
+def parameters(arguments: ast.arguments) -> dict[str, tuple[ast.arg, ast.expr | None]]:
     """Each parameter with its default, by name."""
     positional = [*arguments.posonlyargs, *arguments.args]
     required: list[ast.expr | None] = [None] * (len(positional) - len(arguments.defaults))

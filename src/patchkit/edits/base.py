@@ -1,13 +1,15 @@
 """What every edit has in common."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 
 from patchkit.errors import refusal
 from patchkit.syntax.address import Address
 from patchkit.syntax.blocks import Side
 from patchkit.syntax.search import Search
-from patchkit.syntax.source import Splice
+from patchkit.syntax.snippet import Snippet
+from patchkit.syntax.source import Source, Splice
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,31 @@ class Edit(ABC):
 
 @dataclass(frozen=True)
 class SyntaxEdit(Edit):
-    """An edit of a module that exists."""
+    """An edit of a module that exists.
+
+    `within` narrows the scope to what a pattern matches, or several patterns in turn. `stay` says
+    that other code looks like this edit's, so that it must not follow code that seems to move.
+    """
+
+    _: KW_ONLY
+    within: str | Sequence[str] = ()
+    stay: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for step in self._steps:
+            Snippet(step)
+
+    @property
+    def _steps(self) -> Sequence[str]:
+        return [self.within] if isinstance(self.within, str) else self.within
+
+    def search(self, source: Source) -> Search:
+        return Search(source, self.where, self._steps)
+
+    def unmoored(self) -> "SyntaxEdit | None":
+        """The edit as it can be sought in a wider scope. None if only its scope places it."""
+        return None
 
     @abstractmethod
     def splice(self, search: Search) -> Splice | None:
@@ -58,6 +84,10 @@ class SyntaxEdit(Edit):
     def sought(self) -> str:
         """Text with every word that decides whether and where the edit fits."""
         return " ".join(str(value) for name, value in vars(self).items() if name != "address")
+
+    def new_code(self) -> str:
+        """What the edit brings, to tell whether upstream has made a change like it."""
+        return ""
 
 
 def neighbour(after: str | None, before: str | None) -> tuple[Side, str] | None:

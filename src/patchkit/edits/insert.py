@@ -1,73 +1,87 @@
-import ast
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Literal
 
-from patchkit.edits.base import SyntaxEdit, neighbour
+from patchkit.edits.base import SyntaxEdit
 from patchkit.errors import refusal
 from patchkit.syntax import blocks
 from patchkit.syntax.blocks import Side
+from patchkit.syntax.landmarks import between, start_of
 from patchkit.syntax.mismatch import headline, shorten
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Splice
-from patchkit.syntax.walk import Run, is_docstring
+from patchkit.syntax.walk import Run
 
 
 @dataclass(frozen=True)
 class Insert(SyntaxEdit):
-    """Insert statements `after` or `before` a pattern, or `at` the start or end of the scope."""
+    """Insert statements `after` or `before` a pattern, or `at` the start or end of the block.
+
+    Given a landmark on each side, it outlives a change to one of them, unless it is `strict`.
+    """
 
     code: str
     _: KW_ONLY
     after: str | None = None
     before: str | None = None
     at: Literal["start", "end"] | None = None
+    strict: bool = False
 
     def validate(self) -> None:
         Snippet(self.code)
-        beside = neighbour(self.after, self.before)
-        if self.at not in ((None,) if beside else ("start", "end")):
+        lefts = (self.after is not None) + (self.at == "start")
+        rights = (self.before is not None) + (self.at == "end")
+        if max(lefts, rights) != 1 or self.at not in (None, "start", "end"):
             raise refusal(
                 "Insert needs one place", 'give `after`, `before`, at="start" or at="end"'
             )
-        if beside:
-            Snippet(beside[1])
+        for pattern in (self.after, self.before):
+            if pattern is not None:
+                Snippet(pattern)
 
     def describe(self) -> str:
-        beside = neighbour(self.after, self.before)
-        place = f"{beside[0]} `{shorten(beside[1])}` in" if beside else f"at the {self.at} of"
+        sides = {"after": self.after, "before": self.before}
+        beside = " and ".join(f"{side} `{shorten(it)}`" for side, it in sides.items() if it)
+        place = f"{beside} in" if beside else f"at the {self.at} of"
         return f"insert `{headline(Snippet(self.code).body[0])}` {place} {self.where.label}"
 
     def splice(self, search: Search) -> Splice | None:
         code = Snippet(self.code)
         if not search.scope.body:
             return blocks.append_to_empty(search.source, code)
-        copies = search.copies(code)
-        side, anchor = self._anchor(search, copies)
-        if any(self._is_in_place(copy, side, anchor) for copy in copies):
-            return None
-        return blocks.insert(search.source, anchor, side, code)
+        if len([*filter(None, (self.after, self.before, self.at))]) == 1:
+            place = self._beside_one(search, search.copies(code))
+        else:
+            after, before = (Snippet(it) if it else None for it in (self.after, self.before))
+            place = between(search, after, before, code, self.strict)
+        return place and blocks.insert(search.source, place[1], place[0], code)
 
     def looks_done(self, search: Search) -> bool:
         return bool(search.copies(Snippet(self.code)))
 
     def sought(self) -> str:
-        return self.after or self.before or ""
+        return f"{self.after or ''} {self.before or ''} {self.within or ''}"
+
+    def new_code(self) -> str:
+        return self.code
+
+    def unmoored(self) -> SyntaxEdit | None:
+        return replace(self, within=(), strict=True) if self.after and self.before else None
+
+    def _beside_one(self, search: Search, copies: list[Run]) -> tuple[Side, Run] | None:
+        side, anchor = self._anchor(search, copies)
+        is_there = any(self._is_in_place(copy, side, anchor) for copy in copies)
+        return None if is_there else (side, anchor)
 
     def _anchor(self, search: Search, copies: list[Run]) -> tuple[Side, Run]:
-        if beside := neighbour(self.after, self.before):
-            pattern = Snippet(beside[1])
-            found = search.anchors(pattern)
+        if text := self.after or self.before:
+            found = search.anchors(pattern := Snippet(text))
             # The inserted code may itself mention the anchor.
             upstream = [run for run in found if not any(it.holds(run.first) for it in copies)]
-            return beside[0], search.only(upstream or found, pattern)
-        body = search.scope.body
+            return "after" if self.after else "before", search.only(upstream or found, pattern)
         if self.at == "end":
-            return "after", Run.at(body, len(body) - 1)
-        start = _preamble_length(body)
-        if start == len(body):
-            return "after", Run.at(body, start - 1)
-        return "before", Run.at(body, start)
+            return "after", Run.at(search.block, len(search.block) - 1)
+        return start_of(search.block).anchor("before")
 
     def _is_in_place(self, copy: Run, side: Side, anchor: Run) -> bool:
         if copy.block is not anchor.block:
@@ -75,9 +89,3 @@ class Insert(SyntaxEdit):
         if side == "after":
             return anchor.stop == (copy.stop if self.at else copy.start)
         return anchor.start == (copy.start if self.at else copy.stop)
-
-
-def _preamble_length(body: list[ast.stmt]) -> int:
-    """How many statements have to stay first: the docstring and `__future__` imports."""
-    futures = sum(isinstance(it, ast.ImportFrom) and it.module == "__future__" for it in body)
-    return is_docstring(body[0]) + futures

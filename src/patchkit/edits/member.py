@@ -1,11 +1,11 @@
-"""What adding a field and adding a method have in common."""
+"""What adding a field, a method and a definition have in common."""
 
 import ast
 from abc import abstractmethod
 from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar
 
-from patchkit.edits.base import SyntaxEdit, neighbour
+from patchkit.edits.base import SyntaxEdit
 from patchkit.errors import refusal
 from patchkit.syntax import blocks
 from patchkit.syntax.address import members_named
@@ -14,14 +14,18 @@ from patchkit.syntax.compare import same
 from patchkit.syntax.mismatch import Mismatch, shorten, superseded
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
-from patchkit.syntax.source import Splice
+from patchkit.syntax.source import Source, Splice
 from patchkit.syntax.walk import Run, bound_names, is_docstring
 
 
 @dataclass(frozen=True)
 class AddMember(SyntaxEdit):
-    """Add a named statement to a class, `after` or `before` the member of that name."""
+    """Add named statements, `after` or `before` the member of that name.
 
+    Given both, either will do. With `or_last`, they take the default place if none is left.
+    """
+
+    home: ClassVar[type[ast.AST]] = ast.ClassDef
     noun: ClassVar[str]
     example: ClassVar[str]
     node_types: ClassVar[tuple[type[ast.stmt], ...]]
@@ -30,39 +34,78 @@ class AddMember(SyntaxEdit):
     _: KW_ONLY
     after: str | None = None
     before: str | None = None
+    or_last: bool = False
 
     @abstractmethod
     def default_place(self, body: list[ast.stmt]) -> tuple[Side, Run]:
         """Where the member goes when the patch names no neighbour."""
 
     def validate(self) -> None:
-        neighbour(self.after, self.before)
-        first, *rest = Snippet(self.code).body
-        is_member = isinstance(first, self.node_types) and bound_names(first)
-        if not is_member or not all(map(is_docstring, rest)):
+        body = Snippet(self.code).body
+        if is_docstring(body[0]) or not all(
+            isinstance(it, self.node_types) and bound_names(it) for it in self._members()
+        ):
             raise refusal(
                 f"{shorten(self.code)!r} is not one {self.noun}", f"write it like `{self.example}`"
             )
 
     def describe(self) -> str:
-        name = bound_names(Snippet(self.code).body[0])[0]
-        return f"add {self.noun} {self.where.label}.{name}"
+        owner = f"{self.where.label}." if self.where.names else ""
+        return f"add {self.noun} {owner}{self._names()}"
 
     def splice(self, search: Search) -> Splice | None:
-        if not isinstance(search.scope, ast.ClassDef):
+        if not isinstance(search.scope, self.home):
+            kind = "class" if self.home is ast.ClassDef else "module"
             raise Mismatch(
-                f"{self.where.label} is not a class", next_step="address a class, or use Insert"
+                f"{self.where.label} is not a {kind}", next_step=f"address a {kind}, or use Insert"
             )
         code = Snippet(self.code)
-        name = bound_names(code.body[0])[0]
-        if existing := [run.first for run in members_named(search.scope, name)]:
-            if any(same(code.body[0], member) for member in existing):
-                return None
-            raise superseded(name, existing[0], existing[0].lineno)
-        if beside := neighbour(self.after, self.before):
-            side, anchor = beside[0], search.member(beside[1])
-        else:
-            side, anchor = self.default_place(search.scope.body)
+        if not (needed := _not_there(code, search)):
+            return None
+        if len(needed) < len(code.body):
+            code = Snippet("\n".join(map(Source(code.text.encode()).code, needed)))
+        if not search.scope.body:
+            return blocks.append_to_empty(search.source, code)
+        side, anchor = self._place(search)
         if is_docstring(anchor.following):  # a field's docstring stands below it
             anchor = Run(anchor.block, anchor.start, anchor.stop + 1)
         return blocks.insert(search.source, anchor, side, code)
+
+    def sought(self) -> str:
+        return f"{self._names()} {self.after or ''} {self.before or ''}"
+
+    def new_code(self) -> str:
+        return self._names()
+
+    def _members(self) -> list[ast.stmt]:
+        return [it for it in Snippet(self.code).body if not is_docstring(it)]
+
+    def _names(self) -> str:
+        return ", ".join(dict.fromkeys(bound_names(it)[0] for it in self._members()))
+
+    def _place(self, search: Search) -> tuple[Side, Run]:
+        sides: dict[Side, str | None] = {"after": self.after, "before": self.before}
+        mismatches = []
+        for side, name in sides.items():
+            try:
+                if name:
+                    return side, search.member(name)
+            except Mismatch as mismatch:
+                mismatches.append(mismatch)
+        if mismatches and not self.or_last:
+            raise mismatches[0]
+        return self.default_place(search.block)
+
+
+def _not_there(code: Snippet, search: Search) -> list[ast.stmt]:
+    needed: list[ast.stmt] = []
+    is_needed = False
+    for statement in code.body:
+        if not is_docstring(statement):
+            name = bound_names(statement)[0]
+            existing = [run.first for run in members_named(search.scope, name)]
+            if existing and not any(same(statement, it) for it in existing):
+                raise superseded(name, existing[0], existing[0].lineno)
+            is_needed = not existing
+        needed += [statement] * is_needed
+    return needed

@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from patchkit.edits.base import SyntaxEdit
 from patchkit.syntax import blocks
@@ -26,3 +26,6 @@ class Remove(SyntaxEdit):
 
     def looks_done(self, search: Search) -> bool:
         return not search.runs(Snippet(self.pattern))
+
+    def unmoored(self) -> SyntaxEdit:
+        return replace(self, within=())

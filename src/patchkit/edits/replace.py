@@ -1,11 +1,12 @@
 import ast
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from patchkit.edits.base import SyntaxEdit
 from patchkit.errors import refusal
 from patchkit.syntax import blocks
-from patchkit.syntax.compare import same
-from patchkit.syntax.mismatch import shorten
+from patchkit.syntax.clauses import header_span, is_elif, is_header
+from patchkit.syntax.compare import same, same_header
+from patchkit.syntax.mismatch import headline, missing, shorten
 from patchkit.syntax.operands import replace_expression
 from patchkit.syntax.render import render
 from patchkit.syntax.search import Search
@@ -16,13 +17,17 @@ from patchkit.syntax.walk import encloses
 
 @dataclass(frozen=True)
 class Replace(SyntaxEdit):
-    """Replace the expression or the statements that match `old` with `new`."""
+    """Replace the expression or the statements that match `old` with `new`.
+
+    Two headers, as `if a: ...` and `if a and b: ...`, change the header and keep its blocks.
+    """
 
     old: str
     new: str
 
     def validate(self) -> None:
-        if all([Snippet(self.old).holes, Snippet(self.new).holes]):
+        old, new = Snippet(self.old), Snippet(self.new)
+        if old.holes and new.holes and not _are_headers(old, new):
             raise refusal(
                 "Replace does not carry what `...` matched over into the new code",
                 "write the new code in full, or use Wrap, AddKeyword or a narrower pattern",
@@ -33,6 +38,8 @@ class Replace(SyntaxEdit):
 
     def splice(self, search: Search) -> Splice | None:
         old, new = Snippet(self.old), Snippet(self.new)
+        if _are_headers(old, new):
+            return _replace_header(search, old, new)
         if old.expression is None or new.expression is None:
             return _replace_statements(search, old, new)
         found = search.expressions(old)
@@ -49,9 +56,33 @@ class Replace(SyntaxEdit):
 
     def looks_done(self, search: Search) -> bool:
         old, new = Snippet(self.old), Snippet(self.new)
+        if _are_headers(old, new):
+            return bool(search.runs(new, same_header)) and not search.runs(old, same_header)
         if old.expression is None or new.expression is None:
             return bool(search.copies(new)) and not search.runs(old)
         return bool(search.expressions(new, same)) and not search.expressions(old)
+
+    def new_code(self) -> str:
+        return self.new
+
+    def unmoored(self) -> SyntaxEdit:
+        return replace(self, within=())
+
+
+def _are_headers(old: Snippet, new: Snippet) -> bool:
+    kinds = {type(it.body[0]).__name__.removeprefix("Async") for it in (old, new)}
+    return is_header(old.body) and is_header(new.body) and len(kinds) == 1
+
+
+def _replace_header(search: Search, old: Snippet, new: Snippet) -> Splice:
+    source, node = search.source, search.only(search.runs(old, same_header), old).first
+    decorators = any(getattr(it.body[0], "decorator_list", None) for it in (old, new))
+    if decorators and not same(*(getattr(it, "decorator_list", []) for it in (old.body[0], node))):
+        raise missing(old.text, search.address.label, [(headline(node), node.lineno)])
+    text = render(new.text, source, node.lineno, source.indent(node.lineno))
+    header = text.strip().removesuffix("...").rstrip()
+    start, end = header_span(source, node, decorators=decorators)
+    return Splice(start, end, "el" * is_elif(source, node) + header)
 
 
 def _replace_statements(search: Search, old: Snippet, new: Snippet) -> Splice | None:

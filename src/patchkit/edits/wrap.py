@@ -1,6 +1,6 @@
 import ast
 import re
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 
 from patchkit.edits.base import SyntaxEdit
 from patchkit.errors import refusal
@@ -55,6 +55,12 @@ class Wrap(SyntaxEdit):
         if into.expression:
             return self._wrap_expression(search, into, into.expression)
         return self._wrap_statements(search, into)
+
+    def new_code(self) -> str:
+        return self.into
+
+    def unmoored(self) -> SyntaxEdit:
+        return replace(self, within=())
 
     def _wrap_expression(self, search: Search, into: Snippet, outer: ast.expr) -> Splice | None:
         pattern, source = Snippet(self.pattern), search.source

@@ -1,29 +1,24 @@
-"""Making a patch's edits in one module."""
+"""Making a patch's edits in one module of a workspace."""
 
-import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from patchkit.edits.base import SyntaxEdit
 from patchkit.errors import PatchkitError, Problem
 from patchkit.plan.broken import already_broken
+from patchkit.plan.draft import Draft
 from patchkit.plan.workspace import Workspace
 from patchkit.syntax.blocks import SharedLine
-from patchkit.syntax.mismatch import Mismatch
-from patchkit.syntax.search import Search
-from patchkit.syntax.source import Source, Splice
+from patchkit.syntax.mismatch import LeftOut, Mismatch
+from patchkit.syntax.source import Source
 
 
 @dataclass
 class Editor:
-    """Edits share one parse for as long as that cannot show.
-
-    One that is next to an earlier one, seeks a word that an earlier one changed, or does not fit
-    without it, is tried on the text so far.
-    """
+    """The workspace has the edits after `flush`."""
 
     workspace: Workspace
     module: str
-    pending: list[Splice] = field(default_factory=list)
+    _draft: Draft | None = None
 
     @property
     def path(self) -> str:
@@ -31,9 +26,42 @@ class Editor:
         return self.workspace.module_file(self.module) or f"{stem}.py"
 
     def source(self) -> Source:
+        self.flush()
+        return self._parse(self._content())
+
+    def make(self, edit: SyntaxEdit) -> bool:
+        """Make an edit, and say whether there was anything to do."""
+        self._draft = self._draft or Draft(self._content(), self._parse)
+        return self._draft.make(edit)
+
+    def flush(self) -> None:
+        draft, self._draft = self._draft, None
+        if draft:
+            draft.flush()
+            self.workspace[self.path] = draft.content
+
+    def problem(self, mismatch: Mismatch, cause: str, context: str) -> Problem:
+        place = self.workspace.tree.place(self.path, mismatch.line)
+        return Problem(cause, mismatch.next_step, place, (context, *mismatch.details))
+
+    def mismatch_on_disk(self, edit: SyntaxEdit) -> Mismatch | None:
+        """The edit's complaint with the line numbers that the user will find in the file."""
+        try:
+            if live := self.workspace.live(self.path):
+                edit.splice(edit.search(self.workspace.parse(self.path, live)))
+        except Mismatch as mismatch:
+            return mismatch
+        except (SharedLine, SyntaxError, LeftOut, RecursionError):
+            pass
+        return None
+
+    def _content(self) -> bytes:
         content = self.workspace[self.path]
         if content is None:
             raise Mismatch(f"the module {self.module} is not in this tree")
+        return content
+
+    def _parse(self, content: bytes) -> Source:
         try:
             return self.workspace.parse(self.path, content)
         except SyntaxError as error:
@@ -45,67 +73,3 @@ class Editor:
                 ) from error
             place = self.workspace.tree.place(self.path, error.lineno)
             raise PatchkitError(already_broken(place, error.msg)) from error
-
-    def make(self, edit: SyntaxEdit) -> bool:
-        """Make an edit, and say whether there was anything to do."""
-        source = self.source()
-        try:
-            search = Search(source, edit.where)
-            if self._is_affected(edit, search) and self.flush():
-                return self.make(edit)
-            splice = edit.splice(search)
-        except RecursionError:
-            raise Mismatch("the code there is nested too deeply to edit") from None
-        except SharedLine as shared:
-            if not self.flush():
-                self.workspace[self.path] = source.spliced([shared.unfolding])
-            return self.make(edit)
-        except Mismatch as mismatch:
-            if self.flush():
-                return self.make(edit)
-            raise self._mismatch_on_disk(edit) or mismatch from None
-        if not (splice and all(source.apart(splice, it) for it in self.pending)) and self.flush():
-            return self.make(edit)
-        if splice:
-            if not source.can_hold(splice.text):
-                raise Mismatch(
-                    f"the new code has characters that the file's {source.encoding} lacks",
-                    next_step="write them as escapes",
-                )
-            self.pending.append(splice)
-        return splice is not None
-
-    def flush(self) -> bool:
-        """Put the pending splices into the workspace, and say whether there were any."""
-        pending, self.pending = self.pending, []
-        if pending:
-            self.workspace[self.path] = self.source().spliced(pending)
-        return bool(pending)
-
-    def problem(self, mismatch: Mismatch, cause: str, context: str) -> Problem:
-        place = self.workspace.tree.place(self.path, mismatch.line)
-        details = (context, *mismatch.details)
-        return Problem(cause, mismatch.next_step, place, details)
-
-    def _is_affected(self, edit: SyntaxEdit, search: Search) -> bool:
-        start, end = search.span
-        return any(
-            _words(edit.sought()) & _words(f"{it.text} {search.source.text[it.start : it.end]}")
-            for it in self.pending
-            if start <= it.end and it.start <= end
-        )
-
-    def _mismatch_on_disk(self, edit: SyntaxEdit) -> Mismatch | None:
-        """The same complaint, with the line numbers that the user will find in the file."""
-        try:
-            if live := self.workspace.live(self.path):
-                edit.splice(Search(self.workspace.parse(self.path, live), edit.where))
-        except Mismatch as mismatch:
-            return mismatch
-        except (SharedLine, SyntaxError):
-            pass
-        return None
-
-
-def _words(text: str) -> set[str]:
-    return set(re.findall(r"\w+", text)) - {"self"}

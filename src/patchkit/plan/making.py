@@ -1,17 +1,20 @@
 """Making a variant's edits in a workspace, one after the other."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from patchkit.edits.add_import import AddImport
 from patchkit.edits.base import Edit, SyntaxEdit
+from patchkit.edits.remove_import import RemoveImport
+from patchkit.edits.reword import Reword
 from patchkit.errors import PatchkitError, Problem
 from patchkit.patch.model import Variant
 from patchkit.plan.editor import Editor
-from patchkit.plan.files import make_file_edit
+from patchkit.plan.files import file_looks_done, make_file_edit
+from patchkit.plan.moves import elsewhere
+from patchkit.plan.verdict import verdict
 from patchkit.plan.workspace import Workspace
-from patchkit.syntax.mismatch import LeftOut, Mismatch
-from patchkit.syntax.search import Search
+from patchkit.syntax.mismatch import LeftOut, Mismatch, Superseded
 
 
 @dataclass
@@ -24,36 +27,83 @@ class Made:
 
 
 def make_edits(name: str, variant: Variant, workspace: Workspace) -> Made:
-    made = Made()
-    editors: dict[str, Editor] = {}
+    maker = _Maker(name, variant, workspace)
     for edit in variant.edits:
+        maker.make(edit)
+    maker.flush()
+    return maker.made
+
+
+@dataclass
+class _Maker:
+    name: str
+    variant: Variant
+    workspace: Workspace
+    made: Made = field(default_factory=Made)
+    editors: dict[str, Editor] = field(default_factory=dict)
+
+    def make(self, edit: Edit) -> None:
         try:
             if isinstance(edit, SyntaxEdit):
-                editor = editors.setdefault(edit.subject, Editor(workspace, edit.subject))
-                is_new = editor.make(edit)
+                is_new = self._make_or_follow(edit)
             else:
-                _flush(editors)
-                is_new = make_file_edit(name, edit, workspace)
+                self.flush()
+                is_new = make_file_edit(self.name, edit, self.workspace)
         except LeftOut as reason:
-            made.notes.append(f"left out: {edit.describe()}: {reason}")
-        except Mismatch as mismatch:
-            cause = f"{name}: {mismatch.cause}"
-            made.problems.append(editor.problem(mismatch, cause, f"edit: {edit.describe()}"))
+            self.made.notes.append(f"left out: {edit.describe()}: {reason}")
         except PatchkitError as error:
-            made.problems += error.problems
+            self.made.problems += error.problems
         else:
-            made.already_there += [] if is_new else [edit]
-    _flush(editors)
-    return made
+            self.made.already_there += [] if is_new else [edit]
+
+    def flush(self) -> None:
+        for editor in self.editors.values():
+            editor.flush()
+
+    def _editor(self, edit: SyntaxEdit) -> Editor:
+        return self.editors.setdefault(edit.subject, Editor(self.workspace, edit.subject))
+
+    def _make_or_follow(self, edit: SyntaxEdit) -> bool:
+        editor = self._editor(edit)
+        try:
+            return editor.make(edit)
+        except Mismatch as error:
+            mismatch = error
+        self.flush()
+        may_follow = self.variant.follow_moves and not isinstance(mismatch, Superseded)
+        for moved in elsewhere(edit, self.workspace) if may_follow else ():
+            with suppress(Mismatch):
+                is_new = self._editor(moved).make(moved)
+                self.made.notes.append(
+                    f"followed code that moved: {edit.describe()}: now in {moved.address}"
+                )
+                return is_new
+        if isinstance(edit, Reword):
+            raise LeftOut(mismatch.cause)
+        raise PatchkitError(self._problem(edit, editor.mismatch_on_disk(edit) or mismatch))
+
+    def _problem(self, edit: SyntaxEdit, mismatch: Mismatch) -> Problem:
+        editor, source = self._editor(edit), None
+        with suppress(Mismatch):
+            source = editor.source()
+        problem = editor.problem(
+            mismatch, f"{self.name}: {mismatch.cause}", f"edit: {edit.describe()}"
+        )
+        return replace(
+            problem, details=(*problem.details, f"upstream: {verdict(edit, mismatch, source)}")
+        )
 
 
 def all_there(variant: Variant, workspace: Workspace) -> bool:
     """Some edits can only say that they look done. That counts beside one that is sure."""
     is_sure = False
     for edit in variant.edits:
+        if isinstance(edit, Reword):
+            continue
         try:
             if _is_done(edit, workspace.branch()):
-                is_sure |= not isinstance(edit, AddImport)  # upstream may well have an import
+                # Upstream may well have or lack an import, for reasons of its own.
+                is_sure |= not isinstance(edit, AddImport | RemoveImport)
             elif not _looks_done(edit, workspace):
                 return False
         except LeftOut:
@@ -72,10 +122,6 @@ def _is_done(edit: Edit, scratch: Workspace) -> bool:
 def _looks_done(edit: Edit, workspace: Workspace) -> bool:
     with suppress(Mismatch, PatchkitError):
         if isinstance(edit, SyntaxEdit):
-            return edit.looks_done(Search(Editor(workspace, edit.subject).source(), edit.where))
+            return edit.looks_done(edit.search(Editor(workspace, edit.subject).source()))
+        return file_looks_done(edit, workspace)
     return False
-
-
-def _flush(editors: dict[str, Editor]) -> None:
-    for editor in editors.values():
-        editor.flush()

@@ -21,6 +21,9 @@ class Address:
             raise refusal(f"{text!r} is not an address", "write it as package.module:Class.method")
         return cls(module, names)
 
+    def __str__(self) -> str:
+        return f"{self.module}:{'.'.join(self.names)}" if self.names else self.module
+
     @property
     def package(self) -> str:
         return self.module.partition(".")[0]

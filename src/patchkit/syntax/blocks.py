@@ -4,6 +4,7 @@ import ast
 import re
 from typing import Literal
 
+from patchkit.syntax.clauses import is_elif
 from patchkit.syntax.mismatch import Mismatch, headline, shorten
 from patchkit.syntax.render import render
 from patchkit.syntax.snippet import Snippet
@@ -31,7 +32,7 @@ def insert(source: Source, anchor: Run, side: Side, code: Snippet) -> Splice:
             next_step="insert it before that statement",
         )
     first, last = own_lines(source, anchor)
-    top, bottom = _top(source, anchor), _bottom(source, anchor)
+    top, bottom = top_line(source, anchor), bottom_line(source, anchor)
     above, below = _blank_lines(source, top - 1, -1), _blank_lines(source, bottom + 1, +1)
     # Among neighbours that stand apart, the new code stands apart too.
     sides = [(above, anchor.previous), (below, anchor.following)]
@@ -92,7 +93,7 @@ def remove(source: Source, run: Run) -> Splice:
 def own_lines(source: Source, run: Run) -> tuple[int, int]:
     """The first and last line of a run, which no other statement may share."""
     first, last = source.first_line(run.first), last_line(run.last)
-    if isinstance(run.first, ast.If) and source.code(run.first).startswith("elif"):
+    if is_elif(source, run.first):
         raise Mismatch(
             "the anchor is an elif branch, which is not a statement of its own",
             line=first,
@@ -127,7 +128,7 @@ def _unfold(source: Source, block: list[ast.stmt], index: int) -> Splice:
     return Splice(begin, source.end(block[stop - 1]), text)
 
 
-def _top(source: Source, run: Run) -> int:
+def top_line(source: Source, run: Run) -> int:
     """The first line of a run, counting the comment right above it."""
     first = line = source.first_line(run.first)
     floor = last_line(run.previous) if run.previous else 0
@@ -137,7 +138,7 @@ def _top(source: Source, run: Run) -> int:
     return first if is_header else line  # a shebang, an encoding or a licence belongs to the file
 
 
-def _bottom(source: Source, run: Run) -> int:
+def bottom_line(source: Source, run: Run) -> int:
     """The last line of a run, counting comments that are indented under it."""
     line, depth = last_line(run.last), len(source.indent(run.last.lineno))
     while (

@@ -1,4 +1,4 @@
-"""Adding an argument or a parameter to a list, laid out like the others."""
+"""libcst changes a list with commas, and lays new items out like the others."""
 
 from collections.abc import Sequence
 from typing import TypeVar
@@ -15,6 +15,48 @@ _TAILS = {
     cst.Param: "whitespace_after_param",
     cst.ParamSlash: "whitespace_after",
 }
+
+
+def with_items(start: int, stop: int, code: str, module: cst.Module) -> cst.Module:
+    """Give the call, collection or import that `module` is the items of `code`, for these."""
+    holder = _holder(module)
+    field, opening = _layout(holder)
+    items = list(map(_bracket_generator, getattr(holder, field)))
+    donor = _holder(cst.parse_module(code))
+    new = getattr(donor, _layout(donor)[0])
+    for index, item in enumerate(new, stop):
+        items = insert_item(items, index, item, opening)
+    if start and stop == len(items) > start:  # the new last item ends as the old one did
+        has_comma = isinstance(items[-1].comma, cst.Comma)
+        bare = items[start - 1].with_changes(comma=cst.MaybeSentinel.DEFAULT)
+        items[start - 1] = _ending(bare, _gap_after(items[-1]), comma=has_comma)
+    return module.with_deep_changes(holder, **{field: items[:start] + items[stop:]})
+
+
+def _holder(module: cst.Module) -> cst.CSTNode:
+    statement = cst.ensure_type(module.body[0], cst.SimpleStatementLine).body[0]
+    return statement.value if isinstance(statement, cst.Expr) else statement
+
+
+def _layout(holder: cst.CSTNode) -> tuple[str, Gap]:
+    """The field with the items, and the white space before the first."""
+    match holder:
+        case cst.Call(whitespace_before_args=gap):
+            return "args", gap
+        case cst.ImportFrom(lpar=bracket):
+            return "names", bracket.whitespace_after if bracket else _SPACE
+        case cst.List(lbracket=opening) | cst.Set(lbrace=opening) | cst.Dict(lbrace=opening):
+            return "elements", opening.whitespace_after
+    return "elements", cst.ensure_type(holder, cst.Tuple).lpar[-1].whitespace_after
+
+
+def _bracket_generator(item: Item) -> Item:
+    """A generator can go without brackets only while it is the sole argument."""
+    value = getattr(item, "value", None)
+    if isinstance(value, cst.GeneratorExp) and not value.lpar:
+        value = value.with_changes(lpar=[cst.LeftParen()], rpar=[cst.RightParen()])
+        return item.with_changes(value=value)
+    return item
 
 
 def insert_item(items: Sequence[Item], index: int, new: Item, opening: Gap) -> list[Item]:

@@ -7,6 +7,7 @@ from typing import Any
 from patchkit.syntax.walk import is_docstring
 
 _IRRELEVANT = frozenset({"ctx", "kind", "type_comment"})
+_BELOW_THE_HEADER = {"body", "orelse", "handlers", "finalbody", "cases", "decorator_list"}
 
 
 def is_hole(node: object) -> bool:
@@ -32,6 +33,21 @@ def same(one: object, other: object) -> bool:
 def fits(pattern: object, node: object) -> bool:
     """Like `same`, but `...` in the pattern stands for any code."""
     return _equal(pattern, node, holes=True)
+
+
+def same_but_for_docstrings(one: ast.AST, other: ast.AST) -> bool:
+    """For trees that are thrown away afterwards: it empties their docstrings."""
+    for node in filter(is_docstring, (*ast.walk(one), *ast.walk(other))):
+        vars(node)["value"] = ast.Constant("")
+    return same(one, other)
+
+
+def same_header(one: object, other: object) -> bool:
+    """Whether two statements are the same but for their blocks and decorators."""
+    if not isinstance(one, ast.stmt) or type(one) is not type(other):
+        return False
+    fields = (it for it in one._fields if it not in _IRRELEVANT | _BELOW_THE_HEADER)
+    return all(same(getattr(one, it, None), getattr(other, it, None)) for it in fields)
 
 
 def _equal(pattern: Any, node: Any, holes: bool) -> bool:

@@ -20,6 +20,10 @@ class Mismatch(Exception):
         self.cause, self.details, self.line, self.next_step = cause, details, line, next_step
 
 
+class Superseded(Mismatch):
+    """The name that an edit adds is taken."""
+
+
 class LeftOut(Exception):
     """An edit has no place in this tree, and the patch works without it. The text says why."""
 
@@ -56,7 +60,7 @@ def ambiguous(sought: str, within: str, found: Sequence[ast.stmt | ast.expr]) ->
 
 
 def superseded(name: str, found: ast.AST, line: int) -> Mismatch:
-    return Mismatch(
+    return Superseded(
         f"{name} is already there, with other content",
         f"found: {shorten(headline(found))}",
         line=line,

@@ -2,11 +2,17 @@
 
 import ast
 import textwrap
+from functools import cached_property
 
 from patchkit.errors import refusal
 from patchkit.syntax.compare import is_hole, mark_literal_ellipses
 from patchkit.syntax.mismatch import shorten
 from patchkit.syntax.source import parse
+
+
+def dedented(code: str) -> str:
+    code = code.replace("\r\n", "\n")
+    return (textwrap.dedent(code) if code[:1].isspace() else code).strip()
 
 
 class Snippet:
@@ -15,7 +21,7 @@ class Snippet:
     def __init__(self, code: str) -> None:
         if not isinstance(code, str):
             raise refusal(f"{code!r} is not code", "give the code as a string")
-        self.text = textwrap.dedent(code.replace("\r\n", "\n")).strip()
+        self.text = dedented(code)
         try:
             self.body = parse(self.text).body
         except SyntaxError as error:
@@ -39,6 +45,12 @@ class Snippet:
     def code_alone(self) -> str:
         """The first statement without the comments around it, which would swallow a line's rest."""
         return ast.get_source_segment(self.text, self.body[0]) or self.text
+
+    @cached_property
+    def longest_name(self) -> str:
+        nodes = ast.walk(self.body[0])
+        names = (getattr(it, "id", None) or getattr(it, "attr", "") for it in nodes)
+        return max(names, key=len, default="")
 
     @property
     def holes(self) -> list[ast.expr]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 
-from patchkit.syntax.walk import Sieve
+from patchkit.syntax.walk import Placed, Sieve
 
 _CODE_LINE = re.compile(r"(?:^|[\r\n])[ \t\f]*[^#\s]")
 
@@ -106,24 +106,34 @@ class Source:
             line -= 1
         return line
 
-    def start(self, node: ast.stmt | ast.expr) -> int:
+    def start(self, node: Placed) -> int:
         if isinstance(node, ast.stmt) and (line := self.first_line(node)) != node.lineno:
             return self.line_start(line) + self.lines[line - 1].index("@")
         return self.offset(node.lineno, node.col_offset)
 
-    def end(self, node: ast.stmt | ast.expr) -> int:
+    def end(self, node: Placed) -> int:
         return self.offset(last_line(node), node.end_col_offset or 0)
 
     def offset(self, line: int, utf8_column: int) -> int:
         return self.line_start(line) + len(self.lines[line - 1].encode()[:utf8_column].decode())
 
-    def code(self, node: ast.stmt | ast.expr) -> str:
+    def code(self, node: Placed) -> str:
         return self.text[self.start(node) : self.end(node)]
 
-    def may_mention(self, name: str) -> Sieve:
+    def line_of(self, offset: int) -> int:
+        return bisect_right(self._line_starts, offset)
+
+    def lines_with(self, text: str, start: int, end: int) -> list[int]:
+        """The lines between two offsets that have this text."""
+        lines = []
+        while (start := self.text.find(text, start, end)) >= 0:
+            lines.append(self.line_of(start))
+            start = self.line_start(lines[-1] + 1)
+        return lines
+
+    def may_mention(self, name: str, start: int, end: int) -> Sieve:
         """Tells by the text alone which statements cannot have an identifier, to skip them."""
-        offsets = (it.start() for it in re.finditer(re.escape(name), self.text))
-        lines = sorted([*(bisect_right(self._line_starts, it) for it in offsets), *self._not_ascii])
+        lines = sorted([*self.lines_with(name, start, end), *self._not_ascii])
         return lambda node: (
             bisect_left(lines, self.first_line(node)) < bisect_right(lines, last_line(node))
         )
@@ -137,12 +147,16 @@ class Source:
         return text.encode(self.encoding, "replace").decode(self.encoding) == text
 
     def spliced(self, splices: Iterable[Splice]) -> bytes:
-        pieces, done = [], 0
+        return self.excerpt(0, len(self.text), splices).encode(self.encoding)
+
+    def excerpt(self, start: int, end: int, splices: Iterable[Splice]) -> str:
+        """The text between two offsets, with the splices made, which all lie there."""
+        pieces, done = [], start
         for splice in sorted(splices):
             pieces += [self.text[done : splice.start], splice.text]
             done = splice.end
-        return "".join([*pieces, self.text[done:]]).encode(self.encoding)
+        return "".join([*pieces, self.text[done:end]])
 
 
-def last_line(node: ast.stmt | ast.expr) -> int:
+def last_line(node: Placed) -> int:
     return node.end_lineno or node.lineno

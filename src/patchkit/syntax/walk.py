@@ -1,12 +1,14 @@
 """Statements and expressions together with where they stand."""
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 Scope = ast.Module | Definition
+Placed = ast.stmt | ast.expr | ast.keyword | ast.arg
 Sieve = Callable[[ast.stmt], bool]
+Region = tuple[tuple[int, int], tuple[int, int]]
 
 COMPOUND = tuple(it for it in ast.stmt.__subclasses__() if {"body", "cases"} & set(it._fields))
 
@@ -50,6 +52,12 @@ class Expression(NamedTuple):
 
 def encloses(outer: ast.AST, inner: ast.AST) -> bool:
     return any(node is inner for node in ast.walk(outer))
+
+
+def region(nodes: Sequence[Placed]) -> Region:
+    """The line and column where these nodes begin, and where they end."""
+    first, last = nodes[0], nodes[-1]
+    return (first.lineno, first.col_offset), (last.end_lineno or 0, last.end_col_offset or 0)
 
 
 def child_blocks(node: ast.AST) -> Iterator[list[ast.stmt]]:

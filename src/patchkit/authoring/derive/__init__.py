@@ -1,0 +1,84 @@
+"""From two versions of a module to the edits that a person would write.
+
+The syntax trees are compared from the top down, and each difference gets the finest edit whose
+pattern matches once. The edits are then made, and a scope that comes out wrong gets coarser ones.
+"""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+
+from patchkit.authoring.derive.blocks import block_edits
+from patchkit.authoring.derive.comparison import Comparison, Names
+from patchkit.authoring.derive.prose import rewords
+from patchkit.authoring.derive.site import Site, Unplaceable
+from patchkit.edits.base import Edit, SyntaxEdit
+from patchkit.edits.insert import Insert
+from patchkit.edits.remove_import import RemoveImport
+from patchkit.plan.draft import Draft
+from patchkit.syntax.address import Address
+from patchkit.syntax.mismatch import LeftOut, Mismatch
+from patchkit.syntax.source import Source
+
+
+def derive_edits(
+    module: str, old: bytes, new: bytes, twins: Callable[[str], bool] = lambda name: False
+) -> list[Edit] | None:
+    """Edits that were seen to give the tree, docstrings and comments of `new`, or None.
+
+    `twins` says whether another module of the base defines a name too.
+    """
+    with suppress(SyntaxError, RecursionError, Unplaceable):
+        edits = _derived(module, Source(old), Source(new))
+        return [
+            replace(it, stay=True) if it.where.names and twins(it.where.names[0]) else it
+            for it in edits
+        ]
+    return None
+
+
+def _derived(module: str, old: Source, new: Source) -> list[SyntaxEdit]:
+    coarse: frozenset[Names] = frozenset()
+    while True:
+        edits = _code_edits(Site(old, new, Address(module), coarse))
+        made, wrong = _made(old, edits)
+        comparison = Comparison(made, new)
+        if not (wrong := wrong or comparison.wrong):
+            break
+        coarse |= {_coarser(names, coarse) for names in wrong}
+    if prose := list(rewords(module, comparison)):
+        comparison = Comparison(_made(made, prose)[0], new)
+    if not comparison.is_faithful:
+        raise Unplaceable
+    return [*edits, *prose]
+
+
+def _code_edits(site: Site) -> list[SyntaxEdit]:
+    old, new = site.old.tree.body, site.new.tree.body
+    if new and not old:
+        code = site.new.text[site.new.start(new[0]) : site.new.end(new[-1])]
+        return [Insert(str(site), code, at="end")]
+    # Outer scopes go first: their patterns look into the inner ones, as the base has them.
+    edits = block_edits(site, old, new)
+    return sorted(edits, key=lambda it: (len(it.where.names), not isinstance(it, RemoveImport)))
+
+
+def _made(source: Source, edits: Iterable[SyntaxEdit]) -> tuple[Source, set[Names]]:
+    """The result, and the scopes of the edits that did not fit."""
+    draft = Draft(source.data, lambda data: source if data == source.data else Source(data))
+    wrong = set()
+    for edit in edits:
+        try:
+            is_made = draft.make(edit)
+        except (Mismatch, LeftOut):
+            is_made = False
+        wrong |= set() if is_made else {edit.where.names}
+    draft.flush()
+    return draft.source, wrong
+
+
+def _coarser(names: Names, coarse: frozenset[Names]) -> Names:
+    for depth in range(len(names), -1, -1):
+        if names[:depth] not in coarse:
+            return names[:depth]
+    raise Unplaceable

@@ -1,0 +1,105 @@
+"""What the edits made, beside what they were to make."""
+
+import ast
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from patchkit.lines import Hunk
+from patchkit.syntax.clauses import list_of
+from patchkit.syntax.compare import same, same_header
+from patchkit.syntax.source import Source, last_line
+from patchkit.syntax.walk import COMPOUND, Definition, child_blocks, is_docstring
+
+Names = tuple[str, ...]
+
+
+@dataclass
+class Comparison:
+    """Both files are cut after each simple statement, into pieces that can stand for each other."""
+
+    made: Source
+    wanted: Source
+    wrong: set[Names] = field(default_factory=set)
+    """The scopes whose code differs."""
+    _pieces: dict[Names, list[Hunk]] = field(default_factory=lambda: defaultdict(list))
+    _docstrings: set[Hunk] = field(default_factory=set)
+    _done: tuple[int, int] = (0, 0)
+
+    def __post_init__(self) -> None:
+        self._compare(self.made.tree.body, self.wanted.tree.body, ())
+        self._cut(len(self.made.lines), len(self.wanted.lines), ())
+
+    def prose(self) -> list[tuple[Names, Hunk]]:
+        """The lines, counted from 0, whose comments or docstrings differ."""
+        found = []
+        for names, pieces in self._pieces.items():
+            made = [comments(self.made, it.old) for it in pieces]
+            wanted = [comments(self.wanted, it.new) for it in pieces]
+            # A comment that only stands on the other side of new code is not worth an edit.
+            only_moved = sum(made, Counter()) == sum(wanted, Counter())
+            found += [
+                (names, piece)
+                for piece, ours, theirs in zip(pieces, made, wanted, strict=True)
+                if piece in self._docstrings or (ours != theirs and not only_moved)
+            ]
+        return found
+
+    @property
+    def is_faithful(self) -> bool:
+        """Whether code and docstrings are the same, and no comment is missing."""
+        pieces = [it for group in self._pieces.values() for it in group]
+        made = sum((comments(self.made, it.old) for it in pieces), Counter[str]())
+        wanted = sum((comments(self.wanted, it.new) for it in pieces), Counter[str]())
+        return not (self.wrong or self._docstrings or wanted - made)
+
+    def _compare(self, made: list[ast.stmt], wanted: list[ast.stmt], names: Names) -> None:
+        if len(made) != len(wanted):
+            self.wrong.add(names)
+            return
+        for ours, theirs in zip(made, wanted, strict=True):
+            is_same_text = self.made.code(ours) == self.wanted.code(theirs)
+            if is_same_text and ours.col_offset == theirs.col_offset:
+                self._cut(last_line(ours), last_line(theirs), names)
+            elif isinstance(ours, COMPOUND):
+                self._compare_compound(ours, theirs, names)
+            elif is_docstring(ours) and is_docstring(theirs):
+                piece = self._cut(last_line(ours), last_line(theirs), names)
+                if not same(vars(ours)["value"], vars(theirs)["value"]):
+                    self._docstrings.add(piece)
+            elif same(ours, theirs):
+                self._cut(last_line(ours), last_line(theirs), names)
+            else:
+                self.wrong.add(names)
+
+    def _compare_compound(self, ours: ast.stmt, theirs: ast.stmt, names: Names) -> None:
+        inner = (*names, ours.name) if isinstance(ours, Definition) else names
+        if not same_header(ours, theirs) or not same(frame(ours), frame(theirs)):
+            self.wrong.add(inner)
+            return
+        for made, wanted in zip(child_blocks(ours), child_blocks(theirs), strict=True):
+            self._compare(made, wanted, inner)
+
+    def _cut(self, made_line: int, wanted_line: int, names: Names) -> Hunk:
+        piece = Hunk(range(self._done[0], made_line), range(self._done[1], wanted_line))
+        self._done = made_line, wanted_line
+        if _lines(self.made, piece.old) != _lines(self.wanted, piece.new):
+            self._pieces[names].append(piece)
+        return piece
+
+
+def frame(node: ast.stmt) -> list[object]:
+    """What a compound statement has besides its header and the code of its blocks."""
+    handlers = [[it.type, it.name] for it in getattr(node, "handlers", ())]
+    cases = [[it.pattern, it.guard] for it in getattr(node, "cases", ())]
+    has_blocks = [bool(list_of(node, it)) for it in ("orelse", "finalbody")]
+    return [getattr(node, "decorator_list", []), handlers, cases, has_blocks]
+
+
+def comments(source: Source, lines: range) -> Counter[str]:
+    """A `#` in a string counts too, and cancels out."""
+    return Counter(map(str.strip, re.findall(r"#.*", "".join(_lines(source, lines)))))
+
+
+def _lines(source: Source, lines: range) -> list[str]:
+    return source.lines[lines.start : lines.stop]

@@ -1,0 +1,105 @@
+"""The edit for items that came to, or left, one call or collection."""
+
+import ast
+from dataclasses import dataclass
+from functools import cached_property
+
+from patchkit.authoring.derive.outlines import call_outlines
+from patchkit.authoring.derive.quoting import one_line, quoted
+from patchkit.authoring.derive.site import Aim, Site, Unplaceable, code_of
+from patchkit.authoring.derive.spot import Kept
+from patchkit.edits.add_item import AddItem
+from patchkit.edits.add_keyword import AddKeyword
+from patchkit.edits.base import SyntaxEdit
+from patchkit.edits.remove_item import RemoveItem
+from patchkit.edits.replace_item import ReplaceItem
+from patchkit.lines import Hunk
+from patchkit.syntax.compare import fits, same
+from patchkit.syntax.items import Holder, Item, items, name_of
+from patchkit.syntax.snippet import Snippet
+from patchkit.syntax.source import Source
+
+_BRACKETS: dict[type, str] = {ast.List: "[%s]", ast.Set: "{%s}", ast.Tuple: "(%s)"}
+
+
+@dataclass(frozen=True)
+class Holders:
+    """One call or collection of a statement, in both versions."""
+
+    site: Site
+    statement: Kept
+    old: Holder
+    new: Holder
+
+    def edit(self, gap: Hunk) -> SyntaxEdit:
+        removed = items(self.old)[gap.old.start : gap.old.stop]
+        added = items(self.new)[gap.new.start : gap.new.stop]
+        return self.replacement(removed, added) if removed else self._addition(gap.old.start, added)
+
+    def replacement(self, removed: list[Item], added: list[Item]) -> SyntaxEdit:
+        if self._count(removed[0]) > 1:
+            raise Unplaceable
+        (holder, aim), old = self._found, _text(self.site.old, self.old, removed)
+        if not added:
+            return RemoveItem(str(self.site), holder, old, **aim)
+        return ReplaceItem(
+            str(self.site), holder, old, _text(self.site.new, self.new, added), **aim
+        )
+
+    def _addition(self, index: int, added: list[Item]) -> SyntaxEdit:
+        (holder, aim), present = self._found, items(self.old)
+        code, are_named = _text(self.site.new, self.new, added), all(map(name_of, added))
+        above = name_of(present[index - 1]) if index else None
+        is_last = index == len(present)
+        is_keyword = isinstance(self.old, ast.Call) and are_named and len(added) == 1
+        if is_keyword and (above or (is_last and not self.old.keywords)):
+            return AddKeyword(str(self.site), holder, code, after=above, or_last=bool(above), **aim)
+        after = self._pattern(present[index - 1]) if index else None
+        before = None if after or is_last else self._pattern(present[index])
+        if any(map(self._count, added)) or (present and not (after or before)):
+            raise Unplaceable
+        # Position means nothing to keywords and keys, and little in a list of names.
+        or_last = bool(present) and (are_named or isinstance(self.old, ast.List | ast.Set))
+        return AddItem(
+            str(self.site), holder, code, after=after, before=before, or_last=or_last, **aim
+        )
+
+    def _pattern(self, item: Item) -> str | None:
+        if isinstance(item[0], ast.keyword) and item[0].arg:
+            return f"{item[0].arg}=..."
+        if len(item) == 2:
+            return f"{quoted(self.site.old, item[:1])}: ..."
+        return _text(self.site.old, self.old, [item]) if self._count(item) == 1 else None
+
+    def _count(self, item: Item) -> int:
+        return sum(same(item, it) for it in items(self.old))
+
+    @cached_property
+    def _found(self) -> tuple[str, Aim]:
+        """A pattern for the holder that lasts through all of its edits."""
+        source, statement = self.site.old, list(self.site.lasting(*self.statement))
+        if isinstance(self.old, ast.Tuple) and not _is_bracketed(source, self.old):
+            raise Unplaceable
+        if isinstance(self.old, ast.Call):
+            patterns = [*call_outlines(source, self.old), f"{one_line(source, self.old.func)}(...)"]
+        elif self.old is vars(self.statement[0])["value"]:
+            return self.site.locate(statement[:1], code_of, self.statement[1])
+        else:
+            entries = (one_line(source, it) for it in getattr(self.old, "elts", [])[:3])
+            patterns = [_BRACKETS[type(self.old)] % f"..., {it}, ..." for it in entries]
+        lasting = [it for it in patterns if fits(Snippet(it).expression, self.new)]
+        return self.site.locate(lasting, code_of, self.new, statement=statement)
+
+
+def _is_bracketed(source: Source, node: ast.Tuple) -> bool:
+    code = source.code(node)
+    return code.startswith("(") and code.endswith(")")
+
+
+def _text(source: Source, holder: Holder, run: list[Item]) -> str:
+    def text(item: Item) -> str:
+        spread = "**" * (isinstance(holder, ast.Dict) and len(item) == 1)
+        return spread + ": ".join(quoted(source, [node]) for node in item)
+
+    separator = ", " if run[0][0].lineno == run[-1][0].lineno else ",\n"
+    return separator.join(map(text, run))

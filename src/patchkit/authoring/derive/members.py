@@ -1,0 +1,119 @@
+"""Named edits for what a module or a class gains: imports, fields, methods and definitions."""
+
+import ast
+from collections.abc import Iterator
+from itertools import groupby
+
+from patchkit.authoring.derive.align import align, gaps
+from patchkit.authoring.derive.site import Site, Unplaceable, aim
+from patchkit.authoring.derive.spot import Spot
+from patchkit.edits.add_definition import AddDefinition
+from patchkit.edits.add_field import AddField
+from patchkit.edits.add_import import AddImport
+from patchkit.edits.add_method import AddMethod
+from patchkit.edits.base import SyntaxEdit
+from patchkit.edits.member import AddMember
+from patchkit.edits.remove_import import RemoveImport
+from patchkit.syntax.address import members_named
+from patchkit.syntax.imports import Import, imported_names, module_of
+from patchkit.syntax.walk import Run, Scope, bound_names, is_docstring
+
+Kind = type[AddMember] | type[AddImport]
+
+
+def member_edits(spot: Spot) -> list[SyntaxEdit]:
+    site, edits = spot.site, list[SyntaxEdit]()
+    _require_one_block(site)
+    if not all(isinstance(it, Import) for it in spot.removed) or not (spot.above or spot.below):
+        raise Unplaceable
+    within = aim(site.clauses)
+    edits += [RemoveImport(str(site), ast.unparse(it), **within) for it in spot.removed]
+    start = spot.new.start
+    for kind, group in groupby(_kinds(spot)):
+        run = Run(spot.new.block, start, start := start + len(list(group)))
+        edits.append(_addition(spot, kind, run))
+    if spot.added:
+        site.note_added(spot.added)
+    return edits
+
+
+def import_edits(site: Site, old: ast.ImportFrom, new: ast.ImportFrom) -> list[SyntaxEdit]:
+    """For one statement that gained or lost names."""
+    _require_one_block(site)
+    was, now = ([ast.unparse(alias) for alias in it.names] for it in (old, new))
+    if not (pairs := align(was, now)):
+        raise Unplaceable
+    start, changes, names = (
+        f"from {module_of(old)} import ",
+        [*gaps(pairs, len(was), len(now))],
+        bound_names(new),
+    )
+    gone = [was[index] for gap in changes for index in gap.old]
+    edits: list[SyntaxEdit] = []
+    if gone:
+        edits.append(RemoveImport(str(site), start + ", ".join(gone), **aim(site.clauses)))
+    for added in (gap.new for gap in changes if gap.new):
+        code = start + ", ".join(now[added.start : added.stop])
+        after, before = (names[added.start - 1], None) if added.start else (None, names[added.stop])
+        edits.append(
+            AddImport(str(site), code, after=after, before=before, join=True, **aim(site.clauses))
+        )
+    return edits
+
+
+def _require_one_block(site: Site) -> None:
+    is_coarse = site.address.names in site.coarse
+    if is_coarse or not site.is_named or len(site.search(site.clauses).blocks) != 1:
+        raise Unplaceable
+
+
+def _kinds(spot: Spot) -> Iterator[Kind]:
+    scope, kind = spot.site.address.scope(spot.site.new.tree), None
+    for statement in spot.added:
+        if not (kind and is_docstring(statement)):  # a field's docstring goes with it
+            kind = _kind(statement, scope, is_direct=not spot.site.clauses)
+        yield kind
+
+
+def _kind(statement: ast.stmt, scope: Scope, is_direct: bool) -> Kind:
+    names = imported_names(statement)
+    if isinstance(statement, Import) and isinstance(scope, ast.Module):
+        found = (it.first for name in bound_names(statement) for it in members_named(scope, name))
+        if all(it is statement or not {*names} & {*imported_names(it)} for it in found):
+            return AddImport
+    for kind in (AddField, AddMethod, AddDefinition) if names and is_direct else ():
+        if isinstance(scope, kind.home) and isinstance(statement, kind.node_types):
+            return kind
+    raise Unplaceable
+
+
+def _addition(spot: Spot, kind: Kind, run: Run) -> SyntaxEdit:
+    site, code = spot.site, spot.code(run)
+    after = _name(spot, run.block[: run.start][::-1], run.start == spot.new.start)
+    before = _name(spot, run.block[spot.new.stop :][:1], is_kept=True)
+    if not (after or before):
+        raise Unplaceable
+    if issubclass(kind, AddImport):
+        return kind(
+            str(site), code, after=after, before=None if after else before, **aim(site.clauses)
+        )
+    scope = site.search().scope
+    if any(
+        members_named(scope, it)
+        for node in run.block[run.start : run.stop]
+        for it in bound_names(node)
+    ):
+        raise Unplaceable
+    return kind(str(site), code, after=after, before=before, or_last=True)
+
+
+def _name(spot: Spot, neighbours: list[ast.stmt], is_kept: bool) -> str | None:
+    """A name that the nearest of these statements has, and no other in either version."""
+    nearest = next((it for it in neighbours[:2] if not is_docstring(it)), None)
+    for name in imported_names(nearest) if nearest else ():
+        old, new = (
+            sum(name in imported_names(it) for it in run.block) for run in (spot.old, spot.new)
+        )
+        if (old, new) == (is_kept, 1) and name.isidentifier():
+            return name
+    return None

@@ -1,0 +1,56 @@
+"""A Replace or a Remove for whole statements. Both give the old code in full, so that a change
+of upstream's in it is never written over."""
+
+import ast
+import re
+from contextlib import suppress
+
+from patchkit.authoring.derive.outlines import header
+from patchkit.authoring.derive.quoting import quoted
+from patchkit.authoring.derive.site import Site, Unplaceable, code_of, statements_of
+from patchkit.authoring.derive.spot import Spot
+from patchkit.edits.base import SyntaxEdit
+from patchkit.edits.remove import Remove
+from patchkit.edits.replace import Replace
+from patchkit.errors import PatchkitError
+from patchkit.syntax.compare import same, same_header
+from patchkit.syntax.snippet import Snippet
+from patchkit.syntax.source import Source, last_line
+
+_FEW_WORDS = 3
+
+
+def replacement(spot: Spot) -> SyntaxEdit:
+    site, old = spot.site, quoted(spot.site.old, spot.removed)
+    is_common = len(re.findall(r"\w+", old)) <= _FEW_WORDS
+    try:
+        if not spot.added:
+            _, aim = site.locate([old], statements_of, is_common=is_common)
+            return Remove(str(site), old, **aim)
+        code = spot.code()
+        if _rest_of_line(site.old, spot.old.last):  # that comment stays, and would come twice
+            code = code.removesuffix(_rest_of_line(site.new, spot.new.last)).rstrip()
+        find = code_of if Snippet(code).expression else statements_of
+        _, aim = site.locate([old], find, is_common=is_common)
+        site.note_added(spot.added)
+        return Replace(str(site), old, code, **aim)
+    except PatchkitError:
+        raise Unplaceable from None
+
+
+def header_replacement(site: Site, old: ast.stmt, new: ast.stmt) -> list[SyntaxEdit]:
+    decorators = not same(*(getattr(it, "decorator_list", []) for it in (old, new)))
+    if same_header(old, new) and not decorators:
+        return []
+    pattern, aim = site.locate(
+        [header(site.old, old, decorators=decorators)],
+        lambda search, it: [run.first for run in search.runs(it, same_header)],
+        new,
+    )
+    with suppress(PatchkitError):
+        return [Replace(str(site), pattern, header(site.new, new, decorators=decorators), **aim)]
+    raise Unplaceable
+
+
+def _rest_of_line(source: Source, node: ast.stmt) -> str:
+    return source.text[source.end(node) : source.line_start(last_line(node) + 1)].strip()

@@ -1,0 +1,47 @@
+"""Edits for a function that gained parameters."""
+
+import ast
+
+from patchkit.authoring.derive.quoting import one_line
+from patchkit.authoring.derive.site import Site, Unplaceable
+from patchkit.edits.add_parameter import AddParameter, parameters
+from patchkit.edits.base import SyntaxEdit
+from patchkit.syntax.compare import same
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+def parameter_edits(site: Site, old: Function, new: Function) -> list[SyntaxEdit]:
+    """`site` is the function's own."""
+    was, now = parameters(old.args), parameters(new.args)
+    added = [name for name in now if name not in was]
+    if not same([old.decorator_list, old.returns], [new.decorator_list, new.returns]):
+        raise Unplaceable
+    edits: list[SyntaxEdit] = []
+    if [it for it in now if it in was] != [*was] or type(old) is not type(new):
+        raise Unplaceable
+    if not all(same([*was[it]], [*now[it]]) and _group(old, it) == _group(new, it) for it in was):
+        raise Unplaceable
+    for name in added:
+        index = [*now].index(name)
+        above = [*now][index - 1] if index else None
+        group = _group(new, name)
+        is_keyword_after_star = group == "kwonlyargs" and above and _group(new, above) == "vararg"
+        if not (above and (_group(new, above) == group or is_keyword_after_star)):
+            raise Unplaceable
+        parameter, default = now[name]
+        code = name
+        if parameter.annotation:
+            code += f": {one_line(site.new, parameter.annotation)}"
+        if default:
+            code += (" = " if parameter.annotation else "=") + one_line(site.new, default)
+        edits.append(AddParameter(str(site), code, after=above, or_last=bool(default)))
+    return edits
+
+
+def _group(function: Function, name: str) -> str:
+    for group in ("posonlyargs", "args", "vararg", "kwonlyargs", "kwarg"):
+        value = getattr(function.args, group)
+        if any(it and it.arg == name for it in (value if isinstance(value, list) else [value])):
+            break
+    return group

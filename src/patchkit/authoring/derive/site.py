@@ -1,0 +1,145 @@
+"""A place in both versions of a module, and patterns that match there and nowhere else."""
+
+import ast
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypedDict
+
+from patchkit.authoring.derive.outlines import outlines
+from patchkit.errors import PatchkitError
+from patchkit.syntax.address import Address
+from patchkit.syntax.compare import fits
+from patchkit.syntax.mismatch import Mismatch
+from patchkit.syntax.search import Search
+from patchkit.syntax.snippet import Snippet
+from patchkit.syntax.source import Source
+from patchkit.syntax.walk import Placed, Region, region
+
+Finder = Callable[[Search, Snippet], Sequence[Placed]]
+Within = tuple[str, ...]
+
+
+class Unplaceable(Exception):
+    """No edit this fine can say where it goes. The caller makes a coarser one."""
+
+
+class Matches(NamedTuple):
+    old: Sequence[Placed] = ()
+    added: Sequence[Placed] = ()
+
+    @property
+    def is_one(self) -> bool:
+        return len(self.old) == 1 and not self.added
+
+
+class Aim(TypedDict):
+    """The keywords that every edit takes."""
+
+    within: str | Within
+    stay: bool
+
+
+def statements_of(search: Search, pattern: Snippet) -> list[ast.stmt]:
+    return [it.first for it in search.runs(pattern)]
+
+
+def anchors_of(search: Search, pattern: Snippet) -> list[ast.stmt]:
+    return [it.first for it in search.anchors(pattern)]
+
+
+def code_of(search: Search, pattern: Snippet) -> Sequence[Placed]:
+    """Expressions where the pattern is one, and otherwise statements."""
+    if pattern.expression:
+        return [it.node for it in search.expressions(pattern)]
+    return statements_of(search, pattern)
+
+
+@dataclass(frozen=True)
+class Site:
+    old: Source
+    new: Source
+    address: Address
+    coarse: frozenset[tuple[str, ...]]
+    """The scopes where finer edits were tried, and did not give the new code."""
+    clauses: Within = ()
+    """Patterns for the blocks around, from the outermost."""
+    is_named: bool = True
+    """Whether the last of those, or else the scope, is this very block."""
+    added: list[Region] = field(default_factory=list)
+    """The new code that earlier edits have put in, which a later pattern must not match."""
+
+    def __str__(self) -> str:
+        return str(self.address)
+
+    def inside(self, name: str) -> "Site":
+        address = Address(self.address.module, (*self.address.names, name))
+        return Site(self.old, self.new, address, self.coarse)
+
+    def under(self, clause: str | None) -> "Site":
+        clauses = (*self.clauses, clause) if clause else self.clauses
+        return replace(self, clauses=clauses, is_named=bool(clause))
+
+    def narrowings(self, least: int = 0) -> Iterator[Within]:
+        for size in range(min(least, len(self.clauses)), len(self.clauses) + 1):
+            yield self.clauses[len(self.clauses) - size :]
+
+    def search(self, within: Within = ()) -> Search:
+        return Search(self.old, self.address, within)
+
+    def whole_module(self) -> Search:
+        return Search(self.old, Address(self.address.module))
+
+    def lasting(self, old: ast.stmt, new: ast.stmt) -> Iterator[str]:
+        """A statement's outlines that fit it both before and after its own change."""
+        is_kept = self.old.code(old) == self.new.code(new)
+        for text in outlines(self.old, old):
+            with suppress(PatchkitError):
+                if is_kept or fits(Snippet(text).body[0], new):
+                    yield text
+
+    def matches(
+        self, pattern: str, find: Finder, within: Within, itself: Placed | None = None
+    ) -> Matches:
+        """What the pattern will match when its edit is made. `itself` is the new counterpart."""
+        try:
+            snippet = Snippet(pattern)
+            found = find(self.search(within), snippet)
+        except (PatchkitError, Mismatch):
+            return Matches()
+        with suppress(Mismatch):
+            later = find(Search(self.new, self.address, within), snippet) if self.added else ()
+            return Matches(found, [it for it in later if it is not itself and self._was_added(it)])
+        return Matches(found)
+
+    def locate(
+        self,
+        patterns: Iterable[str],
+        find: Finder,
+        itself: Placed | None = None,
+        *,
+        statement: Iterable[str] = (),
+        is_common: bool = False,
+    ) -> tuple[str, Aim]:
+        """The first pattern that matches once, under the fewest `within` that it takes."""
+        patterns, statement = list(patterns), [*statement]
+        for clauses in self.narrowings(least=is_common):
+            for within in (clauses, *((*clauses, it) for it in statement)):
+                for pattern in patterns:
+                    if self.matches(pattern, find, within, itself).is_one:
+                        has_twins = (
+                            is_common or len(find(self.whole_module(), Snippet(pattern))) > 1
+                        )
+                        return pattern, aim(within, has_twins)
+        raise Unplaceable
+
+    def note_added(self, nodes: Sequence[Placed]) -> None:
+        self.added.append(region(nodes))
+
+    def _was_added(self, node: Placed) -> bool:
+        start, end = region([node])
+        return any(first <= start and end <= last for first, last in self.added)
+
+
+def aim(within: Within, stay: bool = False) -> Aim:
+    return {"within": within[0] if len(within) == 1 else within, "stay": stay}

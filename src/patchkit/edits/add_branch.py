@@ -1,0 +1,102 @@
+import ast
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import cast
+
+from patchkit.edits.base import SyntaxEdit
+from patchkit.errors import refusal
+from patchkit.syntax import blocks
+from patchkit.syntax.clauses import branches, is_elif
+from patchkit.syntax.compare import same
+from patchkit.syntax.mismatch import headline, shorten, superseded
+from patchkit.syntax.render import render
+from patchkit.syntax.search import Search
+from patchkit.syntax.snippet import Snippet, dedented
+from patchkit.syntax.source import Source, Splice
+from patchkit.syntax.walk import Run, statements
+
+_STAND_IN = "if 0:\n    pass\n"
+
+
+@dataclass(frozen=True)
+class AddBranch(SyntaxEdit):
+    """Add `elif` branches, or an `else`, `after` or `before` a branch like `if ready: ...`.
+
+    Given both, it outlives a change to one of them.
+    """
+
+    code: str
+    _: KW_ONLY
+    after: str | None = None
+    before: str | None = None
+
+    def validate(self) -> None:
+        anchors = [Snippet(it).body[0] for it in (self.after, self.before) if it]
+        if not anchors or not all(isinstance(it, ast.If) for it in anchors):
+            raise refusal("AddBranch needs a neighbour", 'name one like after="if ready: ..."')
+        if len(self._parsed().body) > 1 or (self._otherwise() and self.before):
+            raise refusal(
+                f"{shorten(self.code)!r} is not a branch for that place",
+                "begin it with `elif` or `else`; an `else` goes after the last branch",
+            )
+
+    def describe(self) -> str:
+        return f"add the branch `{dedented(self.code).splitlines()[0]}` in {self.where.label}"
+
+    def splice(self, search: Search) -> Splice | None:
+        source = search.source
+        patterns = [Snippet(it) for it in (self.after, self.before) if it]
+        pattern = next((it for it in patterns if len(search.runs(it)) == 1), patterns[0])
+        anchor = cast(ast.If, search.only(search.runs(pattern), pattern).first)
+        if self._is_there(anchor, search):
+            return None
+        line = anchor.lineno
+        text = render(self._parsed().text, source, line, source.indent(line))
+        text = text.split(source.newline(line), _STAND_IN.count("\n"))[-1]
+        return (_after if self.after and pattern is patterns[0] else _before)(source, anchor, text)
+
+    def new_code(self) -> str:
+        return self.code
+
+    def unmoored(self) -> SyntaxEdit:
+        return replace(self, within=())
+
+    def _parsed(self) -> Snippet:
+        return Snippet(_STAND_IN + dedented(self.code))
+
+    def _added(self) -> list[ast.If]:
+        source = Source(self._parsed().text.encode())
+        return branches(source, cast(ast.If, source.tree.body[0]))
+
+    def _otherwise(self) -> list[ast.stmt]:
+        return self._added()[-1].orelse
+
+    def _is_there(self, anchor: ast.If, search: Search) -> bool:
+        ifs = (it.first for it in statements(search.scope) if isinstance(it.first, ast.If))
+        chain = next(it for node in ifs if anchor in (it := branches(search.source, node)))
+        there = []
+        for new in self._added()[1:]:
+            twin = next((it for it in chain if same(it.test, new.test)), None)
+            if twin and not same(twin.body, new.body):
+                raise superseded(f"the branch `{headline(new)}`", twin, twin.lineno)
+            there.append(twin)
+        if otherwise := self._otherwise():
+            if anchor.orelse and not same(chain[-1].orelse, otherwise):
+                raise superseded("a later branch", anchor.orelse[0], anchor.orelse[0].lineno)
+            there.append(anchor if anchor.orelse else None)
+        if any(there) and not all(there):
+            raise superseded("a part of these branches", chain[0], chain[0].lineno)
+        return all(there)
+
+
+def _after(source: Source, anchor: ast.If, text: str) -> Splice:
+    last = blocks.bottom_line(source, Run.at(anchor.body, len(anchor.body) - 1))
+    at, newline = source.line_start(last + 1), source.newline(last)
+    is_unended = source.text[at - 1] not in "\r\n"
+    return Splice(at, at, newline + text.removesuffix(newline) if is_unended else text)
+
+
+def _before(source: Source, anchor: ast.If, text: str) -> Splice:
+    start, indent = source.start(anchor), source.indent(anchor.lineno)
+    if is_elif(source, anchor):
+        return Splice(start, start, text.lstrip() + indent)
+    return Splice(start, start, text.lstrip().replace("elif", "if", 1) + indent + "el")

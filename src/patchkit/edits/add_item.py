@@ -1,0 +1,55 @@
+import ast
+from dataclasses import KW_ONLY, dataclass
+
+from patchkit.edits.base import neighbour
+from patchkit.edits.item import ItemEdit
+from patchkit.syntax.compare import same
+from patchkit.syntax.items import Holder, Item, items, name_of, spliced
+from patchkit.syntax.mismatch import shorten, superseded
+from patchkit.syntax.search import Search
+from patchkit.syntax.source import Splice
+
+
+@dataclass(frozen=True)
+class AddItem(ItemEdit):
+    """Add arguments or entries, `after` or `before` an item, or as the last.
+
+    With `or_last`, they go last where that neighbour is gone.
+    """
+
+    item: str
+    _: KW_ONLY
+    after: str | None = None
+    before: str | None = None
+    or_last: bool = False
+
+    def validate(self) -> None:
+        neighbour(self.after, self.before)
+        self._require_items(self.item, self.after, self.before)
+
+    def describe(self) -> str:
+        return f"add `{shorten(self.item)}` to `{shorten(self.holder)}` in {self.where.label}"
+
+    def splice(self, search: Search) -> Splice | None:
+        holder = self._find(search)
+        new, present = self._items(self.item, holder), items(holder)
+        if all(any(same(item, it) for it in present) for item in new):
+            return None
+        for item in new:
+            for it in present:
+                if same(item, it) or (name_of(item) and name_of(item) == name_of(it)):
+                    raise superseded(name_of(it) or ast.unparse(it[0]), it[-1], it[0].lineno)
+        index = self._index(holder, new[0])
+        return spliced(search.source, holder, index, index, self.item)
+
+    def new_code(self) -> str:
+        return self.item
+
+    def _index(self, holder: Holder, first: Item) -> int:
+        beside = neighbour(self.after, self.before)
+        if beside and not (self.or_last and len(self._matches(beside[1], holder)) != 1):
+            span = self._only(beside[1], holder)
+            return span.stop if self.after else span.start
+        if isinstance(holder, ast.Call) and not isinstance(first[0], ast.keyword):
+            return len(holder.args)
+        return len(items(holder))

@@ -1,0 +1,28 @@
+from dataclasses import dataclass
+
+from patchkit.edits.item import ItemEdit
+from patchkit.syntax.items import spliced
+from patchkit.syntax.mismatch import shorten
+from patchkit.syntax.search import Search
+from patchkit.syntax.source import Splice
+
+
+@dataclass(frozen=True)
+class RemoveItem(ItemEdit):
+    """Remove an argument or an entry."""
+
+    item: str
+
+    def validate(self) -> None:
+        self._require_items(self.item)
+
+    def describe(self) -> str:
+        return f"remove `{shorten(self.item)}` from `{shorten(self.holder)}` in {self.where.label}"
+
+    def splice(self, search: Search) -> Splice:
+        holder = self._find(search)
+        span = self._only(self.item, holder)
+        return spliced(search.source, holder, span.start, span.stop)
+
+    def looks_done(self, search: Search) -> bool:
+        return not self._matches(self.item, self._find(search))

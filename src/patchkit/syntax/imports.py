@@ -1,0 +1,53 @@
+"""Import statements, and the names in them."""
+
+import ast
+from collections.abc import Sequence
+from functools import partial
+
+from patchkit.errors import refusal
+from patchkit.syntax.mismatch import shorten
+from patchkit.syntax.snippet import Snippet
+from patchkit.syntax.source import Source, Splice
+from patchkit.syntax.walk import bound_names
+
+Import = ast.Import | ast.ImportFrom
+
+
+def imports_in(code: str) -> list[Import]:
+    body = Snippet(code).body
+    if len(imports := [it for it in body if isinstance(it, Import)]) < len(body):
+        raise refusal(f"{shorten(code)!r} is not an import", "use Insert for other statements")
+    return imports
+
+
+def imported_names(statement: ast.stmt) -> list[str]:
+    """As they are written, so that `import a.b` can be told from `import a`."""
+    if isinstance(statement, ast.Import):
+        return [it.asname or it.name for it in statement.names]
+    return bound_names(statement)
+
+
+def module_of(statement: Import) -> str:
+    if isinstance(statement, ast.Import):
+        return statement.names[0].name
+    return "." * statement.level + (statement.module or "")
+
+
+def is_like(one: ast.stmt, other: ast.stmt) -> bool:
+    """Whether both import names from the same module."""
+    if isinstance(one, ast.ImportFrom) and isinstance(other, ast.ImportFrom):
+        return module_of(one) == module_of(other)
+    return False
+
+
+def with_names(
+    source: Source, host: ast.ImportFrom, start: int, stop: int, names: Sequence[ast.alias] = ()
+) -> Splice:
+    """Put `names` in place of the host's from `start` to `stop`."""
+    from patchkit.syntax.commas import with_items  # late: listing a patch needs no libcst
+    from patchkit.syntax.fragment import rewrite
+
+    donor = f"from _ import {', '.join(map(ast.unparse, names))}" if names else "[]"
+    newline = source.newline(host.lineno)
+    text = rewrite(source.code(host), newline, partial(with_items, start, stop, donor))
+    return Splice(source.start(host), source.end(host), text)

@@ -1,0 +1,64 @@
+"""The items of a call, a list, a set, a tuple or a dict."""
+
+import ast
+from functools import partial
+
+from patchkit.errors import PatchkitError
+from patchkit.syntax.render import render
+from patchkit.syntax.snippet import Snippet, dedented
+from patchkit.syntax.source import Source, Splice
+from patchkit.syntax.walk import region
+
+Holder = ast.Call | ast.List | ast.Set | ast.Tuple | ast.Dict
+Item = list[ast.expr | ast.keyword]
+"""One node, or a dict's key and value."""
+
+
+def items(holder: Holder) -> list[Item]:
+    if isinstance(holder, ast.Dict):
+        pairs = zip(holder.keys, holder.values, strict=True)
+        return [[key, value] if key else [value] for key, value in pairs]
+    if isinstance(holder, ast.Call):
+        arguments: list[Item] = [[it] for it in holder.args]
+        arguments += [[it] for it in holder.keywords]
+        return sorted(arguments, key=region)
+    return [[it] for it in holder.elts]
+
+
+def name_of(item: Item) -> str | None:
+    """The keyword or the key, which a holder can have only once."""
+    if isinstance(item[0], ast.keyword):
+        return item[0].arg
+    return ast.unparse(item[0]) if len(item) == 2 else None
+
+
+def enclosed(code: str, kind: type) -> str:
+    """Items inside brackets of their kind."""
+    brackets = {ast.Call: "f(%s)", ast.Dict: "{%s}"}.get(kind, "[%s]")
+    return brackets % dedented(code)
+
+
+def parsed(code: str, kind: type) -> list[Item]:
+    """No items if the code cannot stand in that kind of holder."""
+    try:
+        holder = Snippet(enclosed(code, kind)).expression
+    except PatchkitError:
+        return []
+    is_of_the_kind = isinstance(holder, Holder) and (
+        kind is not ast.Dict or isinstance(holder, kind)
+    )
+    return items(holder) if is_of_the_kind and isinstance(holder, Holder) else []
+
+
+def spliced(source: Source, holder: Holder, start: int, stop: int, code: str = "") -> Splice:
+    """Put the items of `code` in place of the holder's from `start` to `stop`."""
+    from patchkit.syntax.commas import with_items  # late: listing a patch needs no libcst
+    from patchkit.syntax.fragment import rewrite
+
+    line = max([holder.lineno, *(it[0].lineno for it in items(holder))])
+    new = render(enclosed(code, type(holder)), source, line, source.indent(line))
+    change = partial(with_items, start, stop, new.strip().replace(source.newline(line), "\n"))
+    text = rewrite(
+        source.code(holder), source.newline(holder.lineno), change, before="(", after=")"
+    )
+    return Splice(source.start(holder), source.end(holder), text)
