@@ -19,3 +19,11 @@ Progress = Callable[[Step], None]
 
 def silent(step: Step) -> None:
     """Report nothing."""
+
+
+Note = Callable[[str], None]
+"""Takes what the user should know of a step that went on."""
+
+
+def ignore(text: str) -> None:
+    """Keep no note."""

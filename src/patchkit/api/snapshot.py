@@ -1,17 +1,17 @@
 import os
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchkit.errors import explaining_os_errors, refusal
+from patchkit.errors import PatchkitError, explaining_os_errors, refusal
 from patchkit.progress import Progress, Step, silent
 from patchkit.snapshots import cache, lock
 from patchkit.snapshots.checkout import Checkout
 from patchkit.snapshots.fetch import Fetched, Fetcher, all_fetched
 from patchkit.snapshots.lock import Pin
 from patchkit.snapshots.ranges import Range, pinned
-from patchkit.target.find import FRAMEWORKS
+from patchkit.target.find import FRAMEWORKS, any_tree
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,10 @@ def add_git_snapshot(
 ) -> Fetched:
     """Pin the commit that `ref` names now, in the user's lock."""
     progress(Step(f"reading {ref} from git"))
-    pin = Checkout(Path(checkout).expanduser().resolve()).take(ref, FRAMEWORKS)
+    folder, packages = Path(checkout).expanduser().resolve(), list(FRAMEWORKS)
+    with suppress(PatchkitError):  # the commit may have a framework that the working tree lacks
+        packages = [any_tree(folder, None, progress).package]
+    pin = Checkout(folder).take(ref, packages)
     lock.update(lock.user_lock(), add=[pin])
     return Fetched(pin, cache.entries(pin)[0], "fetched")
 

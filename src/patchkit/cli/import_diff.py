@@ -1,2 +1,55 @@
-def command() -> None:
-    raise NotImplementedError
+import shlex
+import sys
+from typing import Annotated
+
+import typer
+
+import patchkit
+from patchkit.cli import output
+from patchkit.cli.options import Json, Python, Target
+
+
+def command(
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="A unified diff, or - for standard input.")
+    ],
+    out: Annotated[
+        str,
+        typer.Option(
+            "--out", metavar="PATH", help="A new .py file, or a new folder for a patch.py."
+        ),
+    ],
+    target: Target = None,
+    python: Python = None,
+    name: Annotated[
+        str | None,
+        typer.Option("--name", metavar="NAME", help="The patch's name; by default, that of --out."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Turn a diff, made against the target, into a patch."""
+    diff = sys.stdin.buffer if file == "-" else file
+    with output.running(as_json) as progress:
+        result = patchkit.import_diff(
+            diff, out=out, target=target, python=python, name=name, progress=progress
+        )
+    with output.after_the_change():
+        output.notes(result.notes)
+        if as_json:
+            output.print_json(
+                tree=output.tree_json(result.tree),
+                name=result.patch.name,
+                edits=len(result.patch.edits),
+                files=result.files,
+                written=list(map(str, result.written)),
+                notes=result.notes,
+            )
+            return
+        output.tree_line(result.tree)
+        for path, fate in result.files.items():
+            output.line("Read", f"{path} ({fate})")
+        for written in result.written:
+            output.line("Wrote", str(written))
+        edits = output.counted(len(result.patch.edits), "edit")
+        output.line("Imported", f"{result.patch.name} ({edits})")
+        output.line("Next", f"patchkit matrix {shlex.quote(out)}, or apply it", "cyan")

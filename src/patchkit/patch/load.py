@@ -3,43 +3,122 @@
 import os
 import sys
 import traceback
+from collections.abc import Sequence
 from dataclasses import replace
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from patchkit.errors import PatchkitError, explaining_os_errors, refusal
 from patchkit.patch.model import Patch
-from patchkit.patch.names import catalogue_files, patch_files
+from patchkit.patch.names import catalogue_files, diff_name, is_diff, patch_sources
+from patchkit.patch.plugins import Plugin, plugins
+from patchkit.progress import Note, Progress, ignore, silent
 from patchkit.target.interpreter import Location
 
+if TYPE_CHECKING:
+    from patchkit.authoring.diffs.reading import DiffFile
+
 PatchReference = Patch | str | os.PathLike[str]
+_Source = Patch | Path | Plugin
 
 
-def catalogue() -> list[Patch]:
-    """The patches that ship with patchkit."""
+def shipped_patches() -> list[Patch]:
     return [_load(file) for file in catalogue_files().values()]
+
+
+def catalogue(note: Note = ignore) -> list[Patch]:
+    """patchkit's own patches, and those of other packages. One that is broken gives a note."""
+    patches, shipped = shipped_patches(), catalogue_files()
+    for name, plugin in plugins().items():
+        if name in shipped:
+            note(
+                f"{name} of {plugin.providers} is left out, since patchkit has a patch of that name"
+            )
+            continue
+        try:
+            patches.append(plugin.load())
+        except PatchkitError as error:
+            note(f"{name} is left out, since {error.problems[0].cause}")
+    return patches
 
 
 @explaining_os_errors()
 def load_patches(
-    *references: PatchReference, base: Location = None, python: Location = None
+    *references: PatchReference,
+    base: Location = None,
+    python: Location = None,
+    needs_base: bool = False,
+    progress: Progress = silent,
+    note: Note = ignore,
 ) -> list[Patch]:
-    """The patches meant by catalogue names, paths and folders, in order and each once."""
-    sources: dict[str, Path | Patch] = {}
+    """The patches meant by catalogue names, paths and folders, in order and each once.
+
+    A diff is read against the tree that `base` or `python` names, as `--target` and `--python` do.
+    With neither, that is the active environment's, unless it `needs_base`.
+    """
     patches: dict[str, Patch] = {}
-    for reference in references:
-        for source in [reference] if isinstance(reference, Patch) else patch_files(reference):
-            patch = source if isinstance(source, Patch) else _load(source := source.resolve())
-            if sources.setdefault(patch.name, source) != source:
-                raise refusal(f"two different patches are named {patch.name}", "rename one of them")
-            patches[patch.name] = patch
+    diffs: dict[str, DiffFile] = {}
+    for source in _sources(references):
+        if not (isinstance(source, Path) and (name := diff_name(source))):
+            patch = _patch_of(source)
+        elif needs_base and base is None:
+            raise refusal(
+                f"{source} is a diff, and its base was not named",
+                "give --base the release that it was made against, such as sglang==0.5.9",
+            )
+        else:
+            from patchkit.authoring.diffs.importing import (
+                base_tree,
+                converted,
+                open_diff,
+            )  # late: few runs have a diff
+
+            tree = base_tree(diff := open_diff(source), base, python, progress)
+            result = converted(diff, name, tree, progress, "--base", diffs)
+            patch, diffs[name] = result.patch, diff
+            for text in result.notes:
+                note(f"{name}: {text}")
+        if patch.name in patches:
+            raise refusal(f"two different patches are named {patch.name}", "rename one of them")
+        patches[patch.name] = patch
     return list(patches.values())
+
+
+@explaining_os_errors()
+def patch_names(reference: PatchReference) -> list[str]:
+    """A diff is not read for this, so it needs no base."""
+    return [
+        (isinstance(it, Path) and diff_name(it)) or _patch_of(it).name
+        for it in _sources([reference])
+    ]
+
+
+def _sources(references: Sequence[PatchReference]) -> list[_Source]:
+    """Each once, however it was spelled."""
+    sources: list[_Source] = []
+    for reference in references:
+        for found in [reference] if isinstance(reference, Patch) else patch_sources(reference):
+            # A diff is named after its file, and a link may give it a number for its turn.
+            source = found.resolve() if isinstance(found, Path) and not is_diff(found) else found
+            source = source.parent.resolve() / source.name if isinstance(source, Path) else source
+            sources += [] if source in sources else [source]
+    return sources
+
+
+def _patch_of(source: _Source) -> Patch:
+    if isinstance(source, Plugin):
+        return source.load()
+    return source if isinstance(source, Patch) else _load(source)
 
 
 def _load(file: Path) -> Patch:
     if file.suffix.lower() != ".py":
-        raise refusal(f"{file} is not a Python file", "a patch is a .py file that defines a Patch")
+        raise refusal(
+            f"{file} is not a Python file",
+            "a patch is a .py file that defines a Patch, or a diff named .patch or .diff",
+        )
     try:
         namespace = _run(file)
     except PatchkitError as error:

@@ -48,11 +48,12 @@ class Checkout:
         rows = filter(None, map(_PLAIN_FILE.fullmatch, listing.split("\0")))
         blobs = {row[2]: row[1] for row in rows}
         homes = ((parent, name) for name in packages for parent in ("python/", "src/", ""))
-        home = next((it for it in homes if f"{it[0]}{it[1]}/__init__.py" in blobs), None)
+        held = [it for it in homes if any(path.startswith(f"{it[0]}{it[1]}/") for path in blobs)]
+        home = min(held, key=lambda it: f"{it[0]}{it[1]}/__init__.py" not in blobs, default=None)
         if home is None:
             raise refusal(
                 f"there is no {' or '.join(packages)} in commit {commit[:10]} of {self._folder}",
-                "name a checkout of the framework",
+                "name a checkout of the package",
             )
         parent, package = home
         try:

@@ -13,6 +13,7 @@ from unearth.collector import is_secure_origin
 from unearth.fetchers import PyPIClient
 
 from patchkit.errors import PatchkitError, refusal
+from patchkit.snapshots.lock import project_of
 from patchkit.snapshots.pip_settings import PipSettings
 from patchkit.snapshots.ranges import Range
 
@@ -71,7 +72,8 @@ class Index:
     def _all_wheels(self, package: str) -> list[Package]:
         with self._listing:
             if package not in self._wheels:
-                found = [it for finder in self._finders for it in self._ask(finder, package)]
+                name = project_of(package)
+                found = [it for finder in self._finders for it in self._ask(finder, name)]
                 self._wheels[package] = [it for it in found if it.link.is_wheel]
         if not self._wheels[package]:
             raise self.lacks(f"wheel of {package}")

@@ -26,6 +26,8 @@ class Pin:
     wheel: str | None = None
     checkout: str | None = None
     commit: str | None = None
+    distribution: str | None = None
+    """The name on the index, where that is not the package's."""
 
     def __str__(self) -> str:
         return f"{self.package}=={self.version}"
@@ -46,6 +48,25 @@ def user_lock() -> Path:
 
 def pins() -> list[Pin]:
     return list({str(it): it for it in (*read(user_lock()), *read(shipped_lock()))}.values())
+
+
+def pin_named(name: str) -> Pin | None:
+    """Any pin of the package that has this name in Python, or on the index."""
+    wanted = canonical(name)
+    return next(
+        (it for it in pins() if wanted in map(canonical, (it.package, it.distribution or ""))), None
+    )
+
+
+def project_of(package: str) -> str:
+    """What to ask the index for."""
+    pin = pin_named(package)
+    return (pin and pin.distribution) or package
+
+
+def canonical(name: str) -> str:
+    """As packaging has it, which takes long to load."""
+    return re.sub(r"[-_.]+", "-", name).lower()
 
 
 def read(lock: Path) -> list[Pin]:

@@ -35,8 +35,8 @@ class Manifest:
         for path in hashes:
             if "\0" in path or not {"", ".", ".."}.isdisjoint(path.removesuffix("/").split("/")):
                 raise Corrupt(f"the path {path!r} does not stay in the package")
-        if f"{self.package}/__init__.py" not in hashes:
-            raise Corrupt(f"there is no {self.package}/__init__.py")
+        if not any(path.endswith(".py") for path in hashes):
+            raise Corrupt(f"there is no module in {self.package}/")
         return hashes
 
     @property

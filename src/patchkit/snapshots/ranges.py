@@ -8,7 +8,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from patchkit.errors import PatchkitError, refusal
-from patchkit.snapshots.lock import Pin, pins
+from patchkit.snapshots.lock import Pin, pin_named, pins
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,8 @@ class Range:
             requirement = Requirement(text)
             is_plain = not (requirement.url or requirement.marker or requirement.extras)
             if is_plain and requirement.name[0].isalpha():  # to pip, a bare 0.5.9 is a name
-                return cls(requirement.name.lower(), requirement.specifier)
+                pin = pin_named(requirement.name)
+                return cls(pin.package if pin else requirement.name.lower(), requirement.specifier)
         except InvalidRequirement:
             pass
         raise refusal(

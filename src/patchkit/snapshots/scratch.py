@@ -8,16 +8,16 @@ from pathlib import Path
 from patchkit.agent import files
 from patchkit.progress import Progress, Step
 from patchkit.snapshots.lock import Pin, pins
-from patchkit.target.tree import Tree, scratch_folder
+from patchkit.target.tree import Tree, has_modules, scratch_folder
 
 
 def scratch_tree(package: str, version: str, progress: Progress) -> Tree:
     """The scratch copy of a release. It is unpacked once, and keeps its patches between runs."""
     release = _pin(f"{package}=={version}")
     root = scratch_folder() / release.folder_name
-    if not (root / package / "__init__.py").exists():
+    if not has_modules(root / release.package):
         _create(release, root, progress)
-    return Tree(root / package)
+    return Tree(root / release.package)
 
 
 def _pin(release: str) -> Pin:
@@ -41,6 +41,6 @@ def _create(release: Pin, root: Path, progress: Progress) -> None:
     ):
         snapshot.unpack(unpacked := Path(folder, "tree"))
         with files.locked(root.parent):
-            if not (root / release.package / "__init__.py").exists():  # or another run was quicker
+            if not has_modules(root / release.package):  # or another run was quicker
                 shutil.rmtree(root, ignore_errors=True)
                 unpacked.rename(root)

@@ -4,14 +4,18 @@ import re
 import time
 import zipfile
 import zlib
+from collections import Counter
+from collections.abc import Callable, Iterable
 from itertools import pairwise
-from typing import IO
+from typing import IO, TypeVar
+
+from unearth import Link
 
 from patchkit.errors import PatchkitError, refusal
 from patchkit.progress import Progress, Step
 from patchkit.snapshots import cache
 from patchkit.snapshots.index import CHECK_THE_NETWORK, Index
-from patchkit.snapshots.lock import Pin
+from patchkit.snapshots.lock import Pin, canonical, pin_named, project_of
 from patchkit.snapshots.manifest import Corrupt, Manifest
 from patchkit.snapshots.remote import DownloadError, RemoteFile
 
@@ -19,37 +23,74 @@ _PAUSES_SECONDS = (0.1, 1.0)
 # What zipfile raises for bytes that are no zip, or for a member that is missing.
 _BAD_ZIP = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError)
 
+_Taken = TypeVar("_Taken")
+_Prefetch = Callable[[set[str]], None]
+"""Gets members in few requests, where reading them would take one each."""
+
 
 def download(
     index: Index, package: str, version: str, wheel: str, pinned: Pin | None, progress: Progress
 ) -> tuple[Pin, int]:
     """Put a release in the cache, and give its pin and the bytes that were transferred."""
-    link, release = index.link(package, wheel), f"{package}=={version}"
 
+    def take(archive: zipfile.ZipFile, prefetch: _Prefetch) -> Pin:
+        record = archive.read(_record_name(archive))
+        name = pinned.package if pinned else _package_in(archive, package)
+        manifest, project = Manifest(name, record), project_of(package)
+        distribution = None if canonical(project) == canonical(name) else project
+        pin = pinned or Pin(name, version, manifest.sha256, wheel, distribution=distribution)
+        cache.require_pinned(pin, manifest)
+        if not cache.intact(pin):
+            prefetch(set(manifest.sources))
+            cache.store(pin, manifest, archive.read)
+        return pin
+
+    return _from_wheel(index, index.link(package, wheel), f"{package}=={version}", take, progress)
+
+
+def read_members(
+    index: Index, package: str, version: str, paths: Iterable[str], progress: Progress
+) -> dict[str, bytes]:
+    """Those of the files that a release's wheel has. They are neither cached nor checked."""
+    if (wheel := index.releases(package).get(version)) is None:
+        raise index.lacks(f"wheel of {package}=={version}")
+    wanted = set(paths)
+
+    def take(archive: zipfile.ZipFile, prefetch: _Prefetch) -> dict[str, bytes]:
+        prefetch(wanted)
+        return {path: archive.read(path) for path in wanted.intersection(archive.namelist())}
+
+    return _from_wheel(index, wheel.link, f"{package}=={version}", take, progress)[0]
+
+
+def _from_wheel(
+    index: Index,
+    link: Link,
+    release: str,
+    take: Callable[[zipfile.ZipFile, _Prefetch], _Taken],
+    progress: Progress,
+) -> tuple[_Taken, int]:
     def report(done: int, total: int | None) -> None:
         progress(Step(f"downloading {release}", done, total))
 
-    def take(file: IO[bytes]) -> Pin:
+    def open_and_take(file: IO[bytes]) -> _Taken:
+        def prefetch(names: set[str]) -> None:
+            if isinstance(file, RemoteFile):
+                file.load(_spans(archive, names))
+
         with zipfile.ZipFile(file) as archive:
             if any(it.header_offset < 0 for it in archive.infolist()):  # zipfile would seek there
                 raise Corrupt("a member lies before the start of the wheel")
-            manifest = Manifest(package, archive.read(_record_name(archive)))
-            pin = pinned or Pin(package, version, manifest.sha256, wheel)
-            cache.require_pinned(pin, manifest)
-            if not cache.intact(pin):
-                if isinstance(file, RemoteFile):
-                    file.load(_spans(archive, set(manifest.sources)))
-                cache.store(pin, manifest, archive.read)
-        return pin
+            return take(archive, prefetch)
 
     pauses = list(_PAUSES_SECONDS)
     while True:
         try:
             if link.is_file:
                 with link.file_path.open("rb") as local:
-                    return take(local), 0
+                    return open_and_take(local), 0
             with RemoteFile(index.client, link.url_without_fragment, report) as remote:
-                return take(remote), remote.transferred  # type: ignore[arg-type]
+                return open_and_take(remote), remote.transferred  # type: ignore[arg-type]
         except DownloadError as error:
             if not (error.may_pass and pauses):
                 cause = f"could not download {release}"
@@ -57,6 +98,24 @@ def download(
             time.sleep(pauses.pop(0))
         except (Corrupt, *_BAD_ZIP) as error:
             raise _discarded(release, error) from error
+
+
+def _package_in(archive: zipfile.ZipFile, name: str) -> str:
+    """The package of that name, or else the one with most modules: PyYAML has yaml."""
+    folders = (it.partition("/")[0] for it in archive.namelist() if it.endswith(".py"))
+    packages = [it for it, _ in Counter(folders).most_common() if it.isidentifier()]
+    if not packages:
+        raise refusal(
+            f"the wheel of {name} has no package, only single modules or compiled code",
+            "patchkit patches packages: folders of .py files",
+        )
+    package = next((it for it in packages if canonical(it) == canonical(name)), packages[0])
+    if pin_named(package) and canonical(project_of(package)) != canonical(project_of(name)):
+        raise refusal(
+            f"{name} holds the package {package}, which is pinned from {project_of(package)}",
+            "install it, and give --target that environment",
+        )
+    return package
 
 
 def _record_name(archive: zipfile.ZipFile) -> str:

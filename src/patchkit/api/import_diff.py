@@ -1,0 +1,56 @@
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from patchkit.authoring.changes import FileChange
+from patchkit.authoring.diffs.importing import base_tree, converted, open_diff
+from patchkit.authoring.diffs.reading import DiffFile
+from patchkit.authoring.diffs.text import read_limited
+from patchkit.authoring.write import default_name, require_free, write_patch
+from patchkit.errors import explaining_os_errors
+from patchkit.patch.model import Patch
+from patchkit.progress import Progress, silent
+from patchkit.target.interpreter import Location
+from patchkit.target.tree import Tree
+
+
+@dataclass(frozen=True)
+class Imported:
+    """`written` begins with the patch's file. `files` says what the diff does to each path."""
+
+    tree: Tree
+    patch: Patch
+    written: Sequence[Path]
+    files: Mapping[str, str]
+    notes: Sequence[str]
+
+
+@explaining_os_errors()
+def import_diff(
+    diff: str | os.PathLike[str] | BinaryIO,
+    *,
+    out: str | os.PathLike[str],
+    target: Location = None,
+    python: Location = None,
+    name: str | None = None,
+    progress: Progress = silent,
+) -> Imported:
+    """Turn a unified diff, made against the target, into a patch. The target is only read."""
+    place = Path(os.path.expanduser(out))
+    require_free(place)
+    if isinstance(diff, str | os.PathLike):
+        read = open_diff(Path(os.path.expanduser(diff)))
+    else:
+        read = DiffFile.read(read_limited(diff), "standard input")
+    tree = base_tree(read, target, python, progress)
+    result = converted(read, name or default_name(place), tree, progress, "--target")
+    files = {change.path: _fate(change) for change in result.changes}
+    return Imported(tree, result.patch, write_patch(result.patch, place), files, result.notes)
+
+
+def _fate(change: FileChange) -> str:
+    if change.moved_from:
+        return "moved"
+    return "added" if change.old is None else "removed" if change.new is None else "changed"

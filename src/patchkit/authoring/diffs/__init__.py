@@ -1,0 +1,1 @@
+"""Reading unified diffs, as people have them."""

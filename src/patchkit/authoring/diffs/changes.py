@@ -1,0 +1,17 @@
+"""From a diff's bytes to the files before and after it."""
+
+from patchkit.authoring.changes import FileChange
+from patchkit.authoring.diffs.base import Base
+from patchkit.authoring.diffs.misfit import misfit
+from patchkit.authoring.diffs.reading import DiffFile
+from patchkit.plan.workspace import Workspace
+from patchkit.target.tree import Tree
+
+
+def read_changes(data: bytes, tree: Tree, only: str | None = None) -> list[FileChange]:
+    """On the tree as it is, and less the files that it cannot show. `only` is one file's path."""
+    diff = DiffFile.read(data, "the diff")
+    reading = diff.on(Base(tree, Workspace(tree)), only)
+    if not reading.fits:
+        raise misfit(diff, reading)
+    return reading.replay.changes()

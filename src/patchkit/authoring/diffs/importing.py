@@ -1,0 +1,89 @@
+"""From a diff and its base to a patch, in memory."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from patchkit.authoring.changes import FileChange
+from patchkit.authoring.convert import edits_for
+from patchkit.authoring.diffs.fitting import fitting
+from patchkit.authoring.diffs.reading import DiffFile
+from patchkit.authoring.diffs.text import read_limited
+from patchkit.errors import refusal
+from patchkit.patch.model import Patch
+from patchkit.progress import Progress, Step
+from patchkit.target.find import FRAMEWORKS, any_tree
+from patchkit.target.interpreter import Location
+from patchkit.target.tree import Tree
+
+_MOST_GUESSES = 20
+
+
+@dataclass(frozen=True)
+class Converted:
+    patch: Patch
+    changes: Sequence[FileChange]
+    notes: Sequence[str]
+
+
+def open_diff(file: Path) -> DiffFile:
+    if file.is_dir() or not file.exists():
+        problem = "is a folder" if file.is_dir() else "does not exist"
+        raise refusal(f"the diff {os.fspath(file)!r} {problem}", "name a .patch or .diff file")
+    with file.open("rb") as stream:
+        return DiffFile.read(read_limited(stream), str(file))
+
+
+def base_tree(diff: DiffFile, target: Location, python: Location, progress: Progress) -> Tree:
+    """Of the target's packages, the one that the diff's paths speak of."""
+    paths = (path for it in diff.parsed.sections for path in (it.new_path, it.old_path))
+    tails = (path.rpartition("-packages/")[2] for path in paths)
+    folders = [
+        (depth, name) for it in tails for depth, name in enumerate(PurePosixPath(it).parts[:-1])
+    ]
+    folders.sort(key=lambda it: (it[1] not in FRAMEWORKS, it[1] in ("test", "tests"), it[0]))
+    names = dict.fromkeys(name for _, name in folders if name.isidentifier())
+    return any_tree(target, python, progress, likely=list(names)[:_MOST_GUESSES])
+
+
+def converted(
+    diff: DiffFile,
+    name: str,
+    tree: Tree,
+    progress: Progress,
+    option: str,
+    earlier: Mapping[str, DiffFile] | None = None,
+) -> Converted:
+    """`option` named the base. `earlier` are the diffs that are applied before this one."""
+    reading, under = fitting(diff, tree, earlier or {}, option, progress)
+    changes, notes = reading.replay.changes(), list(reading.notes)
+    if all(tree.locate(it.path) is None for it in changes):
+        raise refusal(
+            f"the diff changes no file that {reading.base} has here",
+            f"give {option} the tree that the diff was made against",
+            *notes[:5],
+            *(f"adds, outside the package: {it.path}" for it in changes[:5]),
+            place=diff.label,
+        )
+    changed = {path for it in changes for path in (it.path, it.moved_from)}
+    notes += [f"{it} ends up as it was" for it in reading.replay.contents if it not in changed]
+    notes += [f"the diff stands on the changes of {it}, so the patch requires it" for it in under]
+    progress(Step("finding the edits"))
+    edits = [*edits_for(changes, tree, notes.append), *reading.unseen]
+    summary, *others = diff.parsed.subjects or [f"The changes of {Path(diff.label).name}"]
+    patch = Patch(
+        name,
+        summary,
+        description="\n".join(
+            [
+                f"Imported from a diff against {tree.package} {tree.version or ''}".strip() + ".",
+                *others,
+            ]
+        ),
+        edits=edits,
+        follow_moves=True,
+        requires=under,
+        package="" if any(edit.package for edit in edits) else tree.package,
+    )
+    return Converted(patch, changes, notes)

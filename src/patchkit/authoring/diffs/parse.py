@@ -1,0 +1,104 @@
+"""Finding the files of a diff among whatever text stands around them.
+
+unidiff, whatthepatch and patch-ng all believe a hunk's counts. Where those are too low, each drops
+the hunk's other lines without a word, as it does `Only in` lines, and none reads a padded header.
+"""
+
+import email.policy
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from email.parser import BytesHeaderParser
+from itertools import takewhile
+
+from patchkit.authoring.diffs.headers import GIT_HEADER, read_header
+from patchkit.authoring.diffs.hunks import REMAKE, begins_file, begins_hunk, read_hunk
+from patchkit.authoring.diffs.model import BadLine, Parsed, shown
+
+_WITHOUT_CONTENT = re.compile(
+    rb"Only in (?:\S+|\S*/.*): .|(?:Binary files|Files|Symbolic links) .* differ\s*$"
+    rb"|File .* is a .* while file |GIT binary patch|Submodule \S+ [0-9a-f]+\.\."
+)
+_LITTER = re.compile(
+    rb"__pycache__|(?:\.py[co]|\.orig|\.rej|\.bak|\.swp|~|: \.git)(?: differ)?\s*$"
+)
+_OTHER_FORMAT = re.compile(rb"\d+(?:,\d+)?[acd]\d+(?:,\d+)?\s*$|\*{15}(?: .*)?\s*$")
+_ENCODED = re.compile(rb"Content-Transfer-Encoding: *(?:quoted-printable|base64)", re.I)
+
+
+def parse(lines: Sequence[bytes]) -> Parsed:
+    parsed, at, in_message = Parsed(), 0, False
+    while at < len(lines):
+        line = lines[at]
+        if line.startswith(GIT_HEADER) or begins_file(lines, at):
+            at, in_message = _read_file(lines, at, parsed), False
+            continue
+        if line.startswith(b"Subject:") and not in_message:
+            parsed.subjects.append(_subject(lines, at))
+            in_message = True
+        elif line.rstrip() == b"---":
+            in_message = False
+        elif _ENCODED.match(line):
+            raise BadLine(
+                at + 1, "the mail is encoded for transport", "decode it with `git mailinfo`"
+            )
+        elif line.startswith(b"@@") or not in_message:
+            _pass_over(lines, at, parsed)
+        at += 1
+    return parsed
+
+
+def _read_file(lines: Sequence[bytes], at: int, parsed: Parsed) -> int:
+    header, at = read_header(lines, at)
+    if at < len(lines) and _WITHOUT_CONTENT.match(lines[at]):
+        _without_content(
+            f"{header.label} is binary", header.label.encode(errors="replace"), at + 1, parsed
+        )
+        return at + 1
+    hunks = []
+    while at < len(lines) and (begins_hunk(lines[at]) or not lines[at].strip()):
+        if lines[at].strip():
+            hunk, at = read_hunk(lines, at, parsed.notes)
+            hunks.append(hunk)
+        else:
+            at += 1
+    if section := header.section(hunks):
+        parsed.sections.append(replace(section, mail=len(parsed.subjects)))
+    parsed.notes += header.mode_notes()
+    return at
+
+
+def _pass_over(lines: Sequence[bytes], at: int, parsed: Parsed) -> None:
+    """Text may stand between files, but nothing that speaks of a change."""
+    line, following = lines[at], b"".join(lines[at + 1 : at + 2])
+    if _WITHOUT_CONTENT.match(line):
+        _without_content(f"`{shown(line)}`", line, at + 1, parsed)
+    elif line.startswith((b"@@ -", b"@@@ -")) or (
+        line.startswith(b"+++ ") and begins_hunk(following)
+    ):
+        raise BadLine(
+            at + 1,
+            "this hunk follows neither another hunk nor a file's `---` and `+++` lines",
+            f"see what stands above it; {REMAKE}",
+        )
+    elif _OTHER_FORMAT.match(line) and following.startswith((b"< ", b"> ", b"*** ")):
+        raise BadLine(at + 1, "this is not a unified diff", "make it with `diff -u` or `git diff`")
+    elif re.match(rb"diff -\w+ ", line) and not following:
+        raise BadLine(at + 1, "the diff is cut off here", "make it again")
+
+
+def _without_content(what: str, name: bytes, number: int, parsed: Parsed) -> None:
+    if not _LITTER.search(name):
+        raise BadLine(
+            number,
+            f"a file differs, and the diff does not have its text: {what}",
+            "for added and removed files use `diff -ruN`; take a binary file out of the diff, and "
+            "put it into the patch with AddFile",
+        )
+    parsed.notes.append(f"passed over as bytecode or a backup: {what}")
+
+
+def _subject(lines: Sequence[bytes], at: int) -> str:
+    folded = takewhile(lambda line: line[:1] in b" \t", lines[at + 1 : at + 20])
+    mail = BytesHeaderParser(policy=email.policy.default).parsebytes(lines[at] + b"".join(folded))
+    return " ".join(re.sub(r"^\s*\[[^]]*PATCH[^]]*\]", "", str(mail["subject"])).split())

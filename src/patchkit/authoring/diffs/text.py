@@ -1,0 +1,32 @@
+"""From a diff's file to its lines. They stay bytes, since each file has its own encoding."""
+
+import codecs
+import io
+from typing import BinaryIO
+
+from patchkit.errors import refusal
+
+MOST_BYTES = 10 * 2**20
+
+
+def read_limited(stream: BinaryIO) -> bytes:
+    """No more than it takes to know that a diff is too large."""
+    return stream.read(MOST_BYTES + 1)
+
+
+def lines_of(data: bytes, label: str) -> list[bytes]:
+    if len(data) > MOST_BYTES:
+        raise refusal(
+            f"the diff is larger than {MOST_BYTES // 2**20} MiB",
+            "leave generated files and data out of it, or split it",
+            place=label,
+        )
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # PowerShell's `>`
+        try:
+            data = data.decode("utf-16").encode()
+        except UnicodeError as error:
+            raise refusal(
+                f"the diff is not valid UTF-16: {error}", "save it as UTF-8", place=label
+            ) from error
+    lines = io.BytesIO(data if data.endswith(b"\n") else data + b"\n").readlines()  # at \n alone
+    return [line.removeprefix(codecs.BOM_UTF8) for line in lines]  # files get concatenated
