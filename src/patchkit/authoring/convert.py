@@ -22,7 +22,9 @@ from patchkit.syntax.source import Source
 from patchkit.target.tree import Tree
 
 
-def edits_for(changes: Sequence[FileChange], tree: Tree, note: Note = ignore) -> list[Edit]:
+def edits_for(
+    changes: Sequence[FileChange], tree: Tree, note: Note = ignore, twins: Twins | None = None
+) -> list[Edit]:
     """Edits that were checked to give each file its new syntax tree and comments, or its bytes.
 
     They are tried on each change's `old`, whatever the tree has at that path now.
@@ -30,7 +32,7 @@ def edits_for(changes: Sequence[FileChange], tree: Tree, note: Note = ignore) ->
     base = _Trial(tree, changes, note)
     edits = [edit for change in sorted(changes, key=_turn) for edit in _placing(change, tree)]
     base.make(edits)
-    twins, layout_only = Twins(tree), []
+    twins, layout_only = twins or Twins(tree), []
     for change in changes:
         old, new = change.old, change.new
         if old is None or new is None or old == new:
