@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from patchkit.authoring.changes import FileChange
 from patchkit.authoring.diffs.importing import base_tree, converted, open_diff
 from patchkit.authoring.diffs.reading import DiffFile
 from patchkit.authoring.diffs.text import read_limited
@@ -46,11 +45,5 @@ def import_diff(
         read = DiffFile.read(read_limited(diff), "standard input")
     tree = base_tree(read, target, python, progress)
     result = converted(read, name or default_name(place), tree, progress, "--target")
-    files = {change.path: _fate(change) for change in result.changes}
+    files = {change.path: change.fate for change in result.changes}
     return Imported(tree, result.patch, write_patch(result.patch, place), files, result.notes)
-
-
-def _fate(change: FileChange) -> str:
-    if change.moved_from:
-        return "moved"
-    return "added" if change.old is None else "removed" if change.new is None else "changed"

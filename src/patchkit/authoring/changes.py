@@ -15,3 +15,9 @@ class FileChange:
     old: bytes | None
     new: bytes | None
     moved_from: str | None = None
+
+    @property
+    def fate(self) -> str:
+        if self.moved_from:
+            return "moved"
+        return "added" if self.old is None else "removed" if self.new is None else "changed"

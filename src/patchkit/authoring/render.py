@@ -40,7 +40,7 @@ def patch_text(patch: Patch, files_folder: str) -> Rendered:
     assignments = [_assignment(name, quoted(stem)) for stem, name in constants.names.items()]
     if result.files:
         assignments.insert(0, f"FILES = {' / '.join(_beside(files_folder))}")
-    parts = ["from pathlib import Path" * bool(result.files), _import(result.names)]
+    parts = ["from pathlib import Path" * bool(result.files), import_text("patchkit", result.names)]
     result.text = "\n\n".join(filter(None, [*parts, "\n".join(assignments), definition])) + "\n"
     return result
 
@@ -123,12 +123,12 @@ def _assignment(name: str, literal: str) -> str:
     return f"{name} = (\n{_STEP}{literal}\n)" if fits_below else line
 
 
-def _import(names: set[str]) -> str:
-    line = f"from patchkit import {', '.join(sorted(names, key=str.lower))}"
+def import_text(module: str, names: set[str]) -> str:
+    line = f"from {module} import {', '.join(sorted(names, key=str.lower))}"
     if len(line) <= _WIDTH:
         return line
     lines = (f"{_STEP}{name},\n" for name in sorted(names, key=str.lower))
-    return f"from patchkit import (\n{''.join(lines)})"
+    return f"from {module} import (\n{''.join(lines)})"
 
 
 def _width(text: str) -> int:

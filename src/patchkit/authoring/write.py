@@ -17,6 +17,11 @@ def patch_file(out: Path) -> Path:
     return out if out.suffix.lower() == ".py" else out / ENTRY
 
 
+def files_folder(file: Path) -> str:
+    """The folder beside a patch's file that holds what the patch adds."""
+    return "files" if file.name == ENTRY else f"{file.stem}_files"
+
+
 def default_name(out: Path) -> str:
     file = patch_file(out.absolute())
     return name_from(file.parent.name if file.name == ENTRY else file.stem)
@@ -39,7 +44,7 @@ def require_free(out: Path) -> Path:
 def write_patch(patch: Patch, out: Path) -> list[Path]:
     """Write the patch's file, and then the files that it adds. All of them, or none."""
     file = require_free(out)
-    rendered = patch_text(patch, "files" if file.name == ENTRY else f"{file.stem}_files")
+    rendered = patch_text(patch, files_folder(file))
     contents = {file.name: rendered.text.encode(), **rendered.files}
     with ExitStack() as undo:
         written = create_files(file.parent, contents, undo)

@@ -42,7 +42,7 @@ def base_tree(diff: DiffFile, target: Location, python: Location, progress: Prog
     folders = [
         (depth, name) for it in tails for depth, name in enumerate(PurePosixPath(it).parts[:-1])
     ]
-    folders.sort(key=lambda it: (it[1] not in FRAMEWORKS, it[1] in ("test", "tests"), it[0]))
+    folders.sort(key=lambda it: (it[1] not in FRAMEWORKS, it[0]))
     names = dict.fromkeys(name for _, name in folders if name.isidentifier())
     return any_tree(target, python, progress, likely=list(names)[:_MOST_GUESSES])
 

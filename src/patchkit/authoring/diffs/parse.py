@@ -30,7 +30,8 @@ def parse(lines: Sequence[bytes]) -> Parsed:
     parsed, at, in_message = Parsed(), 0, False
     while at < len(lines):
         line = lines[at]
-        if line.startswith(GIT_HEADER) or begins_file(lines, at):
+        is_header = line.startswith(GIT_HEADER) or begins_file(lines, at)
+        if is_header and not (in_message and _is_only_words(lines, at)):
             at, in_message = _read_file(lines, at, parsed), False
             continue
         if line.startswith(b"Subject:") and not in_message:
@@ -46,6 +47,11 @@ def parse(lines: Sequence[bytes]) -> Parsed:
             _pass_over(lines, at, parsed)
         at += 1
     return parsed
+
+
+def _is_only_words(lines: Sequence[bytes], at: int) -> bool:
+    header, end = read_header(lines, at)
+    return not header.git and not any(map(begins_hunk, lines[end : end + 1]))
 
 
 def _read_file(lines: Sequence[bytes], at: int, parsed: Parsed) -> int:
