@@ -1,0 +1,258 @@
+"""Diffs as people have them come to the same files, or are refused by line."""
+
+import difflib
+import re
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from patchkit.authoring.changes import FileChange
+from patchkit.authoring.diffs.changes import read_changes
+from patchkit.authoring.diffs.text import MOST_BYTES
+from patchkit.target.tree import Tree
+from support import commit_all, git, refused, write
+
+OLD = b"".join(b"\n" if n % 4 == 0 else b"line_%d = %d\n" % (n, n) for n in range(1, 31))
+NEW = OLD.replace(b"= 6\n", b"= 60\nmore = 1\n").replace(b"line_22 = 22\n", b"")
+PATH = "pkg/sub/mod.py"
+CHANGE = FileChange(PATH, OLD, NEW)
+
+
+def unified(old=OLD, new=NEW, a=f"a/{PATH}", b=f"b/{PATH}", context=3):
+    sides = (re.findall(rb"[^\n]*\n|[^\n]+", it) for it in (old, new))
+    lines = difflib.diff_bytes(difflib.unified_diff, *sides, a.encode(), b.encode(), n=context)
+    return b"".join(it if it[-1:] == b"\n" else it + b"\n\\ No newline at end\n" for it in lines)
+
+
+def adding(path):
+    return unified(b"", b"x = 1\n", "/dev/null", path)
+
+
+DIFF = unified()
+FIRST, SECOND = re.findall(rb"@@.*@@", DIFF)
+OTHER = unified(b"a\n", b"b\n", "a/pkg/data.txt", "b/pkg/data.txt")
+
+
+@pytest.fixture
+def root(tmp_path):
+    files = {"pkg/__init__.py": "", PATH: OLD.decode(), "pkg/data.txt": "a\n"}
+    return write(tmp_path / "root", files)
+
+
+@pytest.fixture
+def read(root):
+    return lambda diff, **options: read_changes(diff, Tree(root / "pkg"), **options)
+
+
+FORMS = {
+    "plain": DIFF,
+    "crlf": DIFF.replace(b"\n", b"\r\n"),
+    "bom": b"\xef\xbb\xbf" + DIFF,
+    "powershell": DIFF.decode().replace("\n", "\r\n").encode("utf-16"),
+    "stripped": re.sub(rb" +\n", b"\n", DIFF),
+    "spaces at line ends": re.sub(rb"(?m)^([- @].*)$", rb"\1  ", DIFF),
+    "no final newline": DIFF.rstrip(b"\n"),
+    "text around": b"A fix.\n- one\n+ two\n--- notes\n\n```diff\n" + DIFF + b"```\n- thanks\n",
+    "blank lines below": DIFF + b"\n\n",
+    "signature": DIFF + b"-- \n2.34.1\n\n",
+    "stripped signature": DIFF + b"--\nAnn\n",
+    "no context": unified(context=0),
+    "offset": DIFF.replace(FIRST, b"@@ -13,7 +13,8 @@"),
+    "padded header": DIFF.replace(FIRST, b"@@  -3, 7  +3, 8  @@  ").replace(SECOND, b" " + SECOND),
+    "tight header": DIFF.replace(FIRST, b"@@-3,7 +3,8@@"),
+    "no line numbers": DIFF.replace(FIRST, b"@@").replace(SECOND, b"@@ ... @@"),
+    "counts too low": DIFF.replace(FIRST, b"@@ -3,2 +3,2 @@").replace(SECOND, b"@@ -19 +20 @@"),
+    "counts too high": DIFF.replace(FIRST, b"@@ -3,9 +3,12 @@").replace(
+        SECOND, b"@@ -19,8 +20,9 @@"
+    ),
+    "a count takes in the signature": DIFF.replace(SECOND, b"@@ -19,8 +20,6 @@") + b"-- \n2.34.1\n",
+    "hunks out of order": b"".join(re.split(rb"(?m)^(?=@@)", DIFF)[n] for n in (0, 2, 1)),
+    "bytecode": b"Only in b/pkg: __pycache__\nBinary files a/x.pyc and b/x.pyc differ\n" + DIFF,
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_form_of_the_diff(read, form):
+    assert read(FORMS[form]) == [CHANGE]
+
+
+def test_counts_do_not_swallow_the_next_file(read):
+    diff = DIFF.replace(SECOND, b"@@ -19,8 +20,7 @@") + OTHER
+
+    assert [it.path for it in read(diff)] == [PATH, "pkg/data.txt"]
+    assert read(diff, only=PATH) == [CHANGE]
+
+
+def test_a_last_blank_line_may_be_trimmed(read):
+    new = OLD.replace(b"= 5\n", b"= 50\n")
+
+    assert read(unified(new=new).rstrip()) == [FileChange(PATH, OLD, new)]
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        ("pkg/", "pkg/"),
+        ("a/python/pkg/", "b/python/pkg/"),
+        ("i/src/pkg/", "w/src/pkg/"),
+        ("/usr/lib/python3/dist-packages/pkg/",) * 2,
+        ("a/root/pkg/python/pkg/", "b/root/pkg/python/pkg/"),
+        ("pkg.orig/", "pkg/"),
+        ("pkg-1.0/pkg/", "pkg-mine/pkg/"),
+        ("a/", "b/"),
+        ("./", "../../mine/"),
+        ("old\\pkg\\", "C:\\work\\pkg\\"),
+    ],
+)
+def test_any_prefix_serves_changed_and_added_files(read, a, b):
+    diff = unified(a=f"{a}sub/mod.py", b=f"{b}sub/mod.py") + adding(f"{b}fresh/new.py")
+
+    assert read(diff) == [CHANGE, FileChange("pkg/fresh/new.py", None, b"x = 1\n")]
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [(f"{PATH}.orig", PATH), (PATH, "/tmp/mine.py"), ("mod.py.bak", "mod.py"), ("mod.py",) * 2],
+)
+def test_a_diff_of_two_files(read, a, b):
+    assert read(unified(a=a, b=b)) == [CHANGE]
+
+
+def test_a_name_that_fits_in_two_folders_is_refused(root, read):
+    write(root, {"pkg/twin/mod.py": OLD.decode()})
+
+    assert "fits in: pkg/twin" in refused(read, unified(a="mod.py", b="mod.py"))
+
+
+def test_a_test_is_not_taken_for_a_module_of_its_name(read):
+    outside = unified(b"a\n", b"b\n", "a/tests/data.txt", "b/tests/data.txt")
+
+    assert read(DIFF + outside + adding("b/tests/sub/new.py"))[1:] == [
+        FileChange("tests/sub/new.py", None, b"x = 1\n")
+    ]
+
+
+@pytest.mark.parametrize(
+    "path", ["b/../out.py", "b/pkg/../../out.py", "/etc/cron.d/job", "../../out.py", "C:\\out.py"]
+)
+def test_no_path_leaves_the_target(read, path):
+    assert "does not lead to a place inside the target" in refused(read, DIFF + adding(path))
+
+
+LINK = b"diff --git a/pkg/l b/pkg/l\nnew file mode 120000\n" + adding("b/pkg/l")
+REFUSED = {
+    "": "this is empty",
+    "Just some words.\n": "holds no unified diff",
+    DIFF.replace(SECOND, b"@@ -x +y @@"): "line 13 of the diff: `@@ -x +y @@` is not a hunk's",
+    DIFF[: DIFF.index(b" line_23")]: "line 13 of the diff: the diff ends before this hunk",
+    DIFF[: DIFF.index(b"-line_22")]: "line 13 of the diff: the hunk changes nothing",
+    DIFF[: DIFF.index(b"@@")]: "line 1 of the diff: no hunk follows",
+    DIFF.replace(b"+more = 1", b"wrapped\n+more = 1"): "line 9 of the diff: `wrapped` lies in",
+    DIFF.replace(SECOND, b"words\n" + SECOND): "line 14 of the diff: this hunk follows neither",
+    DIFF + b"\n+ a point\n": "line 13 of the diff: the lines below the hunk could be",
+    DIFF + DIFF[DIFF.index(SECOND) :]: "overlaps the one of line 13",
+    adding("b/pkg/new.py").replace(b"+1 @@", b"+1,5 @@"): "line 3 of the diff: the diff ends",
+    DIFF + b"Only in b/pkg: new.py\n": "`Only in b/pkg: new.py`",
+    DIFF + b"Binary files a/pkg/x.so and b/pkg/x.so differ\n": "b/pkg/x.so differ",
+    DIFF + b"diff --git a/x.png b/x.png\nindex 1..2\nGIT binary patch\n": "x.png is binary",
+    DIFF + b"diff -r a/x b/x\n1c1\n< a\n---\n> b\n": "not a unified diff",
+    DIFF + b"diff --git a/pkg/n.py b/pkg/n.py\nnew file mode 100644\nindex 0..ab\n": "no hunk",
+    LINK: "pkg/l is a link",
+    b"Content-Transfer-Encoding: quoted-printable\n\n" + DIFF: "git mailinfo",
+    DIFF.replace(b" line_5 = 5", b" line_5 = 0"): "the file has no line `line_5 = 0` (line 3 of",
+    DIFF.replace(b"mod.py", b"gone.py"): "pkg/sub/gone.py: the file is not there",
+    unified(NEW, OLD): "the diff is reversed, or is already applied",
+    adding("b/pkg/data.txt"): "pkg/data.txt is there already",
+    b"\xff\xfe-": "not valid UTF-16",
+}
+
+
+@pytest.mark.parametrize(("diff", "message"), REFUSED.items(), ids=REFUSED.values())
+def test_what_has_no_one_reading_is_refused(read, diff, message):
+    assert message in refused(read, diff if isinstance(diff, bytes) else diff.encode())
+
+
+def test_a_diff_past_the_limit_is_refused(read):
+    assert "larger than 10 MiB" in refused(read, DIFF.ljust(MOST_BYTES + 1))
+
+
+def test_a_hunk_is_not_placed_by_a_guess(root, read):
+    body = "    a = 1\n    b = 2\n"
+    hunk = f"--- a/{PATH}\n+++ b/{PATH}\n@@ -50,2 +50,3 @@ %s\n     a = 1\n+    c = 3\n     b = 2\n"
+    write(root, {PATH: f"class A:\n{body}class B:\n{body}class C: ...\n"})
+
+    assert "fits at lines 2, 5" in refused(read, (hunk % "").encode())
+    assert "not in `class C:`" in refused(read, (hunk % "class C:").encode())
+    assert read((hunk % "class B:").encode())[0].new.splitlines()[5] == b"    c = 3"
+
+
+def test_lines_are_not_appended_twice(root, read):
+    (root / PATH).write_bytes(OLD + b"last = 1\n")
+
+    assert "already applied" in refused(read, unified(new=OLD + b"last = 1\n"))
+
+
+@pytest.mark.parametrize("ending", [b"\n", b"\r\n"])
+def test_new_lines_end_as_the_files_do(root, read, ending):
+    old, new = (it.replace(b"\n", b"\r\n") for it in (OLD, NEW))
+    (root / PATH).write_bytes(old)
+
+    for diff in (DIFF, unified(old, new)):
+        assert read(diff.replace(b"\n", ending)) == [FileChange(PATH, old, new)]
+
+
+def test_what_git_and_diff_write(root, read, tmp_path):
+    odd = 'pkg/naïve "x" y.txt'
+    write(root, {"pkg/gone.py": "gone = 1\n", "pkg/two words.txt": "1\n", odd: "-- a\n"})
+    work = commit_all(shutil.copytree(root, tmp_path / "work"))
+    write(work, {"pkg/two words.txt": "2", odd: "++ b\nc\n", "pkg/new.py": "new = 1\n"})
+    (work / "pkg/gone.py").unlink()
+    (work / PATH).write_bytes(NEW)
+    expected = {
+        FileChange("pkg/gone.py", b"gone = 1\n", None),
+        FileChange("pkg/new.py", None, b"new = 1\n"),
+        FileChange("pkg/two words.txt", b"1\n", b"2"),
+        FileChange(odd, b"-- a\n", b"++ b\nc\n"),
+    }
+    plain = subprocess.run(["diff", "-ruN", root / "pkg", work / "pkg"], capture_output=True)
+    assert set(read(plain.stdout)) == {*expected, CHANGE}
+
+    git(work, "add", "-A")
+    git(
+        work,
+        "commit",
+        "-qm",
+        "First\n\nOnly in tests: a message.\n--- a\n+++ b\ndiff --git is used",
+    )
+    git(work, "mv", PATH, "pkg/moved.py")
+    write(work, {"pkg/moved.py": f"{NEW.decode()}end = 1\n", "pkg/sub/__init__.py": ""})
+    git(work, "add", "-A")
+    git(work, "commit", "-qm", "Second")
+    expected.add(FileChange("pkg/moved.py", OLD, NEW + b"end = 1\n", PATH))
+    expected.add(FileChange("pkg/sub/__init__.py", None, b""))
+    for command in ("format-patch --stdout HEAD~2", "diff HEAD~2", "diff --no-prefix HEAD~2"):
+        assert set(read(git(work, *command.split()).encode())) == expected
+
+
+LINES = [b"a\n", b"b\n", b"\n", b" \n", b"--\n", b"-- x\n", b"+\n", b"@@\n", b"\\\n", b"\x0c\xff\n"]
+TEXTS = st.builds(
+    lambda lines, end: b"".join(lines) + end,
+    st.lists(st.sampled_from(LINES), min_size=1, max_size=25),
+    st.sampled_from([b"", b"z"]),
+)
+
+
+@settings(max_examples=200)
+@given(TEXTS, TEXTS, st.integers(1, 3))
+def test_a_diff_of_any_two_texts_gives_the_second(old, new, context):
+    with tempfile.TemporaryDirectory() as folder:
+        file = write(Path(folder), {PATH: ""}) / PATH
+        file.write_bytes(b"top\n" + old)
+        diff = unified(b"top\n" + old, b"top\n" + new + b".", context=context)
+
+        assert read_changes(diff, Tree(file.parents[1]))[0].new == b"top\n" + new + b"."
