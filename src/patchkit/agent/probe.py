@@ -2,16 +2,20 @@
 
 import importlib.util
 import json
+import os
 import sys
 
 
-def locate(package: str) -> "str | None":
+def locate(package: str) -> "list[str]":
+    """A package's `__init__.py`, a single module's file, or the folders of a namespace package."""
     # Only the top level: finding a submodule imports its parents, which can start CUDA.
-    spec = importlib.util.find_spec(package)
-    return spec.origin if spec and spec.submodule_search_locations else None
+    spec = importlib.util.find_spec(package) if package.isidentifier() else None
+    if spec and spec.has_location:
+        return [str(spec.origin)]
+    return list(filter(os.path.isdir, (spec and spec.submodule_search_locations) or ()))
 
 
 if __name__ == "__main__":
-    packages = {package: locate(package) for package in sys.argv[1:]}
+    places = [place for package in sys.argv[1:] for place in locate(package)]
     # On a line of its own, whatever a sitecustomize has printed.
-    print("\npatchkit", json.dumps((sys.pycache_prefix, packages)))
+    print("\npatchkit", json.dumps((sys.pycache_prefix, places, list(map(str, sys.path)))))

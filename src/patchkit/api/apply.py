@@ -3,18 +3,18 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from patchkit.api.planning import plan_all, shared_packages
+from patchkit.api.planning import Run, plan_all, tree_for
 from patchkit.api.transaction import Transaction
-from patchkit.errors import explaining_os_errors, refusal
+from patchkit.errors import Problem, explaining_os_errors, refusal
 from patchkit.patch.load import PatchReference, load_patches
 from patchkit.patch.model import Patch
 from patchkit.plan.planner import Plan
+from patchkit.plan.variants import NotForThisTree
 from patchkit.plan.workspace import Fate, Workspace
 from patchkit.progress import Progress, Step, silent
-from patchkit.target.find import tree_to_patch
 from patchkit.target.interpreter import Location, serving
 from patchkit.target.tree import Tree
 from patchkit.verify.imports import Verification, check_imports
@@ -29,8 +29,10 @@ class PatchOutcome:
     """`already there` means that the tree has the patch's code and no record of applying it."""
 
     name: str
-    variant: str
-    outcome: Literal["applied", "already applied", "already there"]
+    variant: str | None
+    outcome: Literal[
+        "applied", "already applied", "already there", "partly applied", "not for this tree"
+    ]
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,9 @@ class ApplyResult:
     verification: Verification
     dry_run: bool
     notes: Sequence[str]
+    to_mend: Sequence[Problem] = ()
+    """What a partial run leaves to be done by hand."""
+    skipped: Mapping[str, NotForThisTree] = field(default_factory=dict)
 
 
 @contextmanager
@@ -66,43 +71,64 @@ def apply(
     python: Location = None,
     dry_run: bool = False,
     verify: VerifyMode = "auto",
+    partial: bool = False,
+    base: Location = None,
     progress: Progress = silent,
 ) -> ApplyResult:
-    """Plan, verify, back up and write: all the patches, or none and a `PatchkitError`."""
+    """Plan, verify, back up and write: all the patches, or none and a `PatchkitError`.
+
+    `partial` puts the edits that fit into a scratch copy. `base` is the tree that a diff among the
+    patches was made against, by default the target.
+    """
     if verify not in ("auto", "static", "import"):
         raise ValueError(f"verify must be 'auto', 'static' or 'import', not {verify!r}")
-    loaded = load_patches(*patches)
-    tree = tree_to_patch(shared_packages(loaded), target, python, progress)
+    notes: list[str] = []
+    loaded = load_patches(
+        *patches,
+        base=base or target,
+        python=python,
+        progress=progress,
+        note=notes.append,
+    )
+    tree = tree_for(loaded, target, python, progress)
+    if partial and tree.kind != "scratch":
+        raise refusal(
+            "--partial leaves a patch unfinished, so it is for scratch copies only",
+            f"give --target a release, such as {tree.package}=={tree.release or 'VERSION'}",
+            place=str(tree.folder),
+        )
     transaction = Transaction(tree)
     workspace, recorded = transaction.workspace, transaction.ledger
     progress(Step("planning"))
     with ThreadPoolExecutor(max_workers=1) as pool:  # asking interpreters is mostly waiting
         search = pool.submit(serving, tree, target, python)
-        plans, in_place = plan_all(loaded, transaction)
+        run = plan_all(loaded, transaction, partial)
         interpreter = search.result()
     trial = Trial(tree, interpreter.executable) if interpreter else None
+    to_mend = [problem for plan in run.plans.values() for problem in plan.to_mend]
     if changed := workspace.changed():
-        check_statically(workspace, trial or Trial(tree, sys.executable))
+        if not to_mend:
+            check_statically(workspace, trial or Trial(tree, sys.executable))
         transaction.require_writable(dry_run)
     if interpreter and not interpreter.trees and tree.kind != "scratch":
         transaction.notes.append(f"{interpreter.executable} does not find this tree by itself")
     # Asking for the import is a way to check patches that went in where it could not run.
-    checked = [it for it in plans if verify == "import" or it.record.name not in in_place]
-    verification = _verify(checked, workspace, trial, verify, progress)
+    checked = [
+        it for name, it in run.plans.items() if verify == "import" or name not in run.in_place
+    ]
+    verification = _verify([] if to_mend else checked, workspace, trial, verify, progress)
 
     executable = interpreter.executable if interpreter else None
     if not dry_run and (changed or transaction.ledger != recorded):
         transaction.ledger = replace(transaction.ledger, python=executable or recorded.python)
         transaction.commit(interpreter.pycache_prefix if interpreter else None)
-    outcomes = [_outcome(plan, plan.record.name in in_place) for plan in plans]
-    notes = [
-        note
-        for patch, plan, outcome in zip(loaded, plans, outcomes, strict=True)
-        for note in _notes(patch, plan, outcome, transaction)
-    ]
+    outcomes = [_outcome(patch.name, run) for patch in run.patches]
+    notes += [*transaction.notes, *run.notes()]
+    for patch, outcome in zip(run.patches, outcomes, strict=True):
+        notes += _notes(patch, run.plans.get(patch.name), outcome, transaction)
     files = {path: workspace.fate(path) for path in changed}
     return ApplyResult(
-        tree, executable, outcomes, files, verification, dry_run, [*transaction.notes, *notes]
+        tree, executable, outcomes, files, verification, dry_run, notes, to_mend, run.skipped
     )
 
 
@@ -136,22 +162,32 @@ def _verify(
     return verification
 
 
-def _outcome(plan: Plan, in_place: bool) -> PatchOutcome:
-    name, variant = plan.record.name, plan.variant.name
-    if in_place:
+def _outcome(name: str, run: Run) -> PatchOutcome:
+    if (plan := run.plans.get(name)) is None:
+        return PatchOutcome(name, None, "not for this tree")
+    variant = plan.variant.name
+    if plan.record.partial:
+        return PatchOutcome(name, variant, "partly applied")
+    if name in run.in_place:
         return PatchOutcome(name, variant, "already applied")
     return PatchOutcome(name, variant, "applied" if plan.record.changes else "already there")
 
 
-def _notes(patch: Patch, plan: Plan, outcome: PatchOutcome, transaction: Transaction) -> list[str]:
+def _notes(
+    patch: Patch, plan: Plan | None, outcome: PatchOutcome, transaction: Transaction
+) -> list[str]:
     tree, name = transaction.tree, patch.name
+    if plan is None:
+        return (
+            [f"what an earlier run applied of {name} stays"] if transaction.ledger.get(name) else []
+        )
     if outcome.outcome == "already there":
         return [f"this tree has no record of applying {name}, so patchkit cannot revert it"]
     if outcome.outcome == "already applied":
-        edited = [path for path, it in transaction.states(plan.record).items() if it == "edited"]
+        states = transaction.states(transaction.ledger.get(name) or plan.record)
+        edited = [path for path, it in states.items() if it == "edited"]
         return [f"{path} was edited by hand after {name} was applied" for path in edited]
     notes = [f"{name}: already there: {edit.describe()}" for edit in plan.already_there]
-    notes += [f"{name}: {note}" for note in plan.notes]
     releases = (it.partition("==") for evidence in patch.evidence for it in evidence.releases)
     proven = dict.fromkeys(version for package, _, version in releases if package == tree.package)
     if patch.evidence and tree.version not in proven:

@@ -6,7 +6,7 @@ from patchkit.api.transaction import Transaction
 from patchkit.errors import explaining_os_errors
 from patchkit.progress import Progress, silent
 from patchkit.target import registry
-from patchkit.target.find import patched_tree, tree_to_patch
+from patchkit.target.find import patched_tree
 from patchkit.target.interpreter import Location
 from patchkit.target.tree import Tree
 from patchkit.unified import unified_diff
@@ -43,6 +43,7 @@ def diff(
     *patches: "PatchReference",
     target: Location = None,
     python: Location = None,
+    base: Location = None,
     progress: Progress = silent,
 ) -> Diff:
     """What the applied patches changed, or what the named ones change. Nothing is verified."""
@@ -55,13 +56,21 @@ def diff(
         if all(it in recorded for it in patches):
             return _changes_of([it for it in recorded if it in patches or not patches], transaction)
 
-    from patchkit.api.planning import plan_all, shared_packages
+    from patchkit.api.planning import plan_all, tree_for
     from patchkit.patch.load import load_patches
 
-    loaded = load_patches(*patches)
-    transaction = Transaction(tree_to_patch(shared_packages(loaded), target, python, progress))
-    plan_all(loaded, transaction)
-    return _changes_of([patch.name for patch in loaded], transaction)
+    notes: list[str] = []
+    loaded = load_patches(
+        *patches,
+        base=base or target,
+        python=python,
+        progress=progress,
+        note=notes.append,
+    )
+    transaction = Transaction(tree_for(loaded, target, python, progress))
+    run = plan_all(loaded, transaction)
+    transaction.notes += [*notes, *run.notes()]
+    return _changes_of(list(run.plans), transaction)
 
 
 def _changes_of(names: list[str], transaction: Transaction) -> Diff:

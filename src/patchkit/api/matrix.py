@@ -11,9 +11,11 @@ from patchkit.compatibility.results import Cell, Matrix, Verdict
 from patchkit.errors import PatchkitError, Problem, explaining_os_errors
 from patchkit.patch.load import PatchReference, catalogue, load_patches
 from patchkit.patch.model import Patch
+from patchkit.plan.sets import in_order
 from patchkit.progress import Progress, Step, silent
 from patchkit.snapshots.fetch import Fetched, Fetcher
 from patchkit.snapshots.ranges import Range
+from patchkit.target.interpreter import Location
 
 _LOADED_LATE = ("libcst.native", "patchkit.syntax.layout", "patchkit.syntax.nesting")
 
@@ -27,24 +29,32 @@ def matrix(
     releases: str | Sequence[str] = (),
     latest: bool = False,
     together: bool = False,
+    base: Location = None,
     jobs: int | None = None,
     timeout: float = 120,
     progress: Progress = silent,
 ) -> Matrix:
     """Try patches, by default the catalogue's, on releases, by default all that are pinned.
 
-    A patch that breaks is a result, not an error.
+    A patch that breaks is a result, not an error. Each is tried with those among them that it
+    requires. `base` is the tree that a diff among them was made against.
     """
     if timeout <= 0 or (jobs is not None and jobs < 1):
         raise ValueError("jobs and timeout must be above 0")
     ranges = [Range.parse(it) for it in ([releases] if isinstance(releases, str) else releases)]
-    loaded = load_patches(*patches) if patches else catalogue()
+    notes: list[str] = []
+    loaded = (
+        load_patches(*patches, base=base, needs_base=True, progress=progress, note=notes.append)
+        if patches
+        else catalogue(notes.append)
+    )
     packages = sorted({package for patch in loaded for package in patch.packages})
     with closing(Fetcher(progress)) as fetcher:
-        gathered, notes = gather(packages, ranges, latest, fetcher)
+        gathered, on_releases = gather(packages, ranges, latest, fetcher)
+    notes += on_releases
     columns = {"together": loaded} if together else {patch.name: [patch] for patch in loaded}
     work: list[_Job] = [
-        (name, fitting, release)
+        (name, in_order(fitting, among=loaded), release)
         for name, column in columns.items()
         for release in gathered
         if (fitting := [patch for patch in column if release.package in patch.packages])
@@ -52,6 +62,7 @@ def matrix(
     tried = {patch.name for _, column, _ in work for patch in column}
     notes += [f"{it.name} is for none of these releases" for it in loaded if it.name not in tried]
     verdicts = _run(work, jobs or _cores(), timeout, progress)
+    notes += dict.fromkeys(it for number in sorted(verdicts) for it in verdicts[number].notes)
     return Matrix([_cell(job, verdicts[number]) for number, job in enumerate(work)], notes)
 
 

@@ -1,58 +1,113 @@
 """Planning patches on a tree that may have some of them already."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 
 from patchkit.agent.trial import compile_error
+from patchkit.api import relations
 from patchkit.api.transaction import Transaction
 from patchkit.errors import PatchkitError, Problem, refusal
 from patchkit.patch.model import Patch
 from patchkit.plan.broken import already_broken
 from patchkit.plan.planner import Plan, plan
+from patchkit.plan.sets import in_order
+from patchkit.plan.variants import NotForThisTree, for_package
+from patchkit.progress import Progress
 from patchkit.state.ledger import Record, changes_to
 from patchkit.state.merge import is_intact
+from patchkit.target.find import tree_to_patch
+from patchkit.target.interpreter import Location
+from patchkit.target.tree import Tree
 
 
-def shared_packages(patches: Sequence[Patch]) -> list[str]:
-    """The packages that one run of these patches could be aimed at."""
+@dataclass
+class Run:
+    """What becomes of each patch, by its name."""
+
+    patches: Sequence[Patch]
+    """In the order in which they apply."""
+    plans: dict[str, Plan] = field(default_factory=dict)
+    in_place: set[str] = field(default_factory=set)
+    """Those that the tree has just as they are now."""
+    skipped: dict[str, NotForThisTree] = field(default_factory=dict)
+
+    def notes(self) -> list[str]:
+        """All that is not done as the patches say."""
+        made = [f"{name}: {note}" for name, it in self.plans.items() for note in it.notes]
+        problems = (problem for it in self.skipped.values() for problem in it.problems)
+        return [*made, *("; ".join([it.cause, *it.details]) for it in problems)]
+
+
+def tree_for(
+    patches: Sequence[Patch], target: Location, python: Location, progress: Progress
+) -> Tree:
+    """Where there are several, the one that all the patches are for."""
     if not patches:
         raise refusal("no patch was named", "`patchkit list` shows the catalogue")
-    if shared := [it for it in patches[0].packages if all(it in p.packages for p in patches)]:
-        return shared
-    raise refusal(
-        "these patches are for different packages",
-        "apply them in one run for each package",
-        *(f"{patch.name}: {', '.join(patch.packages)}" for patch in patches),
-    )
+    packages = list(dict.fromkeys(it for patch in patches for it in patch.packages))
+    shared = [it for it in packages if all(it in patch.packages for patch in patches)]
+    return tree_to_patch(packages, target, python, progress, shared)
 
 
-def plan_all(patches: Sequence[Patch], transaction: Transaction) -> tuple[list[Plan], set[str]]:
-    """Each patch's plan, and the names of those that the tree has just as they are now."""
-    plans, in_place = [], set()
+def plan_all(patches: Sequence[Patch], transaction: Transaction, partial: bool = False) -> Run:
+    """Raises with the problems of all the patches, or if none is for this tree."""
+    run = Run(in_order(patches))
     problems: list[Problem] = []
-    for patch in patches:
+    for patch in run.patches:
+        workspace, ledger = transaction.workspace.branch(), transaction.ledger
+        unmet = []
         try:
-            if planned := _as_recorded(patch, transaction):
-                in_place.add(patch.name)
-                plans.append(planned)
-                continue
-            transaction.take_out([patch.name])  # what is left of a lost or an older one
-            plans.append(planned := plan(patch, transaction.workspace))
+            _require_possible(patch, transaction.tree, run.skipped)
+            unmet = list(relations.unmet(patch, [it.name for it in patches], transaction))
+            _plan_one(patch, transaction, run, partial)
+            problems += unmet if run.plans[patch.name].record.changes else []
         except PatchkitError as error:
-            problems += error.problems
-            continue
-        if planned.record.changes:
-            transaction.add(planned.record)
+            if isinstance(error, NotForThisTree) and not unmet:
+                run.skipped[patch.name] = error
+                transaction.workspace.adopt(workspace)  # what an earlier run left of it stays
+                transaction.ledger = ledger
+            else:
+                problems += unmet or error.problems
+    wanted = [patch for patch in run.patches if patch.name not in run.skipped]
+    upstream = [name for name in run.plans if not transaction.ledger.get(name)]
+    problems[:0] = relations.conflicts(wanted, upstream, transaction)
     if problems:
         raise PatchkitError(*dict.fromkeys(problems))
-    return plans, in_place
+    if not run.plans:
+        first, *others = run.skipped.values()
+        raise type(first)(*(it for error in (first, *others) for it in error.problems))
+    return run
 
 
-def _as_recorded(patch: Patch, transaction: Transaction) -> Plan | None:
-    """Plan the patch on its backups: the same bytes mean the same patch, wherever it came from."""
+def _require_possible(patch: Patch, tree: Tree, skipped: Collection[str]) -> None:
+    for_package(patch, tree.package)
+    for name in (it for it in patch.requires if it in skipped):
+        cause = f"{patch.name} requires {name}, which is not for this tree"
+        raise NotForThisTree(Problem(cause, f"use a tree that {name} is for"))
+
+
+def _plan_one(patch: Patch, transaction: Transaction, run: Run, partial: bool) -> None:
     record = transaction.ledger.get(patch.name)
-    if record is None:
-        return None
+    # The faults of a partial patch are in the tree by now, where later checks take them as given.
+    lenient = partial or bool(record and record.partial)
+    if planned := record and _as_recorded(patch, record, transaction, lenient):
+        run.in_place.add(patch.name)
+        transaction.amend(planned.record)
+    else:
+        transaction.take_out([patch.name])  # what is left of a lost or an older one
+        planned = plan(patch, transaction.workspace, lenient)
+        if planned.record.changes or planned.record.partial:
+            transaction.add(planned.record)
+    if planned.record.partial and not partial:
+        raise PatchkitError(*planned.misfits, *planned.faults)
+    run.plans[patch.name] = planned
+
+
+def _as_recorded(
+    patch: Patch, record: Record, transaction: Transaction, partial: bool
+) -> Plan | None:
+    """Plan the patch on its backups: the same bytes mean the same patch, wherever it came from."""
     for path, state in transaction.states(record).items():
         if state == "lost" or (state == "edited" and not _still_works(path, record, transaction)):
             return None
@@ -60,7 +115,8 @@ def _as_recorded(patch: Patch, transaction: Transaction) -> Plan | None:
     for path, change in record.changes.items():
         past[path] = change.before
     with suppress(PatchkitError):
-        if (again := plan(patch, past)).record.changes == record.changes:
+        again = plan(patch, past, partial)
+        if (again.record.changes, again.record.partial) == (record.changes, record.partial):
             return again
     return None
 

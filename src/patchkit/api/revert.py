@@ -1,14 +1,12 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from patchkit.agent.commit import save
 from patchkit.api.transaction import Transaction
-from patchkit.errors import PatchkitError, explaining_os_errors, refusal
-from patchkit.patch.names import catalogue_files
+from patchkit.errors import PatchkitError, Problem, explaining_os_errors, refusal
+from patchkit.patch.names import catalogue_names, is_diff, patch_sources
 from patchkit.plan.workspace import Fate
 from patchkit.progress import Progress, silent
 from patchkit.state.health import has_trace
@@ -54,6 +52,8 @@ def revert(
     tree, workspace = transaction.tree, transaction.workspace
     interpreter = serving(tree, target, python) if python else None
     names = [record.name for record in records]
+    if not force:
+        _require_not_required(names, transaction.ledger.records)
     takeout = transaction.take_out(names, force=force)
     if not force:
         _require_not_stashed(tree, records, takeout.lost)
@@ -70,10 +70,7 @@ def revert(
         keep += [path for path in changed if workspace[path] is None]
     saved = None
     if not dry_run:
-        if keep:
-            saved = tree.store.saved / datetime.now().strftime("%Y%m%d-%H%M%S.%f")
-            for path in keep:
-                save(tree.store, saved, path, workspace.live(path) or b"")
+        saved = transaction.save(keep)
         transaction.commit(interpreter.pycache_prefix if interpreter else None)
     notes = [
         *transaction.notes,
@@ -88,29 +85,44 @@ def _records(patches: "Sequence[PatchReference]", transaction: Transaction | Non
     """A recorded name needs neither the patch's file nor libcst. Anything else is loaded."""
     recorded = {it.name: it for it in transaction.ledger.records} if transaction else {}
     others = [it for it in patches if not (isinstance(it, str) and it in recorded)]
-    loaded = [patch for reference in others for patch in _load(reference, recorded)]
+    found = [it for reference in others for it in _load(reference, recorded)]
+    loaded = [it for it in found if not isinstance(it, str)]
     if transaction and (loaded or not recorded) and (stranded := transaction.unrecorded(loaded)):
         raise refusal(
             f"{', '.join(stranded)} is in this tree, but there is no record to revert it from",
             "copy the state folder from the tree that was patched, or restore the package",
             place=str(transaction.tree.store.folder),
         )
-    wanted = [*patches, *(patch.name for patch in loaded)]
+    wanted = [*patches, *(it if isinstance(it, str) else it.name for it in found)]
     return [record for name, record in recorded.items() if name in wanted or not patches]
 
 
-def _load(reference: "PatchReference", recorded: Mapping[str, Record]) -> "list[Patch]":
-    from patchkit.patch.load import load_patches
+def _load(reference: "PatchReference", recorded: Mapping[str, Record]) -> "Sequence[Patch | str]":
+    """Where there is a diff, only names: reading it would need its base."""
+    from patchkit.patch.load import load_patches, patch_names
 
     is_name = isinstance(reference, str) and not os.path.exists(os.path.expanduser(reference))
-    if is_name and reference not in catalogue_files():
+    if is_name and reference not in catalogue_names():
         raise refusal(
             f"unknown patch {reference!r}: it is not applied, not in the catalogue and not a path",
             f"name one that is applied: {', '.join(recorded)}"
             if recorded
             else "`patchkit status` shows what is applied",
         )
-    return load_patches(reference)
+    sources = patch_sources(reference) if isinstance(reference, str | os.PathLike) else []
+    has_diff = any(isinstance(it, Path) and is_diff(it) for it in sources)
+    return patch_names(reference) if has_diff else load_patches(reference)
+
+
+def _require_not_required(names: Sequence[str], records: Sequence[Record]) -> None:
+    problems = [
+        Problem(f"{it.name} requires {name}", f"revert {it.name} first, or name both")
+        for it in records
+        for name in it.requires
+        if name in names and it.name not in names
+    ]
+    if problems:
+        raise PatchkitError(*problems)
 
 
 def _require_not_stashed(tree: Tree, records: Sequence[Record], lost: Sequence[str]) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from patchkit.api.transaction import Transaction
 from patchkit.errors import explaining_os_errors
 from patchkit.progress import Progress, silent
-from patchkit.state.health import State, worst
+from patchkit.state.health import PatchState, State
 from patchkit.target.find import patched_tree
 from patchkit.target.interpreter import Location, serving
 from patchkit.target.tree import Tree
@@ -13,14 +13,14 @@ from patchkit.target.tree import Tree
 @dataclass(frozen=True)
 class PatchStatus:
     name: str
-    state: State
+    state: PatchState
     variant: str
     files: Mapping[str, State]
 
 
 @dataclass(frozen=True)
 class Status:
-    """`tree` is None where no tree was named and none has patches."""
+    """`tree` is None where no one tree was named and none has patches."""
 
     tree: Tree | None
     python: str | None = None
@@ -42,9 +42,10 @@ def status(
         return Status(None)
     transaction = Transaction(tree)
     patches = [
-        PatchStatus(record.name, worst(files.values()), record.variant, files)
+        PatchStatus(
+            record.name, transaction.state(record), record.variant, transaction.states(record)
+        )
         for record in transaction.ledger.records
-        for files in [transaction.states(record)]
     ]
     for name in () if patches else transaction.unrecorded():
         transaction.notes.append(

@@ -3,14 +3,16 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from patchkit.agent import files
-from patchkit.agent.commit import LEDGER_PATH, Write, commit, recover, require_writable
+from patchkit.agent.commit import LEDGER_PATH, Write, commit, recover, require_writable, save
 from patchkit.errors import PatchkitError
 from patchkit.plan.workspace import Workspace
 from patchkit.state import codec, folders
-from patchkit.state.health import State, file_state
+from patchkit.state.health import PatchState, State, file_state, worst
 from patchkit.state.ledger import Record
 from patchkit.state.takeout import Takeout
 from patchkit.target import registry
@@ -41,6 +43,20 @@ class Transaction:
             path: file_state(self.ledger, record, path, self.workspace[path], self.tree)
             for path in record.changes
         }
+
+    def state(self, record: Record) -> PatchState:
+        state = worst(self.states(record).values())
+        return "partial" if record.partial and state != "lost" else state
+
+    def amend(self, record: Record) -> None:
+        """Take over what an applied patch now says of other patches."""
+        records = tuple(
+            replace(it, requires=record.requires, conflicts=record.conflicts)
+            if it.name == record.name
+            else it
+            for it in self.ledger.records
+        )
+        self.ledger = replace(self.ledger, records=records)
 
     def add(self, record: Record) -> None:
         changes = {
@@ -76,12 +92,19 @@ class Transaction:
             self.notes.append(f"a real run would be refused, since {error.problems[0].cause}")
 
     def unrecorded(self, patches: "Sequence[Patch] | None" = None) -> list[str]:
-        """The patches, by default the catalogue's, that are in the tree but not in its ledger."""
-        from patchkit.patch.load import catalogue  # late: a recorded patch needs neither
+        """The patches, by default patchkit's own, that are in the tree but not in its ledger."""
+        from patchkit.patch.load import shipped_patches  # late: a recorded patch needs neither
         from patchkit.plan.planner import is_there
 
-        unknown = [it for it in patches or catalogue() if not self.ledger.get(it.name)]
+        unknown = [it for it in patches or shipped_patches() if not self.ledger.get(it.name)]
         return [patch.name for patch in unknown if is_there(patch, self.workspace)]
+
+    def save(self, paths: Sequence[str]) -> Path | None:
+        """Keep copies of these files as they are on disk, and say where."""
+        folder = self.tree.store.saved / datetime.now().strftime("%Y%m%d-%H%M%S.%f")
+        for path in paths:
+            save(self.tree.store, folder, path, self.workspace.live(path) or b"")
+        return folder if paths else None
 
     def commit(self, pycache_prefix: str | None = None) -> None:
         workspace = self.workspace

@@ -6,7 +6,7 @@ import typer
 
 import patchkit
 from patchkit.cli import output
-from patchkit.cli.options import DryRun, Json, Python, Target, patch_argument
+from patchkit.cli.options import Base, DryRun, Json, Python, Target, patch_argument
 
 if TYPE_CHECKING:
     from patchkit import ApplyResult, Verification
@@ -33,6 +33,13 @@ def command(
             "import makes one that cannot run an error."
         ),
     ] = Verify.AUTO,
+    partial: Annotated[
+        bool,
+        typer.Option(
+            "--partial", help="On a scratch copy, put in the edits that fit and list the others."
+        ),
+    ] = False,
+    base: Base = None,
     as_json: Json = False,
 ) -> None:
     """Verify, back up and apply patches: all of them or none."""
@@ -43,6 +50,8 @@ def command(
             python=python,
             dry_run=dry_run,
             verify=verify.value,
+            partial=partial,
+            base=base,
             progress=progress,
         )
     with output.after_the_change():
@@ -63,6 +72,7 @@ def _print_json(result: "ApplyResult") -> None:
         checks={
             claim: "not run" if why else "passed" for claim, why in verification.checks.items()
         },
+        to_mend=[asdict(problem) for problem in result.to_mend],
         notes=result.notes,
     )
 
@@ -76,8 +86,18 @@ def _print_lines(result: "ApplyResult") -> None:
         output.line("Backups", str(result.tree.store.folder), "cyan")
     output.file_lines(result.files, result.dry_run)
     output.notes(result.notes)
+    output.problems(result.to_mend, "mend: ", "yellow")
     for patch in result.patches:
-        if patch.outcome != "applied":
+        if patch.outcome == "not for this tree":
+            output.line("Skipped", f"{patch.name} is {patch.outcome}", "yellow")
+        elif patch.outcome == "partly applied":
+            state = (
+                "would be partly applied; nothing was written"
+                if result.dry_run
+                else "is partly applied; mend the rest by hand, then run `patchkit capture`"
+            )
+            output.line("Partial", f"{patch.name} {state}", "yellow")
+        elif patch.outcome != "applied":
             output.line("Unchanged", f"{patch.name} is {patch.outcome}")
         elif result.dry_run:
             output.line("Dry run", f"{patch.name} would apply; nothing was written")

@@ -6,7 +6,7 @@ import typer
 
 import patchkit
 from patchkit.cli import output
-from patchkit.cli.options import Json, Python, Target, patch_argument
+from patchkit.cli.options import Base, Json, Python, Target, patch_argument
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan", "d": "yellow"}
 
@@ -18,17 +18,26 @@ def command(
     ] = None,
     target: Target = None,
     python: Python = None,
+    base: Base = None,
     as_json: Json = False,
 ) -> None:
     """Show what patches change, as a diff for git apply."""
     with output.running(as_json) as progress:
-        result = patchkit.diff(*patches or (), target=target, python=python, progress=progress)
+        result = patchkit.diff(
+            *patches or (), target=target, python=python, base=base, progress=progress
+        )
     unified = result.unified()
     if result.tree:
         output.tree_line(result.tree, err=True)
     output.notes(result.notes)
     if not result.files:
-        output.notes(["there is nothing to show" if patches else output.no_patches(result.tree)])
+        output.notes(
+            [
+                "there is nothing to show"
+                if patches
+                else output.no_patches(result.tree, target or python)
+            ]
+        )
     if as_json:
         output.print_json(
             tree=output.tree_json(result.tree),

@@ -8,7 +8,7 @@ import typer
 
 import patchkit
 from patchkit.cli import grid, output
-from patchkit.cli.options import Json, patch_argument
+from patchkit.cli.options import Base, Json, patch_argument
 from patchkit.errors import explaining_os_errors, refusal
 
 if TYPE_CHECKING:
@@ -46,6 +46,7 @@ def command(
     timeout: Annotated[
         int, typer.Option(min=1, max=86400, metavar="SECONDS", help="The limit for each cell.")
     ] = 120,
+    base: Base = None,
     as_json: Json = False,
 ) -> None:
     """Try patches on releases: apply, verify, apply again, revert.
@@ -63,6 +64,7 @@ def command(
             releases=releases or (),
             latest=latest,
             together=together,
+            base=base,
             jobs=jobs,
             timeout=timeout,
             progress=progress,

@@ -4,11 +4,11 @@ from typing import Annotated
 
 import typer
 
-from patchkit.patch.names import catalogue_files
+from patchkit.patch.names import catalogue_names
 
 
 def complete_patch(incomplete: str) -> list[str]:
-    return [name for name in catalogue_files() if name.startswith(incomplete)]
+    return [name for name in catalogue_names() if name.startswith(incomplete)]
 
 
 def patch_argument(help: str, metavar: str) -> object:
@@ -29,6 +29,14 @@ Target = Annotated[
 Python = Annotated[
     str | None,
     typer.Option("--python", metavar="EXE", help="The serving interpreter. Enough by itself."),
+]
+Base = Annotated[
+    str | None,
+    typer.Option(
+        "--base",
+        metavar="TREE",
+        help="The tree that a .patch or .diff file was made against, such as sglang==0.5.9.",
+    ),
 ]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Do everything but write.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]

@@ -13,7 +13,7 @@ from typing import TextIO
 import typer
 
 from patchkit.cli.progress import showing_progress
-from patchkit.errors import PatchkitError
+from patchkit.errors import PatchkitError, Problem
 from patchkit.progress import Progress
 from patchkit.target.tree import Tree
 from patchkit.text import printable
@@ -59,7 +59,9 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
-def no_patches(tree: Tree | None) -> str:
+def no_patches(tree: Tree | None, named: str | None) -> str:
+    if tree is None and named:
+        return f"no package of {named} has patches"
     if tree is None:
         return "no patched tree is known to this user; name one with --target"
     return f"no patches are recorded in {tree.store.folder}"
@@ -68,6 +70,15 @@ def no_patches(tree: Tree | None) -> str:
 def notes(texts: Iterable[str]) -> None:
     for text in texts:
         labelled("note: ", text, "yellow", err=True)
+
+
+def problems(found: Iterable[Problem], label: str, colour: str) -> None:
+    for problem in found:
+        labelled(label, problem.cause, colour, err=True)
+        place = [f"at: {problem.place}"] if problem.place else []
+        for detail in (*place, *problem.details):
+            labelled("  ", detail, err=True)
+        labelled("  next: ", problem.next_step, "cyan", err=True)
 
 
 def tree_json(tree: Tree | None) -> dict[str, object] | None:
@@ -108,12 +119,7 @@ def running(as_json: bool) -> Iterator[Progress]:
         with showing_progress() as progress:
             yield progress
     except PatchkitError as error:
-        for problem in error.problems:
-            labelled("error: ", problem.cause, "red", err=True)
-            place = [f"at: {problem.place}"] if problem.place else []
-            for detail in (*place, *problem.details):
-                labelled("  ", detail, err=True)
-            labelled("  next: ", problem.next_step, "cyan", err=True)
+        problems(error.problems, "error: ", "red")
         if as_json:
             print_json(errors=[asdict(problem) for problem in error.problems])
         raise typer.Exit(1) from None

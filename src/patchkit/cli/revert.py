@@ -36,7 +36,7 @@ def command(
         if as_json:
             _print_json(result)
         else:
-            _print_lines(result, patches or [])
+            _print_lines(result, patches or [], target or python)
 
 
 def _print_json(result: "RevertResult") -> None:
@@ -51,7 +51,7 @@ def _print_json(result: "RevertResult") -> None:
     )
 
 
-def _print_lines(result: "RevertResult", asked: list[str]) -> None:
+def _print_lines(result: "RevertResult", asked: list[str], named: str | None) -> None:
     if result.tree:
         output.tree_line(result.tree)
     if result.saved:
@@ -64,5 +64,7 @@ def _print_lines(result: "RevertResult", asked: list[str]) -> None:
         else:
             output.line("Reverted", name)
     if not result.reverted:
-        absent = f"not applied: {', '.join(asked)}" if asked else output.no_patches(result.tree)
+        absent = (
+            f"not applied: {', '.join(asked)}" if asked else output.no_patches(result.tree, named)
+        )
         output.line("Unchanged", absent)

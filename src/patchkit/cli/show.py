@@ -8,7 +8,7 @@ import typer
 
 import patchkit
 from patchkit.cli import output
-from patchkit.cli.options import Json, patch_argument
+from patchkit.cli.options import Base, Json, patch_argument
 from patchkit.errors import refusal
 
 if TYPE_CHECKING:
@@ -17,19 +17,26 @@ if TYPE_CHECKING:
 
 def command(
     name: Annotated[str, patch_argument("A catalogue name or a patch's path.", "PATCH")],
+    base: Base = None,
     as_json: Json = False,
 ) -> None:
     """Show a patch's purpose, its edits and what was proven."""
-    with output.running(as_json):
-        patch, *others = patches = patchkit.load_patches(name)
+    notes: list[str] = []
+    with output.running(as_json) as progress:
+        patch, *others = patches = patchkit.load_patches(
+            name, base=base, progress=progress, note=notes.append
+        )
         if others:
             names = ", ".join(it.name for it in patches)
             raise refusal(f"{name} holds several patches: {names}", "name the file of one")
+    output.notes(notes)
     if as_json:
         output.print_json(
             name=patch.name,
             summary=patch.summary,
             description=inspect.cleandoc(patch.description),
+            requires=patch.requires,
+            conflicts=patch.conflicts,
             variants=[_variant_json(variant) for variant in patch.variants],
             evidence=[asdict(evidence) for evidence in patch.evidence],
         )
@@ -53,6 +60,9 @@ def _print_lines(patch: "Patch") -> None:
     for paragraph in filter(None, inspect.cleandoc(patch.description).split("\n\n")):
         typer.echo()
         output.labelled("", " ".join(paragraph.split()))
+    for label, names in (("Requires: ", patch.requires), ("Conflicts with: ", patch.conflicts)):
+        if names:
+            output.labelled(label, ", ".join(names), "cyan")
     for package in patch.packages:
         _print_edits(package, [it for it in patch.variants if it.package == package])
     for evidence in patch.evidence:

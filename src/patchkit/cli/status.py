@@ -10,10 +10,11 @@ from patchkit.cli.options import Json, Python, Target
 if TYPE_CHECKING:
     from patchkit import Status
 
-_COLOURS = {"applied": "green", "edited": "yellow", "lost": "red"}
+_COLOURS = {"applied": "green", "edited": "yellow", "lost": "red", "partial": "yellow"}
 _MEANINGS = {
     "edited": "changed by hand since; `patchkit revert` keeps edits outside the patch's lines",
     "lost": "reinstalled, removed or checked out over; apply it again, or revert what is left",
+    "partial": "only the edits that fit are in; mend the rest by hand and capture it, or revert",
 }
 
 
@@ -33,11 +34,11 @@ def command(target: Target = None, python: Python = None, as_json: Json = False)
             notes=result.notes,
         )
     else:
-        _print_lines(result)
+        _print_lines(result, target or python)
     raise typer.Exit(0 if result.ok else 1)
 
 
-def _print_lines(result: "Status") -> None:
+def _print_lines(result: "Status", named: str | None) -> None:
     if result.tree:
         output.tree_line(result.tree)
         output.line("Python", result.python or "not known; name it with --python", "cyan")
@@ -48,4 +49,4 @@ def _print_lines(result: "Status") -> None:
             if state != "applied":
                 output.line("", f"{path} ({state})")
     if not result.patches:
-        output.line("Patches", output.no_patches(result.tree), "cyan")
+        output.line("Patches", output.no_patches(result.tree, named), "cyan")

@@ -14,6 +14,7 @@ from patchkit.compatibility.results import Stage, Verdict
 from patchkit.compatibility.tree import SparseTree
 from patchkit.errors import PatchkitError, Problem, refusal
 from patchkit.patch.model import Patch
+from patchkit.plan.variants import OutOfReach
 from patchkit.snapshots.cache import Snapshot
 from patchkit.snapshots.fetch import Fetched
 
@@ -33,9 +34,13 @@ def _round_trip(patches: Sequence[Patch], tree: SparseTree) -> Verdict:
     variant = None
     try:
         applied = apply(*patches, target=tree, verify="static")
-        variant = ", ".join(dict.fromkeys(it.variant for it in applied.patches))
+        variant = ", ".join(dict.fromkeys(it.variant for it in applied.patches if it.variant))
+        for reason in applied.skipped.values():  # here that is a break, even beside others
+            if not isinstance(reason, OutOfReach):
+                raise reason
+        notes = [it for it in applied.notes if "left out: " in it]
         if not applied.files:
-            return Verdict("already there", variant)
+            return Verdict("already there", variant, notes=notes)
         patched = tree.differences()
 
         stage = "apply again"
@@ -49,9 +54,9 @@ def _round_trip(patches: Sequence[Patch], tree: SparseTree) -> Verdict:
         _require_none(tree.differences(), "the bytes after a revert are not the release's")
     except PatchkitError as error:
         problems = [_without_folder(it, tree.root) for it in error.problems]
-        is_the_machine = isinstance(error.__cause__, OSError)
-        return Verdict("error" if is_the_machine else "breaks", variant, stage, problems)
-    return Verdict("applies", variant)
+        is_untried = isinstance(error.__cause__, OSError) or isinstance(error, OutOfReach)
+        return Verdict("error" if is_untried else "breaks", variant, stage, problems)
+    return Verdict("applies", variant, notes=notes)
 
 
 def _require_none(paths: Iterable[str], cause: str) -> None:

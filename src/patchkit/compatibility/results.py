@@ -8,7 +8,7 @@ from typing import Literal
 from patchkit.errors import Problem
 
 Outcome = Literal["applies", "already there", "breaks", "error"]
-"""`breaks` is a verdict on the patch. `error` is none: a fetch failed, or the run hung or died."""
+"""`breaks` is a verdict on the patch. `error` is none: it could not be tried, or hung or died."""
 Stage = Literal["fetch", "apply", "apply again", "revert"]
 
 
@@ -20,6 +20,8 @@ class Verdict:
     """Where it failed, if that is known. Verifying is part of `apply`."""
     problems: Sequence[Problem] = ()
     seconds: float = 0.0
+    notes: Sequence[str] = ()
+    """The edits that were left out, and so not tried."""
 
     @property
     def ok(self) -> bool:

@@ -1,17 +1,19 @@
 """Working out what a patch does to a tree."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from patchkit.edits.base import Edit
-from patchkit.errors import PatchkitError, Problem, refusal
+from patchkit.edits.file import FileEdit
+from patchkit.errors import PatchkitError, Problem
 from patchkit.patch.model import Patch, Variant
-from patchkit.plan.editor import Editor
 from patchkit.plan.making import all_there, make_edits
-from patchkit.plan.workspace import Workspace
+from patchkit.plan.variants import OutOfReach, candidates, for_package, lack, no_variant
+from patchkit.plan.workspace import Origin, Workspace
 from patchkit.state.ledger import Change, Record
-from patchkit.syntax.address import Address
-from patchkit.syntax.mismatch import Mismatch
+from patchkit.verify.static import name_problems
+
+_BY_HAND = "mend this by hand"
 
 
 @dataclass(frozen=True)
@@ -20,67 +22,108 @@ class Plan:
     record: Record
     already_there: Sequence[Edit]
     notes: Sequence[str] = ()
+    misfits: Sequence[Problem] = ()
+    """The edits that were not made, and the names that the tree lacks."""
+    faults: Sequence[Problem] = ()
+    """What is wrong with the result. Looked for only in a partial plan, or to choose a variant."""
+
+    @property
+    def to_mend(self) -> list[Problem]:
+        problems = (*self.misfits, *self.faults) if self.record.partial else ()
+        return [replace(it, next_step=_BY_HAND) for it in problems]
 
 
-def plan(patch: Patch, workspace: Workspace) -> Plan:
-    """Make a patch's edits in the workspace. Raises with every edit that does not fit."""
-    variant = _variant(patch, workspace)
-    if all_there(variant, workspace):
-        return Plan(variant, Record(patch.name, variant.name, {}), variant.edits)
-    before = workspace.branch()
-    made = make_edits(patch.name, variant, workspace)
-    problems = made.problems
-    for address in variant.relies_on:
-        try:
-            if problem := _lack(patch, address, before):
-                problems.append(problem)
-        except PatchkitError as error:
-            problems += error.problems
-    if problems:
-        raise PatchkitError(*dict.fromkeys(problems))
-    changes = {
-        path: Change(before[path], workspace[path])
-        for path in sorted({*before.changed(), *workspace.changed()})
-        if workspace[path] != before[path]
-    }
-    return Plan(variant, Record(patch.name, variant.name, changes), made.already_there, made.notes)
+def plan(patch: Patch, workspace: Workspace, partial: bool = False) -> Plan:
+    """Make a patch's edits in the workspace. Raises with every edit that does not fit.
+
+    With `partial`, the plan has those as things to mend.
+    """
+    variants = candidates(patch, workspace)
+    if not variants and not partial:
+        raise no_variant(patch, workspace)
+    variants = variants or for_package(patch, workspace.tree.package)
+    attempts = []
+    for variant in variants:
+        branch = workspace.branch()
+        planned = _attempt(patch, variant, branch)
+        if partial or (len(variants) > 1 and not planned.misfits):
+            planned = replace(planned, faults=_faults(workspace, branch, planned.record))
+        attempts.append((planned, branch))
+        if not planned.misfits and not planned.faults:
+            break
+    # The nearest, and of equals the latest, which is the newest port.
+    planned, branch = min(
+        reversed(attempts), key=lambda it: (len(it[0].misfits), len(it[0].faults))
+    )
+    workspace.adopt(branch)  # even if it fails, or later patches would fail for the lack of it
+    if partial and (planned.misfits or planned.faults):
+        record = replace(planned.record, partial=True)
+        return replace(planned, record=record, misfits=_relocated(patch, planned, workspace))
+    if planned.misfits:
+        nearest = (f"variant: {planned.variant.name}, the nearest of {len(variants)}",)
+        named = (replace(it, details=it.details + nearest) for it in planned.misfits)
+        raise PatchkitError(*(named if len(variants) > 1 else planned.misfits))
+    if planned.notes and not planned.record.changes and not planned.already_there:
+        cause = f"{patch.name} changes only files that this tree does not hold"
+        next_step = "apply it to a tree that has them"
+        raise OutOfReach(Problem(cause, next_step, None, tuple(planned.notes)))
+    return planned
 
 
 def is_there(patch: Patch, workspace: Workspace) -> bool:
     """Whether the tree has all of a patch's code, however it got there."""
     try:
-        return all_there(_variant(patch, workspace), workspace)
+        return any(all_there(variant, workspace) for variant in candidates(patch, workspace))
     except PatchkitError:
         return False
 
 
-def _variant(patch: Patch, workspace: Workspace) -> Variant:
-    package = workspace.tree.package
-    if package not in patch.packages:
-        raise refusal(
-            f"{patch.name} is for {' or '.join(patch.packages)}, and this tree is {package}",
-            "point --target at the right tree",
-        )
-    reasons = []
-    for variant in patch.variants:
-        if variant.package == package:
-            absent = [address for address in variant.when if _lack(patch, address, workspace)]
-            if not absent:
-                return variant
-            reasons.append(f"{variant.name}: needs {', '.join(absent)}")
-    raise refusal(
-        f"{patch.name} has no variant for this tree",
-        f"`patchkit show {patch.name}` names the releases that it is for",
-        *reasons,
-    )
+def _attempt(patch: Patch, variant: Variant, workspace: Workspace) -> Plan:
+    record = Record(patch.name, variant.name, {}, None, (*patch.requires,), (*patch.conflicts,))
+    if all_there(variant, workspace):
+        return Plan(variant, record, variant.edits, _left_out(variant, workspace))
+    before = workspace.branch()
+    made = make_edits(patch.name, variant, workspace)
+    problems = made.problems
+    for names, label, cause in (
+        (variant.when, "when", "it is for trees with a name that this one lacks"),
+        (variant.relies_on, "relies on", "its new code uses a name that this tree lacks"),
+    ):
+        for name in names:
+            try:
+                problems += filter(None, [lack(name, before, f"{patch.name}: {cause}", label)])
+            except PatchkitError as error:
+                problems += error.problems
+    changes = {
+        path: Change(before[path], workspace[path])
+        for path in sorted({*before.changed(), *workspace.changed()})
+        if workspace[path] != before[path]
+    }
+    record = replace(record, changes=changes)
+    return Plan(variant, record, made.already_there, made.notes, list(dict.fromkeys(problems)))
 
 
-def _lack(patch: Patch, name: str, workspace: Workspace) -> Problem | None:
-    address = Address.parse(name)
-    editor = Editor(workspace, address.module)
-    try:
-        address.require(editor.source().tree)
-    except Mismatch as mismatch:
-        cause = f"{patch.name}: its new code uses a name that this tree lacks"
-        return editor.problem(mismatch, cause, f"relies on: {name}")
-    return None
+def _left_out(variant: Variant, workspace: Workspace) -> list[str]:
+    edits = [edit for edit in variant.edits if isinstance(edit, FileEdit)]
+    return make_edits("", replace(variant, edits=edits), workspace.branch()).notes if edits else []
+
+
+def _faults(before: Workspace, after: Workspace, record: Record) -> list[Problem]:
+    """Those that this patch brings, whatever was planned before it."""
+    alone = before.settled()
+    for path in record.changes:
+        alone[path] = after[path]
+        if (origin := after.origin(path)).path != path:
+            alone.origins[path] = Origin(origin.path, before[origin.path])
+    return name_problems(alone)
+
+
+def _relocated(patch: Patch, planned: Plan, workspace: Workspace) -> list[Problem]:
+    """The misfits, with the line numbers that the files have once the other edits are in."""
+
+    def key(problem: Problem) -> object:
+        return problem.cause, problem.details[:1], (problem.place or "").rstrip("0123456789")
+
+    again = _attempt(patch, planned.variant, workspace.settled()).misfits
+    moved = {key(it): it for it in again if [*map(key, again)].count(key(it)) == 1}
+    return [moved.get(key(it), it) for it in planned.misfits]

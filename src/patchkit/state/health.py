@@ -10,6 +10,7 @@ from patchkit.state.ledger import Change, Ledger, Record, changes_to
 from patchkit.target.tree import Tree
 
 State = Literal["applied", "edited", "lost"]
+PatchState = Literal[State, "partial"]
 
 _LAYOUT = b" \t\r\n\f,'\"()\\"
 _ALIKE = 0.6

@@ -5,12 +5,13 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from patchkit.errors import PatchkitError, refusal
+from patchkit.target.layout import is_namespace
 from patchkit.target.tree import Tree
 
 Location = str | os.PathLike[str] | None
@@ -25,8 +26,11 @@ class Interpreter:
     executable: str
     """Never resolved: following a venv's link would leave the venv."""
     pycache_prefix: str | None
-    trees: Mapping[str, Tree]
-    """The copy that it imports of each package that was asked about."""
+    trees: Sequence[Tree]
+    """The copy that it imports of each package that was asked about, or a namespace's parts."""
+    single_files: Sequence[Path]
+    """Those that are modules, not packages."""
+    search_path: Sequence[Path]
 
 
 def agent_command(executable: str, script: str) -> list[str]:
@@ -61,9 +65,17 @@ def probe(python: str | os.PathLike[str], packages: Iterable[str]) -> Interprete
         said = process.stderr.decode(errors="replace").strip().splitlines()[-1:]
         details = (f"it said: {line[:200]}" for line in said)
         raise refusal(f"{executable} is not a working Python 3", next_step, *details)
-    prefix, origins = json.loads(answer[-1])
-    trees = {name: Tree(Path(file).parent.resolve()) for name, file in origins.items() if file}
-    return Interpreter(executable, prefix and os.path.abspath(prefix), trees)
+    prefix, *lists = json.loads(answer[-1])
+    places, search_path = ([Path(it) for it in paths] for paths in lists)
+    regular = [it.parent for it in places if it.name.startswith("__init__.")]
+    folders = [*regular, *(it for it in places if it.is_dir() and is_namespace(it))]
+    return Interpreter(
+        executable,
+        prefix and os.path.abspath(prefix),
+        list(dict.fromkeys(Tree(it.resolve()) for it in folders)),
+        [it for it in places if it.is_file() and it.parent not in regular],
+        search_path,
+    )
 
 
 def serving(tree: Tree, target: Location, python: Location) -> Interpreter | None:
@@ -71,23 +83,21 @@ def serving(tree: Tree, target: Location, python: Location) -> Interpreter | Non
     if python is None:
         candidates = [] if tree.kind == "scratch" else [*_own(tree, target), *_active()]
         found = _working(candidates, [tree.package])
-        return next((it for it in found if it.trees.get(tree.package) == tree), None)
+        return next((it for it in found if tree in it.trees), None)
     interpreter = probe(python, [tree.package])
-    imported = interpreter.trees.get(tree.package, tree)
-    if imported != tree and tree.kind != "scratch":
+    if interpreter.trees and tree not in interpreter.trees and tree.kind != "scratch":
         raise refusal(
             f"{interpreter.executable} imports another copy of {tree.package} than the target",
             "leave out --target to use the copy that it imports, or name another --python",
             f"target: {tree.folder}",
-            f"imports: {imported.folder}",
+            f"imports: {interpreter.trees[0].folder}",
         )
     return interpreter
 
 
-def active_trees(packages: Iterable[str]) -> list[Tree]:
-    """The copies of these packages that a plain `python` would import here."""
-    interpreter = next(_working(_active(), packages), None)
-    return list(interpreter.trees.values()) if interpreter else []
+def active(packages: Iterable[str]) -> Interpreter | None:
+    """What a plain `python` would run here."""
+    return next(_working(_active(), packages), None)
 
 
 def _own(tree: Tree, target: Location) -> list[Path]:

@@ -17,6 +17,8 @@ from patchkit.target.distribution import Distribution, distributions_of
 
 Kind = Literal["installed", "checkout", "source", "scratch", "uninstalled"]
 
+LAYOUTS = ("python", "src")
+"""Where a repository keeps its package, if not at the top."""
 _PROJECT_FILES = (".git", "pyproject.toml", "setup.py")
 _VERSION = re.compile(rb"""^(?:__version__|version)(?: = version)? = ["'](\d[^"']*)["']""", re.M)
 
@@ -59,7 +61,7 @@ class Tree:
     def root(self) -> Path:
         parent = self.folder.parent
         # `pip install --target /opt/python` makes a folder of that name too.
-        is_layout = parent.name in ("python", "src") and (
+        is_layout = parent.name in LAYOUTS and (
             is_project(parent.parent) or (parent.name == "python" and not self.distributions)
         )
         is_top = any((parent / name).exists() for name in (".git", ".patchkit"))

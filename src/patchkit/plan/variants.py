@@ -1,0 +1,59 @@
+"""Which of a patch's variants a tree may take."""
+
+from patchkit.errors import PatchkitError, Problem
+from patchkit.patch.model import Patch, Variant
+from patchkit.plan.editor import Editor
+from patchkit.plan.workspace import Workspace
+from patchkit.syntax.address import Address
+from patchkit.syntax.mismatch import Mismatch
+
+
+class NotForThisTree(PatchkitError):
+    """This does not stop the other patches of a run."""
+
+
+class OutOfReach(NotForThisTree):
+    """Every edit was left out, so nothing is known of whether the patch fits."""
+
+
+def for_package(patch: Patch, package: str) -> list[Variant]:
+    if variants := [it for it in patch.variants if it.package == package]:
+        return variants
+    cause = f"{patch.name} is for {' or '.join(patch.packages)}, and this tree is {package}"
+    raise NotForThisTree(Problem(cause, "point --target at the right tree"))
+
+
+def candidates(patch: Patch, workspace: Workspace) -> list[Variant]:
+    """The first variant whose `when` holds, and the later ones with the same `when`.
+
+    A variant with another is for another era: that its edits fit would only hide a break.
+    """
+    own = [it for it in patch.variants if it.package == workspace.tree.package]
+    first = next((it for it in own if not _absent(it, workspace)), None)
+    return [it for it in own if first and {*it.when} == {*first.when}]
+
+
+def no_variant(patch: Patch, workspace: Workspace) -> NotForThisTree:
+    reasons = tuple(
+        f"{variant.name}: needs {', '.join(_absent(variant, workspace))}"
+        for variant in for_package(patch, workspace.tree.package)
+    )
+    next_step = f"`patchkit show {patch.name}` names the releases that it is for"
+    return NotForThisTree(
+        Problem(f"{patch.name} has no variant for this tree", next_step, None, reasons)
+    )
+
+
+def lack(name: str, workspace: Workspace, cause: str = "", label: str = "") -> Problem | None:
+    """What to report if the tree does not have a name."""
+    address = Address.parse(name)
+    editor = Editor(workspace, address.module)
+    try:
+        address.require(editor.source().tree)
+    except Mismatch as mismatch:
+        return editor.problem(mismatch, cause, f"{label}: {name}")
+    return None
+
+
+def _absent(variant: Variant, workspace: Workspace) -> list[str]:
+    return [name for name in variant.when if lack(name, workspace)]

@@ -1,0 +1,100 @@
+"""Which packages a folder holds, be it a repository, an environment or a package itself."""
+
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
+from pathlib import Path
+
+from patchkit.target.tree import LAYOUTS, Tree, has_modules, is_project, state_homes
+
+BESIDE_THE_PACKAGE = {
+    "benchmark",
+    "benchmarks",
+    "docs",
+    "examples",
+    "scripts",
+    "test",
+    "tests",
+    "tools",
+    *LAYOUTS,
+}
+
+
+def regular_in(folder: Path, packages: Sequence[str]) -> list[Tree]:
+    if folder.name in packages and _is_regular(folder):
+        return [Tree(folder)]
+    return _trees(filter(_is_regular, places_in(folder, packages)))
+
+
+def namespaces_in(folder: Path, packages: Sequence[str]) -> list[Tree]:
+    inside = _trees(filter(is_namespace, places_in(folder, packages)))
+    return inside or ([Tree(folder)] if folder.name in packages and is_namespace(folder) else [])
+
+
+def patched_in(folder: Path) -> list[Tree]:
+    if Tree(folder).has_patches and has_modules(folder):
+        return [Tree(folder)]
+    tops = [*_roots(folder), *([folder.parent] if folder.name in LAYOUTS else [])]
+    names = patched_names(tops)
+    there = _trees(filter(has_modules, places_in(folder, names)))
+    # An uninstall takes the package and leaves its state, which `revert` still has to reach.
+    ghosts = _trees(root / name for root in _roots(folder) for name in names)
+    return [tree for tree in there or ghosts if tree.has_patches]
+
+
+def patched_names(roots: Iterable[Path]) -> list[str]:
+    homes = (home for root in roots for home in state_homes(root))
+    return sorted({state.name for home in homes for state in home.glob("*")})
+
+
+def all_in(folder: Path) -> list[Tree]:
+    """Whatever packages there are, less a repository's tests and the like."""
+    above = takewhile(lambda it: not is_project(it), (folder, *folder.parents))
+    if any(_is_regular(it) for it in above if it != folder):
+        return []  # a part of a package
+    is_placed = (
+        folder.parent.name in LAYOUTS or is_project(folder.parent) or Tree(folder).distributions
+    )
+    if (
+        folder.name not in LAYOUTS
+        and not is_project(folder)
+        and (_is_regular(folder) or (is_placed and is_namespace(folder)))
+    ):
+        return [Tree(folder)]
+    for is_package in (_is_regular, is_namespace):
+        for parent in _parents(folder):
+            named = (it for it in sorted(parent.glob("*")) if it.name.isidentifier())
+            if found := [
+                it for it in named if it.name not in BESIDE_THE_PACKAGE and is_package(it)
+            ]:
+                return _trees(found)
+    return []
+
+
+def is_namespace(folder: Path) -> bool:
+    """A folder of modules with no `__init__.py`, and no repository or environment of that name."""
+    is_other = is_project(folder) or is_environment(folder) or regular_in(folder, [folder.name])
+    return not is_other and has_modules(folder)
+
+
+def is_environment(folder: Path) -> bool:
+    return (folder / "bin" / "python").exists()
+
+
+def places_in(folder: Path, names: Sequence[str]) -> list[Path]:
+    return [parent / name for parent in _parents(folder) for name in names]
+
+
+def _parents(folder: Path) -> list[Path]:
+    return [*(folder / name for name in LAYOUTS), *_roots(folder)]
+
+
+def _roots(folder: Path) -> list[Path]:
+    return [folder, *sorted(folder.glob("lib*/python*/*-packages"))]
+
+
+def _is_regular(folder: Path) -> bool:
+    return (folder / "__init__.py").is_file()
+
+
+def _trees(folders: Iterable[Path]) -> list[Tree]:
+    return list(dict.fromkeys(Tree(it.resolve()) for it in folders))
