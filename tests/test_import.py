@@ -100,6 +100,7 @@ def test_files_that_the_base_cannot_show_are_named_and_kept(tree, module, fix, t
     result = patchkit.import_diff(diff, out=tmp_path / "x.py", target=tree)
 
     assert "unchecked and left out on this tree: csrc/a.cu" in result.notes[0]
+    assert result.files == {FILE: "changed", "csrc/a.cu": "unchecked"}
     write(tree, {"csrc/a.cu": "a\nb\n", "setup.py": ""})
     patchkit.apply(tmp_path / "x.py", target=tree, verify="static")
     assert (tree / "csrc/a.cu").read_text() == "a\nc\n"

@@ -1,10 +1,12 @@
 """Diffs as people have them come to the same files, or are refused by line."""
 
 import difflib
+import random
 import re
 import shutil
 import subprocess
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -14,6 +16,7 @@ from hypothesis import strategies as st
 from patchkit.authoring.changes import FileChange
 from patchkit.authoring.diffs.changes import read_changes
 from patchkit.authoring.diffs.text import MOST_BYTES
+from patchkit.errors import PatchkitError
 from patchkit.target.tree import Tree
 from support import commit_all, git, refused, write
 
@@ -237,6 +240,29 @@ def test_what_git_and_diff_write(root, read, tmp_path):
     expected.add(FileChange("pkg/sub/__init__.py", None, b""))
     for command in ("format-patch --stdout HEAD~2", "diff HEAD~2", "diff --no-prefix HEAD~2"):
         assert set(read(git(work, *command.split()).encode())) == expected
+
+
+def test_a_diff_that_is_cut_anywhere_is_refused_or_has_whole_hunks(read):
+    results = set()
+    for line_end in re.finditer(b"\n", DIFF):
+        with suppress(PatchkitError):
+            results.add(read(DIFF[: line_end.end()])[0].new)
+
+    assert results == {NEW, OLD.replace(b"= 6\n", b"= 60\nmore = 1\n")}
+
+
+def test_damage_never_gives_a_traceback(read):
+    rename = b"diff --git a/x b/y\nrename from pkg/__init__.py\nrename to pkg/b.py\n"
+    whole = b"Subject: [PATCH] =?UTF-8?q?x?=\n---\n" + DIFF + rename + OTHER + adding("b/pkg/n.py")
+    junk = [b"", b"\n", b"\0", b"\xff", b'"', b"/", b"..", b"\\", b" ", b"@@", b"9" * 300, b"\r"]
+    chance = random.Random(0)
+    for _ in range(500):
+        damaged = whole
+        for _ in range(3):
+            at = chance.randrange(len(damaged))
+            damaged = damaged[:at] + chance.choice(junk) + damaged[at + chance.choice([0, 1, 20]) :]
+        with suppress(PatchkitError):
+            assert all(".." not in it.path.split("/") for it in read(damaged))
 
 
 LINES = [b"a\n", b"b\n", b"\n", b" \n", b"--\n", b"-- x\n", b"+\n", b"@@\n", b"\\\n", b"\x0c\xff\n"]

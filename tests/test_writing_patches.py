@@ -107,6 +107,15 @@ def test_nothing_is_overwritten_or_left_half_written(tmp_path, taken, out):
     assert contents(tmp_path) == before
 
 
+@pytest.mark.parametrize("new", ["x = 1\n  \ny = 2", 'x = """\n  \n"""'])
+def test_a_blank_line_keeps_its_spaces_where_they_count(tmp_path, new):
+    patch = Patch("p", edits=[Insert("pkg.mod", new, at="end")])
+
+    (loaded,) = patchkit.load_patches(write_patch(patch, tmp_path / "p.py")[0])
+
+    assert ast.dump(ast.parse(edited("", *loaded.edits))) == ast.dump(ast.parse(new))
+
+
 def test_a_transformer_cannot_be_written(tmp_path):
     patch = Patch("t", edits=[patchkit.Transform("pkg.mod", libcst.CSTTransformer())])
 

@@ -45,5 +45,6 @@ def import_diff(
         read = DiffFile.read(read_limited(diff), "standard input")
     tree = base_tree(read, target, python, progress)
     result = converted(read, name or default_name(place), tree, progress, "--target")
-    files = {change.path: change.fate for change in result.changes}
-    return Imported(tree, result.patch, write_patch(result.patch, place), files, result.notes)
+    return Imported(
+        tree, result.patch, write_patch(result.patch, place), result.files, result.notes
+    )

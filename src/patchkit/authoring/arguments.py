@@ -1,6 +1,9 @@
 """The arguments that would make a patch, a variant or an edit again."""
 
+import ast
+import textwrap
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
 
@@ -11,6 +14,7 @@ from patchkit.edits.reword import Reword
 from patchkit.patch.model import Check, Patch, Variant
 from patchkit.patch.script import read_script
 from patchkit.syntax.snippet import dedented
+from patchkit.syntax.source import parse
 
 # The arguments of syntax edits that are dedented when they are read.
 _CODE = {"code", "old", "new", "pattern", "into", "through", "after", "before", "within"}
@@ -65,7 +69,15 @@ def _is_implied(call: object, name: str) -> bool:
 def _as_code(value: object) -> object:
     if isinstance(value, list | tuple):
         return list(map(_as_code, value))
-    return Code(dedented(value)) if isinstance(value, str) and "\n" in value else value
+    if not (isinstance(value, str) and "\n" in value):
+        return value
+    # Dedenting empties blank lines, which matters only inside a string.
+    code = dedented(value)
+    tidy = textwrap.dedent(code)
+    with suppress(SyntaxError):
+        if tidy == code or ast.dump(parse(tidy)) == ast.dump(parse(code)):
+            return Code(tidy)
+    return code
 
 
 def _file_name(owner: Edit | Check) -> str:

@@ -49,10 +49,11 @@ def read_hunk(lines: Sequence[bytes], at: int, notes: list[str]) -> tuple[Hunk, 
             )
         if counts and (old < counts[0] or new < counts[1]):
             lacking = counts[0] - old, counts[1] - new
-    if counts and not is_as_counted and lacking != (counts[0] - old,) * 2:
+    if counts and not is_as_counted:
         notes.append(
             f"line {at + 1} of the diff counts {counts[0]} old and {counts[1]} new lines; the "
             f"hunk was read as it stands, with {old} and {new}"
+            + ("; see that the diff was not cut off there" if lacking else "")
         )
     # An empty side gives the line before it, and any other its own first line.
     old_start, new_start = (

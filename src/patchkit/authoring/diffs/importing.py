@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from patchkit.authoring.changes import FileChange
 from patchkit.authoring.convert import edits_for
 from patchkit.authoring.diffs.fitting import fitting
 from patchkit.authoring.diffs.reading import DiffFile
@@ -23,7 +22,7 @@ _MOST_GUESSES = 20
 @dataclass(frozen=True)
 class Converted:
     patch: Patch
-    changes: Sequence[FileChange]
+    files: Mapping[str, str]
     notes: Sequence[str]
 
 
@@ -86,4 +85,5 @@ def converted(
         requires=under,
         package="" if any(edit.package for edit in edits) else tree.package,
     )
-    return Converted(patch, changes, notes)
+    files = {it.path: it.fate for it in changes}
+    return Converted(patch, files | {it.subject: "unchecked" for it in reading.unseen}, notes)

@@ -23,6 +23,7 @@ _LITTER = re.compile(
     rb"__pycache__|(?:\.py[co]|\.orig|\.rej|\.bak|\.swp|~|: \.git)(?: differ)?\s*$"
 )
 _OTHER_FORMAT = re.compile(rb"\d+(?:,\d+)?[acd]\d+(?:,\d+)?\s*$|\*{15}(?: .*)?\s*$")
+_NOT_PROSE = re.compile(rb"@@|Only in \S*/\S*: |Binary files \S+ and \S+ differ")
 _ENCODED = re.compile(rb"Content-Transfer-Encoding: *(?:quoted-printable|base64)", re.I)
 
 
@@ -43,7 +44,7 @@ def parse(lines: Sequence[bytes]) -> Parsed:
             raise BadLine(
                 at + 1, "the mail is encoded for transport", "decode it with `git mailinfo`"
             )
-        elif line.startswith(b"@@") or not in_message:
+        elif not in_message or _NOT_PROSE.match(line):
             _pass_over(lines, at, parsed)
         at += 1
     return parsed

@@ -4,6 +4,7 @@ Paths share a prefix to strip, as with `patch -p`, and the rest is relative to t
 a folder of the package. Of all such frames, a path is read in the one that explains most paths.
 """
 
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,7 @@ from patchkit.authoring.diffs.model import BadLine, Section
 
 _ABOVE_PACKAGE = r"^(?:python/|src/|(?:.*/)?(?:site|dist)-packages/)(?={}/)"
 _DEEPEST = 40
+_LONGEST = 255
 
 
 class _Frame(NamedTuple):
@@ -77,7 +79,11 @@ def _names(section: Section) -> list[str]:
         parts = PurePosixPath(name).parts
         if ".." in parts[len(list(takewhile("..".__eq__, parts))) :]:
             raise _leaves(section, name)
-        if not name.isprintable() or len(parts) > _DEEPEST:
+        if (
+            not name.isprintable()
+            or len(parts) > _DEEPEST
+            or any(len(os.fsencode(it)) > _LONGEST for it in parts)
+        ):
             raise BadLine(section.number, f"{name[:100]!r} cannot be a file's path", "correct it")
     return list(dict.fromkeys(names))
 
