@@ -8,9 +8,9 @@ import shutil
 import pytest
 
 import patchkit
-from patchkit import AddField, AddModule, Patch, Replace
+from patchkit import AddField, AddModule, MoveFile, Patch, Replace
 from patchkit.api.transaction import Transaction
-from support import contents, refused
+from support import contents, refused, write
 
 PATCH = Patch(
     "a",
@@ -18,8 +18,14 @@ PATCH = Patch(
         AddField("pkg.mod:Args", "a = 0"),
         Replace("pkg.other", "1", "2"),
         AddModule("pkg.new", "X = 1\n"),
+        MoveFile("pkg/data", "pkg/made/data"),
     ],
 )
+
+
+@pytest.fixture
+def tree(tree):
+    return write(tree, {"pkg/data": "1\n"})
 
 
 def apply(tree):

@@ -94,7 +94,7 @@ class Transaction:
     def unrecorded(self, patches: "Sequence[Patch] | None" = None) -> list[str]:
         """The patches, by default patchkit's own, that are in the tree but not in its ledger."""
         from patchkit.patch.load import shipped_patches  # late: a recorded patch needs neither
-        from patchkit.plan.planner import is_there
+        from patchkit.plan.variants import is_there
 
         unknown = [it for it in patches or shipped_patches() if not self.ledger.get(it.name)]
         return [patch.name for patch in unknown if is_there(patch, self.workspace)]

@@ -70,14 +70,6 @@ def plan(patch: Patch, workspace: Workspace, partial: bool = False) -> Plan:
     return planned
 
 
-def is_there(patch: Patch, workspace: Workspace) -> bool:
-    """Whether the tree has all of a patch's code, however it got there."""
-    try:
-        return any(all_there(variant, workspace) for variant in candidates(patch, workspace))
-    except PatchkitError:
-        return False
-
-
 def _attempt(patch: Patch, variant: Variant, workspace: Workspace) -> Plan:
     record = Record(patch.name, variant.name, {}, None, (*patch.requires,), (*patch.conflicts,))
     if all_there(variant, workspace):

@@ -3,6 +3,7 @@
 from patchkit.errors import PatchkitError, Problem
 from patchkit.patch.model import Patch, Variant
 from patchkit.plan.editor import Editor
+from patchkit.plan.making import all_there
 from patchkit.plan.workspace import Workspace
 from patchkit.syntax.address import Address
 from patchkit.syntax.mismatch import Mismatch
@@ -31,6 +32,14 @@ def candidates(patch: Patch, workspace: Workspace) -> list[Variant]:
     own = [it for it in patch.variants if it.package == workspace.tree.package]
     first = next((it for it in own if not _absent(it, workspace)), None)
     return [it for it in own if first and {*it.when} == {*first.when}]
+
+
+def is_there(patch: Patch, workspace: Workspace) -> bool:
+    """Whether the tree has all of a patch's code, however it got there."""
+    try:
+        return any(all_there(variant, workspace) for variant in candidates(patch, workspace))
+    except PatchkitError:
+        return False
 
 
 def no_variant(patch: Patch, workspace: Workspace) -> NotForThisTree:

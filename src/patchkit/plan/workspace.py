@@ -1,5 +1,6 @@
 """A tree's files in memory, with the changes planned so far laid over them."""
 
+from itertools import chain
 from typing import Literal, NamedTuple, Protocol
 
 from patchkit.syntax.parses import Parses
@@ -96,8 +97,10 @@ class Workspace:
         return self.origins.get(path) or Origin(path, self.live(path))
 
     def is_folder(self, path: str) -> bool:
-        known = (it for it in (*self._live, *self._planned) if it.startswith(f"{path}/"))
-        return self.tree.is_folder(path) or any(self[it] is not None for it in known)
+        inside, known = f"{path}/", chain(self._planned, self._live)
+        return self.tree.is_folder(path) or any(
+            self[it] is not None for it in known if it.startswith(inside)
+        )
 
     def fate(self, path: str) -> Fate:
         return (

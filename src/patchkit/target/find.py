@@ -2,24 +2,18 @@
 
 import os
 import re
-import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from patchkit.errors import PatchkitError, refusal
 from patchkit.progress import Progress
-from patchkit.target import layout, registry
+from patchkit.target import layout, refusals, registry
 from patchkit.target.interpreter import Interpreter, Location, active, probe
 from patchkit.target.tree import Tree
 
 FRAMEWORKS = ("sglang", "vllm")
 _RELEASE = re.compile(r"([\w.-]+) *== *([\w.+!-]*)")
-_MOST_LISTED = 10
-_TARGET_FORMS = (
-    "give --target a repository root, the package's folder, a site-packages folder, a virtual "
-    "environment, or a release such as sglang==0.5.9"
-)
 
 
 def tree_to_patch(
@@ -62,11 +56,8 @@ def any_tree(
     # Any folder of scripts passes for a namespace package, so its name is a weak sign.
     sure = [it for it in named if it.distributions or not layout.is_namespace(it.folder)]
     if trees := sure or _patched_or_frameworks(target, python, progress) or named:
-        return _only(
-            next(
-                filter(None, ([it for it in trees if it.package == name] for name in likely)), trees
-            )
-        )
+        by_name = ([it for it in trees if it.package == name] for name in likely)
+        return _only(next(filter(None, by_name), trees))
     if target is None:
         raise _not_there(FRAMEWORKS, target, python)
     return _only(_all_in(target))
@@ -127,68 +118,23 @@ def _folder(target: str | os.PathLike[str]) -> Path:
     folder = Path(os.path.expanduser(target))
     if not target or not folder.is_dir():
         problem = "is not a folder" if target and folder.exists() else "does not exist"
-        raise refusal(f"the target {os.fspath(target)!r} {problem}", _TARGET_FORMS)
+        raise refusal(f"the target {os.fspath(target)!r} {problem}", refusals.TARGET_FORMS)
     return folder.resolve()
 
 
 def _all_in(target: str | os.PathLike[str]) -> list[Tree]:
-    folder = _folder(target)
-    if trees := layout.all_in(folder):
+    if trees := layout.all_in(folder := _folder(target)):
         return trees
-    around = [
-        it for parent in folder.parents[:-1] for it in layout.regular_in(parent, [parent.name])
-    ]
-    related = [it for it in around if folder.is_relative_to(it.folder)]
-    raise refusal(
-        f"there is no top-level package in {folder}",
-        f"did you mean {_option(related[-1])}?" if related else _TARGET_FORMS,
-    )
+    raise refusals.no_package_in(folder)
 
 
 def _not_there(packages: Sequence[str], target: Location, python: Location) -> PatchkitError:
-    sought = " or ".join(packages)
     if target is None:
-        interpreter = _asked(python, packages)
-        if interpreter and interpreter.single_files:
-            return _single_file(interpreter.single_files[0])
-        if interpreter and python is not None:
-            return refusal(
-                f"{interpreter.executable} cannot find {sought}",
-                "give --python the serving interpreter, or name the tree with --target",
-            )
-        return refusal(
-            f"the active environment has no {sought}",
-            "name the tree with --target, or the serving interpreter with --python",
-        )
-    folder = _folder(target)
-    for file in filter(Path.is_file, layout.places_in(folder, [f"{it}.py" for it in packages])):
-        return _single_file(file)
-    near = [*folder.parents, *(folder / package for package in packages)]
-    trees = [
-        tree for other in near if other.is_dir() for tree in layout.regular_in(other, packages)
-    ]
-    related = [it for it in trees if folder.is_relative_to(it.root) or it.root.parent == folder]
-    return refusal(
-        f"there is no {sought} in {folder}",
-        f"did you mean {_option(related[0])}?" if related else _TARGET_FORMS,
-    )
-
-
-def _single_file(file: Path) -> PatchkitError:
-    return refusal(
-        f"{file.name} is a single file, and patchkit patches packages only",
-        "change it by hand, or patch the package that imports it",
-        place=str(file),
-    )
+        return refusals.not_imported(packages, _asked(python, packages), python is not None)
+    return refusals.not_in(_folder(target), packages)
 
 
 def _only(trees: list[Tree]) -> Tree:
     if len(trees) > 1:
-        more = [f"and {len(trees) - _MOST_LISTED} more"] if len(trees) > _MOST_LISTED else []
-        options = map(_option, trees[:_MOST_LISTED])
-        raise refusal(f"{len(trees)} trees could be meant", "choose one of these", *options, *more)
+        raise refusals.several(trees)
     return trees[0]
-
-
-def _option(tree: Tree) -> str:
-    return f"--target {shlex.quote(str(tree.folder))}"

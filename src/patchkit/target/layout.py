@@ -6,23 +6,13 @@ from pathlib import Path
 
 from patchkit.target.tree import LAYOUTS, Tree, has_modules, is_project, state_homes
 
-BESIDE_THE_PACKAGE = {
-    "benchmark",
-    "benchmarks",
-    "docs",
-    "examples",
-    "scripts",
-    "test",
-    "tests",
-    "tools",
-    *LAYOUTS,
-}
+BESIDE_THE_PACKAGE = {"benchmarks", "docs", "examples", "scripts", "test", "tests", *LAYOUTS}
 
 
 def regular_in(folder: Path, packages: Sequence[str]) -> list[Tree]:
-    if folder.name in packages and _is_regular(folder):
+    if folder.name in packages and is_regular(folder):
         return [Tree(folder)]
-    return _trees(filter(_is_regular, places_in(folder, packages)))
+    return _trees(filter(is_regular, places_in(folder, packages)))
 
 
 def namespaces_in(folder: Path, packages: Sequence[str]) -> list[Tree]:
@@ -49,25 +39,23 @@ def patched_names(roots: Iterable[Path]) -> list[str]:
 def all_in(folder: Path) -> list[Tree]:
     """Whatever packages there are, less a repository's tests and the like."""
     above = takewhile(lambda it: not is_project(it), (folder, *folder.parents))
-    if any(_is_regular(it) for it in above if it != folder):
+    if any(is_regular(it) for it in above if it != folder):
         return []  # a part of a package
-    is_placed = (
-        folder.parent.name in LAYOUTS or is_project(folder.parent) or Tree(folder).distributions
-    )
-    if (
-        folder.name not in LAYOUTS
-        and not is_project(folder)
-        and (_is_regular(folder) or (is_placed and is_namespace(folder)))
-    ):
+    if folder.name not in LAYOUTS and not is_project(folder) and _is_package(folder):
         return [Tree(folder)]
-    for is_package in (_is_regular, is_namespace):
+    for is_wanted in (is_regular, _is_package):
         for parent in _parents(folder):
             named = (it for it in sorted(parent.glob("*")) if it.name.isidentifier())
-            if found := [
-                it for it in named if it.name not in BESIDE_THE_PACKAGE and is_package(it)
-            ]:
+            if found := [it for it in named if it.name not in BESIDE_THE_PACKAGE and is_wanted(it)]:
                 return _trees(found)
     return []
+
+
+def _is_package(folder: Path) -> bool:
+    """Any folder could pass for a namespace package, so one counts only where packages are kept."""
+    parent = folder.parent
+    is_placed = parent.name in LAYOUTS or is_project(parent) or any(parent.glob("*.dist-info"))
+    return is_regular(folder) or (is_placed and is_namespace(folder))
 
 
 def is_namespace(folder: Path) -> bool:
@@ -92,7 +80,7 @@ def _roots(folder: Path) -> list[Path]:
     return [folder, *sorted(folder.glob("lib*/python*/*-packages"))]
 
 
-def _is_regular(folder: Path) -> bool:
+def is_regular(folder: Path) -> bool:
     return (folder / "__init__.py").is_file()
 
 
