@@ -74,7 +74,7 @@ def _existing(path: str, workspace: Workspace) -> bytes | None:
     content = _content(path, workspace)
     is_unknown = workspace.tree.kind == "scratch" and not path.endswith(".py")
     if content is None and is_unknown and not workspace.is_planned(path):
-        raise LeftOut(_UNPACKED)
+        raise LeftOut(f"{path} is not here, since {_UNPACKED}")
     return content
 
 
