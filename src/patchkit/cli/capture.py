@@ -1,2 +1,131 @@
-def command() -> None:
-    raise NotImplementedError
+import shlex
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import patchkit
+from patchkit.cli import output
+from patchkit.cli.options import Json, Python, Target
+
+if TYPE_CHECKING:
+    from patchkit import Captured
+
+
+def _option(metavar: str, help: str) -> object:
+    return typer.Option(metavar=metavar, help=help, show_default=False)
+
+
+def command(
+    out: Annotated[
+        str, _option("PATH", "A new .py file or folder; with --variant, the patch to add to.")
+    ],
+    target: Target = None,
+    python: Python = None,
+    manage: Annotated[
+        bool | None,
+        typer.Option(
+            "--manage/--no-manage",
+            help="Record the edits as this patch, applied, so that revert takes them out. "
+            "By default a terminal is asked, and anything else means no.",
+            show_default=False,
+        ),
+    ] = None,
+    since: Annotated[
+        str | None, _option("REF", "In a checkout, also take the commits after this one.")
+    ] = None,
+    base: Annotated[
+        str | None, _option("FILES", "What is pristine: a wheel, a tree, or sglang==0.5.9.")
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, _option("GLOB", "Leave out these files or folders. Repeat it for more.")
+    ] = None,
+    name: Annotated[
+        str | None, _option("TEXT", "The patch's name; by default, that of --out.")
+    ] = None,
+    variant: Annotated[
+        str | None, _option("NAME", "Add the edits to the patch at --out, as this variant.")
+    ] = None,
+    when: Annotated[
+        list[str] | None, _option("ADDRESS", "Use the variant on trees that have this name.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Turn the target's hand edits into a patch."""
+    with output.running(as_json) as progress:
+        result = patchkit.capture(
+            out=out,
+            target=target,
+            python=python,
+            name=name,
+            since=since,
+            base=base,
+            exclude=exclude or (),
+            variant=variant,
+            when=when or (),
+            manage=bool(manage),
+            progress=progress,
+        )
+    with output.after_the_change():
+        output.notes(result.notes)
+        if as_json:
+            _print_json(result)
+            return
+        _print_capture(result, variant)
+        if manage is None and _is_wanted(result):
+            with output.running(as_json):
+                result = result.manage()
+        _print_management(result, out, is_port=variant is not None)
+
+
+def _is_wanted(result: "Captured") -> bool:
+    if not all(it and it.isatty() for it in (sys.stdin, sys.stdout)):
+        return False
+    for path in result.rewritten:
+        output.notes([f"managing gives {path} the patch's layout, and keeps a copy of yours"])
+    try:
+        return typer.confirm("Manage these edits, so that `patchkit revert` takes them out?")
+    except typer.Abort:  # the patch is written, and exit 1 would deny that
+        typer.echo()
+        return False
+
+
+def _print_json(result: "Captured") -> None:
+    output.print_json(
+        tree=output.tree_json(result.tree),
+        base=result.base,
+        name=result.patch.name,
+        variant=result.variant,
+        files=result.files,
+        passed_over=result.passed_over,
+        written=list(map(str, result.written)),
+        managed=result.managed,
+        rewritten=result.rewritten if result.managed else [],
+        saved=result.saved and str(result.saved),
+        notes=result.notes,
+    )
+
+
+def _print_capture(result: "Captured", variant: str | None) -> None:
+    output.tree_line(result.tree)
+    output.line("Against", result.base, "cyan")
+    for path, why in result.passed_over.items():
+        output.line("Skipped", f"{path} ({why})", "yellow")
+    for path, fate in result.files.items():
+        output.line("Found", f"{path} ({fate})")
+    for written in result.written:
+        output.line("Wrote", str(written))
+    output.line("Captured", result.patch.name + (f", variant {variant}" if variant else ""))
+
+
+def _print_management(result: "Captured", out: str, is_port: bool) -> None:
+    if result.managed:
+        for path in result.rewritten:
+            output.line("Rewrote", f"{path}, in the patch's layout")
+        if result.saved:
+            output.line("Saved", f"your versions in {result.saved}", "cyan")
+        output.line("Managed", f"{result.patch.name} is applied; `patchkit revert` takes it out")
+    elif is_port:
+        output.line("Next", f"patchkit matrix {shlex.quote(out)}", "cyan")
+    else:
+        output.line("Next", "for `patchkit revert` to work, run this again with --manage", "cyan")

@@ -1,0 +1,130 @@
+import glob
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from patchkit.api.transaction import Transaction
+from patchkit.authoring.hand import manage as managing
+from patchkit.authoring.hand.baseline import Baseline
+from patchkit.authoring.hand.drafting import drafted
+from patchkit.authoring.hand.find import surveyed
+from patchkit.authoring.hand.fresh import Fresh
+from patchkit.authoring.hand.port import Port
+from patchkit.authoring.write import files_folder
+from patchkit.errors import PatchkitError, explaining_os_errors, refusal
+from patchkit.patch.model import Patch
+from patchkit.progress import Progress, Step, silent
+from patchkit.target.find import any_tree
+from patchkit.target.interpreter import Location
+from patchkit.target.tree import Tree
+
+_MOST_DETAILS = 10
+
+
+@dataclass(frozen=True)
+class Captured:
+    """`written` begins with the patch's file. `files` says what the hand edits do to each path."""
+
+    tree: Tree
+    base: str
+    patch: Patch
+    variant: str
+    written: Sequence[Path]
+    files: Mapping[str, str]
+    passed_over: Mapping[str, str]
+    """What differs from the base and is not in the patch, with the reason."""
+    rewritten: Sequence[str]
+    """The files that managing gives the patch's layout."""
+    notes: Sequence[str]
+    _transaction: Transaction = field(repr=False, compare=False)
+    managed: bool = False
+    saved: Path | None = None
+    """Where the user's own versions of the rewritten files are kept."""
+
+    @explaining_os_errors()
+    def manage(self) -> "Captured":
+        """Record the hand edits as this patch, applied, so that `revert` takes them out."""
+        if self.managed:
+            return self
+        self._transaction.require_writable(dry_run=False)
+        known = len(self._transaction.notes)
+        saved = managing.commit(self._transaction)
+        notes = [*self.notes, *self._transaction.notes[known:]]
+        return replace(self, managed=True, saved=saved, notes=notes)
+
+
+@explaining_os_errors()
+def capture(
+    *,
+    out: str | os.PathLike[str],
+    target: Location = None,
+    python: Location = None,
+    name: str | None = None,
+    since: str | None = None,
+    base: Location = None,
+    exclude: Sequence[str] = (),
+    variant: str | None = None,
+    when: Sequence[str] = (),
+    manage: bool = False,
+    progress: Progress = silent,
+) -> Captured:
+    """Turn the target's hand edits into a patch, or into a `variant` of the patch at `out`.
+
+    The target is only read, unless `manage` is set.
+    """
+    if when and variant is None:
+        raise refusal("--when is for a variant", "add --variant NAME, or leave it out")
+    if name is not None and variant is not None:
+        raise refusal("a variant cannot rename its patch", "leave out --name")
+    place = Path(os.path.expanduser(out))
+    destination = Fresh(place, name) if variant is None else Port(place, variant, when)
+    tree = any_tree(target, python, progress, likely=destination.packages)
+    transaction = Transaction(tree)
+    exclude = [*exclude, *_own_files(destination.file, tree)]
+    survey = surveyed(tree, transaction.ledger, since, base, exclude, progress)
+    baseline = Baseline(transaction, survey, destination.name)
+    if not baseline.edited:
+        raise _nothing_found(tree, baseline)
+    progress(Step("finding the edits"))
+    draft = drafted(destination.name, baseline, tree)
+    prepared = destination.prepare(draft, baseline)
+    managing.stage(prepared.patch, baseline, survey, transaction)
+    if manage:
+        transaction.require_writable(dry_run=False)
+    result = Captured(
+        tree,
+        survey.base,
+        prepared.patch,
+        transaction.ledger.records[-1].variant,
+        prepared.write(),
+        {change.path: change.fate for change in draft.changes},
+        dict(sorted(baseline.passed_over.items())),
+        transaction.workspace.changed(),
+        [*transaction.notes, *draft.notes, *prepared.notes],
+        transaction,
+    )
+    return result.manage() if manage else result
+
+
+def _own_files(file: Path, tree: Tree) -> list[str]:
+    """A patch that is kept inside the tree is no edit of it."""
+    paths = (it.resolve() for it in (file, file.parent / files_folder(file)))
+    inside = (it.relative_to(tree.root) for it in paths if it.is_relative_to(tree.root))
+    return [glob.escape(f"/{it}") for it in inside]
+
+
+def _nothing_found(tree: Tree, baseline: Baseline) -> PatchkitError:
+    details = [f"applied by patchkit: {record.name}" for record in baseline.records]
+    details += [f"passed over: {path} ({why})" for path, why in baseline.passed_over.items()]
+    if len(details) > _MOST_DETAILS + 1:
+        details[_MOST_DETAILS:] = [f"and {len(details) - _MOST_DETAILS} more"]
+    next_step = "edit the tree first, or name another with --target"
+    if tree.kind == "checkout":
+        next_step += "; for edits that you committed, give --since the upstream commit"
+    return refusal(
+        f"there are no hand edits against {baseline.base}",
+        next_step,
+        *details,
+        place=str(tree.root),
+    )

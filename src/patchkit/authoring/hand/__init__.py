@@ -1,0 +1,1 @@
+"""Finding a tree's hand edits, and making them an applied patch."""

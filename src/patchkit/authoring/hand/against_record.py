@@ -1,0 +1,112 @@
+"""Comparing a tree with a RECORD: its own, or else that of the base that the user named."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from patchkit.authoring.hand.bases import AsInstalled, Base, package_files
+from patchkit.authoring.hand.survey import Survey
+from patchkit.errors import PatchkitError, refusal
+from patchkit.progress import silent
+from patchkit.snapshots.manifest import Corrupt, Manifest
+from patchkit.state.ledger import Ledger, changes_to
+from patchkit.target.distribution import Distribution
+from patchkit.target.tree import Tree
+
+_WAY_ON = (
+    "give --base the wheel that was installed or a pristine copy of the tree, or leave files out "
+    "with --exclude"
+)
+
+
+def survey_release(survey: Survey, base: Base, ledger: Ledger) -> None:
+    tree = survey.tree
+    survey.base = str(base)
+    manifest = (AsInstalled(tree, silent) if tree.distributions else base).manifest()
+    listed, present = _listed(manifest), set(package_files(tree))
+    owners = _other_owners(tree, present - listed)
+    wanted = []
+    for name in sorted(listed | present):
+        path = _path(tree, name)
+        if name in owners:
+            survey.passed_over[path] = f"installed by {owners[name]}"
+        elif name not in listed:
+            if survey.admits(path, is_new=True):
+                survey.originals[path] = None
+        elif name in present or not tree.withholds(path):
+            file = tree.folder.parent / name
+            content = file.read_bytes() if file.is_file() else None
+            if not _is_pristine(manifest, name, content) and survey.admits(path, is_new=False):
+                wanted.append(name)
+    for name, content in _originals(wanted, manifest, base, tree, ledger).items():
+        survey.originals[_path(tree, name)] = content
+
+
+def _originals(
+    names: Sequence[str], manifest: Manifest, base: Base, tree: Tree, ledger: Ledger
+) -> dict[str, bytes]:
+    found = {
+        name: change.before
+        for name in names
+        for change in changes_to(_path(tree, name), ledger.records)
+        if change.before is not None and _is_pristine(manifest, name, change.before)
+    }
+    missing = [name for name in names if name not in found]
+    try:
+        found |= base.read(missing)
+    except PatchkitError as error:
+        problems = (
+            replace(
+                problem,
+                details=(*problem.details, *_some("needed: the original of", missing)),
+                next_step=f"{problem.next_step}; or {_WAY_ON}",
+            )
+            for problem in error.problems
+        )
+        raise PatchkitError(*problems) from error
+    if wrong := [name for name in missing if not _is_pristine(manifest, name, found.get(name))]:
+        raise refusal(
+            f"{base} does not have the originals of files that were changed here",
+            _WAY_ON,
+            *_some("missing there, or not as RECORD has it:", wrong),
+        )
+    return found
+
+
+def _listed(manifest: Manifest) -> set[str]:
+    """A row without a hash is bytecode, or a file that a patch added."""
+    try:
+        return {name for name, digest in manifest.hashes.items() if digest}
+    except Corrupt as error:
+        raise refusal(
+            f"the list of {manifest.package}'s pristine files cannot be used: {error}",
+            "name a wheel or a tree of this package with --base, and a copy of the package's "
+            "folder with --target",
+        ) from error
+
+
+def _is_pristine(manifest: Manifest, name: str, content: bytes | None) -> bool:
+    try:
+        return content is not None and manifest.checked(name, content) is content
+    except Corrupt:
+        return False
+
+
+def _other_owners(tree: Tree, names: set[str]) -> dict[str, str]:
+    """Some distributions put files into another's package."""
+    return {
+        name: other.name
+        for other in map(Distribution, tree.folder.parent.glob("*.dist-info"))
+        if other not in tree.distributions and other.lists(f"{tree.package}/")
+        for name in names
+        if other.hashes.get(name)
+    }
+
+
+def _path(tree: Tree, name: str) -> str:
+    return (tree.folder.parent / name).relative_to(tree.root).as_posix()
+
+
+def _some(label: str, names: Sequence[str], most: int = 5) -> Iterable[str]:
+    yield from (f"{label} {name}" for name in names[:most])
+    if len(names) > most:
+        yield f"and {len(names) - most} more"

@@ -1,0 +1,82 @@
+"""From a tree's hand edits to a patch's edits, checked as `apply` would check them."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from patchkit.authoring.changes import FileChange
+from patchkit.authoring.convert import edits_for
+from patchkit.authoring.derive.comparison import Comparison
+from patchkit.authoring.hand.baseline import Baseline, Contents
+from patchkit.authoring.hand.renames import with_renames
+from patchkit.errors import PatchkitError, refusal
+from patchkit.patch.model import Patch
+from patchkit.plan.planner import plan
+from patchkit.plan.workspace import Workspace
+from patchkit.syntax.source import Source
+from patchkit.target.tree import Tree
+from patchkit.verify.static import check_statically
+from patchkit.verify.trial import Trial
+
+
+@dataclass(frozen=True)
+class Drafted:
+    patch: Patch
+    changes: Sequence[FileChange]
+    notes: Sequence[str]
+    requires: Sequence[str] = ()
+    """The applied patches that the hand edits stand on."""
+
+
+def drafted(name: str, baseline: Baseline, tree: Tree) -> Drafted:
+    """A patch that fits the pristine tree too if there is one, else one that requires others."""
+    if baseline.records and (alone := baseline.edited_alone()) is not None:
+        with suppress(PatchkitError):
+            draft = _checked(name, baseline, baseline.pristine, alone, tree)
+            plan(draft.patch, on_top := baseline.workspace(baseline.patched))
+            if all(_is_alike(on_top[path], it) for path, it in baseline.edited.items()):
+                return draft
+    draft = _checked(name, baseline, baseline.patched, baseline.edited, tree)
+    beside = [it for it in baseline.records if it.changes.keys() & baseline.edited.keys()]
+    return replace(draft, requires=[record.name for record in beside or baseline.records])
+
+
+def _checked(name: str, baseline: Baseline, old: Contents, new: Contents, tree: Tree) -> Drafted:
+    changes = with_renames(
+        [
+            FileChange(tree.as_installed(path) if tree.in_package(path) else path, old[path], it)
+            for path, it in new.items()
+        ]
+    )
+    notes: list[str] = []
+    edits = edits_for(changes, tree, notes.append)
+    package = "" if any(edit.package for edit in edits) else tree.package
+    patch = Patch(name, edits=edits, follow_moves=True, package=package)
+    plan(patch, workspace := baseline.workspace(old))
+    _require_sound(workspace, tree)
+    if unlike := [path for path, it in new.items() if not _is_alike(workspace[path], it)]:
+        raise refusal(
+            "no patch gives this file the content that it has",
+            "leave it out with --exclude",
+            *notes,
+            place=tree.place(unlike[0]),
+        )
+    return Drafted(patch, changes, notes)
+
+
+def _require_sound(workspace: Workspace, tree: Tree) -> None:
+    try:
+        check_statically(workspace, Trial(tree, sys.executable))
+    except PatchkitError as error:
+        next_step = "correct that file, or leave it out with --exclude: `apply` would refuse it"
+        problems = (replace(it, next_step=next_step) for it in error.problems)
+        raise PatchkitError(*problems) from error
+
+
+def _is_alike(made: bytes | None, wanted: bytes | None) -> bool:
+    """Whether they differ in a module's layout at most."""
+    with suppress(SyntaxError):
+        if made != wanted and made is not None and wanted is not None:
+            return Comparison(Source(made), Source(wanted)).is_faithful
+    return made == wanted

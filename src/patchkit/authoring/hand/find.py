@@ -1,0 +1,44 @@
+"""Choosing what a tree is compared with."""
+
+from collections.abc import Sequence
+
+from patchkit.authoring.hand.against_git import survey_checkout
+from patchkit.authoring.hand.against_record import survey_release
+from patchkit.authoring.hand.bases import AsInstalled, named_base
+from patchkit.authoring.hand.survey import Survey
+from patchkit.errors import refusal
+from patchkit.progress import Progress, Step
+from patchkit.state.ledger import Ledger
+from patchkit.target.interpreter import Location
+from patchkit.target.tree import Tree
+
+
+def surveyed(
+    tree: Tree,
+    ledger: Ledger,
+    since: str | None,
+    base: Location,
+    exclude: Sequence[str],
+    progress: Progress,
+) -> Survey:
+    if since is not None and (base is not None or tree.kind != "checkout"):
+        raise refusal(
+            "--since needs a git checkout, and no --base",
+            "leave out one of them" if base is not None else "leave it out",
+            place=str(tree.root),
+        )
+    progress(Step("looking for hand edits"))
+    survey = Survey(tree, exclude)
+    if base is not None:
+        survey_release(survey, named_base(base, tree.package, progress), ledger)
+    elif tree.kind == "checkout":
+        survey_checkout(survey, "HEAD" if since is None else since)
+    elif tree.distributions:
+        survey_release(survey, AsInstalled(tree, progress), ledger)
+    else:
+        raise refusal(
+            "this tree has neither git nor a RECORD to tell what is pristine",
+            f"give --base a wheel, a pristine tree, or a release such as {tree.package}==VERSION",
+            place=str(tree.root),
+        )
+    return survey

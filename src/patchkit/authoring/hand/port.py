@@ -1,0 +1,78 @@
+"""Capturing into a patch that exists, as a new variant."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from patchkit.authoring.hand.add_variant import add_variant
+from patchkit.authoring.hand.baseline import Baseline
+from patchkit.authoring.hand.drafting import Drafted
+from patchkit.authoring.hand.fresh import Prepared
+from patchkit.authoring.write import patch_file
+from patchkit.errors import refusal
+from patchkit.patch.load import load_patches
+from patchkit.patch.model import Patch, Variant
+from patchkit.plan.planner import plan
+from patchkit.plan.variants import candidates
+from patchkit.plan.workspace import Workspace
+from patchkit.state.ledger import Record
+
+
+class Port:
+    """A patch on disk, and the variant that it is to get."""
+
+    def __init__(self, out: Path, variant: str, when: Sequence[str]) -> None:
+        self.file, self._variant, self._when = patch_file(out), variant, when
+        if not self.file.is_file():
+            raise refusal(
+                f"--variant adds to a patch's own file, and there is no {self.file}",
+                "give --out the patch's .py file or folder; `patchkit import` makes one of a diff",
+            )
+        if not (variant.strip() and variant.isprintable()):
+            raise refusal(f"{variant!r} cannot be a variant's name", "name it after the release")
+        self._patch = load_patches(self.file)[0]
+        self.name, self.packages = self._patch.name, self._patch.packages
+
+    def prepare(self, draft: Drafted, baseline: Baseline) -> Prepared:
+        base = baseline.workspace(baseline.patched)
+        rivals = candidates(self._patch, base)
+        # Last, with the `when` of those that break here: the releases that work keep their variant.
+        when = self._when or (rivals[0].when if rivals else ())
+        variant = replace(draft.patch.variants[0], name=self._variant, when=tuple(when))
+        patch = self._patch.with_variant(variant, first=bool(self._when))
+        self._require_chosen(variant, patch, base)
+        source, notes = self._source(variant.package, rivals, baseline.own), []
+        if source and source.relies_on:
+            notes.append(f"the new variant does not have the `relies_on` of {source.name!r}")
+        if baseline.own and baseline.own.partial and not baseline.has_mending:
+            notes.append("nothing was mended by hand, so the variant has only the edits that fit")
+        notes += [
+            f"the new variant stands on {name}: add that to the patch's `requires`"
+            for name in draft.requires
+            if name not in self._patch.requires
+        ]
+        write = partial(add_variant, self.file, self._patch, variant, source, bool(self._when))
+        return Prepared(patch, notes, write)
+
+    def _require_chosen(self, variant: Variant, patch: Patch, base: Workspace) -> None:
+        if variant not in candidates(patch, base):
+            raise refusal(
+                f"this tree does not have all of {', '.join(variant.when)}",
+                "give --when a name that this release has and the older ones lack",
+            )
+        if (chosen := plan(patch, base).variant) is not variant:
+            raise refusal(
+                f"{self.name} fits this tree already, so a new variant would never be chosen",
+                "edit the patch's file, or give --when a package.module:Name that only this "
+                "release and later ones have",
+                f"variant: {chosen.name}",
+            )
+
+    def _source(
+        self, package: str, rivals: Sequence[Variant], record: Record | None
+    ) -> Variant | None:
+        """The variant that the new one was ported from."""
+        siblings = (it for it in self._patch.variants if it.package == package)
+        recorded = (it for it in siblings if record and it.name == record.variant)
+        return next(recorded, rivals[-1] if rivals else None)
