@@ -17,7 +17,8 @@ from patchkit.syntax.snippet import dedented
 from patchkit.syntax.source import parse
 
 # The arguments of syntax edits that are dedented when they are read.
-_CODE = {"code", "old", "new", "pattern", "into", "through", "after", "before", "within"}
+_CODE = {"code", "old", "new", "into", "item", "keyword"}
+_CODE |= {"pattern", "holder", "call", "through", "after", "before", "within"}
 _SAID_LAST = {"within", "stay", "edits", "variants"}
 
 
