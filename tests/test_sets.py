@@ -207,3 +207,17 @@ def test_a_partial_run_ports_from_the_nearest_variant_and_is_whole_if_it_can_be(
 
 def test_a_partial_run_is_for_scratch_copies_only(tree):
     assert "for scratch copies only" in refused(apply, tree, patch("a"), partial=True)
+
+
+def test_a_diff_is_read_against_its_base_and_reverted_without_it(scratch, tree, tmp_path):
+    hunk = "@@ -2,2 +2,3 @@\n     first = 1\n+    mine = 2\n \n"
+    (diff := tmp_path / "fix.patch").write_text(f"--- a/pkg/mod.py\n+++ b/pkg/mod.py\n{hunk}")
+    before, base = contents(tree), "pkg==1.0"
+
+    assert "give --base" in refused(patchkit.matrix, diff)
+    assert patchkit.matrix(diff, base=base).ok
+    assert cli_json("show", diff, "--base", base)["name"] == "fix"
+    assert b"+    mine = 2" in patchkit.diff(diff, target=tree, base=base).unified()
+    cli("apply", diff, "--target", tree, "--base", base)
+    assert patchkit.revert(diff).reverted == ["fix"]
+    assert contents(tree) == before
