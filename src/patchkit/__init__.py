@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from patchkit.edits.base import Edit
     from patchkit.edits.insert import Insert
     from patchkit.edits.move_file import MoveFile
+    from patchkit.edits.need_imports import NeedImports
     from patchkit.edits.remove import Remove
     from patchkit.edits.remove_file import RemoveFile
     from patchkit.edits.remove_import import RemoveImport
@@ -91,6 +92,7 @@ _HOMES = {
     "Level": "tuning.crossing",
     "Matrix": "compatibility.results",
     "MoveFile": "edits.move_file",
+    "NeedImports": "edits.need_imports",
     "Patch": "patch.model",
     "PatchOutcome": "api.apply",
     "PatchStatus": "api.status",
@@ -164,6 +166,7 @@ __all__ = [
     "Level",
     "Matrix",
     "MoveFile",
+    "NeedImports",
     "Patch",
     "PatchOutcome",
     "PatchStatus",

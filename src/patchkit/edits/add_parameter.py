@@ -13,6 +13,7 @@ from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Splice
 
+_MARKS: dict[type, str] = {cst.ParamStar: "*", cst.ParamSlash: "/"}
 _LISTS = ("posonly_params", "params", "kwonly_params")
 _GROUPS = ("posonly_params", "posonly_ind", "params", "star_arg", "kwonly_params", "star_kwarg")
 
@@ -42,7 +43,8 @@ class AddParameter(SyntaxEdit):
             if same(list(new), list(existing[name])):
                 return None
             raise superseded(f"the parameter {name}", function, function.lineno)
-        if self.after and self.after not in existing and not self.or_last:
+        known = [*existing, "*"] if function.args.kwonlyargs else existing
+        if self.after and self.after not in known and not self.or_last:
             names = ((it, node.lineno) for it, (node, _) in existing.items())
             raise missing(self.after, f"the parameters of {self.where.label}", names)
         # libcst gets the header alone, however long the body is.
@@ -65,7 +67,9 @@ class AddParameter(SyntaxEdit):
         ]
         groups, items = [group for group, _ in slots], [item for _, item in slots]
         index = len(items) - groups.count("star_kwarg")
-        names = [item.name.value if isinstance(item, cst.Param) else None for item in items]
+        names = [
+            item.name.value if isinstance(item, cst.Param) else _MARKS[type(item)] for item in items
+        ]
         if self.after and self.after in names:
             index = min(index, names.index(self.after) + 1)
         if "star_arg" in groups[:index]:

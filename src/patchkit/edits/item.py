@@ -2,6 +2,7 @@
 
 import ast
 from dataclasses import dataclass, replace
+from typing import cast
 
 from patchkit.edits.base import SyntaxEdit
 from patchkit.errors import refusal
@@ -14,7 +15,7 @@ from patchkit.syntax.snippet import Snippet
 
 @dataclass(frozen=True)
 class ItemEdit(SyntaxEdit):
-    """`holder` is a pattern for a call or a collection, or for a statement whose value is one."""
+    """`holder` is a pattern for a call, a collection or a condition, or a statement that has one."""
 
     holder: str
 
@@ -30,10 +31,14 @@ class ItemEdit(SyntaxEdit):
                     'write it like `value`, `name=value` or `"key": value`',
                 )
 
-    def _find(self, search: Search) -> Holder:
+    def _find(self, search: Search, having: str | None = None) -> Holder:
+        """Of several that match, the one that is `having` the item."""
         pattern = Snippet(self.holder)
         if pattern.expression:
-            node: ast.AST = search.only(search.expressions(pattern), pattern).node
+            found = search.expressions(pattern)
+            holders = [it for it in found if having and isinstance(it.node, Holder)]
+            fitting = [it for it in holders if self._matches(having or "", cast(Holder, it.node))]
+            node: ast.AST = search.only(fitting or found, pattern).node
         else:
             statement = search.only(search.runs(pattern), pattern).first
             node = getattr(statement, "value", None) or statement

@@ -75,7 +75,7 @@ class AddMember(SyntaxEdit):
         return f"{self._names()} {self.after or ''} {self.before or ''}"
 
     def new_code(self) -> str:
-        return self._names()
+        return self.code
 
     def _members(self) -> list[ast.stmt]:
         return [it for it in Snippet(self.code).body if not is_docstring(it)]

@@ -20,7 +20,7 @@ class RemoveItem(ItemEdit):
         return f"remove `{shorten(self.item)}` from `{shorten(self.holder)}` in {self.where.label}"
 
     def splice(self, search: Search) -> Splice:
-        holder = self._find(search)
+        holder = self._find(search, having=self.item)
         span = self._only(self.item, holder)
         return spliced(search.source, holder, span.start, span.stop)
 

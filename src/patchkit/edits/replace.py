@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 from patchkit.edits.base import SyntaxEdit
 from patchkit.errors import refusal
 from patchkit.syntax import blocks
-from patchkit.syntax.clauses import header_span, is_elif, is_header
-from patchkit.syntax.compare import same, same_header
-from patchkit.syntax.mismatch import headline, missing, shorten
+from patchkit.syntax.compare import same
+from patchkit.syntax.headers import are_headers, headers, replace_header
+from patchkit.syntax.mismatch import shorten
 from patchkit.syntax.operands import replace_expression
 from patchkit.syntax.render import render
 from patchkit.syntax.search import Search
@@ -27,7 +27,7 @@ class Replace(SyntaxEdit):
 
     def validate(self) -> None:
         old, new = Snippet(self.old), Snippet(self.new)
-        if old.holes and new.holes and not _are_headers(old, new):
+        if old.holes and new.holes and not are_headers(old, new):
             raise refusal(
                 "Replace does not carry what `...` matched over into the new code",
                 "write the new code in full, or use Wrap, AddKeyword or a narrower pattern",
@@ -38,8 +38,8 @@ class Replace(SyntaxEdit):
 
     def splice(self, search: Search) -> Splice | None:
         old, new = Snippet(self.old), Snippet(self.new)
-        if _are_headers(old, new):
-            return _replace_header(search, old, new)
+        if are_headers(old, new):
+            return replace_header(search, old, new)
         if old.expression is None or new.expression is None:
             return _replace_statements(search, old, new)
         found = search.expressions(old)
@@ -56,8 +56,8 @@ class Replace(SyntaxEdit):
 
     def looks_done(self, search: Search) -> bool:
         old, new = Snippet(self.old), Snippet(self.new)
-        if _are_headers(old, new):
-            return bool(search.runs(new, same_header)) and not search.runs(old, same_header)
+        if are_headers(old, new):
+            return bool(headers(search, new, old)) and not headers(search, old, new)
         if old.expression is None or new.expression is None:
             return bool(search.copies(new)) and not search.runs(old)
         return bool(search.expressions(new, same)) and not search.expressions(old)
@@ -67,22 +67,6 @@ class Replace(SyntaxEdit):
 
     def unmoored(self) -> SyntaxEdit:
         return replace(self, within=())
-
-
-def _are_headers(old: Snippet, new: Snippet) -> bool:
-    kinds = {type(it.body[0]).__name__.removeprefix("Async") for it in (old, new)}
-    return is_header(old.body) and is_header(new.body) and len(kinds) == 1
-
-
-def _replace_header(search: Search, old: Snippet, new: Snippet) -> Splice:
-    source, node = search.source, search.only(search.runs(old, same_header), old).first
-    decorators = any(getattr(it.body[0], "decorator_list", None) for it in (old, new))
-    if decorators and not same(*(getattr(it, "decorator_list", []) for it in (old.body[0], node))):
-        raise missing(old.text, search.address.label, [(headline(node), node.lineno)])
-    text = render(new.text, source, node.lineno, source.indent(node.lineno))
-    header = text.strip().removesuffix("...").rstrip()
-    start, end = header_span(source, node, decorators=decorators)
-    return Splice(start, end, "el" * is_elif(source, node) + header)
 
 
 def _replace_statements(search: Search, old: Snippet, new: Snippet) -> Splice | None:

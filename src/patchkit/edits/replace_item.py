@@ -22,13 +22,13 @@ class ReplaceItem(ItemEdit):
         return f"replace {change} in `{shorten(self.holder)}` in {self.where.label}"
 
     def splice(self, search: Search) -> Splice:
-        holder = self._find(search)
+        holder = self._find(search, having=self.old)
         self._items(self.new, holder)
         span = self._only(self.old, holder)
         return spliced(search.source, holder, span.start, span.stop, self.new)
 
     def looks_done(self, search: Search) -> bool:
-        holder = self._find(search)
+        holder = self._find(search, having=self.new)
         return bool(self._matches(self.new, holder)) and not self._matches(self.old, holder)
 
     def new_code(self) -> str:

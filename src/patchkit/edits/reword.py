@@ -33,7 +33,7 @@ class Reword(SyntaxEdit):
         source, old, new = search.source, _lines(self.old), _lines(self.new)
         found, done = places(search, old), places(search, new)
         # `new` may hold `old`, as when a comment is added above a line.
-        if done and all(any({*lines} <= {*it} for it in done) for lines in found):
+        if done and done != found and all(any({*lines} <= {*it} for it in done) for lines in found):
             return None
         if len(found) != 1:
             raise LeftOut(f"its lines are there {len(found)} times")
@@ -45,6 +45,8 @@ class Reword(SyntaxEdit):
         start, end = source.line_start(lines.start), source.line_start(lines.stop)
         if source.text[end - 1] not in "\r\n":
             text = text.removesuffix(newline)
+        if text == source.text[start:end]:
+            return None
         if not _keeps_the_code(source, lines, splice := Splice(start, end, text)):
             raise LeftOut("it would change code here")
         return splice

@@ -56,6 +56,10 @@ class Wrap(SyntaxEdit):
             return self._wrap_expression(search, into, into.expression)
         return self._wrap_statements(search, into)
 
+    def looks_done(self, search: Search) -> bool:
+        into = Snippet(self.into)
+        return bool(search.expressions(into) if into.expression else search.runs(into))
+
     def new_code(self) -> str:
         return self.into
 

@@ -5,7 +5,10 @@ from dataclasses import dataclass, field, replace
 
 from patchkit.edits.add_import import AddImport
 from patchkit.edits.base import Edit, SyntaxEdit
+from patchkit.edits.need_imports import NeedImports
 from patchkit.edits.remove_import import RemoveImport
+from patchkit.edits.replace import Replace
+from patchkit.edits.replace_item import ReplaceItem
 from patchkit.edits.reword import Reword
 from patchkit.errors import PatchkitError, Problem
 from patchkit.patch.model import Variant
@@ -14,7 +17,10 @@ from patchkit.plan.files import file_looks_done, make_file_edit
 from patchkit.plan.moves import elsewhere
 from patchkit.plan.verdict import verdict
 from patchkit.plan.workspace import Workspace
+from patchkit.syntax.imports import imports_in, imports_of, names_used
 from patchkit.syntax.mismatch import LeftOut, Mismatch, Superseded
+
+_ImportEdit = AddImport | NeedImports | RemoveImport
 
 
 @dataclass
@@ -54,7 +60,7 @@ class _Maker:
         except PatchkitError as error:
             self.made.problems += error.problems
         else:
-            self.made.already_there += [] if is_new else [edit]
+            self.made.already_there += [] if is_new or isinstance(edit, NeedImports) else [edit]
 
     def flush(self) -> None:
         for editor in self.editors.values():
@@ -70,17 +76,36 @@ class _Maker:
         except Mismatch as error:
             mismatch = error
         self.flush()
-        may_follow = self.variant.follow_moves and not isinstance(mismatch, Superseded)
-        for moved in elsewhere(edit, self.workspace) if may_follow else ():
-            with suppress(Mismatch):
-                is_new = self._editor(moved).make(moved)
-                self.made.notes.append(
-                    f"followed code that moved: {edit.describe()}: now in {moved.address}"
-                )
+        if self.variant.follow_moves and not isinstance(mismatch, Superseded):
+            if _was_taken(edit, self.workspace):
+                return False
+            if (is_new := self._follow(edit)) is not None:
                 return is_new
         if isinstance(edit, Reword):
             raise LeftOut(mismatch.cause)
         raise PatchkitError(self._problem(edit, editor.mismatch_on_disk(edit) or mismatch))
+
+    def _follow(self, edit: SyntaxEdit) -> bool | None:
+        siblings = [it for it in self.variant.edits if it.subject == edit.subject]
+        if isinstance(edit, _ImportEdit) and not self.workspace.module_file(edit.subject):
+            if any(isinstance(it, SyntaxEdit) and it.where.names for it in siblings):
+                raise LeftOut("the module is gone, so imports go where its code has gone")
+        for moved in elsewhere(edit, self.workspace):
+            with suppress(Mismatch):
+                is_new = self._editor(moved).make(moved)
+                self.made.notes.append(
+                    f"followed code that moved: {edit.describe()}: now {moved.address}"
+                )
+                if moved.subject != edit.subject:
+                    self._bring_imports(moved, siblings)
+                return is_new
+        return None
+
+    def _bring_imports(self, moved: SyntaxEdit, siblings: list[Edit]) -> None:
+        codes = (it.code for it in siblings if isinstance(it, AddImport | NeedImports))
+        absolute = [it for code in codes for it in imports_in(code) if not getattr(it, "level", 0)]
+        if code := imports_of(absolute, names_used(moved.new_code())):
+            self._editor(moved).make(NeedImports(moved.subject, code))
 
     def _problem(self, edit: SyntaxEdit, mismatch: Mismatch) -> Problem:
         editor, source = self._editor(edit), None
@@ -103,12 +128,18 @@ def all_there(variant: Variant, workspace: Workspace) -> bool:
         try:
             if _is_done(edit, workspace.branch()):
                 # Upstream may well have or lack an import, for reasons of its own.
-                is_sure |= not isinstance(edit, AddImport | RemoveImport)
+                is_sure |= not isinstance(edit, _ImportEdit)
             elif not _looks_done(edit, workspace):
                 return False
         except LeftOut:
             continue
     return is_sure
+
+
+def _was_taken(edit: SyntaxEdit, workspace: Workspace) -> bool:
+    """The old code is gone, and the new code, which the base had nowhere there, is in its place."""
+    is_replacement = isinstance(edit, Replace | ReplaceItem)
+    return is_replacement and not edit.stay and _looks_done(edit, workspace)
 
 
 def _is_done(edit: Edit, scratch: Workspace) -> bool:

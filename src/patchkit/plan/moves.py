@@ -1,6 +1,7 @@
 """Where the code that an edit is aimed at may have gone."""
 
 import ast
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -14,55 +15,70 @@ from patchkit.syntax.walk import Scope
 
 def elsewhere(edit: SyntaxEdit, workspace: Workspace) -> Iterator[SyntaxEdit]:
     """The edit as aimed at each other place, the nearest first."""
-    if edit.stay:
-        return
     address = edit.where
-    if _scope(address, workspace) is None:
-        if (home := _new_home(address, workspace)) is None:
+    if edit.stay or not address.names:
+        return
+    if home := _new_home(address, workspace):
+        if not _has_what_it_uses(edit, address, home, workspace):
             return
         yield (edit := replace(edit, address=str(address := home)))
-    is_function = not isinstance(_scope(address, workspace), ast.Module | ast.ClassDef)
-    if is_function and (loose := edit.unmoored()):
-        # Only the last is open to code that was made a function of its own.
-        for depth in range(len(address.names), max(len(address.names) - 2, -1), -1):
-            yield replace(loose, address=str(Address(address.module, address.names[:depth])))
+    scope = _scope(address, workspace)
+    if not isinstance(scope, ast.ClassDef) and (loose := edit.unmoored()):
+        # In its function under other conditions, and then in any function beside that.
+        yield from (replace(loose, address=str(it)) for it in (address, address.outer))
 
 
 def _new_home(address: Address, workspace: Workspace) -> Address | None:
     """The one definition that has taken the place of an address that is gone."""
-    kept = next(
-        (
-            depth
-            for depth in range(len(address.names), -1, -1)
-            if _scope(Address(address.module, address.names[:depth]), workspace)
-        ),
-        0,
-    )
-    if kept == len(address.names):
+    if not address.names or _scope(address, workspace):
         return None
-    name, rest = address.names[kept], address.names[kept + 1 :]
-    owner = _scope(Address(address.module, address.names[:kept]), workspace)
-    if isinstance(owner, ast.ClassDef):  # a method may have gone into a mixin or a base class
-        bases = [ast.unparse(it).rpartition(".")[2] for it in owner.bases]
-        homes = [it for base in bases for it in _definitions((base, name, *rest), workspace)]
+    outer, name = address.outer, address.names[-1]
+    if outer.names and not _scope(outer, workspace):
+        moved = _new_home(outer, workspace)
+        inner = moved and Address(moved.module, (*moved.names, name))
+        return inner and (inner if _scope(inner, workspace) else _new_home(inner, workspace))
+    owner = _scope(outer, workspace)
+    if isinstance(owner, ast.ClassDef):
+        homes = _methods(name, workspace, known_to=outer.module)
     else:
-        homes = _definitions((name,), workspace)
-        homes = [Address(it.module, (name, *rest)) for it in homes]
-    if len(homes) != 1:
-        return None
-    return (
-        homes[0]
-        if _scope(homes[0], workspace)
-        else _new_home(homes[0], workspace)
-        if kept == 0 and rest
-        else None
-    )
+        homes = [] if outer.names else _definitions(name, workspace)
+    return homes[0] if len(homes) == 1 else None
 
 
-def _definitions(names: tuple[str, ...], workspace: Workspace) -> list[Address]:
-    paths = workspace.tree.modules_mentioning({f"class {names[0]}", f"def {names[0]}"})
-    addresses = (Address(workspace.tree.module_of(it), names) for it in paths)
+def _definitions(name: str, workspace: Workspace) -> list[Address]:
+    addresses = (Address(it, (name,)) for it in _modules_defining(name, workspace))
     return [it for it in addresses if _scope(it, workspace)]
+
+
+def _methods(name: str, workspace: Workspace, known_to: str) -> list[Address]:
+    """In the classes of other modules that the old home names: its mixins and its components."""
+    words = set(re.findall(r"\w+", _text(known_to, workspace)))
+    return [
+        Address(module, (owner.name, name))
+        for module in _modules_defining(name, workspace)
+        for owner in getattr(_scope(Address(module), workspace), "body", ())
+        if isinstance(owner, ast.ClassDef) and module != known_to and owner.name in words
+        if _scope(Address(module, (owner.name, name)), workspace)
+    ]
+
+
+def _has_what_it_uses(edit: SyntaxEdit, old: Address, new: Address, workspace: Workspace) -> bool:
+    """In a class that is no mixin of the old one, `self` is another object."""
+    owner = _scope(old.outer, workspace)
+    if not isinstance(owner, ast.ClassDef) or new.outer.label in map(ast.unparse, owner.bases):
+        return True
+    text = _text(new.module, workspace)
+    used = re.findall(r"\bself\.(\w+)\b(?! *=[^=])", edit.new_code())
+    return all(re.search(rf"(self\.|def |\n    ){it}\b", text) for it in used)
+
+
+def _modules_defining(name: str, workspace: Workspace) -> list[str]:
+    paths = workspace.tree.modules_mentioning({f"class {name}", f"def {name}"})
+    return list(map(workspace.tree.module_of, paths))
+
+
+def _text(module: str, workspace: Workspace) -> str:
+    return (workspace[workspace.module_file(module) or ""] or b"").decode(errors="replace")
 
 
 def _scope(address: Address, workspace: Workspace) -> Scope | None:

@@ -29,6 +29,10 @@ class Address:
         return self.module.partition(".")[0]
 
     @property
+    def outer(self) -> "Address":
+        return Address(self.module, self.names[:-1])
+
+    @property
     def label(self) -> str:
         """What messages call this scope, beside the name of its file."""
         return ".".join(self.names) or "the module"
@@ -52,7 +56,7 @@ class Address:
         """Check that the last name is defined, assigned, imported or set on `self`."""
         if not self.names:
             return
-        outer, name = Address(self.module, self.names[:-1]), self.names[-1]
+        outer, name = self.outer, self.names[-1]
         scope = outer.scope(tree)
         members = {
             bound: run.first.lineno

@@ -25,7 +25,8 @@ def with_items(start: int, stop: int, code: str, module: cst.Module) -> cst.Modu
     donor = _holder(cst.parse_module(code))
     new = getattr(donor, _layout(donor)[0])
     for index, item in enumerate(new, stop):
-        items = insert_item(items, index, item, opening)
+        bare = item.with_changes(comma=cst.MaybeSentinel.DEFAULT)
+        items = insert_item(items, index, bare, opening)
     if start and stop == len(items) > start:  # the new last item ends as the old one did
         has_comma = isinstance(items[-1].comma, cst.Comma)
         bare = items[start - 1].with_changes(comma=cst.MaybeSentinel.DEFAULT)

@@ -7,7 +7,7 @@ from typing import Any
 from patchkit.syntax.walk import is_docstring
 
 _IRRELEVANT = frozenset({"ctx", "kind", "type_comment"})
-_BELOW_THE_HEADER = {"body", "orelse", "handlers", "finalbody", "cases", "decorator_list"}
+BELOW_THE_HEADER = {"body", "orelse", "handlers", "finalbody", "cases", "decorator_list"}
 
 
 def is_hole(node: object) -> bool:
@@ -46,7 +46,7 @@ def same_header(one: object, other: object) -> bool:
     """Whether two statements are the same but for their blocks and decorators."""
     if not isinstance(one, ast.stmt) or type(one) is not type(other):
         return False
-    fields = (it for it in one._fields if it not in _IRRELEVANT | _BELOW_THE_HEADER)
+    fields = (it for it in one._fields if it not in _IRRELEVANT | BELOW_THE_HEADER)
     return all(same(getattr(one, it, None), getattr(other, it, None)) for it in fields)
 
 

@@ -1,6 +1,8 @@
 """Import statements, and the names in them."""
 
 import ast
+import copy
+import re
 from collections.abc import Sequence
 from functools import partial
 
@@ -11,6 +13,9 @@ from patchkit.syntax.source import Source, Splice
 from patchkit.syntax.walk import bound_names
 
 Import = ast.Import | ast.ImportFrom
+
+_NAME = re.compile(r"(?<![.\w])[^\W\d]\w*\b(?!=[^=])")
+_PROSE = re.compile(r'''#.*|(?<!f)"""[\s\S]*?"""|(?<!f)"[^"\n{]*"''')
 
 
 def imports_in(code: str) -> list[Import]:
@@ -51,3 +56,18 @@ def with_names(
     newline = source.newline(host.lineno)
     text = rewrite(source.code(host), newline, partial(with_items, start, stop, donor))
     return Splice(source.start(host), source.end(host), text)
+
+
+def imports_of(imports: Sequence[Import], names: set[str]) -> str:
+    """The code of those imports, for these names alone."""
+    lines = []
+    for statement in map(copy.copy, imports):
+        pairs = zip(bound_names(statement), statement.names, strict=True)
+        statement.names = [alias for name, alias in pairs if name in names]
+        lines += [ast.unparse(statement)] if statement.names else []
+    return "\n".join(lines)
+
+
+def names_used(code: str) -> set[str]:
+    """By the text alone, as the code may be a fragment: no attribute, keyword or word of prose."""
+    return set(_NAME.findall(_PROSE.sub(" ", code)))

@@ -1,15 +1,16 @@
-"""The items of a call, a list, a set, a tuple or a dict."""
+"""The items of a call, a list, a set, a tuple or a dict, and the operands of `and` or `or`."""
 
 import ast
 from functools import partial
 
 from patchkit.errors import PatchkitError
+from patchkit.syntax.conditions import with_operands
 from patchkit.syntax.render import render
 from patchkit.syntax.snippet import Snippet, dedented
 from patchkit.syntax.source import Source, Splice
 from patchkit.syntax.walk import region
 
-Holder = ast.Call | ast.List | ast.Set | ast.Tuple | ast.Dict
+Holder = ast.Call | ast.List | ast.Set | ast.Tuple | ast.Dict | ast.BoolOp
 Item = list[ast.expr | ast.keyword]
 """One node, or a dict's key and value."""
 
@@ -22,7 +23,7 @@ def items(holder: Holder) -> list[Item]:
         arguments: list[Item] = [[it] for it in holder.args]
         arguments += [[it] for it in holder.keywords]
         return sorted(arguments, key=region)
-    return [[it] for it in holder.elts]
+    return [[it] for it in (holder.values if isinstance(holder, ast.BoolOp) else holder.elts)]
 
 
 def name_of(item: Item) -> str | None:
@@ -55,6 +56,8 @@ def spliced(source: Source, holder: Holder, start: int, stop: int, code: str = "
     from patchkit.syntax.commas import with_items  # late: listing a patch needs no libcst
     from patchkit.syntax.fragment import rewrite
 
+    if isinstance(holder, ast.BoolOp):
+        return with_operands(source, holder, start, stop, enclosed(code, ast.List))
     line = max([holder.lineno, *(it[0].lineno for it in items(holder))])
     new = render(enclosed(code, type(holder)), source, line, source.indent(line))
     change = partial(with_items, start, stop, new.strip().replace(source.newline(line), "\n"))

@@ -50,6 +50,11 @@ class _Checker(Checker):  # type: ignore[misc]
         with self._enter_annotation(AnnotationState.NONE):
             super().CALL(node)
 
+    def handleStringAnnotation(self, text: str, node: ast.AST, *rest: object) -> None:
+        # Nothing evaluates the quoted type of a parameter, as a validator may that of a field.
+        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            super().handleStringAnnotation(text, node, *rest)
+
     def NAME(self, node: ast.Name) -> None:
         if node.id in self._type_only and isinstance(node.ctx, ast.Load):
             is_local = any(node.id in scope for scope in self.scopeStack[1:])
@@ -76,6 +81,25 @@ def _repeated_members(tree: ast.Module) -> Iterator[Finding]:
         for block in child_blocks(owner):
             yield from _repeats(_definitions(block, isinstance(owner, ast.ClassDef)))
             yield from _repeats(_flags(block))
+        if isinstance(owner, ast.ClassDef):
+            yield from _late_required_fields(owner)
+
+
+def _late_required_fields(owner: ast.ClassDef) -> Iterator[Finding]:
+    decorators = "".join(map(ast.unparse, owner.decorator_list))
+    has_default = False
+    for node in owner.body if "dataclass" in decorators and "kw_only" not in decorators else ():
+        if isinstance(node, ast.AnnAssign) and "ClassVar" not in (
+            kind := ast.unparse(node.annotation)
+        ):
+            if "KW_ONLY" in kind:
+                return
+            if has_default and not node.value:
+                what = (
+                    f"the field {ast.unparse(node.target)} has no default, and follows one that has"
+                )
+                yield Finding(what, node.lineno)
+            has_default |= bool(node.value) and not isinstance(node.value, ast.Call)
 
 
 def _definitions(block: list[ast.stmt], is_class: bool) -> Iterator[_Member]:

@@ -14,11 +14,14 @@ from patchkit.authoring.derive.prose import rewords
 from patchkit.authoring.derive.site import Site, Unplaceable
 from patchkit.edits.base import Edit, SyntaxEdit
 from patchkit.edits.insert import Insert
+from patchkit.edits.need_imports import NeedImports
 from patchkit.edits.remove_import import RemoveImport
 from patchkit.plan.draft import Draft
 from patchkit.syntax.address import Address
+from patchkit.syntax.imports import Import, imports_of, names_used
 from patchkit.syntax.mismatch import LeftOut, Mismatch
 from patchkit.syntax.source import Source
+from patchkit.syntax.walk import bound_names
 
 
 def derive_edits(
@@ -50,7 +53,16 @@ def _derived(module: str, old: Source, new: Source) -> list[SyntaxEdit]:
         comparison = Comparison(_made(made, prose)[0], new)
     if not comparison.is_faithful:
         raise Unplaceable
-    return [*edits, *prose]
+    return [*_needs(module, old, new, edits), *edits, *prose]
+
+
+def _needs(module: str, old: Source, new: Source, edits: list[SyntaxEdit]) -> list[SyntaxEdit]:
+    """Upstream drops an import when its own last use goes."""
+    was, now = ([it for it in side.tree.body if isinstance(it, Import)] for side in (old, new))
+    used = {name for edit in edits for name in names_used(edit.new_code())}
+    kept = {name for it in was for name in bound_names(it)}
+    code = imports_of(now, used & kept)
+    return [NeedImports(module, code)] if code else []
 
 
 def _code_edits(site: Site) -> list[SyntaxEdit]:

@@ -92,7 +92,13 @@ def _statement_edits(site: Site, old: ast.stmt, new: ast.stmt) -> list[SyntaxEdi
     for was, now in zip(child_blocks(old), child_blocks(new), strict=True):
         is_named = was is list_of(old, "body") and not hasattr(old, "handlers")
         edits += block_edits(_under(site, old, new) if is_named else site.under(None), was, now)
-    return edits + header_replacement(site, old, new)
+    return edits + _header_edits(site, old, new)
+
+
+def _header_edits(site: Site, old: ast.stmt, new: ast.stmt) -> list[SyntaxEdit]:
+    with suppress(Unplaceable):
+        return value_edits(site, old, new)
+    return header_replacement(site, old, new)
 
 
 def _under(site: Site, old: ast.stmt, new: ast.stmt) -> Site:
@@ -108,7 +114,7 @@ def _if_edits(site: Site, old: ast.If, new: ast.If) -> list[SyntaxEdit]:
         clause = f"{header(site.old, was[-1])}\nelse: ..."
         edits += block_edits(site.under(clause), was[-1].orelse, now[-1].orelse)
     edits += branch_edits(site, was, now, pairs)
-    return edits + [edit for a, b in pairs for edit in header_replacement(site, was[a], now[b])]
+    return edits + [edit for a, b in pairs for edit in _header_edits(site, was[a], now[b])]
 
 
 def _definition_edits(site: Site, old: Definition, new: Definition) -> list[SyntaxEdit]:
@@ -126,4 +132,4 @@ def _definition_edits(site: Site, old: Definition, new: Definition) -> list[Synt
     with suppress(Unplaceable):
         if isinstance(old, Function) and isinstance(new, Function):
             return edits + parameter_edits(inner, old, new)
-    return edits + header_replacement(site, old, new)
+    return edits + header_replacement(inner, old, new)

@@ -15,9 +15,11 @@ from patchkit.edits.remove_item import RemoveItem
 from patchkit.edits.replace_item import ReplaceItem
 from patchkit.lines import Hunk
 from patchkit.syntax.compare import fits, same
+from patchkit.syntax.conditions import LOOSER_THAN_NOT, operator_of
 from patchkit.syntax.items import Holder, Item, items, name_of
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Source
+from patchkit.syntax.walk import COMPOUND
 
 _BRACKETS: dict[type, str] = {ast.List: "[%s]", ast.Set: "{%s}", ast.Tuple: "(%s)"}
 
@@ -77,18 +79,37 @@ class Holders:
     @cached_property
     def _found(self) -> tuple[str, Aim]:
         """A pattern for the holder that lasts through all of its edits."""
-        source, statement = self.site.old, list(self.site.lasting(*self.statement))
+        source, (was, now) = self.site.old, self.statement
+        statement = [] if isinstance(was, COMPOUND) else list(self.site.lasting(was, now))
         if isinstance(self.old, ast.Tuple) and not _is_bracketed(source, self.old):
             raise Unplaceable
         if isinstance(self.old, ast.Call):
             patterns = [*call_outlines(source, self.old), f"{one_line(source, self.old.func)}(...)"]
-        elif self.old is vars(self.statement[0])["value"]:
-            return self.site.locate(statement[:1], code_of, self.statement[1])
+            new: ast.expr = ast.Call(
+                self.old.func, vars(self.new)["args"], vars(self.new)["keywords"]
+            )
+        elif self.old is getattr(was, "value", None):
+            return self.site.locate(statement[:1], code_of, now)
         else:
-            entries = (one_line(source, it) for it in getattr(self.old, "elts", [])[:3])
-            patterns = [_BRACKETS[type(self.old)] % f"..., {it}, ..." for it in entries]
-        lasting = [it for it in patterns if fits(Snippet(it).expression, self.new)]
+            entries = (it[0] for it in items(self.old)[:4] if not isinstance(self.old, ast.Dict))
+            patterns, new = (
+                [_among(self.old, _operand(source, self.old, it)) for it in entries],
+                self.new,
+            )
+        lasting = [it for it in patterns if fits(Snippet(it).expression, new)]
         return self.site.locate(lasting, code_of, self.new, statement=statement)
+
+
+def _among(holder: Holder, entry: str) -> str:
+    if isinstance(holder, ast.BoolOp):
+        return f" {operator_of(holder)} ".join(["...", entry, "..."])
+    return _BRACKETS[type(holder)] % f"..., {entry}, ..."
+
+
+def _operand(source: Source, holder: Holder, node: ast.expr | ast.keyword) -> str:
+    assert isinstance(node, ast.expr)
+    is_loose = isinstance(holder, ast.BoolOp) and isinstance(node, LOOSER_THAN_NOT)
+    return f"({one_line(source, node)})" if is_loose else one_line(source, node)
 
 
 def _is_bracketed(source: Source, node: ast.Tuple) -> bool:

@@ -47,7 +47,7 @@ def _two_sided(spot: Spot, code: str, within: Within) -> Iterator[Insert]:
         stay = bool(after and before) and not _fits(
             spot, spot.site.whole_module(), after, before, code
         )
-        yield Insert(code, after=after, before=before, at=at, **aim(within, stay))
+        yield Insert(str(spot.site), code, after=after, before=before, at=at, **aim(within, stay))
 
 
 def _one_sided(spot: Spot, code: str, within: Within) -> Iterator[Insert]:
@@ -56,9 +56,9 @@ def _one_sided(spot: Spot, code: str, within: Within) -> Iterator[Insert]:
             if spot.site.matches(pattern, anchors_of, within, kept[1]).is_one:
                 is_above = kept[0] is spot.old.previous
                 after, before = (pattern, None) if is_above else (None, pattern)
-                yield Insert(code, after=after, before=before, **aim(within))
+                yield Insert(str(spot.site), code, after=after, before=before, **aim(within))
     if at := _end(spot, within):
-        yield Insert(code, at=at, **aim(within))
+        yield Insert(str(spot.site), code, at=at, **aim(within))
 
 
 def _adjacent(spot: Spot, code: str, within: Within) -> Iterator[Insert]:
@@ -69,7 +69,15 @@ def _adjacent(spot: Spot, code: str, within: Within) -> Iterator[Insert]:
     after, before = ([None, *_patterns(spot, it)][-1] for it in (spot.above, spot.below))
     is_whole = len([*filter(None, (after, before, at))]) == 2
     if is_whole and _fits(spot, spot.site.search(within), after, before, code):
-        yield Insert(code, after=after, before=before, at=at, strict=True, **aim(within, True))
+        yield Insert(
+            str(spot.site),
+            code,
+            after=after,
+            before=before,
+            at=at,
+            strict=True,
+            **aim(within, True),
+        )
 
 
 def _patterns(spot: Spot, kept: Kept | None) -> Iterator[str]:

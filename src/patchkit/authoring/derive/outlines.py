@@ -49,7 +49,7 @@ def outlines(source: Source, node: ast.stmt) -> Iterator[str]:
         yield quoted(source, [node])
 
 
-def header(source: Source, node: ast.stmt, *, decorators: bool = False) -> str:
+def header(source: Source, node: ast.stmt, decorators: bool = False) -> str:
     """As `if ready: ...`. An `elif` is written as an `if`."""
     start, end = header_span(source, node, decorators=decorators)
     lines = source.text[start:end].splitlines()

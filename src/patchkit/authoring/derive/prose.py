@@ -47,10 +47,9 @@ def _reword(search: Search, lines: range, new: list[str], piece: Hunk) -> Reword
             _lines(source, range(lines.stop, stop)),
         )
         old, changed = _lines(source, range(start, stop)), [*above, *new, *below]
-        is_told = len(places(search, old)) == 1 and (
-            len(changed) > len(old) or not places(search, changed)
-        )
-        if is_told and any(map(str.strip, changed)):
+        found = places(search, old)
+        looks_done = len(changed) <= len(old) and places(search, changed) not in ([], found)
+        if len(found) == 1 and not looks_done and any(map(str.strip, changed)):
             texts = _dedented(old, changed)
             return Reword(str(search.address), *texts)
     return None

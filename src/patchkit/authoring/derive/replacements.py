@@ -5,7 +5,7 @@ import ast
 import re
 from contextlib import suppress
 
-from patchkit.authoring.derive.outlines import header
+from patchkit.authoring.derive.outlines import header, outlines
 from patchkit.authoring.derive.quoting import quoted
 from patchkit.authoring.derive.site import Site, Unplaceable, code_of, statements_of
 from patchkit.authoring.derive.spot import Spot
@@ -14,6 +14,7 @@ from patchkit.edits.remove import Remove
 from patchkit.edits.replace import Replace
 from patchkit.errors import PatchkitError
 from patchkit.syntax.compare import same, same_header
+from patchkit.syntax.headers import headers
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Source, last_line
 
@@ -31,7 +32,7 @@ def replacement(spot: Spot) -> SyntaxEdit:
         if _rest_of_line(site.old, spot.old.last):  # that comment stays, and would come twice
             code = code.removesuffix(_rest_of_line(site.new, spot.new.last)).rstrip()
         find = code_of if Snippet(code).expression else statements_of
-        _, aim = site.locate([old], find, is_common=is_common)
+        _, aim = site.locate([old], find, is_common=is_common, news=code)
         site.note_added(spot.added)
         return Replace(str(site), old, code, **aim)
     except PatchkitError:
@@ -42,13 +43,20 @@ def header_replacement(site: Site, old: ast.stmt, new: ast.stmt) -> list[SyntaxE
     decorators = not same(*(getattr(it, "decorator_list", []) for it in (old, new)))
     if same_header(old, new) and not decorators:
         return []
-    pattern, aim = site.locate(
-        [header(site.old, old, decorators=decorators)],
-        lambda search, it: [run.first for run in search.runs(it, same_header)],
-        new,
-    )
+    was, now = header(site.old, old, decorators), header(site.new, new, decorators)
+    if same_header(old, new):  # so the parameters can be left open
+        name = next(outlines(site.old, old))
+        was = was.removesuffix(header(site.old, old)) + name
+        now = now.removesuffix(header(site.new, new)) + name
     with suppress(PatchkitError):
-        return [Replace(str(site), pattern, header(site.new, new, decorators=decorators), **aim)]
+        other = Snippet(now)
+        _, aim = site.locate(
+            [was],
+            lambda search, it: [run.first for run in headers(search, it, other)],
+            new,
+            news=now,
+        )
+        return [Replace(str(site), was, now, **aim)]
     raise Unplaceable
 
 

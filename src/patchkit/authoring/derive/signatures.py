@@ -26,8 +26,11 @@ def parameter_edits(site: Site, old: Function, new: Function) -> list[SyntaxEdit
         index = [*now].index(name)
         above = [*now][index - 1] if index else None
         group = _group(new, name)
-        is_keyword_after_star = group == "kwonlyargs" and above and _group(new, above) == "vararg"
-        if not (above and (_group(new, above) == group or is_keyword_after_star)):
+        if group == "kwonlyargs" and (not above or _group(new, above) not in (group, "vararg")):
+            above = "*" if old.args.kwonlyargs else None
+        elif above and group not in ("kwonlyargs", _group(new, above)):
+            above = None
+        if not above:
             raise Unplaceable
         parameter, default = now[name]
         code = name

@@ -120,17 +120,21 @@ class Site:
         *,
         statement: Iterable[str] = (),
         is_common: bool = False,
+        news: str = "",
     ) -> tuple[str, Aim]:
-        """The first pattern that matches once, under the fewest `within` that it takes."""
+        """The first pattern that matches once, under the fewest `within` that it takes.
+
+        `news` is the code that will stand there. Where the base has that already, finding it
+        later does not show that upstream has taken the change.
+        """
         patterns, statement = list(patterns), [*statement]
         for clauses in self.narrowings(least=is_common):
             for within in (clauses, *((*clauses, it) for it in statement)):
                 for pattern in patterns:
                     if self.matches(pattern, find, within, itself).is_one:
-                        has_twins = (
-                            is_common or len(find(self.whole_module(), Snippet(pattern))) > 1
-                        )
-                        return pattern, aim(within, has_twins)
+                        has_twins = len(find(self.whole_module(), Snippet(pattern))) > 1
+                        is_old_news = bool(news and self.matches(news, find, ()).old)
+                        return pattern, aim(within, is_common or has_twins or is_old_news)
         raise Unplaceable
 
     def note_added(self, nodes: Sequence[Placed]) -> None:
