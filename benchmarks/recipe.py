@@ -29,6 +29,7 @@ class Recipe:
         for it in self.diff.files:
             file = self.folder / it.path
             file.parent.mkdir(parents=True, exist_ok=True)
+            assert it.new is not None
             if it.old is None:
                 recipe["add"][str(file)] = it.new.decode()
             else:
@@ -39,12 +40,12 @@ class Recipe:
 
     @property
     def size(self) -> int:
-        return sum(len(it.new) for it in self.diff.files)
+        return sum(len(it.new or b"") for it in self.diff.files)
 
     def check_and_reset(self) -> None:
         for it in self.diff.files:
             theirs = (self.folder / it.path).read_bytes()
-            if ast.dump(ast.parse(theirs)) != ast.dump(ast.parse(it.new)):
+            if ast.dump(ast.parse(theirs)) != ast.dump(ast.parse(it.new or b"")):
                 sys.exit(f"the two tools disagree on {self.folder / it.path}")
         self._reset()
 

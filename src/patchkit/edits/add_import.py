@@ -1,6 +1,7 @@
 import ast
 import copy
 import sys
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from itertools import takewhile
 
@@ -48,9 +49,12 @@ class AddImport(SyntaxEdit):
 
     def splice(self, search: Search) -> Splice | None:
         wanted = imports_in(self.code)
+        # An import in a branch, or below other code, may not have run in time for the top.
+        top = _top_imports(search.scope.body) + _top_imports(search.block) if search.block else []
+        early = [*top, *search.block] if self.after or self.before else top
         needed = list(map(copy.copy, wanted))
         for it in needed:
-            it.names = [alias for alias in it.names if not _is_imported(search, it, alias)]
+            it.names = [alias for alias in it.names if not _is_imported(search, it, alias, early)]
         is_whole = all(a.names == b.names for a, b in zip(wanted, needed, strict=True))
         if not (needed := [it for it in needed if it.names]):
             return None
@@ -83,7 +87,9 @@ class AddImport(SyntaxEdit):
         return with_names(search.source, host, index, index, new.names)
 
 
-def _is_imported(search: Search, statement: Import, alias: ast.alias) -> bool:
+def _is_imported(
+    search: Search, statement: Import, alias: ast.alias, early: Sequence[ast.stmt]
+) -> bool:
     name = alias.asname or alias.name.partition(".")[0]
     found = False
     for run in members_named(search.scope, name):
@@ -95,8 +101,7 @@ def _is_imported(search: Search, statement: Import, alias: ast.alias) -> bool:
                 continue
             whole = _binds_package(other, theirs), _binds_package(statement, alias)
             if _origin(other, theirs) == _origin(statement, alias) and whole[0] == whole[1]:
-                # One that is in a branch, or below other code, may not have run in time.
-                found |= other in _top_imports(search.scope.body) + _top_imports(search.block)
+                found |= other in early
             elif name != "*" and not all(whole):
                 raise superseded(name, other, other.lineno)
     return found

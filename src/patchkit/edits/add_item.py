@@ -42,6 +42,9 @@ class AddItem(ItemEdit):
         index = self._index(holder, new[0])
         return spliced(search.source, holder, index, index, self.item)
 
+    def looks_done(self, search: Search) -> bool:
+        return bool(self._matches(self.item, self._find(search, having=self.item)))
+
     def new_code(self) -> str:
         return self.item
 

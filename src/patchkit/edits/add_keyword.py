@@ -57,6 +57,10 @@ class AddKeyword(SyntaxEdit):
             index = len(list(dropwhile(lambda it: it is None, reversed(names))))
         return spliced(search.source, call, index, index, self.keyword)
 
+    def looks_done(self, search: Search) -> bool:
+        calls = (vars(it.node) for it in search.expressions(Snippet(self.call)))
+        return any(same(self._keyword(), it) for call in calls for it in call["keywords"])
+
     def new_code(self) -> str:
         return self.keyword
 

@@ -5,7 +5,8 @@ from patchkit.edits.base import SyntaxEdit
 from patchkit.errors import refusal
 from patchkit.syntax import blocks
 from patchkit.syntax.blocks import Side
-from patchkit.syntax.landmarks import between, start_of
+from patchkit.syntax.gaps import start_of
+from patchkit.syntax.landmarks import between
 from patchkit.syntax.mismatch import headline, shorten
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet

@@ -15,7 +15,7 @@ from patchkit.syntax.snippet import Snippet
 
 @dataclass(frozen=True)
 class ItemEdit(SyntaxEdit):
-    """`holder` is a pattern for a call, a collection or a condition, or a statement that has one."""
+    """`holder` is a pattern for a call, a collection, a condition, or a statement with one."""
 
     holder: str
 

@@ -58,7 +58,12 @@ class Wrap(SyntaxEdit):
 
     def looks_done(self, search: Search) -> bool:
         into = Snippet(self.into)
-        return bool(search.expressions(into) if into.expression else search.runs(into))
+        if into.expression is None:
+            wrapped = search.anchors(Snippet(self.pattern))
+            return any(run.holds(it.first) for run in search.runs(into) for it in wrapped)
+        return bool(
+            search.expressions(Snippet(_marked(into).text.replace(_MARK, f"({self.pattern})")))
+        )
 
     def new_code(self) -> str:
         return self.into

@@ -6,21 +6,17 @@ from dataclasses import dataclass, field, replace
 from patchkit.edits.add_import import AddImport
 from patchkit.edits.base import Edit, SyntaxEdit
 from patchkit.edits.need_imports import NeedImports
-from patchkit.edits.remove_import import RemoveImport
-from patchkit.edits.replace import Replace
-from patchkit.edits.replace_item import ReplaceItem
 from patchkit.edits.reword import Reword
 from patchkit.errors import PatchkitError, Problem
 from patchkit.patch.model import Variant
 from patchkit.plan.editor import Editor
-from patchkit.plan.files import file_looks_done, make_file_edit
+from patchkit.plan.files import make_file_edit
 from patchkit.plan.moves import elsewhere
+from patchkit.plan.taken import ImportEdit, was_taken
 from patchkit.plan.verdict import verdict
 from patchkit.plan.workspace import Workspace
 from patchkit.syntax.imports import imports_in, imports_of, names_used
 from patchkit.syntax.mismatch import LeftOut, Mismatch, Superseded
-
-_ImportEdit = AddImport | NeedImports | RemoveImport
 
 
 @dataclass
@@ -77,7 +73,7 @@ class _Maker:
             mismatch = error
         self.flush()
         if self.variant.follow_moves and not isinstance(mismatch, Superseded):
-            if _was_taken(edit, self.workspace):
+            if was_taken(edit, self.variant, self.workspace):
                 return False
             if (is_new := self._follow(edit)) is not None:
                 return is_new
@@ -87,9 +83,10 @@ class _Maker:
 
     def _follow(self, edit: SyntaxEdit) -> bool | None:
         siblings = [it for it in self.variant.edits if it.subject == edit.subject]
-        if isinstance(edit, _ImportEdit) and not self.workspace.module_file(edit.subject):
-            if any(isinstance(it, SyntaxEdit) and it.where.names for it in siblings):
-                raise LeftOut("the module is gone, so imports go where its code has gone")
+        has_code = any(isinstance(it, SyntaxEdit) and it.where.names for it in siblings)
+        is_gone = not self.workspace.module_file(edit.subject)
+        if isinstance(edit, ImportEdit) and is_gone and has_code:
+            raise LeftOut("the module is gone, so imports go where its code has gone")
         for moved in elsewhere(edit, self.workspace):
             with suppress(Mismatch):
                 is_new = self._editor(moved).make(moved)
@@ -117,42 +114,3 @@ class _Maker:
         return replace(
             problem, details=(*problem.details, f"upstream: {verdict(edit, mismatch, source)}")
         )
-
-
-def all_there(variant: Variant, workspace: Workspace) -> bool:
-    """Some edits can only say that they look done. That counts beside one that is sure."""
-    is_sure = False
-    for edit in variant.edits:
-        if isinstance(edit, Reword):
-            continue
-        try:
-            if _is_done(edit, workspace.branch()):
-                # Upstream may well have or lack an import, for reasons of its own.
-                is_sure |= not isinstance(edit, _ImportEdit)
-            elif not _looks_done(edit, workspace):
-                return False
-        except LeftOut:
-            continue
-    return is_sure
-
-
-def _was_taken(edit: SyntaxEdit, workspace: Workspace) -> bool:
-    """The old code is gone, and the new code, which the base had nowhere there, is in its place."""
-    is_replacement = isinstance(edit, Replace | ReplaceItem)
-    return is_replacement and not edit.stay and _looks_done(edit, workspace)
-
-
-def _is_done(edit: Edit, scratch: Workspace) -> bool:
-    with suppress(Mismatch, PatchkitError):
-        if isinstance(edit, SyntaxEdit):
-            return not Editor(scratch, edit.subject).make(edit)
-        return not make_file_edit("", edit, scratch)
-    return False
-
-
-def _looks_done(edit: Edit, workspace: Workspace) -> bool:
-    with suppress(Mismatch, PatchkitError):
-        if isinstance(edit, SyntaxEdit):
-            return edit.looks_done(edit.search(Editor(workspace, edit.subject).source()))
-        return file_looks_done(edit, workspace)
-    return False

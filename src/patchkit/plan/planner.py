@@ -7,7 +7,8 @@ from patchkit.edits.base import Edit
 from patchkit.edits.file import FileEdit
 from patchkit.errors import PatchkitError, Problem
 from patchkit.patch.model import Patch, Variant
-from patchkit.plan.making import all_there, make_edits
+from patchkit.plan.making import make_edits
+from patchkit.plan.taken import all_there
 from patchkit.plan.variants import OutOfReach, candidates, for_package, lack, no_variant
 from patchkit.plan.workspace import Origin, Workspace
 from patchkit.state.ledger import Change, Record

@@ -3,7 +3,7 @@
 from patchkit.errors import PatchkitError, Problem
 from patchkit.patch.model import Patch, Variant
 from patchkit.plan.editor import Editor
-from patchkit.plan.making import all_there
+from patchkit.plan.taken import all_there
 from patchkit.plan.workspace import Workspace
 from patchkit.syntax.address import Address
 from patchkit.syntax.mismatch import Mismatch

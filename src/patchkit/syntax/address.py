@@ -2,6 +2,7 @@
 
 import ast
 from dataclasses import dataclass
+from typing import cast
 
 from patchkit.errors import refusal
 from patchkit.syntax.mismatch import ambiguous, missing
@@ -42,11 +43,12 @@ class Address:
         scope: Scope = tree
         for depth, name in enumerate(self.names):
             within = Address(self.module, self.names[:depth]).label
-            members = (run.first for run in statements(scope, nested=False))
-            definitions = [node for node in members if isinstance(node, Definition)]
-            named = [node for node in definitions if node.name == name and not _is_overload(node)]
+            definitions = _definitions(scope)
+            named = [node for node in definitions.get(name, ()) if not _is_overload(node)]
             if not named:
-                raise missing(name, within, ((node.name, node.lineno) for node in definitions))
+                raise missing(
+                    name, within, ((it, nodes[0].lineno) for it, nodes in definitions.items())
+                )
             if len(named) > 1:
                 raise ambiguous(name, within, named)
             scope = named[0]
@@ -72,6 +74,16 @@ class Address:
 def members_named(scope: Scope, name: str) -> list[Run]:
     """The statements that bind `name` in a scope itself."""
     return [run for run in statements(scope, nested=False) if name in bound_names(run.first)]
+
+
+def _definitions(scope: Scope) -> dict[str, list[Definition]]:
+    """Kept on the node, as every edit of a large file asks again."""
+    if "_definitions" not in vars(scope):
+        found = vars(scope)["_definitions"] = {}
+        for run in statements(scope, nested=False):
+            if isinstance(run.first, Definition):
+                found.setdefault(run.first.name, []).append(run.first)
+    return cast(dict[str, list[Definition]], vars(scope)["_definitions"])
 
 
 def _is_overload(definition: Definition) -> bool:

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from itertools import pairwise
 
 from patchkit.syntax.mismatch import Mismatch
 from patchkit.syntax.source import Source, Splice
@@ -20,9 +21,7 @@ def with_operands(source: Source, condition: ast.BoolOp, start: int, stop: int, 
     # Cut before each operator, every piece keeps its own brackets and comments.
     gaps = (_TO_THE_OPERATOR.match(source.text, source.end(it)) for it in condition.values[:-1])
     cuts = [begin, *(it.end() for it in gaps if it), end]
-    pieces = [
-        f"{word} " * (a == begin) + source.text[a:b] for a, b in zip(cuts, cuts[1:], strict=False)
-    ]
+    pieces = [f"{word} " * (a == begin) + source.text[a:b] for a, b in pairwise(cuts)]
     space = re.split(r"[^\r\n ]", pieces[0])[-1]
     pieces[-1] += space
     entries: list[ast.expr] = vars(ast.parse(new, mode="eval").body)["elts"]

@@ -13,6 +13,7 @@ from itertools import accumulate
 
 from patchkit.syntax.walk import Placed, Sieve
 
+_FAR = 2000
 _CODE_LINE = re.compile(r"(?:^|[\r\n])[ \t\f]*[^#\s]")
 
 
@@ -141,7 +142,10 @@ class Source:
     def apart(self, one: Splice, other: Splice) -> bool:
         """Whether an untouched line of code lies between two splices."""
         first, second = sorted((one, other))
-        return _CODE_LINE.search(self.text[first.end : second.start]) is not None
+        return (
+            _CODE_LINE.search(self.text[first.end : min(second.start, first.end + _FAR)])
+            is not None
+        )
 
     def can_hold(self, text: str) -> bool:
         return text.encode(self.encoding, "replace").decode(self.encoding) == text

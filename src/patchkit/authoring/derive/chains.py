@@ -52,9 +52,7 @@ def _placed(site: Site, code: str, neighbours: list[ast.If | None]) -> AddBranch
             it if it and len(site.matches(it, statements_of, within).old) == 1 else None
             for it in patterns
         )
-        everywhere = (
-            statements_of(site.whole_module(), Snippet(it)) for it in (after, before) if it
-        )
+        everywhere = (statements_of(site.around(), Snippet(it)) for it in (after, before) if it)
         stay = any(len(it) > 1 for it in everywhere)
         with suppress(PatchkitError):
             return AddBranch(str(site), code, after=after, before=before, **aim(within, stay))

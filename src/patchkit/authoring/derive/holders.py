@@ -54,7 +54,7 @@ class Holders:
         above = name_of(present[index - 1]) if index else None
         is_last = index == len(present)
         is_keyword = isinstance(self.old, ast.Call) and are_named and len(added) == 1
-        if is_keyword and (above or (is_last and not self.old.keywords)):
+        if is_keyword and (above or (is_last and not vars(self.old)["keywords"])):
             return AddKeyword(str(self.site), holder, code, after=above, or_last=bool(above), **aim)
         after = self._pattern(present[index - 1]) if index else None
         before = None if after or is_last else self._pattern(present[index])

@@ -9,7 +9,8 @@ from patchkit.authoring.derive.site import Unplaceable, Within, aim, anchors_of
 from patchkit.authoring.derive.spot import Kept, Spot
 from patchkit.edits.insert import Insert
 from patchkit.errors import PatchkitError
-from patchkit.syntax.landmarks import Gap, between, start_of, unconditional
+from patchkit.syntax.gaps import Gap, start_of, unconditional
+from patchkit.syntax.landmarks import between
 from patchkit.syntax.mismatch import Mismatch
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
@@ -44,9 +45,7 @@ def _two_sided(spot: Spot, code: str, within: Within) -> Iterator[Insert]:
     after = landmark(spot.above) if at != "start" else None
     before = landmark(spot.below) if at != "end" else None
     if len([*filter(None, (after, before, at))]) == 2 and _fits(spot, search, after, before, code):
-        stay = bool(after and before) and not _fits(
-            spot, spot.site.whole_module(), after, before, code
-        )
+        stay = bool(after and before) and not _fits(spot, spot.site.around(), after, before, code)
         yield Insert(str(spot.site), code, after=after, before=before, at=at, **aim(within, stay))
 
 

@@ -1,7 +1,6 @@
 """Which statement of a block became which."""
 
 import ast
-from collections.abc import Hashable
 
 from patchkit.authoring.derive.align import Pair, align, shared_words
 from patchkit.authoring.derive.site import Site
@@ -27,8 +26,8 @@ def is_kept(site: Site, old: ast.stmt, new: ast.stmt) -> bool:
     return not isinstance(old, COMPOUND) and same(old, new)
 
 
-def _key(source: Source, node: ast.stmt) -> Hashable:
-    return (type(node), node.name) if isinstance(node, Definition) else _text(source, node)
+def _key(source: Source, node: ast.stmt) -> str:
+    return f"{type(node)} {node.name}" if isinstance(node, Definition) else _text(source, node)
 
 
 def _text(source: Source, node: ast.stmt) -> str:

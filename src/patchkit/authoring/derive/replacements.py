@@ -4,6 +4,7 @@ of upstream's in it is never written over."""
 import ast
 import re
 from contextlib import suppress
+from itertools import islice
 
 from patchkit.authoring.derive.outlines import header, outlines
 from patchkit.authoring.derive.quoting import quoted
@@ -27,7 +28,7 @@ def replacement(spot: Spot) -> SyntaxEdit:
     try:
         if not spot.added:
             _, aim = site.locate([old], statements_of, is_common=is_common)
-            return Remove(str(site), old, **aim)
+            return Remove(str(site), old, leaves=_left_over(spot), **aim)
         code = spot.code()
         if _rest_of_line(site.old, spot.old.last):  # that comment stays, and would come twice
             code = code.removesuffix(_rest_of_line(site.new, spot.new.last)).rstrip()
@@ -37,6 +38,16 @@ def replacement(spot: Spot) -> SyntaxEdit:
         return Replace(str(site), old, code, **aim)
     except PatchkitError:
         raise Unplaceable from None
+
+
+def _left_over(spot: Spot) -> str | None:
+    """The two neighbours, if the base has them together nowhere."""
+    neighbours = (it for it in (spot.above, spot.below) if it and spot.new.start)
+    patterns = [it for kept in neighbours for it in islice(spot.site.lasting(*kept), 1)]
+    pair = "\n".join(patterns)
+    return (
+        pair if len(patterns) == 2 and not spot.site.matches(pair, statements_of, ()).old else None
+    )
 
 
 def header_replacement(site: Site, old: ast.stmt, new: ast.stmt) -> list[SyntaxEdit]:

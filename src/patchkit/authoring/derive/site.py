@@ -87,8 +87,9 @@ class Site:
     def search(self, within: Within = ()) -> Search:
         return Search(self.old, self.address, within)
 
-    def whole_module(self) -> Search:
-        return Search(self.old, Address(self.address.module))
+    def around(self) -> Search:
+        """As far as an edit will follow code that moves."""
+        return Search(self.old, self.address.outer)
 
     def lasting(self, old: ast.stmt, new: ast.stmt) -> Iterator[str]:
         """A statement's outlines that fit it both before and after its own change."""
@@ -124,17 +125,17 @@ class Site:
     ) -> tuple[str, Aim]:
         """The first pattern that matches once, under the fewest `within` that it takes.
 
-        `news` is the code that will stand there. Where the base has that already, finding it
-        later does not show that upstream has taken the change.
+        `news` is the code that will stand there. The base must not have that already, so that
+        finding it later shows that upstream has taken the change.
         """
         patterns, statement = list(patterns), [*statement]
         for clauses in self.narrowings(least=is_common):
             for within in (clauses, *((*clauses, it) for it in statement)):
                 for pattern in patterns:
-                    if self.matches(pattern, find, within, itself).is_one:
-                        has_twins = len(find(self.whole_module(), Snippet(pattern))) > 1
-                        is_old_news = bool(news and self.matches(news, find, ()).old)
-                        return pattern, aim(within, is_common or has_twins or is_old_news)
+                    is_one = self.matches(pattern, find, within, itself).is_one
+                    if is_one and not (news and self.matches(news, find, within).old):
+                        has_twins = len(find(self.around(), Snippet(pattern))) > 1
+                        return pattern, aim(within, is_common or has_twins)
         raise Unplaceable
 
     def note_added(self, nodes: Sequence[Placed]) -> None:

@@ -1,0 +1,138 @@
+"""Public diffs against SGLang and vLLM, and the moves that carry them to later releases.
+
+The tables hold pointers only. The diffs are their projects' work, and stay in an ignored cache.
+"""
+
+import csv
+import hashlib
+import io
+import os
+import subprocess
+import tarfile
+import tempfile
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from unearth import PackageFinder
+
+import patchkit
+from patchkit.snapshots.cache import Snapshot
+from patchkit.snapshots.index import Index
+from patchkit.snapshots.pip_settings import PipSettings
+
+HERE = Path(__file__).parent
+CACHE = HERE.parents[1] / ".cache" / "corpus"
+GITHUB = "https://github.com/{owner}/{name}"
+
+
+@dataclass(frozen=True)
+class Diff:
+    sha256: str
+    source: str
+    commit: str
+    path: str
+    framework: str
+    base: str
+
+    @property
+    def file(self) -> Path:
+        return CACHE / f"{self.sha256[:8]}.diff"
+
+    @property
+    def in_sdist(self) -> bool:
+        return self.commit == "sdist"
+
+
+@dataclass(frozen=True)
+class Move:
+    """One file of one diff, carried from `base` to the release `step` later."""
+
+    diff: str
+    file: str
+    base: str
+    step: str
+    target: str
+
+
+class Release(patchkit.Tree):
+    """Like a scratch copy, it has only the `.py` files."""
+
+    kind = "scratch"
+
+
+def diffs() -> dict[str, Diff]:
+    return {row["sha256"][:8]: Diff(**row) for row in _rows("diffs.tsv")}
+
+
+def moves() -> list[Move]:
+    return [Move(**row) for row in _rows("moves.tsv")]
+
+
+def fetch_diffs(wanted: Iterable[Diff], repositories: str = GITHUB) -> None:
+    CACHE.mkdir(parents=True, exist_ok=True)
+    for diff in (it for it in wanted if not it.file.exists()):
+        content = _from_sdist(diff) if diff.in_sdist else _from_git(diff, repositories)
+        if hashlib.sha256(content).hexdigest() != diff.sha256:
+            raise ValueError(f"{diff.path} of {diff.source} does not have its hash")
+        diff.file.write_bytes(content)
+
+
+def fetch_releases(releases: Iterable[str]) -> None:
+    """They are pinned in a lock of the benchmark's own, not in the user's."""
+    os.environ["XDG_STATE_HOME"] = str(CACHE / "state")
+    if not (names := sorted({it for it in releases if not tree_of(it).root.exists()})):
+        return
+    patchkit.add_snapshots(*names)
+    for release in patchkit.fetch_snapshots(*names):
+        with closing(Snapshot(release.pin, release.file)) as snapshot:
+            snapshot.unpack(staging := Path(tempfile.mkdtemp(dir=CACHE)))
+        staging.rename(tree_of(str(release.pin)).root)
+
+
+def tree_of(release: str) -> patchkit.Tree:
+    return Release(CACHE.resolve() / release / release.partition("==")[0])
+
+
+def _rows(table: str) -> list[dict[str, str]]:
+    with (HERE / table).open(newline="") as file:
+        return list(csv.DictReader(file, delimiter="\t"))
+
+
+def _from_git(diff: Diff, repositories: str) -> bytes:
+    owner, name = diff.source.split("/")
+    git = ["git", "--git-dir", _clone(repositories.format(owner=owner, name=name), diff.commit)]
+    return subprocess.check_output([*git, "show", f"{diff.commit}:{diff.path}"])
+
+
+@cache
+def _clone(url: str, commit: str) -> str:
+    folder = tempfile.mkdtemp(dir=_scratch().name)
+    subprocess.run(["git", "init", "--quiet", "--bare", folder], check=True)
+    subprocess.run(["git", "-C", folder, "fetch", "--quiet", "--depth=1", url, commit], check=True)
+    return folder
+
+
+@cache
+def _scratch() -> "tempfile.TemporaryDirectory[str]":
+    return tempfile.TemporaryDirectory()
+
+
+def _from_sdist(diff: Diff) -> bytes:
+    release = diff.source.partition(":")[2]
+    with tarfile.open(fileobj=io.BytesIO(_sdist(release))) as archive:
+        member = archive.extractfile(f"{release}/{diff.path}")
+        assert member
+        return member.read()
+
+
+@cache
+def _sdist(release: str) -> bytes:
+    """`pip download` would run the archive's build code."""
+    client, url = Index().client, PipSettings().get("index-url")
+    finder = PackageFinder(client, index_urls=[url] if url else [])  # type: ignore[arg-type]
+    found = finder.find_all_packages(release.partition("-")[0], allow_yanked=True)
+    link = next(it.link for it in found if it.link.filename == f"{release}.tar.gz")
+    return client.get(link.url).raise_for_status().content

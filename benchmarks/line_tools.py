@@ -1,0 +1,36 @@
+"""One file's change carried to a later release by the tools that work on lines."""
+
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+MERGE = "git merge-file"
+
+
+def carried(base: bytes, changed: bytes, target: bytes | None) -> dict[str, bytes | None]:
+    """Each tool's result, or None where it gives up. wiggle runs if it is installed."""
+    tools = ["git apply", "GNU patch", MERGE, *["then wiggle"] * bool(shutil.which("wiggle"))]
+    if target is None:
+        return dict.fromkeys(tools)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "base").write_bytes(base)
+        (folder / "changed").write_bytes(changed)
+        labels = ["--label=a/file", "--label=b/file"]
+        diff = subprocess.run(["diff", "-u", *labels, "base", "changed"], cwd=folder, stdout=-1)
+
+        def run(*command: str, start: bytes = target) -> bytes | None:
+            (folder / "file").write_bytes(start)
+            done = subprocess.run(command, input=diff.stdout, cwd=folder, capture_output=True)
+            return None if done.returncode else (folder / "file").read_bytes()
+
+        results = [
+            run("git", "apply"),
+            run("patch", "-p1", "--force", "--no-backup-if-mismatch"),
+            merged := run("git", "merge-file", "--diff3", "file", "base", "changed"),
+        ]
+        conflicts = (folder / "file").read_bytes()
+        if len(tools) > len(results):
+            results.append(merged or run("wiggle", "--replace", "file", start=conflicts))
+        return dict(zip(tools, results, strict=True))
