@@ -175,7 +175,7 @@ def main() -> None:
     print(
         "\nwhere a line tool reports success, and is wrong" if traps else "", end="\n" * bool(traps)
     )
-    if not all([spring(it, diffs[it.diff]) for it in traps]):
+    if [it for it in traps if not spring(it, diffs[it.diff])]:
         sys.exit("an edit landed in the wrong class")
     if different := [it.move for it in outcomes if it.beside_the_merge == "different"]:
         sys.exit("these differ from a clean merge:\n" + "\n".join(map(str, different)))

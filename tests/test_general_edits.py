@@ -399,7 +399,7 @@ def test_all_problems_are_reported_together():
         (lambda: Insert(F, "x = (", at="end"), "is not valid Python"),
         (lambda: Replace(F, "1", 2), "2 is not code"),
         (lambda: Insert(F, "x"), "needs one place"),
-        (lambda: Insert(F, "x", after="a", before="b"), "both `after` and `before`"),
+        (lambda: Insert(F, "x", after="a", at="start"), "needs one place"),
         (lambda: Replace(F, "a(...)", "b(...)"), "does not carry"),
         (lambda: Wrap(F, "a", "with b: pass"), "needs one `...`"),
         (lambda: Wrap(F, "a = 1", "g(...)"), "statements inside an expression"),

@@ -31,10 +31,9 @@ class Reword(SyntaxEdit):
 
     def splice(self, search: Search) -> Splice | None:
         source, old, new = search.source, _lines(self.old), _lines(self.new)
-        found, done = places(search, old), places(search, new)
-        # `new` may hold `old`, as when a comment is added above a line.
-        if done and done != found and all(any({*lines} <= {*it} for it in done) for lines in found):
+        if is_reworded(search, old, new):
             return None
+        found = places(search, old)
         if len(found) != 1:
             raise LeftOut(f"its lines are there {len(found)} times")
         lines, first = found[0], next(n for n, it in enumerate(old) if it.strip())
@@ -50,6 +49,12 @@ class Reword(SyntaxEdit):
         if not _keeps_the_code(source, lines, splice := Splice(start, end, text)):
             raise LeftOut("it would change code here")
         return splice
+
+
+def is_reworded(search: Search, old: list[str], new: list[str]) -> bool:
+    """`new` may hold `old`, as when a comment is added above a line."""
+    found, done = places(search, old), places(search, new)
+    return bool(done) and done != found and all(any({*a} <= {*b} for b in done) for a in found)
 
 
 def places(search: Search, wanted: list[str]) -> list[range]:

@@ -24,12 +24,23 @@ class Finding(NamedTuple):
 
 def findings(tree: ast.Module) -> list[Finding]:
     checker = _Checker(tree)
+    reported = [it for it in checker.messages if isinstance(it, _UNDEFINED)]
+    harmless = set(_quoted_parameter_types(tree)) if reported else set()
     undefined = [
         Finding(f"the name {message.message_args[0]} is undefined", message.lineno)
-        for message in checker.messages
-        if isinstance(message, _UNDEFINED)
+        for message in reported
+        if (message.lineno, message.col) not in harmless
     ]
     return [*undefined, *checker.findings, *_repeated_members(tree)]
+
+
+def _quoted_parameter_types(tree: ast.Module) -> Iterator[tuple[int, int]]:
+    """Nothing evaluates these, as a validator may the quoted type of a field."""
+    for run in statements(tree):
+        if isinstance(function := run.first, ast.FunctionDef | ast.AsyncFunctionDef):
+            types = (getattr(it, "annotation", None) for it in ast.iter_child_nodes(function.args))
+            quoted = (it for it in (*types, function.returns) if isinstance(it, ast.Constant))
+            yield from ((it.lineno, it.col_offset) for it in quoted)
 
 
 class _Checker(Checker):  # type: ignore[misc]
@@ -49,11 +60,6 @@ class _Checker(Checker):  # type: ignore[misc]
         # A call is never a type: in `Annotated[int, Group("spec")]`, "spec" names nothing.
         with self._enter_annotation(AnnotationState.NONE):
             super().CALL(node)
-
-    def handleStringAnnotation(self, text: str, node: ast.AST, *rest: object) -> None:
-        # Nothing evaluates the quoted type of a parameter, as a validator may that of a field.
-        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-            super().handleStringAnnotation(text, node, *rest)
 
     def NAME(self, node: ast.Name) -> None:
         if node.id in self._type_only and isinstance(node.ctx, ast.Load):

@@ -47,17 +47,16 @@ def _edits(
 def _spot_edits(spot: Spot) -> list[SyntaxEdit]:
     with suppress(Unplaceable):
         return member_edits(spot)
-    if not spot.removed:
-        return [insertion(spot)]
     with suppress(Unplaceable):
-        return _wrap_edits(spot)
+        return _wrap_edits(spot) if spot.removed else [insertion(spot)]
     return [_whole(spot)]
 
 
 def _whole(spot: Spot) -> SyntaxEdit:
     """A statement that is too common to be found by itself takes a neighbour along."""
     with suppress(Unplaceable):
-        return replacement(spot)
+        if spot.removed:
+            return replacement(spot)
     for neighbour, up, down in (spot.above, 1, 0), (spot.below, 0, 1):
         if neighbour and not isinstance(neighbour[0], COMPOUND) and same(*neighbour):
             old, new = (Run(it.block, it.start - up, it.stop + down) for it in (spot.old, spot.new))

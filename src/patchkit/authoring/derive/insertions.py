@@ -50,6 +50,8 @@ def _two_sided(spot: Spot, code: str, within: Within) -> Iterator[Insert]:
 
 
 def _one_sided(spot: Spot, code: str, within: Within) -> Iterator[Insert]:
+    if spot.site.search(within).copies(Snippet(code)):  # one might pass for the insertion
+        return
     for kept in filter(None, (spot.above, spot.below)):
         for pattern in _patterns(spot, kept):
             if spot.site.matches(pattern, anchors_of, within, kept[1]).is_one:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from patchkit.authoring.derive.comparison import Comparison
-from patchkit.edits.reword import Reword, places
+from patchkit.edits.reword import Reword, is_reworded, places
 from patchkit.lines import Hunk, hunks
 from patchkit.syntax.address import Address
 from patchkit.syntax.mismatch import Mismatch
@@ -47,9 +47,8 @@ def _reword(search: Search, lines: range, new: list[str], piece: Hunk) -> Reword
             _lines(source, range(lines.stop, stop)),
         )
         old, changed = _lines(source, range(start, stop)), [*above, *new, *below]
-        found = places(search, old)
-        looks_done = len(changed) <= len(old) and places(search, changed) not in ([], found)
-        if len(found) == 1 and not looks_done and any(map(str.strip, changed)):
+        is_told = len(places(search, old)) == 1 and not is_reworded(search, old, changed)
+        if is_told and any(map(str.strip, changed)):
             texts = _dedented(old, changed)
             return Reword(str(search.address), *texts)
     return None

@@ -1,0 +1,102 @@
+"""From two versions of a module to edits."""
+
+import ast
+import random
+import re
+import zipfile
+
+import pytest
+
+from patchkit.agent.trial import compile_error
+from patchkit.authoring.derive import derive_edits
+from support import code, edited
+
+
+def derived(old, new):
+    """The kinds of the edits, which are checked by other means than their own."""
+    old, new = (it if isinstance(it, bytes) else code(it).encode() for it in (old, new))
+    edits = derive_edits("pkg.mod", old, new)
+    if edits is None:
+        return None
+    result = edited(old, *edits) if edits else old
+    assert ast.dump(ast.parse(result)) == ast.dump(ast.parse(new))
+    assert set(re.findall(rb"#.*\S", new)) <= set(re.findall(rb"#.*\S", result))
+    return [type(it).__name__ for it in edits]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "kinds"),
+    [
+        ("import a\n", "import a\nimport b\nfrom c import d\n", "AddImport"),
+        ("from a import b, c\n", "from a import c, d\n", "RemoveImport AddImport"),
+        ("from a import b\nimport z\n", "from c import b\nimport z\n", "RemoveImport AddImport"),
+        ("x = 1\n", "x = 1\n\n\ndef f():\n    pass\n", "AddDefinition"),
+        ("class A:\n    a = 1\n", 'class A:\n    a = 1\n    b = 2\n    """Doc."""\n    def f(self): pass\n', "AddField AddMethod"),
+        ("def f(a):\n    g(a, k=1)\n", "def f(a, b=0):\n    g(a, k=1, b=b)\n", "AddKeyword AddParameter"),
+        ("def f(a):\n    pass\n", "@cached\ndef f(a):\n    pass\n", "Replace"),
+        ("N = {'a': 1}\n", "N = {'a': 2, 'b': 3}\n", "AddItem ReplaceItem"),
+        ("if a:\n    b()\n", "if z:\n    y()\nelif a:\n    b()\nelse:\n    c()\n", "AddBranch AddBranch"),
+        ("a()\nb(1)\nc()\n", "a()\ntry:\n    b(1, 2)\nexcept E:\n    pass\nc()\n", "AddItem Wrap"),
+        ("a()\nb()\n", "a()\n# why\nb()  # so\n", "Reword"),
+        ('def f():\n    """Old.\n\n    Text.\n    """\n', 'def f():\n    """Old.\n    \n  New.\n    """\n', "Reword"),
+        ("def f():\n    a()\n", 'def f():\n    a()\n    b("""\n  text\n \n""")\n', "Insert"),
+        ("x = f(a,\n      b)\n", "x = f(a, b)\n", ""),
+        ("", "x = 1\n", "Insert"),
+        ("import os\n\n\ndef f():\n    a()\n", "import os\n\n\ndef f():\n    a()\n    os.sync()\n", "NeedImports Insert"),
+    ],
+)  # fmt: skip
+def test_the_edits_are_those_that_a_person_would_write(old, new, kinds):
+    assert derived(old, new) == kinds.split()
+
+
+def test_code_that_stands_twice_is_told_apart():
+    branch = "    if {}:\n        x = 1\n{}        g(x)\n"
+    old, new = ("def f():\n" + branch.format("a", "") + branch.format("b", it) for it in ("", "        h()\n"))  # fmt: skip
+
+    assert derived(old, new) == ["Insert"]
+
+
+def test_a_property_with_a_setter():
+    text = "class A:\n    @property\n    def x(self):\n        g()\n\n    @x.setter\n    def x(self, v):\n        g({})\n"
+
+    assert derived(text.format(""), text.format("v")) == ["AddItem"]
+
+
+def test_a_file_that_does_not_parse_gives_none():
+    assert derive_edits("pkg.mod", b"x = 1\n", b"x = (\n") is None
+
+
+def mutated(lines, chance):
+    at = chance.randrange(len(lines))
+    line, other = lines[at], chance.choice(lines).strip()
+    indent = re.match(" *", line)[0]
+    lines[at : at + 1] = chance.choice(
+        [
+            [],
+            [line, line],
+            [f"{indent}{other}\n", line],
+            [f"{indent}# a note\n", line],
+            [f"{line.rstrip()}  # a note\n"],
+            [f"{indent}if guard:\n", f"    {line}"],
+            [f"{indent}elif more:\n", f"{indent}    pass\n", line],
+            [f"{indent}extra=1,\n", line],
+            [line.replace("(", "(first, ", 1)],
+            [line.replace(")", ", last=1)", 1)],
+            [line.replace(" and ", " or ", 1).replace("if ", "if ready and ", 1)],
+            [re.sub(r"\b[a-z_]{4,}\b(?=\W*$)", "renamed", line)],
+        ]
+    )
+
+
+def test_random_changes_to_real_files(sglang_wheel):
+    chance, tried = random.Random(4), 0
+    with zipfile.ZipFile(sglang_wheel) as archive:
+        names = [it.filename for it in archive.infolist() if 1500 < it.file_size < 7000]
+        sources = [archive.read(name) for name in chance.sample(sorted(names), 150)]
+    for old in sources:
+        lines = old.decode().splitlines(keepends=True)
+        for _ in range(14):
+            mutated(trial := list(lines), chance)
+            lines = lines if compile_error("".join(trial).encode()) else trial
+        tried += bool(derived(old, "".join(lines).encode()))
+    assert tried > 140  # the rest would be changed as exact text

@@ -1,0 +1,192 @@
+"""A change is imported against a base, and applied to a release that has moved on."""
+
+import pytest
+
+import patchkit
+from patchkit.authoring.changes import FileChange
+from patchkit.authoring.convert import edits_for
+from support import code, contents, refused, write
+
+
+@pytest.fixture
+def carry(tmp_path):
+    def tree(name, files):
+        files = files if isinstance(files, dict) else {"mod": files}
+        modules = {f"pkg/{module}.py": text for module, text in files.items()}
+        return patchkit.Tree(write(tmp_path / name, {"pkg/__init__.py": "", **modules}) / "pkg")
+
+    def carry(base, changed, later):
+        base, later = tree("base", base), tree("later", later)
+        change = FileChange("pkg/mod.py", base.read("pkg/mod.py"), code(changed).encode())
+        patch = patchkit.Patch("mine", edits=edits_for([change], base), follow_moves=True)
+        pristine = contents(later.root)
+        carry.result = patchkit.apply(patch, target=later, verify="static")
+        texts = {it.stem: it.read_text() for it in later.folder.glob("[!_]*.py")}
+        patchkit.revert(target=later)
+        assert contents(later.root) == pristine
+        return texts["mod"] if [*texts] == ["mod"] else texts
+
+    return carry
+
+
+def function(body):
+    """Statements are parted by `;`, and `>` indents one."""
+    lines = (it.strip().replace(">", "    ", it.count(">")) for it in body.split(";"))
+    return "def f(a, b, c, g):\n" + "".join(f"    {line}\n" for line in lines)
+
+
+BASE, CHANGED = function("x = a(); b(x); c()"), function("x = a(); g(x); b(x); c()")
+
+
+@pytest.mark.parametrize(
+    ("later", "expected"),
+    [
+        ("x = a(1); b(x, 2); c()", "x = a(1); g(x); b(x, 2); c()"),
+        ("x = a(); c(x)", "x = a(); g(x); c(x)"),
+        ("x, y = a(); b(x)", "x, y = a(); g(x); b(x)"),
+        ("x = a(); c(); b(x)", "x = a(); g(x); c(); b(x)"),
+        ("if c:; >x = a(); >b(x)", "if c:; >x = a(); >g(x); >b(x)"),
+        ("if c:; >x = a(); else:; >x = 0; b(x)", "if c:; >x = a(); else:; >x = 0; g(x); b(x)"),
+        ("x = a(); c(); g(x); b(x)", "x = a(); c(); g(x); b(x)"),
+    ],
+)
+def test_an_insertion_keeps_its_place(carry, later, expected):
+    assert carry(BASE, CHANGED, function(later)) == function(expected)
+
+
+@pytest.mark.parametrize(
+    ("later", "message"),
+    [
+        ("x = a(); x += 1; b(x)", "both use: x"),
+        ("b(0); x = a()", "have changed places"),
+        ("if c:; >x = a(); >c(x)", "sought: b(...)"),
+        ("x = a(); c(); b(x); g(x)", "the code stands elsewhere"),
+        ("x = a(); b(x); x = a(); b(x)", "matches 2 places"),
+    ],
+)
+def test_an_insertion_is_refused_where_its_place_is_in_doubt(carry, later, message):
+    assert message in refused(carry, BASE, CHANGED, function(later))
+
+
+def test_the_end_of_a_block_does_not_outweigh_a_neighbour_that_became_conditional(carry):
+    versions = "c(); a()", "c(); a(); g()", "c(); if b:; >a()"
+
+    assert "no longer stand together" in refused(carry, *map(function, versions))
+
+
+def test_a_function_of_ours_is_not_shadowed_by_upstreams_new_name(carry):
+    versions = "a(); b()", "a(); def h(): pass; b()", "a(); h = c(); b()"
+
+    assert "both use: h" in refused(carry, *map(function, versions))
+
+
+@pytest.mark.parametrize(
+    "versions",
+    [
+        ("g(a, x=1)", "g(a, x=1, y=2)", "g(b, a, z=0)", "g(b, a, z=0, y=2)"),
+        ("g(x=0, y=0)", "g(x=0, y=1)", "g(y=0, z=0)", "g(y=1, z=0)"),
+        ("return a in [1]", "return a in [1, 2]", "return a in [0, 1]", "return a in [0, 1, 2]"),
+        ("if a and b:; >g()", "if a and b and c:; >g()", "if a and b:; >g(1)", "if a and b and c:; >g(1)"),
+        ("a(); b()", "with g:; >a(); >b()", "a(1); c(); b()", "with g:; >a(1); >c(); >b()"),
+        ("x = a()", "x = g(a())", "x = a(b)", "x = g(a(b))"),
+        ("x = a()", "x = b + 1; g()", "c(); x = b + 1; g()", "c(); x = b + 1; g()"),
+        ("a(); b(1); c()", "a(); c()", "a(2); c()", "a(2); c()"),
+    ],
+)  # fmt: skip
+def test_changes_inside_a_statement_meet_upstreams(carry, versions):
+    *given, expected = map(function, versions)
+
+    assert carry(*given) == expected
+
+
+def test_upstreams_change_to_a_replaced_statement_is_never_written_over(carry):
+    message = refused(carry, *map(function, ("x = a + 1", "x = b", "x = a + 2")))
+
+    for part in ("sought: x = a + 1", "nearest: x = a + 2", "upstream: has changed the code"):
+        assert part in message
+
+
+FIELDS = "class A:\n    a: int = 0\n{}\n\nclass B:\n    b: int = 0\n"
+
+
+def test_fields_stay_in_their_class_when_their_neighbour_goes_to_another(carry):
+    later = "class A:\n    z: int = 0\n{}\n\nclass B:\n    a: int = 0\n"
+    field = "    mine: int = 1\n"
+
+    assert carry(FIELDS.format(""), FIELDS.format(field), later.format("")) == later.format(field)
+
+
+def test_a_field_that_upstream_added_with_another_type_is_refused(carry):
+    versions = (FIELDS.format(it) for it in ("", "    mine: int = 1\n", "    mine: str = ''\n"))
+
+    assert "upstream: has made a change of its own" in refused(carry, *versions)
+
+
+def test_a_required_field_does_not_go_behind_one_with_a_default(carry):
+    text = "from dataclasses import dataclass\n\n\n@dataclass\nclass A:\n    a: int{}\n"
+    versions = (text.format(it) for it in ("", "\n    mine: int", " = 0"))
+
+    assert "mine has no default" in refused(carry, *versions)
+
+
+METHOD = "class {}:\n    def {}(self, a, b):\n        a()\n{}        b()\n"
+HOOK = "        os.sync()\n"
+
+
+def worker(hook="", name="Worker", method="run", head="import os\n\n\n"):
+    return head + METHOD.format(name, method, hook)
+
+
+def test_a_class_is_followed_to_another_module_with_the_imports_that_it_needs(carry):
+    result = carry(worker(), worker(HOOK), {"other": worker(head="")})
+
+    assert result == {"other": worker(HOOK)}
+    assert any("now pkg.other:Worker.run" in it for it in carry.result.notes)
+
+
+def test_a_method_is_followed_into_a_mixin(carry):
+    mod = "from pkg.other import Mixin\n\n\nclass Worker(Mixin):\n    pass\n"
+    result = carry(worker(), worker(HOOK), {"mod": mod, "other": worker(name="Mixin")})
+
+    assert result["other"] == worker(HOOK, name="Mixin")
+
+
+def test_statements_are_followed_into_another_method(carry):
+    assert carry(worker(), worker(HOOK), worker(method="step")) == worker(HOOK, method="step")
+
+
+def test_a_class_that_the_base_had_twice_is_not_followed(carry):
+    base = {"mod": worker(), "other": worker()}
+
+    assert "upstream: has moved or removed" in refused(
+        carry, base, worker(HOOK), {"other": worker()}
+    )
+
+
+def test_statements_that_the_base_had_twice_are_not_followed(carry):
+    twin = "\n" + METHOD.format("", "step", "").partition("\n")[2]
+    message = refused(carry, worker() + twin, worker(HOOK) + twin, worker(method="step"))
+
+    assert "upstream: has renamed, moved or removed Worker.run" in message
+
+
+def test_two_new_homes_are_none(carry):
+    later = {"one": worker(), "two": worker()}
+
+    assert "is not in this tree" in refused(carry, worker(), worker(HOOK), later)
+
+
+def test_an_import_that_upstream_dropped_comes_back(carry):
+    assert carry(worker(), worker(HOOK), worker(head="")) == worker(HOOK)
+
+
+def test_a_like_block_elsewhere_is_not_taken_for_the_wrap(carry):
+    base, changed = function("with g:; >a(); b()"), function("with g:; >a(); with g:; >b()")
+
+    assert carry(base, changed, base) == changed
+
+
+def test_a_quoted_type_of_a_parameter_need_not_be_defined(carry):
+    base, changed = "def f(a):\n    pass\n", 'def f(a, b: "Later" = None):\n    pass\n'
+
+    assert carry(base, changed, base) == changed
