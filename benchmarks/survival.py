@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from benchmarks import corpus
-from benchmarks.agreement import changed_classes, compare
+from benchmarks.agreement import EXPLAINED, changed_classes, compare
 from benchmarks.line_tools import MERGE, carried
 from patchkit import Patch, PatchkitError, Tree
 from patchkit.agent.trial import compile_error
@@ -54,7 +54,7 @@ def run(diff: corpus.Diff, moves: Sequence[corpus.Move]) -> list[Outcome]:
         patch = Patch(
             "move", edits=edits_for([change], base, twins=_twins(base)), follow_moves=True
         )
-        is_left_out = _needs_another_file(change, [*changes.values()], base)
+        is_left_out = _needs_another_file(change, base)
         for move in (it for it in moves if it.file == path):
             outcomes.append(outcome := Outcome(move, diff.source, is_left_out))
             if not is_left_out:
@@ -62,21 +62,12 @@ def run(diff: corpus.Diff, moves: Sequence[corpus.Move]) -> list[Outcome]:
     return outcomes
 
 
-def _needs_another_file(change: FileChange, everything: list[FileChange], base: Tree) -> bool:
-    def dead_imports(changes: list[FileChange]) -> set[str]:
-        workspace = Workspace(base)
-        for it in changes:
-            workspace[it.path] = it.new
-        problems = (it for it in name_problems(workspace) if change.path in str(it.place))
-        return {it.cause for it in problems if "is imported" in it.cause}
-
-    alone = dead_imports([change])
-    needed = [it for it in everything if it is change or _is_named(it, alone, base)]
-    return bool(alone) and bool(alone - dead_imports(needed))
-
-
-def _is_named(change: FileChange, causes: set[str], base: Tree) -> bool:
-    return change.path.endswith(".py") and any(base.module_of(change.path) in it for it in causes)
+def _needs_another_file(change: FileChange, base: Tree) -> bool:
+    """Some projects keep a diff for each file, so this asks the base and not the diff."""
+    workspace = Workspace(base)
+    workspace[change.path] = change.new
+    ours = (it for it in name_problems(workspace) if change.path in str(it.place))
+    return any("is imported" in it.cause for it in ours)
 
 
 def _carry(patch: Patch, change: FileChange, target: Tree, outcome: Outcome) -> None:
@@ -107,6 +98,8 @@ def _carry(patch: Patch, change: FileChange, target: Tree, outcome: Outcome) -> 
             outcome.beside_the_merge = "refused, as it is broken" if faults(merged) else "refused"
         else:
             outcome.beside_the_merge = compare(workspace[path] or b"", merged)
+        if outcome.beside_the_merge == "different" and (outcome.move.diff, path) in EXPLAINED:
+            outcome.beside_the_merge += f": {EXPLAINED[outcome.move.diff, path]}"
 
 
 def _faults(workspace: Workspace) -> Iterator[str]:
@@ -135,7 +128,9 @@ def spring(move: corpus.Move, diff: corpus.Diff) -> bool:
 
 def report(outcomes: Sequence[Outcome]) -> None:
     kept = [it for it in outcomes if not it.is_left_out]
-    print(f"{len(outcomes)} moves, less {len(outcomes) - len(kept)} that import from another file")
+    print(
+        f"{len(outcomes)} moves, less {len(outcomes) - len(kept)} that import what another file adds"
+    )
     others = [it for it in kept if it.source != LARGEST_PROJECT]
     for title, group in {"all": kept, f"without {LARGEST_PROJECT}": others}.items():
         steps = [[it for it in group if it.move.step == step] for step in "12"]
@@ -145,7 +140,7 @@ def report(outcomes: Sequence[Outcome]) -> None:
             print(f"  {tool:44}", *(f"{it:9.1%}" for it in shares))
     print("\nwhere the three-way merge is clean")
     for kind, count in Counter(it.beside_the_merge for it in kept).most_common():
-        print(f"  {kind:44}{count:10}" if kind else "", end="\n" * bool(kind))
+        print(f"  {count:5}  {kind}" if kind else "", end="\n" * bool(kind))
 
 
 def main() -> None:

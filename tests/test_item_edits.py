@@ -18,6 +18,7 @@ from patchkit import (
     Replace,
     ReplaceItem,
     Reword,
+    Split,
 )
 from support import assert_edit, edited, refused
 
@@ -52,6 +53,7 @@ M, F = "pkg.mod", "pkg.mod:f"
         (Replace(M, "x = 1", "x = 2", within="if a: ...\nelse: ..."), "if a:\n    x = 1\nelse:\n    x = 1", "if a:\n    x = 1\nelse:\n    x = 2"),
         (Replace(M, "n", "m", within=["for i in r: ...", "y = ..."]), "y = n\nfor i in r:\n    x = n\n    y = n", "y = n\nfor i in r:\n    x = n\n    y = m"),
         (Insert(M, "last()", at="end", within="with a: ..."), "with a:\n    b()\nc()", "with a:\n    b()\n    last()\nc()"),
+        (Split(F, "b(...)", ending="return g(x)", into="def g(x): ..."), "def f(x):\n    a()\n    b(x)", "def f(x):\n    a()\n    return g(x)\n\n\ndef g(x):\n    b(x)"),
         (AddImport(M, "from a import c", after="b", join=True), "from a import b, d", "from a import b, c, d"),
         (AddImport(M, "from a import c", after="b", join=True), "import z", "import z\nfrom a import c"),
         (AddImport(M, "import z\nimport y", before="a"), "import a", "import z\nimport y\nimport a"),

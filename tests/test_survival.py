@@ -190,3 +190,11 @@ def test_a_quoted_type_of_a_parameter_need_not_be_defined(carry):
     base, changed = "def f(a):\n    pass\n", 'def f(a, b: "Later" = None):\n    pass\n'
 
     assert carry(base, changed, base) == changed
+
+
+def test_a_function_that_is_split_takes_upstreams_changes_along(carry):
+    whole = "def f(a, b):\n    a()\n    result = b(a, b, 'a long tail'{})\n    return result\n"
+    cut = "    a()\n    with a:\n        return g(a, b)\n\n\ndef g(a, b):\n"
+    base, later = whole.format(""), whole.format(", 2")
+
+    assert carry(base, base.replace("    a()\n", cut), later) == later.replace("    a()\n", cut)

@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from patchkit.edits.replace_item import ReplaceItem
     from patchkit.edits.replace_text import ReplaceText
     from patchkit.edits.reword import Reword
+    from patchkit.edits.split import Split
     from patchkit.edits.transform import Transform
     from patchkit.edits.wrap import Wrap
     from patchkit.errors import PatchkitError, Problem
@@ -110,6 +111,7 @@ _HOMES = {
     "ReplaceText": "edits.replace_text",
     "RevertResult": "api.revert",
     "Reword": "edits.reword",
+    "Split": "edits.split",
     "Status": "api.status",
     "Step": "progress",
     "SweepResult": "api.sweep",
@@ -184,6 +186,7 @@ __all__ = [
     "ReplaceText",
     "RevertResult",
     "Reword",
+    "Split",
     "Status",
     "Step",
     "SweepResult",

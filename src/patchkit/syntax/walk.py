@@ -4,7 +4,8 @@ import ast
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+Definition = Function | ast.ClassDef
 Scope = ast.Module | Definition
 Placed = ast.stmt | ast.expr | ast.keyword | ast.arg
 Sieve = Callable[[ast.stmt], bool]

@@ -11,8 +11,9 @@ from patchkit.authoring.derive.members import import_edits, member_edits
 from patchkit.authoring.derive.outlines import header
 from patchkit.authoring.derive.pairing import is_kept, pair_up
 from patchkit.authoring.derive.replacements import header_replacement, replacement
-from patchkit.authoring.derive.signatures import Function, parameter_edits
+from patchkit.authoring.derive.signatures import parameter_edits
 from patchkit.authoring.derive.site import Site, Unplaceable
+from patchkit.authoring.derive.splits import Halves, split, split_functions, spots_beside
 from patchkit.authoring.derive.spot import Spot
 from patchkit.authoring.derive.values import value_edits
 from patchkit.authoring.derive.wraps import nesting, wrap
@@ -20,15 +21,27 @@ from patchkit.edits.base import SyntaxEdit
 from patchkit.syntax.clauses import branches, list_of
 from patchkit.syntax.compare import same
 from patchkit.syntax.mismatch import Mismatch
-from patchkit.syntax.walk import COMPOUND, Definition, Run, child_blocks
+from patchkit.syntax.walk import COMPOUND, Definition, Function, Run, child_blocks
 
 Block = list[ast.stmt]
 
 
 def block_edits(site: Site, old: Block, new: Block) -> list[SyntaxEdit]:
+    splits, done = [], []
+    for halves in split_functions(site, old, new) if not site.clauses else ():
+        with suppress(Unplaceable):
+            splits += _split_edits(site.inside(halves.old.name), halves)
+            new = [it for it in new if it is not halves.second]
+            done.append(halves.old)
     pairs = pair_up(site, old, new)
     spots = [Spot.of(site, old, new, gap) for gap in gaps(pairs, len(old), len(new))]
-    return _edits(site, old, new, pairs, spots)
+    return _edits(site, old, new, [it for it in pairs if old[it[0]] not in done], spots) + splits
+
+
+def _split_edits(site: Site, halves: Halves) -> list[SyntaxEdit]:
+    spots, cut = spots_beside(site, halves)
+    edits = _edits(site, halves.old.body, halves.joined, halves.pairs, spots)
+    return [*edits, split(cut, halves), *header_replacement(site, halves.old, halves.first)]
 
 
 def _edits(

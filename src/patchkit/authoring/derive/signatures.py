@@ -1,14 +1,11 @@
 """Edits for a function that gained parameters."""
 
-import ast
-
 from patchkit.authoring.derive.quoting import one_line
 from patchkit.authoring.derive.site import Site, Unplaceable
 from patchkit.edits.add_parameter import AddParameter, parameters
 from patchkit.edits.base import SyntaxEdit
 from patchkit.syntax.compare import same
-
-Function = ast.FunctionDef | ast.AsyncFunctionDef
+from patchkit.syntax.walk import Function
 
 
 def parameter_edits(site: Site, old: Function, new: Function) -> list[SyntaxEdit]:

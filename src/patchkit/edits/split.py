@@ -1,0 +1,58 @@
+from dataclasses import KW_ONLY, dataclass
+
+from patchkit.edits.base import SyntaxEdit
+from patchkit.errors import refusal
+from patchkit.syntax import blocks
+from patchkit.syntax.clauses import list_of
+from patchkit.syntax.compare import fits, is_hole
+from patchkit.syntax.mismatch import Mismatch, shorten, superseded
+from patchkit.syntax.render import render
+from patchkit.syntax.search import Search
+from patchkit.syntax.snippet import Snippet
+from patchkit.syntax.source import Splice
+from patchkit.syntax.walk import Function, bound_names
+
+
+@dataclass(frozen=True)
+class Split(SyntaxEdit):
+    """Make a new function of the statements from `pattern` on. They are the `...` in `into`.
+
+    The old function ends with `ending` instead, which is to call the new one.
+    """
+
+    pattern: str
+    _: KW_ONLY
+    ending: str
+    into: str
+
+    def validate(self) -> None:
+        _, _, (function, *more) = (
+            Snippet(it).body for it in (self.pattern, self.ending, self.into)
+        )
+        if more or not isinstance(function, Function) or not is_hole(function.body[-1]):
+            raise refusal("Split's `into` is not a function", "write it like `def inner(x): ...`")
+
+    def describe(self) -> str:
+        return f"split {self.where.label} before `{shorten(self.pattern)}`"
+
+    def splice(self, search: Search) -> Splice | None:
+        source, function, into = search.source, search.scope, Snippet(self.into)
+        if not isinstance(function, Function):
+            raise Mismatch(f"{self.where.label} is not a function", next_step="address a function")
+        [name] = bound_names(into.body[0])
+        for sibling in list_of(self.where.outer.scope(source.tree), "body"):
+            if name in bound_names(sibling):
+                if fits(into.body[0], sibling):
+                    return None
+                raise superseded(name, sibling, sibling.lineno)
+        found = search.anchors(pattern := Snippet(self.pattern))
+        run = search.only([it for it in found if it.block is function.body], pattern)
+        line, _ = blocks.own_lines(source, run)
+        outer, newline = source.indent(function.lineno), source.newline(line)
+        ending = render(Snippet(self.ending).text, source, line, source.indent(line))
+        header = render(into.text, source, line, outer).rstrip().removesuffix("...").rstrip()
+        at = source.line_start(blocks.top_line(source, run))
+        return Splice(at, at, ending + newline * (1 if outer else 2) + header + newline)
+
+    def new_code(self) -> str:
+        return f"{self.ending}\n{self.into}"
