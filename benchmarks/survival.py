@@ -128,9 +128,7 @@ def spring(move: corpus.Move, diff: corpus.Diff) -> bool:
 
 def report(outcomes: Sequence[Outcome]) -> None:
     kept = [it for it in outcomes if not it.is_left_out]
-    print(
-        f"{len(outcomes)} moves, less {len(outcomes) - len(kept)} that import what another file adds"
-    )
+    print(f"{len(outcomes)} moves; {len(outcomes) - len(kept)} import what another file adds")
     others = [it for it in kept if it.source != LARGEST_PROJECT]
     for title, group in {"all": kept, f"without {LARGEST_PROJECT}": others}.items():
         steps = [[it for it in group if it.move.step == step] for step in "12"]

@@ -94,7 +94,7 @@ def test_remove_is_done_where_its_neighbours_meet():
     edit = Remove(M, "b(1)", leaves="a(...)\nc(...)")
 
     assert edited("a()\nc()\n", edit) == "a()\nc()\n"
-    assert "nearest: b(2)" in refused(edited, "a()\nb(2)\nc()\n", edit)
+    assert "nearest: b(2)" in refused(edited, "a()\nc()\nb(2)\n", edit)
 
 
 def test_reword_changes_comments_and_docstrings_at_any_indentation():

@@ -198,3 +198,90 @@ def test_a_function_that_is_split_takes_upstreams_changes_along(carry):
     base, later = whole.format(""), whole.format(", 2")
 
     assert carry(base, base.replace("    a()\n", cut), later) == later.replace("    a()\n", cut)
+
+
+@pytest.mark.parametrize(
+    "versions",
+    [
+        # The new code stands somewhere, and the old code has only changed.
+        ("x = a(1); y = g(x)", "x = b(1); y = g(x)", "x = c(1); y = b(x)"),
+        ("if a.fast:; >g(1)", "if False:; >g(1)", "if a.fast and b:; >g(1); if False:; >g(2)"),
+        ("x = a + 1; c(x)", "x = 0; c(x)", "x = 0; if b:; >x = a + 2; c(x)"),
+        ("g(a, 1)", "g(a, 2)", "g(2, a, 3)"),
+        ("a(); assert b.n < c.n; g()", "a(); g()", "assert b.n <= c.n; a(); g()"),
+        ("x = a(); x.check(); return x", "x = a(); return x", "x = a(); x.check(1); if b:; >x = c(); >return x; return x"),
+        # One edit was taken, and another was not.
+        ("x = 1; g(x, timeout=5)", "x = 2; g(x)", "x = 2; g(x, timeout=10)"),
+        ("assert b > 1; c(); x = 1", "c(); x = a", "assert b > 2; c(); x = a"),
+        # It is there, in another place.
+        ("g(a, b)", "g(a, b, None)", "g(None, a, b)"),
+        ("return [a, b]", "return [c, a, b]", "return [a, b, c]"),
+        ("if a:; >g(1)", "if c:; >g(2); elif a:; >g(1)", "if a:; >g(1); elif c:; >g(2)"),
+        # A landmark by itself says too little.
+        ("x = a(); b(x)", "x = a(); g(x); b(x)", "try:; >x, y = a(); except OSError:; >x = a(); c(x)"),
+        ("x = a(); b(x)", "x = a(); g(x); b(x)", "x = None; if c:; >x, y = a(); >b(x)"),
+        ("x = a(); b(x)", "x = a(); g(x); b(x)", "x = a(); x += 1; c(x)"),
+        ("x = a(); b(x)", "x = a(); g(x); b(x)", "x = a(); if c:; >x = c(x); with c:; >b(x)"),
+        # The order of our code and upstream's shows.
+        ("x = a(); b(x)", "x = a(); g(x); b(x)", "x = a(); if not x:; >return; b(x)"),
+        ("a(); b()", "a(); if g:; >return; b()", "a(); c(); b()"),
+        ("x = a(); b(x)", "x = a(); x.freeze(); b(x)", "x = a(); x.add(1); b(x)"),
+        ("c(); b()", "c(); a.cfg.n = 2; b()", "c(); g(a.cfg); b()"),
+        # The pattern would bind to other code.
+        ("if a and b:; >g()", "if a and c and b:; >g()", "if b:; >g(); if a and g:; >return"),
+        ("x = g(a)", "x = g(a, k=1)", "x = c(a); y = g(b)"),
+        ("if a:; >g(1); elif b:; >g(2)", "if a:; >g(1); elif c:; >g(3); elif b:; >g(2)", "if a:; >g(1); if b:; >g(2)"),
+        # A position would shift.
+        ("g(a, b)", "g(a, b, c)", "g(a, b, 5)"),
+        ("return [a, b]", "return [c, a, b]", "return [g, b]"),
+    ],
+)  # fmt: skip
+def test_what_would_be_skipped_or_misplaced_is_refused(carry, versions):
+    assert "mine: " in refused(carry, *map(function, versions))
+
+
+def test_an_edit_is_not_dropped_for_a_copy_of_its_code_elsewhere(carry):
+    base, changed = "x = a(); b(x); y = 1", "x = a(); g(x); b(x); y = 2"
+    later, expected = (
+        f"{it}; y = 2; if c:; >g(x)" for it in ("x = a(); b(x)", "x = a(); g(x); b(x)")
+    )
+
+    assert carry(*map(function, (base, changed, later))) == function(expected)
+
+
+def test_a_small_change_that_upstream_took_is_done(carry):
+    base, changed = function("x = 30; g(x, k=1)"), function("x = 60; g(x, k=2)")
+
+    assert carry(base, changed, changed) == changed
+    assert carry.result.patches[0].outcome == "already there"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "kept", "copy"),
+    [
+        ("a.mode = a.pick_the_right_mode(1)", "a.mode = a.fast(1)", "a.mode = a.choose(1)", None),
+        ("return g(a)", "return g(a, k=1)", "return c(a)", "return g(b, 5, 6)"),
+        ("c(); assert a.size < b.limit_of_size", "c()", "c(); assert a.size < b.limit_of_size, 1", None),
+    ],
+)  # fmt: skip
+def test_code_that_changed_in_place_is_not_followed_to_a_new_copy(carry, old, new, kept, copy):
+    later = function(kept) + function(copy or old).replace("def f", "def other")
+
+    assert "mine: " in refused(carry, function(old), function(new), later)
+
+
+def test_a_name_alone_does_not_make_a_new_home(carry):
+    later = {"mod": worker(name="Renamed", method="go").replace("b()", "a()"), "other": "class Worker:\n    def run(self, a):\n        a()\n"}  # fmt: skip
+
+    assert "mine: " in refused(carry, worker(), worker(HOOK), later)
+
+
+@pytest.mark.parametrize(("argument", "fits"), [("m=1", True), ("1", False)])
+def test_a_parameter_goes_behind_upstreams_only_if_it_is_passed_by_name(carry, argument, fits):
+    text = "def f(a{}):\n    pass\n\n\nf(0{})\n"
+    versions = text.format("", ""), text.format(", m=0", f", {argument}"), text.format(", up=0", "")
+
+    if fits:
+        assert carry(*versions) == text.format(", up=0, m=0", ", m=1")
+    else:
+        assert "a parameter at that position" in refused(carry, *versions)

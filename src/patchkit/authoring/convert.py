@@ -6,6 +6,7 @@ from hashlib import sha256
 
 from patchkit.authoring.changes import FileChange
 from patchkit.authoring.derive import derive_edits
+from patchkit.authoring.parameters import with_parameters_settled
 from patchkit.authoring.text_edits import text_edits
 from patchkit.authoring.twins import Twins
 from patchkit.edits.add_file import AddFile
@@ -50,7 +51,7 @@ def edits_for(
         return [edit for change in layout_only for edit in base.as_text(change)]
     for change in layout_only:
         note(f"{change.path} is left out, since only its layout changes")
-    return edits
+    return with_parameters_settled(edits)
 
 
 def _turn(change: FileChange) -> tuple[bool, bool]:

@@ -7,8 +7,9 @@ from patchkit.errors import refusal
 from patchkit.syntax import blocks
 from patchkit.syntax.clauses import branches, is_elif
 from patchkit.syntax.compare import same
-from patchkit.syntax.mismatch import headline, shorten, superseded
+from patchkit.syntax.mismatch import Mismatch, headline, shorten, superseded
 from patchkit.syntax.render import render
+from patchkit.syntax.resemblance import is_telling
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet, dedented
 from patchkit.syntax.source import Source, Splice
@@ -47,18 +48,19 @@ class AddBranch(SyntaxEdit):
         patterns = [Snippet(it) for it in (self.after, self.before) if it]
         pattern = next((it for it in patterns if len(search.runs(it)) == 1), patterns[0])
         anchor = cast(ast.If, search.only(search.runs(pattern), pattern).first)
-        if self._is_there(anchor, search):
+        is_after = bool(self.after) and pattern is patterns[0]
+        if self._is_there(anchor, is_after, search):
             return None
         line = anchor.lineno
         text = render(self._parsed().text, source, line, source.indent(line))
         text = text.split(source.newline(line), _STAND_IN.count("\n"))[-1]
-        return (_after if self.after and pattern is patterns[0] else _before)(source, anchor, text)
+        return (_after if is_after else _before)(source, anchor, text)
 
     def new_code(self) -> str:
         return self.code
 
-    def unmoored(self) -> SyntaxEdit:
-        return replace(self, within=())
+    def unmoored(self) -> SyntaxEdit | None:
+        return replace(self, within=()) if is_telling(self.after or self.before or "") else None
 
     def _parsed(self) -> Snippet:
         return Snippet(_STAND_IN + dedented(self.code))
@@ -70,13 +72,19 @@ class AddBranch(SyntaxEdit):
     def _otherwise(self) -> list[ast.stmt]:
         return self._added()[-1].orelse
 
-    def _is_there(self, anchor: ast.If, search: Search) -> bool:
+    def _is_there(self, anchor: ast.If, is_after: bool, search: Search) -> bool:
         ifs = (it.first for it in statements(search.scope) if isinstance(it.first, ast.If))
         chain = next(it for node in ifs if anchor in (it := branches(search.source, node)))
+        others = search.runs(Snippet(self.before)) if self.before else []
+        if others and not any(it.first in chain[chain.index(anchor) :] for it in others):
+            raise Mismatch(
+                "the two neighbours are no longer branches of one `if`", line=anchor.lineno
+            )
+        side = chain[chain.index(anchor) :] if is_after else chain[: chain.index(anchor)]
         there = []
         for new in self._added()[1:]:
             twin = next((it for it in chain if same(it.test, new.test)), None)
-            if twin and not same(twin.body, new.body):
+            if twin and not (same(twin.body, new.body) and twin in side):
                 raise superseded(f"the branch `{headline(new)}`", twin, twin.lineno)
             there.append(twin)
         if otherwise := self._otherwise():

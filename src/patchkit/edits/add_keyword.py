@@ -64,8 +64,8 @@ class AddKeyword(SyntaxEdit):
     def new_code(self) -> str:
         return self.keyword
 
-    def unmoored(self) -> SyntaxEdit:
-        return replace(self, within=())
+    def unmoored(self) -> SyntaxEdit | None:
+        return replace(self, within=(), or_last=False) if self.after else None
 
     def _keyword(self) -> ast.keyword:
         match Snippet(f"f({dedented(self.keyword)})").expression:

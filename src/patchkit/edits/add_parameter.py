@@ -1,5 +1,5 @@
 import ast
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 
 import libcst as cst
 
@@ -20,12 +20,16 @@ _GROUPS = ("posonly_params", "posonly_ind", "params", "star_arg", "kwonly_params
 
 @dataclass(frozen=True)
 class AddParameter(SyntaxEdit):
-    """Add a parameter to a function: `after` another, or as the last before `**kwargs`."""
+    """Add a parameter to a function: `after` another, or as the last before `**kwargs`.
+
+    With `strict`, no positional parameter may stand behind it, as it would be shifted.
+    """
 
     parameter: str
     _: KW_ONLY
     after: str | None = None
     or_last: bool = False
+    strict: bool = False
 
     def validate(self) -> None:
         self._parsed()
@@ -47,6 +51,9 @@ class AddParameter(SyntaxEdit):
         if self.after and self.after not in known and not self.or_last:
             names = ((it, node.lineno) for it, (node, _) in existing.items())
             raise missing(self.after, f"the parameters of {self.where.label}", names)
+        last = [None, *function.args.posonlyargs, *function.args.args][-1]
+        if self.strict and last and last.arg != self.after:
+            raise superseded("a parameter at that position", last, last.lineno)
         # libcst gets the header alone, however long the body is.
         start = source.offset(function.lineno, function.col_offset)
         end = source.start(function.body[0])
@@ -55,6 +62,9 @@ class AddParameter(SyntaxEdit):
 
     def new_code(self) -> str:
         return self.parameter
+
+    def witnessed(self) -> SyntaxEdit | None:
+        return replace(self, or_last=False) if self.after else None
 
     def _add(self, module: cst.Module) -> cst.Module:
         function = cst.ensure_type(module.body[0], cst.FunctionDef)

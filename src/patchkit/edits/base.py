@@ -59,19 +59,23 @@ class SyntaxEdit(Edit):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for step in self._steps:
+        for step in self.steps:
             Snippet(step)
 
     @property
-    def _steps(self) -> Sequence[str]:
+    def steps(self) -> Sequence[str]:
         return [self.within] if isinstance(self.within, str) else self.within
 
     def search(self, source: Source) -> Search:
-        return Search(source, self.where, self._steps)
+        return Search(source, self.where, self.steps)
 
     def unmoored(self) -> "SyntaxEdit | None":
         """The edit as it can be sought in a wider scope. None if only its scope places it."""
         return None
+
+    def witnessed(self) -> "SyntaxEdit | None":
+        """The edit as it fits only a scope that shows, by its code, that it is the one meant."""
+        return self.unmoored()
 
     @abstractmethod
     def splice(self, search: Search) -> Splice | None:
@@ -85,8 +89,12 @@ class SyntaxEdit(Edit):
         """Text with every word that decides whether and where the edit fits."""
         return " ".join(str(value) for name, value in vars(self).items() if name != "address")
 
+    def old_code(self) -> str:
+        """The code that the edit changes or takes away."""
+        return ""
+
     def new_code(self) -> str:
-        """What the edit brings, to tell whether upstream has made a change like it."""
+        """The code that the edit brings."""
         return ""
 
 

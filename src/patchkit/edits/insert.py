@@ -58,7 +58,10 @@ class Insert(SyntaxEdit):
         return place and blocks.insert(search.source, place[1], place[0], code)
 
     def looks_done(self, search: Search) -> bool:
-        return bool(search.copies(Snippet(self.code)))
+        patterns = [Snippet(it) for it in (self.after, self.before) if it]
+        homes = [run.block for it in patterns for run in search.anchors(it)]
+        homes += search.blocks if self.at else []
+        return any(it.block is home for it in search.copies(Snippet(self.code)) for home in homes)
 
     def sought(self) -> str:
         return f"{self.after or ''} {self.before or ''} {self.within or ''}"
@@ -68,6 +71,9 @@ class Insert(SyntaxEdit):
 
     def unmoored(self) -> SyntaxEdit | None:
         return replace(self, within=(), strict=True) if self.after and self.before else None
+
+    def witnessed(self) -> SyntaxEdit | None:
+        return replace(self, strict=True) if self.after or self.before else None
 
     def _beside_one(self, search: Search, copies: list[Run]) -> tuple[Side, Run] | None:
         side, anchor = self._anchor(search, copies)

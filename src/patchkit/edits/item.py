@@ -19,7 +19,7 @@ class ItemEdit(SyntaxEdit):
 
     holder: str
 
-    def unmoored(self) -> SyntaxEdit:
+    def unmoored(self) -> SyntaxEdit | None:
         return replace(self, within=())
 
     def _require_items(self, *codes: str | None) -> None:

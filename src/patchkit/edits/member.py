@@ -2,7 +2,7 @@
 
 import ast
 from abc import abstractmethod
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import ClassVar
 
 from patchkit.edits.base import SyntaxEdit
@@ -76,6 +76,9 @@ class AddMember(SyntaxEdit):
 
     def new_code(self) -> str:
         return self.code
+
+    def witnessed(self) -> SyntaxEdit | None:
+        return replace(self, or_last=False) if self.after or self.before else None
 
     def _members(self) -> list[ast.stmt]:
         return [it for it in Snippet(self.code).body if not is_docstring(it)]

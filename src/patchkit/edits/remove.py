@@ -3,6 +3,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from patchkit.edits.base import SyntaxEdit
 from patchkit.syntax import blocks
 from patchkit.syntax.mismatch import shorten
+from patchkit.syntax.resemblance import is_telling
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Splice
@@ -26,14 +27,18 @@ class Remove(SyntaxEdit):
     def describe(self) -> str:
         return f"remove `{shorten(self.pattern)}` from {self.where.label}"
 
-    def splice(self, search: Search) -> Splice | None:
-        found = search.runs(pattern := Snippet(self.pattern))
-        if not found and self.leaves and search.runs(Snippet(self.leaves)):
-            return None
-        return blocks.remove(search.source, search.only(found, pattern))
+    def splice(self, search: Search) -> Splice:
+        pattern = Snippet(self.pattern)
+        return blocks.remove(search.source, search.only(search.runs(pattern), pattern))
 
     def looks_done(self, search: Search) -> bool:
         return not search.runs(Snippet(self.pattern))
 
-    def unmoored(self) -> SyntaxEdit:
-        return replace(self, within=(), leaves=None)
+    def has_left_its_neighbours(self, search: Search) -> bool:
+        return bool(self.leaves and search.runs(Snippet(self.leaves)))
+
+    def old_code(self) -> str:
+        return self.pattern
+
+    def unmoored(self) -> SyntaxEdit | None:
+        return replace(self, within=()) if is_telling(self.pattern) else None

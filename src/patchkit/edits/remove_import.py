@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from patchkit.edits.base import SyntaxEdit
 from patchkit.errors import refusal
 from patchkit.syntax import blocks
+from patchkit.syntax.address import members_named
 from patchkit.syntax.compare import same
 from patchkit.syntax.imports import imports_in, is_like, with_names
-from patchkit.syntax.mismatch import shorten
+from patchkit.syntax.mismatch import shorten, superseded
 from patchkit.syntax.search import Search
 from patchkit.syntax.source import Source, Splice
-from patchkit.syntax.walk import Run
+from patchkit.syntax.walk import Run, bound_names
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,10 @@ class RemoveImport(SyntaxEdit):
                 return blocks.remove(source, Run.at(search.block, index))
             if gone:
                 return Splice(source.start(host), source.end(host), _without(source, host, gone))
+        for name in bound_names(unwanted):
+            for other in (it.first for it in members_named(search.scope, name)):
+                if same(other, unwanted) or is_like(other, unwanted):
+                    raise superseded(f"the import of {name}", other, other.lineno)
         return None
 
 

@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 
 from patchkit.edits.item import ItemEdit
-from patchkit.syntax.items import spliced
+from patchkit.syntax.items import items, name_of, spliced
 from patchkit.syntax.mismatch import shorten
 from patchkit.syntax.search import Search
 from patchkit.syntax.source import Splice
@@ -25,4 +25,8 @@ class RemoveItem(ItemEdit):
         return spliced(search.source, holder, span.start, span.stop)
 
     def looks_done(self, search: Search) -> bool:
-        return not self._matches(self.item, self._find(search))
+        holder = self._find(search)
+        names = {name_of(it) for it in self._items(self.item, holder)} - {None}
+        return not self._matches(self.item, holder) and names.isdisjoint(
+            map(name_of, items(holder))
+        )

@@ -9,6 +9,7 @@ from patchkit.syntax.headers import are_headers, headers, replace_header
 from patchkit.syntax.mismatch import shorten
 from patchkit.syntax.operands import replace_expression
 from patchkit.syntax.render import render
+from patchkit.syntax.resemblance import is_telling
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Splice
@@ -65,8 +66,11 @@ class Replace(SyntaxEdit):
     def new_code(self) -> str:
         return self.new
 
-    def unmoored(self) -> SyntaxEdit:
-        return replace(self, within=())
+    def old_code(self) -> str:
+        return self.old
+
+    def unmoored(self) -> SyntaxEdit | None:
+        return replace(self, within=()) if is_telling(self.old) else None
 
 
 def _replace_statements(search: Search, old: Snippet, new: Snippet) -> Splice | None:

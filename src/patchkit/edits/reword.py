@@ -26,7 +26,8 @@ class Reword(SyntaxEdit):
             raise refusal("Reword has no lines to find", "give `old` a line beside the comment")
 
     def describe(self) -> str:
-        changed = [it for it in _lines(self.new) if it not in _lines(self.old)] or [self.old]
+        changed = [it for it in _lines(self.new) if it.strip() and it not in _lines(self.old)]
+        changed.append(self.old)
         return f"reword `{shorten(changed[0])}` in {self.where.label}"
 
     def splice(self, search: Search) -> Splice | None:
@@ -35,7 +36,7 @@ class Reword(SyntaxEdit):
             return None
         found = places(search, old)
         if len(found) != 1:
-            raise LeftOut(f"its lines are there {len(found)} times")
+            raise LeftOut("its lines stand more than once" if found else "its lines are gone")
         lines, first = found[0], next(n for n, it in enumerate(old) if it.strip())
         typed = old[first][: len(old[first]) - len(old[first].lstrip())]
         indent = source.indent(lines[first]).removesuffix(typed)

@@ -9,6 +9,7 @@ from patchkit.syntax.compare import same
 from patchkit.syntax.mismatch import shorten
 from patchkit.syntax.operands import needs_parentheses, replace_expression
 from patchkit.syntax.render import parenthesized, render
+from patchkit.syntax.resemblance import is_telling
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Source, Splice, parse
@@ -68,8 +69,11 @@ class Wrap(SyntaxEdit):
     def new_code(self) -> str:
         return self.into
 
-    def unmoored(self) -> SyntaxEdit:
-        return replace(self, within=())
+    def old_code(self) -> str:
+        return self.pattern
+
+    def unmoored(self) -> SyntaxEdit | None:
+        return replace(self, within=()) if is_telling(self.pattern) else None
 
     def _wrap_expression(self, search: Search, into: Snippet, outer: ast.expr) -> Splice | None:
         pattern, source = Snippet(self.pattern), search.source

@@ -72,11 +72,11 @@ class _Maker:
         except Mismatch as error:
             mismatch = error
         self.flush()
-        if self.variant.follow_moves and not isinstance(mismatch, Superseded):
-            if was_taken(edit, self.variant, self.workspace):
-                return False
-            if (is_new := self._follow(edit)) is not None:
-                return is_new
+        if was_taken(edit, self.variant, self.workspace):
+            return False
+        may_follow = self.variant.follow_moves and not isinstance(mismatch, Superseded)
+        if may_follow and (is_new := self._follow(edit)) is not None:
+            return is_new
         if isinstance(edit, Reword):
             raise LeftOut(mismatch.cause)
         raise PatchkitError(self._problem(edit, editor.mismatch_on_disk(edit) or mismatch))

@@ -7,10 +7,14 @@ from contextlib import suppress
 from dataclasses import replace
 
 from patchkit.edits.base import SyntaxEdit
+from patchkit.plan.editor import Editor
 from patchkit.plan.workspace import Workspace
 from patchkit.syntax.address import Address
 from patchkit.syntax.mismatch import Mismatch
-from patchkit.syntax.walk import Scope
+from patchkit.syntax.resemblance import remnants
+from patchkit.syntax.search import Search
+from patchkit.syntax.snippet import Snippet
+from patchkit.syntax.walk import COMPOUND, Scope
 
 
 def elsewhere(edit: SyntaxEdit, workspace: Workspace) -> Iterator[SyntaxEdit]:
@@ -19,13 +23,30 @@ def elsewhere(edit: SyntaxEdit, workspace: Workspace) -> Iterator[SyntaxEdit]:
     if edit.stay or not address.names:
         return
     if home := _new_home(address, workspace):
-        if not _has_what_it_uses(edit, address, home, workspace):
+        moved = edit if _is_the_same_thing(address, home, workspace) else edit.witnessed()
+        if not moved or not _has_what_it_uses(edit, address, home, workspace):
             return
-        yield (edit := replace(edit, address=str(address := home)))
+        yield (edit := replace(moved, address=str(address := home)))
     scope = _scope(address, workspace)
     if not isinstance(scope, ast.ClassDef) and (loose := edit.unmoored()):
-        # In its function under other conditions, and then in any function beside that.
-        yield from (replace(loose, address=str(it)) for it in (address, address.outer))
+        yield loose  # in its function, under other conditions
+        if not (scope and _has_traces(edit, workspace)):
+            yield replace(loose, address=str(address.outer))
+
+
+def _is_the_same_thing(old: Address, new: Address, workspace: Workspace) -> bool:
+    """A name alone shows that where the old module is gone, or still uses that name."""
+    text = _text(old.module, workspace)
+    return not text or bool(re.search(rf"\b{new.names[0]}\b", text))
+
+
+def _has_traces(edit: SyntaxEdit, workspace: Workspace) -> bool:
+    """Whether the code seems to have changed where it was, and not to have gone."""
+    search = Search(Editor(workspace, edit.subject).source(), edit.where)
+    frames = [Snippet(it) for it in edit.steps[-1:]]
+    if any(search.anchors(it) for it in frames if not isinstance(it.body[0], COMPOUND)):
+        return True
+    return bool(edit.old_code() and remnants(search, Snippet(edit.old_code())))
 
 
 def _new_home(address: Address, workspace: Workspace) -> Address | None:
@@ -78,7 +99,8 @@ def _modules_defining(name: str, workspace: Workspace) -> list[str]:
 
 
 def _text(module: str, workspace: Workspace) -> str:
-    return (workspace[workspace.module_file(module) or ""] or b"").decode(errors="replace")
+    path = workspace.module_file(module)
+    return ((path and workspace[path]) or b"").decode(errors="replace")
 
 
 def _scope(address: Address, workspace: Workspace) -> Scope | None:

@@ -1,5 +1,6 @@
 """Whether a tree has a patch's changes already, however they got there."""
 
+import ast
 from contextlib import suppress
 
 from patchkit.edits.add_import import AddImport
@@ -16,7 +17,9 @@ from patchkit.patch.model import Variant
 from patchkit.plan.editor import Editor
 from patchkit.plan.files import file_looks_done, make_file_edit
 from patchkit.plan.workspace import Workspace
-from patchkit.syntax.mismatch import LeftOut, Mismatch
+from patchkit.syntax.items import name_of, parsed
+from patchkit.syntax.mismatch import LeftOut, Mismatch, headline
+from patchkit.syntax.resemblance import ALIKE, is_telling, remnants, resembles, shared_words
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
 
@@ -33,7 +36,7 @@ def all_there(variant: Variant, workspace: Workspace) -> bool:
                 is_sure |= not isinstance(edit, ImportEdit)
             elif was_taken(edit, variant, workspace):
                 is_sure = True
-            elif not (_looks_done(edit, workspace) or _is_undone(edit, variant, workspace)):
+            elif not _looks_done(edit, variant, workspace):
                 return False
         except LeftOut:
             continue
@@ -41,9 +44,31 @@ def all_there(variant: Variant, workspace: Workspace) -> bool:
 
 
 def was_taken(edit: Edit, variant: Variant, workspace: Workspace) -> bool:
-    """The old code is gone and the new code is there, which a patch that follows moves trusts."""
-    is_telling = variant.follow_moves and isinstance(edit, Replace | ReplaceItem | Wrap)
-    return is_telling and _looks_done(edit, workspace, or_anywhere=False)
+    """The old code is gone, nothing like it is left, and something shows that it went this way."""
+    if not isinstance(edit, SyntaxEdit):
+        return False
+    with suppress(Mismatch, PatchkitError):
+        search = edit.search(Editor(workspace, edit.subject).source())
+        is_done = _has_proof(edit, variant, search) and edit.looks_done(search)
+        return is_done and not _remnants(edit, variant, search)
+    return False
+
+
+def _has_proof(edit: SyntaxEdit, variant: Variant, search: Search) -> bool:
+    match edit:
+        case Remove():
+            return edit.has_left_its_neighbours(search)
+        case _ if not variant.follow_moves:
+            return False
+        case Replace(old=old, new=new):
+            is_in_a_statement = bool(edit.within) and not search.blocks
+            was, now = Snippet(old).body[0], Snippet(new).body[0]
+            return is_telling(new) or is_in_a_statement or resembles(was, now)
+        case ReplaceItem(new=new):
+            return is_telling(new) or any(
+                map(name_of, parsed(new, ast.Call) or parsed(new, ast.Dict))
+            )
+    return isinstance(edit, Wrap)
 
 
 def _is_done(edit: Edit, scratch: Workspace) -> bool:
@@ -54,34 +79,55 @@ def _is_done(edit: Edit, scratch: Workspace) -> bool:
     return False
 
 
-def _looks_done(edit: Edit, workspace: Workspace, or_anywhere: bool = True) -> bool:
+def _looks_done(edit: Edit, variant: Variant, workspace: Workspace) -> bool:
     with suppress(Mismatch, PatchkitError):
         if not isinstance(edit, SyntaxEdit):
             return file_looks_done(edit, workspace)
         source = Editor(workspace, edit.subject).source()
-        with suppress(Mismatch):
-            return edit.looks_done(edit.search(source))
-        # The patch itself may have changed the header that `within` names.
-        return or_anywhere and edit.looks_done(Search(source, edit.where))
+        try:
+            search = edit.search(source)
+        except Mismatch:  # the patch itself may have changed the header that `within` names
+            search = Search(source, edit.where)
+        is_done = edit.looks_done(search) or _was_moved(edit, variant, workspace, search)
+        return is_done and not _remnants(edit, variant, search)
     return False
 
 
-def _is_undone(edit: Edit, variant: Variant, workspace: Workspace) -> bool:
-    """Whether the old code is there only because the patch puts it in again elsewhere."""
+def _was_moved(edit: SyntaxEdit, variant: Variant, workspace: Workspace, search: Search) -> bool:
+    """Whether the old code is there only because the patch has put it in again elsewhere."""
     if not isinstance(edit, Replace | Remove):
         return False
-    old = _squeezed(edit.old if isinstance(edit, Replace) else edit.pattern)
-    others = (it for it in variant.edits if isinstance(it, SyntaxEdit) and it is not edit)
-    again = (it for it in others if it.address == edit.address and old in _squeezed(it.new_code()))
+    again = (it for it in _bringing(edit.old_code(), edit, variant) if it is not edit)
     if not any(
         _is_done(it, workspace.branch()) or was_taken(it, variant, workspace) for it in again
     ):
         return False
-    with suppress(Mismatch, PatchkitError):
-        search = Search(Editor(workspace, edit.subject).source(), edit.where)
-        return isinstance(edit, Remove) or bool(search.anchors(Snippet(edit.new)))
-    return False
+    return isinstance(edit, Remove) or bool(search.anchors(Snippet(edit.new)))
 
 
-def _squeezed(code: str) -> str:
-    return "".join(code.split())
+def _remnants(edit: SyntaxEdit, variant: Variant, search: Search) -> list[ast.stmt]:
+    """What upstream may have made of the old code: like it, and not of the patch's making."""
+    if not isinstance(edit, Replace | Remove):
+        return []
+    old, lines = Snippet(edit.old_code()), search.source.lines
+    found = [
+        it for it in remnants(search, old) if not _bringing(lines[it.lineno - 1], edit, variant)
+    ]
+    if isinstance(edit, Remove):
+        return found
+    # With the new code in sight, only a close likeness nearby speaks against it.
+    made = [run.first for run in search.anchors(Snippet(edit.new))]
+    return [
+        it
+        for it in found
+        if it not in made and search.is_within(it)
+        if any(shared_words(headline(it), headline(was)) >= ALIKE for was in old.body)
+    ]
+
+
+def _bringing(code: str, edit: SyntaxEdit, variant: Variant) -> list[SyntaxEdit]:
+    """The edits of the same scope whose new code has this."""
+    edits = (
+        it for it in variant.edits if isinstance(it, SyntaxEdit) and it.address == edit.address
+    )
+    return [it for it in edits if "".join(code.split()) in "".join(it.new_code().split())]

@@ -5,9 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from patchkit.syntax.blocks import Side
-from patchkit.syntax.walk import COMPOUND, Definition, Run, child_blocks, is_docstring, region
-
-_BRANCHING = ast.If | ast.For | ast.AsyncFor | ast.While
+from patchkit.syntax.walk import Run, is_docstring, region
 
 
 class Gap(NamedTuple):
@@ -36,9 +34,8 @@ def start_of(block: list[ast.stmt]) -> Gap:
 
 
 def unconditional(block: list[ast.stmt]) -> Iterator[list[ast.stmt]]:
-    """A block, and those in it that no `if` or loop stands over."""
+    """A block, and those in it that run whenever it does: the bodies of `with` and `try`."""
     yield block
     for statement in block:
-        if isinstance(statement, COMPOUND) and not isinstance(statement, _BRANCHING | Definition):
-            for inner in child_blocks(statement):
-                yield from unconditional(inner)
+        if isinstance(statement, ast.With | ast.AsyncWith | ast.Try):
+            yield from unconditional(statement.body)

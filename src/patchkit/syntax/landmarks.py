@@ -4,12 +4,12 @@ import ast
 from collections.abc import Sequence
 
 from patchkit.syntax.blocks import Side
-from patchkit.syntax.flow import shared_names
+from patchkit.syntax.flow import overwritten, why_order_matters
 from patchkit.syntax.gaps import Gap, start_of, unconditional
 from patchkit.syntax.mismatch import Mismatch, ambiguous, headline, shorten
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
-from patchkit.syntax.walk import Run
+from patchkit.syntax.walk import Run, region
 
 
 def between(
@@ -62,11 +62,32 @@ class _Landmarks:
             if is_between or any(_touching(copy, left, right)):
                 return None
             raise self._misfit("have parted, and the code stands elsewhere", start)
-        if left and right and left[0].block is right[0].block:
-            _require_unrelated(left[0].block[left[0].at : right[0].at], self.code, self.search)
+        if left and self.rights:
+            self._require_unrelated(_spanned(left[0], (right or self.rights)[0]))
+        elif right and self.lefts:
+            self._require_unrelated(_spanned(right[0], self.lefts[-1]))
+        elif left:  # what follows has changed, and may have gained a step that the code needs
+            self._require_unrelated(left[0].block[left[0].at :][:1], is_new=False)
         if left and (self.after or not right):
             return left[0].anchor("after")
         return right[0].anchor("before")
+
+    def _require_unrelated(self, neighbours: Sequence[ast.stmt], is_new: bool = True) -> None:
+        """Upstream has put code of its own there. Either may go first, unless that shows."""
+        for statement in neighbours:
+            ours = self.code.body
+            if (
+                why := why_order_matters(ours, statement)
+                if is_new
+                else overwritten(ours, statement)
+            ):
+                raise Mismatch(
+                    f"upstream has put code at that place in {self.search.address.label}, and the "
+                    "order matters",
+                    f"found: {shorten(headline(statement))} (line {statement.lineno})",
+                    why,
+                    line=statement.lineno,
+                )
 
     def parted(self) -> Mismatch:
         for pattern in filter(None, (self.after, self.before)):
@@ -93,14 +114,7 @@ def _touching(run: Run, lefts: list[Gap], rights: list[Gap]) -> tuple[bool, bool
     return any(map(start.meets, lefts)), any(map(stop.meets, rights))
 
 
-def _require_unrelated(newcomers: Sequence[ast.stmt], code: Snippet, search: Search) -> None:
-    """Upstream has put code of its own there. Either may go first, unless that shows."""
-    for statement in newcomers:
-        if names := shared_names(code.body, statement):
-            raise Mismatch(
-                f"upstream has put code at that place in {search.address.label}, and the order "
-                "matters",
-                f"found: {shorten(headline(statement))} (line {statement.lineno})",
-                f"both use: {', '.join(sorted(names))}",
-                line=statement.lineno,
-            )
+def _spanned(gap: Gap, other: Gap) -> list[ast.stmt]:
+    """The statements of the first gap's block that lie wholly between the two."""
+    start, end = sorted([gap.position, other.position])
+    return [it for it in gap.block if start <= region([it])[0] and region([it])[1] <= end]

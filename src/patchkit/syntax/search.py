@@ -61,12 +61,12 @@ class Search:
             for run in statements(self.scope, only=self._sieve(code))
             if run.start + size <= len(run.block)
             and all(map(equal, code.body, run.block[run.start : run.start + size]))
-            and self._is_within(run.first)
+            and self.is_within(run.first)
         ]
 
     def expressions(self, code: Snippet, equal: Comparison = fits) -> list[Expression]:
         pattern, candidates = code.expression, expressions(self.scope, self._sieve(code))
-        return [it for it in candidates if equal(pattern, it.node) and self._is_within(it.node)]
+        return [it for it in candidates if equal(pattern, it.node) and self.is_within(it.node)]
 
     def anchors(self, pattern: Snippet) -> list[Run]:
         """The statements that match, or that hold an expression that does."""
@@ -112,7 +112,7 @@ class Search:
         if not self._regions:
             raise self._missing(step)
 
-    def _is_within(self, node: ast.stmt | ast.expr) -> bool:
+    def is_within(self, node: ast.stmt | ast.expr) -> bool:
         start, end = region([node])
         return self._regions is None or any(it[0] <= start and end <= it[1] for it in self._regions)
 
@@ -127,7 +127,7 @@ class Search:
             nodes = [run.first for run in statements(self.scope)]
         else:
             nodes = [found.node for found in expressions(self.scope)]
-        nodes = [*filter(self._is_within, nodes)] or nodes
+        nodes = [*filter(self.is_within, nodes)] or nodes
         kind = type(pattern.expression or pattern.body[0])
         alike = [node for node in nodes if isinstance(node, kind)] or nodes
         candidates = ((headline(node), node.lineno) for node in alike)

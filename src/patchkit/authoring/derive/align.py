@@ -1,7 +1,5 @@
 """Which old thing became which new one."""
 
-import re
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import pairwise
@@ -32,12 +30,6 @@ def gaps(pairs: Sequence[Pair], old_size: int, new_size: int) -> Iterator[Hunk]:
         gap = Hunk(range(old_from + 1, old_to), range(new_from + 1, new_to))
         if gap.old or gap.new:
             yield gap
-
-
-def shared_words(one: str, other: str) -> float:
-    """From 0 for texts with no word in common, to 1."""
-    ours, theirs = (Counter(re.findall(r"\w+", it)) for it in (one, other))
-    return 2 * (ours & theirs).total() / (ours.total() + theirs.total() or 1)
 
 
 def _best(gap: Hunk, likeness: Likeness) -> tuple[Pair, ...]:

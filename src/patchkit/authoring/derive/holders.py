@@ -3,6 +3,7 @@
 import ast
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 from patchkit.authoring.derive.outlines import call_outlines
 from patchkit.authoring.derive.quoting import one_line, quoted
@@ -19,7 +20,6 @@ from patchkit.syntax.conditions import LOOSER_THAN_NOT, operator_of
 from patchkit.syntax.items import Holder, Item, items, name_of
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Source
-from patchkit.syntax.walk import COMPOUND
 
 _BRACKETS: dict[type, str] = {ast.List: "[%s]", ast.Set: "{%s}", ast.Tuple: "(%s)"}
 
@@ -60,10 +60,23 @@ class Holders:
         before = None if after or is_last else self._pattern(present[index])
         if any(map(self._count, added)) or (present and not (after or before)):
             raise Unplaceable
-        # Position means nothing to keywords and keys, and little in a list of names.
-        or_last = bool(present) and (are_named or isinstance(self.old, ast.List | ast.Set))
+        # Position means nothing to keywords and keys, and little to what a list gains at its end.
+        is_loose = (
+            are_named
+            or isinstance(self.old, ast.Set)
+            or (is_last and isinstance(self.old, ast.List))
+        )
+        is_positional = not are_named and isinstance(self.old, ast.Call | ast.Tuple)
+        ends_positionals = all(isinstance(it[0], ast.keyword) for it in present[index:])
         return AddItem(
-            str(self.site), holder, code, after=after, before=before, or_last=or_last, **aim
+            str(self.site),
+            holder,
+            code,
+            after=after,
+            before=before,
+            or_last=bool(present) and is_loose,
+            strict=is_positional and ends_positionals,
+            **aim,
         )
 
     def _pattern(self, item: Item) -> str | None:
@@ -80,7 +93,6 @@ class Holders:
     def _found(self) -> tuple[str, Aim]:
         """A pattern for the holder that lasts through all of its edits."""
         source, (was, now) = self.site.old, self.statement
-        statement = [] if isinstance(was, COMPOUND) else list(self.site.lasting(was, now))
         if isinstance(self.old, ast.Tuple) and not _is_bracketed(source, self.old):
             raise Unplaceable
         if isinstance(self.old, ast.Call):
@@ -89,21 +101,21 @@ class Holders:
                 self.old.func, vars(self.new)["args"], vars(self.new)["keywords"]
             )
         elif self.old is getattr(was, "value", None):
-            return self.site.locate(statement[:1], code_of, now)
+            return self.site.locate(islice(self.site.lasting(was, now), 1), code_of, now)
         else:
-            entries = (it[0] for it in items(self.old)[:4] if not isinstance(self.old, ast.Dict))
-            patterns, new = (
-                [_among(self.old, _operand(source, self.old, it)) for it in entries],
-                self.new,
-            )
+            kept = (it[0] for it in items(self.old) if any(same(it, x) for x in items(self.new)))
+            entries = [_operand(source, self.old, it) for it in islice(kept, 2)]
+            is_patterned = entries and not isinstance(self.old, ast.Dict)
+            patterns, new = [_among(self.old, entries)] if is_patterned else [], self.new
         lasting = [it for it in patterns if fits(Snippet(it).expression, new)]
-        return self.site.locate(lasting, code_of, self.new, statement=statement)
+        return self.site.locate(lasting, code_of, self.new, frames=self.site.frames(was, now))
 
 
-def _among(holder: Holder, entry: str) -> str:
+def _among(holder: Holder, entries: list[str]) -> str:
+    spread = ["...", *(it for entry in entries for it in (entry, "..."))]
     if isinstance(holder, ast.BoolOp):
-        return f" {operator_of(holder)} ".join(["...", entry, "..."])
-    return _BRACKETS[type(holder)] % f"..., {entry}, ..."
+        return f" {operator_of(holder)} ".join(spread)
+    return _BRACKETS[type(holder)] % ", ".join(spread)
 
 
 def _operand(source: Source, holder: Holder, node: ast.expr | ast.keyword) -> str:

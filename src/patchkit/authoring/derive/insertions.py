@@ -67,7 +67,9 @@ def _adjacent(spot: Spot, code: str, within: Within) -> Iterator[Insert]:
     at: End = None
     if spot.site.is_named and not (spot.above and spot.below):
         at = "end" if spot.above else "start"
-    after, before = ([None, *_patterns(spot, it)][-1] for it in (spot.above, spot.below))
+    after, before = (
+        max(_patterns(spot, it), key=len, default=None) for it in (spot.above, spot.below)
+    )
     is_whole = len([*filter(None, (after, before, at))]) == 2
     if is_whole and _fits(spot, spot.site.search(within), after, before, code):
         yield Insert(
@@ -83,7 +85,9 @@ def _adjacent(spot: Spot, code: str, within: Within) -> Iterator[Insert]:
 
 def _patterns(spot: Spot, kept: Kept | None) -> Iterator[str]:
     if kept and not is_docstring(kept[0]):
-        yield from [*spot.site.lasting(*kept)] or outlines(spot.site.old, kept[0])
+        patterns = [*spot.site.lasting(*kept)] or [*outlines(spot.site.old, kept[0])]
+        # A landmark may have to serve alone, and `x = f(...)` is a better witness than `x = ...`.
+        yield from sorted(patterns, key=lambda it: "...)" not in it)
 
 
 def _end(spot: Spot, within: Within) -> End:

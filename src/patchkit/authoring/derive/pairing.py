@@ -2,16 +2,15 @@
 
 import ast
 
-from patchkit.authoring.derive.align import Pair, align, shared_words
+from patchkit.authoring.derive.align import Pair, align
 from patchkit.authoring.derive.site import Site
 from patchkit.authoring.derive.values import has_the_same_frame
 from patchkit.syntax.clauses import is_elif
 from patchkit.syntax.compare import same, same_header
 from patchkit.syntax.imports import is_like
+from patchkit.syntax.resemblance import ALIKE, shared_words
 from patchkit.syntax.source import Source
 from patchkit.syntax.walk import COMPOUND, Definition, is_docstring, statements
-
-ALIKE = 0.5
 
 
 def pair_up(site: Site, old: list[ast.stmt], new: list[ast.stmt]) -> list[Pair]:

@@ -35,7 +35,11 @@ def parameter_edits(site: Site, old: Function, new: Function) -> list[SyntaxEdit
             code += f": {one_line(site.new, parameter.annotation)}"
         if default:
             code += (" = " if parameter.annotation else "=") + one_line(site.new, default)
-        edits.append(AddParameter(str(site), code, after=above, or_last=bool(default)))
+        later = [it for it in [*now][index:] if it in was and _group(new, it) == group]
+        strict = group != "kwonlyargs" and not later
+        ends_the_list = not (new.args.vararg or new.args.kwonlyargs)
+        or_last = bool(default) and (ends_the_list or not strict)
+        edits.append(AddParameter(str(site), code, after=above, or_last=or_last, strict=strict))
     return edits
 
 

@@ -14,7 +14,7 @@ from patchkit.syntax.mismatch import Mismatch
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Source
-from patchkit.syntax.walk import Placed, Region, region
+from patchkit.syntax.walk import COMPOUND, Placed, Region, region
 
 Finder = Callable[[Search, Snippet], Sequence[Placed]]
 Within = tuple[str, ...]
@@ -99,6 +99,12 @@ class Site:
                 if is_kept or fits(Snippet(text).body[0], new):
                     yield text
 
+    def frames(self, old: ast.stmt, new: ast.stmt) -> list[str | None]:
+        """For code inside a statement: what the statement sets says which one is meant."""
+        has_a_target = isinstance(old, ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Return)
+        patterns = [] if isinstance(old, COMPOUND) else list(self.lasting(old, new))
+        return [*patterns] if has_a_target else [None, *patterns]
+
     def matches(
         self, pattern: str, find: Finder, within: Within, itself: Placed | None = None
     ) -> Matches:
@@ -119,18 +125,18 @@ class Site:
         find: Finder,
         itself: Placed | None = None,
         *,
-        statement: Iterable[str] = (),
+        frames: Iterable[str | None] = (None,),
         is_common: bool = False,
         news: str = "",
     ) -> tuple[str, Aim]:
         """The first pattern that matches once, under the fewest `within` that it takes.
 
-        `news` is the code that will stand there. The base must not have that already, so that
-        finding it later shows that upstream has taken the change.
+        `frames` are patterns for the statement around, to try in turn. `news` is the code that will
+        stand there: the base must not have it, or it would look as if upstream had taken it.
         """
-        patterns, statement = list(patterns), [*statement]
+        patterns, frames = list(patterns), list(frames)
         for clauses in self.narrowings(least=is_common):
-            for within in (clauses, *((*clauses, it) for it in statement)):
+            for within in ((*clauses, it) if it else clauses for it in frames):
                 for pattern in patterns:
                     is_one = self.matches(pattern, find, within, itself).is_one
                     if is_one and not (news and self.matches(news, find, within).old):

@@ -60,15 +60,15 @@ def _changed_parts(old: ast.AST, new: ast.AST) -> Iterator[tuple[ast.expr, ast.e
 def _edits(site: Site, statement: Kept, old: ast.expr, new: ast.expr) -> list[SyntaxEdit]:
     if isinstance(old, ast.Call) and isinstance(new, ast.Call) and not same(old.func, new.func):
         with suppress(Unplaceable):
-            return [_wrapped(site, old, new)]
+            return [_wrapped(site, statement, old, new)]
         if not any(same(was, now) for was in items(old) for now in items(new)) and items(old):
             raise Unplaceable
         edits = _item_edits(Holders(site, statement, old, new))
-        return [*edits, _other_function(site, old, new, is_alone=not edits)]
+        return [*edits, _other_function(site, statement, old, new)]
     if isinstance(old, Holder) and isinstance(new, Holder) and _have_one_head([old], [new]):
         return _item_edits(Holders(site, statement, old, new))
     if isinstance(old, ast.Call):
-        return [_wrapped(site, old, new)]
+        return [_wrapped(site, statement, old, new)]
     return [edit for part in _changed_parts(old, new) for edit in _edits(site, statement, *part)]
 
 
@@ -89,18 +89,20 @@ def _item_edits(holders: Holders) -> list[SyntaxEdit]:
     return edits
 
 
-def _other_function(site: Site, old: ast.Call, new: ast.Call, is_alone: bool) -> SyntaxEdit:
+def _other_function(site: Site, statement: Kept, old: ast.Call, new: ast.Call) -> SyntaxEdit:
     was, now = one_line(site.old, old.func), one_line(site.new, new.func)
-    calls = call_outlines(site.old, old) if is_alone else [f"{was}(...)"]
-    _, aim = site.locate([was], code_of, statement=calls, news=now)
+    frames = [*site.frames(*statement), f"{was}(...)"]
+    _, aim = site.locate([was], code_of, frames=frames, news=now)
     return Replace(str(site), was, now, **aim)
 
 
-def _wrapped(site: Site, old: ast.Call, new: ast.expr) -> SyntaxEdit:
+def _wrapped(site: Site, statement: Kept, old: ast.Call, new: ast.expr) -> SyntaxEdit:
     copies = [it for it in ast.walk(new) if isinstance(it, ast.Call) and same(old, it)]
     if len(copies) != 1:
         raise Unplaceable
-    pattern, aim = site.locate(call_outlines(site.old, old), code_of, copies[0])
+    pattern, aim = site.locate(
+        call_outlines(site.old, old), code_of, copies[0], frames=site.frames(*statement)
+    )
     inner = one_line(site.new, copies[0]) if new.lineno == new.end_lineno else ast.unparse(old)
     return Wrap(str(site), pattern, one_line(site.new, new).replace(inner, "..."), **aim)
 
