@@ -16,6 +16,7 @@ from patchkit.edits.replace import Replace
 from patchkit.errors import PatchkitError
 from patchkit.syntax.compare import same, same_header
 from patchkit.syntax.headers import headers
+from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Source, last_line
 
@@ -60,13 +61,12 @@ def header_replacement(site: Site, old: ast.stmt, new: ast.stmt) -> list[SyntaxE
         was = was.removesuffix(header(site.old, old)) + name
         now = now.removesuffix(header(site.new, new)) + name
     with suppress(PatchkitError):
-        other = Snippet(now)
-        _, aim = site.locate(
-            [was],
-            lambda search, it: [run.first for run in headers(search, it, other)],
-            new,
-            news=now,
-        )
+
+        def find(search: Search, pattern: Snippet) -> list[ast.stmt]:
+            other = Snippet(now if pattern.text == was else was)
+            return [run.first for run in headers(search, pattern, other)]
+
+        _, aim = site.locate([was], find, new, news=now)
         return [Replace(str(site), was, now, **aim)]
     raise Unplaceable
 
