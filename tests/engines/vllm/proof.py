@@ -3,7 +3,8 @@
 from dataclasses import replace
 from itertools import groupby, pairwise
 
-from harness import DRAFTS, FLAG
+import pytest
+from harness import DRAFTS, FLAG, Setup
 
 THRESHOLD = 2
 GATED = f"{FLAG} {THRESHOLD}"
@@ -21,8 +22,11 @@ def drafted(step, method):
 def assert_gated(run, threshold=THRESHOLD):
     """The drafter worked if and only if the batch was small, and the run went on, off, on."""
     method, steps = run.setup.method, run.steps
-    # A late release does not draft for a step whose requests are all about to end.
-    wrong = [step for step in steps[:-2] if drafted(step, method) != (step.size <= threshold)]
+    wrong = [
+        step
+        for step in steps
+        if drafted(step, method) != (step.size <= threshold and not step.needs_no_drafts)
+    ]
     assert not wrong, f"{len(wrong)} steps on the wrong side of the threshold"
     phases = [small for small, _ in groupby(step.size <= threshold for step in steps)]
     assert phases[:3] == [True, False, True]
@@ -31,8 +35,7 @@ def assert_gated(run, threshold=THRESHOLD):
 
 def assert_plain_tokens(run, stock):
     """The tokens are those of the unpatched engine without speculation."""
-    plain = replace(run.setup, method=None, runner=stock.release.runners[0], overlapped=False)
-    plain = replace(plain, graphs=False)
+    plain = Setup(None, stock.release.runners[0], overlapped=False)
     assert run.tokens == stock.run(plain, load=run.load, target=run.setup.target).tokens
 
 
@@ -55,6 +58,10 @@ def assert_full_strength(run, stock):
 
     assert len(resumed) >= 5
     assert [step.tokens for step in resumed] == [step.tokens for step in fresh.steps[1:]]
+    # A small gap can leave the likeliest token as it was.
+    for ours, theirs in zip(resumed, fresh.steps[1:], strict=True):
+        if ours.drafter_passes:
+            assert ours.drafter_state == pytest.approx(theirs.drafter_state, abs=1e-4)
     assert any(step.drafts == DRAFTS for step in resumed)
     assert resumed[-1].position - at > len(resumed) - 1, "no draft was accepted"
 
