@@ -35,6 +35,7 @@ def derived(old, new):
         ("def f(a):\n    g(a, k=1)\n", "def f(a, b=0):\n    g(a, k=1, b=b)\n", "AddKeyword AddParameter"),
         ("def f(a):\n    pass\n", "@cached\ndef f(a):\n    pass\n", "Replace"),
         ("def f(a) -> int:\n    g(a)\n", "def f(a) -> str:\n    g(a, 1)\n", "AddItem Replace"),
+        ("def f():\n    a()\n    b()\n    c()\n    d()\n", "def f():\n    a()\n    c()\n    b()\n    d()\n", "Remove Insert"),
         ("N = {'a': 1}\n", "N = {'a': 2, 'b': 3}\n", "AddItem ReplaceItem"),
         ("if a:\n    b()\n", "if z:\n    y()\nelif a:\n    b()\nelse:\n    c()\n", "AddBranch AddBranch"),
         ("a()\nb(1)\nc()\n", "a()\ntry:\n    b(1, 2)\nexcept E:\n    pass\nc()\n", "AddItem Wrap"),

@@ -15,6 +15,7 @@ from patchkit.authoring.derive.site import Site, Unplaceable
 from patchkit.edits.base import Edit, SyntaxEdit
 from patchkit.edits.insert import Insert
 from patchkit.edits.need_imports import NeedImports
+from patchkit.edits.remove import Remove
 from patchkit.edits.remove_import import RemoveImport
 from patchkit.plan.draft import Draft
 from patchkit.syntax.address import Address
@@ -72,7 +73,9 @@ def _code_edits(site: Site) -> list[SyntaxEdit]:
         return [Insert(str(site), code, at="end")]
     # Outer scopes go first: their patterns look into the inner ones, as the base has them.
     edits = block_edits(site, old, new)
-    return sorted(edits, key=lambda it: (len(it.where.names), not isinstance(it, RemoveImport)))
+    return sorted(
+        edits, key=lambda it: (len(it.where.names), not isinstance(it, Remove | RemoveImport))
+    )
 
 
 def _made(source: Source, edits: Iterable[SyntaxEdit]) -> tuple[Source, set[Names]]:

@@ -4,6 +4,7 @@ of upstream's in it is never written over."""
 import ast
 import re
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 
 from patchkit.authoring.derive.outlines import header, outlines
@@ -28,7 +29,8 @@ def replacement(spot: Spot) -> SyntaxEdit:
     is_common = len(re.findall(r"\w+", old)) <= _FEW_WORDS
     try:
         if not spot.added:
-            _, aim = site.locate([old], statements_of, is_common=is_common)
+            untouched = replace(site, added=[])  # removals are made first
+            _, aim = untouched.locate([old], statements_of, is_common=is_common)
             return Remove(str(site), old, leaves=_left_over(spot), **aim)
         code = spot.code()
         if _rest_of_line(site.old, spot.old.last):  # that comment stays, and would come twice
