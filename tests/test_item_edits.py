@@ -39,6 +39,7 @@ M, F = "pkg.mod", "pkg.mod:f"
         (AddItem(M, "... or b or ...", "a", before="b"), "y = (\n    b  # why\n    or c\n)", "y = (\n    a\n    or b  # why\n    or c\n)"),
         (ReplaceItem(M, "f(...)", "x=False", "x=True"), "f(x=False, y=False)", "f(x=True, y=False)"),
         (ReplaceItem(M, "f(...)", "x=1", "x=2"), "f(y=1)\nf(x=1)", "f(y=1)\nf(x=2)"),
+        (ReplaceItem(M, "f(...)", "a", "z, a"), "f(a)", "f(z, a)"),
         (RemoveItem(M, "f(...)", "b"), "f(\n    a,\n    b,\n)", "f(\n    a,\n)"),
         (RemoveItem(M, "N = ...", "2"), "N = (1, 2)", "N = (1,)"),
         (RemoveItem(M, "y = ...", "a"), "y = a and b and c", "y = b and c"),

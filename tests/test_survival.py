@@ -285,3 +285,10 @@ def test_a_parameter_goes_behind_upstreams_only_if_it_is_passed_by_name(carry, a
         assert carry(*versions) == text.format(", up=0, m=0", ", m=1")
     else:
         assert "a parameter at that position" in refused(carry, *versions)
+
+
+def test_statements_that_the_base_had_too_do_not_hide_that_upstream_took_it(carry):
+    base, changed = function("x = 0; a(); x = b(1); c(x)"), function("x = 0; a(); c(x)")
+
+    assert carry(base, changed, changed) == changed
+    assert "mine: " in refused(carry, base, changed, function("x = 0; a(); c(x); x = b(2)"))

@@ -19,6 +19,8 @@ class Remove(SyntaxEdit):
     pattern: str
     _: KW_ONLY
     leaves: str | None = None
+    lookalikes: int = 0
+    """How many other statements of the scope are like it, and so are no sign that it stayed."""
 
     def validate(self) -> None:
         Snippet(self.pattern)

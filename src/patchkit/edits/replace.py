@@ -1,5 +1,5 @@
 import ast
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 
 from patchkit.edits.base import SyntaxEdit
 from patchkit.errors import refusal
@@ -25,6 +25,9 @@ class Replace(SyntaxEdit):
 
     old: str
     new: str
+    _: KW_ONLY
+    lookalikes: int = 0
+    """How many other statements of the scope are like `old`, and so are no sign that it stayed."""
 
     def validate(self) -> None:
         old, new = Snippet(self.old), Snippet(self.new)

@@ -21,10 +21,11 @@ class ReplaceItem(ItemEdit):
         change = f"`{shorten(self.old)}` with `{shorten(self.new)}`"
         return f"replace {change} in `{shorten(self.holder)}` in {self.where.label}"
 
-    def splice(self, search: Search) -> Splice:
+    def splice(self, search: Search) -> Splice | None:
         holder = self._find(search, having=self.old)
-        self._items(self.new, holder)
         span = self._only(self.old, holder)
+        if any({*span} <= {*it} for it in self._matches(self.new, holder)):  # `new` may hold `old`
+            return None
         return spliced(search.source, holder, span.start, span.stop, self.new)
 
     def looks_done(self, search: Search) -> bool:

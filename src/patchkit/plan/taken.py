@@ -16,10 +16,11 @@ from patchkit.errors import PatchkitError
 from patchkit.patch.model import Variant
 from patchkit.plan.editor import Editor
 from patchkit.plan.files import file_looks_done, make_file_edit
+from patchkit.plan.traces import bringing, traces
 from patchkit.plan.workspace import Workspace
 from patchkit.syntax.items import name_of, parsed
-from patchkit.syntax.mismatch import LeftOut, Mismatch, headline
-from patchkit.syntax.resemblance import ALIKE, is_telling, remnants, resembles, shared_words
+from patchkit.syntax.mismatch import LeftOut, Mismatch
+from patchkit.syntax.resemblance import is_telling, resembles
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
 
@@ -50,7 +51,7 @@ def was_taken(edit: Edit, variant: Variant, workspace: Workspace) -> bool:
     with suppress(Mismatch, PatchkitError):
         search = edit.search(Editor(workspace, edit.subject).source())
         is_done = _has_proof(edit, variant, search) and edit.looks_done(search)
-        return is_done and not _remnants(edit, variant, search)
+        return is_done and not _is_still_there(edit, variant, search)
     return False
 
 
@@ -89,7 +90,7 @@ def _looks_done(edit: Edit, variant: Variant, workspace: Workspace) -> bool:
         except Mismatch:  # the patch itself may have changed the header that `within` names
             search = Search(source, edit.where)
         is_done = edit.looks_done(search) or _was_moved(edit, variant, workspace, search)
-        return is_done and not _remnants(edit, variant, search)
+        return is_done and not _is_still_there(edit, variant, search)
     return False
 
 
@@ -97,7 +98,7 @@ def _was_moved(edit: SyntaxEdit, variant: Variant, workspace: Workspace, search:
     """Whether the old code is there only because the patch has put it in again elsewhere."""
     if not isinstance(edit, Replace | Remove):
         return False
-    again = (it for it in _bringing(edit.old_code(), edit, variant) if it is not edit)
+    again = (it for it in bringing(edit.old_code(), edit, variant.edits) if it is not edit)
     if not any(
         _is_done(it, workspace.branch()) or was_taken(it, variant, workspace) for it in again
     ):
@@ -105,29 +106,7 @@ def _was_moved(edit: SyntaxEdit, variant: Variant, workspace: Workspace, search:
     return isinstance(edit, Remove) or bool(search.anchors(Snippet(edit.new)))
 
 
-def _remnants(edit: SyntaxEdit, variant: Variant, search: Search) -> list[ast.stmt]:
-    """What upstream may have made of the old code: like it, and not of the patch's making."""
+def _is_still_there(edit: SyntaxEdit, variant: Variant, search: Search) -> bool:
     if not isinstance(edit, Replace | Remove):
-        return []
-    old, lines = Snippet(edit.old_code()), search.source.lines
-    found = [
-        it for it in remnants(search, old) if not _bringing(lines[it.lineno - 1], edit, variant)
-    ]
-    if isinstance(edit, Remove):
-        return found
-    # With the new code in sight, only a close likeness nearby speaks against it.
-    made = [run.first for run in search.anchors(Snippet(edit.new))]
-    return [
-        it
-        for it in found
-        if it not in made and search.is_within(it)
-        if any(shared_words(headline(it), headline(was)) >= ALIKE for was in old.body)
-    ]
-
-
-def _bringing(code: str, edit: SyntaxEdit, variant: Variant) -> list[SyntaxEdit]:
-    """The edits of the same scope whose new code has this."""
-    edits = (
-        it for it in variant.edits if isinstance(it, SyntaxEdit) and it.address == edit.address
-    )
-    return [it for it in edits if "".join(code.split()) in "".join(it.new_code().split())]
+        return False
+    return len(traces(edit, variant.edits, search)) > edit.lookalikes

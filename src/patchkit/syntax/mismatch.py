@@ -1,6 +1,7 @@
 """Why an edit does not fit a file."""
 
 import ast
+import copy
 from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
 
@@ -70,6 +71,9 @@ def superseded(name: str, found: ast.AST, line: int) -> Mismatch:
 
 def headline(node: ast.AST) -> str:
     """A node's first line, in normal form."""
+    if isinstance(node, ast.stmt) and hasattr(node, "body"):  # its blocks would take long
+        node = copy.copy(node)
+        vars(node).update(body=[ast.Pass()], orelse=[], handlers=[], finalbody=[])
     lines = ast.unparse(node).strip().splitlines()
     return next(line for line in lines if not line.startswith("@"))
 

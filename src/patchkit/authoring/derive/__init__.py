@@ -17,7 +17,9 @@ from patchkit.edits.insert import Insert
 from patchkit.edits.need_imports import NeedImports
 from patchkit.edits.remove import Remove
 from patchkit.edits.remove_import import RemoveImport
+from patchkit.edits.replace import Replace
 from patchkit.plan.draft import Draft
+from patchkit.plan.traces import traces
 from patchkit.syntax.address import Address
 from patchkit.syntax.imports import Import, imports_of, names_used
 from patchkit.syntax.mismatch import LeftOut, Mismatch
@@ -54,7 +56,15 @@ def _derived(module: str, old: Source, new: Source) -> list[SyntaxEdit]:
         comparison = Comparison(_made(made, prose)[0], new)
     if not comparison.is_faithful:
         raise Unplaceable
-    return [*_needs(module, old, new, edits), *edits, *prose]
+    counted = [_with_lookalikes(it, edits, new) for it in edits]
+    return [*_needs(module, old, new, edits), *counted, *prose]
+
+
+def _with_lookalikes(edit: SyntaxEdit, edits: list[SyntaxEdit], new: Source) -> SyntaxEdit:
+    with suppress(Mismatch):
+        if isinstance(edit, Replace | Remove):
+            return replace(edit, lookalikes=len(traces(edit, edits, edit.search(new))))
+    return edit
 
 
 def _needs(module: str, old: Source, new: Source, edits: list[SyntaxEdit]) -> list[SyntaxEdit]:
