@@ -1,7 +1,9 @@
 """A file's changes as `ReplaceText` edits, each with as much context as makes it unique."""
 
 import io
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from patchkit.edits.replace_text import ReplaceText
@@ -12,18 +14,17 @@ _CONTEXT = 2
 
 
 def text_edits(path: str, old: bytes, new: bytes) -> list[ReplaceText] | None:
-    """None for a binary file."""
+    """Edits that were checked to give `new`, one after the other. None for a binary file."""
     if b"\0" in old + new:
         return None
     before, after = io.BytesIO(old).readlines(), io.BytesIO(new).readlines()
-    edits = []
-    for hunk in _merged(hunks(before, after)):
-        above, below = after[: hunk.new.start], before[hunk.old.stop :]
-        taken = b"".join(before[hunk.old.start : hunk.old.stop])
-        put = b"".join(after[hunk.new.start : hunk.new.stop])
-        if not (edit := _edit(path, above, taken, put, below)):
+    counts, edits = Counter(_plain(before)), []
+    for hunk in _merged(list(_hunks(before, after))):
+        if not (edit := _edit(path, before, after, hunk, counts)):
             return None
         edits.append(edit)
+        counts.subtract(_plain(before[it] for it in hunk.old))
+        counts.update(_plain(after[it] for it in hunk.new))
     return edits
 
 
@@ -46,17 +47,60 @@ def _merged(found: Sequence[Hunk]) -> list[Hunk]:
     return merged
 
 
+def _hunks(before: Sequence[bytes], after: Sequence[bytes]) -> Iterator[Hunk]:
+    """Found between landmarks, since difflib's time goes by lines times changes."""
+    i = j = 0
+    for stop_i, stop_j in [*_landmarks(before, after), (len(before), len(after))]:
+        if before[i:stop_i] != after[j:stop_j]:
+            for old, new in hunks(before[i:stop_i], after[j:stop_j]):
+                yield Hunk(range(i + old.start, i + old.stop), range(j + new.start, j + new.stop))
+        i, j = stop_i + 1, stop_j + 1
+
+
+def _landmarks(before: Sequence[bytes], after: Sequence[bytes]) -> list[tuple[int, int]]:
+    """Of the lines that stand once on each side, the most that keep their order."""
+    old_counts, new_counts = Counter(before), Counter(after)
+    places = {it: j for j, it in enumerate(after) if old_counts[it] == new_counts[it] == 1}
+    ends: list[int] = []
+    ranked = []
+    for i, line in enumerate(before):
+        if (j := places.get(line)) is not None:
+            rank = bisect_left(ends, j)
+            ends[rank : rank + 1] = [j]
+            ranked.append((rank, i, j))
+    found: list[tuple[int, int]] = []
+    for rank, i, j in reversed(ranked):
+        if rank == len(ends) - 1 - len(found):
+            found.append((i, j))
+    return found[::-1]
+
+
+def _plain(lines: Iterable[bytes]) -> Iterator[bytes]:
+    return (line.rstrip(b"\r\n") for line in lines)
+
+
 def _edit(
-    path: str, above: list[bytes], taken: bytes, put: bytes, below: list[bytes]
+    path: str, before: list[bytes], after: list[bytes], hunk: Hunk, counts: Counter[bytes]
 ) -> ReplaceText | None:
-    content, wanted = (b"".join([*above, middle, *below]) for middle in (taken, put))
-    context = _CONTEXT
+    """The file is `after` above the hunk and `before` from there on, and `counts` has its lines."""
+    taken, put = [before[it] for it in hunk.old], [after[it] for it in hunk.new]
+
+    def around(middle: list[bytes], reach: int) -> list[bytes]:
+        above = after[max(hunk.new.start - reach, 0) : hunk.new.start]
+        return [*above, *middle, *before[hunk.old.stop : hunk.old.stop + reach]]
+
+    context, whole = _CONTEXT, max(hunk.new.start, len(before) - hunk.old.stop)
     while True:
-        head, tail = b"".join(above[-context:]), b"".join(below[:context])
-        for edit in replacing(path, head + taken + tail, head + put + tail):
+        old, new = around(taken, context), around(put, context)
+        # Text with a whole line that the file has once can stand nowhere else. The first line and
+        # an unfinished last one may match a part of another.
+        is_pinned = 1 in (counts[it] for it in _plain(it for it in old[1:] if it.endswith(b"\n")))
+        reach = context + len(new) if is_pinned else whole
+        content, wanted = (b"".join(around(middle, reach)) for middle in (taken, put))
+        for edit in replacing(path, b"".join(old), b"".join(new)):
             with suppress(Mismatch):
                 if edit.replaced(content) == wanted:
                     return edit
-        if context >= max(len(above), len(below)):
+        if context >= whole:
             return None
         context *= 2

@@ -1,0 +1,47 @@
+"""A text file's changes as `ReplaceText` edits."""
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import patchkit
+from patchkit import ReplaceText
+from patchkit.authoring import text_edits as module
+from support import write
+
+LINES = [b"a\n", b"a\r\n", b"ba\n", b"\n", b"a", *(b"%d\n" % it for it in range(12))]
+FILES = st.lists(st.sampled_from(LINES), max_size=40)
+
+
+@settings(max_examples=300)
+@given(FILES, st.lists(st.tuples(st.integers(0, 40), st.integers(0, 3), FILES), max_size=4))
+def test_the_edits_give_the_new_file(lines, changes):
+    content = b"".join(lines)
+    for at, count, put in changes:
+        lines[at : at + count] = put[:8]
+
+    if (edits := module.text_edits("pkg/a", content, b"".join(lines))) is not None:
+        for edit in edits:
+            content = edit.replaced(content)
+        assert content == b"".join(lines)
+
+
+def test_the_work_of_importing_grows_with_the_size(tmp_path, monkeypatch):
+    old = "".join(f"row {it}\n" for it in range(3000))
+    write(tmp_path, {"pkg/__init__.py": "", "pkg/table.txt": old})
+    body = "".join(
+        f"-{it}\n+{it}!\n" if it.endswith("5") else f" {it}\n" for it in old.splitlines()
+    )
+    diff = tmp_path / "rows.patch"
+    diff.write_text(f"--- a/pkg/table.txt\n+++ b/pkg/table.txt\n@@ -1,3000 +1,3000 @@\n{body}")
+    searched, compared = [], []
+    replaced, hunks = ReplaceText.replaced, module.hunks
+    monkeypatch.setattr(
+        ReplaceText, "replaced", lambda edit, it: searched.append(len(it)) or replaced(edit, it)
+    )
+    monkeypatch.setattr(module, "hunks", lambda a, b: compared.append(len(a)) or hunks(a, b))
+
+    result = patchkit.import_diff(diff, out=tmp_path / "rows.py", target=tmp_path / "pkg")
+
+    assert len(result.patch.edits) == 300
+    assert sum(searched) < 5 * len(old)
+    assert max(compared) < 10
