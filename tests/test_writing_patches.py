@@ -116,6 +116,16 @@ def test_a_blank_line_keeps_its_spaces_where_they_count(tmp_path, new):
     assert ast.dump(ast.parse(edited("", *loaded.edits))) == ast.dump(ast.parse(new))
 
 
+def test_a_constant_says_no_word_twice(tmp_path):
+    module = "pkg.spec.graph_runner"
+    places = [module, module, f"{module}:GraphRunner.a", f"{module}:GraphRunner.b"]
+    patch = Patch("p", edits=[Insert(it, "x = 1", at="end") for it in places])
+
+    text = write_patch(patch, tmp_path / "p.py")[0].read_text()
+
+    assert f'\nSPEC_GRAPH_RUNNER = "{module}"\nGRAPH_RUNNER = "{module}:GraphRunner"\n' in text
+
+
 def test_a_transformer_cannot_be_written(tmp_path):
     patch = Patch("t", edits=[patchkit.Transform("pkg.mod", libcst.CSTTransformer())])
 

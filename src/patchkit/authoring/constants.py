@@ -20,9 +20,12 @@ class Constants:
         )
         self.names: dict[str, str] = {}
         taken = set(_RESERVED)
-        for stem in (it for it, count in stems.items() if count > 1):
+        repeated = [it for it, count in stems.items() if count > 1]
+        # A class is often named after its module, and has the first choice.
+        for stem in sorted(repeated, key=lambda it: ":" not in it):
             self.names[stem] = _name(stem, taken)
             taken.add(self.names[stem])
+        self.names = {stem: self.names[stem] for stem in repeated}
 
     def address(self, edit: Edit) -> str:
         """The code for an edit's first argument."""
@@ -40,13 +43,16 @@ def _outermost_scope(edit: Edit) -> str:
 
 
 def _name(stem: str, taken: set[str]) -> str:
-    """From as few of the last parts as tell it from the others."""
+    """From as few of the last parts as tell it from the others, with no word said twice."""
     parts = stem.split("/") if "/" in stem else re.split("[.:]", stem)
-    for count in range(1, len(parts) + 1):
-        spaced = re.sub(
-            "(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z])", " ", " ".join(parts[-count:])
-        )
-        name = "_".join(re.findall("[A-Z0-9]+", spaced.upper()))
-        if name.isidentifier() and name not in taken:
+    words: list[str] = []
+    for part in reversed(parts):
+        words = [it for it in _words(part) if it not in words] + words
+        if (name := "_".join(words)).isidentifier() and name not in taken:
             return name
     return f"PLACE_{len(taken)}"
+
+
+def _words(part: str) -> list[str]:
+    spaced = re.sub("(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z])", " ", part)
+    return re.findall("[A-Z0-9]+", spaced.upper())
