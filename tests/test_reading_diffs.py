@@ -282,3 +282,11 @@ def test_a_diff_of_any_two_texts_gives_the_second(old, new, context):
         diff = unified(b"top\n" + old, b"top\n" + new + b".", context=context)
 
         assert read_changes(diff, Tree(file.parents[1]))[0].new == b"top\n" + new + b"."
+
+
+@pytest.mark.parametrize("rest", [b" c\n", b"-c\n+d\n", OTHER])
+def test_a_removed_dash_past_the_counts_is_no_signature(root, read, rest):
+    write(root, {"pkg/list.txt": "a\n-\nc\n"})
+    diff = b"--- a/pkg/list.txt\n+++ b/pkg/list.txt\n@@ -1 +1 @@\n-a\n+b\n--\n" + rest
+
+    assert b"-" not in next(it.new for it in read(diff) if it.path == "pkg/list.txt")

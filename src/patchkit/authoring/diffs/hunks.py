@@ -104,7 +104,9 @@ def _extent(lines: Sequence[bytes], at: int, counts: _Pair) -> tuple[int, int | 
 def _ends_hunk(lines: Sequence[bytes], at: int, is_full: bool) -> bool:
     """A file's header and a mail's signature both look like removed lines."""
     if lines[at].rstrip() == b"--":
-        return is_full or any(map(_GIT_VERSION.match, lines[at + 1 : at + 2]))
+        below = b"".join(lines[at + 1 : at + 2])
+        goes_on = below.startswith((*_SIGNS, b"diff ")) or begins_hunk(below)
+        return (is_full and not goes_on) or _GIT_VERSION.match(below) is not None
     return begins_file(lines, at) and (is_full or any(map(begins_hunk, lines[at + 2 : at + 3])))
 
 
