@@ -163,3 +163,19 @@ def test_a_plain_tree_needs_a_base(tree, out):
     add_field(tree / "pkg")
 
     assert "neither git nor a RECORD" in refused(patchkit.capture, out=out, target=tree / "pkg")
+
+
+def test_a_new_script_is_said_to_lose_its_mode(index, package, out):
+    index.publish("1.0", RELEASE)
+    write(package, {"run.sh": "true\n", "plain.sh": "false\n"})
+    (package / "run.sh").chmod(0o755)
+
+    (note,) = patchkit.capture(out=out, target=package).notes
+
+    assert note.startswith("pkg/run.sh: a patch carries no modes")
+
+
+def test_finding_no_edits_points_to_the_other_packages(index, package, out):
+    index.publish("1.0", RELEASE)
+
+    assert "that package's folder" in refused(patchkit.capture, out=out, target=package)

@@ -122,6 +122,8 @@ def _nothing_found(tree: Tree, baseline: Baseline) -> PatchkitError:
     next_step = "edit the tree first, or name another with --target"
     if tree.kind == "checkout":
         next_step += "; for edits that you committed, give --since the upstream commit"
+    elif tree.kind == "installed":
+        next_step += "; for edits of another package, give that package's folder"
     return refusal(
         f"there are no hand edits against {baseline.base}",
         next_step,

@@ -1,5 +1,6 @@
 """From a tree's hand edits to a patch's edits, checked as `apply` would check them."""
 
+import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -49,7 +50,11 @@ def _checked(name: str, baseline: Baseline, old: Contents, new: Contents, tree: 
             for path, it in new.items()
         ]
     )
-    notes: list[str] = []
+    notes = [
+        f"{it.path}: a patch carries no modes, so `apply` will not make it executable"
+        for it in changes
+        if it.fate == "added" and _is_executable(tree, it.path)
+    ]
     edits = edits_for(changes, tree, notes.append)
     package = "" if any(edit.package for edit in edits) else tree.package
     patch = Patch(name, edits=edits, follow_moves=True, package=package)
@@ -63,6 +68,10 @@ def _checked(name: str, baseline: Baseline, old: Contents, new: Contents, tree: 
             place=tree.place(unlike[0]),
         )
     return Drafted(patch, changes, notes)
+
+
+def _is_executable(tree: Tree, path: str) -> bool:
+    return os.access(tree.root / (tree.locate(path) or path), os.X_OK)
 
 
 def _require_sound(workspace: Workspace, tree: Tree) -> None:
