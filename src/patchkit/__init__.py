@@ -5,8 +5,11 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from patchkit.api.apply import ApplyResult, PatchOutcome, apply
+    from patchkit.api.capture import Captured, capture
     from patchkit.api.diff import Diff, FileDiff, diff
+    from patchkit.api.import_diff import Imported, import_diff
     from patchkit.api.matrix import matrix
+    from patchkit.api.new_patch import new_patch
     from patchkit.api.revert import RevertResult, revert
     from patchkit.api.snapshot import (
         PinnedRelease,
@@ -20,16 +23,29 @@ if TYPE_CHECKING:
     from patchkit.api.sweep import SweepResult, Threshold, sweep, threshold
     from patchkit.compatibility.results import Break, Cell, Matrix, Verdict
     from patchkit.edits.add_argument import AddArgument
+    from patchkit.edits.add_branch import AddBranch
+    from patchkit.edits.add_definition import AddDefinition
     from patchkit.edits.add_field import AddField
+    from patchkit.edits.add_file import AddFile
     from patchkit.edits.add_import import AddImport
+    from patchkit.edits.add_item import AddItem
     from patchkit.edits.add_keyword import AddKeyword
     from patchkit.edits.add_method import AddMethod
     from patchkit.edits.add_module import AddModule
     from patchkit.edits.add_parameter import AddParameter
     from patchkit.edits.base import Edit
     from patchkit.edits.insert import Insert
+    from patchkit.edits.move_file import MoveFile
+    from patchkit.edits.need_imports import NeedImports
     from patchkit.edits.remove import Remove
+    from patchkit.edits.remove_file import RemoveFile
+    from patchkit.edits.remove_import import RemoveImport
+    from patchkit.edits.remove_item import RemoveItem
     from patchkit.edits.replace import Replace
+    from patchkit.edits.replace_item import ReplaceItem
+    from patchkit.edits.replace_text import ReplaceText
+    from patchkit.edits.reword import Reword
+    from patchkit.edits.split import Split
     from patchkit.edits.transform import Transform
     from patchkit.edits.wrap import Wrap
     from patchkit.errors import PatchkitError, Problem
@@ -52,14 +68,19 @@ else:
 # Names load on first use, so that `status` and `revert` never wait for libcst.
 _HOMES = {
     "AddArgument": "edits.add_argument",
+    "AddBranch": "edits.add_branch",
+    "AddDefinition": "edits.add_definition",
     "AddField": "edits.add_field",
+    "AddFile": "edits.add_file",
     "AddImport": "edits.add_import",
+    "AddItem": "edits.add_item",
     "AddKeyword": "edits.add_keyword",
     "AddMethod": "edits.add_method",
     "AddModule": "edits.add_module",
     "AddParameter": "edits.add_parameter",
     "ApplyResult": "api.apply",
     "Break": "compatibility.results",
+    "Captured": "api.capture",
     "Cell": "compatibility.results",
     "Check": "patch.model",
     "Diff": "api.diff",
@@ -67,9 +88,12 @@ _HOMES = {
     "Evidence": "patch.model",
     "Fetched": "snapshots.fetch",
     "FileDiff": "api.diff",
+    "Imported": "api.import_diff",
     "Insert": "edits.insert",
     "Level": "tuning.crossing",
     "Matrix": "compatibility.results",
+    "MoveFile": "edits.move_file",
+    "NeedImports": "edits.need_imports",
     "Patch": "patch.model",
     "PatchOutcome": "api.apply",
     "PatchStatus": "api.status",
@@ -79,8 +103,15 @@ _HOMES = {
     "Problem": "errors",
     "Rate": "tuning.crossing",
     "Remove": "edits.remove",
+    "RemoveFile": "edits.remove_file",
+    "RemoveImport": "edits.remove_import",
+    "RemoveItem": "edits.remove_item",
     "Replace": "edits.replace",
+    "ReplaceItem": "edits.replace_item",
+    "ReplaceText": "edits.replace_text",
     "RevertResult": "api.revert",
+    "Reword": "edits.reword",
+    "Split": "edits.split",
     "Status": "api.status",
     "Step": "progress",
     "SweepResult": "api.sweep",
@@ -94,12 +125,15 @@ _HOMES = {
     "add_git_snapshot": "api.snapshot",
     "add_snapshots": "api.snapshot",
     "apply": "api.apply",
+    "capture": "api.capture",
     "catalogue": "patch.load",
     "diff": "api.diff",
     "fetch_snapshots": "api.snapshot",
+    "import_diff": "api.import_diff",
     "list_snapshots": "api.snapshot",
     "load_patches": "patch.load",
     "matrix": "api.matrix",
+    "new_patch": "api.new_patch",
     "remove_snapshots": "api.snapshot",
     "revert": "api.revert",
     "status": "api.status",
@@ -109,14 +143,19 @@ _HOMES = {
 
 __all__ = [
     "AddArgument",
+    "AddBranch",
+    "AddDefinition",
     "AddField",
+    "AddFile",
     "AddImport",
+    "AddItem",
     "AddKeyword",
     "AddMethod",
     "AddModule",
     "AddParameter",
     "ApplyResult",
     "Break",
+    "Captured",
     "Cell",
     "Check",
     "Diff",
@@ -124,9 +163,12 @@ __all__ = [
     "Evidence",
     "Fetched",
     "FileDiff",
+    "Imported",
     "Insert",
     "Level",
     "Matrix",
+    "MoveFile",
+    "NeedImports",
     "Patch",
     "PatchOutcome",
     "PatchStatus",
@@ -136,8 +178,15 @@ __all__ = [
     "Problem",
     "Rate",
     "Remove",
+    "RemoveFile",
+    "RemoveImport",
+    "RemoveItem",
     "Replace",
+    "ReplaceItem",
+    "ReplaceText",
     "RevertResult",
+    "Reword",
+    "Split",
     "Status",
     "Step",
     "SweepResult",
@@ -151,12 +200,15 @@ __all__ = [
     "add_git_snapshot",
     "add_snapshots",
     "apply",
+    "capture",
     "catalogue",
     "diff",
     "fetch_snapshots",
+    "import_diff",
     "list_snapshots",
     "load_patches",
     "matrix",
+    "new_patch",
     "remove_snapshots",
     "revert",
     "status",

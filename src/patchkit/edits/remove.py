@@ -1,8 +1,9 @@
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 
 from patchkit.edits.base import SyntaxEdit
 from patchkit.syntax import blocks
 from patchkit.syntax.mismatch import shorten
+from patchkit.syntax.resemblance import is_telling
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Splice
@@ -10,12 +11,20 @@ from patchkit.syntax.source import Splice
 
 @dataclass(frozen=True)
 class Remove(SyntaxEdit):
-    """Remove the whole statements that match `pattern`. If none do, that is an error."""
+    """Remove the whole statements that match `pattern`. If none do, that is an error.
+
+    `leaves` is a pattern for its neighbours once they stand together, which shows that it is done.
+    """
 
     pattern: str
+    _: KW_ONLY
+    leaves: str | None = None
+    lookalikes: int = 0
+    """How many other statements of the scope are like it, and so are no sign that it stayed."""
 
     def validate(self) -> None:
         Snippet(self.pattern)
+        Snippet(self.leaves or self.pattern)
 
     def describe(self) -> str:
         return f"remove `{shorten(self.pattern)}` from {self.where.label}"
@@ -26,3 +35,12 @@ class Remove(SyntaxEdit):
 
     def looks_done(self, search: Search) -> bool:
         return not search.runs(Snippet(self.pattern))
+
+    def has_left_its_neighbours(self, search: Search) -> bool:
+        return bool(self.leaves and search.runs(Snippet(self.leaves)))
+
+    def old_code(self) -> str:
+        return self.pattern
+
+    def unmoored(self) -> SyntaxEdit | None:
+        return replace(self, within=()) if is_telling(self.pattern) else None

@@ -1,13 +1,15 @@
 import ast
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 
 from patchkit.edits.base import SyntaxEdit
 from patchkit.errors import refusal
 from patchkit.syntax import blocks
 from patchkit.syntax.compare import same
+from patchkit.syntax.headers import are_headers, headers, replace_header
 from patchkit.syntax.mismatch import shorten
 from patchkit.syntax.operands import replace_expression
 from patchkit.syntax.render import render
+from patchkit.syntax.resemblance import is_telling
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Splice
@@ -16,13 +18,20 @@ from patchkit.syntax.walk import encloses
 
 @dataclass(frozen=True)
 class Replace(SyntaxEdit):
-    """Replace the expression or the statements that match `old` with `new`."""
+    """Replace the expression or the statements that match `old` with `new`.
+
+    Two headers, as `if a: ...` and `if a and b: ...`, change the header and keep its blocks.
+    """
 
     old: str
     new: str
+    _: KW_ONLY
+    lookalikes: int = 0
+    """How many other statements of the scope are like `old`, and so are no sign that it stayed."""
 
     def validate(self) -> None:
-        if all([Snippet(self.old).holes, Snippet(self.new).holes]):
+        old, new = Snippet(self.old), Snippet(self.new)
+        if old.holes and new.holes and not are_headers(old, new):
             raise refusal(
                 "Replace does not carry what `...` matched over into the new code",
                 "write the new code in full, or use Wrap, AddKeyword or a narrower pattern",
@@ -33,6 +42,8 @@ class Replace(SyntaxEdit):
 
     def splice(self, search: Search) -> Splice | None:
         old, new = Snippet(self.old), Snippet(self.new)
+        if are_headers(old, new):
+            return replace_header(search, old, new)
         if old.expression is None or new.expression is None:
             return _replace_statements(search, old, new)
         found = search.expressions(old)
@@ -49,9 +60,20 @@ class Replace(SyntaxEdit):
 
     def looks_done(self, search: Search) -> bool:
         old, new = Snippet(self.old), Snippet(self.new)
+        if are_headers(old, new):
+            return bool(headers(search, new, old)) and not headers(search, old, new)
         if old.expression is None or new.expression is None:
             return bool(search.copies(new)) and not search.runs(old)
         return bool(search.expressions(new, same)) and not search.expressions(old)
+
+    def new_code(self) -> str:
+        return self.new
+
+    def old_code(self) -> str:
+        return self.old
+
+    def unmoored(self) -> SyntaxEdit | None:
+        return replace(self, within=()) if is_telling(self.old) else None
 
 
 def _replace_statements(search: Search, old: Snippet, new: Snippet) -> Splice | None:

@@ -1,6 +1,6 @@
 import ast
 import re
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 
 from patchkit.edits.base import SyntaxEdit
 from patchkit.errors import refusal
@@ -9,6 +9,7 @@ from patchkit.syntax.compare import same
 from patchkit.syntax.mismatch import shorten
 from patchkit.syntax.operands import needs_parentheses, replace_expression
 from patchkit.syntax.render import parenthesized, render
+from patchkit.syntax.resemblance import is_telling
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Source, Splice, parse
@@ -55,6 +56,24 @@ class Wrap(SyntaxEdit):
         if into.expression:
             return self._wrap_expression(search, into, into.expression)
         return self._wrap_statements(search, into)
+
+    def looks_done(self, search: Search) -> bool:
+        into = Snippet(self.into)
+        if into.expression is None:
+            wrapped = search.anchors(Snippet(self.pattern))
+            return any(run.holds(it.first) for run in search.runs(into) for it in wrapped)
+        return bool(
+            search.expressions(Snippet(_marked(into).text.replace(_MARK, f"({self.pattern})")))
+        )
+
+    def new_code(self) -> str:
+        return self.into
+
+    def old_code(self) -> str:
+        return self.pattern
+
+    def unmoored(self) -> SyntaxEdit | None:
+        return replace(self, within=()) if is_telling(self.pattern) else None
 
     def _wrap_expression(self, search: Search, into: Snippet, outer: ast.expr) -> Splice | None:
         pattern, source = Snippet(self.pattern), search.source

@@ -1,6 +1,7 @@
 """Why an edit does not fit a file."""
 
 import ast
+import copy
 from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
 
@@ -18,6 +19,14 @@ class Mismatch(Exception):
     ) -> None:
         super().__init__(cause)
         self.cause, self.details, self.line, self.next_step = cause, details, line, next_step
+
+
+class Superseded(Mismatch):
+    """The name that an edit adds is taken."""
+
+
+class LeftOut(Exception):
+    """An edit has no place in this tree, and the patch works without it. The text says why."""
 
 
 def missing(sought: str, within: str, candidates: Iterable[tuple[str, int]]) -> Mismatch:
@@ -52,7 +61,7 @@ def ambiguous(sought: str, within: str, found: Sequence[ast.stmt | ast.expr]) ->
 
 
 def superseded(name: str, found: ast.AST, line: int) -> Mismatch:
-    return Mismatch(
+    return Superseded(
         f"{name} is already there, with other content",
         f"found: {shorten(headline(found))}",
         line=line,
@@ -62,6 +71,9 @@ def superseded(name: str, found: ast.AST, line: int) -> Mismatch:
 
 def headline(node: ast.AST) -> str:
     """A node's first line, in normal form."""
+    if isinstance(node, ast.stmt) and hasattr(node, "body"):  # its blocks would take long
+        node = copy.copy(node)
+        vars(node).update(body=[ast.Pass()], orelse=[], handlers=[], finalbody=[])
     lines = ast.unparse(node).strip().splitlines()
     return next(line for line in lines if not line.startswith("@"))
 

@@ -24,12 +24,23 @@ class Finding(NamedTuple):
 
 def findings(tree: ast.Module) -> list[Finding]:
     checker = _Checker(tree)
+    reported = [it for it in checker.messages if isinstance(it, _UNDEFINED)]
+    harmless = set(_quoted_parameter_types(tree)) if reported else set()
     undefined = [
         Finding(f"the name {message.message_args[0]} is undefined", message.lineno)
-        for message in checker.messages
-        if isinstance(message, _UNDEFINED)
+        for message in reported
+        if (message.lineno, message.col) not in harmless
     ]
     return [*undefined, *checker.findings, *_repeated_members(tree)]
+
+
+def _quoted_parameter_types(tree: ast.Module) -> Iterator[tuple[int, int]]:
+    """Nothing evaluates these, as a validator may the quoted type of a field."""
+    for run in statements(tree):
+        if isinstance(function := run.first, ast.FunctionDef | ast.AsyncFunctionDef):
+            types = (getattr(it, "annotation", None) for it in ast.iter_child_nodes(function.args))
+            quoted = (it for it in (*types, function.returns) if isinstance(it, ast.Constant))
+            yield from ((it.lineno, it.col_offset) for it in quoted)
 
 
 class _Checker(Checker):  # type: ignore[misc]
@@ -76,6 +87,25 @@ def _repeated_members(tree: ast.Module) -> Iterator[Finding]:
         for block in child_blocks(owner):
             yield from _repeats(_definitions(block, isinstance(owner, ast.ClassDef)))
             yield from _repeats(_flags(block))
+        if isinstance(owner, ast.ClassDef):
+            yield from _late_required_fields(owner)
+
+
+def _late_required_fields(owner: ast.ClassDef) -> Iterator[Finding]:
+    decorators = "".join(map(ast.unparse, owner.decorator_list))
+    has_default = False
+    for node in owner.body if "dataclass" in decorators and "kw_only" not in decorators else ():
+        if isinstance(node, ast.AnnAssign) and "ClassVar" not in (
+            kind := ast.unparse(node.annotation)
+        ):
+            if "KW_ONLY" in kind:
+                return
+            if has_default and not node.value:
+                what = (
+                    f"the field {ast.unparse(node.target)} has no default, and follows one that has"
+                )
+                yield Finding(what, node.lineno)
+            has_default |= bool(node.value) and not isinstance(node.value, ast.Call)
 
 
 def _definitions(block: list[ast.stmt], is_class: bool) -> Iterator[_Member]:

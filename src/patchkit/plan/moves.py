@@ -1,0 +1,110 @@
+"""Where the code that an edit is aimed at may have gone."""
+
+import ast
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from patchkit.edits.base import SyntaxEdit
+from patchkit.plan.editor import Editor
+from patchkit.plan.workspace import Workspace
+from patchkit.syntax.address import Address
+from patchkit.syntax.mismatch import Mismatch
+from patchkit.syntax.resemblance import remnants
+from patchkit.syntax.search import Search
+from patchkit.syntax.snippet import Snippet
+from patchkit.syntax.walk import COMPOUND, Scope
+
+
+def elsewhere(edit: SyntaxEdit, workspace: Workspace) -> Iterator[SyntaxEdit]:
+    """The edit as aimed at each other place, the nearest first."""
+    address = edit.where
+    if edit.stay or not address.names:
+        return
+    if home := _new_home(address, workspace):
+        moved = edit if _is_the_same_thing(address, home, workspace) else edit.witnessed()
+        if not moved or not _has_what_it_uses(edit, address, home, workspace):
+            return
+        yield (edit := replace(moved, address=str(address := home)))
+    scope = _scope(address, workspace)
+    if not isinstance(scope, ast.ClassDef) and (loose := edit.unmoored()):
+        yield loose  # in its function, under other conditions
+        if not (scope and _has_traces(edit, workspace)):
+            yield replace(loose, address=str(address.outer))
+
+
+def _is_the_same_thing(old: Address, new: Address, workspace: Workspace) -> bool:
+    """A name alone shows that where the old module is gone, or still uses that name."""
+    text = _text(old.module, workspace)
+    return not text or bool(re.search(rf"\b{new.names[0]}\b", text))
+
+
+def _has_traces(edit: SyntaxEdit, workspace: Workspace) -> bool:
+    """Whether the code seems to have changed where it was, and not to have gone."""
+    search = Search(Editor(workspace, edit.subject).source(), edit.where)
+    frames = [Snippet(it) for it in edit.steps[-1:]]
+    if any(search.anchors(it) for it in frames if not isinstance(it.body[0], COMPOUND)):
+        return True
+    return bool(edit.old_code() and remnants(search, Snippet(edit.old_code())))
+
+
+def _new_home(address: Address, workspace: Workspace) -> Address | None:
+    """The one definition that has taken the place of an address that is gone."""
+    if not address.names or _scope(address, workspace):
+        return None
+    outer, name = address.outer, address.names[-1]
+    if outer.names and not _scope(outer, workspace):
+        moved = _new_home(outer, workspace)
+        inner = moved and Address(moved.module, (*moved.names, name))
+        return inner and (inner if _scope(inner, workspace) else _new_home(inner, workspace))
+    owner = _scope(outer, workspace)
+    if isinstance(owner, ast.ClassDef):
+        homes = _methods(name, workspace, known_to=outer.module)
+    else:
+        homes = [] if outer.names else _definitions(name, workspace)
+    return homes[0] if len(homes) == 1 else None
+
+
+def _definitions(name: str, workspace: Workspace) -> list[Address]:
+    addresses = (Address(it, (name,)) for it in _modules_defining(name, workspace))
+    return [it for it in addresses if _scope(it, workspace)]
+
+
+def _methods(name: str, workspace: Workspace, known_to: str) -> list[Address]:
+    """In the classes of other modules that the old home names: its mixins and its components."""
+    words = set(re.findall(r"\w+", _text(known_to, workspace)))
+    return [
+        Address(module, (owner.name, name))
+        for module in _modules_defining(name, workspace)
+        for owner in getattr(_scope(Address(module), workspace), "body", ())
+        if isinstance(owner, ast.ClassDef) and module != known_to and owner.name in words
+        if _scope(Address(module, (owner.name, name)), workspace)
+    ]
+
+
+def _has_what_it_uses(edit: SyntaxEdit, old: Address, new: Address, workspace: Workspace) -> bool:
+    """In a class that is no mixin of the old one, `self` is another object."""
+    owner = _scope(old.outer, workspace)
+    if not isinstance(owner, ast.ClassDef) or new.outer.label in map(ast.unparse, owner.bases):
+        return True
+    text = _text(new.module, workspace)
+    used = re.findall(r"\bself\.(\w+)\b(?! *=[^=])", edit.new_code())
+    return all(re.search(rf"(self\.|def |\n    ){it}\b", text) for it in used)
+
+
+def _modules_defining(name: str, workspace: Workspace) -> list[str]:
+    paths = workspace.tree.modules_mentioning({f"class {name}", f"def {name}"})
+    return list(map(workspace.tree.module_of, paths))
+
+
+def _text(module: str, workspace: Workspace) -> str:
+    path = workspace.module_file(module)
+    return ((path and workspace[path]) or b"").decode(errors="replace")
+
+
+def _scope(address: Address, workspace: Workspace) -> Scope | None:
+    with suppress(Mismatch, SyntaxError):
+        if (path := workspace.module_file(address.module)) and (content := workspace[path]):
+            return address.scope(workspace.parse(path, content).tree)
+    return None
