@@ -221,3 +221,14 @@ def test_a_diff_is_read_against_its_base_and_reverted_without_it(scratch, tree, 
     cli("apply", diff, "--target", tree, "--base", base)
     assert patchkit.revert(diff).reverted == ["fix"]
     assert contents(tree) == before
+
+
+def test_a_diff_for_another_package_does_not_block_the_others(tree, tmp_path):
+    diff = "--- a/vllm/envs.py\n+++ b/vllm/envs.py\n@@ -1 +1 @@\n-A = 1\n+A = 2\n"
+    other = write(tmp_path, {"other.patch": diff}) / "other.patch"
+    mine = patchkit.Patch("mine", edits=[patchkit.AddField("pkg.mod:Args", "mine = 0")])
+
+    assert "changes no file" in refused(patchkit.apply, other, target=tree)
+    result = patchkit.apply(other, mine, target=tree, verify="static")
+    assert [it.name for it in result.patches] == ["mine"]
+    assert any("other is not for this tree" in it for it in result.notes)

@@ -89,12 +89,12 @@ def _print_lines(result: "ApplyResult") -> None:
     output.problems(result.to_mend, "mend: ", "yellow")
     for patch in result.patches:
         if patch.outcome == "not for this tree":
-            output.line("Skipped", f"{patch.name} is {patch.outcome}", "yellow")
+            output.line("Skipped", f"{patch.name}: {patch.outcome}", "yellow")
         elif patch.outcome == "partly applied":
             state = (
                 "would be partly applied; nothing was written"
                 if result.dry_run
-                else "is partly applied; mend the rest by hand, then run `patchkit capture`"
+                else "is partly applied; mend the rest, then `capture --out PATCH --variant NAME`"
             )
             output.line("Partial", f"{patch.name} {state}", "yellow")
         elif patch.outcome != "applied":

@@ -10,7 +10,7 @@ from importlib.util import module_from_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from patchkit.errors import PatchkitError, explaining_os_errors, refusal
+from patchkit.errors import PatchkitError, Problem, explaining_os_errors, refusal
 from patchkit.patch.model import Patch
 from patchkit.patch.names import catalogue_files, diff_name, is_diff, patch_sources
 from patchkit.patch.plugins import Plugin, plugins
@@ -60,6 +60,7 @@ def load_patches(
     """
     patches: dict[str, Patch] = {}
     diffs: dict[str, DiffFile] = {}
+    misplaced: list[Problem] = []
     for source in _sources(references):
         if not (isinstance(source, Path) and (name := diff_name(source))):
             patch = _patch_of(source)
@@ -69,20 +70,23 @@ def load_patches(
                 "give --base the release that it was made against, such as sglang==0.5.9",
             )
         else:
-            from patchkit.authoring.diffs.importing import (
-                base_tree,
-                converted,
-                open_diff,
-            )  # late: few runs have a diff
+            from patchkit.authoring.diffs import importing  # late: few runs have a diff
 
-            tree = base_tree(diff := open_diff(source), base, python, progress)
-            result = converted(diff, name, tree, progress, "--base", diffs)
+            tree = importing.base_tree(diff := importing.open_diff(source), base, python, progress)
+            try:
+                result = importing.converted(diff, name, tree, progress, "--base", diffs)
+            except importing.ForAnotherTree as error:
+                note(f"{name} is not for this tree: {error.problems[0].cause}")
+                misplaced += error.problems
+                continue
             patch, diffs[name] = result.patch, diff
             for text in result.notes:
                 note(f"{name}: {text}")
         if patch.name in patches:
             raise refusal(f"two different patches are named {patch.name}", "rename one of them")
         patches[patch.name] = patch
+    if misplaced and not patches:
+        raise PatchkitError(*misplaced)
     return list(patches.values())
 
 

@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 
 _WIDTH = 100
 _PORT = (
-    "use a release that the patch is for (see `patchkit show`), or update the patch to this tree"
+    "use a release that the patch is for (see `patchkit show`), or port it with `apply --partial`"
 )
 
 

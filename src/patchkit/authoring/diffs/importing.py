@@ -9,7 +9,7 @@ from patchkit.authoring.convert import edits_for
 from patchkit.authoring.diffs.fitting import fitting
 from patchkit.authoring.diffs.reading import DiffFile
 from patchkit.authoring.diffs.text import read_limited
-from patchkit.errors import refusal
+from patchkit.errors import PatchkitError, Problem, refusal
 from patchkit.patch.model import Patch
 from patchkit.progress import Progress, Step
 from patchkit.target.find import FRAMEWORKS, any_tree
@@ -17,6 +17,10 @@ from patchkit.target.interpreter import Location
 from patchkit.target.tree import Tree
 
 _MOST_GUESSES = 20
+
+
+class ForAnotherTree(PatchkitError):
+    """In a set, such a diff does not stop the others."""
 
 
 @dataclass(frozen=True)
@@ -58,12 +62,13 @@ def converted(
     reading, under = fitting(diff, tree, earlier or {}, option, progress)
     changes, notes = reading.replay.changes(), list(reading.notes)
     if all(tree.locate(it.path) is None for it in changes):
-        raise refusal(
-            f"the diff changes no file that {reading.base} has here",
-            f"give {option} the tree that the diff was made against",
-            *notes[:5],
-            *(f"adds, outside the package: {it.path}" for it in changes[:5]),
-            place=diff.label,
+        raise ForAnotherTree(
+            Problem(
+                f"the diff changes no file that {reading.base} has here",
+                f"give {option} the tree that the diff was made against",
+                diff.label,
+                (*notes[:5], *(f"adds, outside the package: {it.path}" for it in changes[:5])),
+            )
         )
     changed = {path for it in changes for path in (it.path, it.moved_from)}
     notes += [f"{it} ends up as it was" for it in reading.replay.contents if it not in changed]
