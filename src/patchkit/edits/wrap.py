@@ -69,6 +69,9 @@ class Wrap(SyntaxEdit):
     def new_code(self) -> str:
         return self.into
 
+    def sought(self) -> str:
+        return f"{self.pattern} {self.through or ''} {self.within or ''}"
+
     def old_code(self) -> str:
         return self.pattern
 
