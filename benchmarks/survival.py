@@ -130,7 +130,8 @@ def report(outcomes: Sequence[Outcome]) -> None:
     kept = [it for it in outcomes if not it.is_left_out]
     print(f"{len(outcomes)} moves; {len(outcomes) - len(kept)} import what another file adds")
     others = [it for it in kept if it.source != LARGEST_PROJECT]
-    for title, group in {"all": kept, f"without {LARGEST_PROJECT}": others}.items():
+    groups = {"all": kept, f"without {LARGEST_PROJECT}": others}
+    for title, group in [*groups.items()][: 1 + (others != kept)]:
         steps = [[it for it in group if it.move.step == step] for step in "12"]
         print(f"\n{f'{title} ({len(steps[0])} a step)':46}{'one later':>10}{'two later':>10}")
         for tool in kept[0].applies:
@@ -170,6 +171,9 @@ def main() -> None:
     )
     if [it for it in traps if not spring(it, diffs[it.diff])]:
         sys.exit("an edit landed in the wrong class")
+    applied = Counter(tool for it in outcomes for tool, applies in it.applies.items() if applies)
+    if applied.pop(OURS) <= max(applied.values()):
+        sys.exit("patchkit carries no more changes than a line tool")
     if different := [it.move for it in outcomes if it.beside_the_merge == "different"]:
         sys.exit("these differ from a clean merge:\n" + "\n".join(map(str, different)))
 
