@@ -3,7 +3,7 @@
 from patchkit import Evidence
 
 WHOLE_PROOF = ["0.5.9", "0.5.13", "0.5.14", "0.5.19", "1.0.1"]
-CORE_ONLY = ["0.5.7", "0.5.10", "0.5.12", "0.5.16", "0.5.17", "0.5.20"]
+ONE_CASE = [f"0.5.{it}" for it in (5, 6, 7, 8, 10, 11, 12, 15, 16, 17, 18, 20, 21, 22, 23)]
 HARDWARE = (
     "an x86-64 CPU, running SGLang's own scheduler, workers and cache on tiny random models. Torch "
     "code stands in for the attention, tree and sampling kernels, and CUDA graphs are emulated"
@@ -32,9 +32,11 @@ EVIDENCE = [
         ],
     ),
     Evidence(
-        releases=[f"sglang=={version}" for version in CORE_ONLY],
+        releases=[f"sglang=={version}" for version in ONE_CASE],
         hardware="the same CPU and stand-ins",
-        proven=["One case: EAGLE in emulated graphs gives plain tokens across the switch."],
-        not_proven=["No release before 0.5.7 has passed: the stand-ins do not fit 0.5.5."],
+        proven=[
+            "One case: EAGLE gives plain tokens across the switch, in emulated graphs except on "
+            "0.5.15 and 0.5.23, whose own capture imports GPU libraries."
+        ],
     ),
 ]

@@ -3,6 +3,7 @@
 from patchkit import Evidence
 
 RELEASES = ["0.20.1", "0.23.0", "0.30.0", "0.31.0", "0.32.0", "0.33.0", "0.36.0"]
+ONE_CASE = ["0.22.1", "0.24.0", "0.25.1", "0.27.1", "0.28.0", "0.34.0", "0.35.0"]
 
 EVIDENCE = [
     Evidence(
@@ -29,5 +30,10 @@ EVIDENCE = [
             "Sampling, logprobs, LoRA, multimodal and MoE models, data parallelism and trained "
             "weights have not been run.",
         ],
-    )
+    ),
+    Evidence(
+        releases=[f"vllm=={version}" for version in ONE_CASE],
+        hardware="the same CPU and stand-ins",
+        proven=["One case: EAGLE on the V2 runner, in emulated graphs, across the switch."],
+    ),
 ]

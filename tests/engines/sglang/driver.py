@@ -16,6 +16,7 @@ from importlib import import_module
 from pathlib import Path
 
 from sglang.srt.entrypoints.engine import Engine
+from sglang.srt.managers.io_struct import GenerateReqInput
 from sglang.srt.server_args import prepare_server_args
 
 TIME_LIMIT_SECONDS = 300
@@ -36,7 +37,11 @@ def run(folder):
         arguments.check_server_args()
     else:
         engine = Engine(server_args=arguments)
-        replies = engine.generate(**{key: [it[key] for it in requests] for key in requests[0]})
+        # Not Engine.generate, which takes no `rid` in the first releases.
+        load = GenerateReqInput(**{key: [it[key] for it in requests] for key in requests[0]})
+        replies = engine.loop.run_until_complete(
+            anext(engine.tokenizer_manager.generate_request(load, None))
+        )
         time.sleep(1)  # once idle, the scheduler checks that no cache slot has leaked
         if not engine.flush_cache().success:
             raise RuntimeError("the scheduler is not idle")

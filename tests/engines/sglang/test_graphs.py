@@ -15,6 +15,8 @@ def test_both_widths_replay_their_own_graphs(stock, patched, algorithm, overlap)
     assert_drafts_are_accepted_again(run)
     assert all(step.graph for step in run.steps)
     # Whether the draft model's extend pass has graphs depends on the release and the backend.
+    if overlap and not stock.release.since("0.5.6"):
+        return  # this worker calls the draft model itself, so that pass is not recorded
     assert set(extends) in ({(True, 4), (False, 1)}, {(True, None), (False, None)})
 
 

@@ -3,8 +3,10 @@
 Its small Triton index kernels need no stand-in: they run under TRITON_INTERPRET=1.
 """
 
+import re
 import sys
 from importlib.machinery import ModuleSpec
+from inspect import getsource
 from pathlib import Path
 from types import ModuleType
 from unittest.mock import patch
@@ -51,6 +53,13 @@ def without_streams(torch):
 @on_import("sglang.srt.layers.rotary_embedding", "sglang.srt.layers.rotary_embedding.base")
 def native_rope(module):
     module._is_cpu = True
+    if "from vllm" in getsource(module):  # for a kernel that a CPU does not call
+
+        @around(module.RotaryEmbedding, "__init__")
+        def build(original, *args, **kwargs):
+            sys.modules["vllm._custom_ops"] = AbsentKernels("vllm._custom_ops")
+            original(*args, **kwargs)
+            del sys.modules["vllm._custom_ops"]
 
 
 @on_import(
@@ -116,3 +125,19 @@ def interpret_faster(module):
 @on_import("sglang.srt.arg_groups.speculative_hook")
 def overlap_as_on_a_gpu(module):
     module._disable_overlap_schedule_for_cpu = lambda server_args: None
+
+
+@on_import(
+    "sglang.srt.speculative.spec_utils",
+    "sglang.srt.speculative.eagle_draft_cuda_graph_runner",
+    "sglang.srt.speculative.eagle_draft_extend_cuda_graph_runner",
+)
+def cpu_where_the_first_releases_say_cuda(module):
+    import torch
+
+    def arange(*args, device=None, **kwargs):
+        return torch.arange(*args, **kwargs)
+
+    if re.search(r'torch.device\("cuda"\)|step=topk, device="cuda"', getsource(module)):
+        module.torch, module._is_hip = ModuleType("torch"), True
+        vars(module.torch).update(vars(torch), device=lambda _: torch.device("cpu"), arange=arange)
