@@ -29,7 +29,7 @@ _numbers = count()
 
 
 def main(diff: Path, base: str | patchkit.Tree, folder: Path) -> None:
-    tree = base_tree(open_diff(diff), base, None, silent)
+    tree = base_tree(open_diff(diff), Where(base), silent)
     changes = read_changes(diff.read_bytes(), tree)
     modules = [it for it in changes if it.path.endswith(".py") and it.new is not None]
     parsing = _cpu_seconds(lambda: [libcst.parse_module(it.new or b"") for it in modules])

@@ -8,6 +8,7 @@ from hypothesis import settings
 pytest.register_assert_rewrite("support")
 
 import index_server  # noqa: E402
+import sshd  # noqa: E402
 from patchkit.progress import silent  # noqa: E402
 from patchkit.snapshots.fetch import cached_file  # noqa: E402
 from patchkit.snapshots.ranges import pinned  # noqa: E402
@@ -40,6 +41,20 @@ def sglang_wheel():
 def index(monkeypatch):
     with index_server.serving(monkeypatch) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def _sshd(tmp_path_factory):
+    with sshd.serving(tmp_path_factory.mktemp("sshd")) as machines:
+        yield machines
+
+
+@pytest.fixture
+def machines(_sshd, monkeypatch):
+    """The hosts box, two, three and four, each with an empty home."""
+    _sshd.reset()
+    monkeypatch.setenv("PATCHKIT_SSH", _sshd.client)
+    return _sshd
 
 
 @pytest.fixture

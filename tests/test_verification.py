@@ -9,7 +9,7 @@ import pytest
 
 import patchkit
 from patchkit import AddField, AddImport, AddModule, Check, Insert, Patch, Replace, Variant
-from patchkit.verify import trial
+from patchkit.target import trial
 from support import contents, refused, write
 
 MOD, RUN = "pkg.mod", "pkg.mod:Args.run"

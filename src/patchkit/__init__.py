@@ -4,9 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from patchkit.api.agreement import Agreement, compare_hosts
     from patchkit.api.apply import ApplyResult, PatchOutcome, apply
     from patchkit.api.capture import Captured, capture
     from patchkit.api.diff import Diff, FileDiff, diff
+    from patchkit.api.hosts import on_hosts
     from patchkit.api.import_diff import Imported, import_diff
     from patchkit.api.matrix import matrix
     from patchkit.api.new_patch import new_patch
@@ -78,6 +80,7 @@ _HOMES = {
     "AddMethod": "edits.add_method",
     "AddModule": "edits.add_module",
     "AddParameter": "edits.add_parameter",
+    "Agreement": "api.agreement",
     "ApplyResult": "api.apply",
     "Break": "compatibility.results",
     "Captured": "api.capture",
@@ -127,6 +130,7 @@ _HOMES = {
     "apply": "api.apply",
     "capture": "api.capture",
     "catalogue": "patch.load",
+    "compare_hosts": "api.agreement",
     "diff": "api.diff",
     "fetch_snapshots": "api.snapshot",
     "import_diff": "api.import_diff",
@@ -134,6 +138,7 @@ _HOMES = {
     "load_patches": "patch.load",
     "matrix": "api.matrix",
     "new_patch": "api.new_patch",
+    "on_hosts": "api.hosts",
     "remove_snapshots": "api.snapshot",
     "revert": "api.revert",
     "status": "api.status",
@@ -153,6 +158,7 @@ __all__ = [
     "AddMethod",
     "AddModule",
     "AddParameter",
+    "Agreement",
     "ApplyResult",
     "Break",
     "Captured",
@@ -202,6 +208,7 @@ __all__ = [
     "apply",
     "capture",
     "catalogue",
+    "compare_hosts",
     "diff",
     "fetch_snapshots",
     "import_diff",
@@ -209,6 +216,7 @@ __all__ = [
     "load_patches",
     "matrix",
     "new_patch",
+    "on_hosts",
     "remove_snapshots",
     "revert",
     "status",

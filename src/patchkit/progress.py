@@ -12,6 +12,8 @@ class Step:
     done: int = 0
     total: int | None = None
     unit: str = "bytes"
+    may_prompt: bool = False
+    """Whether another program may be asking something on the terminal."""
 
 
 Progress = Callable[[Step], None]

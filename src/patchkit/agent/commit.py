@@ -6,10 +6,10 @@ exists the commit has not happened, and whoever finds it puts the old files back
 
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from patchkit.agent import files
 from patchkit.agent.files import Access
@@ -18,6 +18,10 @@ from patchkit.errors import refusal
 
 LEDGER_PATH = ""
 """Stands for the ledger in a `Write`, as it does not always lie under the root."""
+
+Stage = Literal["verified", "staged", "written", "closed"]
+Reached = Callable[[Stage], None]
+"""Told how far a commit has come. It raises to have the commit undone."""
 
 
 class Write(NamedTuple):
@@ -52,6 +56,7 @@ def commit(
     backups: Iterable[tuple[str, bytes]],
     pycache_prefix: str | None,
     emptied: Iterable[str] = (),
+    reached: Reached | None = None,
 ) -> None:
     """Make every write or none, and remove the `emptied` folders.
 
@@ -70,9 +75,13 @@ def commit(
                 )
         try:
             _prepare(store, writes, backups, pycache_prefix)
+            if reached:
+                reached("staged")
             for write in writes:
                 _put_in_place(_file(store, write.path), write.new is not None, pycache_prefix)
             files.remove_empty(map(store.file, emptied))
+            if reached:
+                reached("written")
             _close_journal(store, [write.path for write in writes])
         except BaseException:
             _undo_now(store)

@@ -62,7 +62,7 @@ def make_folder(path: Path) -> None:
     """Make a folder like its parent, so that whoever owns the tree can use it."""
     if not path.is_dir():
         make_folder(path.parent)
-        path.mkdir()
+        path.mkdir(exist_ok=True)
         _set_access(path, Access.of(path.parent))
         sync_folder(path.parent)
 

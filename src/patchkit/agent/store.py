@@ -2,7 +2,8 @@
 
 import hashlib
 import re
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,6 +38,26 @@ class Store:
 
     def locked(self) -> AbstractContextManager[None]:
         return files.locked(self.root)
+
+    @contextmanager
+    def claimed(self, rollout: str | None) -> Iterator[bool]:
+        """Whether this host is the first of a rollout here: several may mount the same tree."""
+        if rollout is None:
+            yield True
+            return
+        claim = files.staged(self.folder / rollout)
+        files.make_folder(self.folder)
+        try:
+            claim.touch(exist_ok=False)
+        except FileExistsError:
+            yield False
+            return
+        try:
+            yield True
+        finally:
+            with suppress(OSError):
+                claim.unlink()
+                self._remove_if_empty()
 
     def file(self, path: str) -> Path:
         """The file at a path of the tree. The last link is not followed: a rename replaces it."""
@@ -78,6 +99,9 @@ class Store:
                 leftover.unlink()
         if not ledger and not self.saved.exists():
             (self.folder / ".gitignore").unlink(missing_ok=True)
+        self._remove_if_empty()
+
+    def _remove_if_empty(self) -> None:
         for folder in (self.backups, self.folder, self.folder.parent):
             with suppress(OSError):
                 folder.rmdir()

@@ -1,25 +1,25 @@
 import gc
-import sys
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from patchkit.api.planning import Run, plan_all, tree_for
+from patchkit.api.hosts import HostReference, reaching
+from patchkit.api.planning import Run, patches_and_tree, plan_all
 from patchkit.api.transaction import Transaction
 from patchkit.errors import Problem, explaining_os_errors, refusal
-from patchkit.patch.load import PatchReference, load_patches
+from patchkit.patch.load import PatchReference
 from patchkit.patch.model import Patch
 from patchkit.plan.planner import Plan
 from patchkit.plan.variants import NotForThisTree
 from patchkit.plan.workspace import Fate, Workspace
 from patchkit.progress import Progress, Step, silent
-from patchkit.target.interpreter import Location, serving
+from patchkit.target.host import Location, Where, meanwhile
+from patchkit.target.interpreter import serving
 from patchkit.target.tree import Tree
+from patchkit.target.trial import Trial
 from patchkit.verify.imports import Verification, check_imports
 from patchkit.verify.static import check_statically
-from patchkit.verify.trial import Trial
 
 VerifyMode = Literal["auto", "static", "import"]
 
@@ -69,6 +69,7 @@ def apply(
     *patches: PatchReference,
     target: Location = None,
     python: Location = None,
+    host: HostReference = None,
     dry_run: bool = False,
     verify: VerifyMode = "auto",
     partial: bool = False,
@@ -82,15 +83,21 @@ def apply(
     """
     if verify not in ("auto", "static", "import"):
         raise ValueError(f"verify must be 'auto', 'static' or 'import', not {verify!r}")
+    with reaching(target, python, host, progress) as where:
+        return _apply(patches, where, dry_run, verify, partial, base, progress)
+
+
+def _apply(
+    patches: Sequence[PatchReference],
+    where: Where,
+    dry_run: bool,
+    verify: VerifyMode,
+    partial: bool,
+    base: Location,
+    progress: Progress,
+) -> ApplyResult:
     notes: list[str] = []
-    loaded = load_patches(
-        *patches,
-        base=base or target,
-        python=python,
-        progress=progress,
-        note=notes.append,
-    )
-    tree = tree_for(loaded, target, python, progress)
+    loaded, tree = patches_and_tree(patches, where, base, progress, notes.append)
     if partial and tree.kind != "scratch":
         raise refusal(
             "--partial leaves a patch unfinished, so it is for scratch copies only",
@@ -100,15 +107,14 @@ def apply(
     transaction = Transaction(tree)
     workspace, recorded = transaction.workspace, transaction.ledger
     progress(Step("planning"))
-    with ThreadPoolExecutor(max_workers=1) as pool:  # asking interpreters is mostly waiting
-        search = pool.submit(serving, tree, target, python)
-        run = plan_all(loaded, transaction, partial)
-        interpreter = search.result()
+    interpreter, run = meanwhile(
+        tree, lambda: serving(tree, where), lambda: plan_all(loaded, transaction, partial)
+    )
     trial = Trial(tree, interpreter.executable) if interpreter else None
     to_mend = [problem for plan in run.plans.values() for problem in plan.to_mend]
     if changed := workspace.changed():
         if not to_mend:
-            check_statically(workspace, trial or Trial(tree, sys.executable))
+            check_statically(workspace, trial or Trial(tree))
         transaction.require_writable(dry_run)
     if interpreter and not interpreter.trees and tree.kind != "scratch":
         transaction.notes.append(f"{interpreter.executable} does not find this tree by itself")

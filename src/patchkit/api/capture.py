@@ -16,7 +16,7 @@ from patchkit.errors import PatchkitError, explaining_os_errors, refusal
 from patchkit.patch.model import Patch
 from patchkit.progress import Progress, Step, silent
 from patchkit.target.find import any_tree
-from patchkit.target.interpreter import Location
+from patchkit.target.host import Location, Where
 from patchkit.target.tree import Tree
 
 _MOST_DETAILS = 10
@@ -79,7 +79,7 @@ def capture(
         raise refusal("a variant cannot rename its patch", "leave out --name")
     place = Path(os.path.expanduser(out))
     destination = Fresh(place, name) if variant is None else Port(place, variant, when)
-    tree = any_tree(target, python, progress, likely=destination.packages)
+    tree = any_tree(Where(target, python), progress, likely=destination.packages)
     transaction = Transaction(tree)
     exclude = [*exclude, *_own_files(destination.file, tree)]
     survey = surveyed(tree, transaction.ledger, since, base, exclude, progress)

@@ -2,12 +2,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from patchkit.api.hosts import HostReference, reaching
 from patchkit.api.transaction import Transaction
 from patchkit.errors import explaining_os_errors
 from patchkit.progress import Progress, silent
-from patchkit.target import registry
-from patchkit.target.find import patched_tree
-from patchkit.target.interpreter import Location
+from patchkit.target.find import knows_patched_trees, patched_tree
+from patchkit.target.host import Location, Where
 from patchkit.target.tree import Tree
 from patchkit.unified import unified_diff
 
@@ -43,31 +43,32 @@ def diff(
     *patches: "PatchReference",
     target: Location = None,
     python: Location = None,
+    host: HostReference = None,
     base: Location = None,
     progress: Progress = silent,
 ) -> Diff:
     """What the applied patches changed, or what the named ones change. Nothing is verified."""
-    is_bare = target is None and python is None
-    if not patches or (is_bare and registry.patched_trees()):
-        if (tree := patched_tree(target, python, progress)) is None:
+    with reaching(target, python, host, progress) as where:
+        return _diff(patches, where, base, progress)
+
+
+def _diff(
+    patches: "Sequence[PatchReference]", where: Where, base: Location, progress: Progress
+) -> Diff:
+    is_bare = where.target is None and where.python is None
+    if not patches or (is_bare and knows_patched_trees(where)):
+        if (tree := patched_tree(where, progress)) is None:
             return Diff(None)
         transaction = Transaction(tree)
         recorded = [record.name for record in transaction.ledger.records]
         if all(it in recorded for it in patches):
             return _changes_of([it for it in recorded if it in patches or not patches], transaction)
 
-    from patchkit.api.planning import plan_all, tree_for
-    from patchkit.patch.load import load_patches
+    from patchkit.api.planning import patches_and_tree, plan_all
 
     notes: list[str] = []
-    loaded = load_patches(
-        *patches,
-        base=base or target,
-        python=python,
-        progress=progress,
-        note=notes.append,
-    )
-    transaction = Transaction(tree_for(loaded, target, python, progress))
+    loaded, tree = patches_and_tree(patches, where, base, progress, notes.append)
+    transaction = Transaction(tree)
     run = plan_all(loaded, transaction)
     transaction.notes += [*notes, *run.notes()]
     return _changes_of(list(run.plans), transaction)
@@ -76,6 +77,7 @@ def diff(
 def _changes_of(names: list[str], transaction: Transaction) -> Diff:
     workspace, patched = transaction.workspace, transaction.workspace.branch()
     paths = {path for it in transaction.ledger.records if it.name in names for path in it.changes}
+    transaction.tree.expect(paths=paths)
     takeout = transaction.take_out(names, force=True)
     files = [
         FileDiff(path, workspace[path], patched[path], bool((transaction.mode(path) or 0) & 0o100))

@@ -11,7 +11,7 @@ from patchkit.authoring.write import default_name, require_free, write_patch
 from patchkit.errors import explaining_os_errors
 from patchkit.patch.model import Patch
 from patchkit.progress import Progress, silent
-from patchkit.target.interpreter import Location
+from patchkit.target.host import Location, Where
 from patchkit.target.tree import Tree
 
 
@@ -43,7 +43,7 @@ def import_diff(
         read = open_diff(Path(os.path.expanduser(diff)))
     else:
         read = DiffFile.read(read_limited(diff), "standard input")
-    tree = base_tree(read, target, python, progress)
+    tree = base_tree(read, Where(target, python), progress)
     result = converted(read, name or default_name(place), tree, progress, "--target")
     return Imported(
         tree, result.patch, write_patch(result.patch, place), result.files, result.notes

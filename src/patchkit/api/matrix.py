@@ -15,7 +15,7 @@ from patchkit.plan.sets import in_order
 from patchkit.progress import Progress, Step, silent
 from patchkit.snapshots.fetch import Fetched, Fetcher
 from patchkit.snapshots.ranges import Range
-from patchkit.target.interpreter import Location
+from patchkit.target.host import Location
 
 _LOADED_LATE = ("libcst.native", "patchkit.syntax.layout", "patchkit.syntax.nesting")
 

@@ -8,16 +8,18 @@ from patchkit.agent.trial import compile_error
 from patchkit.api import relations
 from patchkit.api.transaction import Transaction
 from patchkit.errors import PatchkitError, Problem, refusal
+from patchkit.patch.load import PatchReference, load_patches
 from patchkit.patch.model import Patch
 from patchkit.plan.broken import already_broken
+from patchkit.plan.needs import expect_needs
 from patchkit.plan.planner import Plan, plan
 from patchkit.plan.sets import in_order
 from patchkit.plan.variants import NotForThisTree, for_package
-from patchkit.progress import Progress
+from patchkit.progress import Note, Progress
 from patchkit.state.ledger import Record, changes_to
 from patchkit.state.merge import is_intact
 from patchkit.target.find import tree_to_patch
-from patchkit.target.interpreter import Location
+from patchkit.target.host import Location, Where
 from patchkit.target.tree import Tree
 
 
@@ -39,20 +41,36 @@ class Run:
         return [*made, *("; ".join([it.cause, *it.details]) for it in problems)]
 
 
-def tree_for(
-    patches: Sequence[Patch], target: Location, python: Location, progress: Progress
-) -> Tree:
-    """Where there are several, the one that all the patches are for."""
+def patches_and_tree(
+    references: Sequence[PatchReference],
+    where: Where,
+    base: Location,
+    progress: Progress,
+    note: Note,
+) -> tuple[list[Patch], Tree]:
+    """Where there are several trees, the one that all the patches are for.
+
+    A diff among them is read against `base`, which is on this machine, or else the target.
+    """
+    patches = load_patches(
+        *references,
+        base=base or where.target,
+        python=where.python,
+        host=None if base else where.host,
+        progress=progress,
+        note=note,
+    )
     if not patches:
         raise refusal("no patch was named", "`patchkit list` shows the catalogue")
     packages = list(dict.fromkeys(it for patch in patches for it in patch.packages))
     shared = [it for it in packages if all(it in patch.packages for patch in patches)]
-    return tree_to_patch(packages, target, python, progress, shared)
+    return patches, tree_to_patch(where, packages, progress, shared)
 
 
 def plan_all(patches: Sequence[Patch], transaction: Transaction, partial: bool = False) -> Run:
     """Raises with the problems of all the patches, or if none is for this tree."""
     run = Run(in_order(patches))
+    expect_needs(patches, transaction.workspace)
     problems: list[Problem] = []
     for patch in run.patches:
         workspace, ledger = transaction.workspace.branch(), transaction.ledger

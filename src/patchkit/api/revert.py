@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from patchkit.api.hosts import HostReference, reaching
 from patchkit.api.transaction import Transaction
 from patchkit.errors import PatchkitError, Problem, explaining_os_errors, refusal
 from patchkit.patch.names import catalogue_names, is_diff, patch_sources
@@ -11,9 +12,9 @@ from patchkit.plan.workspace import Fate
 from patchkit.progress import Progress, silent
 from patchkit.state.health import has_trace
 from patchkit.state.ledger import Record
-from patchkit.target import git
 from patchkit.target.find import patched_tree
-from patchkit.target.interpreter import Location, serving
+from patchkit.target.host import Location, Where
+from patchkit.target.interpreter import serving
 from patchkit.target.tree import Tree
 
 if TYPE_CHECKING:
@@ -39,18 +40,30 @@ def revert(
     *patches: "PatchReference",
     target: Location = None,
     python: Location = None,
+    host: HostReference = None,
     force: bool = False,
     dry_run: bool = False,
     progress: Progress = silent,
 ) -> RevertResult:
     """Take the named patches out, or all of them. Later hand edits elsewhere in a file stay."""
-    tree = patched_tree(target, python, progress)
+    with reaching(target, python, host, progress) as where:
+        return _revert(patches, where, force, dry_run, progress)
+
+
+def _revert(
+    patches: "Sequence[PatchReference]",
+    where: Where,
+    force: bool,
+    dry_run: bool,
+    progress: Progress,
+) -> RevertResult:
+    tree = patched_tree(where, progress)
     transaction = Transaction(tree) if tree else None
     records = _records(patches, transaction)
     if transaction is None or not records:
         return RevertResult(tree, dry_run=dry_run, notes=transaction.notes if transaction else ())
     tree, workspace = transaction.tree, transaction.workspace
-    interpreter = serving(tree, target, python) if python else None
+    interpreter = serving(tree, where) if where.python else None
     names = [record.name for record in records]
     if not force:
         _require_not_required(names, transaction.ledger.records)
@@ -70,8 +83,7 @@ def revert(
         keep += [path for path in changed if workspace[path] is None]
     saved = None
     if not dry_run:
-        saved = transaction.save(keep)
-        transaction.commit(interpreter.pycache_prefix if interpreter else None)
+        saved = transaction.commit(interpreter.pycache_prefix if interpreter else None, keep)
     notes = [
         *transaction.notes,
         *(f"{path} no longer has the patch, and stays as it is" for path in takeout.lost),
@@ -127,9 +139,10 @@ def _require_not_required(names: Sequence[str], records: Sequence[Record]) -> No
 
 def _require_not_stashed(tree: Tree, records: Sequence[Record], lost: Sequence[str]) -> None:
     """`git stash` takes the hooks and leaves the added modules, which the hooks will want back."""
-    for record in records if tree.kind == "checkout" else ():
-        for path in record.changes.keys() & set(lost):
-            for entry, content in git.stashed(tree.root, path).items():
+    stashed = tree.stashed(lost) if lost and tree.kind == "checkout" else {}
+    for record in records:
+        for path in record.changes.keys() & stashed.keys():
+            for entry, content in stashed[path].items():
                 if has_trace(record.changes[path], content):
                     raise refusal(
                         f"{record.name} is partly in {entry}, and popping that after a revert "

@@ -12,6 +12,7 @@ from patchkit.snapshots.fetch import Fetched, Fetcher, all_fetched
 from patchkit.snapshots.lock import Pin
 from patchkit.snapshots.ranges import Range, pinned
 from patchkit.target.find import FRAMEWORKS, any_tree
+from patchkit.target.host import Where
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def add_git_snapshot(
     progress(Step(f"reading {ref} from git"))
     folder, packages = Path(checkout).expanduser().resolve(), list(FRAMEWORKS)
     with suppress(PatchkitError):  # the commit may have a framework that the working tree lacks
-        packages = [any_tree(folder, None, progress).package]
+        packages = [any_tree(Where(folder), progress).package]
     pin = Checkout(folder).take(ref, packages)
     lock.update(lock.user_lock(), add=[pin])
     return Fetched(pin, cache.entries(pin)[0], "fetched")

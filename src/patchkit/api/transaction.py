@@ -1,21 +1,18 @@
 """A tree opened for one command: its ledger and its files in memory, until `commit`."""
 
-import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from patchkit.agent import files
-from patchkit.agent.commit import LEDGER_PATH, Write, commit, recover, require_writable, save
+from patchkit.agent.commit import LEDGER_PATH, Write
 from patchkit.errors import PatchkitError
 from patchkit.plan.workspace import Workspace
-from patchkit.state import codec, folders
+from patchkit.state import codec, folders, stored
 from patchkit.state.health import PatchState, State, file_state, worst
-from patchkit.state.ledger import Record
+from patchkit.state.ledger import Ledger, Record
 from patchkit.state.takeout import Takeout
-from patchkit.target import registry
+from patchkit.target.host import Host
 from patchkit.target.record import record_writes
 from patchkit.target.tree import Tree
 
@@ -25,18 +22,12 @@ if TYPE_CHECKING:
 
 class Transaction:
     def __init__(self, tree: Tree) -> None:
-        self.tree, self.workspace = tree, Workspace(tree)
-        self.notes: list[str] = []
-        store = tree.store
-        with store.locked():
-            if recover(store):
-                self.notes.append("an earlier run was interrupted, and its changes were undone")
-            self._stored = files.read(store.ledger)
-            self.ledger = codec.decode(self._stored, store.backup, str(store.ledger))
-            self._were_added = self.ledger.added()
-            for record in self.ledger.records:
-                for path in record.changes:
-                    self.workspace.live(path)  # read now, while no other run can be writing
+        if tree.host:
+            tree.host.forget()  # opening may undo an interrupted run
+        self._opened = stored.opened(tree)
+        self.tree, self.workspace = tree, Workspace(tree, self._opened.live)
+        self.ledger, self.notes = self._opened.ledger, list(self._opened.notes)
+        self._adding: set[str] = set()
 
     def states(self, record: Record) -> dict[str, State]:
         return {
@@ -64,15 +55,13 @@ class Transaction:
             for path, it in record.changes.items()
         }
         record = replace(record, changes=changes, release=self.tree.release_of(changes))
-        added = {path for path, it in changes.items() if it.before is None}
-        made = self.ledger.folders | folders.made_for(added, self.tree.root)
-        self.ledger = replace(self.ledger, records=(*self.ledger.records, record), folders=made)
+        self._adding |= {path for path, it in changes.items() if it.before is None}
+        self.ledger = replace(self.ledger, records=(*self.ledger.records, record))
 
     def mode(self, path: str) -> int | None:
         """The mode of the file that a planned one comes from, if any."""
         origin = self.workspace.origin(path)
-        file = self.tree.root / origin.path
-        return origin.mode or (files.Access.of(file).mode if file.exists() else None)
+        return origin.mode or self.tree.mode(origin.path)
 
     def take_out(self, names: Iterable[str], *, force: bool = False) -> Takeout:
         takeout, wanted = Takeout(self.workspace, self.ledger, self.tree, force), set(names)
@@ -85,7 +74,7 @@ class Transaction:
     def require_writable(self, dry_run: bool) -> None:
         """Anyone may preview a change, so in a dry run a read-only tree is only noted."""
         try:
-            require_writable(self.tree.store, self.workspace.changed())
+            stored.require_writable(self.tree, self.workspace.changed())
         except PatchkitError as error:
             if not dry_run:
                 raise
@@ -94,43 +83,61 @@ class Transaction:
     def unrecorded(self, patches: "Sequence[Patch] | None" = None) -> list[str]:
         """The patches, by default patchkit's own, that are in the tree but not in its ledger."""
         from patchkit.patch.load import shipped_patches  # late: a recorded patch needs neither
+        from patchkit.plan.needs import expect_needs
         from patchkit.plan.variants import is_there
 
         unknown = [it for it in patches or shipped_patches() if not self.ledger.get(it.name)]
+        expect_needs(unknown, self.workspace)
         return [patch.name for patch in unknown if is_there(patch, self.workspace)]
 
-    def save(self, paths: Sequence[str]) -> Path | None:
-        """Keep copies of these files as they are on disk, and say where."""
-        folder = self.tree.store.saved / datetime.now().strftime("%Y%m%d-%H%M%S.%f")
-        for path in paths:
-            save(self.tree.store, folder, path, self.workspace.live(path) or b"")
-        return folder if paths else None
+    def commit(self, pycache_prefix: str | None = None, keep: Sequence[str] = ()) -> Path | None:
+        """Write it all. Copies of the files in `keep` are saved first, in the folder returned."""
+        order, host = self._order(pycache_prefix, keep), self.tree.host
+        if host and host.rollout:
+            written = self._write_in_step(order, host)
+        else:
+            written = stored.write(self.tree, order)
+        self.notes += written.notes
+        return written.saved
 
-    def commit(self, pycache_prefix: str | None = None) -> None:
-        workspace = self.workspace
-        writes = [
-            Write(path, workspace.live(path), workspace[path], self.mode(path))
-            for path in workspace.changed()
-        ]
+    def _order(self, pycache_prefix: str | None, keep: Sequence[str]) -> stored.Order:
+        workspace, changed = self.workspace, self.workspace.changed()
+        self.tree.expect(paths=[workspace.origin(path).path for path in changed])
+        writes = [Write(it, workspace.live(it), workspace[it], self.mode(it)) for it in changed]
+        made = self.ledger.folders
+        if self._adding:
+            made |= stored.folders_made_for(self.tree, self._adding)
+        emptied = made - folders.above(self.ledger.added())
+        self.ledger = replace(self.ledger, folders=made - emptied)
         added = [path for path in self.ledger.added() if workspace[path] is not None]
-        emptied = self.ledger.folders - folders.above(self.ledger.added())
-        self.ledger = replace(self.ledger, folders=self.ledger.folders - emptied)
-        writes += record_writes(self.tree, self._were_added, added)
-        writes.append(Write(LEDGER_PATH, self._stored, codec.encode(self.ledger)))
-        backups = [
-            (path, content)
-            for record in self.ledger.records
-            for path, change in record.changes.items()
-            for content in (change.before, change.after)
-            if content is not None
-        ]
+        writes += record_writes(self.tree, self._opened.ledger.added(), added)
+        writes.append(Write(LEDGER_PATH, self._opened.stored, codec.encode(self.ledger)))
+        kept = {path: workspace.live(path) or b"" for path in keep}
+        return stored.Order(writes, _backups(self.ledger), emptied, pycache_prefix, kept)
+
+    def _write_in_step(self, order: stored.Order, host: Host) -> stored.Written:
+        """No host closes its journal until all have written, so a failure undoes itself."""
+        host.reach("verified")
+        written = stored.write(self.tree, order, host.rollout, host.reach)
         try:
-            registry.remember(self.tree)  # first, so that a bare command finds an interrupted run
-        except OSError as error:
-            self.notes.append(
-                f"cannot write {error.filename} ({error.strerror}), so later commands need --target"
-            )
-        prefix = pycache_prefix or os.environ.get("PYTHONPYCACHEPREFIX")
-        commit(self.tree.store, writes, backups, prefix, emptied)
-        if not self.ledger.records:
-            registry.forget(self.tree)
+            host.reach("closed")
+        except PatchkitError:  # one was lost in that last moment
+            if not written.by_another_host:
+                old = self._opened.ledger
+                back = [it._replace(old=it.new, new=it.old) for it in order.writes]
+                made = self.ledger.folders - old.folders
+                stored.write(
+                    self.tree, stored.Order(back, _backups(old), made, order.pycache_prefix)
+                )
+            raise
+        return written
+
+
+def _backups(ledger: Ledger) -> list[tuple[str, bytes]]:
+    return [
+        (path, content)
+        for record in ledger.records
+        for path, change in record.changes.items()
+        for content in (change.before, change.after)
+        if content is not None
+    ]

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import patchkit
-from patchkit.cli import output
-from patchkit.cli.options import Base, DryRun, Json, Python, Target, patch_argument
+from patchkit.cli import hosts, output
+from patchkit.cli.options import Base, DryRun, Hosts, Json, Python, Target, patch_argument
 
 if TYPE_CHECKING:
     from patchkit import ApplyResult, Verification
@@ -25,6 +25,7 @@ def command(
     ],
     target: Target = None,
     python: Python = None,
+    host: Hosts = None,
     dry_run: DryRun = False,
     verify: Annotated[
         Verify,
@@ -44,7 +45,9 @@ def command(
 ) -> None:
     """Verify, back up and apply patches: all of them or none."""
     with output.running(as_json) as progress:
-        result = patchkit.apply(
+        results = hosts.on_each(
+            host,
+            patchkit.apply,
             *patches,
             target=target,
             python=python,
@@ -55,26 +58,33 @@ def command(
             progress=progress,
         )
     with output.after_the_change():
-        (_print_json if as_json else _print_lines)(result)
+        if as_json:
+            levels = [
+                it for result in results.values() for it in result.verification.levels.items()
+            ]
+            weakest = dict(sorted(levels, key=lambda it: it[1] == "static"))
+            hosts.print_json(results, _document, verified=weakest)
+        else:
+            hosts.print_each(results, _print_lines)
 
 
-def _print_json(result: "ApplyResult") -> None:
+def _document(result: "ApplyResult") -> dict[str, object]:
     verification = result.verification
     output.notes(result.notes)
-    output.print_json(
-        tree=output.tree_json(result.tree),
-        python=result.python,
-        dry_run=result.dry_run,
-        patches=[asdict(patch) for patch in result.patches],
-        files=result.files,
-        verified=verification.levels,
-        not_imported={module: why for module, why in verification.modules.items() if why},
-        checks={
+    return {
+        "tree": output.tree_json(result.tree),
+        "python": result.python,
+        "dry_run": result.dry_run,
+        "patches": [asdict(patch) for patch in result.patches],
+        "files": result.files,
+        "verified": verification.levels,
+        "not_imported": {module: why for module, why in verification.modules.items() if why},
+        "checks": {
             claim: "not run" if why else "passed" for claim, why in verification.checks.items()
         },
-        to_mend=[asdict(problem) for problem in result.to_mend],
-        notes=result.notes,
-    )
+        "to_mend": [asdict(problem) for problem in result.to_mend],
+        "notes": result.notes,
+    }
 
 
 def _print_lines(result: "ApplyResult") -> None:

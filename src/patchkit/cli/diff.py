@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 import patchkit
-from patchkit.cli import output
-from patchkit.cli.options import Base, Json, Python, Target, patch_argument
+from patchkit.cli import hosts, output
+from patchkit.cli.options import Base, Json, OneHost, Python, Target, patch_argument
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan", "d": "yellow"}
 
@@ -18,13 +18,19 @@ def command(
     ] = None,
     target: Target = None,
     python: Python = None,
+    host: OneHost = None,
     base: Base = None,
     as_json: Json = False,
 ) -> None:
     """Show what patches change, as a diff for git apply."""
     with output.running(as_json) as progress:
         result = patchkit.diff(
-            *patches or (), target=target, python=python, base=base, progress=progress
+            *patches or (),
+            target=target,
+            python=python,
+            host=hosts.only(host),
+            base=base,
+            progress=progress,
         )
     unified = result.unified()
     if result.tree:

@@ -30,6 +30,15 @@ Python = Annotated[
     str | None,
     typer.Option("--python", metavar="EXE", help="The serving interpreter. Enough by itself."),
 ]
+Hosts = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--host", metavar="HOST", help="The ssh host that has the tree. Repeat for several."
+    ),
+]
+OneHost = Annotated[
+    list[str] | None, typer.Option("--host", metavar="HOST", help="The ssh host that has the tree.")
+]
 Base = Annotated[
     str | None,
     typer.Option(

@@ -18,6 +18,7 @@ from patchkit.progress import Progress
 from patchkit.target.tree import Tree
 from patchkit.text import printable
 
+STATE_COLOURS = {"applied": "green", "edited": "yellow", "lost": "red", "partial": "yellow"}
 _VERB_WIDTH = 9
 
 
@@ -44,7 +45,7 @@ def styled(text: str, colour: str | None, *, bold: bool) -> str:
 
 def tree_line(tree: Tree, *, err: bool = False) -> None:
     text = f"{tree.root} ({tree.package} {tree.version or 'of unknown version'}, {tree.kind})"
-    line("Tree", text, "cyan", err=err)
+    line("Tree", f"{tree.host.name}:{text}" if tree.host else text, "cyan", err=err)
 
 
 def file_lines(files: Mapping[str, str], dry_run: bool) -> None:
@@ -85,6 +86,7 @@ def tree_json(tree: Tree | None) -> dict[str, object] | None:
     if tree is None:
         return None
     return {
+        "host": tree.host and tree.host.name,
         "root": str(tree.root),
         "package": tree.package,
         "version": tree.version,

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import typer
 
 from patchkit.progress import Progress, Step
+from patchkit.text import printable
 
 _PATIENCE_SECONDS = 0.5
 
@@ -16,11 +17,12 @@ _PATIENCE_SECONDS = 0.5
 def showing_progress() -> Iterator[Progress]:
     """Shows nothing, and loads nothing, for a run that is over at once."""
     steps, finished = [Step("working")], threading.Event()
-    display = _animate if sys.stderr.isatty() else _log
 
     def watch() -> None:
         if not finished.wait(_PATIENCE_SECONDS):
-            display(steps, finished)
+            _log(steps, finished)
+        if not finished.is_set():
+            _animate(steps, finished)
 
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()
@@ -62,9 +64,10 @@ def _count(step: Step) -> str:
 
 
 def _log(steps: list[Step], finished: threading.Event) -> None:
+    """On a terminal, only while an animation would wipe out a question."""
     shown = {"working", "planning"}
-    while not finished.is_set():
+    while not finished.is_set() and (steps[-1].may_prompt or not sys.stderr.isatty()):
         if (text := steps[-1].text) not in shown:
             shown.add(text)
-            typer.echo(f"{text} ...", err=True)
+            typer.echo(f"{printable(text)} ...", err=True)
         finished.wait(0.1)

@@ -3,8 +3,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import patchkit
-from patchkit.cli import output
-from patchkit.cli.options import DryRun, Json, Python, Target, patch_argument
+from patchkit.cli import hosts, output
+from patchkit.cli.options import DryRun, Hosts, Json, Python, Target, patch_argument
 
 if TYPE_CHECKING:
     from patchkit import RevertResult
@@ -16,6 +16,7 @@ def command(
     ] = None,
     target: Target = None,
     python: Python = None,
+    host: Hosts = None,
     force: Annotated[
         bool, typer.Option("--force", help="Override later hand edits, after saving them.")
     ] = False,
@@ -24,7 +25,9 @@ def command(
 ) -> None:
     """Take patches out again, byte for byte."""
     with output.running(as_json) as progress:
-        result = patchkit.revert(
+        results = hosts.on_each(
+            host,
+            patchkit.revert,
             *patches or (),
             target=target,
             python=python,
@@ -34,21 +37,21 @@ def command(
         )
     with output.after_the_change():
         if as_json:
-            _print_json(result)
+            hosts.print_json(results, _document)
         else:
-            _print_lines(result, patches or [], target or python)
+            hosts.print_each(results, lambda it: _print_lines(it, patches or [], target or python))
 
 
-def _print_json(result: "RevertResult") -> None:
+def _document(result: "RevertResult") -> dict[str, object]:
     output.notes(result.notes)
-    output.print_json(
-        tree=output.tree_json(result.tree),
-        dry_run=result.dry_run,
-        reverted=result.reverted,
-        files=result.files,
-        saved=result.saved and str(result.saved),
-        notes=result.notes,
-    )
+    return {
+        "tree": output.tree_json(result.tree),
+        "dry_run": result.dry_run,
+        "reverted": result.reverted,
+        "files": result.files,
+        "saved": result.saved and str(result.saved),
+        "notes": result.notes,
+    }
 
 
 def _print_lines(result: "RevertResult", asked: list[str], named: str | None) -> None:

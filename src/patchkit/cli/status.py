@@ -4,13 +4,12 @@ from typing import TYPE_CHECKING
 import typer
 
 import patchkit
-from patchkit.cli import output
-from patchkit.cli.options import Json, Python, Target
+from patchkit.cli import agreement, hosts, output
+from patchkit.cli.options import Hosts, Json, Python, Target
 
 if TYPE_CHECKING:
-    from patchkit import Status
+    from patchkit import Agreement, Status
 
-_COLOURS = {"applied": "green", "edited": "yellow", "lost": "red", "partial": "yellow"}
 _MEANINGS = {
     "edited": "changed by hand since; `patchkit revert` keeps edits outside the patch's lines",
     "lost": "reinstalled, removed or checked out over; apply it again, or revert what is left",
@@ -18,24 +17,39 @@ _MEANINGS = {
 }
 
 
-def command(target: Target = None, python: Python = None, as_json: Json = False) -> None:
+def command(
+    target: Target = None, python: Python = None, host: Hosts = None, as_json: Json = False
+) -> None:
     """Show whether each patch is applied, edited or lost.
 
-    Exits with 1 if any is not applied.
+    Exits with 1 if any is not applied, or if several hosts do not agree.
     """
+    found: Status | Agreement
     with output.running(as_json) as progress:
-        result = patchkit.status(target=target, python=python, progress=progress)
-    output.notes(result.notes)
-    if as_json:
-        output.print_json(
-            tree=output.tree_json(result.tree),
-            python=result.python,
-            patches=[asdict(patch) for patch in result.patches],
-            notes=result.notes,
-        )
+        if host and len(set(host)) > 1:
+            found = patchkit.compare_hosts(host, target=target, python=python, progress=progress)
+        else:
+            found = patchkit.status(
+                target=target, python=python, host=hosts.only(host), progress=progress
+            )
+    if not isinstance(found, patchkit.Status):
+        agreement.present(found, as_json, _document)
+    elif as_json:
+        output.notes(found.notes)
+        output.print_json(**_document(found))
     else:
-        _print_lines(result, target or python)
-    raise typer.Exit(0 if result.ok else 1)
+        output.notes(found.notes)
+        _print_lines(found, target or python)
+    raise typer.Exit(0 if found.ok else 1)
+
+
+def _document(result: "Status") -> dict[str, object]:
+    return {
+        "tree": output.tree_json(result.tree),
+        "python": result.python,
+        "patches": [asdict(patch) for patch in result.patches],
+        "notes": result.notes,
+    }
 
 
 def _print_lines(result: "Status", named: str | None) -> None:
@@ -44,7 +58,7 @@ def _print_lines(result: "Status", named: str | None) -> None:
         output.line("Python", result.python or "not known; name it with --python", "cyan")
     for patch in result.patches:
         meaning = f": {_MEANINGS[patch.state]}" if patch.state in _MEANINGS else ""
-        output.line(patch.state, patch.name + meaning, _COLOURS[patch.state])
+        output.line(patch.state, patch.name + meaning, output.STATE_COLOURS[patch.state])
         for path, state in patch.files.items():
             if state != "applied":
                 output.line("", f"{path} ({state})")

@@ -15,7 +15,7 @@ from patchkit.patch.model import Patch
 from patchkit.patch.names import catalogue_files, diff_name, is_diff, patch_sources
 from patchkit.patch.plugins import Plugin, plugins
 from patchkit.progress import Note, Progress, ignore, silent
-from patchkit.target.interpreter import Location
+from patchkit.target.host import Host, Location, Where
 
 if TYPE_CHECKING:
     from patchkit.authoring.diffs.reading import DiffFile
@@ -49,6 +49,7 @@ def load_patches(
     *references: PatchReference,
     base: Location = None,
     python: Location = None,
+    host: Host | None = None,
     needs_base: bool = False,
     progress: Progress = silent,
     note: Note = ignore,
@@ -72,7 +73,8 @@ def load_patches(
         else:
             from patchkit.authoring.diffs import importing  # late: few runs have a diff
 
-            tree = importing.base_tree(diff := importing.open_diff(source), base, python, progress)
+            diff = importing.open_diff(source)
+            tree = importing.base_tree(diff, Where(base, python, host), progress)
             try:
                 result = importing.converted(diff, name, tree, progress, "--base", diffs)
             except importing.ForAnotherTree as error:

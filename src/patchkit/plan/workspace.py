@@ -1,5 +1,6 @@
 """A tree's files in memory, with the changes planned so far laid over them."""
 
+from collections.abc import Iterable, Mapping
 from itertools import chain
 from typing import Literal, NamedTuple, Protocol
 
@@ -23,6 +24,7 @@ class Files(Protocol):
     def path_of(self, module: str) -> str: ...
     def module_of(self, path: str) -> str: ...
     def place(self, path: str, line: int | None = None) -> str: ...
+    def expect(self, modules: Iterable[str] = (), paths: Iterable[str] = ()) -> None: ...
     def read(self, path: str) -> bytes | None: ...
     def parses(self) -> Parses: ...
     def is_folder(self, path: str) -> bool: ...
@@ -42,9 +44,9 @@ class Origin(NamedTuple):
 class Workspace:
     """None stands for a file that does not exist."""
 
-    def __init__(self, tree: Files) -> None:
+    def __init__(self, tree: Files, live: Mapping[str, bytes | None] | None = None) -> None:
         self.tree = tree
-        self._live: dict[str, bytes | None] = {}
+        self._live = dict(live or {})
         self._planned: dict[str, bytes | None] = {}
         self._parsed = tree.parses()
         self.origins: dict[str, Origin] = {}

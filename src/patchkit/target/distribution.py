@@ -8,6 +8,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import ClassVar
 
 from patchkit.agent import files
 
@@ -16,6 +17,8 @@ from patchkit.agent import files
 class Distribution:
     folder: Path
     """The `.dist-info` folder."""
+
+    FACTS: ClassVar = ("record",)
 
     @property
     def name(self) -> str:
@@ -26,18 +29,18 @@ class Distribution:
         return self.folder.stem.partition("-")[2]
 
     @cached_property
-    def _record(self) -> bytes:
+    def record(self) -> bytes:
         return files.read(self.folder / "RECORD") or b""
 
     @cached_property
     def hashes(self) -> dict[str, str]:
         """RECORD's rows. The hash is empty where it has none, as for a file that a patch added."""
-        rows = csv.reader(io.StringIO(self._record.decode(errors="surrogateescape"), newline=""))
+        rows = csv.reader(io.StringIO(self.record.decode(errors="surrogateescape"), newline=""))
         return {row[0]: row[1] for row in rows if len(row) > 1}
 
     def lists(self, start: str) -> bool:
         """Whether a path in RECORD begins like this."""
-        return b"\n" + start.encode(errors="surrogateescape") in b"\n" + self._record
+        return b"\n" + start.encode(errors="surrogateescape") in b"\n" + self.record
 
     def shipped(self, path: str, content: bytes) -> bool:
         encoded = base64.urlsafe_b64encode(hashlib.sha256(content).digest())

@@ -9,28 +9,29 @@ from pathlib import Path
 from patchkit.errors import PatchkitError, refusal
 from patchkit.progress import Progress
 from patchkit.target import layout, refusals, registry
-from patchkit.target.interpreter import Interpreter, Location, active, probe
+from patchkit.target.host import Location, Where, on_host
+from patchkit.target.interpreter import Interpreter, active, probe
 from patchkit.target.tree import Tree
 
 FRAMEWORKS = ("sglang", "vllm")
 _RELEASE = re.compile(r"([\w.-]+) *== *([\w.+!-]*)")
 
 
+@on_host
 def tree_to_patch(
-    packages: Sequence[str],
-    target: Location,
-    python: Location,
-    progress: Progress,
-    preferred: Sequence[str] = (),
+    where: Where, packages: Sequence[str], progress: Progress, preferred: Sequence[str] = ()
 ) -> Tree:
     """The tree of one of `packages` that was named, or else the active environment's."""
+    target, python = where.target, where.python
     if trees := _found(packages, target, python, progress):
         return _only([tree for tree in trees if tree.package in preferred] or trees)
     raise _not_there(packages, target, python)
 
 
-def patched_tree(target: Location, python: Location, progress: Progress) -> Tree | None:
+@on_host
+def patched_tree(where: Where, progress: Progress) -> Tree | None:
     """The tree that was named, or else the one that has patches, or else the active one."""
+    target, python = where.target, where.python
     if target is not None or python is not None:
         if trees := _patched_or_frameworks(target, python, progress):
             return _only(trees)
@@ -46,10 +47,10 @@ def patched_tree(target: Location, python: Location, progress: Progress) -> Tree
     return trees[0] if len(trees) == 1 else None
 
 
-def any_tree(
-    target: Location, python: Location, progress: Progress, likely: Sequence[str] = ()
-) -> Tree:
+@on_host
+def any_tree(where: Where, progress: Progress, likely: Sequence[str] = ()) -> Tree:
     """The tree that is meant where no patch says which package. `likely` names are tried first."""
+    target, python = where.target, where.python
     unlikely = layout.BESIDE_THE_PACKAGE | sys.stdlib_module_names
     likely = [name for name in likely if name.isidentifier() and name not in unlikely]
     named = _found(likely, target, python, progress) if likely else []
@@ -63,6 +64,11 @@ def any_tree(
     return _only(_all_in(target))
 
 
+@on_host
+def knows_patched_trees(where: Where) -> bool:
+    return bool(registry.patched_trees())
+
+
 def _found(
     packages: Sequence[str], target: Location, python: Location, progress: Progress
 ) -> list[Tree]:
@@ -71,7 +77,7 @@ def _found(
         return list(interpreter.trees) if interpreter else []
     if isinstance(target, Tree):
         return [target]
-    if release := _release(target):
+    if release := named_release(target):
         from patchkit.snapshots.scratch import scratch_tree  # late: most runs never download
 
         return [scratch_tree(release[1].lower(), release[2], progress)]
@@ -85,7 +91,7 @@ def _found(
 def _patched_or_frameworks(target: Location, python: Location, progress: Progress) -> list[Tree]:
     if target is None:
         trees = _imported(python)
-    elif isinstance(target, Tree) or _release(target):
+    elif isinstance(target, Tree) or named_release(target):
         trees = _found((), target, python, progress)
     elif not (trees := layout.patched_in(folder := _folder(target))):
         trees = layout.regular_in(folder, FRAMEWORKS)
@@ -110,7 +116,7 @@ def _asked(python: Location, packages: Sequence[str]) -> Interpreter | None:
     return active(packages) if python is None else probe(python, packages)
 
 
-def _release(target: Location) -> re.Match[str] | None:
+def named_release(target: Location) -> re.Match[str] | None:
     return _RELEASE.fullmatch(target.strip()) if isinstance(target, str) else None
 
 

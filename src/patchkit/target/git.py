@@ -1,6 +1,7 @@
 """What patchkit asks of git. Everything else works where git is missing or refuses."""
 
 import os
+import subprocess
 from pathlib import Path
 
 
@@ -13,7 +14,7 @@ def folder_of(root: Path) -> Path | None:
 
 
 def describe(root: Path) -> str | None:
-    described = _run(root, "describe", "--tags", "--always").decode(errors="replace")
+    described = _run(root, "describe", "--tags", "--always").decode(errors="replace").strip()
     return described.removeprefix("v") or None
 
 
@@ -28,11 +29,10 @@ def stashed(root: Path, path: str) -> dict[str, bytes]:
 
 
 def _run(root: Path, *arguments: str) -> bytes:
+    """Not through GitPython, which another machine does not have."""
     try:
-        import git  # late: it is slow to load, and raises where git is not installed
-    except ImportError:
-        return b""
-    try:
-        return git.Git(root).execute(["git", *arguments], stdout_as_string=False)
-    except git.GitError:
+        return subprocess.run(
+            ["git", *arguments], cwd=root, stdin=subprocess.DEVNULL, capture_output=True, check=True
+        ).stdout
+    except (OSError, subprocess.CalledProcessError):
         return b""

@@ -1,5 +1,6 @@
 """The Python that serves a tree."""
 
+import importlib.util
 import json
 import os
 import shutil
@@ -9,12 +10,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from patchkit.errors import PatchkitError, refusal
+from patchkit.target.host import Location, Where, on_host
 from patchkit.target.layout import is_namespace
 from patchkit.target.tree import Tree
-
-Location = str | os.PathLike[str] | None
 
 # The working folder may hold a `sglang` that shadows the install. -I would drop PYTHONPATH too.
 _WITHOUT_WORKING_FOLDER = "import sys; sys.path[:] = filter(None, sys.path); "
@@ -35,7 +36,8 @@ class Interpreter:
 
 def agent_command(executable: str, script: str) -> list[str]:
     """The command that runs one of `agent/`'s scripts, with no patchkit installed."""
-    source = (Path(__file__).parents[1] / "agent" / script).read_text(encoding="utf-8")
+    spec: Any = importlib.util.find_spec(f"patchkit.agent.{script}")
+    source = spec.loader.get_source(spec.name)  # on another machine there is no file
     return [executable, "-B", "-c", f"{_WITHOUT_WORKING_FOLDER}exec({source!r})"]
 
 
@@ -53,7 +55,7 @@ def probe(python: str | os.PathLike[str], packages: Iterable[str]) -> Interprete
     executable = os.path.abspath(found)
     try:
         process = subprocess.run(
-            [*agent_command(executable, "probe.py"), *packages],
+            [*agent_command(executable, "probe"), *packages],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=_PROBE_SECONDS,
@@ -78,8 +80,10 @@ def probe(python: str | os.PathLike[str], packages: Iterable[str]) -> Interprete
     )
 
 
-def serving(tree: Tree, target: Location, python: Location) -> Interpreter | None:
+@on_host
+def serving(tree: Tree, where: Where) -> Interpreter | None:
     """The interpreter that was named, or else the first that imports this very tree."""
+    target, python = where.target, where.python
     if python is None:
         candidates = [] if tree.kind == "scratch" else [*_own(tree, target), *_active()]
         found = _working(candidates, [tree.package])

@@ -3,17 +3,20 @@
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from patchkit.agent import files
 from patchkit.agent.store import Store
 from patchkit.folders import user_cache
-from patchkit.syntax.parses import Parses
 from patchkit.target import git
 from patchkit.target.distribution import Distribution, distributions_of
+from patchkit.target.host import Host, on_host
+
+if TYPE_CHECKING:
+    from patchkit.syntax.parses import Parses
 
 Kind = Literal["installed", "checkout", "source", "scratch", "uninstalled"]
 
@@ -49,6 +52,10 @@ class Tree:
     """`folder` is the package's own. Paths are relative to `root`, as git would give them."""
 
     folder: Path
+    host: Host | None = field(default=None, kw_only=True)
+
+    FACTS: ClassVar = ("root", "kind", "store", "distributions", "version", "is_repository")
+    """What comes along when a tree is found on another machine."""
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -85,6 +92,10 @@ class Tree:
 
     @property
     def has_patches(self) -> bool:
+        return self._has_state()
+
+    @on_host
+    def _has_state(self) -> bool:
         return self.store.ledger.exists() or self.store.journal.exists()
 
     @cached_property
@@ -128,13 +139,16 @@ class Tree:
                 return found[1].decode(errors="replace")
         return git.describe(self.root) if self.kind == "checkout" else None
 
+    @cached_property
+    def is_repository(self) -> bool:
+        is_install = self.distributions and self.root == self.folder.parent
+        return (is_project(self.root) or is_project(self.folder.parent)) and not is_install
+
     def locate(self, path: str) -> str | None:
         """Where a file edit's path lies. None if outside the package, and this is no repository."""
         if path.startswith(f"{self.package}/"):
             return self.path_of(self.package) + path.removeprefix(self.package)
-        is_repository = is_project(self.root) or is_project(self.folder.parent)
-        is_install = self.distributions and self.root == self.folder.parent
-        return path if is_repository and not is_install else None
+        return path if self.is_repository else None
 
     def in_package(self, path: str) -> bool:
         return path.startswith(f"{self.path_of(self.package)}/")
@@ -147,6 +161,7 @@ class Tree:
         is_python = self.in_package(path) and path.endswith(".py")
         return is_python and self.as_installed(path).count(".") == 1
 
+    @on_host
     def is_link(self, path: str) -> bool:
         """Whether a link leads elsewhere. An installer's links into its cache count as files."""
         file = self.root / path
@@ -171,23 +186,55 @@ class Tree:
     def place(self, path: str, line: int | None = None) -> str:
         return f"{self.root / path}:{line}" if line else str(self.root / path)
 
+    def expect(self, modules: Iterable[str] = (), paths: Iterable[str] = ()) -> None:
+        """These will be asked about. Another machine answers for all of them in one round trip."""
+        if self.host is None:
+            return
+        names = set(modules)
+        stems = [*map(self.path_of, names)]
+        wanted = {*paths, *(it + end for it in stems for end in (".py", "/__init__.py"))}
+        around = {*stems, *(str(it) for path in wanted for it in PurePosixPath(path).parents[:-1])}
+        asked = (Tree.read, Tree.is_folder, Tree.is_link, Tree.mode)
+        self.host.ask_ahead(
+            [
+                *((question, (self, path)) for path in wanted | around for question in asked),
+                *((Tree.is_compiled, (self, name)) for name in names),
+            ]
+        )
+
+    @on_host
+    def mode(self, path: str) -> int | None:
+        file = self.root / path
+        return files.Access.of(file).mode if file.exists() else None
+
+    @on_host
+    def stashed(self, paths: Iterable[str]) -> dict[str, dict[str, bytes]]:
+        """Each file's content in the git stash entries that change it."""
+        return {path: git.stashed(self.root, path) for path in paths}
+
+    @on_host
     def read(self, path: str) -> bytes | None:
         return files.read(self.store.file(path))
 
-    def parses(self) -> Parses:
+    def parses(self) -> "Parses":
         """New for each command, or a caller that keeps its result would keep them all."""
+        from patchkit.syntax.parses import Parses
+
         return Parses()
 
+    @on_host
     def is_folder(self, path: str) -> bool:
         return (self.root / path).is_dir()
 
+    @on_host
     def is_compiled(self, module: str) -> bool:
         stem = self.root / self.path_of(module)
         if self.kind == "scratch" and self.dist_info:  # it has only .py files; RECORD has all
             listed = rf"\n{re.escape(self.path_of(module))}\.[^/,]*so,".encode()
-            return bool(re.search(listed, b"\n" + (self.dist_info / "RECORD").read_bytes()))
+            return bool(re.search(listed, b"\n" + self.distributions[0].record))
         return any(stem.parent.glob(f"{stem.name}.*so"))
 
+    @on_host
     def modules_mentioning(self, names: set[str]) -> list[str]:
         """The paths of the package's modules that have one of these words."""
         if not names:

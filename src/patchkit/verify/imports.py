@@ -9,9 +9,9 @@ from patchkit.errors import PatchkitError, Problem
 from patchkit.patch.model import Check
 from patchkit.patch.script import read_script
 from patchkit.plan.workspace import Workspace
+from patchkit.target.trial import Failure, Trial
 from patchkit.verify.references import references
 from patchkit.verify.static import CORRECT_THE_PATCH
-from patchkit.verify.trial import Failure, Trial
 
 
 @dataclass(frozen=True)

@@ -3,16 +3,18 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 from patchkit.errors import PatchkitError, Problem
 from patchkit.plan.broken import already_broken
 from patchkit.plan.workspace import Workspace
 from patchkit.syntax.source import decode, parse, split_lines
+from patchkit.target.host import meanwhile
+from patchkit.target.trial import Trial
 from patchkit.verify.exports import runtime_names
 from patchkit.verify.findings import Finding, findings
 from patchkit.verify.narrow import Versions, narrowed
-from patchkit.verify.references import references, resolves
-from patchkit.verify.trial import Trial
+from patchkit.verify.references import Reference, references, resolves
 
 CORRECT_THE_PATCH = "correct the patch; `patchkit diff PATCH` shows what it would write"
 
@@ -21,8 +23,9 @@ def check_statically(workspace: Workspace, trial: Trial) -> None:
     """Compile in the serving Python, as libcst and `ast` both accept more, and check the names."""
     planned = {path: it for path in workspace.modules() if (it := workspace[path]) is not None}
     problems = []
-    by_name: list[Problem] = []
-    errors = trial.compile(list(planned.values()), lambda: by_name.extend(name_problems(workspace)))
+    errors, by_name = meanwhile(
+        trial, lambda: trial.compile(list(planned.values())), lambda: name_problems(workspace)
+    )
     for path, error in zip(planned, errors, strict=True):
         if error and (old := trial.compile([workspace.origin(path).content or b""])[0]):
             problems.append(
@@ -41,12 +44,33 @@ def name_problems(workspace: Workspace, next_step: str = CORRECT_THE_PATCH) -> l
     if not all(versions.values()):  # a name may be gone, and any module may have used it
         gone = {name for path in versions for name in _names_gone(path, workspace)}
         versions = dict.fromkeys([*versions, *workspace.tree.modules_mentioning(gone)])
-    return [
-        _problem(path, fault, workspace, next_step)
+        workspace.tree.expect(paths=versions)
+    found = [
+        (path, it)
         for path, narrow in versions.items()
         if workspace[path] is not None
-        for fault in _new_faults(path, narrow, workspace)
+        for it in _new_faults(path, narrow, workspace)
     ]
+    suspects = [it.reference for _, it in found if isinstance(it, _Suspect)]
+    workspace.tree.expect(name for it in suspects for name in (it.module, str(it)))
+    faults = (
+        (path, it.fault(path, workspace) if isinstance(it, _Suspect) else it) for path, it in found
+    )
+    return [_problem(path, fault, workspace, next_step) for path, fault in faults if fault]
+
+
+class _Suspect(NamedTuple):
+    """An import that is new, or that names a changed module."""
+
+    reference: Reference
+    line: int
+    is_new: bool
+
+    def fault(self, path: str, workspace: Workspace) -> Finding | None:
+        counts = self.is_new or resolves(self.reference, path, workspace.as_live())
+        if counts and not resolves(self.reference, path, workspace):
+            return Finding(f"{self.reference} is imported, and does not exist", self.line)
+        return None
 
 
 def _names_gone(path: str, workspace: Workspace) -> set[str]:
@@ -68,7 +92,9 @@ def _narrowed(path: str, workspace: Workspace) -> Versions | None:
     return None
 
 
-def _new_faults(path: str, narrow: Versions | None, workspace: Workspace) -> Iterator[Finding]:
+def _new_faults(
+    path: str, narrow: Versions | None, workspace: Workspace
+) -> Iterator[Finding | _Suspect]:
     origin = workspace.origin(path)
     old, new = origin.content or b"", workspace[path] or b""
     try:
@@ -90,12 +116,9 @@ def _new_faults(path: str, narrow: Versions | None, workspace: Workspace) -> Ite
     )
     touched = set() if narrow else set(map(workspace.tree.module_of, workspace.modules()))
     for reference, line in references(tree, path, workspace).items():
-        is_suspect = reference not in imported or (
-            not touched.isdisjoint({reference.module, str(reference)})
-            and resolves(reference, path, workspace.as_live())
-        )
-        if is_suspect and not resolves(reference, path, workspace):
-            yield Finding(f"{reference} is imported, and does not exist", line)
+        is_new = reference not in imported
+        if is_new or not touched.isdisjoint({reference.module, str(reference)}):
+            yield _Suspect(reference, line, is_new)
 
 
 def _problem(path: str, fault: Finding, workspace: Workspace, next_step: str) -> Problem:

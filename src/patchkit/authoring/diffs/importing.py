@@ -13,7 +13,7 @@ from patchkit.errors import PatchkitError, Problem, refusal
 from patchkit.patch.model import Patch
 from patchkit.progress import Progress, Step
 from patchkit.target.find import FRAMEWORKS, any_tree
-from patchkit.target.interpreter import Location
+from patchkit.target.host import Where
 from patchkit.target.tree import Tree
 
 _MOST_GUESSES = 20
@@ -38,7 +38,7 @@ def open_diff(file: Path) -> DiffFile:
         return DiffFile.read(read_limited(stream), str(file))
 
 
-def base_tree(diff: DiffFile, target: Location, python: Location, progress: Progress) -> Tree:
+def base_tree(diff: DiffFile, where: Where, progress: Progress) -> Tree:
     """Of the target's packages, the one that the diff's paths speak of."""
     paths = (path for it in diff.parsed.sections for path in (it.new_path, it.old_path))
     tails = (path.rpartition("-packages/")[2] for path in paths)
@@ -47,7 +47,7 @@ def base_tree(diff: DiffFile, target: Location, python: Location, progress: Prog
     ]
     folders.sort(key=lambda it: (it[1] not in FRAMEWORKS, it[0]))
     names = dict.fromkeys(name for _, name in folders if name.isidentifier())
-    return any_tree(target, python, progress, likely=list(names)[:_MOST_GUESSES])
+    return any_tree(where, progress, likely=list(names)[:_MOST_GUESSES])
 
 
 def converted(

@@ -19,6 +19,7 @@ from patchkit.snapshots.lock import pins
 from patchkit.snapshots.manifest import Manifest
 from patchkit.snapshots.ranges import Range, pinned
 from patchkit.target.find import tree_to_patch
+from patchkit.target.host import Where
 from patchkit.target.tree import Tree
 
 
@@ -138,7 +139,7 @@ def named_base(base: str | os.PathLike[str], package: str, progress: Progress) -
     if path.is_file():
         return Wheel(package, path)
     if path.is_dir():
-        return OtherTree(tree_to_patch([package], path, None, silent))
+        return OtherTree(tree_to_patch(Where(path), [package], silent))
     if "==" in str(base) and (wanted := Range.parse(str(base))).exact and wanted.package == package:
         return Release(package, str(wanted.exact), package, progress)
     raise refusal(

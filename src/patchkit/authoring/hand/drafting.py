@@ -1,7 +1,6 @@
 """From a tree's hand edits to a patch's edits, checked as `apply` would check them."""
 
 import os
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -17,8 +16,8 @@ from patchkit.plan.planner import plan
 from patchkit.plan.workspace import Workspace
 from patchkit.syntax.source import Source
 from patchkit.target.tree import Tree
+from patchkit.target.trial import Trial
 from patchkit.verify.static import check_statically
-from patchkit.verify.trial import Trial
 
 
 @dataclass(frozen=True)
@@ -76,7 +75,7 @@ def _is_executable(tree: Tree, path: str) -> bool:
 
 def _require_sound(workspace: Workspace, tree: Tree) -> None:
     try:
-        check_statically(workspace, Trial(tree, sys.executable))
+        check_statically(workspace, Trial(tree))
     except PatchkitError as error:
         next_step = "correct that file, or leave it out with --exclude: `apply` would refuse it"
         problems = (replace(it, next_step=next_step) for it in error.problems)

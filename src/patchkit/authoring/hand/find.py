@@ -9,7 +9,7 @@ from patchkit.authoring.hand.survey import Survey
 from patchkit.errors import refusal
 from patchkit.progress import Progress, Step
 from patchkit.state.ledger import Ledger
-from patchkit.target.interpreter import Location
+from patchkit.target.host import Location
 from patchkit.target.tree import Tree
 
 

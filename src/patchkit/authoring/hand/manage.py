@@ -30,6 +30,6 @@ def stage(patch: Patch, baseline: Baseline, survey: Survey, transaction: Transac
 def commit(transaction: Transaction) -> Path | None:
     """Says where the user's own versions of the rewritten files are kept, if there are any."""
     workspace = transaction.workspace
-    saved = transaction.save([it for it in workspace.changed() if workspace.live(it) is not None])
-    transaction.commit()
-    return saved
+    return transaction.commit(
+        keep=[it for it in workspace.changed() if workspace.live(it) is not None]
+    )

@@ -4,23 +4,19 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from patchkit.target.host import Host, on_host
 from patchkit.target.interpreter import agent_command, replies
 from patchkit.target.tree import Tree
 
 TIME_LIMIT_SECONDS = 300
-
-Work = Callable[[], None]
-
-
-def _nothing() -> None:
-    pass
 
 
 class Failure(NamedTuple):
@@ -31,15 +27,20 @@ class Failure(NamedTuple):
 @dataclass(frozen=True)
 class Trial:
     tree: Tree
-    python: str
+    python: str | None = None
+    """By default, the one that runs patchkit on the tree's machine."""
 
-    def compile(
-        self, sources: Sequence[bytes], meanwhile: Work = _nothing
-    ) -> list[tuple[str, int | None] | None]:
-        """Each source's error and its line, if any. `meanwhile` runs here, on another core."""
+    @property
+    def host(self) -> Host | None:
+        return self.tree.host
+
+    @on_host
+    def compile(self, sources: Sequence[bytes]) -> list[tuple[str, int | None] | None]:
+        """Each source's error and its line, if any."""
         steps = [{"do": "compile", "source": source.decode("latin-1")} for source in sources]
-        return [reply and (reply[0], reply[1]) for reply in self._run({}, steps, meanwhile)]
+        return [reply and (reply[0], reply[1]) for reply in self._run({}, steps)]
 
+    @on_host
     def imports(
         self,
         planned: Mapping[str, bytes | None],
@@ -54,12 +55,7 @@ class Trial:
         ]
         return [reply and Failure(*reply) for reply in self._run(planned, steps)]
 
-    def _run(
-        self,
-        planned: Mapping[str, bytes | None],
-        steps: list[dict[str, str]],
-        meanwhile: Work = _nothing,
-    ) -> list[Any]:
+    def _run(self, planned: Mapping[str, bytes | None], steps: list[dict[str, str]]) -> list[Any]:
         request = {
             "package_folder": str(self.tree.folder),
             # latin-1 carries any bytes through JSON.
@@ -77,15 +73,15 @@ class Trial:
         with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as output:
             stdin.write(json.dumps(request).encode())
             stdin.seek(0)
-            ending = self._supervise(stdin.fileno(), output.fileno(), meanwhile)
+            ending = self._supervise(stdin.fileno(), output.fileno())
             output.seek(0)
             answers = [json.loads(reply) for reply in replies(output.read())]
         return answers + [(ending, None)] * (len(steps) - len(answers))
 
-    def _supervise(self, stdin: int, output: int, meanwhile: Work) -> str:
+    def _supervise(self, stdin: int, output: int) -> str:
         """Run the script, end it with all its children, and say how it ended."""
         with subprocess.Popen(
-            agent_command(self.python, "trial.py"),
+            agent_command(self.python or sys.executable, "trial"),
             stdin=stdin,
             stdout=output,
             stderr=subprocess.DEVNULL,
@@ -95,7 +91,6 @@ class Trial:
             waiter = threading.Thread(target=process.wait)  # wait(timeout) polls, and returns late
             try:
                 waiter.start()
-                meanwhile()
                 waiter.join(TIME_LIMIT_SECONDS)
                 if process.returncode is None:
                     return f"the interpreter was stopped after {TIME_LIMIT_SECONDS} s"

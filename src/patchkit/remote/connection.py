@@ -1,0 +1,65 @@
+"""Another machine, as the rest of patchkit sees it."""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+from patchkit.agent.commit import Stage
+from patchkit.progress import Progress
+from patchkit.remote.channel import Channel, answers
+from patchkit.remote.rollout import Rollout
+from patchkit.remote.ssh import Ssh
+from patchkit.target.host import Question, Where
+
+
+class Connection:
+    """A `Host`. `round_trips` and `bytes_moved` count what crossed after the start."""
+
+    def __init__(self, name: str, where: Where, rollout: Rollout | None = None) -> None:
+        self.name, self._ssh, self._rollout = name, Ssh(name, where), rollout
+        self._channel = Channel(self._exchange, self)
+        self._answers: dict[object, dict[tuple[Any, ...], Any]] = defaultdict(dict)
+        self.round_trips = self.bytes_moved = 0
+
+    def open(self, progress: Progress) -> None:
+        self._ssh.start(progress)
+
+    def close(self) -> None:
+        self._ssh.close()
+
+    @property
+    def rollout(self) -> str | None:
+        return self._rollout.id if self._rollout else None
+
+    def reach(self, stage: Stage) -> None:
+        if self._rollout:
+            self._rollout.reach(self.name, stage)
+
+    def call(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+        if function in self._answers and arguments in self._answers[function]:
+            return self._answers[function][arguments]
+        try:
+            return self._channel.call(function, *arguments, **options)
+        except (ValueError, LookupError, TypeError, AttributeError, zlib.error) as error:
+            raise self._ssh.failure() from error  # what came was no message of the bundle's
+
+    def ask_ahead(self, questions: Sequence[Question]) -> None:
+        new = [it for it in dict.fromkeys(questions) if it[1] not in self._answers[it[0]]]
+        for position, answer in (self.call(answers, new) if new else {}).items():
+            function, arguments = new[position]
+            self._answers[function][arguments] = answer
+
+    def forget(self) -> None:
+        self._answers.clear()
+
+    def _exchange(self, line: bytes) -> bytes:
+        with self._waiting():
+            reply = self._ssh.exchange(line)
+        self.round_trips += 1
+        self.bytes_moved += len(line) + len(reply)
+        return reply
+
+    def _waiting(self) -> AbstractContextManager[None]:
+        return self._rollout.waiting() if self._rollout else nullcontext()

@@ -1,0 +1,38 @@
+"""The remote end of a connection."""
+
+import os
+import queue
+import signal
+import sys
+import threading
+import traceback
+
+from patchkit.remote.channel import MARK, Channel
+
+
+def main() -> None:
+    """Answer calls until the connection ends, which stops the one in hand as Ctrl-C would."""
+    for number in (signal.SIGINT, signal.SIGHUP, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    messages: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    main_thread = threading.get_ident()
+
+    def listen() -> None:
+        for line in sys.stdin.buffer:
+            if line.startswith(MARK) and line.endswith(b"\n"):
+                messages.put(line)
+        signal.pthread_kill(main_thread, signal.SIGINT)
+
+    def exchange(line: bytes) -> bytes:
+        sys.stdout.buffer.write(line)
+        sys.stdout.buffer.flush()
+        return messages.get()
+
+    try:
+        threading.Thread(target=listen, daemon=True).start()
+        Channel(exchange).converse(("return", "ready"))
+    except KeyboardInterrupt:
+        os._exit(0)  # a plain exit would trip over the listener's hold on standard input
+    except Exception:
+        traceback.print_exc()
+    os._exit(1)

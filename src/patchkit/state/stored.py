@@ -1,0 +1,91 @@
+"""Reading a tree's state, and writing a change to it, on the tree's own machine."""
+
+import os
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+
+from patchkit.agent import commit, files
+from patchkit.agent.commit import LEDGER_PATH, Reached, Write
+from patchkit.state import codec, folders
+from patchkit.state.ledger import Ledger
+from patchkit.target import registry
+from patchkit.target.host import on_host
+from patchkit.target.tree import Tree
+
+
+@dataclass(frozen=True)
+class Opened:
+    """`live` has the files that the ledger names, read while no other run could be writing."""
+
+    stored: bytes | None
+    ledger: Ledger
+    live: Mapping[str, bytes | None]
+    notes: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Order:
+    """All that one commit does."""
+
+    writes: Sequence[Write]
+    backups: Sequence[tuple[str, bytes]]
+    emptied: Collection[str]
+    pycache_prefix: str | None
+    keep: Mapping[str, bytes] = field(default_factory=dict)
+    """Users' files, of which copies are saved first."""
+
+
+@dataclass(frozen=True)
+class Written:
+    saved: Path | None = None
+    notes: Sequence[str] = ()
+    by_another_host: bool = False
+
+
+@on_host
+def opened(tree: Tree) -> Opened:
+    store, notes = tree.store, []
+    with store.locked():
+        if commit.recover(store):
+            notes.append("an earlier run was interrupted, and its changes were undone")
+        stored = files.read(store.ledger)
+        ledger = codec.decode(stored, store.backup, str(store.ledger))
+        paths = {path for record in ledger.records for path in record.changes}
+        return Opened(stored, ledger, {path: tree.read(path) for path in paths}, notes)
+
+
+@on_host
+def require_writable(tree: Tree, paths: Sequence[str]) -> None:
+    commit.require_writable(tree.store, paths)
+
+
+@on_host
+def folders_made_for(tree: Tree, added: Collection[str]) -> set[str]:
+    return folders.made_for(added, tree.root)
+
+
+@on_host
+def write(
+    tree: Tree, order: Order, rollout: str | None = None, reached: Reached | None = None
+) -> Written:
+    store, notes = tree.store, []
+    try:
+        registry.remember(tree)  # first, so that a bare command finds an interrupted run
+    except OSError as error:
+        notes.append(
+            f"cannot write {error.filename} ({error.strerror}), so later commands need --target"
+        )
+    with store.claimed(rollout) as is_first:
+        if not is_first:
+            shared = "another of the hosts mounts this very tree, so it was written once"
+            return Written(None, [*notes, shared], by_another_host=True)
+        saved = store.saved / datetime.now().strftime("%Y%m%d-%H%M%S.%f")
+        for path, content in order.keep.items():
+            commit.save(store, saved, path, content)
+        prefix = order.pycache_prefix or os.environ.get("PYTHONPYCACHEPREFIX")
+        commit.commit(store, order.writes, order.backups, prefix, order.emptied, reached)
+    if any(it.path == LEDGER_PATH and it.new is None for it in order.writes):
+        registry.forget(tree)
+    return Written(saved if order.keep else None, notes)
