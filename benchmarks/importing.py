@@ -22,6 +22,7 @@ from patchkit.authoring.diffs.changes import read_changes
 from patchkit.authoring.diffs.importing import base_tree, open_diff
 from patchkit.lines import hunks
 from patchkit.progress import silent
+from patchkit.target.host import Where
 from patchkit.unified import unified_diff
 
 ROUNDS = 3
