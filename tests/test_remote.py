@@ -11,6 +11,7 @@ import pytest
 import patchkit
 from patchkit import AddField, AddImport, AddModule, Check, Patch, Replace
 from patchkit.remote import bundle
+from patchkit.remote.connection import Connection
 from patchkit.remote.ssh import Ssh
 from patchkit.remote.wire import Wire
 from support import cli, cli_json, commit_all, contents, make_venv, refused, write
@@ -173,6 +174,29 @@ def test_a_dropped_connection_ends_the_import_check(there, tmp_path):
     ):
         process.kill()
         assert held.read() == ""  # which returns when the import's process is gone
+
+
+def test_a_host_that_hears_nothing_more_undoes_its_change_and_lets_go(there, monkeypatch):
+    sources, before = bundle.sources(), contents(there)
+    sources["patchkit.remote.channel"] += "SECONDS_OF_SILENCE = 5\n"
+    monkeypatch.setattr(bundle, "sources", lambda: sources)
+
+    def fall_silent(self, stage):
+        if stage == "written":
+            assert contents(there) != before
+            self._ssh._process.wait()
+
+    monkeypatch.setattr(Connection, "reach", fall_silent)
+
+    assert "was lost" in refused(patchkit.on_hosts, ["box"], patchkit.apply, PATCH, target=there)
+    assert contents(there) == before
+
+
+def test_a_start_up_file_that_starts_another_shell_runs_none_of_the_users_words(machines):
+    (machines.home("box") / ".bashrc").write_text("exec sh\n")
+
+    assert "Python did not start" in refused(patchkit.status, host="box", target="touch x")
+    assert not (machines.home("box") / "x").exists()
 
 
 def test_a_result_does_not_pass_for_a_local_tree(there):

@@ -13,6 +13,8 @@ from patchkit.target.host import Host, Question
 
 MARK = b"patchkit-message "
 """Begins each message, which is a line. A login shell may print anything around them."""
+SECONDS_OF_SILENCE = 90
+"""After which the remote end takes the connection for lost."""
 
 
 def packed(document: object) -> bytes:

@@ -7,18 +7,19 @@ import sys
 import threading
 import traceback
 
-from patchkit.remote.channel import MARK, Channel
+from patchkit.remote.channel import MARK, SECONDS_OF_SILENCE, Channel
 
 
 def main() -> None:
     """Answer calls until the connection ends, which stops the one in hand as Ctrl-C would."""
-    for number in (signal.SIGINT, signal.SIGHUP, signal.SIGTERM):
+    for number in (signal.SIGINT, signal.SIGHUP, signal.SIGTERM, signal.SIGALRM):
         signal.signal(number, signal.default_int_handler)
     messages: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     main_thread = threading.get_ident()
 
     def listen() -> None:
         for line in sys.stdin.buffer:
+            signal.alarm(SECONDS_OF_SILENCE)
             if line.startswith(MARK) and line.endswith(b"\n"):
                 messages.put(line)
         signal.pthread_kill(main_thread, signal.SIGINT)

@@ -11,7 +11,7 @@ from pathlib import Path
 from patchkit.errors import PatchkitError, refusal
 from patchkit.progress import Progress, Step
 from patchkit.remote import bundle
-from patchkit.remote.channel import MARK, packed
+from patchkit.remote.channel import MARK, SECONDS_OF_SILENCE, packed
 from patchkit.target.host import Where
 
 # What scp turns off too, since a host's settings may be meant for logins. Keys are left alone.
@@ -21,11 +21,13 @@ _NO_PYTHON = 86
 _SSH_FAILED = 255
 _SECONDS_TO_UNDO = 10
 
+# A start-up file may hand standard input to another shell, which must not run what follows.
+_GUARD = "exit 1"
 # The login shell parses this, so it never varies. The user's words come on standard input.
-_START = f"""exec sh -c 'IFS= read -r a; IFS= read -r b; \
+_START = f"""exec sh -c 'read -r guard; IFS= read -r a; IFS= read -r b; \
 for p in "$a" "$a/bin/python" "$b/bin/python" "$b/.venv/bin/python" python3 python \
 python3.14 python3.13 python3.12 python3.11 python3.10; do \
-[ "$("$p" -ISc "import sys; print(sys.version_info >= (3, 10))" 2>&- </dev/null)" = True ] && \
+[ "$("$p" -ISc "import sys; print(sys.version_info >= (3, 10))" 2>/dev/null </dev/null)" = True ] && \
 exec "$p" -IBSXutf8 -c "import sys; exec(eval(sys.stdin.buffer.readline()))"; \
 done; exit {_NO_PYTHON}'"""
 
@@ -41,7 +43,7 @@ class Ssh:
             )
         self._name, self._where = name, where
         self._said: deque[str] = deque(maxlen=4)
-        self._is_up = False
+        self._is_up, self._closed = False, threading.Event()
 
     def start(self, progress: Progress) -> None:
         progress(Step(f"connecting to {self._name}", may_prompt=True))
@@ -61,9 +63,11 @@ class Ssh:
         self._listener.start()
         boot = Path(__file__).with_name("boot.py").read_text("utf-8")
         places = (os.fspath(it or "") for it in (self._where.python, self._where.target))
-        lines = [*(it.removeprefix("~/").replace("\n", " ") for it in places), ascii(boot), ""]
+        hints = (it.removeprefix("~/").replace("\n", " ") for it in places)
+        lines = [_GUARD, *hints, ascii(boot), ""]
         self.exchange(os.fsencode("\n".join(lines)) + packed(bundle.sources()))
         self._is_up = True
+        threading.Thread(target=self._beat, daemon=True).start()
 
     def exchange(self, data: bytes) -> bytes:
         assert self._process.stdin is not None
@@ -80,6 +84,7 @@ class Ssh:
 
     def close(self) -> None:
         """The other end undoes what it has begun, and then ends."""
+        self._closed.set()
         if process := getattr(self, "_process", None):
             with suppress(OSError):
                 process.stdin.close()
@@ -112,6 +117,14 @@ class Ssh:
         else:
             cause, command = f"Python did not start on {self._name}", "python3 -V"
         return refusal(cause, f"see that `ssh {shlex.quote(self._name)} {command}` works", *said)
+
+    def _beat(self) -> None:
+        """Or a host could not tell a slow command from a dead link, and would keep its lock."""
+        assert self._process.stdin is not None
+        with suppress(OSError, ValueError):
+            while not self._closed.wait(SECONDS_OF_SILENCE / 6):
+                self._process.stdin.write(b"\n")
+                self._process.stdin.flush()
 
     def _listen(self, progress: Progress) -> None:
         for line in self._process.stderr or ():
