@@ -1,20 +1,17 @@
 import os
 import zipfile
-from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("support", "own_bytes")
 
 import index_server  # noqa: E402
 import sshd  # noqa: E402
-from patchkit.progress import silent  # noqa: E402
-from patchkit.snapshots.fetch import cached_file  # noqa: E402
-from patchkit.snapshots.ranges import pinned  # noqa: E402
-from support import commit_all, write  # noqa: E402
+from support import commit_all, release_file, write  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.register_profile("long", settings.get_profile("seeded"), max_examples=10_000)
 settings.load_profile("seeded")
 
 
@@ -31,10 +28,7 @@ def own_folders(tmp_path_factory, monkeypatch):
 
 @pytest.fixture(scope="session")
 def sglang_wheel():
-    """The real release's RECORD and `.py` files, fetched once into the checkout's ignored cache."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XDG_CACHE_HOME", str(Path(__file__).parents[1] / ".cache"))
-        return cached_file(pinned("sglang==0.5.9")[0], silent)
+    return release_file("sglang==0.5.9")
 
 
 @pytest.fixture

@@ -13,6 +13,9 @@ import pytest
 import patchkit
 from patchkit.plan.planner import plan
 from patchkit.plan.workspace import Workspace
+from patchkit.progress import silent
+from patchkit.snapshots.fetch import cached_file
+from patchkit.snapshots.ranges import pinned
 from patchkit.target.tree import Tree
 
 FILE = "pkg/mod.py"
@@ -82,6 +85,13 @@ def contents(root):
         for path in root.rglob("*")
         if ".git" not in path.relative_to(root).parts
     }
+
+
+def release_file(release):
+    """A real release's RECORD and `.py` files, fetched once into the checkout's ignored cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(Path(__file__).parents[1] / ".cache"))
+        return cached_file(pinned(release)[0], silent)
 
 
 def git(root, *arguments, **options):

@@ -376,7 +376,7 @@ SOURCE = code("""
         (Insert("pkg.mod:ff", "x()", at="end"), ["sought: ff", "nearest: f (line 1)"]),
         (Insert("pkg.gone", "x()", at="end"), ["the module pkg.gone is not in this tree"]),
         (Insert(F, "x()", at="end"), ["after `return 1` would never run"]),
-        (Insert(F, "(y): int = 1", at="start"), ["libcst cannot read the new code"]),
+        (Insert(F, "(y): int = 1", at="start"), ["libcst cannot read the code"]),
         (Insert(F, "x()", before="if b: ..."), ["an elif branch"]),
     ],
 )  # fmt: skip

@@ -1,15 +1,16 @@
 """Seeded property tests of editing, merging and diffs."""
 
-import ast
 import random
 import re
 import subprocess
 import zipfile
+from collections import Counter
 
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from patchkit import AddKeyword, AddParameter, Insert, PatchkitError, Replace, Wrap
+import own_bytes
+from patchkit import Replace, Wrap
 from patchkit.agent.trial import compile_error
 from patchkit.plan.workspace import Workspace
 from patchkit.state.ledger import Change
@@ -62,40 +63,18 @@ def test_a_replaced_or_wrapped_expression_binds_as_one(outer, inner, slot):
     )
 
 
-def test_edits_of_real_functions_change_their_own_lines_only(sglang_wheel):
-    chance, tried = random.Random(1), 0
+def test_edits_of_real_modules_change_their_own_bytes_only(sglang_wheel):
+    """A sample. tests/long has every module of two releases."""
+    made = Counter()
     with zipfile.ZipFile(sglang_wheel) as archive:
         names = sorted(name for name in archive.namelist() if name.endswith(".py"))
-        sources = [archive.read(name) for name in chance.sample(names, 150)]
-    for source in sources:
-        tree = ast.parse(source)
-        functions = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
-        if not functions:
-            continue
-        function = chance.choice(functions)
-        address, last = f"pkg.mod:{function.name}", ast.unparse(function.body[-1])
-        calls = [node for node in ast.walk(function.body[-1]) if isinstance(node, ast.Call)]
-        edits = [
-            Insert(address, "marker()", before=last),
-            AddParameter(address, "marker=None"),
-            Wrap(address, last, "with marker: ..."),
-            *(AddKeyword(address, ast.unparse(call), "marker=1") for call in calls[:1]),
-        ]
-        for edit in edits:
-            try:
-                result = edited(source, edit)
-            except PatchkitError as error:
-                assert "matches" in str(error)  # noqa: PT017
-                continue
-            tried += 1
-            old, new = source.splitlines(True), result.splitlines(True)
-            below = len(old) - function.end_lineno
-            assert new[: function.lineno - 1] == old[: function.lineno - 1]
-            assert new[len(new) - below :] == old[function.end_lineno :]
-            assert ast.dump(WithoutMarker().visit(ast.parse(result))) == ast.dump(tree)
-            assert result.count(b"marker") == source.count(b"marker") + 1
-            assert result.count(b"#") == source.count(b"#")
-    assert tried > 200
+        for name in random.Random(1).sample(names, 100):
+            data = archive.read(name)
+            saved = [data, data.replace(b"\n", b"\r\n"), b"\xef\xbb\xbf" + data.rstrip()]
+            made += own_bytes.check(name, random.Random(name).choice(saved))
+
+    assert len(made) == 10
+    assert made.total() > 300
 
 
 def test_narrowing_finds_what_checking_the_whole_file_finds(sglang, monkeypatch):
@@ -121,24 +100,6 @@ def test_narrowing_finds_what_checking_the_whole_file_finds(sglang, monkeypatch)
         narrowed += static._narrowed(path, workspace) is not None
     assert faulty > 30
     assert narrowed > 100
-
-
-class WithoutMarker(ast.NodeTransformer):
-    def visit_Expr(self, node):
-        return None if ast.unparse(node) == "marker()" else self.generic_visit(node)
-
-    def visit_keyword(self, node):
-        return None if node.arg == "marker" else self.generic_visit(node)
-
-    def visit_With(self, node):
-        node = self.generic_visit(node)
-        return node.body if ast.unparse(node.items[0]) == "marker" else node
-
-    def visit_arguments(self, node):
-        for names, defaults in ((node.args, node.defaults), (node.kwonlyargs, node.kw_defaults)):
-            if names and names[-1].arg == "marker":
-                del names[-1], defaults[-1]
-        return self.generic_visit(node)
 
 
 def calls(names):

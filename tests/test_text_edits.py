@@ -1,5 +1,7 @@
 """A text file's changes as `ReplaceText` edits."""
 
+from difflib import SequenceMatcher
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -34,11 +36,14 @@ def test_the_work_of_importing_grows_with_the_size(tmp_path, monkeypatch):
     diff = tmp_path / "rows.patch"
     diff.write_text(f"--- a/pkg/table.txt\n+++ b/pkg/table.txt\n@@ -1,3000 +1,3000 @@\n{body}")
     searched, compared = [], []
-    replaced, hunks = ReplaceText.replaced, module.hunks
+    replaced = ReplaceText.replaced
     monkeypatch.setattr(
         ReplaceText, "replaced", lambda edit, it: searched.append(len(it)) or replaced(edit, it)
     )
-    monkeypatch.setattr(module, "hunks", lambda a, b: compared.append(len(a)) or hunks(a, b))
+    monkeypatch.setattr(
+        "patchkit.lines.SequenceMatcher",
+        lambda junk, a, b: compared.append(len(a)) or SequenceMatcher(junk, a, b),
+    )
 
     result = patchkit.import_diff(diff, out=tmp_path / "rows.py", target=tmp_path / "pkg")
 

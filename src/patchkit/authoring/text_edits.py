@@ -1,7 +1,6 @@
 """A file's changes as `ReplaceText` edits, each with as much context as makes it unique."""
 
 import io
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -19,7 +18,7 @@ def text_edits(path: str, old: bytes, new: bytes) -> list[ReplaceText] | None:
         return None
     before, after = io.BytesIO(old).readlines(), io.BytesIO(new).readlines()
     counts, edits = Counter(_plain(before)), []
-    for hunk in _merged(list(_hunks(before, after))):
+    for hunk in _merged(hunks(before, after)):
         if not (edit := _edit(path, before, after, hunk, counts)):
             return None
         edits.append(edit)
@@ -45,34 +44,6 @@ def _merged(found: Sequence[Hunk]) -> list[Hunk]:
             old, new = range(last.old.start, old.stop), range(last.new.start, new.stop)
         merged.append(Hunk(old, new))
     return merged
-
-
-def _hunks(before: Sequence[bytes], after: Sequence[bytes]) -> Iterator[Hunk]:
-    """Found between landmarks, since difflib's time goes by lines times changes."""
-    i = j = 0
-    for stop_i, stop_j in [*_landmarks(before, after), (len(before), len(after))]:
-        if before[i:stop_i] != after[j:stop_j]:
-            for old, new in hunks(before[i:stop_i], after[j:stop_j]):
-                yield Hunk(range(i + old.start, i + old.stop), range(j + new.start, j + new.stop))
-        i, j = stop_i + 1, stop_j + 1
-
-
-def _landmarks(before: Sequence[bytes], after: Sequence[bytes]) -> list[tuple[int, int]]:
-    """Of the lines that stand once on each side, the most that keep their order."""
-    old_counts, new_counts = Counter(before), Counter(after)
-    places = {it: j for j, it in enumerate(after) if old_counts[it] == new_counts[it] == 1}
-    ends: list[int] = []
-    ranked = []
-    for i, line in enumerate(before):
-        if (j := places.get(line)) is not None:
-            rank = bisect_left(ends, j)
-            ends[rank : rank + 1] = [j]
-            ranked.append((rank, i, j))
-    found: list[tuple[int, int]] = []
-    for rank, i, j in reversed(ranked):
-        if rank == len(ends) - 1 - len(found):
-            found.append((i, j))
-    return found[::-1]
 
 
 def _plain(lines: Iterable[bytes]) -> Iterator[bytes]:

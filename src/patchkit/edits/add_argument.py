@@ -60,6 +60,11 @@ class AddArgument(SyntaxEdit):
         code = Snippet(self._call_like(_call(anchor), search.source))
         return blocks.insert(search.source, anchor, side, code)
 
+    def sought(self) -> str:
+        if not (beside := self.after or self.before):
+            return super().sought()
+        return " ".join([f"{self.flag} {beside}".replace("-", "_"), *self.steps])
+
     def _anchor(self, calls: list[Run], body: list[ast.stmt]) -> tuple[Side, Run]:
         beside = neighbour(self.after, self.before)
         if beside is None and calls:

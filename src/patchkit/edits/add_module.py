@@ -2,6 +2,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchkit.edits.base import Edit
+from patchkit.edits.file import require_plain
 from patchkit.errors import refusal
 from patchkit.patch.script import read_script
 
@@ -15,6 +16,7 @@ class AddModule(Edit):
     def validate(self) -> None:
         if self.where.names or "." not in self.where.module:
             raise refusal(f"{self.address!r} is not a module's name", "write it as package.module")
+        require_plain(f"{self.address.replace('.', '/')}.py")
         self.content()
 
     def describe(self) -> str:

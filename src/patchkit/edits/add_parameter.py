@@ -7,7 +7,7 @@ from patchkit.edits.base import SyntaxEdit
 from patchkit.errors import refusal
 from patchkit.syntax.commas import insert_item
 from patchkit.syntax.compare import same
-from patchkit.syntax.fragment import rewrite
+from patchkit.syntax.fragment import cst_of, rewrite
 from patchkit.syntax.mismatch import Mismatch, missing, superseded
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
@@ -86,7 +86,7 @@ class AddParameter(SyntaxEdit):
             groups.insert(index, "kwonly_params")
         else:
             groups.insert(index, "posonly_params" if "posonly_ind" in groups[index:] else "params")
-        new = cst.ensure_type(cst.parse_statement(self._header()), cst.FunctionDef).params.params[0]
+        new = cst.ensure_type(cst_of(self._header()).body[0], cst.FunctionDef).params.params[0]
         items = insert_item(items, index, new, function.whitespace_before_params)
         slots = list(zip(groups, items, strict=True))
         changes: dict[str, object] = dict(slots)

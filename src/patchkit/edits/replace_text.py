@@ -1,12 +1,12 @@
-import re
+from bisect import bisect_left
 from dataclasses import dataclass
+from itertools import accumulate
 
 from patchkit.edits.file import FileEdit, encoded
 from patchkit.errors import refusal
 from patchkit.lines import hunks
 from patchkit.syntax.mismatch import Mismatch, missing, shorten
 
-_LINE_ENDING = rb"(?:\r\n|(?<!\r)\n)"
 _SHOWN = 5
 
 
@@ -42,7 +42,7 @@ class ReplaceText(FileEdit):
         if len(found) != 1:
             raise self._ambiguous(found, content) if found else self._missing(content)
         start, stop = found[0].start, found[0].stop
-        return content[:start] + self._rewritten(content, start, stop) + content[stop:]
+        return b"".join([content[:start], self._rewritten(content, start, stop), content[stop:]])
 
     def looks_done(self, content: bytes) -> bool:
         """Whether the file is as this edit would have left it, where that proves nothing alone."""
@@ -54,12 +54,15 @@ class ReplaceText(FileEdit):
 
     def _find(self, text: str, content: bytes) -> list[range]:
         """Overlapping places count too."""
-        ending = b"\n" if self._is_exact else _LINE_ENDING
-        pattern = re.compile(ending.join(map(re.escape, encoded(text).split(b"\n"))))
-        found, start = [], 0
-        while start <= len(content) and (match := pattern.search(content, start)):
-            found.append(range(*match.span()))
-            start = match.start() + 1
+        wanted, dropped = encoded(text), []
+        if b"\r" in content and not self._is_exact:
+            *lines, _ = pieces = content.split(b"\r\n")
+            content = b"\n".join(pieces)
+            dropped = [end - 1 for end in accumulate(len(it) + 1 for it in lines)]
+        found, start = [], -1
+        while (start := content.find(wanted, start + 1)) >= 0:
+            ends = (at + bisect_left(dropped, at) for at in (start, start + len(wanted)))
+            found.append(range(*ends))
         return found
 
     def _results(self, content: bytes) -> list[range]:
@@ -80,7 +83,7 @@ class ReplaceText(FileEdit):
             return encoded(self.new)
         line_end = content.find(b"\n", start)
         line_end = content.rfind(b"\n") if line_end < 0 else line_end
-        ending = b"\r\n" if content[: line_end + 1].endswith(b"\r\n") else b"\n"
+        ending = b"\r\n" if content.endswith(b"\r\n", 0, line_end + 1) else b"\n"
         there, old, new = (
             it.splitlines(keepends=True)
             for it in (content[start:stop], encoded(self.old), encoded(self.new))

@@ -53,6 +53,8 @@ class Transform(SyntaxEdit):
             # An edit can be planned more than once, and transformers often keep state.
             transformer = copy.deepcopy(self.transformer)
             return cst.MetadataWrapper(module, unsafe_skip_copy=True).visit(transformer)
+        except RecursionError:
+            raise
         except Exception as error:
             raise Mismatch(
                 f"the transformer raised {type(error).__name__}: {error}",

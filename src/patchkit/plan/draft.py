@@ -1,15 +1,14 @@
 """One module's text while edits are made in it, with as few parses as can be."""
 
 import ast
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from patchkit.edits.base import SyntaxEdit
+from patchkit.plan.pending import Pending
 from patchkit.syntax.address import Address
 from patchkit.syntax.blocks import SharedLine
-from patchkit.syntax.mismatch import Mismatch
-from patchkit.syntax.search import Search
+from patchkit.syntax.mismatch import Mismatch, too_deep
 from patchkit.syntax.source import Source, Splice, last_line
 
 
@@ -25,7 +24,7 @@ class Draft:
     parse: Callable[[bytes], Source] = Source
     whole: Source | None = None
     """For an excerpt, the file that it is from."""
-    _pending: list[Splice] = field(default_factory=list)
+    _pending: Pending = field(default_factory=Pending)
     _excerpt: "_Excerpt | None" = None
     _source: Source | None = None
 
@@ -37,6 +36,12 @@ class Draft:
 
     def make(self, edit: SyntaxEdit) -> bool:
         """Make an edit, and say whether there was anything to do."""
+        while (is_new := self._try(edit)) is None:
+            pass
+        return is_new
+
+    def _try(self, edit: SyntaxEdit) -> bool | None:
+        """None if the text had to catch up first."""
         if self._excerpt and self._excerpt.holds(edit.where):
             try:
                 return self._excerpt.draft.make(edit)
@@ -45,36 +50,39 @@ class Draft:
         self._close_excerpt()
         try:
             search = edit.search(self.source)
-            if self._is_affected(edit, search) and self._catch_up(edit):
-                return self.make(edit)
+            is_affected = self._pending and self._pending.mention(edit.sought(), *search.span)
+            if is_affected and self._catch_up(edit):
+                return None
             splice = edit.splice(search)
         except RecursionError:
-            raise Mismatch("the code there is nested too deeply to edit") from None
+            raise too_deep() from None
         except SharedLine as shared:
             if not self.flush():
-                self._pending.append(shared.unfolding)
+                self._pending.add(shared.unfolding, self.source)
                 self.flush()
-            return self.make(edit)
+            return None
         except Mismatch:
             if self._catch_up(edit):
-                return self.make(edit)
+                return None
             raise
-        is_apart = splice and all(self.source.apart(splice, it) for it in self._pending)
+        if splice is None:
+            return None if self._catch_up(edit) else False
+        is_apart = all(self.source.apart(splice, it) for it in self._pending.beside(splice))
         if not is_apart and self._catch_up(edit):
-            return self.make(edit)
+            return None
         file = self.whole or self.source
-        if splice and not file.can_hold(splice.text):
+        if not file.can_hold(splice.text):
             raise Mismatch(
                 f"the new code has characters that the file's {file.encoding} lacks",
                 next_step="write them as escapes",
             )
-        self._pending += filter(None, [splice])
-        return splice is not None
+        self._pending.add(splice, self.source)
+        return True
 
     def flush(self) -> bool:
         """Put the pending splices into `content`, and say whether there were any."""
         self._close_excerpt()
-        pending, self._pending = self._pending, []
+        pending, self._pending = self._pending, Pending()
         if pending:
             self.content, self._source = self.source.spliced(pending), None
         return bool(pending)
@@ -84,13 +92,18 @@ class Draft:
         excerpt = self._pending and not self.whole and _excerpt(self.source, edit.where)
         if not excerpt:
             return self.flush()
-        inside = [it for it in self._pending if it.start <= excerpt.end and excerpt.start < it.end]
+        inside = [
+            it
+            for it in self._pending.touching(excerpt.start, excerpt.end)
+            if excerpt.start < it.end
+        ]
         # What is added just below a function may or may not be a part of it.
         if not all(excerpt.start <= it.start and it.end <= excerpt.end for it in inside) or any(
             it.start == excerpt.end and not excerpt.is_continued_by(it) for it in inside
         ):
             return self.flush()
-        self._pending = [it for it in self._pending if it not in inside]
+        for splice in inside:
+            self._pending.remove(splice)
         text = excerpt.opening + self.source.excerpt(excerpt.start, excerpt.end, inside)
         excerpt.draft, self._excerpt = Draft(text.encode(), whole=self.source), excerpt
         return True
@@ -101,15 +114,7 @@ class Draft:
             excerpt.draft.flush()
             text = excerpt.draft.content.decode().removeprefix(excerpt.opening)
             if text != self.source.text[excerpt.start : excerpt.end]:
-                self._pending.append(Splice(excerpt.start, excerpt.end, text))
-
-    def _is_affected(self, edit: SyntaxEdit, search: Search) -> bool:
-        start, end = search.span
-        near = [it for it in self._pending if start <= it.end and it.start <= end]
-        sought = _words(edit.sought()) if near else set()
-        return any(
-            sought & _words(f"{it.text} {self.source.text[it.start : it.end]}") for it in near
-        )
+                self._pending.add(Splice(excerpt.start, excerpt.end, text), self.source)
 
 
 @dataclass
@@ -146,7 +151,3 @@ def _excerpt(source: Source, address: Address) -> _Excerpt | None:
             return _Excerpt(address.names[:depth], start, end, indent, opening)
         opening += f"{indent}class {node.name}:\n"
     return None
-
-
-def _words(text: str) -> set[str]:
-    return set(re.findall(r"\w+", text)) - {"self"}

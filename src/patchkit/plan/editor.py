@@ -1,6 +1,6 @@
 """Making a patch's edits in one module of a workspace."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from patchkit.edits.base import SyntaxEdit
 from patchkit.errors import PatchkitError, Problem
@@ -31,7 +31,8 @@ class Editor:
 
     def make(self, edit: SyntaxEdit) -> bool:
         """Make an edit, and say whether there was anything to do."""
-        self._draft = self._draft or Draft(self._content(), self._parse)
+        # A copy parses, or each would hold the other, and with it a tree, until a collection.
+        self._draft = self._draft or Draft(self._content(), replace(self)._parse)
         return self._draft.make(edit)
 
     def flush(self) -> None:

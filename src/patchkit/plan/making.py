@@ -63,7 +63,8 @@ class _Maker:
             editor.flush()
 
     def _editor(self, edit: SyntaxEdit) -> Editor:
-        return self.editors.setdefault(edit.subject, Editor(self.workspace, edit.subject))
+        editor = Editor(self.workspace, edit.subject)
+        return self.editors.setdefault(editor.path, editor)  # `a.__init__` is `a` too
 
     def _make_or_follow(self, edit: SyntaxEdit) -> bool:
         editor = self._editor(edit)

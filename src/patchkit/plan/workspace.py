@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from itertools import chain
 from typing import Literal, NamedTuple, Protocol
 
+from patchkit.errors import refusal
+from patchkit.syntax.limits import SIMPLIFY, PastLimit
 from patchkit.syntax.parses import Parses
 from patchkit.syntax.source import Source
 
@@ -110,7 +112,10 @@ class Workspace:
         )
 
     def parse(self, path: str, content: bytes) -> Source:
-        return self._parsed.of(path, content)
+        try:
+            return self._parsed.of(path, content)
+        except PastLimit as error:  # unlike a broken file, it must not be passed over unchecked
+            raise refusal(error.msg, SIMPLIFY, place=self.tree.place(path)) from None
 
     def module_file(self, module: str) -> str | None:
         stem = self.tree.path_of(module)

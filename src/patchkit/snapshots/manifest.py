@@ -7,6 +7,8 @@ import io
 from collections.abc import Mapping
 from functools import cached_property
 
+_LONGEST_PATH = 1024
+
 
 class Corrupt(Exception):
     """Bytes are not what their hash says, or a name is not one that a wheel may have."""
@@ -22,7 +24,7 @@ class Manifest:
         text = io.StringIO()
         rows = ((path, _hash(it), len(it)) for path, it in sorted(sources.items()))
         csv.writer(text, lineterminator="\n").writerows(rows)
-        return cls(package, text.getvalue().encode())
+        return cls(package, text.getvalue().encode(errors="surrogateescape"))
 
     @cached_property
     def hashes(self) -> dict[str, str]:
@@ -33,6 +35,8 @@ class Manifest:
         except (ValueError, IndexError, csv.Error) as error:
             raise Corrupt(f"RECORD cannot be read: {error}") from error
         for path in hashes:
+            if len(path) > _LONGEST_PATH:
+                raise Corrupt(f"the path {path[:60]!r}... is too long")
             if "\0" in path or not {"", ".", ".."}.isdisjoint(path.removesuffix("/").split("/")):
                 raise Corrupt(f"the path {path!r} does not stay in the package")
         if not any(path.endswith(".py") for path in hashes):

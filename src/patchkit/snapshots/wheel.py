@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import pairwise
 from typing import IO, TypeVar
 
@@ -13,7 +14,7 @@ from unearth import Link
 
 from patchkit.errors import PatchkitError, refusal
 from patchkit.progress import Progress, Step
-from patchkit.snapshots import cache
+from patchkit.snapshots import cache, members
 from patchkit.snapshots.index import CHECK_THE_NETWORK, Index
 from patchkit.snapshots.lock import Pin, canonical, pin_named, project_of
 from patchkit.snapshots.manifest import Corrupt, Manifest
@@ -34,7 +35,7 @@ def download(
     """Put a release in the cache, and give its pin and the bytes that were transferred."""
 
     def take(archive: zipfile.ZipFile, prefetch: _Prefetch) -> Pin:
-        record = archive.read(_record_name(archive))
+        record = members.read(archive, _record_name(archive))
         name = pinned.package if pinned else _package_in(archive, package)
         manifest, project = Manifest(name, record), project_of(package)
         distribution = None if canonical(project) == canonical(name) else project
@@ -42,7 +43,7 @@ def download(
         cache.require_pinned(pin, manifest)
         if not cache.intact(pin):
             prefetch(set(manifest.sources))
-            cache.store(pin, manifest, archive.read)
+            cache.store(pin, manifest, partial(members.read, archive))
         return pin
 
     return _from_wheel(index, index.link(package, wheel), f"{package}=={version}", take, progress)
@@ -58,7 +59,9 @@ def read_members(
 
     def take(archive: zipfile.ZipFile, prefetch: _Prefetch) -> dict[str, bytes]:
         prefetch(wanted)
-        return {path: archive.read(path) for path in wanted.intersection(archive.namelist())}
+        return {
+            path: members.read(archive, path) for path in wanted.intersection(archive.namelist())
+        }
 
     return _from_wheel(index, wheel.link, f"{package}=={version}", take, progress)[0]
 
@@ -75,6 +78,7 @@ def _from_wheel(
 
     def open_and_take(file: IO[bytes]) -> _Taken:
         def prefetch(names: set[str]) -> None:
+            members.require_small(archive, names)
             if isinstance(file, RemoteFile):
                 file.load(_spans(archive, names))
 
@@ -96,6 +100,9 @@ def _from_wheel(
                 cause = f"could not download {release}"
                 raise refusal(cause, CHECK_THE_NETWORK, str(error)) from None
             time.sleep(pauses.pop(0))
+        except members.TooLarge as error:
+            cause = f"the wheel of {release} cannot be taken: {error}"
+            raise refusal(cause, "install it, and give --target that environment") from None
         except (Corrupt, *_BAD_ZIP) as error:
             raise _discarded(release, error) from error
 

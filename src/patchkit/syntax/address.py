@@ -16,7 +16,7 @@ class Address:
 
     @classmethod
     def parse(cls, text: str) -> "Address":
-        module, colon, qualified = text.partition(":")
+        module, colon, qualified = text.partition(":") if isinstance(text, str) else ("", "", "")
         names = tuple(qualified.split(".")) if colon else ()
         if module.endswith(".py") or not all(map(str.isidentifier, (*module.split("."), *names))):
             raise refusal(f"{text!r} is not an address", "write it as package.module:Class.method")

@@ -5,6 +5,8 @@ from typing import TypeVar
 
 import libcst as cst
 
+from patchkit.syntax.fragment import cst_of
+
 Item = TypeVar("Item", bound=cst.CSTNode)
 Gap = cst.BaseParenthesizableWhitespace
 
@@ -22,7 +24,7 @@ def with_items(start: int, stop: int, code: str, module: cst.Module) -> cst.Modu
     holder = _holder(module)
     field, opening = _layout(holder)
     items = list(map(_bracket_generator, getattr(holder, field)))
-    donor = _holder(cst.parse_module(code))
+    donor = _holder(cst_of(code))
     new = getattr(donor, _layout(donor)[0])
     for index, item in enumerate(new, stop):
         bare = item.with_changes(comma=cst.MaybeSentinel.DEFAULT)

@@ -5,10 +5,25 @@ from collections.abc import Callable
 import libcst as cst
 
 from patchkit.lines import hunks
-from patchkit.syntax.mismatch import Mismatch
-from patchkit.syntax.source import split_lines
+from patchkit.syntax.limits import MOST_LEVELS, PastLimit, is_too_deep
+from patchkit.syntax.mismatch import Mismatch, too_deep
+from patchkit.syntax.source import parse, split_lines
 
 ModuleTransform = Callable[[cst.Module], cst.Module]
+
+
+def cst_of(code: str) -> cst.Module:
+    """libcst's parser has no limit of its own: on a long chain it would crash the process."""
+    try:
+        if len(code) > MOST_LEVELS and is_too_deep(parse(code)):
+            raise too_deep()
+        return cst.parse_module(code)
+    except PastLimit:
+        raise too_deep() from None
+    except SyntaxError as error:
+        raise _unread(error.msg) from None
+    except cst.ParserSyntaxError as error:
+        raise _unread(error.message) from None
 
 
 def rewrite(
@@ -21,9 +36,9 @@ def rewrite(
     """
     lines = split_lines(before + text + after)
     try:
-        module = cst.parse_module("".join(_with_lf(line) for line in lines))
+        module = cst_of("".join(_with_lf(line) for line in lines))
         old, new = split_lines(module.code), split_lines(transform(module).code)
-    except (cst.ParserSyntaxError, cst.CSTValidationError, RecursionError) as error:
+    except cst.CSTValidationError as error:
         raise Mismatch(f"libcst cannot make this edit: {str(error).splitlines()[0]}") from error
     if len(old) != len(lines):
         raise Mismatch("libcst cannot keep the lines of this code as they are")
@@ -44,6 +59,13 @@ def rewrite_block(
         return module.with_changes(body=[header.with_changes(body=transform(block))])
 
     return rewrite(text, newline, inside_header, before="if 1:\n")
+
+
+def _unread(why: str) -> Mismatch:
+    return Mismatch(
+        f"libcst cannot read the code: {why}",
+        next_step="write the new code another way, or use ReplaceText",
+    )
 
 
 def _with_lf(line: str) -> str:

@@ -2,17 +2,12 @@
 
 import libcst as cst
 
-from patchkit.syntax.mismatch import Mismatch
+from patchkit.syntax.fragment import cst_of
 
 
 def indented(code: str, indent: str, unit: str) -> str:
     """`code` as whole lines, indented by `indent` and by `unit` for each level within."""
-    try:
-        typed = cst.parse_module(code + "\n")
-    except cst.ParserSyntaxError as error:
-        raise Mismatch(
-            f"libcst cannot read the new code: {error.message}", next_step="write it another way"
-        ) from error
+    typed = cst_of(code + "\n")
     module = typed.visit(_Reindent(typed.default_indent, unit, indent))
     module = module.with_changes(default_indent=unit)
     first, *rest = module.body
@@ -27,7 +22,8 @@ def indented(code: str, indent: str, unit: str) -> str:
 def in_parentheses(code: str) -> str:
     """An expression inside one pair of parentheses, which may be a pair that it already has."""
     wrapped = f"({code})"
-    return code if len(cst.parse_expression(wrapped).lpar) > 1 else wrapped
+    [statement] = cst.ensure_type(cst_of(wrapped).body[0], cst.SimpleStatementLine).body
+    return code if len(cst.ensure_type(statement, cst.Expr).value.lpar) > 1 else wrapped
 
 
 class _Reindent(cst.CSTTransformer):

@@ -5,7 +5,10 @@ import copy
 from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
 
+from patchkit.syntax.limits import SIMPLIFY, TOO_DEEP
+
 _WIDTH = 100
+_COMPARED = 300
 _PORT = (
     "use a release that the patch is for (see `patchkit show`), or port it with `apply --partial`"
 )
@@ -31,14 +34,7 @@ class LeftOut(Exception):
 
 def missing(sought: str, within: str, candidates: Iterable[tuple[str, int]]) -> Mismatch:
     """No match. `candidates` are the things of that kind that do exist, with their lines."""
-    matcher = SequenceMatcher(b=sought, autojunk=False)
-
-    def likeness(candidate: tuple[str, int]) -> float:
-        # A pattern leaves its tail open, so a long candidate must not lose for being long.
-        matcher.set_seq1(candidate[0][: len(sought) + 10])
-        return matcher.ratio()
-
-    text, line = max(candidates, key=likeness, default=("", None))
+    text, line = _nearest(sought[:_COMPARED], candidates)
     nearest = f"{shorten(text)} (line {line})" if text else "nothing of that kind is there"
     return Mismatch(
         f"anchor not found in {within}",
@@ -46,6 +42,18 @@ def missing(sought: str, within: str, candidates: Iterable[tuple[str, int]]) -> 
         f"nearest: {nearest}",
         line=line,
     )
+
+
+def _nearest(sought: str, candidates: Iterable[tuple[str, int]]) -> tuple[str, int | None]:
+    matcher = SequenceMatcher(b=sought, autojunk=False)
+    nearest: tuple[str, int | None] = ("", None)
+    best = -1.0
+    for text, line in candidates:
+        # A pattern leaves its tail open, so a long candidate must not lose for being long.
+        matcher.set_seq1(text[: len(sought) + 10])
+        if matcher.quick_ratio() > best and matcher.ratio() > best:
+            best, nearest = matcher.ratio(), (text, line)
+    return nearest
 
 
 def ambiguous(sought: str, within: str, found: Sequence[ast.stmt | ast.expr]) -> Mismatch:
@@ -67,6 +75,10 @@ def superseded(name: str, found: ast.AST, line: int) -> Mismatch:
         line=line,
         next_step="if upstream has this now, drop the patch; if it is a hand edit, undo it first",
     )
+
+
+def too_deep(line: int | None = None) -> Mismatch:
+    return Mismatch(TOO_DEEP, line=line, next_step=SIMPLIFY)
 
 
 def headline(node: ast.AST) -> str:

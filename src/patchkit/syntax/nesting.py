@@ -2,11 +2,11 @@
 
 import libcst as cst
 
-from patchkit.syntax.fragment import rewrite, rewrite_block
+from patchkit.syntax.fragment import cst_of, rewrite, rewrite_block
 
 
 def unfolded(code: str) -> str:
-    return cst.parse_module(code).visit(_UnfoldSuites()).code
+    return cst_of(code).visit(_UnfoldSuites()).code
 
 
 def reindented(body: str, old: str, new: str, newline: str) -> str:

@@ -11,9 +11,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 
+from patchkit.syntax.limits import TOO_DEEP, PastLimit, require_small
 from patchkit.syntax.walk import Placed, Sieve
 
 _FAR = 2000
+_PIECE = 2**17
+_BEFORE_DEFINITION = re.compile(r"\n\r?\n(?=class |def |@)")
 _CODE_LINE = re.compile(r"(?:^|[\r\n])[ \t\f]*[^#\s]")
 
 
@@ -33,23 +36,41 @@ def split_lines(text: str) -> list[str]:
 
 def decode(data: bytes) -> tuple[str, str]:
     """A file's text, with its line endings as they are, and its encoding."""
+    require_small(data)
     encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
     try:
         return data.decode(encoding), encoding
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise SyntaxError(f"not valid {encoding}", ("", line, 0, "")) from error
+    except (LookupError, UnicodeError) as error:  # a codec such as rot13, which is not for text
+        raise SyntaxError(f"not valid {encoding}") from error
 
 
 def parse(code: str) -> ast.Module:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # upstream's stray backslashes are not the user's concern
         try:
-            return ast.parse(code)
-        except (RecursionError, MemoryError) as error:
-            raise SyntaxError("the code is nested too deeply for Python's parser") from error
+            return _parse_in_pieces(code)
+        except RecursionError as error:
+            raise PastLimit(TOO_DEEP) from error
+        except MemoryError as error:  # which is also how the parser says that its stack is full
+            raise PastLimit(f"memory ran out, or {TOO_DEEP}") from error
         except ValueError as error:
             raise SyntaxError(str(error)) from error
+
+
+def _parse_in_pieces(code: str) -> ast.Module:
+    """While it works, the parser takes twice the memory of the tree that it leaves."""
+    body: list[ast.stmt] = []
+    start = above = 0
+    while cut := _BEFORE_DEFINITION.search(code, start + _PIECE):
+        try:
+            body += ast.parse("\n" * above + code[start : cut.end()]).body
+        except SyntaxError:  # the cut may lie in a string
+            break
+        start, above = cut.end(), above + len(split_lines(code[start : cut.end()]))
+    return ast.Module(body + ast.parse("\n" * above + code[start:]).body, [])
 
 
 class Source:

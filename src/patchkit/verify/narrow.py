@@ -6,13 +6,16 @@ module, the functions that it does not touch are as sound as they were.
 
 import ast
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from patchkit.lines import hunks
+from patchkit.lines import Hunk, hunks
 from patchkit.syntax.source import Source, last_line, split_lines
+from patchkit.syntax.walk import Definition
 
 _REACHES_THE_MODULE = re.compile(r"\b(global|del)\b")
+_HEADER = re.compile(r"^(?:async def|def|class) (\w+)", re.M)
 _GLOBAL = re.compile(r"global\b(?<!\wglobal)")  # with the word first, `re` finds it far sooner
 
 
@@ -30,23 +33,39 @@ def narrowed(old: Source, new_text: str) -> Versions | None:
     """
     old_lines, new_lines = list(old.lines), split_lines(new_text)
     changes = hunks(old_lines, new_lines)
-    if any(_REACHES_THE_MODULE.search(new_lines[index]) for it in changes for index in it.new):
+    if _may_take_a_name(old, new_lines, changes):
         return None
-    removed = {index for hunk in changes for index in hunk.old}
     for function, end in _functions(old.tree.body, len(old_lines), old):
         first = function.body[0]
         body = range(old.first_line(first) - 1, last_line(function))
         shares_header_line = old.text[old.line_start(body.start + 1) : old.start(first)].strip()
         if shares_header_line or _GLOBAL.search("".join(old_lines[body.start : body.stop])):
             continue
-        removed.difference_update(body)
         # Lines added below a function, up to the next statement, may continue it.
-        if not any(it.old.start <= end and function.lineno - 1 <= it.old.stop for it in changes):
-            shift = sum(len(it.new) - len(it.old) for it in changes if it.old.start < body.start)
+        above = bisect_right(changes, end, key=lambda it: it.old.start)
+        previous = changes[above - 1] if above else Hunk(range(-1), range(-1))
+        if previous.old.stop < function.lineno - 1:
+            shift = previous.new.stop - previous.old.stop
             stub = [old.indent(body.start + 1) + "pass\n", *["\n"] * (len(body) - 1)]
             old_lines[body.start : body.stop] = stub
             new_lines[body.start + shift : body.stop + shift] = stub
-    return None if removed else Versions("".join(old_lines), "".join(new_lines))
+    return Versions("".join(old_lines), "".join(new_lines))
+
+
+def _may_take_a_name(old: Source, new_lines: list[str], changes: list[Hunk]) -> bool:
+    """A function or a class gives the module its own name, and without `global` no other."""
+    for hunk in changes:  # quotes that open here and close elsewhere turn code into a string
+        text = "".join([*(old.lines[it] for it in hunk.old), *(new_lines[it] for it in hunk.new)])
+        if any(text.count(mark * 3) % 2 for mark in "\"'"):
+            return True
+    added = "".join(new_lines[index] for hunk in changes for index in hunk.new)
+    removed = {index for hunk in changes for index in hunk.old}
+    defined = set(_HEADER.findall(added))
+    for node in old.tree.body if removed else ():
+        if isinstance(node, Definition):
+            own = range(node.lineno - (node.name in defined), last_line(node))
+            removed.difference_update(it for it in own if not _GLOBAL.search(old.lines[it]))
+    return bool(removed or _REACHES_THE_MODULE.search(added))
 
 
 def _functions(

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from patchkit.errors import PatchkitError, Problem
 from patchkit.plan.broken import already_broken
 from patchkit.plan.workspace import Workspace
+from patchkit.syntax.limits import refusing_deep_code
 from patchkit.syntax.source import decode, parse, split_lines
 from patchkit.target.host import meanwhile
 from patchkit.target.trial import Trial
@@ -49,7 +50,7 @@ def name_problems(workspace: Workspace, next_step: str = CORRECT_THE_PATCH) -> l
         (path, it)
         for path, narrow in versions.items()
         if workspace[path] is not None
-        for it in _new_faults(path, narrow, workspace)
+        for it in _checked(path, narrow, workspace)
     ]
     suspects = [it.reference for _, it in found if isinstance(it, _Suspect)]
     workspace.tree.expect(name for it in suspects for name in (it.module, str(it)))
@@ -71,6 +72,11 @@ class _Suspect(NamedTuple):
         if counts and not resolves(self.reference, path, workspace):
             return Finding(f"{self.reference} is imported, and does not exist", self.line)
         return None
+
+
+def _checked(path: str, narrow: Versions | None, workspace: Workspace) -> list[Finding | _Suspect]:
+    with refusing_deep_code(workspace.tree.place(path)):
+        return list(_new_faults(path, narrow, workspace))
 
 
 def _names_gone(path: str, workspace: Workspace) -> set[str]:
@@ -104,8 +110,8 @@ def _new_faults(
     try:
         tree = parse(narrow.new) if narrow else workspace.parse(path, new).tree
         found = findings(tree) if new != old else []
-    except (SyntaxError, RecursionError) as error:
-        yield Finding(f"it cannot be checked: {error}", getattr(error, "lineno", None) or 1)
+    except SyntaxError as error:
+        yield Finding(f"it cannot be checked: {error}", error.lineno or 1)
         return
     if found:
         before = parse(narrow.old) if narrow else before

@@ -17,9 +17,10 @@ _GIT_FIELD = re.compile(
 )
 _QUOTED = rb'"(?:[^"\\]|\\.)*"'
 _TIME = re.compile(rb"\t| (?=\d{4}-\d\d-\d\d[ T]\d\d:|\w{3} \w{3} [ \d]\d \d\d:)")
-_EPOCH = re.compile(rb"1970-01-01|1969-12-31|Jan  1 .* 1970|Dec 31 .* 1969|\(nonexistent\)")
+_EPOCH = re.compile(rb"1970-01-01|1969-12-31|Jan  1 .{,40} 1970|Dec 31 .{,40} 1969|\(nonexistent\)")
 _EMPTY_FILE = re.compile(rb"(0+|e69de29\w*|473a0f4\w*)\.\.(0+|e69de29\w*|473a0f4\w*)")
 _NO_FILE = ("/dev/null", "nul", "NUL")
+_LONGEST_LINE = 2**15  # two of the longest paths, with every byte escaped
 _GIT_PREFIX = re.compile("[abciow12]/")
 
 
@@ -102,14 +103,14 @@ def read_header(lines: Sequence[bytes], at: int) -> tuple[Header, int]:
     """The header that begins at `lines[at]`, and the index of the first line after it."""
     header = Header(at + 1)
     if lines[at].startswith(GIT_HEADER):
-        header.old, header.new = _git_names(lines[at].removeprefix(GIT_HEADER).strip())
+        header.old, header.new = _git_names(_short(lines, at).removeprefix(GIT_HEADER).strip())
         at += 1
         while at < len(lines) and (found := _GIT_FIELD.match(lines[at])):
-            header.git[found[1]] = found[2].strip()
+            header.git[found[1]] = _short(lines, at)[found.start(2) :].strip()
             at += 1
     if begins_file(lines, at):
         (old, *old_time), (new, *new_time) = (
-            _TIME.split(line[4:].strip(), 1) for line in lines[at : at + 2]
+            _TIME.split(_short(lines, it)[4:].strip(), 1) for it in (at, at + 1)
         )
         header.old, header.new = _path(old), _path(new)
         header.dated_as_absent = (
@@ -118,6 +119,12 @@ def read_header(lines: Sequence[bytes], at: int) -> tuple[Header, int]:
         )
         at += 2
     return header, at
+
+
+def _short(lines: Sequence[bytes], at: int) -> bytes:
+    if len(lines[at]) > _LONGEST_LINE:
+        raise BadLine(at + 1, "this line is too long for a file's header", REMAKE)
+    return lines[at]
 
 
 def _git_names(both: bytes) -> tuple[str, str]:

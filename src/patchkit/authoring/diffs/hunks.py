@@ -7,7 +7,7 @@ from patchkit.authoring.diffs.model import BadLine, Hunk, Line, shown
 
 _RANGE = rb"\s*(\d{1,9})(?:\s*,\s*(\d{1,9}))?\s*"
 _HEADER = re.compile(rb"\s*@@\s*-%b\+%b@@(.*)" % (_RANGE, _RANGE))
-_HEADER_WITHOUT_LINES = re.compile(rb"@@[ .]*(?:@@.*)?\s*$")
+_HEADER_WITHOUT_LINES = re.compile(rb"@@[ .]*(?:@@.*)?$")
 _NEXT_PART = re.compile(rb"diff |Index: |Only in |Binary files |From [0-9a-f]{40}")
 _GIT_VERSION = re.compile(rb"\d+\.\d+")
 _SIGNS = (b" ", b"+", b"-")
@@ -69,7 +69,7 @@ def _header(line: bytes, number: int) -> tuple[_Pair, _Pair, bytes]:
     if found := _HEADER.match(line):
         old_start, old_count, new_start, new_count = (int(it or 1) for it in found.groups()[:4])
         return (old_start, new_start), (old_count, new_count), found[5].strip()
-    if _HEADER_WITHOUT_LINES.match(line):
+    if _HEADER_WITHOUT_LINES.match(line.rstrip()):
         return None, None, b""
     if line.startswith(b"@@@"):
         raise BadLine(number, "this is the combined diff of a merge", "diff against one parent")

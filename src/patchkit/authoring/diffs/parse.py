@@ -16,15 +16,16 @@ from patchkit.authoring.diffs.hunks import REMAKE, begins_file, begins_hunk, rea
 from patchkit.authoring.diffs.model import BadLine, Parsed, shown
 
 _WITHOUT_CONTENT = re.compile(
-    rb"Only in (?:\S+|\S*/.*): .|(?:Binary files|Files|Symbolic links) .* differ\s*$"
-    rb"|File .* is a .* while file |GIT binary patch|Submodule \S+ [0-9a-f]+\.\."
+    rb"Only in (?:\S+|[^\s/]*/.*): .|(?:Binary files|Files|Symbolic links) .* differ\s*$"
+    rb"|File (?=.* is a ).* while file |GIT binary patch|Submodule \S+ [0-9a-f]+\.\."
 )
 _LITTER = re.compile(
     rb"__pycache__|(?:\.py[co]|\.orig|\.rej|\.bak|\.swp|~|: \.git)(?: differ)?\s*$"
 )
 _OTHER_FORMAT = re.compile(rb"\d+(?:,\d+)?[acd]\d+(?:,\d+)?\s*$|\*{15}(?: .*)?\s*$")
-_NOT_PROSE = re.compile(rb"@@|Only in \S*/\S*: |Binary files \S+ and \S+ differ")
+_NOT_PROSE = re.compile(rb"@@|Only in [^\s/]*/\S*: |Binary files \S+ and \S+ differ")
 _ENCODED = re.compile(rb"Content-Transfer-Encoding: *(?:quoted-printable|base64)", re.I)
+_LONGEST_SUBJECT = 2000
 
 
 def parse(lines: Sequence[bytes]) -> Parsed:
@@ -107,5 +108,6 @@ def _without_content(what: str, name: bytes, number: int, parsed: Parsed) -> Non
 
 def _subject(lines: Sequence[bytes], at: int) -> str:
     folded = takewhile(lambda line: line[:1] in b" \t", lines[at + 1 : at + 20])
-    mail = BytesHeaderParser(policy=email.policy.default).parsebytes(lines[at] + b"".join(folded))
+    text = b"".join([lines[at], *folded])[:_LONGEST_SUBJECT]
+    mail = BytesHeaderParser(policy=email.policy.default).parsebytes(text)
     return " ".join(re.sub(r"^\s*\[[^]]*PATCH[^]]*\]", "", str(mail["subject"])).split())

@@ -7,6 +7,7 @@ from typing import BinaryIO
 from patchkit.errors import refusal
 
 MOST_BYTES = 10 * 2**20
+MOST_LINES = 500_000
 
 
 def read_limited(stream: BinaryIO) -> bytes:
@@ -15,9 +16,9 @@ def read_limited(stream: BinaryIO) -> bytes:
 
 
 def lines_of(data: bytes, label: str) -> list[bytes]:
-    if len(data) > MOST_BYTES:
+    if len(data) > MOST_BYTES or data.count(b"\n") > MOST_LINES:
         raise refusal(
-            f"the diff is larger than {MOST_BYTES // 2**20} MiB",
+            f"the diff is larger than {MOST_BYTES // 2**20} MiB or {MOST_LINES:,} lines",
             "leave generated files and data out of it, or split it",
             place=label,
         )
