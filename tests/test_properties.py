@@ -1,24 +1,27 @@
 """Seeded property tests of editing, merging and diffs."""
 
+import ast
 import random
 import re
 import subprocess
 import zipfile
 from collections import Counter
+from unittest import mock
 
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import own_bytes
-from patchkit import Replace, Wrap
+from patchkit import Patch, Replace, ReplaceText, Wrap, apply
 from patchkit.agent.trial import compile_error
 from patchkit.plan.workspace import Workspace
 from patchkit.state.ledger import Change
 from patchkit.state.merge import without
+from patchkit.syntax import source
 from patchkit.target.tree import Tree
 from patchkit.unified import unified_diff
 from patchkit.verify import static
-from support import edited, shape
+from support import FILE, edited, refused, shape
 
 TEMPLATES = [
     "{} + {}",
@@ -75,6 +78,28 @@ def test_edits_of_real_modules_change_their_own_bytes_only(sglang_wheel):
 
     assert len(made) == 10
     assert made.total() > 300
+
+
+PIECES = ["def f(): pass", "@a", "class A:\n  é = 1", "x = '''", "'''", "y = (", ")", "#\f", ""]
+
+
+@given(st.lists(st.sampled_from(PIECES)), st.sampled_from(["\n\n", "\r\n\r\n", "\r\n\n", "\r\r"]))
+@settings(max_examples=300)
+def test_parsing_in_pieces_gives_what_parsing_at_once_gives(pieces, gap):
+    def outcome(parse):
+        try:
+            return ast.dump(parse(gap.join(pieces)), include_attributes=True)
+        except SyntaxError as error:
+            return error.lineno
+
+    with mock.patch.object(source, "_PIECE", 1):
+        assert outcome(source.parse) == outcome(ast.parse)
+
+
+def test_an_import_that_is_put_in_quotes_is_missed(tree):
+    edit = ReplaceText(FILE, "import os\n", "'''\nimport os\n'''\n")
+
+    assert "os is undefined" in refused(apply, Patch("quotes", edits=[edit]), target=tree)
 
 
 def test_narrowing_finds_what_checking_the_whole_file_finds(sglang, monkeypatch):

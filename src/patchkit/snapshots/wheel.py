@@ -101,7 +101,7 @@ def _from_wheel(
                 raise refusal(cause, CHECK_THE_NETWORK, str(error)) from None
             time.sleep(pauses.pop(0))
         except members.TooLarge as error:
-            cause = f"the wheel of {release} cannot be taken: {error}"
+            cause = f"the wheel of {release} is too large, or corrupt: {error}"
             raise refusal(cause, "install it, and give --target that environment") from None
         except (Corrupt, *_BAD_ZIP) as error:
             raise _discarded(release, error) from error
