@@ -1,43 +1,57 @@
-"""apply [ROUNDS]: patchkit against a whole-file codemod on sglang 0.5.9, as whole processes."""
+"""apply [ROUNDS]: `apply`, `status` and `revert` beside their peers, as whole processes."""
 
 import os
-import subprocess
 import sys
 import tempfile
-from contextlib import closing
 from pathlib import Path
 
 import patchkit
-from benchmarks.measure import PATCHKIT, Samples
-from benchmarks.recipe import CODEMOD, PATCH, PEERS, Recipe
-from patchkit.snapshots.cache import Snapshot
+from benchmarks import cases
+from benchmarks.measure import PATCHKIT, Samples, goal
+from benchmarks.recipe import CODEMOD, PEERS, Recipe
 
-COMMAND, LIBRARY = "apply --verify static", "the same, as a library"
-CALL = f"import sys, patchkit; patchkit.apply({PATCH!r}, target=sys.argv[1], verify='static')"
+APPLY, TYPER = "apply --verify static", "python -c 'import typer'"
+AST_GREP = str(PATCHKIT.with_name("ast-grep"))
+
+
+def compare(case: cases.Case, rounds: int, folder: Path) -> None:
+    samples, tree = Samples(folder), str(case.tree)
+    theirs = Path(tempfile.mkdtemp(dir=folder))
+    recipe = Recipe(theirs, patchkit.diff(case.patches, target=tree))
+    peers = {f"{it} libcst codemod": [sys.executable, CODEMOD, it, recipe.file] for it in PEERS}
+    peers["GNU patch, py_compile"] = [*recipe.compiling("patch", "-sp1", "-i", "change.diff")]
+    if case.rules:
+        scan = (AST_GREP, "scan", "-U", "-r", str(case.rules))
+        peers["ast-grep, py_compile"] = [*recipe.compiling(*scan)]
+    os.sync()
+    for _ in range(rounds):
+        samples.measure(APPLY, PATCHKIT, "apply", case.patches, "--verify=static", "--target", tree)
+        samples.measure("status", PATCHKIT, "status")
+        samples.measure("revert", PATCHKIT, "revert")
+        samples.call("library: apply", "apply", case.patches, target=tree, verify="static")
+        samples.call("library: status", "status")
+        samples.call("library: revert", "revert")
+        for name, command in peers.items():
+            samples.measure(name, *map(str, command))
+            recipe.check_and_reset()
+        samples.measure(TYPER, sys.executable, "-c", "import typer")
+    samples.report(case.title, APPLY)
+    speed = samples.seconds("usual libcst codemod") / samples.seconds(APPLY)
+    goal("apply, times as fast as the usual codemod", speed, at_least=5)
+    for name in ("status", "revert"):
+        goal(f"{name}, times typer", samples.seconds(name) / samples.seconds(TYPER), at_most=3)
+    goal("apply's memory in MiB", samples.memory(APPLY), at_most=150)
 
 
 def main(rounds: int, folder: Path) -> None:
-    samples, tree = Samples(folder), folder / "ours"
-    [release] = patchkit.fetch_snapshots("sglang==0.5.9")
-    with closing(Snapshot(release.pin, release.file)) as snapshot:
-        snapshot.unpack(tree)
-    recipe = Recipe(folder / "theirs", patchkit.diff(PATCH, target=tree))
-    os.sync()
-    for _ in range(rounds):
-        samples.measure(COMMAND, PATCHKIT, "apply", PATCH, "--verify", "static", "--target", tree)
-        for style in PEERS:
-            samples.measure(f"{style} codemod", sys.executable, CODEMOD, style, recipe.file)
-            recipe.check_and_reset()
-        samples.measure("status", PATCHKIT, "status")
-        samples.measure("revert", PATCHKIT, "revert")
-        samples.measure(LIBRARY, sys.executable, "-c", CALL, tree)
-        subprocess.run([PATCHKIT, "revert"], check=True, stdout=subprocess.DEVNULL)
-        samples.measure("python -c 'import typer'", sys.executable, "-c", "import typer")
-    samples.report(
-        f"{PATCH} on {release.pin}", [COMMAND, LIBRARY], [f"{it} codemod" for it in PEERS]
-    )
+    for release in (cases.OLD_SGLANG, cases.NEW_VLLM):
+        compare(cases.catalogue(release, folder), rounds, folder)
+    for case in (cases.edits(1, folder), cases.stack(50, folder)):
+        compare(case, rounds, folder)
+    for case in (cases.edits(500, folder), cases.file_size(10, folder)):
+        compare(case, max(rounds // 5, 1), folder)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(int(sys.argv[1]) if sys.argv[1:] else 11, Path(scratch))
+        main(int(sys.argv[1]) if sys.argv[1:] else 5, Path(scratch))

@@ -3,7 +3,6 @@
 BASE is anything that --target takes. The default is the largest diff that comes in an sdist.
 """
 
-import ast
 import gc
 import statistics
 import sys
@@ -17,6 +16,7 @@ import libcst
 
 import patchkit
 from benchmarks import corpus
+from benchmarks.cases import repeated
 from patchkit.authoring.changes import FileChange
 from patchkit.authoring.diffs.changes import read_changes
 from patchkit.authoring.diffs.importing import base_tree, open_diff
@@ -83,21 +83,8 @@ def _copy(change: FileChange, number: int) -> FileChange:
 
 
 def _repeated(change: FileChange, times: int) -> FileChange:
-    """The module with its classes and functions again, under other names."""
-
-    def repeat(content: bytes | None) -> bytes:
-        lines = _lines(content)
-        copies = [
-            b"\n\n"
-            + b"".join(lines[it.lineno - 1 : it.end_lineno]).replace(name, name + b"_%d" % n, 1)
-            for it in ast.parse(content or b"").body
-            if isinstance(it, ast.ClassDef | ast.FunctionDef)
-            for name in [b" " + it.name.encode()]
-            for n in range(1, times)
-        ]
-        return b"".join([*lines, *copies])
-
-    return FileChange("pkg/large.py", repeat(change.old), repeat(change.new))
+    old, new = (repeated(it or b"", times) for it in (change.old, change.new))
+    return FileChange("pkg/large.py", old, new)
 
 
 def _lines(content: bytes | None) -> list[bytes]:

@@ -37,7 +37,7 @@ def main(ranges: list[str], folder: Path) -> None:
         matrix(every)
     matrix(few)
     cores = len(os.sched_getaffinity(0))
-    samples.report(f"{PATCH} on {cores} cores", [whole], [f"{it} codemods" for it in PEERS])
+    samples.report(f"{PATCH} on {cores} cores", whole)
 
 
 def _recipe(release: patchkit.Fetched, folder: Path) -> Recipe:

@@ -1,5 +1,6 @@
 """Timing whole processes."""
 
+import math
 import os
 import statistics
 import subprocess
@@ -16,7 +17,7 @@ start = time.perf_counter()
 quiet = [(os.POSIX_SPAWN_OPEN, it, os.devnull, os.O_WRONLY, 0) for it in (1, 2)]
 child = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet)
 _, status, usage = os.wait4(child, 0)
-print(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+print(time.perf_counter() - start, usage.ru_maxrss / 1024)
 sys.exit(status != 0)
 """
 
@@ -33,17 +34,27 @@ class Samples:
             sys.exit(f"this failed: {' '.join(map(str, command))}")
         self._runs[name].append([float(it) for it in run.stdout.split()])
 
-    def report(self, title: str, compared: list[str], peers: list[str]) -> None:
-        """Median times, the peak memory of the largest process, and how many times as fast."""
-        print(f"\n{title} ({time.strftime('%F')}, Python {sys.version.split()[0]})")
-        print(f"{'':30}{'time':>9}{'CPU':>9}{'memory':>9}{'runs':>5}")
-        for name, runs in self._runs.items():
-            seconds, memory = self._median(name, 0), max(it[2] for it in runs)
-            ratios = (f"  {self._median(it, 0) / seconds:.1f}x {it.split()[0]}" for it in peers)
-            print(
-                f"{name:30}{seconds:7.2f} s{self._median(name, 1):7.2f} s{memory:5.0f} MiB"
-                f"{len(runs):5}{''.join(ratios) if name in compared else ''}"
-            )
+    def call(self, name: str, function: str, *arguments: object, **options: object) -> None:
+        """A function of the library, in a process of its own."""
+        code = f"import patchkit; patchkit.{function}(*{arguments!r}, **{options!r})"
+        self.measure(name, sys.executable, "-c", code)
 
-    def _median(self, name: str, figure: int) -> float:
-        return statistics.median(it[figure] for it in self._runs[name])
+    def seconds(self, name: str) -> float:
+        return statistics.median(it[0] for it in self._runs[name])
+
+    def memory(self, name: str) -> float:
+        return max(it[1] for it in self._runs[name])
+
+    def report(self, title: str, unit: str) -> None:
+        """Median times, also as multiples of `unit`'s, and the peak of the largest process."""
+        print(f"\n{title}\n{'':36}{'time':>9}{'ratio':>8}{'memory':>9}{'runs':>5}")
+        for name, runs in self._runs.items():
+            seconds, memory = self.seconds(name), self.memory(name)
+            ratio = seconds / self.seconds(unit)
+            print(f"{name:36}{seconds:7.2f} s{ratio:7.2f}x{memory:5.0f} MiB{len(runs):5}")
+
+
+def goal(what: str, figure: float, *, at_least: float = 0, at_most: float = math.inf) -> None:
+    verdict = "met" if at_least <= figure <= at_most else "MISSED"
+    bound = f"at least {at_least:g}" if at_least else f"at most {at_most:g}"
+    print(f"goal {verdict}: {what}: {figure:.2f} ({bound})")

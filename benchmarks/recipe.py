@@ -2,6 +2,7 @@
 
 import ast
 import json
+import shlex
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -36,7 +37,14 @@ class Recipe:
                 recipe["change"][str(file)] = _changes(ast.parse(it.old), ast.parse(it.new))
         self.file = self.folder / "recipe.json"
         self.file.write_text(json.dumps(recipe))
+        (self.folder / "change.diff").write_bytes(self.diff.unified())
         self._reset()
+
+    def compiling(self, *command: str) -> list[str]:
+        """A command that changes the files, and then py_compile of them, as one script."""
+        check = [sys.executable, "-m", "py_compile", *(it.path for it in self.diff.files)]
+        steps = (["cd", str(self.folder)], command, check)
+        return ["/bin/sh", "-c", " && ".join(map(shlex.join, steps))]
 
     @property
     def size(self) -> int:

@@ -27,8 +27,8 @@ _GUARD = "exit 1"
 _START = f"""exec sh -c 'read -r guard; IFS= read -r a; IFS= read -r b; \
 for p in "$a" "$a/bin/python" "$b/bin/python" "$b/.venv/bin/python" python3 python \
 python3.14 python3.13 python3.12 python3.11 python3.10; do \
-[ "$("$p" -ISc "import sys; print(sys.version_info >= (3, 10))" 2>/dev/null </dev/null)" = True ] && \
-exec "$p" -IBSXutf8 -c "import sys; exec(eval(sys.stdin.buffer.readline()))"; \
+[ "$("$p" -ISc "import sys; print(sys.version_info >= (3, 10))" 2>/dev/null </dev/null)" \
+= True ] && exec "$p" -IBSXutf8 -c "import sys; exec(eval(sys.stdin.buffer.readline()))"; \
 done; exit {_NO_PYTHON}'"""
 
 
