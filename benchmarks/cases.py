@@ -91,7 +91,7 @@ def repeated(content: bytes, times: int) -> bytes:
 
 
 def _sites(tree: Path, file: Path) -> list[_Site]:
-    """One for each method that has a plain assignment or call which is in it only once."""
+    """One for each method that has a call, assigned or not, which is in it only once."""
     text, found = file.read_text(), []
     methods = [
         ((owner.name, it.name), it)
@@ -104,9 +104,7 @@ def _sites(tree: Path, file: Path) -> list[_Site]:
         body = "\n".join(lines[method.lineno : method.end_lineno])
         for it in method.body:
             code = lines[it.lineno - 1].strip()
-            is_plain = isinstance(it, ast.Assign) or isinstance(
-                getattr(it, "value", None), ast.Call
-            )
+            is_plain = isinstance(it, ast.Assign | ast.Expr) and isinstance(it.value, ast.Call)
             if is_plain and code == ast.unparse(it) and body.count(code) == 1 and "$" not in code:
                 found.append(_Site(file.relative_to(tree).as_posix(), names, code))
                 break

@@ -25,7 +25,8 @@ def round_trips(folder: Path) -> None:
         cases.catalogue(cases.OLD_SGLANG, folder),
     ):
         result = patchkit.apply(case.patches, target=case.tree, host="box", verify="static")
-        assert isinstance(host := result.tree.host, Connection)
+        host = result.tree.host
+        assert isinstance(host, Connection)
         moved = f"{host.bytes_moved / 1024:.0f} KiB"
         print(f"{case.title:36}{len(result.files):6}{host.round_trips:12}{moved:>10}")
         patchkit.revert(host="box")
