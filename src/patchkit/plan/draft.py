@@ -92,11 +92,7 @@ class Draft:
         excerpt = self._pending and not self.whole and _excerpt(self.source, edit.where)
         if not excerpt:
             return self.flush()
-        inside = [
-            it
-            for it in self._pending.touching(excerpt.start, excerpt.end)
-            if excerpt.start < it.end
-        ]
+        inside = self._pending.touching(excerpt.start + 1, excerpt.end)
         # What is added just below a function may or may not be a part of it.
         if not all(excerpt.start <= it.start and it.end <= excerpt.end for it in inside) or any(
             it.start == excerpt.end and not excerpt.is_continued_by(it) for it in inside

@@ -1,6 +1,7 @@
 """Making a patch's edits in one module of a workspace."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from patchkit.edits.base import SyntaxEdit
 from patchkit.errors import PatchkitError, Problem
@@ -20,7 +21,7 @@ class Editor:
     module: str
     _draft: Draft | None = None
 
-    @property
+    @cached_property
     def path(self) -> str:
         stem = self.workspace.tree.path_of(self.module)
         return self.workspace.module_file(self.module) or f"{stem}.py"

@@ -49,6 +49,12 @@ def file_looks_done(edit: Edit, workspace: Workspace) -> bool:
     return content is not None and edit.looks_done(content)
 
 
+def paths_of(edit: Edit, workspace: Workspace) -> list[str]:
+    """The files whose content the edit looks at. Raises `LeftOut`."""
+    path = _path(edit, workspace)
+    return [path, _located(edit.to, workspace)] if isinstance(edit, MoveFile) else [path]
+
+
 def _path(edit: Edit, workspace: Workspace) -> str:
     if isinstance(edit, AddModule):
         return workspace.module_file(edit.subject) or f"{workspace.tree.path_of(edit.subject)}.py"

@@ -10,7 +10,7 @@ from patchkit.edits.reword import Reword
 from patchkit.errors import PatchkitError, Problem
 from patchkit.patch.model import Variant
 from patchkit.plan.editor import Editor
-from patchkit.plan.files import make_file_edit
+from patchkit.plan.files import make_file_edit, paths_of
 from patchkit.plan.moves import elsewhere
 from patchkit.plan.taken import ImportEdit, was_taken
 from patchkit.plan.verdict import verdict
@@ -49,7 +49,8 @@ class _Maker:
             if isinstance(edit, SyntaxEdit):
                 is_new = self._make_or_follow(edit)
             else:
-                self.flush()
+                for path in self.editors.keys() & paths_of(edit, self.workspace):
+                    self.editors[path].flush()
                 is_new = make_file_edit(self.name, edit, self.workspace)
         except LeftOut as reason:
             self.made.notes.append(f"left out: {edit.describe()}: {reason}")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from patchkit.syntax.source import Source
 
-_MOST_KEPT = 3 * 2**20  # of source; its trees take some 25 times as much
+_MOST_KEPT = 2 * 2**20  # of source; its trees take some 30 times as much
 
 
 @dataclass

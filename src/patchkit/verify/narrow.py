@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from patchkit.lines import Hunk, hunks
-from patchkit.syntax.source import Source, last_line, split_lines
+from patchkit.syntax.source import Source, decode, last_line, split_lines
 from patchkit.syntax.walk import Definition
 
 _REACHES_THE_MODULE = re.compile(r"\b(global|del)\b")
@@ -20,17 +20,18 @@ _GLOBAL = re.compile(r"global\b(?<!\wglobal)")  # with the word first, `re` find
 
 
 class Versions(NamedTuple):
-    """A file's text before and after a change."""
+    """A file before and after a change."""
 
-    old: str
-    new: str
+    old: bytes
+    new: bytes
 
 
-def narrowed(old: Source, new_text: str) -> Versions | None:
+def narrowed(old: Source, new: bytes) -> Versions | None:
     """Both versions with the untouched functions emptied, and every line number kept.
 
     None where the change may take a name from the module.
     """
+    new_text, encoding = decode(new)
     old_lines, new_lines = list(old.lines), split_lines(new_text)
     changes = hunks(old_lines, new_lines)
     if _may_take_a_name(old, new_lines, changes):
@@ -49,7 +50,7 @@ def narrowed(old: Source, new_text: str) -> Versions | None:
             stub = [old.indent(body.start + 1) + "pass\n", *["\n"] * (len(body) - 1)]
             old_lines[body.start : body.stop] = stub
             new_lines[body.start + shift : body.stop + shift] = stub
-    return Versions("".join(old_lines), "".join(new_lines))
+    return Versions("".join(old_lines).encode(old.encoding), "".join(new_lines).encode(encoding))
 
 
 def _may_take_a_name(old: Source, new_lines: list[str], changes: list[Hunk]) -> bool:

@@ -1,5 +1,6 @@
 """The checks that need no import. Only what a change brings in counts against it."""
 
+import ast
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,7 +10,7 @@ from patchkit.errors import PatchkitError, Problem
 from patchkit.plan.broken import already_broken
 from patchkit.plan.workspace import Workspace
 from patchkit.syntax.limits import refusing_deep_code
-from patchkit.syntax.source import decode, parse, split_lines
+from patchkit.syntax.source import split_lines
 from patchkit.target.host import meanwhile
 from patchkit.target.trial import Trial
 from patchkit.verify.exports import runtime_names
@@ -50,7 +51,7 @@ def name_problems(workspace: Workspace, next_step: str = CORRECT_THE_PATCH) -> l
         (path, it)
         for path, narrow in versions.items()
         if workspace[path] is not None
-        for it in _checked(path, narrow, workspace)
+        for it in _new_faults(path, narrow, workspace)
     ]
     suspects = [it.reference for _, it in found if isinstance(it, _Suspect)]
     workspace.tree.expect(name for it in suspects for name in (it.module, str(it)))
@@ -74,11 +75,6 @@ class _Suspect(NamedTuple):
         return None
 
 
-def _checked(path: str, narrow: Versions | None, workspace: Workspace) -> list[Finding | _Suspect]:
-    with refusing_deep_code(workspace.tree.place(path)):
-        return list(_new_faults(path, narrow, workspace))
-
-
 def _names_gone(path: str, workspace: Workspace) -> set[str]:
     old, new = workspace.live(path) or b"", workspace[path]
     if new is None:
@@ -94,35 +90,40 @@ def _narrowed(path: str, workspace: Workspace) -> Versions | None:
     old, new = workspace.live(path) or b"", workspace[path]
     with suppress(SyntaxError):
         if new is not None and path not in workspace.origins:
-            return narrowed(workspace.parse(path, old), decode(new)[0])
+            return narrowed(workspace.parse(path, old), new)
     return None
 
 
 def _new_faults(
     path: str, narrow: Versions | None, workspace: Workspace
 ) -> Iterator[Finding | _Suspect]:
+    """No tree is held while the next is parsed, as a large file's would not fit beside it."""
     origin = workspace.origin(path)
-    old, new = origin.content or b"", workspace[path] or b""
-    try:
-        before = workspace.parse(path, old).tree
-    except SyntaxError:  # it was broken before, and there is nothing to compare with
-        return
-    try:
-        tree = parse(narrow.new) if narrow else workspace.parse(path, new).tree
-        found = findings(tree) if new != old else []
-    except SyntaxError as error:
-        yield Finding(f"it cannot be checked: {error}", error.lineno or 1)
-        return
-    if found:
-        before = parse(narrow.old) if narrow else before
-        excess = Counter(it.what for it in found) - Counter(it.what for it in findings(before))
-        yield from {it.what: it for it in found if it.what in excess}.values()
-    imported = (
-        references(before, origin.path, workspace) if workspace.tree.is_module(origin.path) else {}
-    )
+    whole = Versions(origin.content or b"", workspace[path] or b"")
+    old, new = narrow or whole
+
+    def tree(content: bytes) -> ast.Module:
+        return workspace.parse(path, content).tree
+
+    with refusing_deep_code(workspace.tree.place(path)):
+        try:
+            was_a_module = workspace.tree.is_module(origin.path)
+            imported = references(tree(whole.old), origin.path if was_a_module else path, workspace)
+        except SyntaxError:  # it was broken before, and there is nothing to compare with
+            return
+        try:
+            found = findings(tree(new)) if new != old else []
+        except SyntaxError as error:
+            yield Finding(f"it cannot be checked: {error}", error.lineno or 1)
+            return
+        imports = references(tree(new), path, workspace)
+        if found:
+            known = Counter(it.what for it in findings(tree(old)))
+            excess = Counter(it.what for it in found) - known
+            yield from {it.what: it for it in found if it.what in excess}.values()
     touched = set() if narrow else set(map(workspace.tree.module_of, workspace.modules()))
-    for reference, line in references(tree, path, workspace).items():
-        is_new = reference not in imported
+    for reference, line in imports.items():
+        is_new = not was_a_module or reference not in imported
         if is_new or not touched.isdisjoint({reference.module, str(reference)}):
             yield _Suspect(reference, line, is_new)
 
