@@ -187,6 +187,8 @@ def _notes(
         return (
             [f"what an earlier run applied of {name} stays"] if transaction.ledger.get(name) else []
         )
+    if not plan.variant.edits:  # upstream's own code, which the plan has noted
+        return []
     if outcome.outcome == "already there":
         return [f"this tree has no record of applying {name}, so patchkit cannot revert it"]
     if outcome.outcome == "already applied":

@@ -49,6 +49,7 @@ def _variant_json(variant: "Variant") -> dict[str, object]:
         "name": variant.name,
         "package": variant.package,
         "when": variant.when,
+        "upstream_has": variant.upstream_has,
         "relies_on": variant.relies_on,
         "edits": [{"address": it.address, "does": it.describe()} for it in variant.edits],
         "checks": [check.claim for check in variant.checks],
@@ -90,7 +91,8 @@ def _print_edits(package: str, variants: Sequence["Variant"]) -> None:
     if len(variants) > 1:
         _heading(f"Variants for {package}: the first that fits is used")
         for number, variant in enumerate(variants, 1):
-            output.labelled(f"  {number}. ", variant.name)
+            native = variant.upstream_has and f" (upstream has: {variant.upstream_has})"
+            output.labelled(f"  {number}. ", variant.name + native)
     _heading(f"Edits to {package}")
     for group, lines in groups.items():
         output.labelled("  ", group)

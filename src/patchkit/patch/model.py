@@ -39,6 +39,7 @@ class Variant:
     """A patch's edits for the trees that have every name in `when`.
 
     `relies_on` lists upstream names that the new code uses. A tree that lacks one is refused.
+    `upstream_has` says what such trees do by themselves; if that is all, there are no edits.
     `package` is needed only where the edits do not tell it.
     """
 
@@ -46,6 +47,7 @@ class Variant:
     edits: Sequence[Edit]
     _: KW_ONLY
     when: Sequence[str] = ()
+    upstream_has: str = ""
     relies_on: Sequence[str] = ()
     checks: Sequence[Check] = ()
     follow_moves: bool = False
@@ -58,7 +60,12 @@ class Variant:
                     f"{edit!r} is not an edit",
                     "list edits only; a CSTTransformer goes in as Transform(address, transformer)",
                 )
-        if not self.edits:
+        if self.upstream_has and not self.when:
+            raise refusal(
+                f"the variant {self.name!r} has `upstream_has`, and no `when`",
+                "give `when` a name that came with upstream's own change",
+            )
+        if not self.edits and not self.upstream_has:
             raise refusal("a patch has no edits", "give it `edits`, or `variants` that have them")
         object.__setattr__(self, "package", self._package())
 

@@ -70,6 +70,8 @@ def plan(patch: Patch, workspace: Workspace, partial: bool = False) -> Plan:
         cause = f"{patch.name} changes only files that this tree does not hold"
         next_step = "apply it to a tree that has them"
         raise OutOfReach(Problem(cause, next_step, None, tuple(planned.notes)))
+    if native := planned.variant.upstream_has:
+        return replace(planned, notes=[f"upstream has this already: {native}", *planned.notes])
     return planned
 
 
