@@ -41,8 +41,9 @@ def test_a_refusal_is_one_json_object_too():
 
 
 def test_list_and_show():
-    assert cli("list").stdout.startswith("spec-disable  Stop drafting")
-    assert [it["name"] for it in cli_json("list")["patches"]] == ["spec-disable"]
+    assert "\nspec-disable  Stop drafting" in cli("list").stdout
+    names = [it["name"] for it in cli_json("list")["patches"]]
+    assert names == ["full-help", "hide-api-key", "json-args", "spec-disable"]
     shown = cli("show", "spec-disable").stdout
     for part in ("add flag --speculative-disable", "Proven on sglang==", "Not proven"):
         assert part in shown

@@ -114,12 +114,16 @@ class Engines:
 
     def __init__(self, release, import_root, models, scratch):
         self.release, self.models, self.scratch, self.runs = release, models, scratch, {}
-        self.driver = subprocess.Popen(
-            [release.python, HERE / "driver.py"],
+        self.import_root = import_root
+
+    @cached_property
+    def driver(self):
+        return subprocess.Popen(
+            [self.release.python, HERE / "driver.py"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=self.environment_for(import_root),
-            cwd=scratch,
+            env=self.environment_for(self.import_root),
+            cwd=self.scratch,
             text=True,
         )
 
@@ -164,4 +168,5 @@ class Engines:
         return self.runs[job]
 
     def close(self):
-        self.driver.communicate()
+        if self.runs:
+            self.driver.communicate()

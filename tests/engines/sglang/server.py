@@ -20,6 +20,7 @@ ADMIN_KEY = secrets.token_hex()
 class Server:
     url: str
     folder: object
+    pid: int
 
     def post(self, path, body):
         headers = {"Content-Type": "application/json", "Authorization": f"Bearer {ADMIN_KEY}"}
@@ -62,7 +63,7 @@ def launched(python, arguments, environment, folder):
         while process.poll() is None:
             with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
                 break
-        yield Server(f"http://127.0.0.1:{port}", folder)
+        yield Server(f"http://127.0.0.1:{port}", folder, process.pid)
     finally:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)

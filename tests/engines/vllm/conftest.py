@@ -4,6 +4,7 @@ from functools import cache
 
 import pytest
 import releases
+from command_line import CommandLine
 from harness import HERE, ON_A_GPU, Engines, Setup
 
 import patchkit
@@ -98,3 +99,16 @@ def stock(engines_with):
 @pytest.fixture(scope="session")
 def patched(engines_with):
     return engines_with("spec-disable")
+
+
+@pytest.fixture(scope="session")
+def stock_cli(python, release, tmp_path_factory):
+    with CommandLine(python, release, tmp_path_factory.mktemp("cli"), "--help") as cli:
+        yield cli
+
+
+@pytest.fixture(scope="session")
+def patched_cli(python, release, tmp_path_factory):
+    patches = "json-args", "full-help", "spec-disable"
+    with CommandLine(python, release, tmp_path_factory.mktemp("cli"), "-h", *patches) as cli:
+        yield cli

@@ -1,0 +1,51 @@
+"""hide-api-key: SGLang keeps its keys to itself, and takes them from the environment."""
+
+from patchkit import Evidence, Patch
+
+from .variants import VARIANTS
+
+PATCH = Patch(
+    "hide-api-key",
+    "Hide the API keys, and take them from the environment",
+    description="""
+    SGLang prints --api-key and --admin-api-key in its log, and gives both to whoever may read
+    /server_info. With this they read <redacted> there, and in /get_server_info, the scheduler's
+    internal state, Engine.get_server_info, its own gRPC server's info, and request and crash dumps.
+    A dump's server_args becomes a plain namespace with the same fields. The message about a port
+    that is in use no longer quotes the other process's command line. Requests need the keys as
+    before. Change any key that an unpatched server has logged.
+
+    A key on the command line still shows in `ps`, so set SGLANG_API_KEY and SGLANG_ADMIN_API_KEY
+    instead. A flag wins over its variable. A variable that is set and empty stops the launch, where
+    it would leave the server open. SGLang has an admin key from 0.5.8.
+
+    From 1.0.1 SGLang hides the keys and reads SGLANG_ADMIN_API_KEY by itself. There the patch says
+    so, and adds only SGLANG_API_KEY and the message about the port.
+
+    It does not reach code outside SGLang's Python package: the gRPC servicer that is a package of
+    its own from 0.5.10, the router, and the Rust server.
+    """,
+    variants=VARIANTS,
+    evidence=[
+        Evidence(
+            releases=["sglang==0.5.9", "sglang==1.0.1"],
+            hardware="an x86-64 CPU, running launch_server on a tiny random model",
+            proven=[
+                "Neither key is in the log, /server_info, /get_server_info, a request dump or a "
+                "crash dump. Unpatched, 0.5.9 has both keys in each of them.",
+                "With keys from the environment or from flags, a request without the right key is "
+                "refused, and one with it is served.",
+                "The message about a port that is in use holds no key. Unpatched, it does.",
+            ],
+            not_proven=[
+                "The hooks in Engine.get_server_info and for gRPC have not been run, nor has a "
+                "server on several nodes."
+            ],
+        ),
+        Evidence(
+            releases=[f"sglang==0.5.{it}" for it in (17, 19, 21, 23)],
+            hardware="the same CPU",
+            proven=["One case: keys from flags are needed, and are in none of those five places."],
+        ),
+    ],
+)

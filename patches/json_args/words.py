@@ -1,0 +1,114 @@
+"""Finds the JSON flags on a command line, and puts a file's content in the place of its path.
+
+Added by patchkit's json-args patch; `patchkit revert` removes it.
+"""
+
+import inspect
+import json
+import os
+from argparse import Action, ArgumentParser, _SubParsersAction
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import takewhile
+from typing import Any
+
+from vllm.utils import json_args_files as files
+from vllm.utils import json_args_mangled as mangled
+
+Dotted = dict[str, dict[str, Any]]
+"""What flags such as `--a.b 1` have set: {"--a": {"b": 1}}."""
+
+OBJECT_OR_TEXT, DATACLASS, LORA = "union_dict_and_str", "parse_dataclass", "LoRAParserAction"
+
+
+def expand(parser: ArgumentParser, words: list[str], dotted: Dotted) -> list[str]:
+    """Also lays `dotted` over the files, in place. Bad input ends in the parser's own error."""
+    expanded: list[str] = []
+    contents: dict[Action | None, Any] = {}
+    ahead = list(words)
+    try:
+        while ahead and ahead[0] != "--":
+            word = ahead.pop(0)
+            flag, equals, attached = word.partition("=")
+            action = _action(parser, flag)
+            if action is None or (kind := _kind(action)) is None:
+                parser = _commands(parser).get(word, parser)
+                expanded.append(word)
+                continue
+            following = [attached] * bool(equals) + [*takewhile(_is_value, ahead)]
+            values = following if kind == LORA and not equals else following[:1]
+            del ahead[: len(values) - bool(equals)]
+            expanded.append(flag)
+            for at in range(len(values)):
+                content = contents[action] = _content(flag, kind, following[at:])
+                items = content if kind == LORA and isinstance(content, list) else [content]
+                expanded += [values[at]] if content is None else map(json.dumps, items)
+            if equals and content is None:
+                expanded[-2:] = [word]
+        for flag, settings in dotted.items():
+            mangled.check_dotted(flag, settings)
+            action = _action(parser, flag)
+            if isinstance(contents.get(action), dict):
+                dotted[flag] = contents[action] = _merged(contents[action], settings)
+    except ValueError as error:
+        parser.error(f"argument {flag}: {error}")
+    return expanded + ahead
+
+
+def _content(flag: str, kind: str, words: list[str]) -> Any:
+    """What the file holds that the first word names. None leaves that word to vLLM."""
+    value, loads = words[0], _loader(kind)
+    with suppress(ValueError):
+        loads(value)
+        return None
+    if value in ("", "None") or (kind == LORA and "=" in value and "{" not in value):
+        return None
+    is_file = os.path.exists(value) and not os.path.isdir(value)
+    if mangled.was_json(words) and not is_file:
+        raise ValueError(mangled.explain(flag, words, takes_dotted=kind != LORA))
+    is_path = value.lower().endswith(files.SUFFIXES) or (is_file and "/" in value)
+    if kind == OBJECT_OR_TEXT and not is_path:  # as in --pt-load-map-location cuda:0
+        return None
+    return files.read(value, loads)
+
+
+def _kind(action: Action) -> str | None:
+    """How vLLM reads a flag's JSON, or None if it is no JSON flag."""
+    if type(action).__name__ == LORA:
+        return LORA
+    convert: Any = action.type
+    while (name := getattr(convert, "__name__", None)) in ("_optional_type", "_parse_type"):
+        convert = inspect.getclosurevars(convert).nonlocals["return_type"]
+    return name if convert is json.loads or name in (OBJECT_OR_TEXT, DATACLASS) else None
+
+
+def _loader(kind: str) -> Callable[[str], Any]:
+    if kind != DATACLASS:
+        return json.loads
+    # These flags take numbers such as 80m. That module imports this one.
+    from vllm.engine.arg_utils import _expand_json_human_readable_numbers
+
+    return lambda text: json.loads(_expand_json_human_readable_numbers(text))
+
+
+def _action(parser: ArgumentParser, flag: str) -> Action | None:
+    """As argparse finds it: by its name, or by a beginning that no other flag has."""
+    known = parser._option_string_actions
+    if flag in known or not (flag.startswith("--") and parser.allow_abbrev):
+        return known.get(flag)
+    matches = {action for name, action in known.items() if name.startswith(flag)}
+    return matches.pop() if len(matches) == 1 else None
+
+
+def _commands(parser: ArgumentParser) -> dict[str, ArgumentParser]:
+    return next((it.choices for it in parser._actions if isinstance(it, _SubParsersAction)), {})
+
+
+def _is_value(word: str) -> bool:
+    return not (word.startswith("--") or (word.startswith("-") and word[1:2].isalpha()))
+
+
+def _merged(base: Any, update: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(update, dict)):
+        return update
+    return base | {key: _merged(base.get(key), value) for key, value in update.items()}

@@ -1,0 +1,140 @@
+"""hide-api-key, through launch_server and HTTP."""
+
+import json
+import os
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from urllib.error import HTTPError
+from urllib.request import ProxyHandler, Request, build_opener
+
+import pytest
+from harness import requests
+from server import launched
+
+import patchkit
+
+KEY, ADMIN_KEY = secrets.token_hex(), secrets.token_hex()
+FLAGS = f"--api-key {KEY} --admin-api-key={ADMIN_KEY}"
+# As a secret from a file has it.
+VARIABLES = {"SGLANG_API_KEY": f"{KEY}\n", "SGLANG_ADMIN_API_KEY": ADMIN_KEY}
+PLACES = {"log", "/server_info", "/get_server_info", "request dump", "crash dump"}
+
+
+@dataclass
+class Served:
+    """What a server gave away in its whole life, and how it answered each key."""
+
+    texts: dict
+    generate: dict
+    admin: dict
+
+    def leaks(self, key):
+        return {place for place, text in self.texts.items() if key.encode() in text}
+
+
+def call(url, key, body=None):
+    headers = {"Content-Type": "application/json"}
+    headers |= {"Authorization": f"Bearer {key}"} if key else {}
+    request = Request(url, body and json.dumps(body).encode(), headers)
+    try:
+        with build_opener(ProxyHandler({})).open(request, timeout=300) as reply:
+            return reply.status, reply.read()
+    except HTTPError as error:
+        return error.code, b""
+
+
+def written(folder):
+    deadline = time.monotonic() + 120
+    while not (dumps := [it for it in folder.rglob("*.pkl") if it.read_bytes().endswith(b".")]):
+        assert time.monotonic() < deadline, f"no dump in {folder}"
+        time.sleep(0.1)
+    return dumps[0].read_bytes()
+
+
+def serve(engines, folder, options="", **variables):
+    arguments = engines.arguments(f"{options} --crash-dump-folder {folder / 'crash'}")
+    environment = engines.environment_for(engines.import_root) | variables
+    dumping = {"dump_requests_folder": str(folder / "requests"), "dump_requests_threshold": 1}
+    [request], keys = requests([(0, 2)]), (None, "<redacted>", KEY, ADMIN_KEY)
+    with launched(engines.release.python, arguments, environment, folder) as server:
+        admin = {it: call(f"{server.url}/configure_logging", it, dumping)[0] for it in keys}
+        generate = {it: call(f"{server.url}/generate", it, request)[0] for it in keys}
+        texts = {it: call(server.url + it, KEY)[1] for it in ("/server_info", "/get_server_info")}
+        texts["request dump"] = written(folder / "requests")
+        os.kill(server.pid, signal.SIGQUIT)  # as a scheduler that crashes does
+        texts["crash dump"] = written(folder / "crash")
+    return Served(texts | {"log": (folder / "log").read_bytes()}, generate, admin)
+
+
+@pytest.fixture(scope="session")
+def hiding(engines_with, release):
+    if not release.since("0.5.9"):
+        pytest.skip("these tests need an admin key")
+    return engines_with("hide-api-key", "spec-disable")
+
+
+def test_unpatched_both_keys_are_everywhere_until_upstream_hid_them(release, stock, tmp_path):
+    if not release.since("0.5.9"):
+        pytest.skip("this test needs an admin key")
+    served = serve(stock, tmp_path, FLAGS)
+
+    expected = set() if release.since("1.0.1") else PLACES
+    assert served.leaks(KEY) == served.leaks(ADMIN_KEY) == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "variables"), [(FLAGS, {}), ("", VARIABLES)], ids=["flags", "env"]
+)
+def test_the_keys_are_needed_and_never_shown(hiding, tmp_path, options, variables):
+    served = serve(hiding, tmp_path, options, **variables)
+
+    assert served.leaks(KEY) == served.leaks(ADMIN_KEY) == set()
+    assert all(b"<redacted>" in served.texts[place] for place in PLACES)
+    assert {key for key, status in served.generate.items() if status == 200} == {KEY}
+    assert {key for key, status in served.admin.items() if status == 200} == {ADMIN_KEY}
+    assert json.loads(served.texts["/server_info"])["internal_states"][0]["api_key"] == "<redacted>"
+
+
+WAIT_FOR_PORT = """
+import sys, time
+from sglang.srt.server_args import wait_port_available
+time.sleep = lambda seconds: None
+wait_port_available(int(sys.argv[1]), "rpc_port")
+"""
+
+
+def test_a_port_that_the_last_server_still_holds(stock, hiding):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = str(listener.getsockname()[1])
+        holder = subprocess.Popen(
+            [sys.executable, "-c", "import sys; sys.stdin.read()", *FLAGS.split()],
+            stdin=subprocess.PIPE,
+            pass_fds=[listener.fileno()],
+        )
+
+    def error_of(engines):
+        environment = engines.environment_for(engines.import_root)
+        command = [engines.release.python, "-c", WAIT_FOR_PORT, port]
+        return subprocess.run(command, env=environment, capture_output=True, text=True).stderr
+
+    with holder:
+        before, after = error_of(stock), error_of(hiding)
+
+    assert KEY in before
+    assert KEY not in after
+    assert f"pid={holder.pid}" in after
+
+
+def test_apply_runs_the_check_and_says_what_upstream_has(release, stock, tmp_path, monkeypatch):
+    shutil.copytree(release.package, tmp_path / "sglang")
+    monkeypatch.setenv("PYTHONPATH", stock.environment_for(tmp_path)["PYTHONPATH"])
+    result = patchkit.apply("hide-api-key", target=tmp_path, python=release.python)
+
+    assert list(result.verification.checks.values()) == [None]
+    assert any("upstream has this already" in it for it in result.notes) == release.since("1.0.1")

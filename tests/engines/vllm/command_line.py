@@ -1,0 +1,64 @@
+"""The real `vllm` command, as far as its parsed arguments. No engine starts."""
+
+import json
+import os
+import subprocess
+from dataclasses import dataclass
+
+import pytest
+from harness import ENVIRONMENT, HERE
+
+import patchkit
+
+
+@dataclass
+class Parsed:
+    exit_code: int
+    output: str
+    values: dict  # each as its repr
+
+
+class CommandLine:
+    """`help_flag` is in the process's own arguments, where vLLM looks for it as it is imported."""
+
+    def __init__(self, python, release, folder, help_flag, *patches):
+        release.copy_into(tree := folder / "tree")
+        if patches:
+            with pytest.MonkeyPatch.context() as environment:
+                environment.setenv("XDG_STATE_HOME", str(folder))
+                patchkit.apply(*patches, target=tree, verify="static")
+        path = os.pathsep.join(map(str, (HERE / "shim", HERE.parent / "shim", tree)))
+        self.driver = subprocess.Popen(
+            [python, HERE / "parser_driver.py", "serve", help_flag],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | ENVIRONMENT | {"PYTHONPATH": path, "PYTHONHASHSEED": "0"},
+            cwd=folder,
+            text=True,
+        )
+        self.outline = self._reply()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self.driver.communicate()
+
+    def __call__(self, line, cwd="/"):
+        """Parses `vllm LINE`, once bash has had its way with it."""
+        split = subprocess.check_output(["bash", "-fc", rf"printf '%s\0' {line}"], text=True)
+        job = {"words": split.split("\0")[:-1], "cwd": str(cwd)}
+        print(json.dumps(job), file=self.driver.stdin, flush=True)
+        return Parsed(**self._reply())
+
+    def serve(self, options, cwd="/"):
+        return self(f"serve model {options}", cwd)
+
+    def values(self, options, cwd="/"):
+        parsed = self.serve(options, cwd)
+        assert parsed.exit_code == 0, parsed.output
+        return parsed.values
+
+    def _reply(self):
+        replies = (line for line in self.driver.stdout if line.startswith("reply "))
+        return json.loads(next(replies).removeprefix("reply "))

@@ -1,0 +1,58 @@
+"""Runs in the engine's environment: gives the parser that `vllm` builds a job a line."""
+
+import json
+import os
+import re
+import sys
+from argparse import _SubParsersAction
+from contextlib import redirect_stderr, redirect_stdout, suppress
+from io import StringIO
+from unittest.mock import patch
+
+from vllm.entrypoints.cli.main import main
+from vllm.utils.argparse_utils import FlexibleArgumentParser
+
+RANDOM = re.compile(r" at 0x[0-9a-f]+|engine_id='[\w-]+'|vllm_mm_[\w-]+")
+
+
+def real_parser():
+    stop = patch.object(FlexibleArgumentParser, "parse_args", autospec=True, side_effect=SystemExit)
+    with stop as parse_args, suppress(SystemExit):
+        main()
+    return parse_args.call_args.args[0]
+
+
+def commands(parser, path=""):
+    nested = [it for it in parser._actions if isinstance(it, _SubParsersAction)]
+    if not nested:
+        yield path.strip(), parser
+    for name, inner in nested[0].choices.items() if nested else ():
+        yield from commands(inner, f"{path} {name}")
+
+
+def outline(parser):
+    """Each command's flags, with what their help says."""
+    return {
+        path: {it.option_strings[0]: it.help or "" for it in leaf._actions if it.option_strings}
+        for path, leaf in commands(parser)
+    }
+
+
+def parse(parser, words, cwd):
+    os.chdir(cwd)
+    FlexibleArgumentParser._search_keyword = None
+    exit_code, values = 0, {}
+    with redirect_stdout(StringIO()) as output, redirect_stderr(output):
+        try:
+            values = vars(parser.parse_args(words))
+        except SystemExit as stop:
+            exit_code = stop.code
+    values = {name: RANDOM.sub("", repr(it)) for name, it in values.items()}
+    return {"exit_code": exit_code, "output": RANDOM.sub("", output.getvalue()), "values": values}
+
+
+if __name__ == "__main__":
+    parser = real_parser()
+    print("\nreply", json.dumps(outline(parser)), flush=True)
+    for line in sys.stdin:
+        print("\nreply", json.dumps(parse(parser, **json.loads(line))), flush=True)
