@@ -59,6 +59,8 @@ def test_where_upstream_has_it_all_the_patch_says_so_and_changes_nothing(greets)
     assert [it.outcome for it in result.patches] == ["already there"]
     assert result.notes == ["greeting: upstream has this already: it greets"]
     assert contents(greets) == before
+    patchkit.revert(greeting(), target=greets)  # upstream's code is no patch without a record
+    assert contents(greets) == before
 
 
 def test_where_upstream_has_a_part_the_rest_applies(greets):

@@ -37,7 +37,7 @@ def candidates(patch: Patch, workspace: Workspace) -> list[Variant]:
 def is_there(patch: Patch, workspace: Workspace) -> bool:
     """Whether the tree has all of a patch's code, however it got there."""
     try:
-        return any(not it.edits or all_there(it, workspace) for it in candidates(patch, workspace))
+        return any(all_there(variant, workspace) for variant in candidates(patch, workspace))
     except PatchkitError:
         return False
 
