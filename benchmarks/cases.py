@@ -91,7 +91,7 @@ def repeated(content: bytes, times: int) -> bytes:
 
 
 def _sites(tree: Path, file: Path) -> list[_Site]:
-    """One for each method that has a call, assigned or not, which is in it only once."""
+    """One for each method that has an assignment or a call which is in it only once."""
     text, found = file.read_text(), []
     methods = [
         ((owner.name, it.name), it)
@@ -104,8 +104,9 @@ def _sites(tree: Path, file: Path) -> list[_Site]:
         body = "\n".join(lines[method.lineno : method.end_lineno])
         for it in method.body:
             code = lines[it.lineno - 1].strip()
-            is_plain = isinstance(it, ast.Assign | ast.Expr) and isinstance(it.value, ast.Call)
-            if is_plain and code == ast.unparse(it) and body.count(code) == 1 and "$" not in code:
+            is_plain = isinstance(it, ast.Assign) or (isinstance(it, ast.Expr) and code[-1] == ")")
+            is_one_line = it.lineno == it.end_lineno and not {*"#$"} & {*code}
+            if is_plain and is_one_line and body.count(code) == 1:
                 found.append(_Site(file.relative_to(tree).as_posix(), names, code))
                 break
     return random.Random(0).sample(found, len(found))
