@@ -1,9 +1,11 @@
 import glob
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from patchkit.api.hosts import HostReference, reaching
 from patchkit.api.transaction import Transaction
 from patchkit.authoring.hand import manage as managing
 from patchkit.authoring.hand.baseline import Baseline
@@ -16,7 +18,7 @@ from patchkit.errors import PatchkitError, explaining_os_errors, refusal
 from patchkit.patch.model import Patch
 from patchkit.progress import Progress, Step, silent
 from patchkit.target.find import any_tree
-from patchkit.target.host import Location, Where
+from patchkit.target.host import Location
 from patchkit.target.tree import Tree
 
 _MOST_DETAILS = 10
@@ -47,9 +49,10 @@ class Captured:
         """Record the hand edits as this patch, applied, so that `revert` takes them out."""
         if self.managed:
             return self
-        self._transaction.require_writable(dry_run=False)
         known = len(self._transaction.notes)
-        saved = managing.commit(self._transaction)
+        with self.tree.host.resumed() if self.tree.host else nullcontext():
+            self._transaction.require_writable(dry_run=False)
+            saved = managing.commit(self._transaction)
         notes = [*self.notes, *self._transaction.notes[known:]]
         return replace(self, managed=True, saved=saved, notes=notes)
 
@@ -60,6 +63,7 @@ def capture(
     out: str | os.PathLike[str],
     target: Location = None,
     python: Location = None,
+    host: HostReference = None,
     name: str | None = None,
     since: str | None = None,
     base: Location = None,
@@ -79,7 +83,20 @@ def capture(
         raise refusal("a variant cannot rename its patch", "leave out --name")
     place = Path(os.path.expanduser(out))
     destination = Fresh(place, name) if variant is None else Port(place, variant, when)
-    tree = any_tree(Where(target, python), progress, likely=destination.packages)
+    with reaching(target, python, host, progress) as where:
+        tree = any_tree(where, progress, likely=destination.packages)
+        return _capture(tree, destination, since, base, exclude, manage, progress)
+
+
+def _capture(
+    tree: Tree,
+    destination: Fresh | Port,
+    since: str | None,
+    base: Location,
+    exclude: Sequence[str],
+    manage: bool,
+    progress: Progress,
+) -> Captured:
     transaction = Transaction(tree)
     exclude = [*exclude, *_own_files(destination.file, tree)]
     survey = surveyed(tree, transaction.ledger, since, base, exclude, progress)
@@ -109,6 +126,8 @@ def capture(
 
 def _own_files(file: Path, tree: Tree) -> list[str]:
     """A patch that is kept inside the tree is no edit of it."""
+    if tree.host:
+        return []
     paths = (it.resolve() for it in (file, file.parent / files_folder(file)))
     inside = (it.relative_to(tree.root) for it in paths if it.is_relative_to(tree.root))
     return [glob.escape(f"/{it}") for it in inside]

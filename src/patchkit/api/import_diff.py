@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
+from patchkit.api.hosts import HostReference, reaching
 from patchkit.authoring.diffs.importing import base_tree, converted, open_diff
 from patchkit.authoring.diffs.reading import DiffFile
 from patchkit.authoring.diffs.text import read_limited
@@ -11,7 +12,7 @@ from patchkit.authoring.write import default_name, require_free, write_patch
 from patchkit.errors import explaining_os_errors
 from patchkit.patch.model import Patch
 from patchkit.progress import Progress, silent
-from patchkit.target.host import Location, Where
+from patchkit.target.host import Location
 from patchkit.target.tree import Tree
 
 
@@ -33,6 +34,7 @@ def import_diff(
     out: str | os.PathLike[str],
     target: Location = None,
     python: Location = None,
+    host: HostReference = None,
     name: str | None = None,
     progress: Progress = silent,
 ) -> Imported:
@@ -43,8 +45,9 @@ def import_diff(
         read = open_diff(Path(os.path.expanduser(diff)))
     else:
         read = DiffFile.read(read_limited(diff), "standard input")
-    tree = base_tree(read, Where(target, python), progress)
-    result = converted(read, name or default_name(place), tree, progress, "--target")
+    with reaching(target, python, host, progress) as where:
+        tree = base_tree(read, where, progress)
+        result = converted(read, name or default_name(place), tree, progress, "--target")
     return Imported(
         tree, result.patch, write_patch(result.patch, place), result.files, result.notes
     )

@@ -95,6 +95,9 @@ class _Trial:
         before = {change.path: None for change in changes} | {
             change.moved_from or change.path: change.old for change in changes
         }
+        modules = (it.removesuffix(".__init__") for path in before if (it := _dotted(path, tree)))
+        packages = (name for it in modules for name in (it, it.rpartition(".")[0]) if name)
+        tree.expect(packages, filter(None, map(tree.locate, before)))
         for path, content in before.items():
             if located := tree.locate(path):
                 self._workspace[located] = content

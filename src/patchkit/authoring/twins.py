@@ -1,12 +1,10 @@
 """Which names more than one module of a tree defines."""
 
-import re
 from collections import defaultdict
 from functools import cached_property
 
+from patchkit.target.listing import definitions
 from patchkit.target.tree import Tree
-
-_DEFINITION = re.compile(rb"\n(?:class|def|async def) +(\w+)")
 
 
 class Twins:
@@ -17,12 +15,12 @@ class Twins:
 
     def defined_beside(self, path: str, name: str) -> bool:
         """Whether a module other than the one at `path` has a class or function of that name."""
-        return any(it != path for it in self._homes.get(name.encode(), ()))
+        return any(it != path for it in self._homes.get(name, ()))
 
     @cached_property
-    def _homes(self) -> dict[bytes, list[str]]:
-        homes, start = defaultdict(list), len(str(self._tree.folder)) - len(self._tree.package)
-        for file in self._tree.folder.rglob("*.py"):
-            for name in _DEFINITION.findall(b"\n" + file.read_bytes()) if file.is_file() else ():
-                homes[name].append(str(file)[start:])
+    def _homes(self) -> dict[str, list[str]]:
+        homes = defaultdict(list)
+        for path, names in definitions(self._tree).items():
+            for name in names:
+                homes[name].append(path)
         return homes

@@ -1,12 +1,14 @@
 import shlex
 import sys
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import patchkit
-from patchkit.cli import output
-from patchkit.cli.options import Json, Python, Target
+from patchkit.api.hosts import reaching
+from patchkit.cli import hosts, output
+from patchkit.cli.options import Json, OneHost, Python, Target
 
 if TYPE_CHECKING:
     from patchkit import Captured
@@ -22,6 +24,7 @@ def command(
     ],
     target: Target = None,
     python: Python = None,
+    host: OneHost = None,
     manage: Annotated[
         bool | None,
         typer.Option(
@@ -52,27 +55,37 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Turn the target's hand edits into a patch."""
-    with output.running(as_json) as progress:
-        result = patchkit.capture(
-            out=out,
-            target=target,
-            python=python,
-            name=name,
-            since=since,
-            base=base,
-            exclude=exclude or (),
-            variant=variant,
-            when=when or (),
-            manage=bool(manage),
-            progress=progress,
-        )
+    machine = hosts.only(host)
+    with ExitStack() as connection:  # held while the terminal is asked
+        with output.running(as_json) as progress:
+            where = connection.enter_context(reaching(target, python, machine, progress))
+            result = patchkit.capture(
+                out=out,
+                target=target,
+                python=python,
+                host=where.host,
+                name=name,
+                since=since,
+                base=base,
+                exclude=exclude or (),
+                variant=variant,
+                when=when or (),
+                manage=bool(manage),
+                progress=progress,
+            )
+        _present(result, out, variant, may_ask=manage is None, as_json=as_json)
+
+
+def _present(
+    result: "Captured", out: str, variant: str | None, *, may_ask: bool, as_json: bool
+) -> None:
     with output.after_the_change():
         output.notes(result.notes)
         if as_json:
             _print_json(result)
             return
         _print_capture(result, variant)
-        if manage is None and _is_wanted(result):
+        if may_ask and _is_wanted(result):
             with output.running(as_json):
                 result = result.manage()
         _print_management(result, out, is_port=variant is not None)

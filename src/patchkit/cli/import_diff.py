@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 import patchkit
-from patchkit.cli import output
-from patchkit.cli.options import Json, Python, Target
+from patchkit.cli import hosts, output
+from patchkit.cli.options import Json, OneHost, Python, Target
 
 
 def command(
@@ -21,6 +21,7 @@ def command(
     ],
     target: Target = None,
     python: Python = None,
+    host: OneHost = None,
     name: Annotated[
         str | None,
         typer.Option("--name", metavar="NAME", help="The patch's name; by default, that of --out."),
@@ -28,10 +29,11 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Turn a diff, made against the target, into a patch."""
+    machine = hosts.only(host)
     diff = sys.stdin.buffer if file == "-" else file
     with output.running(as_json) as progress:
         result = patchkit.import_diff(
-            diff, out=out, target=target, python=python, name=name, progress=progress
+            diff, out=out, target=target, python=python, host=machine, name=name, progress=progress
         )
     with output.after_the_change():
         output.notes(result.notes)

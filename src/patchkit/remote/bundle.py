@@ -4,6 +4,9 @@ from pathlib import Path
 
 PARTS = (
     "agent",
+    "authoring.hand.against_git",
+    "authoring.hand.against_hashes",
+    "authoring.hand.survey",
     "errors",
     "folders",
     "progress",

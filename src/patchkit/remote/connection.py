@@ -2,12 +2,12 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from typing import Any
 
 from patchkit.agent.commit import Stage
-from patchkit.progress import Progress
+from patchkit.progress import Progress, silent
 from patchkit.remote.channel import Channel, answers
 from patchkit.remote.rollout import Rollout
 from patchkit.remote.ssh import Ssh
@@ -20,6 +20,7 @@ class Connection:
     def __init__(self, name: str, where: Where, rollout: Rollout | None = None) -> None:
         self.name, self._ssh, self._rollout = name, Ssh(name, where), rollout
         self._channel = Channel(self._exchange, self)
+        self._where, self._is_closed = where, False
         self._answers: dict[object, dict[tuple[Any, ...], Any]] = defaultdict(dict)
         self.round_trips = self.bytes_moved = 0
 
@@ -27,7 +28,20 @@ class Connection:
         self._ssh.start(progress)
 
     def close(self) -> None:
+        self._is_closed = True
         self._ssh.close()
+
+    @contextmanager
+    def resumed(self) -> Iterator[None]:
+        if not self._is_closed:
+            yield
+            return
+        self._ssh, self._channel = Ssh(self.name, self._where), Channel(self._exchange, self)
+        self._is_closed = False
+        self.forget()
+        with closing(self):
+            self.open(silent)
+            yield
 
     @property
     def rollout(self) -> str | None:

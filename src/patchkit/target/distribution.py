@@ -43,8 +43,12 @@ class Distribution:
         return b"\n" + start.encode(errors="surrogateescape") in b"\n" + self.record
 
     def shipped(self, path: str, content: bytes) -> bool:
-        encoded = base64.urlsafe_b64encode(hashlib.sha256(content).digest())
-        return self.hashes.get(path) == f"sha256={encoded.decode().rstrip('=')}"
+        return self.hashes.get(path) == record_hash(content)
+
+
+def record_hash(content: bytes) -> str:
+    encoded = base64.urlsafe_b64encode(hashlib.sha256(content).digest())
+    return f"sha256={encoded.decode().rstrip('=')}"
 
 
 def distributions_of(package: Path) -> list[Distribution]:

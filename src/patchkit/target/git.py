@@ -28,11 +28,21 @@ def stashed(root: Path, path: str) -> dict[str, bytes]:
     }
 
 
-def _run(root: Path, *arguments: str) -> bytes:
+def uncommitted(root: Path) -> set[str]:
+    rows = _run(root, "--no-optional-locks", "status", "--porcelain", "-z", "-uall", "--no-renames")
+    return {os.fsdecode(row[3:]) for row in rows.split(b"\0") if row}
+
+
+def attempt(root: Path, *arguments: str) -> subprocess.CompletedProcess[bytes]:
     """Not through GitPython, which another machine does not have."""
+    return subprocess.run(
+        ["git", *arguments], cwd=root, stdin=subprocess.DEVNULL, capture_output=True
+    )
+
+
+def _run(root: Path, *arguments: str) -> bytes:
     try:
-        return subprocess.run(
-            ["git", *arguments], cwd=root, stdin=subprocess.DEVNULL, capture_output=True, check=True
-        ).stdout
-    except (OSError, subprocess.CalledProcessError):
+        process = attempt(root, *arguments)
+    except OSError:
         return b""
+    return b"" if process.returncode else process.stdout

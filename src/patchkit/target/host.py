@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
@@ -30,6 +31,9 @@ class Host(Protocol):
         """Make these calls in one round trip, and keep their answers until `forget`."""
 
     def forget(self) -> None: ...
+
+    def resumed(self) -> AbstractContextManager[None]:
+        """Connect once more, if the command is over."""
 
 
 @dataclass(frozen=True)

@@ -157,6 +157,9 @@ class Tree:
         """A path in the package, as RECORD gives it."""
         return (self.root / path).relative_to(self.folder.parent).as_posix()
 
+    def from_installed(self, name: str) -> str:
+        return (self.folder.parent / name).relative_to(self.root).as_posix()
+
     def is_module(self, path: str) -> bool:
         is_python = self.in_package(path) and path.endswith(".py")
         return is_python and self.as_installed(path).count(".") == 1

@@ -1,10 +1,10 @@
 """The files that a diff is applied to. Paths are as `FileChange` has them."""
 
-import glob
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from patchkit.plan.workspace import Workspace
+from patchkit.target.listing import files_named
 from patchkit.target.tree import Tree
 
 
@@ -27,6 +27,10 @@ class Base:
             if located := self.tree.locate(path):
                 workspace[located] = content
         return Base(self.tree, workspace)
+
+    def expect(self, paths: Iterable[str]) -> None:
+        """These will be asked about."""
+        self.tree.expect(paths=filter(None, map(self.tree.locate, paths)))
 
     def read(self, path: str) -> bytes | None:
         located = self.tree.locate(path)
@@ -53,5 +57,4 @@ class Base:
 
     def named(self, name: str) -> list[str]:
         """The package's files of that name, in any folder."""
-        found = self.tree.folder.rglob(glob.escape(name))
-        return sorted(it.relative_to(self.tree.folder.parent).as_posix() for it in found)
+        return files_named(self.tree, name)

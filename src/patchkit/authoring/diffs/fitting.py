@@ -1,7 +1,6 @@
 """Finding the state of a tree that a diff was made against."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from patchkit.api.transaction import Transaction
@@ -10,6 +9,7 @@ from patchkit.authoring.diffs.misfit import misfit
 from patchkit.authoring.diffs.reading import DiffFile, Reading
 from patchkit.plan.workspace import Workspace
 from patchkit.progress import Progress
+from patchkit.target.listing import uncommitted
 from patchkit.target.tree import Tree
 
 _Under = Mapping[str, Sequence[str]]
@@ -55,7 +55,7 @@ def _bases(tree: Tree, earlier: Mapping[str, DiffFile]) -> Iterator[tuple[Base, 
 def _unapplied(diff: DiffFile, reading: Reading) -> Reading | None:
     """A reversed diff fits backwards too, but there the files are as they were released."""
     undoing, tree = reading.backwards(), reading.base.tree
-    if undoing.misfits or any(_may_be_pristine(reading.base, path) for path in undoing.contents):
+    if undoing.misfits or not _all_edited(reading.base, undoing.contents):
         return None
     again = diff.on(reading.base.changed(undoing.contents))
     note = (
@@ -64,14 +64,15 @@ def _unapplied(diff: DiffFile, reading: Reading) -> Reading | None:
     return replace(again, notes=[*again.notes, note]) if again.fits else None
 
 
-def _may_be_pristine(base: Base, path: str) -> bool:
-    tree, content, located = base.tree, base.read(path), base.tree.locate(path) or path
-    if tree.kind == "checkout":
-        with suppress(ImportError):
-            import git  # late: it raises where git is not installed
+def _all_edited(base: Base, paths: Collection[str]) -> bool:
+    """Whether git or RECORD shows that none of these files is as it was released."""
+    if base.tree.kind == "checkout":
+        return {base.tree.locate(path) or path for path in paths} <= uncommitted(base.tree)
+    return all(_differs_from_record(base, path) for path in paths)
 
-            arguments = ("--porcelain", "--", f":(literal){located}")
-            return not git.Git(tree.root).status(*arguments, with_exceptions=False)
-    elif owner := tree.owner(located):
-        return path not in owner.hashes if content is None else owner.shipped(path, content)
-    return True
+
+def _differs_from_record(base: Base, path: str) -> bool:
+    if (owner := base.tree.owner(base.tree.locate(path) or path)) is None:
+        return False
+    content = base.read(path)
+    return path in owner.hashes if content is None else not owner.shipped(path, content)

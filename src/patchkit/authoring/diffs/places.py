@@ -45,10 +45,10 @@ class _Reading(NamedTuple):
 
 def placed(sections: Sequence[Section], base: Base, notes: list[str]) -> list[Section]:
     """The sections, with paths as `FileChange` has them."""
-    readings = [list(_readings(section, base)) for section in sections]
+    readings = _all_readings(sections, base)
     is_found = any(it.exists for found in readings for it in found)
     if not is_found and (folder := _folder_by_search(sections, base)):
-        readings = [list(_readings(section, base, folder)) for section in sections]
+        readings = _all_readings(sections, base, folder)
     votes: Counter[_Frame] = Counter()
     for found in readings:
         votes.update({it.frame: it.evidence for it in sorted(found, key=lambda it: it.evidence)})
@@ -65,6 +65,7 @@ def placed(sections: Sequence[Section], base: Base, notes: list[str]) -> list[Se
         if frame.folder:
             notes.append(f"the diff's paths are read as relative to {'/'.join(frame.folder)}/")
         result.append(replace(section, old_path=path, new_path=to))
+    base.expect(it.new_path for it in result)
     return result
 
 
@@ -88,7 +89,25 @@ def _names(section: Section) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _readings(section: Section, base: Base, folder: tuple[str, ...] = ()) -> Iterator[_Reading]:
+def _all_readings(
+    sections: Sequence[Section], base: Base, folder: tuple[str, ...] = ()
+) -> list[list[_Reading]]:
+    possible = [list(_possible(section, base.package, folder)) for section in sections]
+    base.expect(path for found in possible for _, path in found)
+    return [
+        [_reading(section, frame, path, base) for frame, path in found]
+        for section, found in zip(sections, possible, strict=True)
+    ]
+
+
+def _reading(section: Section, frame: _Frame, path: str, base: Base) -> _Reading:
+    exists = section.action != "add" and base.has(path)
+    return _Reading(frame, path, exists, _evidence(path, exists, len(frame.folder), base))
+
+
+def _possible(
+    section: Section, package: str, folder: tuple[str, ...]
+) -> Iterator[tuple[_Frame, str]]:
     for name in _names(section):
         parts = PurePosixPath(name).parts
         for strip in range(len(parts)):
@@ -96,11 +115,10 @@ def _readings(section: Section, base: Base, folder: tuple[str, ...] = ()) -> Ite
             may_be_inside = (
                 not strip or len(parts) > strip + 1 or section.old_path != section.new_path
             )
-            for within in [(), folder or (base.package,)][: 1 + may_be_inside]:
+            for within in [(), folder or (package,)][: 1 + may_be_inside]:
                 frame = _Frame(parts[:strip], within)
-                if path := frame.path(name, base.package):
-                    exists = section.action != "add" and base.has(path)
-                    yield _Reading(frame, path, exists, _evidence(path, exists, len(within), base))
+                if path := frame.path(name, package):
+                    yield frame, path
 
 
 def _evidence(path: str, exists: bool, given: int, base: Base) -> int:
@@ -137,13 +155,19 @@ def _folder_by_search(sections: Sequence[Section], base: Base) -> tuple[str, ...
     section = next((it for it in sections if it.action == "change"), None)
     if section is None:
         return ()
-    folders = {
-        PurePosixPath(path).parts[: -len(tail)]
+    namesakes = [
+        (path, tail)
         for name in _names(section)
         for parts in [PurePosixPath(name).parts]
         for tail in [parts if section.old_path == section.new_path else parts[-1:]]
         for path in base.named(parts[-1])
-        if PurePosixPath(path).parts[-len(tail) :] == tail and fits(base.read(path), section.hunks)
+        if PurePosixPath(path).parts[-len(tail) :] == tail
+    ]
+    base.expect(path for path, _ in namesakes)
+    folders = {
+        PurePosixPath(path).parts[: -len(tail)]
+        for path, tail in namesakes
+        if fits(base.read(path), section.hunks)
     }
     if len(folders) > 1:
         raise BadLine(

@@ -5,12 +5,15 @@ from pathlib import Path
 
 from patchkit.authoring.hand.survey import Survey
 from patchkit.errors import refusal
+from patchkit.target.git import attempt
+from patchkit.target.host import on_host
 
 _PLAIN_MODES = ("000000", "100644", "100755")
 _USE_A_BASE = "or name the pristine files with --base"
 
 
-def survey_checkout(survey: Survey, since: str) -> None:
+@on_host
+def survey_checkout(survey: Survey, since: str) -> Survey:
     tree = survey.tree
     git = _Git(tree.root)
     commit = git.commit(since)
@@ -34,6 +37,7 @@ def survey_checkout(survey: Survey, since: str) -> None:
         if path not in tracked:
             survey.passed_over[path] = "staged, but undone in the working tree"
     _add_untracked(survey, git, set(tracked))
+    return survey
 
 
 def _add_untracked(survey: Survey, git: "_Git", tracked: set[str]) -> None:
@@ -53,11 +57,7 @@ def _add_untracked(survey: Survey, git: "_Git", tracked: set[str]) -> None:
 
 class _Git:
     def __init__(self, root: Path) -> None:
-        try:
-            import git  # late: it raises where git is not installed
-        except ImportError as error:
-            raise refusal("git is not installed", f"install it, {_USE_A_BASE}") from error
-        self._root, self._git = root, git.Git(root)
+        self._root = root
 
     def commit(self, ref: str) -> str:
         arguments = ("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
@@ -67,18 +67,16 @@ class _Git:
         return os.fsdecode(self.run(command, "-z", *arguments)).split("\0")[:-1]
 
     def run(self, *arguments: str, cause: str = "git cannot read the checkout") -> bytes:
-        status, output, said = self._git.execute(
-            ["git", "--literal-pathspecs", *arguments],
-            with_extended_output=True,
-            with_exceptions=False,
-            stdout_as_string=False,
-            strip_newline_in_stdout=False,
-        )
-        if status:
+        try:
+            process = attempt(self._root, "--literal-pathspecs", *arguments)
+        except FileNotFoundError as error:
+            raise refusal("git is not installed", f"install it, {_USE_A_BASE}") from error
+        if process.returncode:
+            said = process.stderr.decode(errors="replace")
             raise refusal(
                 cause,
                 f"see that git works there and knows the commit (--since), {_USE_A_BASE}",
                 *(f"git: {line}" for line in said.splitlines()[:1]),
                 place=str(self._root),
             )
-        return bytes(output)
+        return process.stdout

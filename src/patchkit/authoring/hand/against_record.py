@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from patchkit.authoring.hand.bases import AsInstalled, Base, package_files
+from patchkit.authoring.hand.against_hashes import compared
+from patchkit.authoring.hand.bases import AsInstalled, Base
 from patchkit.authoring.hand.survey import Survey
 from patchkit.errors import PatchkitError, refusal
 from patchkit.progress import silent
 from patchkit.snapshots.manifest import Corrupt, Manifest
 from patchkit.state.ledger import Ledger, changes_to
-from patchkit.target.distribution import Distribution
 from patchkit.target.tree import Tree
 
 _WAY_ON = (
@@ -18,27 +18,14 @@ _WAY_ON = (
 )
 
 
-def survey_release(survey: Survey, base: Base, ledger: Ledger) -> None:
+def survey_release(survey: Survey, base: Base, ledger: Ledger) -> Survey:
     tree = survey.tree
     survey.base = str(base)
     manifest = (AsInstalled(tree, silent) if tree.distributions else base).manifest()
-    listed, present = _listed(manifest), set(package_files(tree))
-    owners = _other_owners(tree, present - listed)
-    wanted = []
-    for name in sorted(listed | present):
-        path = _path(tree, name)
-        if name in owners:
-            survey.passed_over[path] = f"installed by {owners[name]}"
-        elif name not in listed:
-            if survey.admits(path, is_new=True):
-                survey.originals[path] = None
-        elif name in present or not tree.withholds(path):
-            file = tree.folder.parent / name
-            content = file.read_bytes() if file.is_file() else None
-            if not _is_pristine(manifest, name, content) and survey.admits(path, is_new=False):
-                wanted.append(name)
-    for name, content in _originals(wanted, manifest, base, tree, ledger).items():
-        survey.originals[_path(tree, name)] = content
+    survey, differing = compared(survey, _listed(manifest))
+    for name, content in _originals(differing, manifest, base, tree, ledger).items():
+        survey.originals[tree.from_installed(name)] = content
+    return survey
 
 
 def _originals(
@@ -47,7 +34,7 @@ def _originals(
     found = {
         name: change.before
         for name in names
-        for change in changes_to(_path(tree, name), ledger.records)
+        for change in changes_to(tree.from_installed(name), ledger.records)
         if change.before is not None and _is_pristine(manifest, name, change.before)
     }
     missing = [name for name in names if name not in found]
@@ -72,10 +59,10 @@ def _originals(
     return found
 
 
-def _listed(manifest: Manifest) -> set[str]:
+def _listed(manifest: Manifest) -> dict[str, str]:
     """A row without a hash is bytecode, or a file that a patch added."""
     try:
-        return {name for name, digest in manifest.hashes.items() if digest}
+        return {name: digest for name, digest in manifest.hashes.items() if digest}
     except Corrupt as error:
         raise refusal(
             f"the list of {manifest.package}'s pristine files cannot be used: {error}",
@@ -89,21 +76,6 @@ def _is_pristine(manifest: Manifest, name: str, content: bytes | None) -> bool:
         return content is not None and manifest.checked(name, content) is content
     except Corrupt:
         return False
-
-
-def _other_owners(tree: Tree, names: set[str]) -> dict[str, str]:
-    """Some distributions put files into another's package."""
-    return {
-        name: other.name
-        for other in map(Distribution, tree.folder.parent.glob("*.dist-info"))
-        if other not in tree.distributions and other.lists(f"{tree.package}/")
-        for name in names
-        if other.hashes.get(name)
-    }
-
-
-def _path(tree: Tree, name: str) -> str:
-    return (tree.folder.parent / name).relative_to(tree.root).as_posix()
 
 
 def _some(label: str, names: Sequence[str], most: int = 5) -> Iterable[str]:

@@ -19,6 +19,7 @@ class Baseline:
     def __init__(self, transaction: Transaction, survey: Survey, name: str) -> None:
         self._transaction = transaction
         ledger, live = transaction.ledger, transaction.workspace.live
+        transaction.tree.expect(paths=survey.originals)
         self.base = survey.base
         self.own = own = ledger.get(name)
         self.pristine: Contents = dict(survey.originals)

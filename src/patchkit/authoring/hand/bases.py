@@ -20,6 +20,7 @@ from patchkit.snapshots.manifest import Manifest
 from patchkit.snapshots.ranges import Range, pinned
 from patchkit.target.find import tree_to_patch
 from patchkit.target.host import Where
+from patchkit.target.listing import package_files
 from patchkit.target.tree import Tree
 
 
@@ -74,7 +75,7 @@ class AsInstalled:
         return ", ".join(f"{it.name} {it.version}" for it in self.tree.distributions)
 
     def manifest(self) -> Manifest:
-        records = ((it.folder / "RECORD").read_bytes() for it in self.tree.distributions)
+        records = (it.record for it in self.tree.distributions)
         return Manifest(self.tree.package, b"\n".join(records))
 
     def read(self, paths: Sequence[str]) -> dict[str, bytes]:
@@ -146,9 +147,3 @@ def named_base(base: str | os.PathLike[str], package: str, progress: Progress) -
         f"the base {str(base)!r} is neither a path nor a release of {package}",
         f"give --base a wheel, a pristine tree, or a release such as {package}==VERSION",
     )
-
-
-def package_files(tree: Tree) -> list[str]:
-    """Everything but real folders."""
-    found = (it for it in tree.folder.rglob("*") if it.is_symlink() or not it.is_dir())
-    return sorted(it.relative_to(tree.folder.parent).as_posix() for it in found)

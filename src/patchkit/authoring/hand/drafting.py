@@ -1,6 +1,5 @@
 """From a tree's hand edits to a patch's edits, checked as `apply` would check them."""
 
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -70,7 +69,7 @@ def _checked(name: str, baseline: Baseline, old: Contents, new: Contents, tree: 
 
 
 def _is_executable(tree: Tree, path: str) -> bool:
-    return os.access(tree.root / (tree.locate(path) or path), os.X_OK)
+    return bool((tree.mode(tree.locate(path) or path) or 0) & 0o111)
 
 
 def _require_sound(workspace: Workspace, tree: Tree) -> None:

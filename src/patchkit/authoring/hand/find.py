@@ -30,15 +30,13 @@ def surveyed(
     progress(Step("looking for hand edits"))
     survey = Survey(tree, exclude)
     if base is not None:
-        survey_release(survey, named_base(base, tree.package, progress), ledger)
-    elif tree.kind == "checkout":
-        survey_checkout(survey, "HEAD" if since is None else since)
-    elif tree.distributions:
-        survey_release(survey, AsInstalled(tree, progress), ledger)
-    else:
-        raise refusal(
-            "this tree has neither git nor a RECORD to tell what is pristine",
-            f"give --base a wheel, a pristine tree, or a release such as {tree.package}==VERSION",
-            place=str(tree.root),
-        )
-    return survey
+        return survey_release(survey, named_base(base, tree.package, progress), ledger)
+    if tree.kind == "checkout":
+        return survey_checkout(survey, "HEAD" if since is None else since)
+    if tree.distributions:
+        return survey_release(survey, AsInstalled(tree, progress), ledger)
+    raise refusal(
+        "this tree has neither git nor a RECORD to tell what is pristine",
+        f"give --base a wheel, a pristine tree, or a release such as {tree.package}==VERSION",
+        place=str(tree.root),
+    )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
+from patchkit.target.host import Host
 from patchkit.target.tree import Tree
 
 _BYTECODE = ("__pycache__", "*.py[co]")
@@ -31,8 +32,15 @@ class Survey:
     """Those of pristine files, where they are known."""
     passed_over: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def host(self) -> Host | None:
+        return self.tree.host
+
     def admits(self, path: str, *, is_new: bool) -> bool:
-        """Whether a file that differs counts as edited. If not, it is noted with the reason."""
+        """Whether a file that differs counts as edited. If not, it is noted with the reason.
+
+        Call it on the tree's machine.
+        """
         if _has_part(path, _BYTECODE):
             self.passed_over["*.pyc"] = "bytecode"
         elif reason := self._objection(path, is_new):
