@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import patchkit
@@ -197,6 +197,7 @@ def repository(tmp_path_factory):
     return top / "tree"
 
 
+@example(diff=b"--- /dev/null\n+++ b/pkg/mod.py\n@@ -1 +1 @@\n-a\n")
 @given(diff=joined(DIFF_PIECES, b"", 3))
 def test_a_diff_is_refused_or_reads_and_changes_the_tree_alone(repository, diff):
     try:

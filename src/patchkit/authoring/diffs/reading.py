@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from patchkit.authoring.diffs.base import Base
+from patchkit.authoring.diffs.fit import Misfit
 from patchkit.authoring.diffs.model import BadLine, Parsed, Section
 from patchkit.authoring.diffs.parse import parse
 from patchkit.authoring.diffs.places import placed
@@ -32,7 +33,10 @@ class Reading:
     def backwards(self) -> Replay:
         sections = [it.opposite() for it in reversed(self.sections)]
         shown = [it for it in sections if not self.base.cannot_show(it.old_path)]
-        return Replay.of(shown, self.base.read)
+        try:
+            return Replay.of(shown, self.base.read)
+        except BadLine as bad:  # what is wrong only when read backwards is no fault of the diff
+            return Replay(self.base.read, {"": Misfit(bad.number, bad.cause)})
 
 
 @dataclass(frozen=True)
