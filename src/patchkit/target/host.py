@@ -1,6 +1,7 @@
 """Running a function on the machine that has the tree, be that this one or another."""
 
 import os
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -8,6 +9,8 @@ from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from patchkit.agent.commit import Stage
+
+_TURN_SECONDS = 0.0001
 
 Location = str | os.PathLike[str] | None
 Question = tuple[Callable[..., Any], tuple[Any, ...]]
@@ -80,7 +83,13 @@ def meanwhile(
         return waiting(), working()
     from concurrent.futures import ThreadPoolExecutor  # late: it loads logging
 
-    with ThreadPoolExecutor(max_workers=1) as pool:
-        future = pool.submit(waiting)
-        done = working()
-        return future.result(), done
+    # Starting a process takes many system calls, and after each the thread would wait its turn.
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(_TURN_SECONDS)
+    try:
+        with ThreadPoolExecutor(max_workers=1) as pool:
+            future = pool.submit(waiting)
+            done = working()
+            return future.result(), done
+    finally:
+        sys.setswitchinterval(usual)
