@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from patchkit.edits.transform import Transform
     from patchkit.edits.wrap import Wrap
     from patchkit.errors import PatchkitError, Problem
+    from patchkit.patch.in_use import InUse
     from patchkit.patch.load import catalogue, load_patches
     from patchkit.patch.model import Check, Evidence, Patch, Variant
     from patchkit.progress import Step
@@ -89,6 +90,7 @@ _HOMES = {
     "Diff": "api.diff",
     "Edit": "edits.base",
     "Evidence": "patch.model",
+    "InUse": "patch.in_use",
     "Fetched": "snapshots.fetch",
     "FileDiff": "api.diff",
     "Imported": "api.import_diff",
@@ -170,6 +172,7 @@ __all__ = [
     "Fetched",
     "FileDiff",
     "Imported",
+    "InUse",
     "Insert",
     "Level",
     "Matrix",

@@ -12,6 +12,7 @@ from patchkit import (
     AddModule,
     Check,
     Insert,
+    InUse,
     Replace,
     Variant,
     Wrap,
@@ -60,6 +61,22 @@ EVERY_ERA = [
 ]
 
 
+def in_use(*hooks: str) -> list[InUse]:
+    """The scheduler, and the worker of each algorithm that is served, must be the hooked ones."""
+    choosers = ("SpeculativeAlgorithm.create_worker", "_create_eagle_worker")
+    no_other = {"self.is_*()": False, "*.enable_multi_layer_eagle": False}
+    workers = [
+        InUse(
+            hooks,
+            chosen_in=[f"{SPEC}.spec_info:{it}" for it in choosers],
+            given={algorithm: True, **no_other},
+        )
+        for algorithm in ("self.is_eagle()", "self.is_eagle*()", "self.is_standalone()")
+    ]
+    start = f"{SCHEDULER}:run_scheduler_process"
+    return [*workers, InUse([f"{SCHEDULER}:Scheduler"], chosen_in=[start], into="scheduler")]
+
+
 def own_step(name: str, drafts: dict[str, str], marker: str) -> Variant:
     """Up to 0.5.13. `drafts` gives, for each worker, the object whose `draft` it calls."""
     edits = [
@@ -99,6 +116,7 @@ def own_step(name: str, drafts: dict[str, str], marker: str) -> Variant:
             f"{V2_DRAFTER}.init_cuda_graphs",
             f"{SPEC}.draft_utils:DraftBackendFactory.create_draft_extend_backend",
         ],
+        in_use=in_use(*(f"{worker}.forward_batch_generation" for worker in drafts)),
         checks=CHECKS,
     )
 
@@ -131,6 +149,7 @@ def native_step(name: str, owner: str, annotation: str, marker: str) -> Variant:
             f"{SPEC}.adaptive_runtime_state:AdaptiveController.init_states",
             f"{SPEC}.adaptive_runtime_state:AdaptiveController.register",
         ],
+        in_use=in_use(f"{V2}.forward_batch_generation"),
         checks=CHECKS,
     )
 

@@ -6,6 +6,7 @@ runs no pass. EAGLE, MTP and draft models take their first pass, which fills the
 
 from patchkit import AddField, Insert, Replace
 
+from . import choices
 from .part import Part
 
 V1_RUNNER = "vllm.v1.worker.gpu_model_runner:GPUModelRunner"
@@ -50,7 +51,16 @@ V1_DRAFTERS = Part(
         after="token_ids_gpu.scatter_(...)",
     ),
     relies_on=["vllm.v1.spec_decode.dflash:DFlashProposer.build_model_inputs_first_pass"],
+    in_use=[
+        choices.runners(f"{V1_RUNNER}.propose_draft_token_ids", f"{V2_RUNNER}.execute_model"),
+        choices.v1_drafter(V1_MODEL, "*.use_eagle()"),
+        choices.v1_drafter(V1_MODEL, "*.use_dflash()"),
+        choices.v1_drafter(V1_MODEL, "*.uses_draft_model()"),
+        choices.v1_drafter(V1_NGRAM_GPU, "*.use_ngram_gpu()"),
+    ],
 )
+
+ONE_RUNNER = Part(in_use=[choices.runners(f"{V2_RUNNER}.execute_model")])
 
 # Until the V1 drafters are told how many drafts to make.
 V1_FIRST_PASS_ONLY = Part(
@@ -94,27 +104,33 @@ V2_NGRAM_TAKES_ZERO = Part(
         before="if dummy_run: ...",
     ),
     relies_on=[f"{V2_NGRAM}.drafts"],
+    in_use=[
+        choices.v2_drafter(V2_NGRAM, "*.use_ngram()", f"{V2}.ngram.config:NgramSpeculatorConfig")
+    ],
 )
 
 
 def v2_first_pass_only(drafter: str) -> Part:
-    return _v2_stop(drafter, before="if self.num_speculative_steps == 1: ...")
+    return _v2_stop(drafter, "*.use_eagle()", before="if self.num_speculative_steps == 1: ...")
 
 
-def _v2_stop(drafter: str, before: str, first: str = "") -> Part:
+def _v2_stop(drafter: str, chosen_if: str, before: str, first: str = "") -> Part:
     body = [first] * bool(first) + ["return self.draft_tokens[:num_reqs]"]
     code = "\n    ".join(["if self.skip_drafting:", *body])
     return Part(
         AddField(drafter, "skip_drafting = False"),
         Insert(f"{drafter}.propose", code, before=before),
+        in_use=[choices.v2_drafter(drafter, chosen_if)],
     )
 
 
-V2_DFLASH_STORES_ONLY = _v2_stop(V2_DFLASH, before="dispatch_cg_and_sync_dp(...)")
+_IS_DFLASH = "*.method == 'dflash'"
+V2_DFLASH_STORES_ONLY = _v2_stop(V2_DFLASH, _IS_DFLASH, before="dispatch_cg_and_sync_dp(...)")
 
 # Here the store has moved into the drafter's CUDA graph, which is not replayed.
 V2_DFLASH_STORES_EAGERLY = _v2_stop(
     V2_DFLASH,
+    _IS_DFLASH,
     before="dispatch_cg_and_sync_dp(...)",
     first="self._precompute_context_kv(0, num_target_tokens)",
 )

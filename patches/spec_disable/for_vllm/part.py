@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 
-from patchkit import Edit
+from patchkit import Edit, InUse
 
 
 class Part:
     """Edits that belong together, with the upstream names that their code uses."""
 
-    def __init__(self, *edits: Edit, relies_on: Sequence[str] = ()) -> None:
-        self.edits, self.relies_on = edits, relies_on
+    def __init__(
+        self, *edits: Edit, relies_on: Sequence[str] = (), in_use: Sequence[InUse] = ()
+    ) -> None:
+        self.edits, self.relies_on, self.in_use = edits, relies_on, in_use

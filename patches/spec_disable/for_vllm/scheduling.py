@@ -4,6 +4,7 @@ from pathlib import Path
 
 from patchkit import AddArgument, AddField, AddImport, AddKeyword, AddModule, Check, Insert
 
+from . import choices
 from .part import Part
 
 HERE = Path(__file__).parent
@@ -72,6 +73,7 @@ GATE = Part(
         f"{SCHEDULER}.num_spec_tokens",
         "vllm.v1.request:Request.spec_token_ids",
     ],
+    in_use=[choices.scheduler(f"{SCHEDULER}.schedule")],
 )
 
 # A drafter that stopped early hands back filler, which must not be verified.

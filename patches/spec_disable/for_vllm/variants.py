@@ -13,6 +13,7 @@ def _era(name: str, when: list[str], *hooks: Part) -> Variant:
         [edit for part in parts for edit in part.edits],
         when=when,
         relies_on=[used for part in parts for used in part.relies_on],
+        in_use=[claim for part in parts for claim in part.in_use],
         checks=[scheduling.CHECK],
     )
 
@@ -71,6 +72,7 @@ VARIANTS = [
     _era(  # 0.34 to 0.36
         "one runner, which follows the table",
         [drafters.V2_STOPS_ITSELF],
+        drafters.ONE_RUNNER,
         scheduling.SCHEDULER_TABLE,
         *V2_WITH_TABLE,
     ),

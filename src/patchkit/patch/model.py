@@ -7,6 +7,7 @@ from pathlib import Path
 
 from patchkit.edits.base import Edit
 from patchkit.errors import refusal
+from patchkit.patch.in_use import InUse
 from patchkit.patch.script import read_script
 from patchkit.syntax.address import Address
 
@@ -49,6 +50,7 @@ class Variant:
     when: Sequence[str] = ()
     upstream_has: str = ""
     relies_on: Sequence[str] = ()
+    in_use: Sequence[InUse] = ()
     checks: Sequence[Check] = ()
     follow_moves: bool = False
     package: str = ""
@@ -99,6 +101,7 @@ class Patch:
     description: str = ""
     edits: Sequence[Edit] = ()
     relies_on: Sequence[str] = ()
+    in_use: Sequence[InUse] = ()
     checks: Sequence[Check] = ()
     follow_moves: bool = False
     package: str = ""
@@ -114,12 +117,15 @@ class Patch:
                 "default",
                 self.edits,
                 relies_on=self.relies_on,
+                in_use=self.in_use,
                 checks=self.checks,
                 follow_moves=self.follow_moves,
                 package=self.package,
             )
             object.__setattr__(self, "variants", (only,))
-        elif self.edits or self.relies_on or self.checks or self.follow_moves or self.package:
+        elif any(
+            (self.edits, self.relies_on, self.in_use, self.checks, self.follow_moves, self.package)
+        ):
             raise refusal(
                 f"{self.name} has variants, and edits or checks outside them",
                 "move them into the variants",
@@ -141,6 +147,7 @@ class Patch:
             variants=variants,
             edits=(),
             relies_on=(),
+            in_use=(),
             checks=(),
             follow_moves=False,
             package="",

@@ -27,6 +27,7 @@ def _modules(patches: Sequence[Patch], workspace: Workspace) -> Iterator[str]:
         with suppress(PatchkitError):
             for variant in candidates(patch, workspace):
                 yield from (Address.parse(name).module for name in variant.relies_on)
+                yield from (module for claim in variant.in_use for module in claim.modules)
                 yield from (it.subject for it in variant.edits if not isinstance(it, FileEdit))
                 added = (it.subject for it in variant.edits if isinstance(it, AddModule))
                 yield from (it.rpartition(".")[0] for it in added)

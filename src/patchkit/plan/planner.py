@@ -9,6 +9,7 @@ from patchkit.errors import PatchkitError, Problem
 from patchkit.patch.model import Patch, Variant
 from patchkit.plan.making import make_edits
 from patchkit.plan.taken import all_there
+from patchkit.plan.unused import unused
 from patchkit.plan.variants import OutOfReach, candidates, for_package, lack, no_variant
 from patchkit.plan.workspace import Origin, Workspace
 from patchkit.state.ledger import Change, Record
@@ -91,6 +92,8 @@ def _attempt(patch: Patch, variant: Variant, workspace: Workspace) -> Plan:
                 problems += filter(None, [lack(name, before, f"{patch.name}: {cause}", label)])
             except PatchkitError as error:
                 problems += error.problems
+    for claim in () if problems else variant.in_use:
+        problems += unused(patch.name, claim, before)
     changes = {
         path: Change(before[path], workspace[path])
         for path in sorted({*before.changed(), *workspace.changed()})

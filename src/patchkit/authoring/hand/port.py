@@ -42,9 +42,12 @@ class Port:
         variant = replace(draft.patch.variants[0], name=self._variant, when=tuple(when))
         patch = self._patch.with_variant(variant, first=bool(self._when))
         self._require_chosen(variant, patch, base)
-        source, notes = self._source(variant.package, rivals, baseline.own), []
-        if source and source.relies_on:
-            notes.append(f"the new variant does not have the `relies_on` of {source.name!r}")
+        source = self._source(variant.package, rivals, baseline.own)
+        notes = [
+            f"the new variant does not have the `{claims}` of {source.name!r}"
+            for claims in ("relies_on", "in_use")
+            if source and getattr(source, claims)
+        ]
         if baseline.own and baseline.own.partial and not baseline.has_mending:
             notes.append("nothing was mended by hand, so the variant has only the edits that fit")
         notes += [
