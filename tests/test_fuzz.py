@@ -197,6 +197,7 @@ def repository(tmp_path_factory):
     return top / "tree"
 
 
+@example(diff=b"--- a/pkg/new.py\n+++ /\n@@ -1 +1 @@\n-a\n+b\n")
 @example(diff=b"--- /dev/null\n+++ b/pkg/mod.py\n@@ -1 +1 @@\n-a\n")
 @given(diff=joined(DIFF_PIECES, b"", 3))
 def test_a_diff_is_refused_or_reads_and_changes_the_tree_alone(repository, diff):

@@ -1,6 +1,7 @@
 """Input past a stated limit is refused, in a process with little memory and time."""
 
 import multiprocessing
+import os
 import re
 import resource
 import zipfile
@@ -157,6 +158,18 @@ def test_a_module_past_the_size_is_refused(tmp_path, edit):
     assert "larger than 5 MiB" in said
     assert FILE in said
     assert contents(root) == before
+
+
+def test_a_module_larger_than_memory_is_not_read(tree):
+    os.truncate(tree / FILE, 10 * MORE_MEMORY)
+
+    assert "larger than 64 MiB" in capped(apply, tree, AddImport("pkg.mod", "import re"))
+
+
+def test_a_chain_that_would_crash_python_3_10_is_refused(tmp_path):
+    root = module(tmp_path, SHAPES["operators"](200_000))
+
+    assert "nested too deeply" in capped(apply, root, AddImport("pkg.mod", "import re"))
 
 
 def test_a_module_cannot_be_added_or_grown_past_the_size(tree):

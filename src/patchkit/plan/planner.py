@@ -13,7 +13,7 @@ from patchkit.plan.unused import unused
 from patchkit.plan.variants import OutOfReach, candidates, for_package, lack, no_variant
 from patchkit.plan.workspace import Origin, Workspace
 from patchkit.state.ledger import Change, Record
-from patchkit.syntax.limits import refusing_deep_code
+from patchkit.syntax.limits import refusing_past_limits
 from patchkit.verify.static import name_problems
 
 _BY_HAND = "mend this by hand"
@@ -36,7 +36,7 @@ class Plan:
         return [replace(it, next_step=_BY_HAND) for it in problems]
 
 
-@refusing_deep_code()
+@refusing_past_limits()
 def plan(patch: Patch, workspace: Workspace, partial: bool = False) -> Plan:
     """Make a patch's edits in the workspace. Raises with every edit that does not fit.
 

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Mapping
 from itertools import chain
 from typing import Literal, NamedTuple, Protocol
 
-from patchkit.errors import refusal
-from patchkit.syntax.limits import SIMPLIFY, PastLimit
+from patchkit.syntax.limits import refusing_past_limits
 from patchkit.syntax.parses import Parses
 from patchkit.syntax.source import Source
 
@@ -112,10 +111,9 @@ class Workspace:
         )
 
     def parse(self, path: str, content: bytes) -> Source:
-        try:
+        # Unlike a broken file, one past a limit must not be passed over unchecked.
+        with refusing_past_limits(self.tree.place(path)):
             return self._parsed.of(path, content)
-        except PastLimit as error:  # unlike a broken file, it must not be passed over unchecked
-            raise refusal(error.msg, SIMPLIFY, place=self.tree.place(path)) from None
 
     def module_file(self, module: str) -> str | None:
         stem = self.tree.path_of(module)

@@ -17,17 +17,18 @@ class PastLimit(SyntaxError):
     """The code may well be valid."""
 
 
-def require_small(data: bytes) -> None:
-    if len(data) > MOST_BYTES:
+def require_small(size: int) -> None:
+    if size > MOST_BYTES:
         raise PastLimit(f"the module is larger than {MOST_BYTES // 2**20} MiB")
 
 
 @contextmanager
-def refusing_deep_code(place: str | None = None) -> Iterator[None]:
-    """`ast.unparse` and pyflakes recurse, and give up at some hundreds of levels."""
+def refusing_past_limits(place: str | None = None) -> Iterator[None]:
     try:
         yield
-    except RecursionError:
+    except PastLimit as error:
+        raise refusal(error.msg, SIMPLIFY, place=place) from None
+    except RecursionError:  # `ast.unparse` and pyflakes give up at some hundreds of levels
         raise refusal(TOO_DEEP, SIMPLIFY, place=place) from None
 
 

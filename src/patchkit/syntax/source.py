@@ -3,10 +3,12 @@
 import ast
 import io
 import re
+import sys
 import tokenize
 import warnings
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -15,6 +17,7 @@ from patchkit.syntax.limits import TOO_DEEP, PastLimit, require_small
 from patchkit.syntax.walk import Placed, Sieve
 
 _FAR = 2000
+_LINKS, _SAFE_LINKS = "+-*/%@&|^<>.([", 20_000
 _PIECE = 2**17
 _BEFORE_DEFINITION = re.compile(r"\n\r?\n(?=class |def |@)")
 _CODE_LINE = re.compile(r"(?:^|[\r\n])[ \t\f]*[^#\s]")
@@ -36,7 +39,7 @@ def split_lines(text: str) -> list[str]:
 
 def decode(data: bytes) -> tuple[str, str]:
     """A file's text, with its line endings as they are, and its encoding."""
-    require_small(data)
+    require_small(len(data))
     encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
     try:
         return data.decode(encoding), encoding
@@ -51,6 +54,9 @@ def parse(code: str) -> ast.Module:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # upstream's stray backslashes are not the user's concern
         try:
+            if sys.version_info < (3, 11) and sum(map(code.count, _LINKS)) > _SAFE_LINKS:
+                with suppress(SyntaxError):  # it stops at a chain on which `ast` would crash
+                    compile(code, "", "exec", dont_inherit=True)
             return _parse_in_pieces(code)
         except RecursionError as error:
             raise PastLimit(TOO_DEEP) from error

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 
 from patchkit.agent import files
 from patchkit.agent.store import Store
+from patchkit.errors import refusal
 from patchkit.folders import user_cache
 from patchkit.target import git
 from patchkit.target.distribution import Distribution, distributions_of
@@ -22,6 +23,7 @@ Kind = Literal["installed", "checkout", "source", "scratch", "uninstalled"]
 
 LAYOUTS = ("python", "src")
 """Where a repository keeps its package, if not at the top."""
+_MOST_READ = 64 * 2**20  # above the limit for edits, so that a revert can still read a grown module
 _PROJECT_FILES = (".git", "pyproject.toml", "setup.py")
 _VERSION = re.compile(rb"""^(?:__version__|version)(?: = version)? = ["'](\d[^"']*)["']""", re.M)
 
@@ -217,7 +219,11 @@ class Tree:
 
     @on_host
     def read(self, path: str) -> bytes | None:
-        return files.read(self.store.file(path))
+        file = self.store.file(path)
+        if path.endswith(".py") and file.is_file() and file.stat().st_size > _MOST_READ:
+            cause = f"the module is larger than {_MOST_READ // 2**20} MiB, and is not read"
+            raise refusal(cause, "split it up, or leave it out of the patch", place=str(file))
+        return files.read(file)
 
     def parses(self) -> "Parses":
         """New for each command, or a caller that keeps its result would keep them all."""

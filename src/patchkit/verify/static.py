@@ -9,7 +9,7 @@ from typing import NamedTuple
 from patchkit.errors import PatchkitError, Problem
 from patchkit.plan.broken import already_broken
 from patchkit.plan.workspace import Workspace
-from patchkit.syntax.limits import refusing_deep_code
+from patchkit.syntax.limits import refusing_past_limits, require_small
 from patchkit.syntax.source import split_lines
 from patchkit.target.host import meanwhile
 from patchkit.target.trial import Trial
@@ -24,6 +24,9 @@ CORRECT_THE_PATCH = "correct the patch; `patchkit diff PATCH` shows what it woul
 def check_statically(workspace: Workspace, trial: Trial) -> None:
     """Compile in the serving Python, as libcst and `ast` both accept more, and check the names."""
     planned = {path: it for path in workspace.modules() if (it := workspace[path]) is not None}
+    for path, content in planned.items():
+        with refusing_past_limits(workspace.tree.place(path)):
+            require_small(len(content))
     problems = []
     errors, by_name = meanwhile(
         trial, lambda: trial.compile(list(planned.values())), lambda: name_problems(workspace)
@@ -105,7 +108,7 @@ def _new_faults(
     def tree(content: bytes) -> ast.Module:
         return workspace.parse(path, content).tree
 
-    with refusing_deep_code(workspace.tree.place(path)):
+    with refusing_past_limits(workspace.tree.place(path)):
         try:
             was_a_module = workspace.tree.is_module(origin.path)
             imported = references(tree(whole.old), origin.path if was_a_module else path, workspace)

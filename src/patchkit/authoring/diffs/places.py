@@ -82,6 +82,7 @@ def _names(section: Section) -> list[str]:
             raise _leaves(section, name)
         if (
             not name.isprintable()
+            or PurePosixPath(name).name in ("", "..")
             or len(parts) > _DEEPEST
             or any(len(os.fsencode(it)) > _LONGEST for it in parts)
         ):
