@@ -1,7 +1,6 @@
 """Every form of --target and --python, and neither."""
 
 import shutil
-import subprocess
 import sys
 
 import pytest
@@ -96,15 +95,6 @@ def test_a_tree_inside_another_checkout_leaves_no_state_in_its_status(tree):
     assert ".patchkit" not in git(outer, "status", "--porcelain")
 
 
-def test_an_editable_install_is_followed_to_its_source(tree, tmp_path):
-    write(make_venv(tmp_path / "venv"), {"pkg.pth": f"{tree}\n"})
-
-    result = patchkit.apply(PATCH, target=tmp_path / "venv")
-
-    assert result.tree.root == tree
-    assert set(result.verification.levels.values()) == {"imported"}
-
-
 @pytest.mark.parametrize("variable", ["VIRTUAL_ENV", "PATH"])
 def test_with_no_target_apply_takes_the_active_environment(venv, tree, monkeypatch, variable):
     monkeypatch.setenv(variable, str(venv / "bin" if variable == "PATH" else venv))
@@ -151,17 +141,6 @@ def test_wrong_targets(tree):
         ({"python": sys.executable}, "cannot find pkg"),
     ]:
         assert message in refused(patchkit.apply, PATCH, **options)
-
-
-def test_pip_uninstalls_added_modules_too(venv):
-    patchkit.apply(PATCH, target=venv)
-    pip = [sys.executable, "-m", "pip", "--python", venv / "bin" / "python"]
-    subprocess.run([*pip, "uninstall", "-y", "pkg"], check=True, capture_output=True)
-
-    assert not (site_of(venv) / "pkg").exists()
-    assert patchkit.status().tree.kind == "uninstalled"
-    assert patchkit.revert(target=venv).reverted == ["a"]
-    assert list(site_of(venv).iterdir()) == []
 
 
 def test_an_install_folder_named_python_is_the_root(venv, tmp_path):

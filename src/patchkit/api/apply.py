@@ -16,6 +16,7 @@ from patchkit.plan.workspace import Fate, Workspace
 from patchkit.progress import Progress, Step, silent
 from patchkit.target.host import Location, Where, meanwhile
 from patchkit.target.interpreter import serving
+from patchkit.target.stale import stale_now, still_stale
 from patchkit.target.tree import Tree
 from patchkit.target.trial import Trial
 from patchkit.verify.imports import Verification, check_imports
@@ -108,7 +109,9 @@ def _apply(
     workspace, recorded = transaction.workspace, transaction.ledger
     progress(Step("planning"))
     interpreter, run = meanwhile(
-        tree, lambda: serving(tree, where), lambda: plan_all(loaded, transaction, partial)
+        tree,
+        lambda: serving(tree, where, notes.append),
+        lambda: plan_all(loaded, transaction, partial),
     )
     trial = Trial(tree, interpreter.executable) if interpreter else None
     to_mend = [problem for plan in run.plans.values() for problem in plan.to_mend]
@@ -116,8 +119,6 @@ def _apply(
         if not to_mend:
             check_statically(workspace, trial or Trial(tree))
         transaction.require_writable(dry_run)
-    if interpreter and not interpreter.trees and tree.kind != "scratch":
-        transaction.notes.append(f"{interpreter.executable} does not find this tree by itself")
     # Asking for the import is a way to check patches that went in where it could not run.
     checked = [
         it for name, it in run.plans.items() if verify == "import" or name not in run.in_place
@@ -128,6 +129,9 @@ def _apply(
     if not dry_run and (changed or transaction.ledger != recorded):
         transaction.ledger = replace(transaction.ledger, python=executable or recorded.python)
         transaction.commit(interpreter.pycache_prefix if interpreter else None)
+    if not dry_run:
+        patched = transaction.ledger.paths()
+        transaction.notes += stale_now(tree, changed) if changed else still_stale(tree, patched)
     outcomes = [_outcome(patch.name, run) for patch in run.patches]
     notes += [*transaction.notes, *run.notes()]
     for patch, outcome in zip(run.patches, outcomes, strict=True):

@@ -15,6 +15,7 @@ from patchkit.state.ledger import Record
 from patchkit.target.find import patched_tree
 from patchkit.target.host import Location, Where
 from patchkit.target.interpreter import serving
+from patchkit.target.stale import stale_now
 from patchkit.target.tree import Tree
 
 if TYPE_CHECKING:
@@ -84,6 +85,7 @@ def _revert(
     saved = None
     if not dry_run:
         saved = transaction.commit(interpreter.pycache_prefix if interpreter else None, keep)
+        transaction.notes += stale_now(tree, changed)
     notes = [
         *transaction.notes,
         *(f"{path} no longer has the patch, and stays as it is" for path in takeout.lost),

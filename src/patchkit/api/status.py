@@ -11,6 +11,7 @@ from patchkit.state.ledger import Record
 from patchkit.target.find import patched_tree
 from patchkit.target.host import Location, Where
 from patchkit.target.interpreter import serving
+from patchkit.target.stale import still_stale
 from patchkit.target.tree import Tree
 
 
@@ -70,6 +71,7 @@ def _status(where: Where, progress: Progress) -> Status:
         transaction.notes.append(
             f"{name} is in this tree, but there is no record to revert it from"
         )
+    transaction.notes += still_stale(tree, transaction.ledger.paths())
     executable = transaction.ledger.python
     if where.python or not patches:
         interpreter = serving(tree, where)

@@ -21,6 +21,10 @@ def file_state(
 ) -> State:
     stack = changes_to(path, (record, *ledger.after(record.name)))
     is_other_release = tree.release_of(record.changes) != record.release
+    if tree.release and not tree.distributions:  # no RECORD tells, and older state has no release
+        is_other_release = is_other_release and record.release is not None
+        if is_other_release and stack[0].before is not None:
+            return "lost"
     if is_other_release and (content is None or tree.is_as_shipped(path, content)):
         return "lost"  # even if upstream has made the very same change
     if content == stack[-1].after and all(a.after == b.before for a, b in pairwise(stack)):

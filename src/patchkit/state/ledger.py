@@ -40,10 +40,12 @@ class Ledger:
     def get(self, name: str) -> Record | None:
         return next((record for record in self.records if record.name == name), None)
 
+    def paths(self) -> list[str]:
+        return list(dict.fromkeys(path for record in self.records for path in record.changes))
+
     def added(self) -> list[str]:
         """The files that are there only because of the patches."""
-        paths = dict.fromkeys(path for record in self.records for path in record.changes)
-        stacks = {path: changes_to(path, self.records) for path in paths}
+        stacks = {path: changes_to(path, self.records) for path in self.paths()}
         return [
             path for path, it in stacks.items() if it[0].before is None and it[-1].after is not None
         ]

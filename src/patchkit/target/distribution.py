@@ -16,7 +16,7 @@ from patchkit.agent import files
 @dataclass(frozen=True)
 class Distribution:
     folder: Path
-    """The `.dist-info` folder."""
+    """The `.dist-info` or `.egg-info` folder."""
 
     FACTS: ClassVar = ("record",)
 
@@ -38,6 +38,10 @@ class Distribution:
         rows = csv.reader(io.StringIO(self.record.decode(errors="surrogateescape"), newline=""))
         return {row[0]: row[1] for row in rows if len(row) > 1}
 
+    @property
+    def top_level(self) -> list[str]:
+        return (files.read(self.folder / "top_level.txt") or b"").decode(errors="replace").split()
+
     def lists(self, start: str) -> bool:
         """Whether a path in RECORD begins like this."""
         return b"\n" + start.encode(errors="surrogateescape") in b"\n" + self.record
@@ -55,7 +59,7 @@ def distributions_of(package: Path) -> list[Distribution]:
     """The one that holds a package, or all that share a namespace package."""
 
     def unlikeness(it: Distribution) -> tuple[bool, bool, Path]:
-        name, wanted = (re.sub(r"[-_.]+", "_", text).lower() for text in (it.name, package.name))
+        name, wanted = _normal(it.name), _normal(package.name)
         return name != wanted, wanted not in name, it.folder
 
     beside = sorted(map(Distribution, package.parent.glob("*.dist-info")), key=unlikeness)
@@ -65,3 +69,18 @@ def distributions_of(package: Path) -> list[Distribution]:
             if it.lists(f"{package.name}/__init__.py,"):
                 return [it]
     return [it for it in beside if it.lists(f"{package.name}/")]
+
+
+def unlisted_version(package: Path) -> str | None:
+    """That of an install with no RECORD, as conda and system packages may be."""
+    versions = {
+        it.version.partition("-")[0]
+        for it in map(Distribution, package.parent.glob("*-*.*-info"))
+        if not (it.folder / "RECORD").exists()
+        and (_normal(it.name) == _normal(package.name) or package.name in it.top_level)
+    }
+    return versions.pop() if len(versions) == 1 else None
+
+
+def _normal(name: str) -> str:
+    return re.sub(r"[-_.]+", "_", name).lower()

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from patchkit.errors import PatchkitError, refusal
+from patchkit.progress import Note, ignore
 from patchkit.target.host import Location, Where, on_host
 from patchkit.target.layout import is_namespace
 from patchkit.target.tree import Tree
@@ -81,22 +82,57 @@ def probe(python: str | os.PathLike[str], packages: Iterable[str]) -> Interprete
 
 
 @on_host
-def serving(tree: Tree, where: Where) -> Interpreter | None:
-    """The interpreter that was named, or else the first that imports this very tree."""
-    target, python = where.target, where.python
-    if python is None:
-        candidates = [] if tree.kind == "scratch" else [*_own(tree, target), *_active()]
-        found = _working(candidates, [tree.package])
-        return next((it for it in found if tree in it.trees), None)
-    interpreter = probe(python, [tree.package])
-    if interpreter.trees and tree not in interpreter.trees and tree.kind != "scratch":
+def serving(tree: Tree, where: Where, note: Note = ignore) -> Interpreter | None:
+    """The interpreter that was named, or else the first that imports this very tree.
+
+    `note` is told if a server would not import the tree.
+    """
+    if where.python is None:
+        return None if tree.kind == "scratch" else _first_to_import(tree, where.target, note)
+    interpreter = probe(where.python, [tree.package])
+    if tree in interpreter.trees or tree.kind == "scratch":
+        return interpreter
+    if other := _copy_of(interpreter):
         raise refusal(
             f"{interpreter.executable} imports another copy of {tree.package} than the target",
             "leave out --target to use the copy that it imports, or name another --python",
             f"target: {tree.folder}",
-            f"imports: {interpreter.trees[0].folder}",
+            f"imports: {other}",
         )
+    note(
+        f"{interpreter.executable} does not find this tree by itself; a server has the patches "
+        f"only if it starts in {tree.folder.parent}, or with that folder on PYTHONPATH"
+    )
     return interpreter
+
+
+def _first_to_import(tree: Tree, target: Location, note: Note) -> Interpreter | None:
+    others = []
+    for interpreter in _working([*_own(tree, target), *_active()], [tree.package]):
+        if tree in interpreter.trees:
+            return interpreter
+        others += [interpreter] if _copy_of(interpreter) else []
+    if others:
+        note(
+            f"{others[0].executable} imports another copy of {tree.package}, so a server that it "
+            f"runs does not have this tree's patches: {_copy_of(others[0])}"
+        )
+    return None
+
+
+def _copy_of(interpreter: Interpreter) -> str | None:
+    """What it imports, with the reason if that is easy to overlook."""
+    places = [*(it.folder for it in interpreter.trees), *interpreter.single_files]
+    if not places:
+        return None
+    on_path = map(
+        os.path.realpath, filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    )
+    if str(places[0].parent) in on_path:
+        return f"{places[0]} (through PYTHONPATH)"
+    user_base = Path(os.path.expanduser(os.environ.get("PYTHONUSERBASE") or "~/.local"), "lib")
+    is_users = places[0].is_relative_to(user_base.resolve())
+    return f"{places[0]} (in the user's site-packages)" if is_users else str(places[0])
 
 
 def active(packages: Iterable[str]) -> Interpreter | None:

@@ -13,7 +13,7 @@ from patchkit.agent.store import Store
 from patchkit.errors import refusal
 from patchkit.folders import user_cache
 from patchkit.target import git
-from patchkit.target.distribution import Distribution, distributions_of
+from patchkit.target.distribution import Distribution, distributions_of, unlisted_version
 from patchkit.target.host import Host, on_host
 
 if TYPE_CHECKING:
@@ -56,7 +56,15 @@ class Tree:
     folder: Path
     host: Host | None = field(default=None, kw_only=True)
 
-    FACTS: ClassVar = ("root", "kind", "store", "distributions", "version", "is_repository")
+    FACTS: ClassVar = (
+        "root",
+        "kind",
+        "store",
+        "distributions",
+        "release",
+        "version",
+        "is_repository",
+    )
     """What comes along when a tree is found on another machine."""
 
     def __fspath__(self) -> str:
@@ -84,7 +92,7 @@ class Tree:
             return "checkout"
         if not has_modules(self.folder):
             return "uninstalled"
-        return "installed" if self.distributions else "source"
+        return "installed" if self.distributions or self.release else "source"
 
     @cached_property
     def store(self) -> Store:
@@ -109,9 +117,11 @@ class Tree:
         """None also for a namespace package that several distributions share."""
         return self.distributions[0].folder if len(self.distributions) == 1 else None
 
-    @property
+    @cached_property
     def release(self) -> str | None:
         """The version that an installer put here."""
+        if not self.distributions:
+            return unlisted_version(self.folder)
         return self.distributions[0].version if self.dist_info else None
 
     def release_of(self, paths: Iterable[str]) -> str | None:
