@@ -7,7 +7,6 @@ import shutil
 import subprocess
 import sys
 import tarfile
-import tempfile
 from pathlib import Path
 
 import uv
@@ -63,11 +62,10 @@ def conda_python():
     return prefix
 
 
-def micromamba(root, command, *arguments):
+def micromamba(root, command, *arguments, **variables):
     """`root` gets the package cache."""
     assert MICROMAMBA, "install micromamba"
-    with tempfile.TemporaryDirectory() as home:  # where it would list the environment
-        return run(MICROMAMBA, command, "--yes", "--root-prefix", root, *arguments, HOME=home)
+    return run(MICROMAMBA, command, "--yes", "--root-prefix", root, *arguments, **variables)
 
 
 def conda_package(folder, version, files):

@@ -45,3 +45,8 @@ def test_every_edit_and_command_has_a_row():
 
     assert edits <= rows("writing-a-patch.md")
     assert commands <= rows("commands.md")
+
+
+def test_no_page_installs_the_unrelated_project_of_that_name():
+    for page in (*DOCS.glob("*.md"), DOCS.parent / "README.md"):
+        assert not re.search(r"""install (-\S+ )*["']?patchkit(?![-\w])""", page.read_text()), page

@@ -212,15 +212,16 @@ def clone():
 @pytest.fixture
 def conda(clone, tmp_path):
     """With `pkg` in it, from a package cache beside it."""
-    install_with_conda(clone, conda_package(tmp_path, "1.0", FILES))
+    in_conda(clone, "install", "--offline", conda_package(tmp_path, "1.0", FILES))
     yield clone
-    micromamba(clone.parent, "remove", "--prefix", clone, "--force", "pkg")
+    in_conda(clone, "remove", "--force", "pkg")
     for it in ("pkg", ".patchkit"):
         shutil.rmtree(clone / "lib" / "python3.10" / "site-packages" / it, ignore_errors=True)
 
 
-def install_with_conda(prefix, package):
-    micromamba(prefix.parent, "install", "--prefix", prefix, "--offline", package)
+def in_conda(prefix, command, *arguments):
+    """With a home of its own, since it lists each environment there."""
+    micromamba(prefix.parent, command, "--prefix", prefix, *arguments, HOME=prefix.parent)
 
 
 @pytest.mark.parametrize("host", [None, "box"])
@@ -269,9 +270,12 @@ def test_conda_forges_own_packages(clone, monkeypatch, package):
 def test_after_conda_upgrades_revert_leaves_the_new_release_alone(conda, tmp_path):
     patchkit.apply(PATCH, target=conda, verify="static")
 
-    micromamba(conda.parent, "remove", "--prefix", conda, "--force", "pkg")
-    install_with_conda(
-        conda, conda_package(tmp_path, "2.0", FILES | {"pkg/value.py": "VALUE = 2\n"})
+    in_conda(conda, "remove", "--force", "pkg")
+    in_conda(
+        conda,
+        "install",
+        "--offline",
+        conda_package(tmp_path, "2.0", FILES | {"pkg/value.py": "VALUE = 2\n"}),
     )
 
     assert [it.state for it in patchkit.status().patches] == ["lost"]

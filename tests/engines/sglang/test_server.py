@@ -57,6 +57,19 @@ def test_apply_serve_revert(server, stock):
     assert re.findall(r"spec-disable: drafting (\w+)", run.log)[:3] == ["stops", "off", "on"]
 
 
+def test_status_names_the_server_and_its_workers_once_the_tree_is_newer(server):
+    root = server.folder / "checkout"
+    assert cli_json("status", "--target", root)["notes"] == []
+
+    (root / "python/sglang/srt/server_args.py").touch()
+
+    [note] = cli_json("status", "--target", root)["notes"]
+    assert note.startswith("restart the server")
+    pids = re.findall(r"\d+", note)
+    assert str(server.pid) in pids
+    assert len(pids) >= 3  # with its scheduler and its detokenizer
+
+
 @pytest.mark.parametrize(
     ("setting", "sizes_that_draft"),
     [("always", {1, 2, 3, 4, 5}), ("never", set()), ("4", {1, 2, 3, 4})],
