@@ -18,12 +18,17 @@ def patch_adding(flag: str, package: str, patches: Iterable[Patch] | None = None
 
     The flag may be as it was typed: with underscores, or with `=value`.
     """
-    wanted = _dashed(flag.partition("=")[0])
+    return flags_added(package, patches).get(_dashed(flag.partition("=")[0]))
+
+
+def flags_added(package: str, patches: Iterable[Patch] | None = None) -> dict[str, str]:
+    """Each flag that these patches give a package, with the first patch that does."""
+    found: dict[str, str] = {}
     for patch in catalogue() if patches is None else patches:
         edits = (edit for it in patch.variants if it.package == package for edit in it.edits)
-        if any(wanted in map(_dashed, _flags(edit)) for edit in edits):
-            return patch.name
-    return None
+        for flag in (flag for edit in edits for flag in _flags(edit)):
+            found.setdefault(_dashed(flag), patch.name)
+    return found
 
 
 def _flags(edit: Edit) -> Iterator[str]:

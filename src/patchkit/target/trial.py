@@ -69,34 +69,45 @@ class Trial:
             },
             "steps": steps,
         }
-        # Files, not pipes: a child that the framework leaves running would hold a pipe open.
-        with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as output:
-            stdin.write(json.dumps(request).encode())
-            stdin.seek(0)
-            ending = self._supervise(stdin.fileno(), output.fileno())
-            output.seek(0)
-            answers = [json.loads(reply) for reply in replies(output.read())]
+        command = agent_command(self.python or sys.executable, "trial")
+        answers, ending = supervised(command, request, os.environ)
         return answers + [(ending, None)] * (len(steps) - len(answers))
 
-    def _supervise(self, stdin: int, output: int) -> str:
-        """Run the script, end it with all its children, and say how it ended."""
-        with subprocess.Popen(
-            agent_command(self.python or sys.executable, "trial"),
-            stdin=stdin,
-            stdout=output,
-            stderr=subprocess.DEVNULL,
-            env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},
-            start_new_session=True,
-        ) as process:
-            waiter = threading.Thread(target=process.wait)  # wait(timeout) polls, and returns late
-            try:
-                waiter.start()
-                waiter.join(TIME_LIMIT_SECONDS)
-                if process.returncode is None:
-                    return f"the interpreter was stopped after {TIME_LIMIT_SECONDS} s"
-            finally:
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
-        if process.returncode < 0:
-            return f"the interpreter crashed: {signal.strsignal(-process.returncode)}"
-        return f"the interpreter exited with status {process.returncode}"
+
+def supervised(
+    command: Sequence[str], request: object, environment: Mapping[str, str]
+) -> tuple[list[Any], str]:
+    """A script's replies to a request, and how it ended."""
+    # Files, not pipes: a child that the framework leaves running would hold a pipe open.
+    with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as output:
+        stdin.write(json.dumps(request).encode())
+        stdin.seek(0)
+        ending = _supervise(command, environment, stdin.fileno(), output.fileno())
+        output.seek(0)
+        return [json.loads(reply) for reply in replies(output.read())], ending
+
+
+def _supervise(
+    command: Sequence[str], environment: Mapping[str, str], stdin: int, output: int
+) -> str:
+    """Run the script, end it with all its children, and say how it ended."""
+    with subprocess.Popen(
+        command,
+        stdin=stdin,
+        stdout=output,
+        stderr=subprocess.DEVNULL,
+        env={**environment, "PYTHONDONTWRITEBYTECODE": "1"},
+        start_new_session=True,
+    ) as process:
+        waiter = threading.Thread(target=process.wait)  # wait(timeout) polls, and returns late
+        try:
+            waiter.start()
+            waiter.join(TIME_LIMIT_SECONDS)
+            if process.returncode is None:
+                return f"the interpreter was stopped after {TIME_LIMIT_SECONDS} s"
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+    if process.returncode < 0:
+        return f"the interpreter crashed: {signal.strsignal(-process.returncode)}"
+    return f"the interpreter exited with status {process.returncode}"
