@@ -16,7 +16,7 @@ from patchkit.plan.workspace import Fate, Workspace
 from patchkit.progress import Progress, Step, silent
 from patchkit.target.host import Location, Where, meanwhile
 from patchkit.target.interpreter import serving
-from patchkit.target.stale import stale_now, still_stale
+from patchkit.target.stale import made_stale, still_stale
 from patchkit.target.tree import Tree
 from patchkit.target.trial import Trial
 from patchkit.verify.imports import Verification, check_imports
@@ -126,12 +126,12 @@ def _apply(
     verification = _verify([] if to_mend else checked, workspace, trial, verify, progress)
 
     executable = interpreter.executable if interpreter else None
+    if not dry_run:
+        patched = transaction.ledger.paths()
+        transaction.notes += made_stale(tree, changed) if changed else still_stale(tree, patched)
     if not dry_run and (changed or transaction.ledger != recorded):
         transaction.ledger = replace(transaction.ledger, python=executable or recorded.python)
         transaction.commit(interpreter.pycache_prefix if interpreter else None)
-    if not dry_run:
-        patched = transaction.ledger.paths()
-        transaction.notes += stale_now(tree, changed) if changed else still_stale(tree, patched)
     outcomes = [_outcome(patch.name, run) for patch in run.patches]
     notes += [*transaction.notes, *run.notes()]
     for patch, outcome in zip(run.patches, outcomes, strict=True):

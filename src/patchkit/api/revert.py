@@ -15,7 +15,7 @@ from patchkit.state.ledger import Record
 from patchkit.target.find import patched_tree
 from patchkit.target.host import Location, Where
 from patchkit.target.interpreter import serving
-from patchkit.target.stale import stale_now
+from patchkit.target.stale import made_stale
 from patchkit.target.tree import Tree
 
 if TYPE_CHECKING:
@@ -84,8 +84,8 @@ def _revert(
         keep += [path for path in changed if workspace[path] is None]
     saved = None
     if not dry_run:
+        transaction.notes += made_stale(tree, changed)
         saved = transaction.commit(interpreter.pycache_prefix if interpreter else None, keep)
-        transaction.notes += stale_now(tree, changed)
     notes = [
         *transaction.notes,
         *(f"{path} no longer has the patch, and stays as it is" for path in takeout.lost),

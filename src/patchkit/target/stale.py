@@ -14,8 +14,8 @@ _IN_GRAPHS = ("compilation/", "model_executor/", "ir/", "kernels/", "_custom_ops
 
 
 @on_host
-def stale_now(tree: Tree, changed: Sequence[str]) -> list[str]:
-    """Right after these files were changed."""
+def made_stale(tree: Tree, changed: Sequence[str]) -> list[str]:
+    """By a change of these files. Ask just before the commit, as nothing may fail after it."""
     return [*_restart(tree, running(tree)), *_compile_cache(tree, changed)] if changed else []
 
 
