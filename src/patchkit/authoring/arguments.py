@@ -43,6 +43,7 @@ def arguments(call: Any) -> Iterator[tuple[str, object, bool]]:
             _is_implied(call, field.name)
             or value == field.default
             or (value == [] and field.default == ())
+            or (value == {} and field.default_factory is dict)
         ):
             after_gap = True
             continue

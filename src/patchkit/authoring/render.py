@@ -5,7 +5,7 @@ which ruff and black leave as it is.
 """
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, is_dataclass
 
 from patchkit.authoring.arguments import CarriedFile, Code, arguments
@@ -83,6 +83,9 @@ class _Renderer:
             has_calls = any(map(is_dataclass, value))
             items = [("", it) for it in value]
             return self._bracketed("[", items, "]", indent, _WIDTH if has_calls else used)
+        if isinstance(value, Mapping):
+            entries = [(f"{quoted(key)}: ", it) for key, it in value.items()]
+            return self._bracketed("{", entries, "}", indent, used)
         if is_dataclass(value):
             self.result.names.add(name := type(value).__name__)
             items = [(f"{key}=" * is_named, it) for key, it, is_named in arguments(value)]
