@@ -4,14 +4,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from patchkit.api import leftovers
 from patchkit.api.hosts import HostReference, reaching
 from patchkit.api.transaction import Transaction
-from patchkit.errors import PatchkitError, Problem, explaining_os_errors, refusal
+from patchkit.errors import PatchkitError, explaining_os_errors, refusal
 from patchkit.patch.names import catalogue_names, is_diff, patch_sources
 from patchkit.plan.workspace import Fate
 from patchkit.progress import Progress, silent
-from patchkit.state.health import has_trace
 from patchkit.state.ledger import Record
+from patchkit.state.merge import is_intact
 from patchkit.target.find import patched_tree
 from patchkit.target.host import Location, Where
 from patchkit.target.interpreter import serving
@@ -67,20 +68,17 @@ def _revert(
     interpreter = serving(tree, where) if where.python else None
     names = [record.name for record in records]
     if not force:
-        _require_not_required(names, transaction.ledger.records)
+        leftovers.require_not_required(names, transaction.ledger.records)
     takeout = transaction.take_out(names, force=force)
+    if takeout.outdated:
+        raise PatchkitError(*takeout.outdated)
     if not force:
-        _require_not_stashed(tree, records, takeout.lost)
-    # Exact originals need no check. What stays may use what is taken out.
-    if (takeout.merged or transaction.ledger.records) and not force:
-        from patchkit.verify.static import name_problems
-
-        next_step = "first take out what needs this, or pass --force"
-        if problems := name_problems(workspace, next_step):
-            raise PatchkitError(*problems)
+        leftovers.require_not_stashed(tree, records, takeout)
+        leftovers.require_not_used(takeout)
     transaction.require_writable(dry_run)
     changed, keep = workspace.changed(), list(takeout.overridden)
-    if takeout.lost and tree.kind == "checkout":  # the hooks may live on in another branch
+    committed = _committed(records, transaction)
+    if committed or (takeout.lost and tree.kind == "checkout"):  # the hooks may live on in git
         keep += [path for path in changed if workspace[path] is None]
     saved = None
     if not dry_run:
@@ -90,9 +88,21 @@ def _revert(
         *transaction.notes,
         *(f"{path} no longer has the patch, and stays as it is" for path in takeout.lost),
         *(f"--force overrides the hand edits in {path}" for path in takeout.overridden),
+        *(f"the last commit has lines of {name}, so commit the revert too" for name in committed),
     ]
     files = {path: workspace.fate(path) for path in changed}
     return RevertResult(tree, names, files, saved, dry_run, list(dict.fromkeys(notes)))
+
+
+def _committed(records: Sequence[Record], transaction: Transaction) -> list[str]:
+    return [
+        record.name
+        for record in records
+        for path, change in record.changes.items()
+        if (history := transaction.health.history(record, path))
+        and transaction.workspace[path] != transaction.workspace.live(path)
+        and is_intact(change, history.whole.new)
+    ]
 
 
 def _records(patches: "Sequence[PatchReference]", transaction: Transaction | None) -> list[Record]:
@@ -126,29 +136,3 @@ def _load(reference: "PatchReference", recorded: Mapping[str, Record]) -> "Seque
     sources = patch_sources(reference) if isinstance(reference, str | os.PathLike) else []
     has_diff = any(isinstance(it, Path) and is_diff(it) for it in sources)
     return patch_names(reference) if has_diff else load_patches(reference)
-
-
-def _require_not_required(names: Sequence[str], records: Sequence[Record]) -> None:
-    problems = [
-        Problem(f"{it.name} requires {name}", f"revert {it.name} first, or name both")
-        for it in records
-        for name in it.requires
-        if name in names and it.name not in names
-    ]
-    if problems:
-        raise PatchkitError(*problems)
-
-
-def _require_not_stashed(tree: Tree, records: Sequence[Record], lost: Sequence[str]) -> None:
-    """`git stash` takes the hooks and leaves the added modules, which the hooks will want back."""
-    stashed = tree.stashed(lost) if lost and tree.kind == "checkout" else {}
-    for record in records:
-        for path in record.changes.keys() & stashed.keys():
-            for entry, content in stashed[path].items():
-                if has_trace(record.changes[path], content):
-                    raise refusal(
-                        f"{record.name} is partly in {entry}, and popping that after a revert "
-                        "would bring back half of the patch",
-                        "run `git stash pop` first, or drop that entry, or pass --force",
-                        place=tree.place(path),
-                    )

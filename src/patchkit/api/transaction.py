@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,9 +10,10 @@ from patchkit.agent.commit import LEDGER_PATH, Write
 from patchkit.errors import PatchkitError
 from patchkit.plan.workspace import Workspace
 from patchkit.state import codec, folders, stored
-from patchkit.state.health import PatchState, State, file_state, worst
+from patchkit.state.health import Health, PatchState, State, worst
 from patchkit.state.ledger import Ledger, Record
 from patchkit.state.takeout import Takeout
+from patchkit.target.history import head
 from patchkit.target.host import Host
 from patchkit.target.record import record_writes
 from patchkit.target.tree import Tree
@@ -28,10 +30,15 @@ class Transaction:
         self.tree, self.workspace = tree, Workspace(tree, self._opened.live)
         self.ledger, self.notes = self._opened.ledger, list(self._opened.notes)
         self._adding: set[str] = set()
+        self.health = Health(tree, self.ledger)
+
+    @cached_property
+    def _head(self) -> str | None:
+        return head(self.tree) if self.tree.kind == "checkout" else None
 
     def states(self, record: Record) -> dict[str, State]:
         return {
-            path: file_state(self.ledger, record, path, self.workspace[path], self.tree)
+            path: self.health.states(self.ledger, path, self.workspace[path])[record.name]
             for path in record.changes
         }
 
@@ -54,7 +61,8 @@ class Transaction:
             path: replace(it, mode=it.mode or self.mode(path)) if it.after is None else it
             for path, it in record.changes.items()
         }
-        record = replace(record, changes=changes, release=self.tree.release_of(changes))
+        release = self.tree.release_of(changes)
+        record = replace(record, changes=changes, release=release, commit=self._head)
         self._adding |= {path for path, it in changes.items() if it.before is None}
         self.ledger = replace(self.ledger, records=(*self.ledger.records, record))
 
@@ -64,10 +72,8 @@ class Transaction:
         return origin.mode or self.tree.mode(origin.path)
 
     def take_out(self, names: Iterable[str], *, force: bool = False) -> Takeout:
-        takeout, wanted = Takeout(self.workspace, self.ledger, self.tree, force), set(names)
-        for record in reversed(self.ledger.records):
-            if record.name in wanted:
-                takeout.remove(record)
+        takeout = Takeout(self.workspace, self.ledger, self.health, force)
+        takeout.remove(set(names))
         self.ledger = takeout.ledger
         return takeout
 

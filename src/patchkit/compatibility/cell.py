@@ -50,7 +50,7 @@ def _round_trip(patches: Sequence[Patch], tree: SparseTree) -> Verdict:
         _require_none(changed, "a second apply changes the tree again")
 
         stage = "revert"
-        revert(target=tree)
+        revert(target=tree, force=True)  # nothing was edited, so spare the search for users
         _require_none(tree.differences(), "the bytes after a revert are not the release's")
     except PatchkitError as error:
         problems = [_without_folder(it, tree.root) for it in error.problems]

@@ -27,6 +27,7 @@ def encode(ledger: Ledger) -> bytes | None:
                 for path, it in record.changes.items()
             },
             **_set(requires=record.requires, conflicts=record.conflicts, partial=record.partial),
+            **_set(commit=record.commit, own=record.own),
         }
         for record in ledger.records
     ]
@@ -69,6 +70,8 @@ def decode(data: bytes | None, backup: Callable[[str], bytes], place: str) -> Le
                 tuple(map(str, patch.get("requires", ()))),
                 tuple(map(str, patch.get("conflicts", ()))),
                 bool(patch.get("partial")),
+                str(patch["commit"]) if "commit" in patch else None,
+                bool(patch.get("own")),
             )
             for patch in document["patches"]
         )

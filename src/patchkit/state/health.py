@@ -1,76 +1,85 @@
 """Whether a recorded patch is still in the tree."""
 
-from collections.abc import Iterable
-from difflib import SequenceMatcher
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
-from patchkit.lines import hunks
-from patchkit.state.ledger import Change, Ledger, Record, changes_to
+from patchkit.state.ledger import Ledger, Record
+from patchkit.state.merge import Overlap, is_intact, overriding, without
+from patchkit.state.traces import has_trace
+from patchkit.target.history import History, histories
 from patchkit.target.tree import Tree
 
 State = Literal["applied", "edited", "lost"]
-PatchState = Literal[State, "partial"]
-
-_LAYOUT = b" \t\r\n\f,'\"()\\"
-_ALIKE = 0.6
-
-
-def file_state(
-    ledger: Ledger, record: Record, path: str, content: bytes | None, tree: Tree
-) -> State:
-    stack = changes_to(path, (record, *ledger.after(record.name)))
-    is_other_release = tree.release_of(record.changes) != record.release
-    if tree.release and not tree.distributions:  # no RECORD tells, and older state has no release
-        is_other_release = is_other_release and record.release is not None
-        if is_other_release and stack[0].before is not None:
-            return "lost"
-    if is_other_release and (content is None or tree.is_as_shipped(path, content)):
-        return "lost"  # even if upstream has made the very same change
-    if content == stack[-1].after and all(a.after == b.before for a, b in pairwise(stack)):
-        return "applied"
-    # An installer replaced the file: what looks like the patch's lines is upstream's now.
-    upgraded = is_other_release and stack[0].before is not None
-    return "edited" if has_trace(stack[0], content) and not upgraded else "lost"
+PatchState = Literal[State, "partial", "absent"]
 
 
 def worst(states: Iterable[State]) -> State:
     return max(states, key=["applied", "edited", "lost"].index, default="applied")
 
 
-def has_trace(change: Change, content: bytes | None) -> bool:
-    """Whether anything of the change is left in `content`, even reformatted or reworded.
+class Health:
+    """Judges one tree's files, each once for all the patches in it."""
 
-    In doubt it is, since an edited patch is refused, while a lost one is left where it stands.
-    """
-    if content == change.after:
-        return True
-    if content is None or content == change.before or change.after is None:
-        return False
-    if change.before is None:
-        return True
-    before, after, now = (
-        [line.translate(None, _LAYOUT) for line in it.splitlines()]
-        for it in (change.before, change.after, content)
-    )
-    old_text, text = b"".join(before), b"".join(now)
-    added = {line for line in set(after) - set(before) if line not in old_text}
-    if any(line in text for line in added):
-        return True
-    theirs = hunks(before, now)
-    for ours in hunks(before, after):
-        put_in = added.intersection(after[ours.new.start : ours.new.stop])
-        taken_out = before[ours.old.start : ours.old.stop]
-        for hunk in theirs:
-            if hunk.old.start <= ours.old.stop and ours.old.start <= hunk.old.stop:
-                lines = now[hunk.new.start : hunk.new.stop]
-                if not put_in or any(
-                    _likeness(line, put_in) >= max(_ALIKE, _likeness(line, taken_out))
-                    for line in lines
-                ):
-                    return True
-    return False
+    def __init__(self, tree: Tree, ledger: Ledger) -> None:
+        self._tree = tree
+        wanted = {(it.commit, path) for it in ledger.records for path in it.changes if it.commit}
+        self._histories = histories(tree, wanted) if wanted else {}
+        self._judged: dict[str, tuple[Sequence[Record], bytes | None, dict[str, State]]] = {}
 
+    def history(self, record: Record, path: str) -> History | None:
+        return self._histories.get((record.commit or "", path))
 
-def _likeness(line: bytes, others: Iterable[bytes]) -> float:
-    return max((SequenceMatcher(None, line, other).ratio() for other in others), default=0.0)
+    def states(self, ledger: Ledger, path: str, content: bytes | None) -> dict[str, State]:
+        """By the name of each patch that changed the file."""
+        stack = ledger.stack(path)
+        if path not in self._judged or self._judged[path][:2] != (stack, content):
+            self._judged[path] = stack, content, dict(self._peel(stack, path, content))
+        return self._judged[path][2]
+
+    def _peel(
+        self, stack: Sequence[Record], path: str, content: bytes | None
+    ) -> Iterator[tuple[str, State]]:
+        """From the last patch down, so that no patch's lines are taken for an earlier one's."""
+        earlier = [it.changes[path].before for it in stack]
+        is_exact = True
+        for record in reversed(stack):
+            change = record.changes[path]
+            if self._is_lost(record, path, content, earlier):
+                yield record.name, "lost"
+            else:
+                yield record.name, "applied" if is_exact and content == change.after else "edited"
+                try:
+                    content = without(change, content) if record is not stack[0] else None
+                except Overlap:
+                    content, is_exact = overriding(change, content or b"", is_python=False), False
+            earlier.pop()
+
+    def _is_lost(
+        self, record: Record, path: str, content: bytes | None, earlier: Sequence[bytes | None]
+    ) -> bool:
+        """What an installer or a pull brought is upstream's, even if it is the very same change."""
+        tree, change = self._tree, record.changes[path]
+        is_other_release = tree.release_of(record.changes) != record.release
+        if tree.release and not tree.distributions:  # no RECORD tells; older state has no release
+            is_other_release = is_other_release and record.release is not None
+            if is_other_release and change.before is not None:
+                return True
+        if self._was_pulled(record, path, content):
+            return True
+        if content == change.after and not is_other_release:
+            return False
+        if content is None or tree.is_as_shipped(path, content):
+            return True
+        if content == change.after:
+            return False
+        was_replaced = is_other_release and change.before is not None
+        return was_replaced or content in earlier or not has_trace(change, content, earlier[0])
+
+    def _was_pulled(self, record: Record, path: str, content: bytes | None) -> bool:
+        """Whether whatever looks like the patch here came with a commit from elsewhere."""
+        change, history = record.changes[path], self.history(record, path)
+        if history is None or is_intact(change, history.whole.old):
+            return False
+        if any(has_trace(change, it.new) and not has_trace(change, it.old) for it in history.own):
+            return False
+        return content == history.whole.new or is_intact(change, history.whole.new)

@@ -25,6 +25,14 @@ class Record:
     conflicts: tuple[str, ...] = ()
     partial: bool = False
     """Whether only the edits that fit went in."""
+    commit: str | None = None
+    """A checkout's HEAD when it was patched."""
+    own: bool = False
+    """Whether it came from outside the catalogue, whatever its name."""
+
+    @property
+    def base(self) -> tuple[str | None, str | None]:
+        return self.release, self.commit
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,10 @@ class Ledger:
 
     def paths(self) -> list[str]:
         return list(dict.fromkeys(path for record in self.records for path in record.changes))
+
+    def stack(self, path: str) -> list[Record]:
+        """The patches that changed one file."""
+        return [record for record in self.records if path in record.changes]
 
     def added(self) -> list[str]:
         """The files that are there only because of the patches."""

@@ -1,10 +1,13 @@
 """Taking one recorded change out of a file that may have moved on since."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from patchkit.lines import Hunk, hunks
 from patchkit.state.ledger import Change
+from patchkit.state.traces import ALIKE, likeness
 from patchkit.syntax.source import decode, parse
+
+_MOST_PAIRS = 2500
 
 
 class Overlap(Exception):
@@ -17,7 +20,7 @@ def without(change: Change, content: bytes | None) -> bytes | None:
         return change.before
     if content is None or change.before is None or change.after is None:
         raise Overlap
-    before, after, now = (it.splitlines(True) for it in (change.before, change.after, content))
+    before, after, now = _lines(change.before, change.after, content)
     later = hunks(after, now)
     limit = len(now)
     result = list(now)
@@ -27,7 +30,8 @@ def without(change: Change, content: bytes | None) -> bytes | None:
             raise Overlap
         result[start : start + len(ours.new)] = before[ours.old.start : ours.old.stop]
         limit = start
-    return b"".join(result)
+    is_end_ours = now[-1:] == after[-1:] and _is_open(content) == _is_open(change.after)
+    return _joined(result, _is_open(change.before if is_end_ours else content))
 
 
 def is_intact(change: Change, content: bytes | None) -> bool:
@@ -42,18 +46,51 @@ def overriding(change: Change, content: bytes, is_python: bool) -> bytes | None:
     """Like `without`, but the edits that lie inside the change's lines go too."""
     if change.before is None or change.after is None:
         return change.before
-    before, after, now = (it.splitlines(True) for it in (change.before, change.after, content))
+    before, after, now = _lines(change.before, change.after, content)
     ours = hunks(before, after)
-    for hunk in reversed(hunks(after, now)):
+    for hunk in reversed([it for whole in hunks(after, now) for it in _parts(whole, after, now)]):
         if any(_collide(hunk.old, it.new) for it in ours):
             now[hunk.new.start : hunk.new.stop] = after[hunk.old.start : hunk.old.stop]
     try:
-        result = without(change, b"".join(now))
+        result = without(change, _joined(now, _is_open(content)))
         if is_python:
             parse(decode(result or b"")[0])
     except (Overlap, SyntaxError):  # the edits that are left make no sense alone
         return change.before
     return result
+
+
+def _lines(*contents: bytes) -> list[list[bytes]]:
+    """Each with its ending, or a line added at the end would count as an edit of the last one."""
+    split = [it.splitlines(True) for it in contents]
+    first = next((it[0] for it in split if len(it) > 1), b"\n")
+    for lines in (it for it in split if it and _is_open(it[-1])):
+        lines[-1] += first[len(first.rstrip(b"\r\n")) :]
+    return split
+
+
+def _is_open(content: bytes) -> bool:
+    return content[-1:] not in b"\r\n"
+
+
+def _joined(lines: list[bytes], is_open: bool) -> bytes:
+    content = b"".join(lines)
+    return content.removesuffix(b"\n").removesuffix(b"\r") if is_open else content
+
+
+def _parts(hunk: Hunk, old: Sequence[bytes], new: Sequence[bytes]) -> Iterator[Hunk]:
+    """Neighbouring edits make one hunk. A line that was only reworded is an edit of its own."""
+    i, j = hunk.old.start, hunk.new.start
+    for one in hunk.old if len(hunk.old) * len(hunk.new) <= _MOST_PAIRS else ():
+        scores = {it: likeness(new[it], [old[one]]) for it in range(j, hunk.new.stop)}
+        other = max(scores, key=scores.__getitem__, default=None)
+        if other is not None and scores[other] >= max(
+            ALIKE, likeness(new[other], old[one : hunk.old.stop])
+        ):
+            yield Hunk(range(i, one), range(j, other))
+            yield Hunk(range(one, one + 1), range(other, other + 1))
+            i, j = one + 1, other + 1
+    yield Hunk(range(i, hunk.old.stop), range(j, hunk.new.stop))
 
 
 def _locate(lines: range, later: list[Hunk], after: Sequence[bytes], now: Sequence[bytes]) -> int:
@@ -76,4 +113,5 @@ def _collide(theirs: range, ours: range) -> bool:
 
 
 def _occurrences(wanted: Sequence[bytes], lines: Sequence[bytes]) -> list[int]:
-    return [index for index in range(len(lines)) if lines[index : index + len(wanted)] == wanted]
+    starts = (index for index, line in enumerate(lines) if [line] == wanted[:1])
+    return [index for index in starts if lines[index : index + len(wanted)] == wanted]

@@ -1,98 +1,115 @@
-"""Taking a patch out of a workspace and a ledger, from under whatever came later."""
+"""Taking patches out of a workspace and a ledger, from under whatever came later."""
 
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 
-from patchkit.errors import PatchkitError, Problem, refusal
-from patchkit.lines import hunks
+from patchkit.errors import PatchkitError, Problem
 from patchkit.plan.workspace import Origin, Workspace
-from patchkit.state.health import file_state, has_trace
-from patchkit.state.ledger import Change, Ledger, Record, changes_to
+from patchkit.state import refusals
+from patchkit.state.health import Health, State
+from patchkit.state.ledger import Change, Ledger, Record
 from patchkit.state.merge import Overlap, overriding, without
-from patchkit.target.tree import Tree
-
-_SHOWN_LINES = 8
+from patchkit.state.moves import former_path
+from patchkit.state.restack import Restack, StandsOn
 
 
 @dataclass
 class Takeout:
-    """`force` drops hand edits that lie inside a patch's lines, and lists their files."""
+    """`force` drops hand edits that lie inside a patch's lines. The lists are of paths."""
 
     workspace: Workspace
     ledger: Ledger
-    tree: Tree
+    health: Health
     force: bool = False
     overridden: list[str] = field(default_factory=list)
     merged: list[str] = field(default_factory=list)
     lost: list[str] = field(default_factory=list)
+    outdated: list[Problem] = field(default_factory=list)
+    """Where the result undoes what git has brought in since. It must not be written."""
 
-    def remove(self, record: Record) -> None:
-        later = self.ledger.after(record.name)
-        rebased = [self._rebase(other, record) for other in later]
+    def remove(self, names: Collection[str]) -> None:
+        """Changes nothing if it raises."""
+        going = [it for it in reversed(self.ledger.records) if it.name in names]
+        paths = dict.fromkeys(path for record in going for path in record.changes)
+        states = {it: self.health.states(self.ledger, it, self.workspace[it]) for it in paths}
+        restacks = {path: self._restack(path, names, states[path]) for path in paths}
+        result = self.workspace.branch()
+        settled: set[str] = set()
         problems = []
-        for path, change in record.changes.items():
-            content = self.workspace[path]
-            if file_state(self.ledger, record, path, content, self.tree) == "lost":
-                self.lost.append(path)
-                continue
-            if content is None:
-                self.workspace.origins[path] = Origin(path, change.before, change.mode)
-            try:
-                self.workspace[path] = without(change, content)
-                if content != change.after:
-                    self.merged.append(path)
-            except Overlap:
-                if self.force:
-                    # Hand edits cannot be told from later patches' lines, but the records can.
-                    later_ones = changes_to(path, rebased)
-                    self.workspace[path] = (
-                        later_ones[-1].after
-                        if later_ones
-                        else overriding(change, content or b"", path.endswith(".py"))
-                    )
-                    self.overridden.append(path)
-                else:
-                    problems.append(self._hand_edits(record, path))
+        for record in going:
+            there = [it for it in record.changes if states[it][record.name] != "lost"]
+            self.lost += [it for it in record.changes if it not in there]
+            # Files that were put back come first, so that a moved file's edits can follow them.
+            for path in sorted(set(there) - settled, key=lambda it: (result[it] is not None, it)):
+                try:
+                    if self._undo(record, path, restacks[path], result):
+                        settled.add(path)
+                except Overlap:
+                    problems.append(refusals.hand_edits(record, path, self.ledger, self.workspace))
+                    settled.add(path)
         if problems:
             raise PatchkitError(*problems)
-        earlier = self.ledger.records[: -len(later) - 1]
-        self.ledger = replace(self.ledger, records=(*earlier, *rebased))
+        self.outdated += self._outdated(going, result)
+        self.workspace.adopt(result)
+        staying = (it for it in self.ledger.records if it.name not in names)
+        self.ledger = replace(self.ledger, records=tuple(_rebased(it, restacks) for it in staying))
 
-    def _rebase(self, other: Record, removed: Record) -> Record:
-        """A later patch's record, as if the removed patch had never been there."""
-        changes = dict(other.changes)
-        for path in changes.keys() & removed.changes.keys():
-            if not has_trace(removed.changes[path], changes[path].before):
-                continue
-            try:
-                before = without(removed.changes[path], changes[path].before)
-                after = without(removed.changes[path], changes[path].after)
-                if after is None:
-                    raise Overlap
-            except Overlap:
-                raise refusal(
-                    f"{other.name} stands on changed lines of {removed.name}",
-                    f"revert {other.name} first, or name both",
-                    place=self.workspace.tree.place(path),
-                ) from None
-            changes[path] = Change(before, after)
-        return replace(other, changes=changes)
+    def _restack(self, path: str, going: Collection[str], states: dict[str, State]) -> Restack:
+        lost = {name for name, state in states.items() if state == "lost"}
+        try:
+            return Restack(path, self.ledger.stack(path), going, lost)
+        except StandsOn as it:
+            raise refusals.InTheWay(it.upper, it.lower, self.workspace.tree.place(path)) from None
 
-    def _hand_edits(self, record: Record, path: str) -> Problem:
-        last = changes_to(path, self.ledger.records)[-1].after or b""
-        old, new = last.splitlines(), (self.workspace.live(path) or b"").splitlines()
-        edits = hunks(old, new)
-        shown = [
-            f"{sign} {lines[index].decode(errors='replace').strip()}"
-            for hunk in edits
-            for sign, lines, indexes in (("-", old, hunk.old), ("+", new, hunk.new))
-            for index in indexes
-        ]
-        if len(shown) > _SHOWN_LINES:
-            shown[_SHOWN_LINES:] = [f"and {len(shown) - _SHOWN_LINES} more lines"]
-        return Problem(
-            f"{record.name}: the patch's own lines were edited by hand",
-            f"undo those edits, or run `patchkit revert {record.name} --force`, which saves the "
-            "file first",
-            self.workspace.tree.place(path, edits[0].new.start + 1 if edits else None),
-            tuple(shown),
-        )
+    def _undo(self, record: Record, path: str, restack: Restack, result: Workspace) -> bool:
+        """Says whether that took all the patches that go out of this file."""
+        change, content, undo = record.changes[path], result[path], restack.undo
+        if undo and self.workspace[path] == undo.after and not restack.drops_edits:
+            result[path] = undo.before
+            return True
+        if content is None:
+            result.origins[path] = Origin(path, change.before, change.mode)
+        elif content != change.after:
+            self.merged.append(path)
+            former = former_path(record, path)
+            if former and self.workspace[former] is None and result[former] is not None:
+                moved = Change(record.changes[former].before, change.after)
+                result[former], result[path] = self._without(moved, content, path), None
+                return False
+        if undo is None:
+            result[path] = self._without(change, content, path)
+            return False
+        try:
+            result[path] = without(change, content)
+        except Overlap:
+            # Only the records can tell hand edits from the lines of the patches that stay.
+            result[path] = self._overriding(undo, self.workspace[path], path)
+            return True
+        return False
+
+    def _without(self, change: Change, content: bytes | None, path: str) -> bytes | None:
+        try:
+            return without(change, content)
+        except Overlap:
+            return self._overriding(change, content, path)
+
+    def _overriding(self, change: Change, content: bytes | None, path: str) -> bytes | None:
+        if not self.force:
+            raise Overlap
+        self.overridden.append(path)
+        return overriding(change, content or b"", path.endswith(".py"))
+
+    def _outdated(self, going: list[Record], result: Workspace) -> Iterator[Problem]:
+        oldest = {path: record for record in going for path in record.changes}
+        for path, record in oldest.items():
+            history = self.health.history(record, path)
+            if history and (lines := history.undone_by(self.workspace[path], result[path])):
+                yield refusals.outdated(record, path, lines, self.workspace)
+
+
+def _rebased(record: Record, restacks: dict[str, Restack]) -> Record:
+    changes = {
+        path: restacks[path].changes.get(record.name, it) if path in restacks else it
+        for path, it in record.changes.items()
+    }
+    return replace(record, changes=changes)

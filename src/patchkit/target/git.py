@@ -1,8 +1,21 @@
 """What patchkit asks of git. Everything else works where git is missing or refuses."""
 
+import io
 import os
 import subprocess
+from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
+
+from patchkit.agent import files
+
+
+class Move(NamedTuple):
+    """HEAD went from one commit to another. `how` is as in the reflog: "pull", "commit (amend)"."""
+
+    old: str
+    new: str
+    how: str
 
 
 def folder_of(root: Path) -> Path | None:
@@ -14,35 +27,67 @@ def folder_of(root: Path) -> Path | None:
 
 
 def describe(root: Path) -> str | None:
-    described = _run(root, "describe", "--tags", "--always").decode(errors="replace").strip()
-    return described.removeprefix("v") or None
-
-
-def stashed(root: Path, path: str) -> dict[str, bytes]:
-    """A file's content in each stash entry that changes it, by the entry's name."""
-    entries = _run(root, "stash", "list", "--format=%gd").decode().split()
-    return {
-        entry: _run(root, "cat-file", "blob", f"{entry}:{path}")
-        for entry in entries
-        if _run(root, "diff-tree", "--name-only", "-r", f"{entry}^", entry, "--", path)
-    }
+    described = _run(root, "describe", "--tags", "--always") or b""
+    return described.decode(errors="replace").strip().removeprefix("v") or None
 
 
 def uncommitted(root: Path) -> set[str]:
     rows = _run(root, "--no-optional-locks", "status", "--porcelain", "-z", "-uall", "--no-renames")
-    return {os.fsdecode(row[3:]) for row in rows.split(b"\0") if row}
+    return {os.fsdecode(row[3:]) for row in (rows or b"").split(b"\0") if row}
 
 
-def attempt(root: Path, *arguments: str) -> subprocess.CompletedProcess[bytes]:
+def moves(root: Path) -> list[Move]:
+    """Oldest first. They are read from the reflog, so a checkout that stood still needs no git."""
+    folder = folder_of(root)
+    log = (folder and files.read(folder / "logs" / "HEAD")) or b""
+    entries = (it.decode(errors="replace").partition("\t") for it in log.splitlines())
+    return [
+        Move(ids[0], ids[1], message.partition(":")[0])
+        for start, _, message in entries
+        if len(ids := start.split()) > 2
+    ]
+
+
+def stash_entries(root: Path) -> list[str] | None:
+    """None if there may be some, and git cannot be asked."""
+    if (folder := folder_of(root)) is None:
+        return []
+    shared = folder / os.fsdecode(files.read(folder / "commondir") or b".").strip()
+    if not any((shared / it).exists() for it in ("logs/refs/stash", "reftable")):
+        return []
+    listed = _run(root, "stash", "list", "--no-show-signature", "--format=%gd")
+    return None if listed is None else listed.decode().split()
+
+
+def blobs(root: Path, wanted: Iterable[tuple[str, str]]) -> dict[tuple[str, str], bytes] | None:
+    """Files by commit and path, less those that do not exist. None if git cannot be asked."""
+    keys = [it for it in dict.fromkeys(wanted) if "".join(it).isprintable()]
+    listed = _cat(root, "--batch-check", map(":".join, keys))
+    if listed is None:
+        return None
+    rows = zip(keys, (line.split() for line in listed.splitlines()), strict=True)
+    ids = {key: row[0].decode() for key, row in rows if row[-2] == b"blob" and row[-1].isdigit()}
+    # Most commits leave a file alone, so each content is fetched once.
+    unique = list(dict.fromkeys(ids.values()))
+    if (fetched := _cat(root, "--batch", unique)) is None:
+        return None
+    stream = io.BytesIO(fetched)
+    contents = {it: stream.read(int(stream.readline().split()[-1]) + 1)[:-1] for it in unique}
+    return {key: contents[it] for key, it in ids.items()}
+
+
+def _cat(root: Path, option: str, names: Iterable[str]) -> bytes | None:
+    return _run(root, "cat-file", option, given=os.fsencode("".join(f"{it}\n" for it in names)))
+
+
+def attempt(root: Path, *arguments: str, given: bytes = b"") -> subprocess.CompletedProcess[bytes]:
     """Not through GitPython, which another machine does not have."""
-    return subprocess.run(
-        ["git", *arguments], cwd=root, stdin=subprocess.DEVNULL, capture_output=True
-    )
+    return subprocess.run(["git", *arguments], cwd=root, input=given, capture_output=True)
 
 
-def _run(root: Path, *arguments: str) -> bytes:
+def _run(root: Path, *arguments: str, given: bytes = b"") -> bytes | None:
     try:
-        process = attempt(root, *arguments)
+        process = attempt(root, *arguments, given=given)
     except OSError:
-        return b""
-    return b"" if process.returncode else process.stdout
+        return None
+    return None if process.returncode else process.stdout

@@ -223,11 +223,6 @@ class Tree:
         return files.Access.of(file).mode if file.exists() else None
 
     @on_host
-    def stashed(self, paths: Iterable[str]) -> dict[str, dict[str, bytes]]:
-        """Each file's content in the git stash entries that change it."""
-        return {path: git.stashed(self.root, path) for path in paths}
-
-    @on_host
     def read(self, path: str) -> bytes | None:
         file = self.store.file(path)
         if path.endswith(".py") and file.is_file() and file.stat().st_size > _MOST_READ:
