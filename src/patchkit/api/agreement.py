@@ -2,12 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from patchkit.api.hosts import each_host
 from patchkit.api.status import Status, status
 from patchkit.errors import PatchkitError
 from patchkit.progress import Progress, silent
 from patchkit.target.host import Location
+
+if TYPE_CHECKING:
+    from patchkit.patch.load import PatchReference
 
 
 @dataclass(frozen=True)
@@ -40,10 +44,11 @@ class Agreement:
 
 def compare_hosts(
     hosts: Sequence[str],
-    *,
+    *expected: "PatchReference",
     target: Location = None,
     python: Location = None,
     progress: Progress = silent,
 ) -> Agreement:
     """The status of each host. One that cannot be reached does not hide the others."""
-    return Agreement(*each_host(hosts, status, target=target, python=python, progress=progress))
+    options = {"target": target, "python": python, "progress": progress}
+    return Agreement(*each_host(hosts, status, *expected, **options))

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from patchkit.api.hosts import HostReference, reaching
-from patchkit.api.planning import Run, patches_and_tree, plan_all
+from patchkit.api.loading import Loading
+from patchkit.api.planning import Run, plan_all
 from patchkit.api.transaction import Transaction
 from patchkit.errors import Problem, explaining_os_errors, refusal
 from patchkit.patch.load import PatchReference
@@ -14,7 +15,7 @@ from patchkit.plan.planner import Plan
 from patchkit.plan.variants import NotForThisTree
 from patchkit.plan.workspace import Fate, Workspace
 from patchkit.progress import Progress, Step, silent
-from patchkit.target.host import Location, Where, meanwhile
+from patchkit.target.host import Location, meanwhile
 from patchkit.target.interpreter import serving
 from patchkit.target.stale import made_stale, still_stale
 from patchkit.target.tree import Tree
@@ -74,44 +75,41 @@ def apply(
     dry_run: bool = False,
     verify: VerifyMode = "auto",
     partial: bool = False,
+    lost: bool = False,
     base: Location = None,
     progress: Progress = silent,
 ) -> ApplyResult:
     """Plan, verify, back up and write: all the patches, or none and a `PatchkitError`.
 
-    `partial` puts the edits that fit into a scratch copy. `base` is the tree that a diff among the
-    patches was made against, by default the target.
+    `lost` adds every patch that the tree has lost. `partial` puts the edits that fit into a scratch
+    copy. `base` is the tree that a diff among the patches was made against, by default the target.
     """
     if verify not in ("auto", "static", "import"):
         raise ValueError(f"verify must be 'auto', 'static' or 'import', not {verify!r}")
     with reaching(target, python, host, progress) as where:
-        return _apply(patches, where, dry_run, verify, partial, base, progress)
+        loading = Loading(where, base, progress)
+        transaction = loading.with_lost(patches) if lost else loading.named(patches)
+        return _apply(loading, transaction, dry_run, verify, partial)
 
 
 def _apply(
-    patches: Sequence[PatchReference],
-    where: Where,
-    dry_run: bool,
-    verify: VerifyMode,
-    partial: bool,
-    base: Location,
-    progress: Progress,
+    loading: Loading, transaction: Transaction, dry_run: bool, verify: VerifyMode, partial: bool
 ) -> ApplyResult:
-    notes: list[str] = []
-    loaded, tree = patches_and_tree(patches, where, base, progress, notes.append)
+    tree, where, progress = transaction.tree, loading.where, loading.progress
+    if not (loading.patches or loading.lost):
+        return ApplyResult(tree, None, (), {}, Verification({}, {}), dry_run, transaction.notes)
     if partial and tree.kind != "scratch":
         raise refusal(
             "--partial leaves a patch unfinished, so it is for scratch copies only",
             f"give --target a release, such as {tree.package}=={tree.release or 'VERSION'}",
             place=str(tree.folder),
         )
-    transaction = Transaction(tree)
     workspace, recorded = transaction.workspace, transaction.ledger
     progress(Step("planning"))
     interpreter, run = meanwhile(
         tree,
-        lambda: serving(tree, where, notes.append),
-        lambda: plan_all(loaded, transaction, partial),
+        lambda: serving(tree, where, loading.notes.append),
+        lambda: plan_all(loading, transaction, partial),
     )
     trial = Trial(tree, interpreter.executable) if interpreter else None
     to_mend = [problem for plan in run.plans.values() for problem in plan.to_mend]
@@ -132,8 +130,10 @@ def _apply(
     if not dry_run and (changed or transaction.ledger != recorded):
         transaction.ledger = replace(transaction.ledger, python=executable or recorded.python)
         transaction.commit(interpreter.pycache_prefix if interpreter else None)
+    if not dry_run:
+        loading.remember(transaction.ledger)
     outcomes = [_outcome(patch.name, run) for patch in run.patches]
-    notes += [*transaction.notes, *run.notes()]
+    notes = [*loading.notes, *transaction.notes, *run.notes()]
     for patch, outcome in zip(run.patches, outcomes, strict=True):
         notes += _notes(patch, run.plans.get(patch.name), outcome, transaction)
     files = {path: workspace.fate(path) for path in changed}

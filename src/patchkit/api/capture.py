@@ -17,6 +17,7 @@ from patchkit.authoring.write import files_folder
 from patchkit.errors import PatchkitError, explaining_os_errors, refusal
 from patchkit.patch.model import Patch
 from patchkit.progress import Progress, Step, silent
+from patchkit.state.whereabouts import remember
 from patchkit.target.find import any_tree
 from patchkit.target.host import Location
 from patchkit.target.tree import Tree
@@ -54,6 +55,7 @@ class Captured:
             self._transaction.require_writable(dry_run=False)
             saved = managing.commit(self._transaction)
         notes = [*self.notes, *self._transaction.notes[known:]]
+        notes += remember(self._transaction.ledger.records[-1], self.patch, self.written[0])
         return replace(self, managed=True, saved=saved, notes=notes)
 
 

@@ -64,13 +64,13 @@ def _diff(
         if all(it in recorded for it in patches):
             return _changes_of([it for it in recorded if it in patches or not patches], transaction)
 
-    from patchkit.api.planning import patches_and_tree, plan_all
+    from patchkit.api.loading import Loading
+    from patchkit.api.planning import plan_all
 
-    notes: list[str] = []
-    loaded, tree = patches_and_tree(patches, where, base, progress, notes.append)
-    transaction = Transaction(tree)
-    run = plan_all(loaded, transaction)
-    transaction.notes += [*notes, *run.notes()]
+    loading = Loading(where, base, progress)
+    transaction = loading.named(patches)
+    run = plan_all(loading, transaction)
+    transaction.notes += [*loading.notes, *run.notes()]
     return _changes_of(list(run.plans), transaction)
 
 

@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from patchkit.api.next_steps import repeating
 from patchkit.errors import PatchkitError, Problem, refusal
 from patchkit.progress import Progress, Step, silent
 from patchkit.target.find import named_release
@@ -27,14 +28,16 @@ def reaching(
             "leave out --host, or give --target a folder of that host",
         )
     if not isinstance(host, str):
-        yield replace(where, host=host or where.host)
+        with repeating(replace(where, host=host or where.host)) as where:
+            yield where
         return
     from patchkit.remote.connection import Connection  # late: most runs are local
 
     with closing(Connection(host, where)) as connection:
         connection.open(progress)
         progress(Step("working"))
-        yield replace(where, host=connection)
+        with repeating(replace(where, host=connection)) as where:
+            yield where
 
 
 def on_hosts(

@@ -6,20 +6,18 @@ from dataclasses import dataclass, field
 
 from patchkit.agent.trial import compile_error
 from patchkit.api import relations
+from patchkit.api.loading import Loading
 from patchkit.api.transaction import Transaction
-from patchkit.errors import PatchkitError, Problem, refusal
-from patchkit.patch.load import PatchReference, load_patches
+from patchkit.errors import PatchkitError, Problem
 from patchkit.patch.model import Patch
 from patchkit.plan.broken import already_broken
 from patchkit.plan.needs import expect_needs
 from patchkit.plan.planner import Plan, plan
 from patchkit.plan.sets import in_order
 from patchkit.plan.variants import NotForThisTree, for_package
-from patchkit.progress import Note, Progress
 from patchkit.state.ledger import Record, changes_to
 from patchkit.state.merge import is_intact
-from patchkit.target.find import tree_to_patch
-from patchkit.target.host import Location, Where
+from patchkit.state.refusals import InTheWay
 from patchkit.target.tree import Tree
 
 
@@ -29,6 +27,7 @@ class Run:
 
     patches: Sequence[Patch]
     """In the order in which they apply."""
+    catalogued: Collection[str]
     plans: dict[str, Plan] = field(default_factory=dict)
     in_place: set[str] = field(default_factory=set)
     """Those that the tree has just as they are now."""
@@ -41,35 +40,10 @@ class Run:
         return [*made, *("; ".join([it.cause, *it.details]) for it in problems)]
 
 
-def patches_and_tree(
-    references: Sequence[PatchReference],
-    where: Where,
-    base: Location,
-    progress: Progress,
-    note: Note,
-) -> tuple[list[Patch], Tree]:
-    """Where there are several trees, the one that all the patches are for.
-
-    A diff among them is read against `base`, which is on this machine, or else the target.
-    """
-    patches = load_patches(
-        *references,
-        base=base or where.target,
-        python=where.python,
-        host=None if base else where.host,
-        progress=progress,
-        note=note,
-    )
-    if not patches:
-        raise refusal("no patch was named", "`patchkit list` shows the catalogue")
-    packages = list(dict.fromkeys(it for patch in patches for it in patch.packages))
-    shared = [it for it in packages if all(it in patch.packages for patch in patches)]
-    return patches, tree_to_patch(where, packages, progress, shared)
-
-
-def plan_all(patches: Sequence[Patch], transaction: Transaction, partial: bool = False) -> Run:
+def plan_all(loading: Loading, transaction: Transaction, partial: bool = False) -> Run:
     """Raises with the problems of all the patches, or if none is for this tree."""
-    run = Run(in_order(patches))
+    patches, recorded = loading.patches, transaction.ledger
+    run = Run(in_order(patches), loading.catalogued)
     expect_needs(patches, transaction.workspace)
     problems: list[Problem] = []
     for patch in run.patches:
@@ -81,7 +55,9 @@ def plan_all(patches: Sequence[Patch], transaction: Transaction, partial: bool =
             _plan_one(patch, transaction, run, partial)
             problems += unmet if run.plans[patch.name].record.changes else []
         except PatchkitError as error:
-            if isinstance(error, NotForThisTree) and not unmet:
+            had_to_go = recorded.get(patch.name) and not ledger.get(patch.name)
+            is_needed = had_to_go or patch.name in loading.lost
+            if isinstance(error, NotForThisTree) and not unmet and not is_needed:
                 run.skipped[patch.name] = error
                 transaction.workspace.adopt(workspace)  # what an earlier run left of it stays
                 transaction.ledger = ledger
@@ -90,6 +66,11 @@ def plan_all(patches: Sequence[Patch], transaction: Transaction, partial: bool =
     wanted = [patch for patch in run.patches if patch.name not in run.skipped]
     upstream = [name for name in run.plans if not transaction.ledger.get(name)]
     problems[:0] = relations.conflicts(wanted, upstream, transaction)
+    problems += [
+        Problem(f"{it} is lost, and does not fit this tree", f"give it up: `patchkit revert {it}`")
+        for it in loading.lost
+        if it not in {patch.name for patch in patches}
+    ]
     if problems:
         raise PatchkitError(*dict.fromkeys(problems))
     if not run.plans:
@@ -113,13 +94,26 @@ def _plan_one(patch: Patch, transaction: Transaction, run: Run, partial: bool) -
         run.in_place.add(patch.name)
         transaction.amend(planned.record)
     else:
-        transaction.take_out([patch.name])  # what is left of a lost or an older one
+        _take_out(patch.name, transaction, run)
         planned = plan(patch, transaction.workspace, lenient)
         if planned.record.changes or planned.record.partial:
-            transaction.add(planned.record)
+            transaction.add(planned.record, own=patch.name not in run.catalogued)
     if planned.record.partial and not partial:
         raise PatchkitError(*planned.misfits, *planned.faults)
     run.plans[patch.name] = planned
+
+
+def _take_out(name: str, transaction: Transaction, run: Run) -> None:
+    """What is left of a lost or an older one. A patch that stands on it may go back in after it."""
+    order, going = [it.name for it in run.patches], [name]
+    while transaction.ledger.get(name):
+        try:
+            if outdated := transaction.take_out(going).outdated:
+                raise PatchkitError(*outdated)
+        except InTheWay as error:
+            if error.name not in order[order.index(name) :]:
+                raise
+            going.append(error.name)
 
 
 def _as_recorded(

@@ -1,4 +1,3 @@
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -6,9 +5,9 @@ from typing import TYPE_CHECKING
 
 from patchkit.api import leftovers
 from patchkit.api.hosts import HostReference, reaching
+from patchkit.api.recorded import is_unknown_name, loaded, name_of
 from patchkit.api.transaction import Transaction
 from patchkit.errors import PatchkitError, explaining_os_errors, refusal
-from patchkit.patch.names import catalogue_names, is_diff, patch_sources
 from patchkit.plan.workspace import Fate
 from patchkit.progress import Progress, silent
 from patchkit.state.ledger import Record
@@ -110,29 +109,23 @@ def _records(patches: "Sequence[PatchReference]", transaction: Transaction | Non
     recorded = {it.name: it for it in transaction.ledger.records} if transaction else {}
     others = [it for it in patches if not (isinstance(it, str) and it in recorded)]
     found = [it for reference in others for it in _load(reference, recorded)]
-    loaded = [it for it in found if not isinstance(it, str)]
-    if transaction and (loaded or not recorded) and (stranded := transaction.unrecorded(loaded)):
+    whole = [it for it in found if not isinstance(it, str)]
+    if transaction and (whole or not recorded) and (stranded := transaction.unrecorded(whole)):
         raise refusal(
             f"{', '.join(stranded)} is in this tree, but there is no record to revert it from",
             "copy the state folder from the tree that was patched, or restore the package",
             place=str(transaction.tree.store.folder),
         )
-    wanted = [*patches, *(it if isinstance(it, str) else it.name for it in found)]
+    wanted = [*patches, *map(name_of, found)]
     return [record for name, record in recorded.items() if name in wanted or not patches]
 
 
 def _load(reference: "PatchReference", recorded: Mapping[str, Record]) -> "Sequence[Patch | str]":
-    """Where there is a diff, only names: reading it would need its base."""
-    from patchkit.patch.load import load_patches, patch_names
-
-    is_name = isinstance(reference, str) and not os.path.exists(os.path.expanduser(reference))
-    if is_name and reference not in catalogue_names():
+    if is_unknown_name(reference):
         raise refusal(
             f"unknown patch {reference!r}: it is not applied, not in the catalogue and not a path",
             f"name one that is applied: {', '.join(recorded)}"
             if recorded
             else "`patchkit status` shows what is applied",
         )
-    sources = patch_sources(reference) if isinstance(reference, str | os.PathLike) else []
-    has_diff = any(isinstance(it, Path) and is_diff(it) for it in sources)
-    return patch_names(reference) if has_diff else load_patches(reference)
+    return loaded(reference)

@@ -1,10 +1,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from patchkit.agent.store import digest
 from patchkit.api.hosts import HostReference, reaching
+from patchkit.api.recorded import is_unknown_name, loaded, name_of
 from patchkit.api.transaction import Transaction
 from patchkit.errors import explaining_os_errors
+from patchkit.patch.names import name_from
 from patchkit.progress import Progress, silent
 from patchkit.state.health import PatchState, State
 from patchkit.state.ledger import Record
@@ -12,7 +15,13 @@ from patchkit.target.find import patched_tree
 from patchkit.target.host import Location, Where
 from patchkit.target.interpreter import serving
 from patchkit.target.stale import still_stale
+from patchkit.target.registry import was_ever_used
 from patchkit.target.tree import Tree
+
+if TYPE_CHECKING:
+    from patchkit.patch.load import PatchReference
+
+_SUFFIXES = (".py", ".patch", ".diff")
 
 
 @dataclass(frozen=True)
@@ -33,29 +42,32 @@ class Status:
     python: str | None = None
     patches: Sequence[PatchStatus] = ()
     notes: Sequence[str] = ()
+    is_astray: bool = False
+    """Whether no tree was found where one was named, or by a user who has never patched one."""
 
     @property
     def ok(self) -> bool:
-        return all(patch.state == "applied" for patch in self.patches)
+        return not self.is_astray and all(patch.state == "applied" for patch in self.patches)
 
 
 @explaining_os_errors()
 def status(
-    *,
+    *expected: "PatchReference",
     target: Location = None,
     python: Location = None,
     host: HostReference = None,
     progress: Progress = silent,
 ) -> Status:
-    """Compare the tree with its records, byte for byte."""
+    """Compare the tree with its records, byte for byte. An `expected` patch may be `absent`."""
     with reaching(target, python, host, progress) as where:
-        return _status(where, progress)
+        return _status(expected, where, progress)
 
 
-def _status(where: Where, progress: Progress) -> Status:
+def _status(expected: "Sequence[PatchReference]", where: Where, progress: Progress) -> Status:
     tree = patched_tree(where, progress)
     if tree is None:
-        return Status(None)
+        is_astray = (where.target, where.python) != (None, None) or not was_ever_used(where)
+        return Status(None, None, _absent(expected, ()), is_astray=is_astray)
     transaction = Transaction(tree)
     patches = [
         PatchStatus(
@@ -76,7 +88,19 @@ def _status(where: Where, progress: Progress) -> Status:
     if where.python or not patches:
         interpreter = serving(tree, where)
         executable = interpreter.executable if interpreter else None
+    patches += _absent(expected, [it.name for it in patches])
     return Status(tree, executable, patches, transaction.notes)
+
+
+def _absent(expected: "Sequence[PatchReference]", recorded: Sequence[str]) -> list[PatchStatus]:
+    """A plain name needs no file: with its state gone, nothing else may be left of a patch."""
+    names: list[str] = []
+    for it in (it for it in expected if it not in recorded):
+        is_plain = isinstance(it, str) and it == name_from(it) and not it.endswith(_SUFFIXES)
+        names += [str(it)] if is_plain and is_unknown_name(it) else map(name_of, loaded(it))
+    return [
+        PatchStatus(it, "absent", "", {}, "") for it in dict.fromkeys(names) if it not in recorded
+    ]
 
 
 def _fingerprint(record: Record) -> str:

@@ -56,13 +56,13 @@ class Transaction:
         )
         self.ledger = replace(self.ledger, records=records)
 
-    def add(self, record: Record) -> None:
+    def add(self, record: Record, *, own: bool = True) -> None:
         changes = {
             path: replace(it, mode=it.mode or self.mode(path)) if it.after is None else it
             for path, it in record.changes.items()
         }
         release = self.tree.release_of(changes)
-        record = replace(record, changes=changes, release=release, commit=self._head)
+        record = replace(record, changes=changes, release=release, commit=self._head, own=own)
         self._adding |= {path for path, it in changes.items() if it.before is None}
         self.ledger = replace(self.ledger, records=(*self.ledger.records, record))
 

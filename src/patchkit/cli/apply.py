@@ -20,9 +20,9 @@ class Verify(str, Enum):
 
 def command(
     patches: Annotated[
-        list[str],
+        list[str] | None,
         patch_argument("A catalogue name, a patch's path, or a folder of patches.", "PATCH..."),
-    ],
+    ] = None,
     target: Target = None,
     python: Python = None,
     host: Hosts = None,
@@ -34,6 +34,10 @@ def command(
             "import makes one that cannot run an error."
         ),
     ] = Verify.AUTO,
+    lost: Annotated[
+        bool,
+        typer.Option("--lost", help="Put back every patch that the tree has lost. Needs no PATCH."),
+    ] = False,
     partial: Annotated[
         bool,
         typer.Option(
@@ -44,16 +48,19 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Verify, back up and apply patches: all of them or none."""
+    if not (patches or lost):
+        raise typer.BadParameter("name a patch, or pass --lost", param_hint="PATCH")
     with output.running(as_json) as progress:
         results = hosts.on_each(
             host,
             patchkit.apply,
-            *patches,
+            *patches or (),
             target=target,
             python=python,
             dry_run=dry_run,
             verify=verify.value,
             partial=partial,
+            lost=lost,
             base=base,
             progress=progress,
         )
@@ -97,6 +104,8 @@ def _print_lines(result: "ApplyResult") -> None:
     output.file_lines(result.files, result.dry_run)
     output.notes(result.notes)
     output.problems(result.to_mend, "mend: ", "yellow")
+    if not result.patches:
+        output.line("Unchanged", "no patch is lost")
     for patch in result.patches:
         if patch.outcome == "not for this tree":
             output.line("Skipped", f"{patch.name}: {patch.outcome}", "yellow")

@@ -18,7 +18,13 @@ from patchkit.progress import Progress
 from patchkit.target.tree import Tree
 from patchkit.text import printable
 
-STATE_COLOURS = {"applied": "green", "edited": "yellow", "lost": "red", "partial": "yellow"}
+STATE_COLOURS = {
+    "applied": "green",
+    "edited": "yellow",
+    "lost": "red",
+    "partial": "yellow",
+    "absent": "red",
+}
 _VERB_WIDTH = 9
 
 

@@ -1,36 +1,47 @@
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import patchkit
+from patchkit.api.next_steps import with_options
 from patchkit.cli import agreement, hosts, output
-from patchkit.cli.options import Hosts, Json, Python, Target
+from patchkit.cli.options import Hosts, Json, Python, Target, patch_argument
 
 if TYPE_CHECKING:
     from patchkit import Agreement, Status
 
 _MEANINGS = {
-    "edited": "changed by hand since; `patchkit revert` keeps edits outside the patch's lines",
-    "lost": "reinstalled, removed or checked out over; apply it again, or revert what is left",
+    "edited": "changed since; `patchkit revert` keeps edits outside the patch's lines",
+    "lost": "reinstalled, removed or checked out over; `patchkit apply --lost` puts it back",
     "partial": "only the edits that fit are in; mend the rest by hand and capture it, or revert",
+    "absent": "it was not applied here, or was reverted, or its state is gone",
 }
 
 
 def command(
-    target: Target = None, python: Python = None, host: Hosts = None, as_json: Json = False
+    expected: Annotated[
+        list[str] | None, patch_argument("Patches that must be applied.", "[PATCH]...")
+    ] = None,
+    target: Target = None,
+    python: Python = None,
+    host: Hosts = None,
+    as_json: Json = False,
 ) -> None:
     """Show whether each patch is applied, edited or lost.
 
-    Exits with 1 if any is not applied, or if several hosts do not agree.
+    Exits with 1 if any is not applied, if a named one is absent, or if several hosts do not agree.
     """
     found: Status | Agreement
+    names = expected or ()
     with output.running(as_json) as progress:
         if host and len(set(host)) > 1:
-            found = patchkit.compare_hosts(host, target=target, python=python, progress=progress)
+            found = patchkit.compare_hosts(
+                host, *names, target=target, python=python, progress=progress
+            )
         else:
             found = patchkit.status(
-                target=target, python=python, host=hosts.only(host), progress=progress
+                *names, target=target, python=python, host=hosts.only(host), progress=progress
             )
     if not isinstance(found, patchkit.Status):
         agreement.present(found, as_json, _document)
@@ -39,7 +50,7 @@ def command(
         output.print_json(**_document(found))
     else:
         output.notes(found.notes)
-        _print_lines(found, target or python)
+        _print_lines(found, target, python, hosts.only(host))
     raise typer.Exit(0 if found.ok else 1)
 
 
@@ -52,15 +63,19 @@ def _document(result: "Status") -> dict[str, object]:
     }
 
 
-def _print_lines(result: "Status", named: str | None) -> None:
+def _print_lines(
+    result: "Status", target: str | None, python: str | None, host: str | None
+) -> None:
     if result.tree:
         output.tree_line(result.tree)
         output.line("Python", result.python or "not known; name it with --python", "cyan")
     for patch in result.patches:
         meaning = f": {_MEANINGS[patch.state]}" if patch.state in _MEANINGS else ""
+        meaning = with_options(meaning, target, python, host)
         output.line(patch.state, patch.name + meaning, output.STATE_COLOURS[patch.state])
         for path, state in patch.files.items():
             if state != "applied":
                 output.line("", f"{path} ({state})")
-    if not result.patches:
-        output.line("Patches", output.no_patches(result.tree, named), "cyan")
+    if not (result.tree and result.patches):
+        colour = "red" if result.is_astray else "cyan"
+        output.line("Patches", output.no_patches(result.tree, target or python), colour)

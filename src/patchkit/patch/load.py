@@ -3,7 +3,7 @@
 import os
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from patchkit.authoring.diffs.reading import DiffFile
 
 PatchReference = Patch | str | os.PathLike[str]
-_Source = Patch | Path | Plugin
+Source = Patch | Path | Plugin
 
 
 def shipped_patches() -> list[Patch]:
@@ -53,11 +53,13 @@ def load_patches(
     needs_base: bool = False,
     progress: Progress = silent,
     note: Note = ignore,
+    found: Callable[[str, Source], None] = lambda name, source: None,
 ) -> list[Patch]:
     """The patches meant by catalogue names, paths and folders, in order and each once.
 
     A diff is read against the tree that `base` or `python` names, as `--target` and `--python` do.
-    With neither, that is the active environment's, unless it `needs_base`.
+    With neither, that is the active environment's, unless it `needs_base`. `found` is told where
+    each patch comes from.
     """
     patches: dict[str, Patch] = {}
     diffs: dict[str, DiffFile] = {}
@@ -87,6 +89,7 @@ def load_patches(
         if patch.name in patches:
             raise refusal(f"two different patches are named {patch.name}", "rename one of them")
         patches[patch.name] = patch
+        found(patch.name, source)
     if misplaced and not patches:
         raise PatchkitError(*misplaced)
     return list(patches.values())
@@ -101,9 +104,9 @@ def patch_names(reference: PatchReference) -> list[str]:
     ]
 
 
-def _sources(references: Sequence[PatchReference]) -> list[_Source]:
+def _sources(references: Sequence[PatchReference]) -> list[Source]:
     """Each once, however it was spelled."""
-    sources: list[_Source] = []
+    sources: list[Source] = []
     for reference in references:
         for found in [reference] if isinstance(reference, Patch) else patch_sources(reference):
             # A diff is named after its file, and a link may give it a number for its turn.
@@ -113,7 +116,7 @@ def _sources(references: Sequence[PatchReference]) -> list[_Source]:
     return sources
 
 
-def _patch_of(source: _Source) -> Patch:
+def _patch_of(source: Source) -> Patch:
     if isinstance(source, Plugin):
         return source.load()
     return source if isinstance(source, Patch) else _load(source)

@@ -22,7 +22,9 @@ class InTheWay(PatchkitError):
 
 def hand_edits(record: Record, path: str, ledger: Ledger, workspace: Workspace) -> Problem:
     """Shows what was done to the file between the later patches, and after the last."""
-    changes = [it.changes[path] for it in (record, *ledger.after(record.name)) if path in it.changes]
+    changes = [
+        it.changes[path] for it in (record, *ledger.after(record.name)) if path in it.changes
+    ]
     found = [*(it.before for it in changes[1:]), workspace[path]]
     shown: list[str] = []
     first = None

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from patchkit.agent.store import digest
 from patchkit.folders import user_state
+from patchkit.target.host import Where, on_host
 from patchkit.target.tree import Tree
 
 
@@ -22,6 +23,11 @@ def remember(tree: Tree) -> None:
 def forget(tree: Tree) -> None:
     with suppress(OSError):  # an entry whose tree has no patches is passed over anyway
         _entry(tree).unlink()
+
+
+@on_host
+def was_ever_used(where: Where) -> bool:
+    return os.path.isdir(user_state() / "trees")
 
 
 def patched_trees() -> list[Tree]:

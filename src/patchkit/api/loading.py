@@ -1,0 +1,96 @@
+"""From what was asked for to loaded patches and their tree."""
+
+import os
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from patchkit.api.lost import find_again, lost_patches
+from patchkit.api.transaction import Transaction
+from patchkit.errors import refusal
+from patchkit.patch.load import PatchReference, Source, load_patches
+from patchkit.patch.model import Patch
+from patchkit.patch.names import catalogue_files, is_diff
+from patchkit.patch.plugins import Plugin
+from patchkit.progress import Progress
+from patchkit.state import whereabouts
+from patchkit.state.ledger import Ledger
+from patchkit.target.find import named_release, patched_tree, tree_to_patch
+from patchkit.target.host import Location, Where
+
+
+@dataclass
+class Loading:
+    """A diff is read against `base`, which is on this machine, or else against the target."""
+
+    where: Where
+    base: Location
+    progress: Progress
+    patches: list[Patch] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    lost: Sequence[str] = ()
+    """The names of the patches that are to be put back."""
+    _sources: dict[str, tuple[Source, Location]] = field(default_factory=dict)
+
+    def named(self, references: Sequence[PatchReference]) -> Transaction:
+        """Where there are several trees, it opens the one that all the patches are for."""
+        self._load(references, self.base, self.where.target)
+        if not self.patches:
+            raise refusal("no patch was named", "`patchkit list` shows the catalogue")
+        packages = list(dict.fromkeys(it for patch in self.patches for it in patch.packages))
+        shared = [it for it in packages if all(it in patch.packages for patch in self.patches)]
+        return Transaction(tree_to_patch(self.where, packages, self.progress, shared))
+
+    def with_lost(self, references: Sequence[PatchReference]) -> Transaction:
+        """Those of the patched tree, in their old order. A named patch stands in for its name."""
+        tree = patched_tree(self.where, self.progress)
+        if references and not (tree and tree.has_patches):
+            return self.named(references)
+        if tree is None:
+            raise refusal("no patched tree was found", "name it with --target or --python")
+        if tree.kind == "uninstalled":
+            next_step = "install it first, or give its patches up with `patchkit revert`"
+            raise refusal(f"{tree.package} is not installed", next_step, place=str(tree.root))
+        transaction = Transaction(tree)
+        self.lost = lost_patches(transaction)
+        self._load(references, self.base, tree)
+        for base, found in find_again(transaction, self._sources).items():
+            self._load(found, self.base or base, tree)
+        ranks = {it.name: rank for rank, it in enumerate(transaction.ledger.records)}
+        self.patches.sort(key=lambda it: ranks.get(it.name, len(ranks)))
+        return transaction
+
+    @property
+    def catalogued(self) -> Collection[str]:
+        shipped = {it.resolve() for it in catalogue_files().values()}
+        return {
+            name
+            for name, (source, _) in self._sources.items()
+            if isinstance(source, Plugin) or (isinstance(source, Path) and source in shipped)
+        }
+
+    def remember(self, ledger: Ledger) -> None:
+        """Note where the files of the applied patches are, for the day when one is lost."""
+        catalogued = self.catalogued
+        for patch in (it for it in self.patches if it.name not in catalogued):
+            source, base = self._sources[patch.name]
+            if isinstance(source, Path) and (record := ledger.get(patch.name)):
+                lasting = _absolute(base) if is_diff(source) else None
+                self.notes += whereabouts.remember(record, patch, source, lasting)
+
+    def _load(self, references: Sequence[PatchReference], base: Location, target: Location) -> None:
+        self.patches += load_patches(
+            *references,
+            base=base or target,
+            python=self.where.python,
+            host=None if base else self.where.host,
+            progress=self.progress,
+            note=self.notes.append,
+            found=lambda name, source: self._sources.update({name: (source, base)}),
+        )
+
+
+def _absolute(base: Location) -> str | None:
+    if base is None or named_release(base):
+        return base and os.fspath(base)
+    return os.path.abspath(os.path.expanduser(base))

@@ -1,0 +1,30 @@
+"""Which recorded patches the arguments of `revert` and `status` mean."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from patchkit.patch.names import catalogue_names, is_diff, patch_sources
+
+if TYPE_CHECKING:
+    from patchkit.patch.load import PatchReference
+    from patchkit.patch.model import Patch
+
+
+def is_unknown_name(reference: "PatchReference") -> bool:
+    is_name = isinstance(reference, str) and not os.path.exists(os.path.expanduser(reference))
+    return is_name and reference not in catalogue_names()
+
+
+def loaded(reference: "PatchReference") -> "Sequence[Patch | str]":
+    """Where there is a diff, only names: reading it would need its base."""
+    from patchkit.patch.load import load_patches, patch_names  # late: a recorded name needs neither
+
+    sources = patch_sources(reference) if isinstance(reference, str | os.PathLike) else []
+    has_diff = any(isinstance(it, Path) and is_diff(it) for it in sources)
+    return patch_names(reference) if has_diff else load_patches(reference)
+
+
+def name_of(patch: "Patch | str") -> str:
+    return patch if isinstance(patch, str) else patch.name
