@@ -15,7 +15,7 @@ PATCH = """
 
 
 @pytest.mark.parametrize(
-    "arguments", [["apply"], ["apply", "x", "--verify", "hard"], ["status", "x"], ["unknown"]]
+    "arguments", [["apply"], ["apply", "x", "--verify", "hard"], ["list", "x"], ["unknown"]]
 )
 def test_wrong_usage_exits_with_2(arguments):
     assert "Usage: patchkit" in cli(*arguments, expect=2).stderr

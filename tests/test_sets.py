@@ -74,7 +74,9 @@ def test_a_conflict_holds_whichever_side_declares_it(tree, order):
 
     assert refused(apply, tree, first, second).count("a conflicts with b") == 1
     apply(tree, first)
-    assert f"first run `patchkit revert {first.name}`" in refused(apply, tree, second)
+    assert f"first run `patchkit revert {first.name} --target {tree}`" in refused(
+        apply, tree, second
+    )
 
 
 def test_a_conflict_counts_with_what_is_there_and_not_with_what_is_skipped(tree):

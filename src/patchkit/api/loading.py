@@ -91,6 +91,6 @@ class Loading:
 
 
 def _absolute(base: Location) -> str | None:
-    if base is None or named_release(base):
-        return base and os.fspath(base)
-    return os.path.abspath(os.path.expanduser(base))
+    if base is None:
+        return None
+    return os.fspath(base) if named_release(base) else os.path.abspath(os.path.expanduser(base))

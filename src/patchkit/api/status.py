@@ -14,8 +14,8 @@ from patchkit.state.ledger import Record
 from patchkit.target.find import patched_tree
 from patchkit.target.host import Location, Where
 from patchkit.target.interpreter import serving
-from patchkit.target.stale import still_stale
 from patchkit.target.registry import was_ever_used
+from patchkit.target.stale import still_stale
 from patchkit.target.tree import Tree
 
 if TYPE_CHECKING:
@@ -98,9 +98,8 @@ def _absent(expected: "Sequence[PatchReference]", recorded: Sequence[str]) -> li
     for it in (it for it in expected if it not in recorded):
         is_plain = isinstance(it, str) and it == name_from(it) and not it.endswith(_SUFFIXES)
         names += [str(it)] if is_plain and is_unknown_name(it) else map(name_of, loaded(it))
-    return [
-        PatchStatus(it, "absent", "", {}, "") for it in dict.fromkeys(names) if it not in recorded
-    ]
+    missing = (it for it in dict.fromkeys(names) if it not in recorded)
+    return [PatchStatus(it, "absent", "", {}, "") for it in missing]
 
 
 def _fingerprint(record: Record) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from patchkit.errors import PatchkitError, Problem
 from patchkit.lines import hunks
 from patchkit.plan.workspace import Workspace
-from patchkit.state.ledger import Ledger, Record
+from patchkit.state.ledger import Ledger, Record, changes_to
 
 _SHOWN_LINES = 8
 
@@ -22,9 +22,7 @@ class InTheWay(PatchkitError):
 
 def hand_edits(record: Record, path: str, ledger: Ledger, workspace: Workspace) -> Problem:
     """Shows what was done to the file between the later patches, and after the last."""
-    changes = [
-        it.changes[path] for it in (record, *ledger.after(record.name)) if path in it.changes
-    ]
+    changes = changes_to(path, (record, *ledger.after(record.name)))
     found = [*(it.before for it in changes[1:]), workspace[path]]
     shown: list[str] = []
     first = None
