@@ -54,7 +54,7 @@ class Loading:
         transaction = Transaction(tree)
         self.lost = lost_patches(transaction)
         self._load(references, self.base, tree)
-        for base, found in find_again(transaction, self._sources).items():
+        for base, found in find_again(transaction, self.lost, self._sources).items():
             self._load(found, self.base or base, tree)
         ranks = {it.name: rank for rank, it in enumerate(transaction.ledger.records)}
         self.patches.sort(key=lambda it: ranks.get(it.name, len(ranks)))

@@ -1,13 +1,15 @@
 """Finding the patches that a tree has lost, to apply them again."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 from patchkit.api.transaction import Transaction
 from patchkit.errors import PatchkitError, Problem
 from patchkit.patch.names import catalogue_files, catalogue_names
 from patchkit.state.ledger import Record
-from patchkit.state.whereabouts import Whereabouts, recall
+from patchkit.state.refusals import InTheWay
+from patchkit.state.takeout import Takeout
+from patchkit.state.whereabouts import recall
 
 Found = Mapping[str | None, list[str]]
 """Catalogue names and paths, by the base that a diff among them needs."""
@@ -17,42 +19,46 @@ def lost_patches(transaction: Transaction) -> list[str]:
     return [it.name for it in transaction.ledger.records if transaction.state(it) == "lost"]
 
 
-def find_again(transaction: Transaction, named: Collection[str]) -> Found:
-    """The lost patches that were not `named`, and those that may lie on what is left of them."""
+def find_again(transaction: Transaction, lost: Sequence[str], named: Collection[str]) -> Found:
+    """The lost patches that were not `named`, and those that stand on what is left of them."""
     found: dict[str | None, list[str]] = {}
     problems = []
-    remains: set[str] = set()
-    for record in transaction.ledger.records:
-        there = {path for path, state in transaction.states(record).items() if state != "lost"}
-        is_lost = len(there) < len(record.changes)
-        if not is_lost and remains.isdisjoint(there):
-            continue
-        remains |= there
-        if record.name in named:
-            continue
+    wanted = _with_those_on_top(lost, transaction).difference(named)
+    for record in (it for it in transaction.ledger.records if it.name in wanted):
         if not record.own and record.name in catalogue_names():
             found.setdefault(None, []).append(str(catalogue_files().get(record.name, record.name)))
         elif same := next((it for it in recall(record) if not it.differences()), None):
             found.setdefault(same.base, []).append(same.file)
-        elif is_lost:
-            problems.append(_not_found(record, recall(record)))
+        else:
+            problems.append(_not_found(record, record.name in lost))
     if problems:
         raise PatchkitError(*problems)
     return found
 
 
-def _not_found(record: Record, known: list[Whereabouts]) -> Problem:
-    name = record.name
+def _with_those_on_top(lost: Sequence[str], transaction: Transaction) -> set[str]:
+    going = set(lost)
+    trial = Takeout(transaction.workspace.branch(), transaction.ledger, transaction.health, True)
+    while True:
+        try:
+            trial.remove(going)
+        except InTheWay as error:
+            going.add(error.name)
+        else:
+            return going
+
+
+def _not_found(record: Record, is_lost: bool) -> Problem:
+    known = recall(record)
+    start = f"{record.name} {'is lost' if is_lost else 'stands on a lost patch'}, and"
     next_step = (
-        f"name its file, as in `patchkit apply --lost PATH`, or give it up with `patchkit revert "
-        f"{name}`"
+        "name its file, as in `patchkit apply --lost PATH`, or give it up with "
+        f"`patchkit revert {record.name}`"
     )
     if not known:
-        cause = f"{name} is lost, and this user has not applied it from a file"
-        return Problem(cause, next_step)
+        return Problem(f"{start} this user has not applied it from a file", next_step)
     latest = next((it for it in known if os.path.exists(it.file)), None)
     if latest is None:
-        return Problem(f"{name} is lost, and its file is gone", next_step, known[0].file)
-    details = (f"differs: {it}" for it in latest.differences() if it != latest.file)
-    cause = f"{name} is lost, and its file has changed since it was applied"
-    return Problem(cause, next_step, latest.file, tuple(details))
+        return Problem(f"{start} its file is gone", next_step, known[0].file)
+    details = tuple(f"differs: {it}" for it in latest.differences() if it != latest.file)
+    return Problem(f"{start} it has changed since it was applied", next_step, latest.file, details)
