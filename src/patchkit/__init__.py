@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from patchkit.api.import_diff import Imported, import_diff
     from patchkit.api.matrix import matrix
     from patchkit.api.new_patch import new_patch
+    from patchkit.api.probe import Probed, probe
     from patchkit.api.revert import RevertResult, revert
     from patchkit.api.snapshot import (
         PinnedRelease,
@@ -51,6 +52,7 @@ if TYPE_CHECKING:
     from patchkit.edits.transform import Transform
     from patchkit.edits.wrap import Wrap
     from patchkit.errors import PatchkitError, Problem
+    from patchkit.lookup.answer import Answer
     from patchkit.patch.in_use import InUse
     from patchkit.patch.load import catalogue, load_patches
     from patchkit.patch.model import Check, Evidence, Patch, Variant
@@ -82,6 +84,7 @@ _HOMES = {
     "AddModule": "edits.add_module",
     "AddParameter": "edits.add_parameter",
     "Agreement": "api.agreement",
+    "Answer": "lookup.answer",
     "ApplyResult": "api.apply",
     "Break": "compatibility.results",
     "Captured": "api.capture",
@@ -105,6 +108,7 @@ _HOMES = {
     "PatchkitError": "errors",
     "Pin": "snapshots.lock",
     "PinnedRelease": "api.snapshot",
+    "Probed": "api.probe",
     "Problem": "errors",
     "Rate": "tuning.crossing",
     "Remove": "edits.remove",
@@ -141,6 +145,7 @@ _HOMES = {
     "matrix": "api.matrix",
     "new_patch": "api.new_patch",
     "on_hosts": "api.hosts",
+    "probe": "api.probe",
     "remove_snapshots": "api.snapshot",
     "revert": "api.revert",
     "status": "api.status",
@@ -161,6 +166,7 @@ __all__ = [
     "AddModule",
     "AddParameter",
     "Agreement",
+    "Answer",
     "ApplyResult",
     "Break",
     "Captured",
@@ -184,6 +190,7 @@ __all__ = [
     "PatchkitError",
     "Pin",
     "PinnedRelease",
+    "Probed",
     "Problem",
     "Rate",
     "Remove",
@@ -220,6 +227,7 @@ __all__ = [
     "matrix",
     "new_patch",
     "on_hosts",
+    "probe",
     "remove_snapshots",
     "revert",
     "status",

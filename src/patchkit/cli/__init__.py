@@ -16,6 +16,7 @@ from patchkit.cli import (
     matrix,
     new_patch,
     output,
+    probe,
     revert,
     show,
     snapshot,
@@ -36,6 +37,7 @@ app.command("apply")(apply.command)
 app.command("revert")(revert.command)
 app.command("status")(status.command)
 app.command("diff")(diff.command)
+app.command("probe", context_settings=probe.SETTINGS)(probe.command)
 app.command("list")(listing.command)
 app.command("show")(show.command)
 app.command("import")(import_diff.command)

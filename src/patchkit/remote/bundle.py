@@ -9,6 +9,7 @@ PARTS = (
     "authoring.hand.survey",
     "errors",
     "folders",
+    "lookup",
     "progress",
     "remote.bundle",
     "remote.channel",
@@ -18,6 +19,7 @@ PARTS = (
     "state.folders",
     "state.ledger",
     "state.stored",
+    "syntax.walk",
     "target",
 )
 

@@ -1,0 +1,53 @@
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from patchkit.api.hosts import HostReference, reaching
+from patchkit.errors import explaining_os_errors, refusal
+from patchkit.lookup.answer import Answer
+from patchkit.lookup.ask import ask, is_flag
+from patchkit.progress import Progress, silent
+from patchkit.target.host import Location
+from patchkit.target.tree import Tree
+
+_NAME = re.compile(r"--?\w[^\s=]*(=.*)?|\w+(\.\w+)*(:\w+(\.\w+)*)?", re.DOTALL)
+_FORMS = "write it as package.module, package.module:Class.method or --flag"
+
+
+@dataclass(frozen=True)
+class Probed:
+    tree: Tree
+    answers: Sequence[Answer]
+
+    @property
+    def ok(self) -> bool:
+        return all(it.state == "found" for it in self.answers)
+
+
+@explaining_os_errors()
+def probe(
+    *names: str,
+    target: Location = None,
+    python: Location = None,
+    host: HostReference = None,
+    progress: Progress = silent,
+) -> Probed:
+    """Whether the target has these modules, definitions and flags, as read from its source."""
+    if not names:
+        raise refusal("no name was given", _FORMS)
+    for name in names:
+        if not _NAME.fullmatch(name):
+            raise refusal(f"{name!r:.80} is not a module, a definition or a flag", _FORMS)
+    # A flag's value plays no part, and may be a secret.
+    asked = [name.partition("=")[0] for name in names]
+    with reaching(target, python, host, progress) as where:
+        tree, answers = ask(where, asked, progress)
+    return Probed(tree, [_with_patch(it, tree.package) for it in answers])
+
+
+def _with_patch(answer: Answer, package: str) -> Answer:
+    if answer.state == "found" or not is_flag(answer.name):
+        return answer
+    from patchkit.patch.flags import patch_adding  # late: it loads libcst
+
+    return replace(answer, patch=patch_adding(answer.name, package))

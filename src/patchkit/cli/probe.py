@@ -1,0 +1,86 @@
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import patchkit
+from patchkit.cli import hosts, output
+from patchkit.cli.options import Hosts, Json, Python, Target
+
+if TYPE_CHECKING:
+    from patchkit import Answer, Probed
+
+# A server's flags are names here. With -h as an option, -dph would ask for help.
+SETTINGS = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
+_COLOURS = {"found": "green", "missing": "red", "unknown": "yellow"}
+_LONGEST_VALUE = 300
+
+
+def command(
+    context: typer.Context,
+    names: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="NAME...",
+            help="package.module, package.module:Class.method or --flag. Put -- before a flag "
+            "that probe has itself, such as --host.",
+            show_default=False,
+        ),
+    ],
+    target: Target = None,
+    python: Python = None,
+    host: Hosts = None,
+    as_json: Json = False,
+) -> None:
+    """Say whether the target has a module, a definition or a flag.
+
+    Reads the source, so it needs no GPU. Exits with 1 if a name is not found.
+    """
+    if "-h" in names:
+        typer.echo(context.get_help())
+        raise typer.Exit
+    with output.running(as_json) as progress:
+        results = hosts.on_each(
+            host, patchkit.probe, *names, target=target, python=python, progress=progress
+        )
+    if as_json:
+        hosts.print_json(results, _document)
+    else:
+        hosts.print_each(results, _print_lines)
+    raise typer.Exit(0 if all(it.ok for it in results.values()) else 1)
+
+
+def _document(result: "Probed") -> dict[str, object]:
+    return {"tree": output.tree_json(result.tree), "names": [asdict(it) for it in result.answers]}
+
+
+def _print_lines(result: "Probed") -> None:
+    output.tree_line(result.tree)
+    for answer in result.answers:
+        kind = f" ({answer.kind})" if answer.kind and answer.state == "found" else ""
+        output.line(answer.state.capitalize(), answer.name + kind, _COLOURS[answer.state])
+        for label, text in _details(answer):
+            if text:
+                output.labelled(f"{'':10}{label + ':':9}", text)
+
+
+def _details(answer: "Answer") -> list[tuple[str, str | None]]:
+    if answer.state != "found":
+        adding = answer.patch and f"`patchkit apply {answer.patch}` adds it"
+        return [("why", answer.remark), *(("near", it) for it in answer.near), ("patch", adding)]
+    spellings = filter(None, [answer.defined_as, *answer.aliases])
+    others = [it for it in spellings if it.replace(":", ".") != answer.name.replace(":", ".")]
+    # A docstring's first paragraph says what the thing is. --json has all of it.
+    help = answer.help if answer.kind == "flag" else (answer.help or "").partition("\n\n")[0]
+    return [
+        ("also" if answer.kind == "flag" else "from", ", ".join(others)),
+        ("at", answer.place),
+        ("type", _shortened(answer.type)),
+        ("value" if answer.kind == "variable" else "default", _shortened(answer.default)),
+        ("help", " ".join((help or "").split())),
+        ("note", answer.remark),
+    ]
+
+
+def _shortened(code: str | None) -> str | None:
+    return f"{code[:_LONGEST_VALUE]} ..." if code and len(code) > _LONGEST_VALUE else code

@@ -1,0 +1,73 @@
+"""For the engine suites: every flag of a framework's real parser, against what `probe` reads."""
+
+import ast
+import json
+import subprocess
+import time
+
+import patchkit
+from patchkit.lookup.flags import server_flags
+from patchkit.lookup.modules import Modules
+from patchkit.lookup.names import Names
+from patchkit.target.host import Where
+
+BUILD = {
+    "sglang": """
+from argparse import ArgumentParser
+from sglang.srt.server_args import ServerArgs
+ServerArgs.add_cli_args(parser := ArgumentParser(add_help=False))
+""",
+    "vllm": """
+from vllm.entrypoints.cli.serve import make_arg_parser
+from vllm.utils.argparse_utils import FlexibleArgumentParser
+parser = make_arg_parser(FlexibleArgumentParser(add_help=False))
+""",
+}
+REPORT = """
+import json
+actions = parser._option_string_actions
+print("\\n" + json.dumps({name: (repr(it.default), it.help) for name, it in actions.items()}))
+"""
+
+
+def assert_agrees(package, python, root, environment):
+    """The same spellings, and the same default and help wherever the source has them as they are."""
+    # vLLM fills in the help only when it is asked for.
+    command = [python, "-c", BUILD[package] + REPORT, "--help"]
+    started = time.monotonic()
+    output = subprocess.check_output(command, env=environment, cwd="/")
+    seconds = time.monotonic() - started
+    real = json.loads(output.splitlines()[-1])
+    result = patchkit.probe(*real, target=root)
+    assert {*server_flags(Names(Modules(result.tree, Where(root))))} == {*real}
+
+    found = [it for it in result.answers if it.state == "found"]
+    assert all("removed" in it.remark.lower() for it in result.answers if it.state != "found")
+    defaults = [it for it in found if _is_literal(it.default)]
+    helps = [it for it in found if it.help and "{" not in it.help]
+    wrong = [
+        *((it.name, it.default, real[it.name][0]) for it in defaults if _default_differs(it, real)),
+        *((it.name, it.help) for it in helps if _words(it.help) not in _words(real[it.name][1])),
+    ]
+    print(
+        f"\n{package} {result.tree.version}: {len(real)} spellings, {len(found)} usable, "
+        f"{len(defaults)} defaults, {len(helps)} helps; the real parser took {seconds:.1f} s"
+    )
+    assert not wrong
+    assert min(len(defaults), len(helps)) > 0.85 * len(found)
+
+
+def _is_literal(code):
+    try:
+        ast.literal_eval(code)
+    except ValueError:
+        return False
+    return True
+
+
+def _default_differs(answer, real):
+    return repr(ast.literal_eval(answer.default)) != real[answer.name][0]
+
+
+def _words(text):
+    return " ".join((text or "").replace("%%", "%").split())
