@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from patchkit.api.new_patch import new_patch
     from patchkit.api.probe import Probed, probe
     from patchkit.api.revert import RevertResult, revert
+    from patchkit.api.run import RunResult, run
     from patchkit.api.snapshot import (
         PinnedRelease,
         add_git_snapshot,
@@ -120,6 +121,7 @@ _HOMES = {
     "ReplaceText": "edits.replace_text",
     "RevertResult": "api.revert",
     "Reword": "edits.reword",
+    "RunResult": "api.run",
     "Split": "edits.split",
     "Status": "api.status",
     "Step": "progress",
@@ -148,6 +150,7 @@ _HOMES = {
     "probe": "api.probe",
     "remove_snapshots": "api.snapshot",
     "revert": "api.revert",
+    "run": "api.run",
     "status": "api.status",
     "sweep": "api.sweep",
     "threshold": "api.sweep",
@@ -202,6 +205,7 @@ __all__ = [
     "ReplaceText",
     "RevertResult",
     "Reword",
+    "RunResult",
     "Split",
     "Status",
     "Step",
@@ -230,6 +234,7 @@ __all__ = [
     "probe",
     "remove_snapshots",
     "revert",
+    "run",
     "status",
     "sweep",
     "threshold",

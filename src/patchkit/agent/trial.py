@@ -1,7 +1,7 @@
 """A script for the serving interpreter: try planned sources without touching the tree.
 
 It reads a request on standard input, and writes a line of JSON as each step ends, so that a
-crash or a hang is laid at the right step.
+crash or a hang is laid at the right step. `startup.py` uses the same hook for a whole command.
 """
 
 import importlib
@@ -15,7 +15,7 @@ import traceback
 import warnings
 from collections.abc import Iterator, Sequence
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any
 
 
 def compile_error(source: bytes) -> "tuple[str, int | None] | None":
@@ -31,20 +31,63 @@ def compile_error(source: bytes) -> "tuple[str, int | None] | None":
     return None
 
 
-class PlannedLoader(importlib.machinery.SourceFileLoader):
-    def __init__(self, module: str, path: str, source: bytes) -> None:
-        super().__init__(module, path)
-        self.source = source
+def serve(
+    package_folder: str,
+    planned: "dict[str, tuple[str, bytes | None]]",
+    copies: "dict[str, str] | None" = None,
+) -> None:
+    """Put planned sources in place of the tree's. Tracebacks name a file's copy, if it has one.
 
-    def get_data(self, path: str) -> bytes:
-        return self.source if path == self.path else super().get_data(path)
+    The loader is changed, not replaced, so that other import hooks neither skip it nor are skipped.
+    """
+    sources = {file: source for file, source in planned.values() if source is not None}
+    names = {os.path.basename(file) for file in sources}
+    loader: Any = importlib.machinery.SourceFileLoader
+    get_code, get_data, set_data = loader.get_code, loader.get_data, loader.set_data
+    read_lines = linecache.updatecache
 
-    def path_stats(self, path: str) -> NoReturn:
-        raise OSError  # so that bytecode is neither read nor written
+    def planned_file(path: str) -> "str | None":
+        file = in_tree(path) if os.path.basename(path) in names else None
+        return file if file in sources else None
+
+    def planned_data(self: Any, path: str) -> Any:
+        file = planned_file(path)
+        return sources[file] if file else get_data(self, path)
+
+    def planned_code(self: Any, name: str) -> Any:
+        file = planned_file(self.path)
+        if not file:
+            return get_code(self, name)
+        # No bytecode is read or written.
+        return self.source_to_code(sources[file], (copies or {}).get(file, self.path))
+
+    def set_data_elsewhere(self: Any, path: str, *arguments: Any, **options: Any) -> None:
+        if not in_tree(path).startswith(package_folder + os.sep):
+            set_data(self, path, *arguments, **options)
+
+    def planned_lines(filename: str, module_globals: Any = None) -> "list[str]":
+        """Triton and vLLM read their own source."""
+        file = planned_file(filename) if filename else None
+        if not file:
+            return read_lines(filename, module_globals)
+        lines = [f"{line}\n" for line in importlib.util.decode_source(sources[file]).split("\n")]
+        lines = lines[: -1 if lines[-1] == "\n" else None]
+        linecache.cache[filename] = (0, None, lines, filename)  # with no time, it never expires
+        return lines
+
+    loader.get_code, loader.get_data = planned_code, planned_data
+    loader.set_data, linecache.updatecache = set_data_elsewhere, planned_lines
+    sys.meta_path.insert(0, PlannedFinder(package_folder, planned))
+
+
+def in_tree(path: str) -> str:
+    """As a tree gives it: an installer may have linked the file itself into its cache."""
+    folder, name = os.path.split(path)
+    return os.path.join(os.path.realpath(folder), name)
 
 
 class PlannedFinder:
-    """Serves the package from the target tree, with the planned modules in place of its own."""
+    """Finds the package in the target tree, with the modules that are added and removed."""
 
     def __init__(self, package_folder: str, planned: "dict[str, tuple[str, bytes | None]]") -> None:
         self.import_root, self.package = os.path.split(package_folder)
@@ -55,16 +98,8 @@ class PlannedFinder:
     ) -> "importlib.machinery.ModuleSpec | None":
         file, source = self.planned.get(fullname, ("", None))
         if source is not None:
-            # Triton and vLLM read their own source. With no time stamp, this entry never expires.
-            lines = [f"{line}\n" for line in importlib.util.decode_source(source).split("\n")]
-            linecache.cache[file] = (
-                len(source),
-                None,
-                lines[: -1 if lines[-1] == "\n" else None],
-                file,
-            )
-            loader = PlannedLoader(fullname, file, source)
-            return importlib.util.spec_from_file_location(fullname, file, loader=loader)
+            is_ours = fullname == self.package or not os.path.isfile(file)
+            return importlib.util.spec_from_file_location(fullname, file) if is_ours else None
         folder = os.path.join(self.import_root, *fullname.split("."))
         if file.endswith("/__init__.py") or self._is_new_folder(fullname, folder):
             return _namespace(fullname, [folder])
@@ -95,7 +130,7 @@ def run(request: "dict[str, Any]") -> "Iterator[object]":
         module: (file, None if text is None else text.encode("latin-1"))
         for module, (file, text) in request["planned"].items()
     }
-    sys.meta_path.insert(0, PlannedFinder(request["package_folder"], planned))
+    serve(request["package_folder"], planned)
     for step in request["steps"]:
         if step["do"] == "compile":
             yield compile_error(step["source"].encode("latin-1"))

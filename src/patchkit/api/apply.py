@@ -51,6 +51,8 @@ class ApplyResult:
     to_mend: Sequence[Problem] = ()
     """What a partial run leaves to be done by hand."""
     skipped: Mapping[str, NotForThisTree] = field(default_factory=dict)
+    contents: Mapping[str, bytes | None] = field(default_factory=dict, repr=False)
+    """What each of `files` holds afterwards."""
 
 
 @contextmanager
@@ -137,8 +139,18 @@ def _apply(
     for patch, outcome in zip(run.patches, outcomes, strict=True):
         notes += _notes(patch, run.plans.get(patch.name), outcome, transaction)
     files = {path: workspace.fate(path) for path in changed}
+    contents = {path: workspace[path] for path in changed}
     return ApplyResult(
-        tree, executable, outcomes, files, verification, dry_run, notes, to_mend, run.skipped
+        tree,
+        executable,
+        outcomes,
+        files,
+        verification,
+        dry_run,
+        notes,
+        to_mend,
+        run.skipped,
+        contents,
     )
 
 

@@ -18,7 +18,12 @@ _R = TypeVar("_R")
 
 @contextmanager
 def reaching(
-    target: Location, python: Location, host: HostReference, progress: Progress
+    target: Location,
+    python: Location,
+    host: HostReference,
+    progress: Progress,
+    *,
+    relays_signals: bool = False,
 ) -> Iterator[Where]:
     """Holds the one connection that serves a command."""
     where = Where(target, python, target.host if isinstance(target, Tree) else None)
@@ -33,7 +38,7 @@ def reaching(
         return
     from patchkit.remote.connection import Connection  # late: most runs are local
 
-    with closing(Connection(host, where)) as connection:
+    with closing(Connection(host, replace(where, relays_signals=relays_signals))) as connection:
         connection.open(progress)
         progress(Step("working"))
         with repeating(replace(where, host=connection)) as where:

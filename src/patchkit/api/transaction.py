@@ -21,6 +21,8 @@ from patchkit.target.tree import Tree
 if TYPE_CHECKING:
     from patchkit.patch.model import Patch
 
+NOT_WRITABLE = "a real run would be refused"
+
 
 class Transaction:
     def __init__(self, tree: Tree) -> None:
@@ -84,7 +86,7 @@ class Transaction:
         except PatchkitError as error:
             if not dry_run:
                 raise
-            self.notes.append(f"a real run would be refused, since {error.problems[0].cause}")
+            self.notes.append(f"{NOT_WRITABLE}, since {error.problems[0].cause}")
 
     def unrecorded(self, patches: "Sequence[Patch] | None" = None) -> list[str]:
         """The patches, by default patchkit's own, that are in the tree but not in its ledger."""

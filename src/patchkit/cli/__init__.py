@@ -18,6 +18,7 @@ from patchkit.cli import (
     output,
     probe,
     revert,
+    run,
     show,
     snapshot,
     status,
@@ -38,6 +39,7 @@ app.command("revert")(revert.command)
 app.command("status")(status.command)
 app.command("diff")(diff.command)
 app.command("probe", context_settings=probe.SETTINGS)(probe.command)
+app.command("run", cls=run.SplitAtDashes)(run.command)
 app.command("list")(listing.command)
 app.command("show")(show.command)
 app.command("import")(import_diff.command)

@@ -47,7 +47,7 @@ class Module:
 
     def submodules(self) -> set[str]:
         entries = self.folder.iterdir() if self.folder else ()
-        files = (it for it in entries if it.suffix in (".py", ".so") or it.is_dir())
+        files = (it for it in entries if it.suffix in (".py", ".so") or _has_modules(it))
         return {it.name.partition(".")[0] for it in files if not it.name.startswith(("__", "."))}
 
 
@@ -100,6 +100,9 @@ def _in(stem: Path, name: str) -> Module | None:
         patterns = (f"{base.name}.*.so", f"{base.name}.so", f"{base.name}.py")
         for file in (it for pattern in patterns for it in base.parent.glob(pattern)):
             return Module(name, file, folder)
-    # What an upgrade leaves of a package is a folder of bytecode.
-    has_modules = any(it.suffix in (".py", ".so") for it in stem.rglob("*"))
-    return Module(name, stem, stem) if has_modules else None
+    return Module(name, stem, stem) if _has_modules(stem) else None
+
+
+def _has_modules(folder: Path) -> bool:
+    """What an upgrade leaves of a package is a folder of bytecode."""
+    return any(it.suffix in (".py", ".so") for it in folder.rglob("*"))

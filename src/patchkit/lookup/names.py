@@ -46,15 +46,17 @@ class Names:
                     return self.member(owner, name)
         return None
 
-    def lineage(self, owner: Binding) -> list[Binding | str]:
+    def lineage(self, owner: Binding, *heirs: Binding) -> list[Binding | str]:
         """A class and its bases, in the order of lookup. One that cannot be read is a string."""
         line: list[Binding | str] = [owner]
         for base in _bases(owner):
             code = base.value if isinstance(base, ast.Subscript) else base
             if (text := ast.unparse(code)).rpartition(".")[2] not in _EMPTY_BASES:
                 found = self.meant_by(code, owner.module)
-                is_class = found and found != owner and isinstance(found.statement, ast.ClassDef)
-                line += self.lineage(found) if found and is_class else [text]
+                if found and found not in heirs and isinstance(found.statement, ast.ClassDef):
+                    line += self.lineage(found, owner, *heirs)
+                else:
+                    line.append(text)
         return list(dict.fromkeys(reversed(line)))[::-1]  # a shared base comes after its heirs
 
     def members(self, owner: Binding) -> dict[str, Binding]:

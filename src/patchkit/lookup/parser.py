@@ -50,6 +50,8 @@ class _Walk:
                 case ast.Assign([target], ast.Call() as call):
                     yield from self._call(call)
                     self._assign(target, self._result(call))
+                case ast.Assign([target], ast.Subscript(ast.Call() as call, ast.Constant(key))):
+                    self._assign(target, _as_options(self._result(call)).get(key))
                 case ast.Assign([target], value):
                     self._assign(target, self.values.of(value))
                 case _ if not isinstance(statement, Definition):
@@ -137,5 +139,5 @@ def _is_field(member: Binding) -> bool:
     return False
 
 
-def _as_options(value: object) -> dict[str, Any]:
+def _as_options(value: object) -> dict[Any, Any]:
     return value if isinstance(value, dict) else {}

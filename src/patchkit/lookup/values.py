@@ -29,7 +29,7 @@ class Values:
     def of(self, code: ast.expr) -> Any:
         try:
             return self._of(code)
-        except (LookupError, TypeError, AttributeError, ValueError):
+        except (LookupError, TypeError, AttributeError, ValueError, RecursionError):
             return Code(ast.unparse(code))
 
     def all_of(self, items: list[ast.expr]) -> list[Any]:

@@ -17,6 +17,7 @@ from patchkit.target.host import Where
 # What scp turns off too, since a host's settings may be meant for logins. Keys are left alone.
 _OPTIONS = ("-T", "-x", "-oRemoteCommand=none", "-oClearAllForwardings=yes")
 _SILENCE = "-oServerAliveInterval=15"  # ssh gives up after three of these
+_SHIELD = ("/bin/sh", "-c", 'trap "" INT QUIT TERM USR1 USR2; exec "$@"', "sh")
 _NO_PYTHON = 86
 _SSH_FAILED = 255
 _SECONDS_TO_UNDO = 10
@@ -49,6 +50,7 @@ class Ssh:
         progress(Step(f"connecting to {self._name}", may_prompt=True))
         try:
             client = shlex.split(os.environ.get("PATCHKIT_SSH", "")) or ["ssh"]
+            client[:0] = _SHIELD if self._where.relays_signals else ()
             self._process = subprocess.Popen(
                 [*client, *_OPTIONS, _SILENCE, "--", self._name, _START],
                 stdin=subprocess.PIPE,

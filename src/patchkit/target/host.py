@@ -46,6 +46,8 @@ class Where:
     target: Location = None
     python: Location = None
     host: Host | None = None
+    relays_signals: bool = False
+    """Whether the connection must outlive a Ctrl-C, to pass it on."""
 
 
 class _Placed(Protocol):

@@ -37,9 +37,12 @@ class Interpreter:
 
 def agent_command(executable: str, script: str) -> list[str]:
     """The command that runs one of `agent/`'s scripts, with no patchkit installed."""
+    return [executable, "-B", "-c", f"{_WITHOUT_WORKING_FOLDER}exec({agent_source(script)!r})"]
+
+
+def agent_source(script: str) -> str:
     spec: Any = importlib.util.find_spec(f"patchkit.agent.{script}")
-    source = spec.loader.get_source(spec.name)  # on another machine there is no file
-    return [executable, "-B", "-c", f"{_WITHOUT_WORKING_FOLDER}exec({source!r})"]
+    return str(spec.loader.get_source(spec.name))  # on another machine there is no file
 
 
 def replies(output: bytes) -> list[str]:

@@ -1,8 +1,7 @@
 """`probe` against vLLM's real parser, and `run` on its real engine."""
 
-from real_parsers import assert_agrees
-
 from harness import Engines
+from real_parsers import assert_agrees
 
 
 def test_probe_reads_the_flags_of_the_real_parser(release, python, tmp_path):

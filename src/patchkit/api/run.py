@@ -1,0 +1,133 @@
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from signal import SIGTERM
+
+from patchkit.api.apply import ApplyResult, VerifyMode, apply
+from patchkit.api.hosts import HostReference, reaching
+from patchkit.api.transaction import NOT_WRITABLE
+from patchkit.errors import explaining_os_errors, refusal
+from patchkit.patch.load import PatchReference
+from patchkit.progress import Progress, silent
+from patchkit.target.command import Command, catching_signals
+from patchkit.target.find import tree_to_patch
+from patchkit.target.host import Location, Where
+from patchkit.target.launch import Launch, read_launch
+from patchkit.target.overlay import Overlay
+from patchkit.target.reach import require_reach, set_variables
+from patchkit.target.relay import relayed
+
+
+@dataclass(frozen=True)
+class RunResult:
+    planned: ApplyResult
+    """What was in effect, as a dry run of `apply` gives it."""
+    returncode: int
+    """As in `subprocess`: -N where signal N ended the command."""
+
+
+def run(
+    *patches: PatchReference,
+    command: Sequence[str | os.PathLike[str]],
+    target: Location = None,
+    python: Location = None,
+    host: HostReference = None,
+    verify: VerifyMode = "auto",
+    base: Location = None,
+    progress: Progress = silent,
+) -> RunResult:
+    """Run a command to its end, with the patches in effect and the tree untouched.
+
+    It writes to this process's standard output and error, and gets the signals that are sent here.
+    """
+    if isinstance(command, str):
+        raise TypeError(f"command is a list of words, as in {command.split()[:2]!r}")
+    words = [os.fspath(it) for it in command]
+    with reaching(target, python, host, progress, relays_signals=True) as where:
+        planned, ready = prepare(patches, words, where, verify, base, progress)
+        return RunResult(planned, run_to_its_end(ready))
+
+
+@explaining_os_errors()
+def prepare(
+    patches: Sequence[PatchReference],
+    words: Sequence[str],
+    where: Where,
+    verify: VerifyMode,
+    base: Location,
+    progress: Progress,
+) -> tuple[ApplyResult, Command]:
+    """Plan and verify, in the command's own interpreter and with its variables."""
+    launch = read_launch(where, words)
+    require_reach(launch, where)
+    target, python = where.target, launch.python or where.python
+    with _variables_of(launch, where):
+        if launch.framework and target is None:  # an environment may have both
+            target = tree_to_patch(replace(where, python=python), [launch.framework], progress)
+        planned = apply(
+            *patches,
+            target=target,
+            python=python,
+            host=where.host,
+            dry_run=True,
+            verify=verify,
+            base=base,
+            progress=progress,
+        )
+    tree, unused = planned.tree, ""
+    if others := [path for path in planned.files if not tree.is_module(path)]:
+        raise refusal(
+            f"run serves only {tree.package}'s modules, and the patches change other files",
+            "use `patchkit apply`, or take those edits out of the patch",
+            *others,
+        )
+    notes = [it for it in planned.notes if not it.startswith(NOT_WRITABLE)]
+    if launch.python is None:
+        notes.append(
+            f"{launch.words[0]} is not Python, so the patches reach only the Pythons that "
+            "inherit its PYTHONPATH"
+        )
+        unused = f"patchkit run: warning: no process imported {tree.package} with the patches\n"
+    activated = planned.python if where.python or where.target else None
+    command = Command(launch, Overlay(tree, planned.contents, unused), activated)
+    return replace(planned, notes=notes), command
+
+
+@explaining_os_errors()
+def run_to_its_end(command: Command) -> int:
+    if command.host is None:
+        return command.wait()
+    pending: list[int] = []
+
+    def relay(*streams: str) -> list[int]:
+        for descriptor, text in enumerate(streams, start=1):
+            try:
+                _write(descriptor, text.encode("latin-1"))
+            except BrokenPipeError:
+                pending.append(SIGTERM)  # nobody reads the output any more
+        return [pending.pop(0) for _ in list(pending)]
+
+    with catching_signals(pending.append):
+        return relayed(command, relay)
+
+
+def _write(descriptor: int, data: bytes) -> None:
+    while data:
+        data = data[os.write(descriptor, data) :]
+
+
+@contextmanager
+def _variables_of(launch: Launch, where: Where) -> Iterator[None]:
+    """Less those that would move patchkit's own folders and tools."""
+    variables = {
+        name: value
+        for name, value in launch.variables.items()
+        if name.startswith("PYTHON") or (value is not None and not name.startswith("XDG_"))
+    }
+    before = set_variables(where, variables) if variables else {}
+    try:
+        yield
+    finally:
+        if before:
+            set_variables(where, before)

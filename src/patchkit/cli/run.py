@@ -1,0 +1,83 @@
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from patchkit.cli import apply, hosts, output
+from patchkit.cli.options import Base, OneHost, Python, Target, patch_argument
+from patchkit.errors import PatchkitError, explaining_os_errors
+
+if TYPE_CHECKING:
+    from patchkit import ApplyResult
+
+_COMMAND = "patchkit.command"
+
+
+class SplitAtDashes(TyperCommand):
+    """The parser drops `--`, and with it the line between the patches and the command."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        ctx.meta[_COMMAND] = args[end + 1 :]
+        return super().parse_args(ctx, args[:end])
+
+
+def command(
+    context: typer.Context,
+    patches: Annotated[
+        list[str],
+        patch_argument(
+            "Patches as apply takes them, then -- and the command.", "PATCH... -- COMMAND"
+        ),
+    ],
+    target: Target = None,
+    python: Python = None,
+    host: OneHost = None,
+    verify: Annotated[apply.Verify, typer.Option(help="As for apply.")] = apply.Verify.AUTO,
+    base: Base = None,
+) -> None:
+    """Run a command with the patches in effect and the tree untouched.
+
+    Plans and verifies as apply does. The exit code is the command's.
+    """
+    from patchkit.api.hosts import reaching  # late: these load libcst
+    from patchkit.api.run import prepare, run_to_its_end
+
+    if not (words := context.meta[_COMMAND]):
+        raise typer.BadParameter("put -- and a command after the patches")
+    with ExitStack() as stack:
+        with output.running(as_json=False) as progress:
+            connecting = reaching(target, python, hosts.only(host), progress, relays_signals=True)
+            where = stack.enter_context(connecting)
+            planned, ready = prepare(patches, words, where, verify.value, base, progress)
+        _print_lines(planned)
+        try:
+            if ready.host is None:
+                with explaining_os_errors():
+                    ready.replace_this_process()
+            code = run_to_its_end(ready)
+        except PatchkitError as error:
+            output.problems(error.problems, "error: ", "red")
+            code = 1
+    raise typer.Exit(code if code >= 0 else 128 - code)
+
+
+def _print_lines(planned: "ApplyResult") -> None:
+    """On standard error: the output is the command's."""
+    output.tree_line(planned.tree, err=True)
+    if planned.python:
+        output.line("Python", planned.python, "cyan", err=True)
+    reasons = {**planned.verification.modules, **planned.verification.checks}.values()
+    if levels := [*planned.verification.levels.values()]:
+        imported = f"{levels.count('imported')} of them by import"
+        output.line("Checked", f"{output.counted(len(levels), 'module')}, {imported}", err=True)
+    for why in dict.fromkeys(filter(None, reasons)):
+        output.line("Skipped", f"import: {why}", "yellow", err=True)
+    output.notes(planned.notes)
+    for patch in planned.patches:
+        if patch.outcome == "not for this tree":
+            output.line("Skipped", f"{patch.name}: {patch.outcome}", "yellow", err=True)
+        else:
+            how = "for this command only" if patch.outcome == "applied" else patch.outcome
+            output.line("In effect", f"{patch.name} ({how})", err=True)
