@@ -78,7 +78,7 @@ def _read(file: str) -> bytes:
 
 def _list_planned_modules(copies: "dict[str, str | None]") -> None:
     """Registries of models find their modules through `pkgutil`."""
-    listing: Any = pkgutil.iter_importer_modules
+    listing = vars(pkgutil)["iter_importer_modules"]
     on_disk = listing.dispatch(importlib.machinery.FileFinder)
 
     def with_planned(finder: Any, prefix: str = "") -> "Iterator[tuple[str, bool]]":

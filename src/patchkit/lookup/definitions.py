@@ -40,7 +40,7 @@ def find_definition(name: str, names: Names) -> Answer:
 
 def _described(name: str, found: Binding, names: Names) -> Answer:
     statement, (annotation, options) = found.statement, declared(found)
-    kind, type_, default = "variable", annotation and ast.unparse(annotation), None
+    kind, type_, default = "variable", ast.unparse(annotation) if annotation else None, None
     help = found.doc
     if statement is None:
         kind = "package" if found.module.folder else "module"

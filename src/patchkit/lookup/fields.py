@@ -43,7 +43,7 @@ def default_of(field: Binding, names: Names, depth: int = 0) -> str | None:
     other = names.meant_by(value, field.module) if depth < 5 else None
     if other and is_plain(other, names):
         return default_of(other, names, depth + 1)
-    return value and ast.unparse(value)
+    return ast.unparse(value) if value else None
 
 
 def is_plain(binding: Binding, names: Names) -> bool:

@@ -24,7 +24,7 @@ class Names:
 
     def module(self, name: str) -> Binding | None:
         found = self.modules.get(name)
-        return found and Binding(found)
+        return Binding(found) if found else None
 
     def member(self, owner: Binding, name: str) -> Binding | None:
         """None if it is not there."""

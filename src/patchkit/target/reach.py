@@ -21,9 +21,7 @@ _IN_A_SCRIPT = {
     "starts Python with -I, -E or -S": DEAF_PYTHON,
 }
 _LONGEST_SCRIPT = 2**20
-_MOVE_IT = (
-    "put `patchkit run ... --` before the server's own command, or use `patchkit apply`"
-)
+_MOVE_IT = "put `patchkit run ... --` before the server's own command, or use `patchkit apply`"
 
 
 @on_host
