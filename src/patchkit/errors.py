@@ -1,8 +1,21 @@
 """The one exception that patchkit raises, and the problems that it carries."""
 
+import errno
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+
+from patchkit.agent.redaction import without_secrets
+
+_FREE_SPACE = "free some space there, then run the command again"
+_NEXT_STEPS = {
+    errno.ENOSPC: _FREE_SPACE,
+    errno.EDQUOT: _FREE_SPACE,
+    errno.EBUSY: "it is mounted by itself (a bind mount, `docker run -v FILE`), so it cannot be "
+    "replaced: mount its folder instead, or unmount it",
+    errno.EFBIG: "patchkit neither reads nor writes so large a file; move it away, or leave it out",
+}
 
 
 @dataclass(frozen=True)
@@ -13,6 +26,11 @@ class Problem:
     next_step: str
     place: str | None = None
     details: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        # Both may quote what another program said.
+        object.__setattr__(self, "cause", without_secrets(self.cause))
+        object.__setattr__(self, "details", tuple(map(without_secrets, self.details)))
 
     def __str__(self) -> str:
         place = [f"at: {self.place}"] if self.place else []
@@ -40,8 +58,10 @@ def explaining_os_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        file = error.filename2 or error.filename
         raise refusal(
             f"a file operation failed: {error.strerror or error}",
-            "check the permissions, the mount and the free space there, then run the command again",
-            place=error.filename2 or error.filename,
+            _NEXT_STEPS.get(error.errno or 0)
+            or "check the file, its permissions and its mount, then run the command again",
+            place=os.fsdecode(file) if isinstance(file, str | bytes | os.PathLike) else None,
         ) from error

@@ -3,15 +3,25 @@
 An installed file may be a link into uv's cache, so a new file is renamed over it.
 """
 
+import errno
 import fcntl
-import glob
 import os
 import stat
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from patchkit.agent.holder import holder_of
+from patchkit.errors import refusal
+
+MOST_BYTES = 256 * 2**20
+LOCK_SECONDS = 10
+"""Not for ever: two rollouts may each hold a host that the other needs."""
+STAGED = ".patchkit-new"
+
+_STAYS = (errno.ENOENT, errno.ENOTDIR, errno.ENOTEMPTY, errno.EEXIST, errno.EBUSY)
 _syncing = True
 
 
@@ -33,24 +43,45 @@ def nearest_existing(path: Path) -> Path:
     return next(it for it in (path, *path.parents) if it.exists())
 
 
-def read(path: Path) -> bytes | None:
+def read(path: Path, most_bytes: int = MOST_BYTES) -> bytes | None:
+    """Regular files only: a pipe would never answer, and a device never end."""
     try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode) and not stat.S_ISDIR(status.st_mode):
+            raise OSError(errno.EINVAL, "Not a regular file", str(path))
+        _require_small(path, status.st_size, most_bytes)
         return path.read_bytes()
     except (FileNotFoundError, NotADirectoryError):
         return None
 
 
+def names(folder: Path) -> list[str]:
+    """Unlike `glob`, it does not take a folder that cannot be read for an empty one."""
+    try:
+        return sorted(os.listdir(folder))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def remove(path: Path) -> None:
+    if os.path.lexists(path):  # a read-only mount refuses even to remove what is not there
+        path.unlink(missing_ok=True)
+
+
 def staged(path: Path) -> Path:
-    return path.with_name(f".{path.name}.patchkit-new")
+    return path.with_name(f".{path.name}{STAGED}")
 
 
 def stage(path: Path, content: bytes, access: Access) -> None:
-    staged(path).unlink(missing_ok=True)
-    with open(staged(path), "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(content)
-        file.flush()
-        _set_access(file.fileno(), access)
-        _sync(file.fileno())
+    _require_small(path, len(content), MOST_BYTES)
+    remove(staged(path))
+    with _opened(staged(path), os.O_WRONLY | os.O_CREAT | os.O_EXCL, path) as descriptor:
+        rest = memoryview(content)
+        while rest:
+            rest = rest[os.write(descriptor, rest) :]
+        # As when the kernel sees a write: new content does not inherit set-user-ID.
+        _set_access(descriptor, access._replace(mode=access.mode & 0o777))
+        _sync(descriptor)
 
 
 def write(path: Path, content: bytes, access: Access) -> None:
@@ -58,40 +89,51 @@ def write(path: Path, content: bytes, access: Access) -> None:
     os.replace(staged(path), path)
 
 
-def make_folder(path: Path) -> None:
-    """Make a folder like its parent, so that whoever owns the tree can use it."""
-    if not path.is_dir():
-        make_folder(path.parent)
-        path.mkdir(exist_ok=True)
-        _set_access(path, Access.of(path.parent))
-        sync_folder(path.parent)
+def make_folder(path: Path, access: Access | None = None) -> None:
+    """By default like its parent, so that whoever owns the tree can use it."""
+    if path.is_dir() and access is None:
+        return
+    make_folder(path.parent)
+    path.mkdir(exist_ok=True)
+    with _opened(path, os.O_DIRECTORY | os.O_NOFOLLOW) as descriptor:
+        _set_access(descriptor, access or Access.of(path.parent))
+    sync_folder(path.parent)
 
 
 def remove_empty(folders: Iterable[Path]) -> None:
-    """One that has gained a file of someone else's stays."""
-    for folder in sorted(folders, reverse=True):
-        for empty in (folder / "__pycache__", folder):
-            with suppress(OSError):
-                empty.rmdir()
+    """The deepest first. One that has gained a file of someone else's stays."""
+    for folder in sorted(filter(os.path.isdir, folders), reverse=True):
+        try:
+            folder.rmdir()
+        except OSError as error:
+            if error.errno not in _STAYS:
+                raise
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Lock a folder itself: that leaves no file behind, and a killed process lets go."""
-    descriptor = os.open(folder, os.O_RDONLY)
+def locked(folder: Path, unless: Callable[[], bool] = bool) -> Iterator[bool]:
+    """Lock a folder itself: that leaves no file behind, and a killed process lets go.
+
+    Gives False, and no lock, if `unless` comes true during the wait.
+    """
+    descriptor, deadline = os.open(folder, os.O_RDONLY), time.monotonic() + LOCK_SECONDS
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
+        while not (is_held := _try_lock(descriptor)) and not unless():
+            if time.monotonic() > deadline:
+                raise refusal(
+                    f"{holder_of(descriptor)} has held the lock for over {LOCK_SECONDS} s",
+                    "let it finish, or end it, then run the command again",
+                    place=str(folder),
+                )
+            time.sleep(0.01)
+        yield is_held
     finally:
         os.close(descriptor)
 
 
 def sync_folder(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
+    with _opened(path, os.O_DIRECTORY) as descriptor:
         _sync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def stop_syncing() -> None:
@@ -108,8 +150,35 @@ def drop_bytecode(source: Path, prefix: str | None) -> None:
     if prefix:
         folders.append(Path(prefix, *source.parent.parts[1:]))
     for folder in folders:
-        for cached in folder.glob(f"{glob.escape(source.stem)}.*.pyc"):
-            cached.unlink(missing_ok=True)
+        for name in names(folder):
+            if name.startswith(f"{source.stem}.") and name.endswith(".pyc"):
+                (folder / name).unlink(missing_ok=True)
+
+
+@contextmanager
+def _opened(path: Path, flags: int, shown: Path | None = None) -> Iterator[int]:
+    try:
+        descriptor = os.open(path, flags, 0o600)
+        try:
+            yield descriptor
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        error.filename = str(shown or path)  # a descriptor's errors name no file
+        raise
+
+
+def _require_small(path: Path, size: int, most_bytes: int) -> None:
+    if size > most_bytes:
+        raise OSError(errno.EFBIG, f"File larger than {most_bytes // 2**20} MiB", str(path))
+
+
+def _try_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 def _sync(descriptor: int) -> None:
@@ -117,7 +186,7 @@ def _sync(descriptor: int) -> None:
         os.fsync(descriptor)
 
 
-def _set_access(file: int | Path, access: Access) -> None:
+def _set_access(descriptor: int, access: Access) -> None:
     with suppress(PermissionError):  # only root can give a file away
-        os.chown(file, access.owner, access.group)
-    os.chmod(file, access.mode)
+        os.chown(descriptor, access.owner, access.group)
+    os.chmod(descriptor, access.mode)

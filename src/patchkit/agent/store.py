@@ -1,14 +1,26 @@
-"""A tree's state folder: the ledger, the backups and the journal."""
+"""A tree's state folder: the ledger, the backups and the journal.
+
+Root may work on a tree that another user can write, so nothing in it is taken on trust.
+"""
 
 import hashlib
-import re
+import os
+import stat
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchkit.agent import files
+from patchkit.agent import confinement, files
+from patchkit.agent.documents import damaged
+from patchkit.agent.files import Access
 from patchkit.errors import refusal
+
+LEDGER_PATH = ""
+"""Stands for the ledger among a tree's paths, as it does not always lie under the root."""
+MOST_DOCUMENT_BYTES = 16 * 2**20
+
+_IGNORE = ".gitignore"
 
 
 def digest(content: bytes | None) -> str | None:
@@ -29,6 +41,11 @@ class Store:
         return self.folder / "journal.json"
 
     @property
+    def finished(self) -> Path:
+        """The journal of a commit that has happened."""
+        return self.folder / "journal.done"
+
+    @property
     def backups(self) -> Path:
         return self.folder / "backups"
 
@@ -36,72 +53,141 @@ class Store:
     def saved(self) -> Path:
         return self.folder / "saved"
 
-    def locked(self) -> AbstractContextManager[None]:
-        return files.locked(self.root)
+    def is_in_use(self) -> bool:
+        return any(map(os.path.lexists, (self.ledger, self.journal))) or self.has_leftovers()
+
+    def has_leftovers(self) -> bool:
+        names = files.names(self.folder)
+        if any(it == self.finished.name or it.endswith(files.STAGED) for it in names):
+            return True
+        if not self.folder.is_dir():
+            return self.folder.parent.is_dir() and not files.names(self.folder.parent)
+        return not self.ledger.exists() and (self.backups.name in names or {*names} <= {_IGNORE})
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        with files.locked(self.root):
+            self._require_sound()
+            yield
 
     @contextmanager
     def claimed(self, rollout: str | None) -> Iterator[bool]:
-        """Whether this host is the first of a rollout here: several may mount the same tree."""
+        """Lock the tree, unless another host of a rollout is at it: several may mount the same one.
+
+        A lock may not reach across a network mount, so the first also leaves a file.
+        """
         if rollout is None:
-            yield True
+            with self.locked():
+                yield True
             return
         claim = files.staged(self.folder / rollout)
+        with files.locked(self.root, unless=claim.exists) as is_held:
+            self._require_sound()
+            if not (is_held and self._create(claim)):
+                yield False
+                return
+            try:
+                yield True
+            finally:
+                with suppress(OSError):
+                    files.remove(claim)
+                    files.remove_empty([self.folder, self.folder.parent])
+
+    def file(self, path: str) -> Path:
+        """The file at a path of the tree. The last link is not followed: a rename replaces it."""
+        return confinement.file_in(self.root, path, self.folder.parent)
+
+    def at(self, path: str) -> Path:
+        return self.ledger if path == LEDGER_PATH else self.file(path)
+
+    def read(self, file: Path, most_bytes: int = MOST_DOCUMENT_BYTES) -> bytes | None:
+        self._require(file, stat.S_IFREG)
+        return files.read(file, most_bytes)
+
+    def create(self) -> None:
+        files.make_folder(self.backups)
+        ignore = self.folder / _IGNORE  # the tree may lie inside someone's checkout
+        if not ignore.exists():
+            files.write(ignore, b"*\n", Access.of(ignore))
+
+    def back_up(self, content: bytes, access: Access) -> None:
+        backup = self.backups / str(digest(content))
+        if self.read(backup, files.MOST_BYTES) != content:
+            files.write(backup, content, access)
+
+    def has_backup(self, name: str) -> bool:
+        return (self.backups / name).exists()
+
+    def backup(self, name: str) -> bytes:
+        content = self.read(self.backups / name, files.MOST_BYTES)
+        if content is None or digest(content) != name:
+            state = "missing" if content is None else "corrupt"
+            raise damaged(f"a backup is {state}", self.backups / name)
+        return content
+
+    def save(self, run: str, path: str, content: bytes) -> None:
+        """Keep a copy of a file of the tree, which no command ever removes."""
+        copy = self.saved / run / path
+        for folder in reversed(copy.relative_to(self.folder).parents):
+            self._require(self.folder / folder, stat.S_IFDIR)
+        files.make_folder(copy.parent)
+        files.write(copy, content, Access.of(self.file(path)))
+        files.sync_folder(copy.parent)
+
+    def drop_spares(self) -> None:
+        """The backups that the ledger does not name, and what was being saved."""
+        ledger = self.read(self.ledger) or b""
+        spares = [
+            it for it in files.names(self.backups) if it.encode(errors="replace") not in ledger
+        ]
+        for name in spares:
+            (self.backups / name).unlink()
+        if spares:
+            files.sync_folder(self.backups)
+        if self.saved.exists():
+            _drop_staged(self.saved)
+
+    def tidy(self) -> None:
+        """Drop all that only a commit needs, and the folder when nothing is left."""
+        if self.finished.exists():
+            files.sync_folder(self.folder)  # or a power cut could bring back the journal alone
+            self.drop_spares()
+        for name in files.names(self.folder):
+            if name == self.finished.name or name.endswith(files.STAGED):
+                (self.folder / name).unlink(missing_ok=True)
+        if not self.ledger.exists():
+            files.remove_empty([self.backups])
+        if files.names(self.folder) == [_IGNORE]:
+            (self.folder / _IGNORE).unlink()
+        files.remove_empty([self.folder, self.folder.parent])
+
+    def _create(self, claim: Path) -> bool:
         files.make_folder(self.folder)
         try:
             claim.touch(exist_ok=False)
         except FileExistsError:
-            yield False
-            return
-        try:
-            yield True
-        finally:
-            with suppress(OSError):
-                claim.unlink()
-                self._remove_if_empty()
+            return False
+        return True
 
-    def file(self, path: str) -> Path:
-        """The file at a path of the tree. The last link is not followed: a rename replaces it."""
-        file = self.root / path
-        if file.name == ".." or not file.parent.resolve().is_relative_to(self.root):
+    def _require_sound(self) -> None:
+        for folder in (self.folder.parent, self.folder, self.backups, self.saved):
+            self._require(folder, stat.S_IFDIR)
+
+    def _require(self, path: Path, kind: int) -> None:
+        if fault := confinement.fault_of(path, kind, self.root / self.folder.name):
             raise refusal(
-                f"the path leads out of the tree, to {file.parent.resolve()}",
-                "patch the tree that really holds the file",
-                place=str(file),
+                f"the state is not as patchkit writes it: {path.name} {fault}",
+                "find out who put that there, and move it away",
+                place=str(path),
             )
-        return file
 
-    def create(self) -> None:
-        files.make_folder(self.backups)
-        ignore = self.folder / ".gitignore"  # the tree may lie inside someone's checkout
-        if not ignore.exists():
-            files.write(ignore, b"*\n", files.Access.of(ignore))
 
-    def back_up(self, content: bytes, access: files.Access) -> None:
-        backup = self.backups / str(digest(content))
-        if files.read(backup) != content:
-            files.write(backup, content, access)
-
-    def backup(self, name: str) -> bytes:
-        content = files.read(self.backups / name) if re.fullmatch("[0-9a-f]{64}", name) else None
-        if content is None or digest(content) != name:
-            raise refusal(
-                f"a backup is {'missing' if content is None else 'corrupt'}",
-                f"restore the package (git checkout, or reinstall), then delete {self.folder}",
-                place=str(self.backups / name),
-            )
-        return content
-
-    def tidy(self) -> None:
-        """Drop the backups that the ledger does not name, and the folder when nothing is left."""
-        ledger = files.read(self.ledger) or b""
-        for leftover in (*self.backups.glob("*"), *self.folder.glob(".*.patchkit-new")):
-            if leftover.name.encode() not in ledger:
-                leftover.unlink()
-        if not ledger and not self.saved.exists():
-            (self.folder / ".gitignore").unlink(missing_ok=True)
-        self._remove_if_empty()
-
-    def _remove_if_empty(self) -> None:
-        for folder in (self.backups, self.folder, self.folder.parent):
-            with suppress(OSError):
-                folder.rmdir()
+def _drop_staged(top: Path) -> None:
+    folders = [top]
+    for folder in folders:
+        for path in map(folder.joinpath, files.names(folder)):
+            if stat.S_ISDIR(path.lstat().st_mode):
+                folders.append(path)
+            elif path.name.endswith(files.STAGED):
+                path.unlink()
+    files.remove_empty(folders)

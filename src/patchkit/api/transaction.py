@@ -6,7 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from patchkit.agent.commit import LEDGER_PATH, Write
+from patchkit.agent.commit import Write
+from patchkit.agent.store import LEDGER_PATH
 from patchkit.errors import PatchkitError
 from patchkit.plan.workspace import Workspace
 from patchkit.state import codec, folders, stored

@@ -1,12 +1,12 @@
 """The ledger as `state.json`, which names file contents by the hashes of their backups."""
 
-import json
 from collections.abc import Callable
-from pathlib import PurePosixPath
+from functools import cache
 from typing import Any
 
+from patchkit.agent import documents
+from patchkit.agent.documents import hash_or_none, label, name, tree_path
 from patchkit.agent.store import digest
-from patchkit.errors import refusal
 from patchkit.state.ledger import Change, Ledger, Record
 
 FORMAT = 2
@@ -37,11 +37,11 @@ def encode(ledger: Ledger) -> bytes | None:
         "patches": patches,
         **_set(folders=sorted(ledger.folders)),
     }
-    return json.dumps(document, indent=2).encode() + b"\n"
+    return documents.sealed(document)
 
 
 def _set(**values: object) -> dict[str, object]:
-    return {name: value for name, value in values.items() if value}
+    return {key: value for key, value in values.items() if value}
 
 
 def _is_newer(record: Record) -> bool:
@@ -53,44 +53,33 @@ def _is_newer(record: Record) -> bool:
 def decode(data: bytes | None, backup: Callable[[str], bytes], place: str) -> Ledger:
     if data is None:
         return Ledger()
-    try:
-        document = json.loads(data)
-        if document["format"] > FORMAT:
-            raise refusal(
-                f"the state has format {document['format']}, and this patchkit reads {FORMAT}",
-                "upgrade patchkit",
-                place=place,
-            )
-        records = tuple(
-            Record(
-                str(patch["name"]),
-                str(patch["variant"]),
-                {_relative(path): _change(entry, backup) for path, entry in patch["files"].items()},
-                patch["release"],
-                tuple(map(str, patch.get("requires", ()))),
-                tuple(map(str, patch.get("conflicts", ()))),
-                bool(patch.get("partial")),
-                str(patch["commit"]) if "commit" in patch else None,
-                bool(patch.get("own")),
-            )
-            for patch in document["patches"]
+    with documents.reading(data, "the state file", FORMAT, place) as document:
+        _ledger(document, str.encode)  # so that a damaged hash is not taken for a missing backup
+    return _ledger(document, cache(backup))
+
+
+def _ledger(document: dict[str, Any], backup: Callable[[str], bytes]) -> Ledger:
+    records = tuple(
+        Record(
+            name(patch["name"]),
+            label(patch["variant"]),
+            {tree_path(path): _change(entry, backup) for path, entry in patch["files"].items()},
+            None if patch["release"] is None else label(patch["release"]),
+            tuple(map(name, patch.get("requires", ()))),
+            tuple(map(name, patch.get("conflicts", ()))),
+            bool(patch.get("partial")),
+            name(patch["commit"]) if "commit" in patch else None,
+            bool(patch.get("own")),
         )
-        folders = frozenset(map(_relative, document.get("folders", ())))
-        return Ledger(records, document["python"], folders)
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise refusal(
-            f"the state file is damaged: {type(error).__name__}: {error}",
-            "restore the package (git checkout, or reinstall), then delete the state's folder",
-            place=place,
-        ) from error
+        for patch in document["patches"]
+    )
+    if not records or len({it.name for it in records}) < len(records):
+        raise ValueError("it has no patch, or the same one twice")
+    python = None if document["python"] is None else label(document["python"])
+    return Ledger(records, python, frozenset(map(tree_path, document.get("folders", ()))))
 
 
 def _change(entry: dict[str, Any], backup: Callable[[str], bytes]) -> Change:
-    before, after = (None if entry[it] is None else backup(entry[it]) for it in ("before", "after"))
-    return Change(before, after, int(entry["mode"]) & 0o7777 if "mode" in entry else None)
-
-
-def _relative(path: str) -> str:
-    if PurePosixPath(path).is_absolute() or ".." in PurePosixPath(path).parts or "\0" in path:
-        raise ValueError(f"{path!r} is not a path inside the tree")
-    return path
+    hashes = (hash_or_none(entry[it]) for it in ("before", "after"))
+    before, after = (None if it is None else backup(it) for it in hashes)
+    return Change(before, after, int(entry["mode"]) & 0o777 if "mode" in entry else None)

@@ -3,11 +3,11 @@
 import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
 from pathlib import Path
 
-from patchkit.agent import commit, files
-from patchkit.agent.commit import LEDGER_PATH, Reached, Write
+from patchkit.agent import commit, recovery
+from patchkit.agent.commit import Reached, Write
+from patchkit.agent.store import LEDGER_PATH
 from patchkit.state import codec, folders
 from patchkit.state.ledger import Ledger
 from patchkit.target import registry
@@ -46,14 +46,13 @@ class Written:
 
 @on_host
 def opened(tree: Tree) -> Opened:
-    store, notes = tree.store, []
+    store = tree.store
     with store.locked():
-        if commit.recover(store):
-            notes.append("an earlier run was interrupted, and its changes were undone")
-        stored = files.read(store.ledger)
+        notes = recovery.undo_interrupted(store)
+        stored = store.read(store.ledger)
         ledger = codec.decode(stored, store.backup, str(store.ledger))
-        paths = {path for record in ledger.records for path in record.changes}
-        return Opened(stored, ledger, {path: tree.read(path) for path in paths}, notes)
+        notes += recovery.clear_leftovers(store)  # only now: a damaged ledger must keep its backups
+        return Opened(stored, ledger, {path: tree.read(path) for path in ledger.paths()}, notes)
 
 
 @on_host
@@ -81,11 +80,10 @@ def write(
         if not is_first:
             shared = "another of the hosts mounts this very tree, so it was written once"
             return Written(None, [*notes, shared], by_another_host=True)
-        saved = store.saved / datetime.now().strftime("%Y%m%d-%H%M%S.%f")
-        for path, content in order.keep.items():
-            commit.save(store, saved, path, content)
         prefix = order.pycache_prefix or os.environ.get("PYTHONPYCACHEPREFIX")
-        commit.commit(store, order.writes, order.backups, prefix, order.emptied, reached)
+        saved = commit.commit(
+            store, order.writes, order.backups, prefix, order.emptied, order.keep, reached
+        )
     if any(it.path == LEDGER_PATH and it.new is None for it in order.writes):
         registry.forget(tree)
-    return Written(saved if order.keep else None, notes)
+    return Written(saved, notes)

@@ -8,6 +8,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from patchkit.agent import files
 from patchkit.agent.store import digest
 from patchkit.folders import user_state
 from patchkit.target.host import Where, on_host
@@ -15,9 +16,11 @@ from patchkit.target.tree import Tree
 
 
 def remember(tree: Tree) -> None:
-    entry = _entry(tree)
-    entry.parent.mkdir(parents=True, exist_ok=True)
-    entry.write_bytes(os.fsencode(tree.folder))
+    entry, folder = _entry(tree), os.fsencode(tree.folder)
+    if files.read(entry) != folder:  # a whole entry is never put at risk
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        files.remove(entry)
+        entry.write_bytes(folder)
 
 
 def forget(tree: Tree) -> None:
@@ -34,8 +37,9 @@ def patched_trees() -> list[Tree]:
     found = []
     for entry in glob.glob(f"{glob.escape(str(user_state()))}/trees/*"):
         with suppress(OSError):  # a tree that cannot be read must not block the others
-            tree = Tree(Path(os.fsdecode(Path(entry).read_bytes())))
-            if tree.has_patches:
+            tree = Tree(Path(os.fsdecode(files.read(Path(entry)) or b"")))
+            is_whole = os.path.basename(entry) == _entry(tree).name
+            if is_whole and tree.has_patches:
                 found.append(tree)
     return sorted(found, key=lambda tree: tree.folder)
 

@@ -106,7 +106,7 @@ class Tree:
 
     @on_host
     def _has_state(self) -> bool:
-        return self.store.ledger.exists() or self.store.journal.exists()
+        return self.store.is_in_use()
 
     @cached_property
     def distributions(self) -> list[Distribution]:
