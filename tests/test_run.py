@@ -218,6 +218,15 @@ def test_the_interpreter_and_the_tree_follow_from_the_command(box, output):
     assert output("sh", "-c", "python -m pkg.mod", python=box.python) == "new\n"
 
 
+def test_a_read_only_tree_that_no_interpreter_finds(box, capfd):
+    tree = shutil.move(box.site / "pkg", box.folder / "pkg")
+    tree.chmod(0o555)
+    assert "read-only" in refused(patchkit.apply, box.patch, target=tree, verify="static")
+    result = patchkit.run(box.patch, command=[box.python, "-c", SHOW], target=tree)
+
+    assert (capfd.readouterr().out, result.planned.notes) == ("new\n", [])
+
+
 def test_it_goes_on_top_of_what_is_applied(box, output):
     patchkit.apply(Patch("first", edits=[AddModule("pkg.first", "X = 3")]), python=box.python)
 
@@ -266,8 +275,18 @@ def test_the_folder_is_private_and_only_stale_ones_are_swept(box, output):
     assert not (box.temporary / "patchkit-run-stale").exists()
     assert (box.temporary / "patchkit-run-live").exists()
     os.close(held)
+
+
+def test_a_temporary_folder_that_others_could_change_is_not_used(box, output, monkeypatch):
+    (second := box.folder / "second").mkdir(mode=0o700)
+    monkeypatch.setattr("patchkit.target.overlay.SECOND_HOME", second)
     box.temporary.chmod(0o777)
-    assert "another user could" in refused(patchkit.run, box.patch, command=[box.python, "-V"])
+
+    assert f"{second}/patchkit-run-" in output(
+        box.python, "-c", "import os; print(os.environ['PYTHONPATH'])"
+    )
+    second.chmod(0o777)
+    assert "would not be safe" in refused(patchkit.run, box.patch, command=[box.python, "-V"])
 
 
 def test_the_command_takes_patchkits_place_and_a_kill_leaves_nothing(box):

@@ -62,7 +62,9 @@ def _put_in_effect() -> None:
     for module, (file, copy) in plan["modules"].items():
         if module in sys.modules:
             raise RuntimeError(f"a .pth file has imported {module} already; use `patchkit apply`")
-        if file == hook.in_tree(sys.argv[0]):
+        if file == hook.in_tree(
+            getattr(sys, "argv", [""])[0]
+        ):  # a system tool's Python 3.6 has none
             raise RuntimeError(f"Python reads a script itself; start it with -m {module}")
         planned[module], copies[file] = (file, copy and _read(copy)), copy
     hook.serve(plan["package_folder"], planned, copies)

@@ -13,6 +13,7 @@ from patchkit.progress import Progress, silent
 from patchkit.target.command import Command, catching_signals
 from patchkit.target.find import tree_to_patch
 from patchkit.target.host import Location, Where
+from patchkit.target.interpreter import NOT_FOUND_BY_ITSELF
 from patchkit.target.launch import Launch, read_launch
 from patchkit.target.overlay import Overlay
 from patchkit.target.reach import require_reach, set_variables
@@ -82,7 +83,8 @@ def prepare(
             "use `patchkit apply`, or take those edits out of the patch",
             *others,
         )
-    notes = [it for it in planned.notes if not it.startswith(NOT_WRITABLE)]
+    # Neither matters here: nothing is written, and the hook leads to the tree.
+    notes = [it for it in planned.notes if NOT_WRITABLE not in it and NOT_FOUND_BY_ITSELF not in it]
     if launch.python is None:
         notes.append(
             f"{launch.words[0]} is not Python, so the patches reach only the Pythons that "

@@ -21,6 +21,7 @@ from patchkit.target.tree import Tree
 # The working folder may hold a `sglang` that shadows the install. -I would drop PYTHONPATH too.
 _WITHOUT_WORKING_FOLDER = "import sys; sys.path[:] = filter(None, sys.path); "
 _PROBE_SECONDS = 60
+NOT_FOUND_BY_ITSELF = "does not find this tree by itself"
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ def serving(tree: Tree, where: Where, note: Note = ignore) -> Interpreter | None
             f"imports: {other}",
         )
     note(
-        f"{interpreter.executable} does not find this tree by itself; a server has the patches "
+        f"{interpreter.executable} {NOT_FOUND_BY_ITSELF}; a server has the patches "
         f"only if it starts in {tree.folder.parent}, or with that folder on PYTHONPATH"
     )
     return interpreter

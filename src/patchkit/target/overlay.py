@@ -19,6 +19,8 @@ from patchkit.target.interpreter import agent_source
 from patchkit.target.tree import Tree
 
 PREFIX = "patchkit-run-"
+SECOND_HOME = "/dev/shm"
+"""Kubernetes mounts an `emptyDir` at /tmp open to all, without the sticky bit."""
 _ABOVE_A_SCRIPTS_OWN = 100  # shell scripts reuse the low descriptors
 
 
@@ -74,19 +76,22 @@ def _fill(folder: Path, overlay: Overlay) -> None:
 
 
 def _safe_home() -> Path:
-    home = Path(tempfile.gettempdir()).resolve()
-    next_step = "set TMPDIR to a folder of your own"
-    if os.pathsep in str(home):
-        raise refusal(f"PYTHONPATH cannot hold {home}, which has a {os.pathsep!r}", next_step)
-    for folder in (home, *home.parents):
-        status = folder.stat()
-        is_shared = status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
-        if (is_shared and not status.st_mode & stat.S_ISVTX) or (
-            status.st_uid not in (os.geteuid(), os.stat("/").st_uid)
-        ):
-            cause = f"another user could replace the patched modules in {home}"
-            raise refusal(cause, next_step, place=str(folder))
-    return home
+    homes = [Path(it).resolve() for it in (tempfile.gettempdir(), SECOND_HOME)]
+    for home in homes:
+        is_usable = os.access(home, os.W_OK) and os.pathsep not in str(home)
+        if is_usable and all(map(_keeps_others_out, (home, *home.parents))):
+            return home
+    raise refusal(
+        f"the patched modules would not be safe in {homes[0]}",
+        "set TMPDIR to a folder that no other user can replace, with no ':' in its path",
+    )
+
+
+def _keeps_others_out(folder: Path) -> bool:
+    """Whether nobody else can put another folder in the place of one of ours."""
+    status = folder.stat()
+    is_open = status.st_mode & (stat.S_IWGRP | stat.S_IWOTH) and not status.st_mode & stat.S_ISVTX
+    return not is_open and status.st_uid in (os.geteuid(), os.stat("/").st_uid)
 
 
 def _sweep(home: Path) -> None:
