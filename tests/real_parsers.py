@@ -71,4 +71,4 @@ def _default_differs(answer, real):
 
 
 def _words(text):
-    return " ".join((text or "").replace("%%", "%").split())
+    return " ".join((text or "").replace("%", "").split())  # vLLM escapes some twice

@@ -16,7 +16,11 @@ _BUILDERS = {
     "sglang": ("sglang.srt.server_args", "ServerArgs.add_cli_args"),
     "vllm": ("vllm.entrypoints.cli.serve", "make_arg_parser"),
 }
-_SWITCH_DEFAULTS = {"store_true": "False", "store_false": "True"}
+_SWITCH_DEFAULTS = {
+    "store_true": "False",
+    "store_false": "True",
+    "DeprecatedStoreTrueAction": "False",
+}
 _OPPOSITES = {"--enable-": "--disable-", "--disable-": "--enable-"}
 _MOST_NEAR = 5
 
@@ -98,7 +102,7 @@ def _type(argument: Argument, action: str) -> str:
     options = argument.options
     if "field" in options and (annotation := declared(options["field"]).type):
         return ast.unparse(annotation)
-    if action in _SWITCH_DEFAULTS or action.endswith(("BooleanOptionalAction", "TrueAction")):
+    if action in _SWITCH_DEFAULTS or action.endswith("BooleanOptionalAction"):
         return "bool"
     item = repr(options.get("type", Code("str")))
     return f"list[{item}]" if options.get("nargs") in ("*", "+") or action == "append" else item
