@@ -1,15 +1,24 @@
 """A write is all or nothing, whatever stops it."""
 
 import errno
-import itertools
 import os
+import re
 import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from unittest.mock import ANY
 
 import pytest
+from faults import in_child, killed_at, mount, order_of
 
 import patchkit
 from patchkit import AddField, AddModule, MoveFile, Patch, Replace
+from patchkit.agent import files
 from patchkit.api.transaction import Transaction
+from patchkit.state import stored
+from patchkit.target.tree import Tree
 from support import contents, refused, write
 
 PATCH = Patch(
@@ -32,89 +41,169 @@ def apply(tree):
     return patchkit.apply(PATCH, target=tree, verify="static")
 
 
-def fail_at(number, failure):
-    """Make the given one of the coming file operations fail."""
-    counter = itertools.count()
-
-    def faulty(operation):
-        def call(*arguments, **options):
-            if next(counter) == number:
-                failure()
-            return operation(*arguments, **options)
-
-        return call
-
-    for name in ("replace", "fsync", "chmod"):
-        setattr(os, name, faulty(getattr(os, name)))
-
-
-def kill():
-    os._exit(9)
-
-
-def disk_full():
-    raise OSError(errno.ENOSPC, "No space left on device")
-
-
-def interrupt():
-    raise KeyboardInterrupt
-
-
-def exit_code_of(action):
-    if (child := os.fork()) == 0:
-        try:
-            action()
-            os._exit(0)
-        except (patchkit.PatchkitError, KeyboardInterrupt):
-            os._exit(1)
-        finally:
-            os._exit(70)
-    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-
-
-@pytest.mark.parametrize("failure", [kill, disk_full, interrupt])
-@pytest.mark.parametrize("command", ["apply", "revert"])
-def test_a_failure_at_any_operation_leaves_the_tree_wholly_old_or_wholly_new(
-    tree, tmp_path, command, failure
-):
-    pristine = contents(tree / "pkg")
-    apply(shutil.copytree(tree, tmp_path / "patched"))
-    patched = contents(tmp_path / "patched" / "pkg")
-    start, old, new = tree, pristine, patched
-    if command == "revert":
-        start, old, new = tmp_path / "patched", patched, pristine
-
-    for number in itertools.count():
-        copy = shutil.copytree(start, tmp_path / str(number))
-
-        def attempt(number=number, copy=copy):
-            fail_at(number, failure)
-            apply(copy) if command == "apply" else patchkit.revert(target=copy)
-
-        exit_code = exit_code_of(attempt)
-        if failure is disk_full:
-            assert (exit_code, contents(copy / "pkg")) in ((1, old), (0, new))
-        status = patchkit.status(target=copy)
-        assert exit_code in (0, 1, 9)
-        assert (contents(copy / "pkg"), len(status.patches)) in ((pristine, 0), (patched, 1))
-        assert status.ok
-        if exit_code == 0:
-            break
-    assert number > 15
-
-
 def test_the_next_command_says_that_it_recovered(tree):
-    def attempt():
-        replace = os.replace
-        os.replace = lambda old, new: kill() if new.name == "other.py" else replace(old, new)
-        apply(tree)
-
     before = contents(tree)
-    assert exit_code_of(attempt) == 9
+    killed_at(lambda: apply(tree), "other.py")
     assert "a = 0" in (tree / "pkg" / "mod.py").read_text()
 
     assert "interrupted" in patchkit.status().notes[0]
     assert contents(tree) == before
+
+
+def saved(tree):
+    return [it.read_text() for it in (tree / ".patchkit/pkg/saved").rglob("*.py")]
+
+
+def test_an_edit_after_a_crash_is_saved_where_it_stands_on_the_change(tree):
+    mod, before = tree / "pkg/mod.py", contents(tree / "pkg")
+    killed_at(lambda: apply(tree), "other.py")
+    mod.write_text(mine := mod.read_text() + "MINE = 1\n")
+
+    notes = patchkit.status().notes
+
+    assert contents(tree / "pkg") == before
+    assert saved(tree) == [mine]
+    assert "pkg/mod.py had that run's change and a later edit" in notes[1]
+    assert str(tree / ".patchkit/pkg/saved") in notes[2]
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [("other.py", "VALUE = 2\nMINE = 1\n"), ("mod.py", "UPGRADED = 1\n"), ("new.py", "MINE = 1\n")],
+)
+def test_any_other_edit_after_a_crash_stays_in_its_file(tree, path, text):
+    before = contents(tree / "pkg")
+    killed_at(lambda: apply(tree), "other.py")
+    (tree / "pkg" / path).write_text(text)
+
+    assert not patchkit.status().patches
+    assert contents(tree / "pkg") == before | {path: (ANY, text.encode())}
+
+
+def test_an_upgrade_after_an_interrupted_revert_gets_no_old_code(tree):
+    apply(tree)
+    mod = tree / "pkg/mod.py"
+    mod.write_text(mine := mod.read_text() + "MINE = 1\n")
+    killed_at(patchkit.revert, "other.py")
+    mod.write_text(upgraded := mod.read_text().replace("MINE", "THEIRS"))
+
+    assert not patchkit.status().ok
+    assert mod.read_text() == upgraded
+    assert saved(tree) == [mine]
+
+
+def test_a_file_that_changes_while_other_hosts_catch_up_is_not_overwritten(tree):
+    def edit(stage):
+        (tree / "pkg/other.py").write_text("MINE = 1\n")
+
+    before, order = contents(tree), order_of(lambda: apply(tree))
+
+    assert "a file changed" in refused(stored.write, Tree(tree / "pkg"), order, "rollout", edit)
+    assert contents(tree) == before | {"pkg/other.py": (ANY, b"MINE = 1\n")}
+
+
+def test_a_plan_made_during_anothers_commit_is_not_written(tree):
+    before, order = contents(tree), order_of(lambda: apply(tree))
+    killed_at(lambda: apply(tree), "new.py")
+
+    assert "another run was interrupted" in refused(stored.write, Tree(tree / "pkg"), order)
+    patchkit.status()
+    assert contents(tree) == before
+    apply(tree)
+    assert "another run changed" in refused(stored.write, Tree(tree / "pkg"), order)
+
+
+def test_the_second_of_two_is_told_who_is_first_and_a_kill_frees_the_lock(tree, monkeypatch):
+    hold = (
+        "import fcntl, os, sys; fcntl.flock(os.open(sys.argv[1], 0), fcntl.LOCK_EX); "
+        "print(flush=True); input()"
+    )
+    command = [sys.executable, "-c", hold, tree, "--api-key=hunter22"]
+    monkeypatch.setattr(files, "LOCK_SECONDS", 0.05)
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as first:
+        first.stdout.readline()
+        error = refused(apply, tree)
+        first.kill()
+
+    assert f"process {first.pid} (python" in error
+    assert "hunter22" not in error
+    assert apply(tree).files
+
+
+def test_of_many_at_once_each_is_applied_or_refused(tree):
+    def attempt(name):
+        with suppress(patchkit.PatchkitError):
+            patch = Patch(name, edits=[AddField("pkg.mod:Args", f"{name}_field = 0")])
+            patchkit.apply(patch, target=tree, verify="static")
+            return name
+
+    before = contents(tree)
+    with ThreadPoolExecutor(4) as pool:
+        applied = set(filter(None, pool.map(attempt, "abcd")))
+
+    assert applied == {it.name for it in patchkit.status().patches} != set()
+    assert applied == set(re.findall(r"(\w)_field", (tree / "pkg/mod.py").read_text()))
+    patchkit.revert()
+    assert contents(tree) == before
+
+
+def test_a_bind_mounted_file_is_named_and_the_rest_undone(tree, tmp_path):
+    def attempt():
+        mount("--bind", shutil.copy(tree / "pkg/other.py", tmp_path), tree / "pkg/other.py")
+        error = refused(apply, tree)
+        assert "mounted by itself" in error
+        assert f"at: {tree}/pkg/other.py" in error
+
+    before = contents(tree)
+    in_child(attempt)
+    assert contents(tree) == before
+
+
+@pytest.mark.parametrize("resource", ["size", "nr_inodes"])
+def test_a_disk_that_really_fills_up_at_any_point(tree, tmp_path, resource):
+    def attempt():
+        disk.mkdir()
+        mount("-t", "tmpfs", "-o", "size=160k,nr_inodes=40", "tmpfs", disk)
+        root = shutil.copytree(tree, disk / "tree")
+        for command in (lambda: apply(root), lambda: patchkit.revert(target=root)):
+            before, order, fillers = contents(root), order_of(command), []
+            with suppress(OSError):
+                while True:
+                    fillers.append(disk / str(len(fillers)))
+                    fillers[-1].write_bytes(b"x" * 8192 if resource == "size" else b"")
+            for refusals, filler in enumerate(fillers):  # noqa: B007
+                try:
+                    stored.write(Tree(root / "pkg"), order)
+                    break
+                except OSError as error:
+                    assert error.errno == errno.ENOSPC  # noqa: PT017
+                assert contents(root) == before
+                filler.unlink()
+            assert refusals > 2
+            assert contents(root) != before
+            for filler in fillers:
+                filler.unlink(missing_ok=True)
+        assert contents(root) == contents(tree)
+
+    disk = tmp_path / "disk"
+    in_child(attempt)
+
+
+def test_status_needs_no_right_to_write(tree):
+    def attempt():
+        mount("--bind", "-o", "ro", tree, tree)
+        assert patchkit.status(target=tree).ok
+
+    def after_a_crash():
+        mount("--bind", "-o", "ro", tree, tree)
+        assert "interrupted, and undoing it failed: Read-only" in refused(patchkit.status)
+
+    apply(tree)
+    (tree / ".patchkit/pkg/journal.done").touch()
+    in_child(attempt)
+    killed_at(patchkit.revert, "other.py")
+    in_child(after_a_crash)
+    assert patchkit.status().patches[0].state == "applied"
 
 
 def test_a_file_that_changes_during_verification_stops_the_write(tree, monkeypatch):

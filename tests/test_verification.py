@@ -2,14 +2,11 @@
 
 import os
 import sys
-import time
-from pathlib import Path
 
 import pytest
 
 import patchkit
 from patchkit import AddField, AddImport, AddModule, Check, Insert, Patch, Replace, Variant
-from patchkit.target import trial
 from support import contents, refused, write
 
 MOD, RUN = "pkg.mod", "pkg.mod:Args.run"
@@ -159,21 +156,6 @@ def test_a_failing_check_stops_the_patch(tree):
     check = Check("new is 8", MOD, "import pkg.mod; assert pkg.mod.Args.new == 8")
 
     assert_refused(tree, 'the check "new is 8" fails: AssertionError', FIELD, checks=[check])
-
-
-def test_a_hanging_import_is_ended_with_its_children(tree, tmp_path, monkeypatch):
-    monkeypatch.setattr(trial, "TIME_LIMIT_SECONDS", 2)
-    hang = f"""
-        import subprocess
-        child = subprocess.Popen(["sleep", "60"])
-        open({str(tmp_path / "pid")!r}, "w").write(str(child.pid))
-        child.wait()
-        """
-
-    assert_refused(tree, "stopped after 2 s", at_end(hang))
-    time.sleep(0.2)
-    stat = Path("/proc", (tmp_path / "pid").read_text(), "stat")
-    assert not stat.exists() or stat.read_text().split()[2] == "Z"
 
 
 def test_each_module_says_which_checks_it_had(tree):

@@ -64,8 +64,9 @@ def names(folder: Path) -> list[str]:
 
 
 def remove(path: Path) -> None:
-    if os.path.lexists(path):  # a read-only mount refuses even to remove what is not there
-        path.unlink(missing_ok=True)
+    with suppress(FileNotFoundError, NotADirectoryError):
+        path.lstat()  # a read-only mount refuses even to remove what is not there
+        path.unlink()
 
 
 def staged(path: Path) -> Path:
@@ -73,9 +74,14 @@ def staged(path: Path) -> Path:
 
 
 def stage(path: Path, content: bytes, access: Access) -> None:
-    _require_small(path, len(content), MOST_BYTES)
-    remove(staged(path))
-    with _opened(staged(path), os.O_WRONLY | os.O_CREAT | os.O_EXCL, path) as descriptor:
+    create(staged(path), content, access, shown=path)
+
+
+def create(path: Path, content: bytes, access: Access, shown: Path | None = None) -> None:
+    """A crash may leave a part of it."""
+    _require_small(shown or path, len(content), MOST_BYTES)
+    remove(path)
+    with _opened(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, shown) as descriptor:
         rest = memoryview(content)
         while rest:
             rest = rest[os.write(descriptor, rest) :]
@@ -102,7 +108,7 @@ def make_folder(path: Path, access: Access | None = None) -> None:
 
 def remove_empty(folders: Iterable[Path]) -> None:
     """The deepest first. One that has gained a file of someone else's stays."""
-    for folder in sorted(filter(os.path.isdir, folders), reverse=True):
+    for folder in sorted(filter(Path.is_dir, folders), reverse=True):
         try:
             folder.rmdir()
         except OSError as error:
@@ -187,6 +193,10 @@ def _sync(descriptor: int) -> None:
 
 
 def _set_access(descriptor: int, access: Access) -> None:
-    with suppress(PermissionError):  # only root can give a file away
+    try:
         os.chown(descriptor, access.owner, access.group)
+    except OSError as error:
+        # Only root can give a file away, and in a container only to the users that it knows.
+        if not isinstance(error, PermissionError) and error.errno != errno.EINVAL:
+            raise
     os.chmod(descriptor, access.mode)

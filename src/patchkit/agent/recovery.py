@@ -3,7 +3,6 @@
 The caller holds the lock.
 """
 
-import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -133,7 +132,7 @@ def _believed(store: Store, path: Path, access: Access) -> Access:
     own = Access.of(store.journal)
     if own.owner == 0 or (own.owner, own.group) == (access.owner, access.group):
         return access
-    return Access.of(path if os.path.exists(path) else path.parent)._replace(mode=access.mode)
+    return Access.of(path if path.exists() else path.parent)._replace(mode=access.mode)
 
 
 def _stuck(cause: str, error: OSError) -> PatchkitError:

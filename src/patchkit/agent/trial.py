@@ -148,11 +148,14 @@ def run(request: "dict[str, Any]") -> "Iterator[object]":
             yield None
 
 
-def _failure(error: BaseException) -> "tuple[str, str | None]":
+def _failure(error: BaseException) -> "tuple[str, str | None, dict[str, str]]":
+    """Its text, its place, and the variables that the text quotes, which patchkit takes out."""
     frames = traceback.extract_tb(error.__traceback__)[1:]
     places = [f"{it.filename}:{it.lineno}" for it in frames if os.path.isabs(it.filename)]
     places = [place for place in places if "importlib" not in place]
-    return f"{type(error).__name__}: {error}".strip(": \n"), places[-1] if places else None
+    text = f"{type(error).__name__}: {error}".strip(": \n")
+    quoted = {name: it for name, it in os.environ.items() if it in text or repr(it)[1:-1] in text}
+    return text, places[-1] if places else None, quoted
 
 
 if __name__ == "__main__":

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from patchkit.agent import files
 
+_SECONDS = 60
+
 
 class Move(NamedTuple):
     """HEAD went from one commit to another. `how` is as in the reflog: "pull", "commit (amend)"."""
@@ -20,10 +22,23 @@ class Move(NamedTuple):
 
 def folder_of(root: Path) -> Path | None:
     """The git folder of a checkout whose top is `root`. An enclosing checkout does not count."""
-    marker = root / ".git"
+    folder = marker = root / ".git"
     if marker.is_file():  # a worktree or a submodule
-        marker = root / os.fsdecode(marker.read_bytes()).removeprefix("gitdir:").strip()
-    return marker.resolve() if marker.is_dir() else None
+        folder = (
+            root / os.fsdecode(files.read(marker, 2**20) or b"").removeprefix("gitdir:").strip()
+        )
+    if not folder.is_dir():
+        return None
+    is_own = folder == marker and not marker.is_symlink()
+    return folder.resolve() if is_own or _belongs_to(folder, marker) else None
+
+
+def _belongs_to(folder: Path, marker: Path) -> bool:
+    """State is kept there, so a `.git` must not send root into a folder of someone else's."""
+    if not (folder / "HEAD").exists():
+        return False
+    way_back = os.fsdecode(files.read(folder / "gitdir") or b"").strip()  # a worktree's
+    return marker.lstat().st_uid in (0, folder.stat().st_uid) or way_back == str(marker)
 
 
 def describe(root: Path) -> str | None:
@@ -82,7 +97,18 @@ def _cat(root: Path, option: str, names: Iterable[str]) -> bytes | None:
 
 def attempt(root: Path, *arguments: str, given: bytes = b"") -> subprocess.CompletedProcess[bytes]:
     """Not through GitPython, which another machine does not have."""
-    return subprocess.run(["git", *arguments], cwd=root, input=given, capture_output=True)
+    try:
+        return subprocess.run(
+            # A checkout's settings can name programs: a monitor, and one to fetch what it lacks.
+            ["git", "-c", "core.fsmonitor=", *arguments],
+            cwd=root,
+            env={**os.environ, "GIT_ALLOW_PROTOCOL": ""},
+            input=given,
+            capture_output=True,
+            timeout=_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        raise TimeoutError(f"git gave no answer in {_SECONDS} s") from None
 
 
 def _run(root: Path, *arguments: str, given: bytes = b"") -> bytes | None:

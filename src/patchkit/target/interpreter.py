@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from patchkit.agent.redaction import without_values
 from patchkit.errors import PatchkitError, refusal
 from patchkit.progress import Note, ignore
 from patchkit.target.host import Location, Where, on_host
@@ -70,7 +71,7 @@ def probe(python: str | os.PathLike[str], packages: Iterable[str]) -> Interprete
         raise refusal(f"{executable} does not run: {reason}", next_step) from error
     if not (answer := replies(process.stdout)):
         said = process.stderr.decode(errors="replace").strip().splitlines()[-1:]
-        details = (f"it said: {line[:200]}" for line in said)
+        details = (f"it said: {without_values(line, os.environ)[:200]}" for line in said)
         raise refusal(f"{executable} is not a working Python 3", next_step, *details)
     prefix, *lists = json.loads(answer[-1])
     places, search_path = ([Path(it) for it in paths] for paths in lists)

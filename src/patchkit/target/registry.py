@@ -19,8 +19,7 @@ def remember(tree: Tree) -> None:
     entry, folder = _entry(tree), os.fsencode(tree.folder)
     if files.read(entry) != folder:  # a whole entry is never put at risk
         entry.parent.mkdir(parents=True, exist_ok=True)
-        files.remove(entry)
-        entry.write_bytes(folder)
+        files.create(entry, folder, files.Access.of(entry))
 
 
 def forget(tree: Tree) -> None:

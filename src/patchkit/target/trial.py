@@ -1,27 +1,33 @@
 """Running steps in the serving interpreter, through `agent/trial.py`."""
 
 import json
+import marshal
 import os
+import select
 import signal
 import subprocess
 import sys
 import tempfile
-import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from patchkit.agent.redaction import without_values
 from patchkit.target.host import Host, on_host
 from patchkit.target.interpreter import agent_command, replies
 from patchkit.target.tree import Tree
 
 TIME_LIMIT_SECONDS = 300
+_SECONDS_TO_DIE = 10
+_LONGEST_ERROR = 2000
 
 
 class Failure(NamedTuple):
     error: str
     place: str | None
+    kind: Literal["raised", "ended", "not tried"] = "raised"
+    """A step may end the interpreter, by a crash or a hang. The later ones are then not tried."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +44,9 @@ class Trial:
     def compile(self, sources: Sequence[bytes]) -> list[tuple[str, int | None] | None]:
         """Each source's error and its line, if any."""
         steps = [{"do": "compile", "source": source.decode("latin-1")} for source in sources]
-        return [reply and (reply[0], reply[1]) for reply in self._run({}, steps)]
+        answers, ending = self._run({}, steps)
+        errors = [it and (it[0], it[1]) for it in answers]
+        return errors + [(ending, None)] * (len(steps) - len(answers))
 
     @on_host
     def imports(
@@ -53,9 +61,16 @@ class Trial:
             {"do": "check", "module": module, "source": code.decode("latin-1")}
             for module, code in checks
         ]
-        return [reply and Failure(*reply) for reply in self._run(planned, steps)]
+        answers, ending = self._run(planned, steps)
+        results = [it and _raised(*it) for it in answers]
+        if rest := steps[len(answers) :]:
+            untried = Failure(f"not tried: at {rest[0]['module']}, {ending}", None, "not tried")
+            results += [Failure(ending, None, "ended"), *[untried] * len(rest[1:])]
+        return results
 
-    def _run(self, planned: Mapping[str, bytes | None], steps: list[dict[str, str]]) -> list[Any]:
+    def _run(
+        self, planned: Mapping[str, bytes | None], steps: list[dict[str, str]]
+    ) -> tuple[list[Any], str]:
         request = {
             "package_folder": str(self.tree.folder),
             # latin-1 carries any bytes through JSON.
@@ -71,7 +86,12 @@ class Trial:
         }
         command = agent_command(self.python or sys.executable, "trial")
         answers, ending = supervised(command, request, os.environ)
-        return answers + [(ending, None)] * (len(steps) - len(answers))
+        return answers[: len(steps)], ending
+
+
+def _raised(error: str, place: str | None, variables: Mapping[str, str]) -> Failure:
+    """A wrapper script or the framework may have set `variables`."""
+    return Failure(without_values(error, {**os.environ, **variables})[:_LONGEST_ERROR], place)
 
 
 def supervised(
@@ -90,24 +110,33 @@ def supervised(
 def _supervise(
     command: Sequence[str], environment: Mapping[str, str], stdin: int, output: int
 ) -> str:
-    """Run the script, end it with all its children, and say how it ended."""
-    with subprocess.Popen(
-        command,
-        stdin=stdin,
-        stdout=output,
+    """Run the script under `agent/guard.py`, and say how it ended."""
+    python, *script = agent_command(sys.executable, "guard")
+    environment = {**environment, "PYTHONDONTWRITEBYTECODE": "1"}
+    order = [*map(os.fspath, command)], environment, stdin, output
+    guard = subprocess.Popen(
+        [python, "-I", "-S", *script],
+        bufsize=0,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
-        env={**environment, "PYTHONDONTWRITEBYTECODE": "1"},
+        pass_fds=(stdin, output),
         start_new_session=True,
-    ) as process:
-        waiter = threading.Thread(target=process.wait)  # wait(timeout) polls, and returns late
+    )
+    assert guard.stdin
+    assert guard.stdout
+    with guard.stdout:
         try:
-            waiter.start()
-            waiter.join(TIME_LIMIT_SECONDS)
-            if process.returncode is None:
-                return f"the interpreter was stopped after {TIME_LIMIT_SECONDS} s"
+            with guard.stdin:
+                guard.stdin.write(marshal.dumps(order))
+                if not select.select([guard.stdout], [], [], TIME_LIMIT_SECONDS)[0]:
+                    return f"the interpreter hung, and was stopped after {TIME_LIMIT_SECONDS} s"
+                said = guard.stdout.read()
         finally:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-    if process.returncode < 0:
-        return f"the interpreter crashed: {signal.strsignal(-process.returncode)}"
-    return f"the interpreter exited with status {process.returncode}"
+            with suppress(subprocess.TimeoutExpired):  # a process inside a driver may not die
+                guard.wait(_SECONDS_TO_DIE)
+    if not said:
+        return "the interpreter could not be started"
+    if (status := int(said)) < 0:
+        return f"the interpreter crashed: {signal.strsignal(-status)}"
+    return f"the interpreter exited with status {status}"

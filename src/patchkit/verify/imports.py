@@ -13,6 +13,11 @@ from patchkit.target.trial import Failure, Trial
 from patchkit.verify.references import references
 from patchkit.verify.static import CORRECT_THE_PATCH
 
+_UNPATCHED = {
+    "raised": "the unpatched tree fails to import too",
+    "ended": "the import does not finish, with or without the patch",
+}
+
 
 @dataclass(frozen=True)
 class Verification:
@@ -55,8 +60,10 @@ def check_imports(
         unpatched = dict(zip(existing, trial.imports({}, existing), strict=True))
         for module, failure in failures.items():
             peers = list(unpatched.values()) if module in added else [unpatched[module]]
-            if any(peer and _gist(peer) == _gist(failure) for peer in peers):
-                excuses[module] = f"the unpatched tree fails to import too: {_gist(failure)}"
+            if failure.kind == "not tried":
+                excuses[module] = failure.error
+            elif any(peer and _gist(peer) == _gist(failure) for peer in peers):
+                excuses[module] = f"{_UNPATCHED[failure.kind]}: {_gist(failure)}"
             elif unwritten := _unwritten(failure, workspace):
                 excuses[module] = unwritten
             else:
@@ -65,6 +72,8 @@ def check_imports(
     for check, outcome in zip(checks, results[len(imported) :], strict=True):
         if not outcome or check.module in failures:
             not_run[check.claim] = excuses.get(check.module)
+        elif outcome.kind == "not tried":
+            not_run[check.claim] = outcome.error
         elif unwritten := _unwritten(outcome, workspace):
             not_run[check.claim] = unwritten
         else:

@@ -1,0 +1,46 @@
+"""Every kind of fault at every operation, `stat` too, and recovery from every kill."""
+
+import pytest
+from crashing import COMMANDS, Scene, each_fault, each_fault_in_recovery, picture, real_signals
+from faults import FAULTS, Operations, in_child
+
+pytestmark = pytest.mark.parametrize("command", [*COMMANDS, "stack"])
+
+
+def test_every_fault_at_every_operation(tmp_path, command):
+    in_child(lambda: each_fault(Scene(tmp_path, command), Operations(tmp_path), lambda _: FAULTS))
+
+
+def test_an_error_at_every_stat(tmp_path, command):
+    def attempt():
+        scene, operations = Scene(tmp_path, command), Operations(tmp_path, with_stat=True)
+        operations.run(scene.command)
+        faults = [["EIO"] * it[0].endswith("stat") for it in operations.seen]
+        scene.reset()
+        return each_fault(scene, operations, faults.__getitem__)
+
+    print(in_child(attempt))
+
+
+def test_a_fault_at_every_operation_of_every_recovery(tmp_path, command):
+    def attempt():
+        operations, scene = Operations(tmp_path), Scene(tmp_path, command)
+        operations.run(scene.command)
+        crashes = {}
+        for number in range(len(operations.seen)):
+            scene.reset()
+            operations.run(scene.command, "kill", number)
+            # Backups that differ only in how many there are get the same recovery.
+            found = picture(scene.root).items()
+            state = [(k, v[2]) for k, v in found if not ("/backups/" in k or "/saved/" in k)]
+            crashes[frozenset((k, "journal" in k or it) for k, it in state)] = number
+        return len(crashes), sum(
+            each_fault_in_recovery(scene, operations, it, lambda n, it=it: [FAULTS[(n + it) % 5]])
+            for it in crashes.values()
+        )
+
+    print(in_child(attempt))
+
+
+def test_many_real_signals(tmp_path, command):
+    print(in_child(lambda: real_signals(Scene(tmp_path, command), rounds=100)))
