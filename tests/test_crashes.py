@@ -105,7 +105,7 @@ def test_the_recipe_for_recovering_by_hand(tmp_path, command, share):
     said = subprocess.check_output([sys.executable, "-c", script, root, root / ".patchkit/pkg"])
 
     shutil.rmtree(root / ".patchkit")
-    shutil.rmtree(root / "pkg/__pycache__")
+    (root / "pkg/__pycache__").rmdir()
     expected = contents(pristine)
     if command == "revert":  # its hand edit stays, with the patch's line around it
         assert said == b"left alone: pkg/mod.py\n"

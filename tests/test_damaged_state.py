@@ -75,7 +75,9 @@ def test_state_without_a_checksum_opens_as_earlier_releases_wrote_it(tree):
     assert contents(tree) == before
 
     document = json.loads((crash(tree) / "journal.json").read_text())
-    entries = [{key: it[key] for key in ("path", "old", "new", "access")} for it in document["files"]]
+    entries = [
+        {key: it[key] for key in ("path", "old", "new", "access")} for it in document["files"]
+    ]
     forge(state, "journal.json", {"files": entries, "pycache_prefix": None})
     assert "undone" in patchkit.status().notes[0]
     assert contents(tree) == before
@@ -132,7 +134,9 @@ def test_links_and_pipes_in_the_state_are_refused(tree, tmp_path, name, kind):
     assert contents(tmp_path) == before
 
 
-@pytest.mark.parametrize("pattern", [".patchkit/pkg/state.json", ".patchkit/*/backups/*", "*/new.py"])
+@pytest.mark.parametrize(
+    "pattern", [".patchkit/pkg/state.json", ".patchkit/*/backups/*", "*/new.py"]
+)
 def test_a_huge_or_endless_file_is_not_read(tree, pattern):
     apply(tree)
     file = next(tree.glob(pattern))
@@ -227,9 +231,12 @@ def test_a_checkouts_settings_run_nothing(tree, tmp_path):
     (tree / ".git/objects" / blob[:2] / blob[2:]).unlink()
     settings = {
         **dict.fromkeys(("core.fsmonitor", "core.pager", "gpg.program", "diff.external"), program),
-        **{"log.showSignature": "true", "core.repositoryFormatVersion": "1"},
-        **{"extensions.partialClone": "origin", "remote.origin.uploadpack": program},
-        **{"remote.origin.url": tmp_path, "protocol.file.allow": "always"},
+        "log.showSignature": "true",
+        "core.repositoryFormatVersion": "1",
+        "extensions.partialClone": "origin",
+        "remote.origin.uploadpack": program,
+        "remote.origin.url": tmp_path,
+        "protocol.file.allow": "always",
     }
     for name, value in settings.items():
         git(tree, "config", name, value)
@@ -271,7 +278,11 @@ LEDGER = Ledger(
 ENTRY = Entry("pkg/a.py", digest(b"a\n"), None, Access(0o644, 0, 0), {1, 2})
 JOURNAL = Journal("1.2", [ENTRY], ["pkg/d"], {"pkg/e": Access(0o755, 0, 0)}, "/prefix")
 PARSERS = {
-    "ledger": (LEDGER, codec.encode, lambda it: codec.decode(it, lambda n: CONTENTS.get(n, b""), "")),
+    "ledger": (
+        LEDGER,
+        codec.encode,
+        lambda it: codec.decode(it, lambda n: CONTENTS.get(n, b""), ""),
+    ),
     "journal": (JOURNAL, Journal.encoded, lambda it: Journal.decoded(it, "")),
 }
 TEXTS = st.sampled_from(["", ".", "../a", "/a", ".git/a", "a\0", "\ud800", "a\n", "a", *CONTENTS])

@@ -1,9 +1,11 @@
 """An import check leaves no process behind, says how it ended, and gives no variable away."""
 
 import os
+import select
 import signal
 import socket
 import sys
+from types import SimpleNamespace
 
 import pytest
 from faults import in_child
@@ -17,14 +19,16 @@ from support import cli, code, contents, refused, write
 
 FAMILY = """
     import os, socket, time
-    link = socket.socket(socket.AF_UNIX)
-    link.connect({path!r})
+    ready, tell = os.pipe()
     if os.fork() == 0:
         os.setsid()
         if os.fork() == 0:
             os.setsid()
-        link.recv(1)
+            (link := socket.socket(socket.AF_UNIX)).connect("socket")
+            os.write(tell, b".")
+        time.sleep(60)
         os._exit(0)
+    os.read(ready, 1)
     """
 
 
@@ -34,7 +38,9 @@ def at_end(text, module="pkg.mod"):
 
 def apply(tree, *edits, checks=(), **options):
     patch = Patch("p", edits=edits, checks=checks)
-    return patchkit.apply(patch, target=tree, python=options.pop("python", sys.executable), **options)
+    return patchkit.apply(
+        patch, target=tree, python=options.pop("python", sys.executable), **options
+    )
 
 
 @pytest.mark.parametrize(
@@ -42,25 +48,26 @@ def apply(tree, *edits, checks=(), **options):
     [
         ("1 / 0", "ZeroDivisionError"),
         ("os.kill(os.getpid(), 11)", "the interpreter crashed: Segmentation fault"),
-        ("time.sleep(60)", "the interpreter hung, and was stopped after 1.5 s"),
+        ("time.sleep(60)", "the interpreter hung, and was stopped after 300 s"),
         ("os.kill({patchkit}, 9); time.sleep(60)", None),
     ],
 )
 def test_no_descendant_outlives_the_check(tree, tmp_path, monkeypatch, ending, message):
-    """They share a socket, which closes when the last of them is gone."""
+    """The farthest has a socket, which closes when it is gone."""
 
     def attempt():
-        text = code(FAMILY.format(path="socket")) + ending.format(patchkit=os.getpid())
+        text = code(FAMILY) + ending.format(patchkit=os.getpid())
         return refused(apply, tree, at_end(text))
 
+    def until_connected(streams, *_):
+        """The time is up as soon as the family is whole, and only once."""
+        ready = select.select([*streams, server], [], [])[0]
+        if server in ready:
+            trial.select = select
+        return [it for it in ready if it is not server], [], []
+
     if message and "hung" in message:
-        supervised = trial.supervised
-
-        def impatient(command, request, environment):
-            trial.TIME_LIMIT_SECONDS = 1.5 if request["planned"] else 300
-            return supervised(command, request, environment)
-
-        monkeypatch.setattr(trial, "supervised", impatient)
+        monkeypatch.setattr(trial, "select", SimpleNamespace(select=until_connected))
     monkeypatch.chdir(tmp_path)
     with socket.socket(socket.AF_UNIX) as server:
         server.bind("socket")
@@ -93,7 +100,9 @@ def test_a_crash_that_is_not_the_patchs_is_said_and_so_is_what_was_not_tried(tre
 def test_no_variable_reaches_the_output_or_the_state(tree, tmp_path, options):
     variables = {"HF_TOKEN": "hf_abc", "DSN": "plain\\value", "INDEX": "https://me:p%40ssword@x/"}
     names = [*variables, "WRAPPED"]
-    leak = f"import os\nraise ValueError([os.environ[it] for it in {names}], 'p' + '@ssword')\n"
+    leak = (
+        f"import os\nif os: raise ValueError([os.environ[it] for it in {names}], 'p' + '@ssword')\n"
+    )
     write(tree, {"pkg/other.py": leak})
     patch = "from patchkit import *\npatch = Patch('p', edits=[Insert({!r}, {!r}, at='end')])\n"
     wrapper = f'#!/bin/sh\nWRAPPED=from-a-wrapper exec {sys.executable} "$@"\n'

@@ -24,7 +24,8 @@ def remember(tree: Tree) -> None:
 
 def forget(tree: Tree) -> None:
     with suppress(OSError):  # an entry whose tree has no patches is passed over anyway
-        _entry(tree).unlink()
+        if not tree.has_patches:  # or there is tidying left, which a bare command must find
+            _entry(tree).unlink()
 
 
 @on_host
