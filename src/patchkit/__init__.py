@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from patchkit.api.import_diff import Imported, import_diff
     from patchkit.api.matrix import matrix
     from patchkit.api.new_patch import new_patch
+    from patchkit.api.preflight import Preflight, preflight
     from patchkit.api.probe import Probed, probe
     from patchkit.api.revert import RevertResult, revert
     from patchkit.api.run import RunResult, run
@@ -109,6 +110,7 @@ _HOMES = {
     "PatchkitError": "errors",
     "Pin": "snapshots.lock",
     "PinnedRelease": "api.snapshot",
+    "Preflight": "api.preflight",
     "Probed": "api.probe",
     "Problem": "errors",
     "Rate": "tuning.crossing",
@@ -147,6 +149,7 @@ _HOMES = {
     "matrix": "api.matrix",
     "new_patch": "api.new_patch",
     "on_hosts": "api.hosts",
+    "preflight": "api.preflight",
     "probe": "api.probe",
     "remove_snapshots": "api.snapshot",
     "revert": "api.revert",
@@ -193,6 +196,7 @@ __all__ = [
     "PatchkitError",
     "Pin",
     "PinnedRelease",
+    "Preflight",
     "Probed",
     "Problem",
     "Rate",
@@ -231,6 +235,7 @@ __all__ = [
     "matrix",
     "new_patch",
     "on_hosts",
+    "preflight",
     "probe",
     "remove_snapshots",
     "revert",

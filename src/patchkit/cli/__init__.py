@@ -16,6 +16,7 @@ from patchkit.cli import (
     matrix,
     new_patch,
     output,
+    preflight,
     probe,
     revert,
     run,
@@ -40,6 +41,7 @@ app.command("status")(status.command)
 app.command("diff")(diff.command)
 app.command("probe", context_settings=probe.SETTINGS)(probe.command)
 app.command("run", cls=run.SplitAtDashes)(run.command)
+app.command("preflight", context_settings={"allow_interspersed_args": False})(preflight.command)
 app.command("list")(listing.command)
 app.command("show")(show.command)
 app.command("import")(import_diff.command)

@@ -1,0 +1,1 @@
+"""Runs a launch command in the serving interpreter, up to the end of its argument checks."""

@@ -1,0 +1,117 @@
+"""Checking a launch command before a model loads."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any
+
+from patchkit.api.hosts import HostReference, reaching
+from patchkit.api.status import PatchStatus, Status, status
+from patchkit.errors import Problem, explaining_os_errors
+from patchkit.progress import Progress, Step, silent
+from patchkit.target.host import Location
+from patchkit.target.rehearsal import Rehearsal, rehearse
+from patchkit.target.tree import Tree
+from patchkit.target.trial import Trial
+
+
+@dataclass(frozen=True)
+class Preflight:
+    """No text in it holds a key or a token of the command's."""
+
+    tree: Tree
+    python: str
+    patches: Sequence[PatchStatus]
+    model: str | None
+    speculation: Mapping[str, object] | None
+    """The settings in effect: empty if it is off, and None if the checks did not get that far."""
+    problems: Sequence[Problem]
+    unchecked: Sequence[str]
+    notes: Sequence[str]
+
+    @property
+    def ok(self) -> bool:
+        """Whether no problem was found. `unchecked` says where none was sought."""
+        return not self.problems
+
+
+@explaining_os_errors()
+def preflight(
+    command: Sequence[str],
+    *,
+    target: Location = None,
+    python: Location = None,
+    host: HostReference = None,
+    progress: Progress = silent,
+) -> Preflight:
+    """Run the framework's own argument checks on a launch command, given as a list of words.
+
+    What is wrong with the launch is in the result. It raises only where nothing can be checked.
+    """
+    if isinstance(command, str):
+        raise TypeError("command is a list of words, such as shlex.split gives")
+    with reaching(target, python, host, progress) as where:
+        progress(Step("running the framework's checks"))
+        rehearsal = rehearse(where, [*map(str, command)], progress)
+        tree = rehearsal.tree
+        has_status = tree.has_patches and not rehearsal.is_interrupted
+        state = status(target=tree) if has_status else Status(tree)
+        found: dict[str, list[Any]] = defaultdict(list)
+        for kind, content in rehearsal.findings:
+            found[kind].append(content)
+        refused = [Problem(*it[:3], tuple(it[3])) for it in found["problem"]]
+        places = {it.place for it in refused}
+        problems = [
+            *(it for it in _patch_problems(rehearsal, state) if it.place not in places - {None}),
+            *(_unknown(flag, flags, tree, state) for flag, flags in found["unknown"]),
+            *refused,
+        ]
+    short = [f"{typed} is taken as short for {flag}" for typed, flag in found["abbreviation"]]
+    return Preflight(
+        tree,
+        rehearsal.python,
+        state.patches,
+        next(iter(found["model"]), None),
+        next(iter(found["speculation"]), None),
+        [*dict.fromkeys(problems)],
+        found["unchecked"],
+        [*state.notes, *dict.fromkeys(short)],
+    )
+
+
+def _patch_problems(rehearsal: Rehearsal, state: Status) -> Iterator[Problem]:
+    tree = rehearsal.tree
+    if rehearsal.is_interrupted:
+        yield Problem("a run of patchkit here has not finished", "run `patchkit status` to undo it")
+    for patch in state.patches:
+        if patch.state in ("lost", "partial"):
+            files = tuple(f"{path} ({it})" for path, it in patch.files.items() if it != "applied")
+            next_step = f"run `patchkit apply {patch.name}`, or revert it"
+            yield Problem(f"the patch {patch.name} is {patch.state}", next_step, None, files)
+    # The argument checks import few of these.
+    edited = {path for it in state.patches for path in it.files if it.files[path] == "edited"}
+    if paths := sorted(filter(tree.is_module, edited)):
+        tree.expect(paths=paths)
+        errors = Trial(tree, rehearsal.python).compile([tree.read(it) or b"" for it in paths])
+        for path, error in zip(paths, errors, strict=True):
+            if error:
+                cause = f"an edited file does not compile: {error[0]}"
+                yield Problem(cause, "mend that", tree.place(path, error[1]))
+
+
+def _unknown(flag: str, flags: Sequence[str], tree: Tree, state: Status) -> Problem:
+    from patchkit.patch.flags import flags_added  # late: it loads libcst
+
+    cause, dashed = f"{tree.package} has no flag {flag}", flag.replace("_", "-")
+    added = {it: patch for it, patch in flags_added(tree.package).items() if it not in flags}
+    meant = [it for it in added if it.startswith(dashed)] if dashed.startswith("--") else []
+    near = meant or get_close_matches(dashed, [*flags, *added], n=1, cutoff=0.75)
+    if not near:
+        return Problem(cause, "take it out, or look it up in this release's help")
+    if near[0] not in added:
+        return Problem(cause, f"did you mean {near[0]}?")
+    patch = added[near[0]]
+    what = "it" if near[0] == flag else near[0]
+    again = " again" if any(it.name == patch for it in state.patches) else ""
+    return Problem(cause, f"the patch {patch} adds {what}: run `patchkit apply {patch}`{again}")

@@ -1,0 +1,122 @@
+import json
+import os
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import patchkit
+from patchkit.cli import hosts, output
+from patchkit.cli.options import Hosts, Json, Python, Target
+
+if TYPE_CHECKING:
+    from patchkit import PatchkitError, Preflight
+
+
+def command(
+    words: Annotated[
+        list[str],
+        typer.Argument(metavar="-- COMMAND...", help="The launch command.", show_default=False),
+    ],
+    target: Target = None,
+    python: Python = None,
+    host: Hosts = None,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Fail also if something could not be checked.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Check a launch command, without loading weights.
+
+    Runs the framework's own argument checks in the serving interpreter. Exits with 1 on a problem.
+    """
+    _leave_the_process_list(words)
+    failures: dict[str, PatchkitError] = {}
+    with output.running(as_json) as progress:
+        options = {"target": target, "python": python, "progress": progress}
+        if host and len(set(host)) > 1:
+            from patchkit.api.hosts import each_host
+
+            results, failures = each_host(host, patchkit.preflight, words, **options)
+        else:
+            results = hosts.on_each(host, patchkit.preflight, words, **options)
+    ok = not failures and all(_passes(it, strict) for it in results.values())
+    documents = {}
+    for name in dict.fromkeys(host or [""]):
+        if len(results) + len(failures) > 1:
+            output.line("Host", name, "magenta", err=as_json)
+        if name in failures:
+            output.problems(failures[name].problems, "error: ", "red")
+            documents[name] = {"ok": False, "errors": [*map(asdict, failures[name].problems)]}
+        else:
+            _present(results[name], strict, as_json)
+            documents[name] = _document(results[name], strict)
+    if as_json:
+        hosts.print_json(documents, dict, ok=ok)
+    raise typer.Exit(0 if ok else 1)
+
+
+def _passes(result: "Preflight", strict: bool) -> bool:
+    return result.ok and not (strict and result.unchecked)
+
+
+def _document(result: "Preflight", strict: bool) -> dict[str, object]:
+    return {
+        "ok": _passes(result, strict),
+        "tree": output.tree_json(result.tree),
+        "python": result.python,
+        "patches": [{"name": it.name, "state": it.state} for it in result.patches],
+        "model": result.model,
+        "speculation": result.speculation,
+        "errors": [*map(asdict, result.problems)],
+        "unchecked": result.unchecked,
+        "notes": result.notes,
+    }
+
+
+def _present(result: "Preflight", strict: bool, as_json: bool) -> None:
+    if not as_json:
+        _print_facts(result)
+    output.notes(result.notes)
+    output.problems(result.problems, "error: ", "red")
+    if as_json:
+        return
+    if result.problems:
+        output.line("Failed", output.counted(len(result.problems), "problem"), "red")
+    elif not _passes(result, strict):
+        output.line("Failed", "no problem was found, but --strict wants every check to run", "red")
+    elif result.speculation is None:
+        output.line("Unsure", "no problem was found, but not all of the checks could run", "yellow")
+    else:
+        output.line("Passed", "the framework's own checks of these arguments")
+
+
+def _print_facts(result: "Preflight") -> None:
+    output.tree_line(result.tree)
+    output.line("Python", result.python, "cyan")
+    for patch in result.patches:
+        output.line(patch.state, patch.name, output.STATE_COLOURS[patch.state])
+    if result.model:
+        output.line("Model", result.model, "cyan")
+    if result.speculation is not None:
+        rows = [
+            f"{name} = {value if isinstance(value, str) else json.dumps(value)}"
+            for name, value in result.speculation.items()
+        ]
+        for number, row in enumerate(rows or ["off: no speculative decoding"]):
+            output.line("" if number else "Drafting", row, "cyan")
+    for text in result.unchecked:
+        output.line("Unchecked", text, "yellow")
+
+
+def _leave_the_process_list(words: list[str]) -> None:
+    """Blank the command, which may hold a key, at the end of this process's own command line."""
+    tail = b"".join(os.fsencode(word) + b"\0" for word in words)
+    with suppress(OSError):  # only Linux has these files
+        if Path("/proc/self/cmdline").read_bytes().endswith(tail):
+            end = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[46])
+            with open("/proc/self/mem", "r+b", buffering=0) as memory:
+                memory.seek(max(end - len(tail), 0))
+                memory.write(bytes(len(tail)))

@@ -1,0 +1,282 @@
+"""preflight, on small stand-ins for the frameworks. tests/engines has the real ones."""
+
+import json
+import shlex
+import shutil
+import signal
+import subprocess
+
+import mock_launchers
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from tripwires import dying_at_a_port, never_opened
+
+import patchkit
+from patchkit import Insert, Patch
+from patchkit.agent.rehearsal.secrets import Secrets
+from support import cli, contents, make_venv, refused, write
+
+SGLANG = "python -m sglang.launch_server --model-path model"
+KEY = "sk-0123456789abcdef"
+PATCH = Patch("faster", edits=[Insert("sglang.srt.scheduler", "MORE = 2", at="end")])
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    site = make_venv(tmp_path / "env")
+    mock_launchers.install(tmp_path / "env", site)
+    monkeypatch.chdir(write(tmp_path, {"model/model.safetensors": "", "draft/config.json": ""}))
+    monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+    return site
+
+
+@pytest.fixture
+def check(site):
+    return lambda line: patchkit.preflight(shlex.split(line), python="env/bin/python")
+
+
+def errors(result):
+    return "\n".join(map(str, result.problems))
+
+
+def test_the_settings_in_effect_are_those_after_the_defaults(check):
+    result = check(f"{SGLANG} --speculative-algo EAGLE")
+
+    assert (result.ok, result.unchecked, result.model) == (True, [], "model")
+    assert result.speculation == {"algorithm": "EAGLE", "num_steps": 3}
+    assert result.notes == ["--speculative-algo is taken as short for --speculative-algorithm"]
+    assert check(SGLANG).speculation == {}
+
+
+@pytest.mark.parametrize("line", [SGLANG, "vllm serve model"])
+def test_no_weights_no_port_and_no_write(line, check, site, tmp_path):
+    path, before = dying_at_a_port(tmp_path / "tripwire"), contents(site)
+
+    with never_opened(tmp_path / "model/model.safetensors"):
+        result = check(f"PYTHONPATH={path} {line}")
+
+    assert (result.ok, result.speculation, contents(site)) == (True, {}, before)
+    launched = subprocess.run(shlex.split(f"env/bin/{line}"), env={"PYTHONPATH": path})
+    assert launched.returncode == -signal.SIGSYS
+
+
+def test_all_problems_come_together(check):
+    result = check(
+        f"{SGLANG} --tp-sise 2 --speculative 1 --speculative-disable-batch-threshold=8 --zzz"
+        " --speculative-num-steps many --loader-config {a:1} --speculative-draft-model-path /no/d"
+        " --fp8 stray '--tp-size 2' --device"
+    )
+
+    assert [it.cause for it in result.problems] == [
+        "sglang has no flag --tp-sise",
+        "sglang has no flag --speculative-disable-batch-threshold",
+        "sglang has no flag --zzz",
+        "--speculative is short for several flags",
+        "--tp-size and its value are one word",
+        "--speculative-num-steps: invalid int value: 'many'",
+        "the value of --loader-config is not JSON",
+        "--device: expected one argument",
+        "no flag takes a word after --fp8",
+        "the draft model /no/d does not exist",
+    ]
+    assert "did you mean --tp-size?" in errors(result)
+    assert "the patch spec-disable adds it" in errors(result)
+    assert result.speculation is None
+
+
+def test_an_abbreviation_of_a_patchs_flag_names_the_patch(check):
+    assert "spec-disable adds --speculative-d" in errors(check(f"{SGLANG} --speculative-disable 8"))
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        '{"method": "ngram", "n": 5}',  # split at the spaces
+        '{"method":"ngram","n":5}',  # brace expansion
+        '"{"method":"ngram","n":5}"',
+        "\"{'method': 'ngram', 'n': 5}\"",
+    ],
+)
+def test_json_that_bash_mangled_gets_a_form_that_works(typed, check):
+    shell = subprocess.check_output(["bash", "-c", f"printf '%s\\n' {typed}"], text=True)
+
+    [problem] = check(
+        f"vllm serve model --speculative-config {shlex.join(shell.splitlines())}"
+    ).problems
+
+    assert problem.cause == "the value of --speculative-config is not JSON"
+    mended = check(problem.next_step.replace("write", "vllm serve model"))
+    assert mended.speculation == {"method": "ngram", "n": 5}
+
+
+def test_a_script_that_cut_a_call_in_half_is_caught(sglang, check):
+    file = sglang / "python/sglang/srt/server_args.py"
+    flag = '"--speculative-accept-threshold-acc",\n'
+    file.write_text(file.read_text().replace(flag, flag + 'parser.add_argument("--mine")\n', 1))
+    (sglang / "python/sglang/__init__.py").write_text("")  # the real one needs torch
+
+    result = check(f"PYTHONPATH={sglang}/python {SGLANG}")
+
+    assert result.problems[0].cause.startswith("sglang does not load: SyntaxError")
+    assert result.problems[0].place.startswith(f"{file}:")
+
+
+def test_lost_and_broken_patches(check, site):
+    patchkit.apply(PATCH, target=site, verify="static")
+    file = site / "sglang/srt/scheduler.py"
+    assert check(SGLANG).ok
+
+    file.write_text(file.read_text() + "def half(\n")
+    assert "an edited file does not compile" in errors(check(SGLANG))
+    file.write_text("STEPS = 1\n")
+    assert "the patch faster is lost" in errors(check(SGLANG))
+
+
+def test_an_interrupted_run_is_named_and_left(check, site):
+    before = contents(write(site, {".patchkit/sglang/journal.json": "{}"}))
+
+    assert "has not finished" in errors(check(SGLANG))
+    assert contents(site) == before
+
+
+def test_without_a_gpu_only_what_depends_on_it_is_let_off(check):
+    unsure = check(f"NO_GPU=1 {SGLANG} --fp8")
+
+    assert (unsure.ok, unsure.speculation) == (True, None)
+    assert "for want of a GPU: that type is not supported" in unsure.unchecked[0]
+    assert "oops" in errors(check(f"NO_GPU=1 ALSO='assert 0, \"oops\"' {SGLANG}"))
+
+
+def test_hub_models(check):
+    line = SGLANG.removesuffix("model")
+    unsure = check(f"{line} org/other")
+
+    assert (unsure.ok, unsure.speculation) == (True, None)
+    assert "org/other is neither a folder nor in the hub's cache" in unsure.unchecked[0]
+    assert check(f"{line} org/cached").unchecked == []
+    assert not check(f"HF_HUB_OFFLINE=1 {line} org/other").ok
+    assert not check(f"{line} ./other").ok
+
+
+@pytest.mark.parametrize(
+    ("code", "reason"),
+    [
+        ("import socket; socket.create_connection(('127.0.0.1', 0))", "want of the network"),
+        ("import multiprocessing; multiprocessing.Process().start()", "another process"),
+        ("import os; os.execv('/bin/true', ['true'])", "another process"),
+        ("exec(compile('', '/transformers_modules/m.py', 'exec'))", "--trust-remote-code"),
+    ],
+)
+def test_what_it_will_not_do_is_left_unchecked(code, reason, check):
+    result = check(f"ALSO={shlex.quote(code)} {SGLANG}")
+
+    assert (result.ok, result.speculation) == (True, None)
+    assert reason in result.unchecked[0]
+
+
+@pytest.mark.parametrize("line", [f"{SGLANG} --help", f"ALSO='import os; os.abort()' {SGLANG}"])
+def test_an_early_end_is_no_pass(line, check):
+    assert not check(line).ok
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        f"--api-key {KEY} --tp-size 3",
+        f"--api={KEY} --tp-size 3",
+        f"--api-kye {KEY}",
+        f"--api-kye={KEY}",
+        f"--api-key{KEY}",
+        f"--api-key= {KEY}",
+        f"--api-key --{KEY}",
+        f"--loader-config {{user: me, password: {KEY}}}",
+        f'--loader-config \'{{"url": "s3://me:{KEY}@bucket"}}\' --tp-size 3',
+        "--config file",
+    ],
+)
+def test_no_secret_is_shown(words, check, tmp_path):
+    write(tmp_path, {"file": f"--model-path model --api-key {KEY} --tp-size 3"})
+
+    result = check(f"{SGLANG} {words}")
+
+    assert not result.ok
+    assert KEY[3:] not in repr(result)
+
+
+@given(
+    st.text(st.characters(categories=["L", "N", "P", "S"]), min_size=8).filter(
+        lambda it: "*" not in it and it[0] != "-"
+    )
+)
+def test_a_secret_is_hidden_however_it_is_quoted(key):
+    secrets = Secrets()
+    secrets.learn_words(["--api-key", key])
+
+    assert secrets.hidden(f"{key} {json.dumps(key)}") == '*** "***"'
+    assert secrets.hidden(repr(key))[1:-1] == "***"
+
+
+def test_no_secret_is_in_the_process_list(site):
+    look = """import os
+lines = [open(f"/proc/{it}/cmdline").read() for it in (os.getpid(), os.getppid())]
+with open("seen", "w") as file: print(*lines, file=file)"""
+
+    cli(
+        "preflight",
+        "--python=env",
+        "--",
+        f"ALSO={look}",
+        *SGLANG.split(),
+        "--api-key",
+        KEY,
+        cwd=".",
+    )
+
+    with open("seen") as file:
+        seen = file.read()
+    assert "--python=env" in seen
+    assert KEY not in seen
+
+
+def test_what_cannot_be_checked_is_refused(check, site, tmp_path):
+    other = shutil.copytree(site, tmp_path / "other")
+
+    assert "not a launch command" in refused(check, f"nohup {SGLANG}")
+    assert "not a launch command" in refused(check, "vllm bench serve")
+    assert "no program vllm" in refused(patchkit.preflight, ["vllm", "serve"])
+    assert "another copy" in refused(patchkit.preflight, ["env/bin/vllm", "serve"], target=other)
+
+
+def test_the_command(site):
+    words = [
+        "preflight",
+        "--target",
+        site,
+        "NO_GPU=1",
+        *SGLANG.split(),
+        "--speculative-algorithm=A",
+    ]
+
+    printed = cli(*words, cwd=".").stdout
+
+    assert (
+        " Drafting algorithm = A\n          num_steps = 3\nUnchecked what depends on the" in printed
+    )
+    assert "--strict" in cli(words[0], "--strict", *words[1:], cwd=".", expect=1).stdout
+
+
+def test_hosts(machines, site, tmp_path):
+    write(machines.home("box"), {"my $model/config.json": ""})
+    config = '{"method": "it\'s $HOME"}'
+    command = ["--python", tmp_path / "env", "--", "vllm", "serve", "./my $model"]
+    command += ["--speculative-config", config]
+    names = ["--host=box", "--host=two", "--host=down"]
+
+    document = json.loads(cli("preflight", "--json", *names, *command, expect=1).stdout)
+
+    box, two, down = document["hosts"].values()
+    assert (box["ok"], box["speculation"]) == (True, json.loads(config))
+    assert two["errors"][0]["cause"] == "the model ./my $model does not exist"
+    assert (document["ok"], down["ok"]) == (False, False)
+    assert "Passed" in cli("preflight", "--host=box", *command).stdout
