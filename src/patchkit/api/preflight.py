@@ -60,7 +60,7 @@ def preflight(
         found: dict[str, list[Any]] = defaultdict(list)
         for kind, content in rehearsal.findings:
             found[kind].append(content)
-        refused = [Problem(*it[:3], tuple(it[3])) for it in found["problem"]]
+        refused = [Problem(it[0], it[1], it[2], tuple(it[3])) for it in found["problem"]]
         places = {it.place for it in refused}
         problems = [
             *(it for it in _patch_problems(rehearsal, state) if it.place not in places - {None}),

@@ -1,6 +1,7 @@
 """Running a launch command as far as its argument checks, through `agent/rehearsal/`."""
 
 import os
+import re
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -20,6 +21,7 @@ from patchkit.target.trial import supervised
 _MODULES = "secrets report guards json_values failures arguments models for_sglang for_vllm main"
 _COMMAND_LINES = {"sglang": "sglang.cli.main", "vllm": "vllm.entrypoints.cli.main"}
 _SERVERS = ("sglang.launch_server", "vllm.entrypoints.openai.api_server")
+_OTHER_SERVER = re.compile(r" --omni\b| --model-type[ =](?!llm\b|auto\b)")
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,8 @@ def rehearse(where: Where, command: Sequence[str], progress: Progress) -> Rehear
     named = None if where.target is None else tree_to_patch(where, [package], progress)
     if named and where.python is None and (interpreter := serving(named, where)):
         launch = read_launch(replace(where, python=interpreter.executable), command)
-    python, findings = _python(launch, where, package), []
+    python = _python(launch, where, package)
+    findings: list[tuple[str, Any]] = []
     if launch.program is None and not (named and named.kind == "scratch"):
         findings.append(("unchecked", f"the program {package}: none was found, so its module ran"))
     names = [f"rehearsal.{name}" for name in _MODULES.split()]
@@ -70,12 +73,12 @@ def rehearse(where: Where, command: Sequence[str], progress: Progress) -> Rehear
 def _framework(launch: Launch) -> str:
     is_command_line = launch.module in (None, *_COMMAND_LINES.values())
     serves = [*launch.arguments[:1]] == ["serve"] if is_command_line else launch.module in _SERVERS
-    if launch.framework and serves and "--omni" not in launch.arguments:
+    if launch.framework and serves and not _OTHER_SERVER.search(" ".join(launch.arguments)):
         return launch.framework
     raise refusal(
         "this is not a launch command that preflight knows",
         "give the server's own command, as separate words, without a wrapper such as nohup",
-        "it knows: vllm serve, sglang serve",
+        "it knows, for language models: vllm serve, sglang serve",
         *(f"and: python -m {module}" for module in _SERVERS),
     )
 

@@ -1,12 +1,15 @@
 """SGLang: its launchers all start with `prepare_server_args`, and the rehearsal ends there."""
 
 import argparse
+import os
 import sys
 from importlib import import_module
 from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
 from types import ModuleType
 from typing import Any, NoReturn
 
+from patchkit.agent.rehearsal.guards import Stopped
 from patchkit.agent.rehearsal.models import Models
 from patchkit.agent.rehearsal.report import Report
 
@@ -25,6 +28,13 @@ class Sglang:
         self._defaults: dict[str, object] = {}
         module: Any = import_module("sglang.srt.server_args")
         self._prepare, module.prepare_server_args = module.prepare_server_args, self._check
+        try:
+            import_module("sglang.srt.utils").get_device()
+        except RuntimeError:
+            report.lacks_gpu = True
+            sys.meta_path.insert(0, _AbsentKernels())
+        if sys.argv[1:2] == ["serve"]:
+            _keep_to_language_models()
 
     def adjust(self, parsed: argparse.Namespace, parser: argparse.ArgumentParser) -> None:
         self._defaults = {it: parser.get_default(it) for it in vars(parsed)}
@@ -32,12 +42,8 @@ class Sglang:
         for field, (role, revision) in _MODELS.items():
             if name := getattr(parsed, field, None):
                 setattr(parsed, field, self._models.usable(role, name, vars(parsed).get(revision)))
-        try:
-            import_module("sglang.srt.utils").get_device()
-        except RuntimeError:
-            self._report.lacks_gpu = True
+        if self._report.lacks_gpu:
             parsed.device = parsed.device or "cuda"
-            sys.meta_path.insert(0, _AbsentKernels())
 
     def _check(self, argv: list[str]) -> NoReturn:
         options = arguments = self._prepare(argv)
@@ -57,6 +63,35 @@ class Sglang:
             if value is not None
             and (value != self._defaults[name] or name.removeprefix(_PREFIX) in _ALWAYS_SHOWN)
         }
+
+
+def _keep_to_language_models() -> None:
+    """`sglang serve` first looks at the model, and may choose a server with no place to stop."""
+    utils: Any = import_module("sglang.cli.utils")
+    ask = utils.get_is_diffusion_model
+
+    def is_diffusion(path: str) -> bool:
+        try:
+            found = ask(path)
+        except ValueError:
+            if os.path.exists(path):
+                raise
+            return False  # the first releases fail on a model that they cannot fetch
+        if found:
+            raise Stopped("this is a diffusion model")
+        return False
+
+    utils.get_is_diffusion_model = is_diffusion
+    if find_spec("sglang.cli.serve_backends"):
+        registry = import_module("sglang.cli.serve_backends").ServeBackendRegistry
+        detect = registry.auto_detect
+
+        def detect_llm(*arguments: object) -> object:
+            if (backend := detect(*arguments)).name != "llm":
+                raise Stopped(f"the {backend.name} backend would serve this model")
+            return backend
+
+        registry.auto_detect = detect_llm
 
 
 class _AbsentKernels:

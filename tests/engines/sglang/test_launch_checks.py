@@ -1,0 +1,109 @@
+"""preflight on the real SGLang, with no shim. No engine starts here."""
+
+import os
+import shutil
+
+import pytest
+from harness import FLAG, ON_A_GPU
+from tripwires import dying_at_a_port, never_opened
+
+import patchkit
+from support import write
+
+KEY = "sk-0123456789abcdef"
+EAGLE = "--speculative-algorithm EAGLE --speculative-draft-model-path"
+
+
+@pytest.fixture(scope="session")
+def root(release, tmp_path_factory):
+    root = tmp_path_factory.mktemp("preflight")
+    shutil.copytree(release.package, root / "sglang")
+    with pytest.MonkeyPatch.context() as environment:
+        environment.setenv("XDG_STATE_HOME", str(root / "state"))
+        patchkit.apply("spec-disable", target=root, verify="static")
+    return dying_at_a_port(root)
+
+
+@pytest.fixture
+def check(release, root, models, monkeypatch):
+    monkeypatch.chdir(models)
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(str, (root, *release.libraries))))
+    monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+
+    def check(options, program="python -m sglang.launch_server"):
+        return patchkit.preflight([*program.split(), *options.split()], python=release.python)
+
+    return check
+
+
+@pytest.mark.core
+def test_a_good_launch_passes_with_no_port_and_no_weights(check, models, release):
+    # The first releases' `sglang serve` needs the diffusion extra.
+    program = "sglang serve" if release.since("0.5.14") else "python -m sglang.launch_server"
+
+    with never_opened(*models.rglob("*.safetensors")):
+        result = check(f"--model-path target {EAGLE} EAGLE {FLAG} 8", program)
+
+    assert result.ok, result.problems
+    assert result.speculation["disable_batch_threshold"] == 8, result.unchecked
+    assert result.speculation["num_steps"] > 0  # SGLang's own choice
+    assert any("GPU" in it for it in result.unchecked) != ON_A_GPU
+
+
+def test_all_problems_come_together(check):
+    result = check(
+        f"--model-path target {EAGLE} /no/draft {FLAG} 8 --moe-dense-tp-size 1 --tp-sise 2"
+        f" --model-loader-extra-config {{token: {KEY}}} --api-key {KEY}"
+    )
+
+    assert [it.cause for it in result.problems] == [
+        "sglang has no flag --tp-sise",
+        "the value of --model-loader-extra-config is not JSON",
+        "the draft model /no/draft does not exist",
+        f"{FLAG} does not support --moe-dense-tp-size. Drop that, or the flag.",
+    ]
+    assert KEY not in repr(result)
+
+
+def test_a_hub_model_is_checked_if_it_is_cached(check, models, tmp_path, monkeypatch):
+    cached = write(tmp_path / "models--org--cached", {"refs/main": "a" * 40})
+    shutil.copytree(models / "target", cached / "snapshots" / ("a" * 40))
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
+
+    known, unknown = (check(f"--model-path org/{it} {EAGLE} EAGLE") for it in ("cached", "other"))
+
+    assert known.speculation["algorithm"] == "EAGLE"
+    assert (unknown.ok, unknown.speculation) == (True, None)
+
+
+def test_a_models_own_code_is_not_run_unasked(check, tmp_path):
+    config = '{"model_type": "own", "auto_map": {"AutoConfig": "own.Config"}}'
+    write(tmp_path, {"config.json": config, "own.py": f"open('{tmp_path}/ran', 'w')\n"})
+
+    result = check(f"--model-path {tmp_path}", f"HF_HOME={tmp_path} python -m sglang.launch_server")
+
+    assert result.speculation is None
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_diffusion_server_is_not_started(check, release, tmp_path):
+    if not release.since("0.5.14"):
+        pytest.skip("`sglang serve` needs the diffusion extra")
+    write(tmp_path, {"model_index.json": '{"_diffusers_version": "1"}'})
+
+    result = check(f"--model-path {tmp_path}", "sglang serve")
+
+    assert any("diffusion model" in it for it in result.unchecked)
+
+
+def test_a_hand_broken_server_args_is_caught(check, root):
+    file = root / "sglang/srt/server_args.py"
+    whole = file.read_bytes()
+    file.write_bytes(whole.replace(b".add_argument(", b".add_argument(\nparser.add_argument(", 1))
+    try:
+        [problem] = check("--model-path target").problems
+    finally:
+        file.write_bytes(whole)
+
+    assert "SyntaxError" in problem.cause
+    assert problem.place.startswith(f"{file}:")

@@ -1,0 +1,75 @@
+"""preflight on the real vLLM, with no shim. No engine starts here."""
+
+import shlex
+import shutil
+
+import pytest
+from tripwires import dying_at_a_port, never_opened
+
+import patchkit
+from support import write
+
+FLAG = "--speculative-disable-batch-threshold"
+KEY = "sk-0123456789abcdef"
+NGRAM = """--speculative-config '{"method": "ngram", "num_speculative_tokens": 5}'"""
+
+
+@pytest.fixture(scope="session")
+def root(release, tmp_path_factory):
+    release.copy_into(root := tmp_path_factory.mktemp("preflight") / "tree")
+    with pytest.MonkeyPatch.context() as environment:
+        environment.setenv("XDG_STATE_HOME", str(root.parent))
+        patchkit.apply("spec-disable", target=root, verify="static")
+    return dying_at_a_port(root)
+
+
+@pytest.fixture
+def check(python, root, models, monkeypatch, tmp_path):
+    monkeypatch.chdir(models)
+    monkeypatch.setenv("PYTHONPATH", str(root))
+    monkeypatch.setenv("VLLM_CACHE_ROOT", str(tmp_path))
+    monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+    return lambda line: patchkit.preflight(shlex.split(line), python=python)
+
+
+@pytest.mark.core
+@pytest.mark.parametrize(
+    "start", ["vllm serve -dp 2", "python -m vllm.entrypoints.openai.api_server"]
+)
+def test_a_good_launch_passes_with_no_port_and_no_weights(start, check, models):
+    with never_opened(*models.rglob("*.safetensors")):
+        result = check(f"{start} --model target --host 127.0.0.1 {NGRAM} {FLAG} 8")
+
+    assert result.ok, result.problems
+    assert result.speculation["disable_batch_threshold"] == 8, result.unchecked
+    assert result.speculation["prompt_lookup_max"] == 5  # vLLM's own choice
+
+
+def test_json_that_lost_its_quotes_over_ssh(check):
+    result = check(
+        "vllm serve /no/model --speculative-config {method: ngram, num_speculative_tokens: 5}"
+        f" {FLAG} 8 --max-model-lenn 9 --hf-token {KEY} --api-kye {KEY}"
+    )
+
+    assert [it.cause for it in result.problems] == [
+        "vllm has no flag --max-model-lenn",
+        "vllm has no flag --api-kye",
+        "the value of --speculative-config is not JSON",
+        "the model /no/model does not exist",
+    ]
+    assert result.problems[2].next_step == f"write {NGRAM}"
+    assert KEY not in repr(result)
+
+
+def test_spec_disable_refuses_even_where_the_model_is_not_cached(check):
+    result = check(f"vllm serve org/other {NGRAM} {FLAG} 8 --scheduler-cls mine.Scheduler")
+
+    assert f"{FLAG} does not support --scheduler-cls" in result.problems[0].cause
+    assert any("org/other" in it for it in result.unchecked)
+
+
+def test_a_cached_hub_model(check, models, tmp_path):
+    cached = write(tmp_path / "models--org--cached", {"refs/main": "a" * 40})
+    shutil.copytree(models / "target", cached / "snapshots" / ("a" * 40))
+
+    assert check(f"HF_HUB_CACHE={tmp_path} vllm serve org/cached").speculation == {}
