@@ -5,6 +5,7 @@ import random
 import signal
 import time
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 from faults import Killed, order_of
@@ -81,6 +82,10 @@ class Scene:
             self.order = order_of(lambda: patchkit.revert(target=self.root, force=True))
         else:
             self.order = order_of(lambda: self.apply(PATCH if command == "apply" else SECOND))
+        # How many files a plan reads is no matter of the commit's.
+        self.order = replace(
+            self.order, writes=[it for it in self.order.writes if it.old != it.new]
+        )
         write(self.root, {"pkg/__pycache__/mod.cpython-310.pyc": "stale"})
         self.start, self.old = picture(folder), self.tree()
         self.command()

@@ -113,6 +113,15 @@ def test_a_plan_made_during_anothers_commit_is_not_written(tree):
     assert "another run changed" in refused(stored.write, Tree(tree / "pkg"), order)
 
 
+def test_a_plan_that_stands_on_a_commit_that_is_undone_is_not_written(tree):
+    user = Patch("b", edits=[AddModule("pkg.user", "from pkg.new import X\n")])
+    write(tree, {"pkg/new.py": "X = 1\n"})
+    order = order_of(lambda: patchkit.apply(user, target=tree, verify="static"))
+    (tree / "pkg/new.py").unlink()
+
+    assert "a file changed" in refused(stored.write, Tree(tree / "pkg"), order)
+
+
 def test_the_second_of_two_is_told_who_is_first_and_a_kill_frees_the_lock(tree, monkeypatch):
     hold = (
         "import fcntl, os, sys; fcntl.flock(os.open(sys.argv[1], 0), fcntl.LOCK_EX); "

@@ -117,6 +117,13 @@ def test_no_variable_reaches_the_output_or_the_state(tree, tmp_path, options):
     assert not [it for it in ("hf_abc", "plain", "40ssword", "from-a-w") if it in everything]
 
 
+def test_nor_does_a_patch_file_that_fails_give_one_away(tree, tmp_path, monkeypatch):
+    monkeypatch.setenv("DSN", "no number")
+    write(tmp_path, {"p.py": "import os\nint(os.environ['DSN'])\n"})
+
+    assert "base 10: '$DSN'" in refused(patchkit.apply, tmp_path / "p.py", target=tree)
+
+
 def test_any_message_loses_secrets_and_logins_but_not_plain_words(monkeypatch, tmp_path):
     monkeypatch.setenv("VLLM_API_KEY", "sk-12345")
     monkeypatch.setenv("TOKENIZERS_PARALLELISM", "disabled")

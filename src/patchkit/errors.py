@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from patchkit.agent.redaction import without_secrets
+from patchkit.agent.redaction import without_secrets, without_values
 
 _FREE_SPACE = "free some space there, then run the command again"
 _NEXT_STEPS = {
@@ -51,6 +51,11 @@ class PatchkitError(Exception):
 def refusal(cause: str, next_step: str, *details: str, place: str | None = None) -> PatchkitError:
     """An error with a single problem."""
     return PatchkitError(Problem(cause, next_step, place, details))
+
+
+def described(error: BaseException) -> str:
+    """What someone else's code raised. Its text may quote any variable of the environment."""
+    return f"{type(error).__name__}: {without_values(str(error), os.environ)}"
 
 
 @contextmanager

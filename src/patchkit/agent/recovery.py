@@ -81,7 +81,8 @@ def _undo(store: Store, data: bytes) -> list[str]:
     for entry in journal.entries:  # first, to make room on a full disk
         files.remove(files.staged(store.at(entry.path)))
     for folder, access in sorted(emptied.items()):
-        files.make_folder(folder, _believed(store, folder, access))
+        if not files.names(folder):  # it was removed, or an earlier recovery has just made it
+            files.make_folder(folder, _believed(store, folder, access))
     for entry in reversed(written):
         file = store.at(entry.path)
         if entry.old:

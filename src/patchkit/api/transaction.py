@@ -120,6 +120,8 @@ class Transaction:
         self.ledger = replace(self.ledger, folders=made - emptied)
         added = [path for path in self.ledger.added() if workspace[path] is not None]
         writes += record_writes(self.tree, self._opened.ledger.added(), added)
+        # These are only checked: the plan may have seen half of another run's commit.
+        writes += [Write(path, it, it) for path, it in workspace.only_read().items()]
         writes.append(Write(LEDGER_PATH, self._opened.stored, codec.encode(self.ledger)))
         kept = {path: workspace.live(path) or b"" for path in keep}
         return stored.Order(writes, _backups(self.ledger), emptied, pycache_prefix, kept)
@@ -133,7 +135,9 @@ class Transaction:
         except PatchkitError:  # one was lost in that last moment
             if not written.by_another_host:
                 old = self._opened.ledger
-                back = [it._replace(old=it.new, new=it.old) for it in order.writes]
+                back = [
+                    it._replace(old=it.new, new=it.old) for it in order.writes if it.old != it.new
+                ]
                 made = self.ledger.folders - old.folders
                 stored.write(
                     self.tree, stored.Order(back, _backups(old), made, order.pycache_prefix)

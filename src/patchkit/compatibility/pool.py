@@ -18,6 +18,8 @@ from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from patchkit.errors import described
+
 Key = TypeVar("Key")
 Result = TypeVar("Result")
 
@@ -81,5 +83,5 @@ class _Worker(Generic[Result]):
             answer: Result | Died = job(self._answer.parent)
         except Exception as error:
             frame = traceback.extract_tb(error.__traceback__)[-1]
-            answer = Died(f"{type(error).__name__}: {error} ({frame.filename}:{frame.lineno})")
+            answer = Died(f"{described(error)} ({frame.filename}:{frame.lineno})")
         self._answer.write_bytes(pickle.dumps(answer))

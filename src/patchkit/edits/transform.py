@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import libcst as cst
 
 from patchkit.edits.base import SyntaxEdit
-from patchkit.errors import refusal
+from patchkit.errors import described, refusal
 from patchkit.syntax.fragment import rewrite, rewrite_block
 from patchkit.syntax.mismatch import Mismatch
 from patchkit.syntax.search import Search
@@ -57,6 +57,6 @@ class Transform(SyntaxEdit):
             raise
         except Exception as error:
             raise Mismatch(
-                f"the transformer raised {type(error).__name__}: {error}",
+                f"the transformer raised {described(error)}",
                 next_step="correct the transformer",
             ) from error

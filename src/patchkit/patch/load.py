@@ -10,7 +10,7 @@ from importlib.util import module_from_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from patchkit.errors import PatchkitError, Problem, explaining_os_errors, refusal
+from patchkit.errors import PatchkitError, Problem, described, explaining_os_errors, refusal
 from patchkit.patch.model import Patch
 from patchkit.patch.names import catalogue_files, diff_name, is_diff, patch_sources
 from patchkit.patch.plugins import Plugin, plugins
@@ -135,7 +135,7 @@ def _load(file: Path) -> Patch:
         raise PatchkitError(*(replace(it, place=place) for it in error.problems)) from error
     except (Exception, SystemExit) as error:
         raise refusal(
-            f"the patch file does not load: {type(error).__name__}: {error}",
+            f"the patch file does not load: {described(error)}",
             "correct the patch file",
             place=_place(file, error),
         ) from error

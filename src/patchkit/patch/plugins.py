@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from patchkit.errors import refusal
+from patchkit.errors import described, refusal
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -39,7 +39,7 @@ class Plugin:
         try:
             patch = entry.load()
         except (Exception, SystemExit) as error:
-            reason = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
+            reason = described(error).partition("\n")[0]
             raise refusal(f"{where} does not load: {reason}", next_step) from error
         if not isinstance(patch, Patch):
             raise refusal(f"{where} is not a Patch", f"write it as module:PATCH; {next_step}")

@@ -89,6 +89,10 @@ class Workspace:
     def changed(self) -> list[str]:
         return sorted(path for path, content in self._planned.items() if content != self.live(path))
 
+    def only_read(self) -> dict[str, bytes | None]:
+        """The files that the plan has looked at, and leaves as they are."""
+        return {path: it for path, it in self._live.items() if self[path] == it}
+
     def modules(self) -> list[str]:
         """The changed files that are modules of the package."""
         return [path for path in self.changed() if self.tree.is_module(path)]
