@@ -80,7 +80,7 @@ _FILES = {
                 return SimpleNamespace(speculative_config=given and SimpleNamespace(**given))
         """,
     "vllm/entrypoints/cli/main.py": """
-        import argparse, json, socket, uvloop
+        import argparse, json, socket, sys, uvloop
         from vllm import serve
         from vllm.engine.arg_utils import EngineArgs
 
@@ -96,6 +96,8 @@ _FILES = {
             for flag in ("--model", "--tokenizer", "--api-key"):
                 parser.add_argument(flag)
             parser.add_argument("--speculative-config", type=json.loads, help="JSON")
+            if "--early" in sys.argv:  # as json-args refuses, before argparse starts
+                top.error("argument --early: refused")
             uvloop.run(run_server(top.parse_args()))
         """,
 }

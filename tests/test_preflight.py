@@ -1,6 +1,7 @@
 """preflight, on small stand-ins for the frameworks. tests/engines has the real ones."""
 
 import json
+import os
 import shlex
 import shutil
 import signal
@@ -83,6 +84,20 @@ def test_all_problems_come_together(check):
     assert "did you mean --tp-size?" in errors(result)
     assert "the patch spec-disable adds it" in errors(result)
     assert result.speculation is None
+
+
+def test_it_goes_on_where_the_parser_would_stop(check):
+    assert [it.cause for it in check("vllm serve /no/model --early a b --zzz").problems] == [
+        "vllm has no flag --zzz",
+        "argument --early: refused",
+        "the model /no/model does not exist",
+    ]
+
+
+def test_an_unknown_flags_value_is_not_shown_as_the_model(check):
+    result = check(f"vllm serve --model model --api-kye {KEY}")
+
+    assert (result.model, KEY in repr(result)) == ("model", False)
 
 
 def test_an_abbreviation_of_a_patchs_flag_names_the_patch(check):
@@ -218,9 +233,12 @@ def test_a_secret_is_hidden_however_it_is_quoted(key):
 
 
 def test_no_secret_is_in_the_process_list(site):
-    look = """import os
-lines = [open(f"/proc/{it}/cmdline").read() for it in (os.getpid(), os.getppid())]
-with open("seen", "w") as file: print(*lines, file=file)"""
+    look = f"""import os, pathlib
+pid = os.getpid()
+while pid != {os.getpid()}:
+    with open("seen", "a") as file:
+        file.write(pathlib.Path(f"/proc/{{pid}}/cmdline").read_text())
+    pid = int(pathlib.Path(f"/proc/{{pid}}/stat").read_text().rpartition(")")[2].split()[1])"""
 
     cli(
         "preflight",

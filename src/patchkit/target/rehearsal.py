@@ -18,7 +18,9 @@ from patchkit.target.tree import Tree
 from patchkit.target.trial import supervised
 
 # Each after those that it imports.
-_MODULES = "secrets report guards json_values failures arguments models for_sglang for_vllm main"
+_MODULES = """
+    secrets report guards json_values failures misread arguments models for_sglang for_vllm main
+"""
 _COMMAND_LINES = {"sglang": "sglang.cli.main", "vllm": "vllm.entrypoints.cli.main"}
 _SERVERS = ("sglang.launch_server", "vllm.entrypoints.openai.api_server")
 _OTHER_SERVER = re.compile(r" --omni\b| --model-type[ =](?!llm\b|auto\b)")

@@ -3,30 +3,22 @@
 import argparse
 import re
 import sys
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, NoReturn
+from collections.abc import Callable
+from itertools import dropwhile
+from typing import Any, NoReturn
 
 from patchkit.agent.rehearsal.failures import plain
-from patchkit.agent.rehearsal.json_values import explain, is_mangled
+from patchkit.agent.rehearsal.misread import FLAG, MEND, Misread, name_of
 from patchkit.agent.rehearsal.report import Report
-from patchkit.agent.rehearsal.secrets import MASK, is_secret
+from patchkit.agent.rehearsal.secrets import is_secret
 
 Parser: Any = argparse.ArgumentParser
 _OWN = dict(vars(Parser))
 _HOOKED = ("parse_args", "error", "_get_values", "_match_argument", "_get_option_tuples")
-_FLAG = re.compile(r"--?[A-Za-z_][^=\s]*")
-_MEND = "correct that in the command"
 
 
-class _Stray(NamedTuple):
-    flag: str
-    after: str | None
-    words: list[str]
-
-    def follows(self, action: argparse.Action, values: Sequence[str]) -> bool:
-        """The flag may be abbreviated, and may be one word with its value."""
-        is_named = any(it.startswith(self.flag) for it in action.option_strings)
-        return is_named and any(str(self.after).endswith(it) for it in values[-1:])
+class Again(BaseException):
+    """Start over: a flag at which the parser stops has been taken out of `sys.argv`."""
 
 
 class Reader:
@@ -36,9 +28,8 @@ class Reader:
         self._report, self._then = report, then
         self._parser: Any = None
         self._required: list[argparse.Action] = []
-        self._given: list[tuple[argparse.Action, list[str], str | None]] = []
+        self._misread = Misread(report)
         self._short_of_values: dict[argparse.Action, str] = {}
-        self._ambiguous: dict[str, list[str]] = {}
         for name in _HOOKED:
             setattr(Parser, name, self._hook(name))
 
@@ -63,16 +54,24 @@ class Reader:
             return _OWN["parse_args"](parser, words, namespace)
         for name in _HOOKED:
             setattr(Parser, name, _OWN[name])
-        self._explain(parsed, words, extras)
+        self._misread.explain(parsed, words, extras, [*self._parser._option_string_actions])
         if missing := [it for it in self._required if getattr(parsed, it.dest) is None]:
-            self.error(parser, f"the command lacks {', '.join(map(_name, missing))}")
+            self.error(parser, f"the command lacks {', '.join(map(name_of, missing))}")
         self._report.has_read_arguments = True
         self._then(parsed, self._parser)
         self._report.flush()
         return parsed
 
     def error(self, parser: Any, message: str) -> NoReturn:
-        self._report.problem(message, _MEND)
+        cause, *details = message.splitlines() or [""]
+        self._report.problem(cause, MEND, *details)
+        named = re.match(r"argument (--?[\w.-]+)", message)
+        for at, word in enumerate(sys.argv):
+            if named and word.partition("=")[0].replace("_", "-") == named[1]:
+                sys.argv[at:] = dropwhile(lambda it: not FLAG.match(it), sys.argv[at + 1 :])
+                self._report.left_out.append(named[1])
+                self._misread = Misread(self._report)
+                raise Again
         self._report.unchecked("the rest: the parser stops at that error")
         self._report.finish()
 
@@ -84,7 +83,7 @@ class Reader:
             value = value if refusal else _OWN["_get_values"](parser, action, words)
         except Exception as error:
             refusal = plain(getattr(error, "message", None) or repr(error))
-        self._given.append((action, words, refusal))
+        self._misread.given.append((action, words, refusal))
         return value
 
     def _match_argument(self, parser: Any, action: argparse.Action, pattern: str) -> Any:
@@ -97,61 +96,8 @@ class Reader:
     def _get_option_tuples(self, parser: Any, word: str) -> Any:
         matches, typed = _OWN["_get_option_tuples"](parser, word), word.partition("=")[0]
         if len(matches) > 1:
-            self._ambiguous[typed] = [it[1] for it in matches]
+            self._misread.ambiguous[typed] = [it[1] for it in matches]
             return []
         if matches and typed.startswith("--"):
             self._report.add("abbreviation", [typed, matches[0][1]])
         return matches
-
-    def _explain(self, parsed: Any, words: Sequence[str], extras: list[str]) -> None:
-        report, strays = self._report, self._strays(words, extras)
-        for action, values, refusal in self._given:
-            own = [it for it in strays if it.follows(action, values)]
-            if is_mangled(action, values, bool(refusal or own)):
-                strays = [it for it in strays if it not in own[:1]]
-                explain(report, _name(action), [*values, *(own[0].words if own else ())])
-                setattr(parsed, action.dest, action.default)
-            elif refusal:
-                report.problem(f"{_name(action)}: {refusal}", _MEND)
-            else:
-                continue
-            report.left_out.append(_name(action))
-        for stray in strays:  # never shown: one may be a key that lost its flag
-            count = "a word" if len(stray.words) == 1 else f"{len(stray.words)} words"
-            next_step = "look for a missing flag, missing quotes, or a space after a backslash"
-            report.problem(f"no flag takes {count} after {stray.flag}", next_step)
-
-    def _strays(self, words: Sequence[str], extras: list[str]) -> list[_Stray]:
-        """What the parser left over, less the unknown flags and their values."""
-        found, previous = [_Stray("the start", "", [])], ""
-        for word in words:
-            is_extra, flag = bool(extras) and word is extras[0], _FLAG.match(word)
-            del extras[:is_extra]
-            if not is_extra:
-                found.append(_Stray(flag[0] if flag else found[-1].flag, word, []))
-            elif flag:
-                follows_secret = previous.startswith("-") and is_secret(previous)
-                self._unknown(MASK if follows_secret else flag[0], word)
-                found.append(_Stray(MASK, None, []))
-            else:
-                found[-1].words.append(word)
-            previous = word
-        return [it for it in found if it.words and it.after is not None]
-
-    def _unknown(self, name: str, word: str) -> None:
-        flags = [*self._parser._option_string_actions]
-        if joined := [it for it in flags if is_secret(it) and name.startswith(it) and name != it]:
-            name = joined[0] + MASK
-        self._report.left_out.append(name)
-        if name in flags and word != name:
-            self._report.problem(f"{name} and its value are one word", f"write {name}=VALUE")
-        elif name in self._ambiguous:
-            first, more = self._ambiguous[name][:3], self._ambiguous[name][3:]
-            choices = f"it could be {', '.join(first)}" + (f" or {len(more)} more" if more else "")
-            self._report.problem(f"{name} is short for several flags", "write one out", choices)
-        else:
-            self._report.add("unknown", [name, flags])
-
-
-def _name(action: argparse.Action) -> str:
-    return next((it for it in action.option_strings if it.startswith("--")), action.dest)

@@ -5,9 +5,10 @@ import importlib.util
 import os
 import runpy
 import sys
+from contextlib import suppress
 from typing import NoReturn
 
-from patchkit.agent.rehearsal.arguments import Reader
+from patchkit.agent.rehearsal.arguments import Again, Reader
 from patchkit.agent.rehearsal.failures import judge
 from patchkit.agent.rehearsal.for_sglang import Sglang
 from patchkit.agent.rehearsal.for_vllm import Vllm
@@ -48,19 +49,25 @@ def rehearse(
             framework.adjust(parsed, parser)
 
         Reader(report, adjust)
-        if script:
-            runpy.run_path(script, run_name="__main__")
-        elif module:
-            runpy.run_module(module, run_name="__main__", alter_sys=True)
-        else:
-            importlib.import_module(command_line).main()
-        sys.exit(0)
+        while True:
+            with suppress(Again):
+                _enter(module, script, command_line)
     except SystemExit as ending:
         cause = f"the command ends with status {ending.code or 0} before it serves"
         report.problem(cause, "leave out --help and the like; or run it, to see what it prints")
     except BaseException as error:
         judge(error, report, found)
     report.finish()
+
+
+def _enter(module: str | None, script: str | None, command_line: str) -> NoReturn:
+    if script:
+        runpy.run_path(script, run_name="__main__")
+    elif module:
+        runpy.run_module(module, run_name="__main__", alter_sys=True)
+    else:
+        importlib.import_module(command_line).main()
+    sys.exit(0)
 
 
 def _folder_of(package: str) -> str | None:
