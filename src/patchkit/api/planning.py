@@ -15,8 +15,9 @@ from patchkit.plan.needs import expect_needs
 from patchkit.plan.planner import Plan, plan
 from patchkit.plan.sets import in_order
 from patchkit.plan.variants import NotForThisTree, for_package
-from patchkit.state.ledger import Record, changes_to
+from patchkit.state.ledger import Change, Record
 from patchkit.state.merge import is_intact
+from patchkit.state.moves import former_path
 from patchkit.state.refusals import InTheWay
 from patchkit.target.tree import Tree
 
@@ -138,7 +139,7 @@ def _still_works(path: str, record: Record, transaction: Transaction) -> bool:
     content = transaction.workspace[path] or b""
     if transaction.tree.is_module(path) and (error := compile_error(content)):
         raise PatchkitError(already_broken(transaction.tree.place(path, error[1]), error[0]))
-    # A later patch may have changed those lines, and that is no hand edit.
-    top = changes_to(path, transaction.ledger.records)[-1]
     change = record.changes[path]
-    return is_intact(change, content) or not is_intact(change, top.after)
+    if former := former_path(record, path):
+        change = Change(record.changes[former].before, change.after)
+    return is_intact(change, transaction.layer(record, path).content)

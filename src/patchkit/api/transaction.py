@@ -11,7 +11,7 @@ from patchkit.agent.store import LEDGER_PATH
 from patchkit.errors import PatchkitError
 from patchkit.plan.workspace import Workspace
 from patchkit.state import codec, folders, stored
-from patchkit.state.health import Health, PatchState, State, worst
+from patchkit.state.health import Health, Layer, PatchState, State, worst
 from patchkit.state.ledger import Ledger, Record
 from patchkit.state.takeout import Takeout
 from patchkit.target.history import head
@@ -39,11 +39,11 @@ class Transaction:
     def _head(self) -> str | None:
         return head(self.tree) if self.tree.kind == "checkout" else None
 
+    def layer(self, record: Record, path: str) -> Layer:
+        return self.health.layers(self.ledger, path, self.workspace[path])[record.name]
+
     def states(self, record: Record) -> dict[str, State]:
-        return {
-            path: self.health.states(self.ledger, path, self.workspace[path])[record.name]
-            for path in record.changes
-        }
+        return {path: self.layer(record, path).state for path in record.changes}
 
     def state(self, record: Record) -> PatchState:
         state = worst(self.states(record).values())

@@ -1,7 +1,7 @@
 """Whether a recorded patch is still in the tree."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from patchkit.state.ledger import Ledger, Record
 from patchkit.state.merge import Overlap, is_intact, overriding, without
@@ -11,6 +11,14 @@ from patchkit.target.tree import Tree
 
 State = Literal["applied", "edited", "lost"]
 PatchState = Literal[State, "partial", "absent"]
+
+
+class Layer(NamedTuple):
+    """One patch in one file."""
+
+    state: State
+    content: bytes | None
+    """The file as it is, less the later patches."""
 
 
 def worst(states: Iterable[State]) -> State:
@@ -24,12 +32,12 @@ class Health:
         self._tree = tree
         wanted = {(it.commit, path) for it in ledger.records for path in it.changes if it.commit}
         self._histories = histories(tree, wanted) if wanted else {}
-        self._judged: dict[str, tuple[Sequence[Record], bytes | None, dict[str, State]]] = {}
+        self._judged: dict[str, tuple[Sequence[Record], bytes | None, dict[str, Layer]]] = {}
 
     def history(self, record: Record, path: str) -> History | None:
         return self._histories.get((record.commit or "", path))
 
-    def states(self, ledger: Ledger, path: str, content: bytes | None) -> dict[str, State]:
+    def layers(self, ledger: Ledger, path: str, content: bytes | None) -> dict[str, Layer]:
         """By the name of each patch that changed the file."""
         stack = ledger.stack(path)
         if path not in self._judged or self._judged[path][:2] != (stack, content):
@@ -38,21 +46,23 @@ class Health:
 
     def _peel(
         self, stack: Sequence[Record], path: str, content: bytes | None
-    ) -> Iterator[tuple[str, State]]:
+    ) -> Iterator[tuple[str, Layer]]:
         """From the last patch down, so that no patch's lines are taken for an earlier one's."""
         earlier = [it.changes[path].before for it in stack]
         is_exact = True
         for record in reversed(stack):
             change = record.changes[path]
-            if self._is_lost(record, path, content, earlier):
-                yield record.name, "lost"
-            else:
-                yield record.name, "applied" if is_exact and content == change.after else "edited"
-                try:
-                    content = without(change, content) if record is not stack[0] else None
-                except Overlap:
-                    content, is_exact = overriding(change, content or b"", is_python=False), False
+            is_lost = self._is_lost(record, path, content, earlier)
+            is_applied = is_exact and content == change.after
+            state: State = "lost" if is_lost else "applied" if is_applied else "edited"
+            yield record.name, Layer(state, content)
             earlier.pop()
+            if earlier and not is_lost:
+                try:
+                    content = without(change, content)
+                except Overlap:
+                    content = overriding(change, content or b"", is_python=False)
+                    is_exact = False
 
     def _is_lost(
         self, record: Record, path: str, content: bytes | None, earlier: Sequence[bytes | None]

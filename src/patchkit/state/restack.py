@@ -83,6 +83,8 @@ class Restack:
                 try:
                     content = without(change, content)
                 except Overlap:
+                    if record.name in self._lost:  # it was another patch's line that looks alike
+                        continue
                     content = overriding(change, content or b"", self._path.endswith(".py"))
                     self.drops_edits = True
         return content

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from patchkit.errors import PatchkitError, Problem
 from patchkit.plan.workspace import Origin, Workspace
 from patchkit.state import refusals
-from patchkit.state.health import Health, State
+from patchkit.state.health import Health, Layer
 from patchkit.state.ledger import Change, Ledger, Record
 from patchkit.state.merge import Overlap, overriding, without
 from patchkit.state.moves import former_path
@@ -31,13 +31,13 @@ class Takeout:
         """Changes nothing if it raises."""
         going = [it for it in reversed(self.ledger.records) if it.name in names]
         paths = dict.fromkeys(path for record in going for path in record.changes)
-        states = {it: self.health.states(self.ledger, it, self.workspace[it]) for it in paths}
-        restacks = {path: self._restack(path, names, states[path]) for path in paths}
+        layers = {it: self.health.layers(self.ledger, it, self.workspace[it]) for it in paths}
+        restacks = {path: self._restack(path, names, layers[path]) for path in paths}
         result = self.workspace.branch()
         settled: set[str] = set()
         problems = []
         for record in going:
-            there = [it for it in record.changes if states[it][record.name] != "lost"]
+            there = [it for it in record.changes if layers[it][record.name].state != "lost"]
             self.lost += [it for it in record.changes if it not in there]
             # Files that were put back come first, so that a moved file's edits can follow them.
             for path in sorted(set(there) - settled, key=lambda it: (result[it] is not None, it)):
@@ -54,8 +54,8 @@ class Takeout:
         staying = (it for it in self.ledger.records if it.name not in names)
         self.ledger = replace(self.ledger, records=tuple(_rebased(it, restacks) for it in staying))
 
-    def _restack(self, path: str, going: Collection[str], states: dict[str, State]) -> Restack:
-        lost = {name for name, state in states.items() if state == "lost"}
+    def _restack(self, path: str, going: Collection[str], layers: dict[str, Layer]) -> Restack:
+        lost = {name for name, it in layers.items() if it.state == "lost"}
         try:
             return Restack(path, self.ledger.stack(path), going, lost)
         except StandsOn as it:

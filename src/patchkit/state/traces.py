@@ -30,20 +30,25 @@ def has_trace(change: Change, content: bytes | None, original: bytes | None = No
     for ours in hunks(before, after):
         put_in = added.intersection(after[ours.new.start : ours.new.stop])
         taken_out = before[ours.old.start : ours.old.stop]
-        near = [
-            it for it in theirs if it.old.start <= ours.old.stop and ours.old.start <= it.old.stop
-        ]
+        near = [it for it in theirs if _touch(it.old, ours.old)]
         if near and not put_in:  # in doubt, unless it only took lines out and they are all back
             gone = b"".join(taken_out)
             if ours.new or not gone or text.count(gone) < old_text.count(gone):
                 return True
-        elif any(
-            likeness(line, put_in) >= max(ALIKE, likeness(line, taken_out))
-            for it in near
-            for line in set(now[it.new.start : it.new.stop]) - known
-        ):
-            return True
+        for hunk in near if put_in else ():
+            rivals = [*taken_out, *before[hunk.old.start : hunk.old.stop]]
+            lines = set(now[hunk.new.start : hunk.new.stop]) - known
+            if any(_rewords(line, put_in, rivals) for line in lines):
+                return True
     return False
+
+
+def _touch(one: range, other: range) -> bool:
+    return one.start <= other.stop and other.start <= one.stop
+
+
+def _rewords(line: bytes, ours: Iterable[bytes], rivals: Iterable[bytes]) -> bool:
+    return (score := likeness(line, ours)) >= ALIKE and score >= likeness(line, rivals)
 
 
 def _bare_lines(content: bytes) -> list[bytes]:
