@@ -15,6 +15,7 @@ from index_server import make_wheel
 
 CACHE = Path(__file__).parents[1] / ".cache"
 MICROMAMBA = shutil.which("micromamba")  # before the tests narrow PATH
+WHEEL = "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
 def run(*command, **variables):
@@ -28,13 +29,13 @@ def metadata(version):
     return f"Metadata-Version: 2.1\nName: pkg\nVersion: {version}\n"
 
 
-def wheel_in(folder, files):
+def wheel_in(folder, files, version="1.0"):
     about = {
-        "pkg-1.0.dist-info/METADATA": metadata("1.0"),
-        "pkg-1.0.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        f"pkg-{version}.dist-info/METADATA": metadata(version),
+        f"pkg-{version}.dist-info/WHEEL": WHEEL,
     }
-    wheel = folder / "pkg-1.0-py3-none-any.whl"
-    wheel.write_bytes(make_wheel("1.0", files | about))
+    wheel = folder / f"pkg-{version}-py3-none-any.whl"
+    wheel.write_bytes(make_wheel(version, files | about))
     return wheel
 
 

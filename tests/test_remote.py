@@ -110,7 +110,7 @@ def test_a_host_without_python_is_told_so(machines):
 
     if not os.path.exists("/bin/python"):
         assert "no Python 3.10 or later" in refused(patchkit.status, host="box")
-    assert patchkit.status(host="box", python=python).tree is None
+    assert patchkit.status(host="box", python=python).ok
 
 
 def test_a_failing_import_there_changes_nothing(there):

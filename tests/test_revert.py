@@ -1,13 +1,16 @@
 """What happens to a patch after it is applied: edits, stacks, losses and damaged state."""
 
 import itertools
+import shlex
 import shutil
+from unittest import mock
 
 import pytest
 
 import patchkit
-from patchkit import AddField, AddImport, AddModule, Insert, Patch, Replace
-from support import commit_all, contents, git, refused, write
+from patchkit import AddField, AddImport, AddModule, Insert, MoveFile, Patch, Replace
+from patchkit.lines import hunks
+from support import cli, commit_all, contents, git, refused, write
 
 ARGS, RUN = "pkg.mod:Args", "pkg.mod:Args.run"
 A = Patch("a", edits=[AddField(ARGS, "a: int = 0", after="first"), AddModule("pkg.a", "X = 1\n")])
@@ -222,3 +225,64 @@ def test_a_module_that_a_branch_may_need_is_saved(tree):
     git(tree, "checkout", "-")
 
     assert (patchkit.revert().saved / "pkg" / "a.py").read_text() == "X = 1\n"
+
+
+def test_force_keeps_later_patches_and_the_edits_beside_the_patch(tree):
+    patchkit.apply(A, B, target=tree)
+    edit(tree, "a: int = 0\n    second: int = 2", "a: int = 9\n    second: int = 3")
+    edit(tree, "b: int = 0", "b: int = 7")
+
+    patchkit.revert("a", force=True)
+
+    fields = "first: int = 1\n    b: int = 7\n    second: int = 3\n"
+    assert fields in (tree / "pkg" / "mod.py").read_text()
+
+
+def test_edits_in_a_moved_file_go_back_with_it(tree):
+    move = Patch("move", edits=[MoveFile("pkg/mod.py", "pkg/moved.py")])
+    original = (tree / "pkg" / "mod.py").read_text()
+    patchkit.apply(C, move, target=tree)
+    with (tree / "pkg" / "moved.py").open("a") as file:
+        file.write("MINE = 1\n")
+
+    assert patchkit.apply(move, target=tree).files == {}
+    assert patchkit.revert().files == {"pkg/mod.py": "added", "pkg/moved.py": "removed"}
+    assert (tree / "pkg" / "mod.py").read_text() == f"{original}MINE = 1\n"
+
+
+@pytest.mark.parametrize("use", ["from pkg.a import X", "from . import a", "from .other import f"])
+def test_what_the_users_own_module_imports_stays(tree, use):
+    patchkit.apply(
+        A, Patch("f", edits=[Insert("pkg.other", "def f(): ...", at="end")]), target=tree
+    )
+    write(tree, {"pkg/mine.py": f"{use}\n"})
+
+    assert "pkg/mine.py:1" in refused(patchkit.revert)
+    write(tree, {"pkg/mine.py": f"# {use}\n"})
+    assert patchkit.revert().reverted == ["a", "f"]
+
+
+def test_a_suggested_command_works_as_it_is_shown(tree):
+    tree = tree.rename(tree.with_name("it's a tree"))
+    for it in (shutil.copytree(tree, tree.with_name("second")), tree):
+        patchkit.apply(A, target=it)
+    edit(tree, "a: int = 0", "a: int = 9")
+
+    suggested = refused(patchkit.revert, target=tree).split("`")[1]
+
+    assert "Reverted a" in cli(*shlex.split(suggested)[1:]).stdout
+
+
+def test_the_merges_grow_with_the_number_of_patches_and_no_faster(tree, monkeypatch):
+    names = [f"p{number}" for number in range(24)]
+    patches = (Patch(it, edits=[AddField(ARGS, f"{it} = 0", after="first")]) for it in names)
+    patchkit.apply(*patches, target=tree, verify="static")
+    edit(tree, "import os", "import os  # mine")
+    compared = mock.Mock(wraps=hunks)
+    for module in ("merge", "traces"):
+        monkeypatch.setattr(f"patchkit.state.{module}.hunks", compared)
+
+    patchkit.revert(*names[::2])
+
+    assert compared.call_count <= 8 * len(names)
+    assert states() == dict.fromkeys(names[1::2], "edited")

@@ -67,12 +67,13 @@ class Stacks(RuleBasedStateMachine):
         try:
             change(model)
         except Refused as refusal:
-            message = refused(command, *arguments, target=self.site, **options)
-            assert str(refusal) in message
-            assert contents(self.site) == before
-            return None
-        self.model = model
-        return command(*arguments, target=self.site, **options)
+            reason = str(refusal)
+        else:
+            self.model = model
+            return command(*arguments, target=self.site, **options)
+        assert reason in refused(command, *arguments, target=self.site, **options)
+        assert contents(self.site) == before
+        return None
 
     @initialize(newline=st.sampled_from(["\n", "\r\n"]), ends=st.booleans(), names=SOME)
     def install(self, newline, ends, names):

@@ -14,7 +14,7 @@ from patchkit.state.ledger import Record
 from patchkit.target.find import patched_tree
 from patchkit.target.host import Location, Where
 from patchkit.target.interpreter import serving
-from patchkit.target.registry import was_ever_used
+from patchkit.target.registry import has_no_lead
 from patchkit.target.stale import still_stale
 from patchkit.target.tree import Tree
 
@@ -43,7 +43,7 @@ class Status:
     patches: Sequence[PatchStatus] = ()
     notes: Sequence[str] = ()
     is_astray: bool = False
-    """Whether no tree was found where one was named, or by a user who has never patched one."""
+    """Whether there was nothing to go by: no option, no active environment, no earlier apply."""
 
     @property
     def ok(self) -> bool:
@@ -66,7 +66,7 @@ def status(
 def _status(expected: "Sequence[PatchReference]", where: Where, progress: Progress) -> Status:
     tree = patched_tree(where, progress)
     if tree is None:
-        is_astray = (where.target, where.python) != (None, None) or not was_ever_used(where)
+        is_astray = where.target is None and where.python is None and has_no_lead(where)
         return Status(None, None, _absent(expected, ()), is_astray=is_astray)
     transaction = Transaction(tree)
     patches = [

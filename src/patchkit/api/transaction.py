@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -34,10 +33,7 @@ class Transaction:
         self.ledger, self.notes = self._opened.ledger, list(self._opened.notes)
         self._adding: set[str] = set()
         self.health = Health(tree, self.ledger)
-
-    @cached_property
-    def _head(self) -> str | None:
-        return head(self.tree) if self.tree.kind == "checkout" else None
+        self._head = head(tree) if tree.kind == "checkout" else None
 
     def layer(self, record: Record, path: str) -> Layer:
         return self.health.layers(self.ledger, path, self.workspace[path])[record.name]

@@ -29,8 +29,10 @@ def forget(tree: Tree) -> None:
 
 
 @on_host
-def was_ever_used(where: Where) -> bool:
-    return os.path.isdir(user_state() / "trees")
+def has_no_lead(where: Where) -> bool:
+    """Whether this user has never patched a tree, and is in no environment."""
+    is_in_one = any(map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))
+    return not is_in_one and not os.path.isdir(user_state() / "trees")
 
 
 def patched_trees() -> list[Tree]:
