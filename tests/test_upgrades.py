@@ -380,7 +380,8 @@ def test_patches_are_put_back_on_other_machines(clone, machines):
 
     cli("apply", "--lost", "--verify", "static", *options)
 
-    assert patchkit.compare_hosts(["box", "two"], *BOTH, target="tree").ok
+    found = patchkit.compare_hosts(["box", "two"], *BOTH, target="tree")
+    assert [it.ok for it in found.statuses.values()] == [True, True]
     assert "absent" in cli("status", "other", *options, expect=1).stdout
     git(second, "stash")
     assert "stash@{0}" in refused(patchkit.revert, host="two", target="tree")
