@@ -172,8 +172,8 @@ def test_an_edit_that_differs_the_second_time_breaks(releases):
 
 
 def test_a_revert_that_leaves_a_byte_breaks(releases, monkeypatch):
-    def faulty_revert(target):
-        patchkit.revert(target=target)
+    def faulty_revert(target, force):
+        patchkit.revert(target=target, force=force)
         with (target.folder / "mod.py").open("a") as file:
             file.write("\n")
 

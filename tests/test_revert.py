@@ -1,6 +1,7 @@
 """What happens to a patch after it is applied: edits, stacks, losses and damaged state."""
 
 import itertools
+import os
 import shlex
 import shutil
 from unittest import mock
@@ -286,3 +287,24 @@ def test_the_merges_grow_with_the_number_of_patches_and_no_faster(tree, monkeypa
 
     assert compared.call_count <= 8 * len(names)
     assert states() == dict.fromkeys(names[1::2], "edited")
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
+def test_another_user_reverts_a_copy_in_an_image(tree, tmp_path):
+    before = contents(tree / "pkg")
+    patchkit.apply(A, target=tree)
+    image = shutil.copytree(tree, tmp_path / "image" / "opt").parent
+    for path in (image, *image.rglob("*")):
+        os.chown(path, 1234, 1234)
+    patchkit.revert()  # which also loads the modules, while they can be read
+
+    if (child := os.fork()) == 0:
+        try:
+            os.chroot(image)
+            os.setuid(1234)
+            patchkit.revert(target="/opt")
+        finally:
+            os._exit(0)
+    os.waitpid(child, 0)
+
+    assert contents(image / "opt" / "pkg") == before

@@ -1,15 +1,16 @@
 """Patches under the real pip, uv and git: what is lost, what is put back, and what is left."""
 
-import json
 import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from installers import pip, run, uv_pip, wheel_in
 
 import patchkit
+from patchkit.api.transaction import Transaction
 from patchkit.folders import user_state
 from support import cli, cli_json, commit_all, contents, git, make_venv, refused, write
 
@@ -234,8 +235,14 @@ def test_committed_patches_stay_the_users_through_switches_and_a_rebase(clone, u
     result = patchkit.revert()
 
     assert contents(clone) == contents(upstream)
-    assert "the last commit has lines of hooked, so commit the revert too" in result.notes
+    assert "git has hooked staged or committed, so `git add` the revert too" in result.notes
     assert (result.saved / "pkg/extra.py").is_file()
+
+
+def test_the_module_of_staged_hooks_is_saved(clone):
+    git(clone, "add", "-u")
+
+    assert (patchkit.revert().saved / "pkg/extra.py").is_file()
 
 
 def test_a_checkout_that_stood_still_needs_no_git(clone, monkeypatch):
@@ -294,10 +301,11 @@ def test_a_trees_state_cannot_choose_what_is_run(clone, mine, tmp_path, monkeypa
     monkeypatch.chdir(tmp_path)
     file = clone / ".git/patchkit/pkg/state.json"
     assert str(mine[1].parent) not in file.read_text()
-    document = json.loads(file.read_text())
-    document["patches"][0] |= {"name": str(planted), "own": False}
-    document["patches"][1] |= {"name": "planted.py", "file": str(planted)}
-    file.write_text(json.dumps(document))
+    forging = Transaction(patchkit.status().tree)
+    named = zip(forging.ledger.records, (str(planted), "planted.py"), strict=True)
+    records = tuple(replace(it, name=name, own=False) for it, name in named)
+    forging.ledger = replace(forging.ledger, records=records)
+    forging.commit()
 
     assert refused(apply, lost=True).count("has not applied it from a file") == 2
     assert not (tmp_path / "ran").exists()

@@ -11,7 +11,6 @@ from patchkit.errors import PatchkitError, explaining_os_errors, refusal
 from patchkit.plan.workspace import Fate
 from patchkit.progress import Progress, silent
 from patchkit.state.ledger import Record
-from patchkit.state.merge import is_intact
 from patchkit.target.find import patched_tree
 from patchkit.target.host import Location, Where
 from patchkit.target.interpreter import serving
@@ -76,7 +75,7 @@ def _revert(
         leftovers.require_not_used(takeout)
     transaction.require_writable(dry_run)
     changed, keep = workspace.changed(), list(takeout.overridden)
-    committed = _committed(records, transaction)
+    committed = leftovers.in_git(records, takeout, tree)
     if committed or (takeout.lost and tree.kind == "checkout"):  # the hooks may live on in git
         keep += [path for path in changed if workspace[path] is None]
     saved = None
@@ -87,21 +86,10 @@ def _revert(
         *transaction.notes,
         *(f"{path} no longer has the patch, and stays as it is" for path in takeout.lost),
         *(f"--force overrides the hand edits in {path}" for path in takeout.overridden),
-        *(f"the last commit has lines of {name}, so commit the revert too" for name in committed),
+        *(f"git has {name} staged or committed, so `git add` the revert too" for name in committed),
     ]
     files = {path: workspace.fate(path) for path in changed}
     return RevertResult(tree, names, files, saved, dry_run, list(dict.fromkeys(notes)))
-
-
-def _committed(records: Sequence[Record], transaction: Transaction) -> list[str]:
-    return [
-        record.name
-        for record in records
-        for path, change in record.changes.items()
-        if (history := transaction.health.history(record, path))
-        and transaction.workspace[path] != transaction.workspace.live(path)
-        and is_intact(change, history.whole.new)
-    ]
 
 
 def _records(patches: "Sequence[PatchReference]", transaction: Transaction | None) -> list[Record]:

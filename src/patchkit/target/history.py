@@ -1,8 +1,10 @@
 """What git has done to patched files: commits that came in or were made here, and stashes."""
 
+import hashlib
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from patchkit.agent import files
 from patchkit.target import git
 from patchkit.target.host import on_host
 from patchkit.target.tree import Tree
@@ -63,6 +65,15 @@ def histories(tree: Tree, wanted: Collection[tuple[str, str]]) -> dict[tuple[str
         if whole.old != whole.new:
             found[since, path] = History(whole, [it for it in own if it.old != it.new])
     return found
+
+
+@on_host
+def staged(tree: Tree, paths: Collection[str]) -> set[str]:
+    """The files that git's index has as they are now. It names them by hash, so no git runs."""
+    folder = git.folder_of(tree.root)
+    index = (folder and files.read(folder / "index")) or b""
+    blobs = {path: b"blob %d\0%s" % (len(it), it) for path in paths if (it := tree.read(path))}
+    return {it for it in blobs if hashlib.sha1(blobs[it], usedforsecurity=False).digest() in index}
 
 
 @on_host
