@@ -19,8 +19,8 @@ from patchkit.authoring.convert import edits_for
 from patchkit.authoring.diffs.changes import read_changes
 from patchkit.authoring.twins import Twins
 from patchkit.plan.planner import plan
-from patchkit.plan.workspace import Workspace
 from patchkit.verify.static import name_problems
+from patchkit.workspace import Workspace
 
 OURS = "patchkit"
 LARGEST_PROJECT = "AMD-AGI/TraceLens"

@@ -12,11 +12,11 @@ import pytest
 
 import patchkit
 from patchkit.plan.planner import plan
-from patchkit.plan.workspace import Workspace
 from patchkit.progress import silent
 from patchkit.snapshots.fetch import cached_file
 from patchkit.snapshots.ranges import pinned
 from patchkit.target.tree import Tree
+from patchkit.workspace import Workspace
 
 FILE = "pkg/mod.py"
 

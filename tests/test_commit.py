@@ -16,8 +16,8 @@ from faults import in_child, killed_at, mount, order_of
 import patchkit
 from patchkit import AddField, AddModule, MoveFile, Patch, Replace
 from patchkit.agent import files
-from patchkit.api.transaction import Transaction
 from patchkit.state import stored
+from patchkit.state.transaction import Transaction
 from patchkit.target.tree import Tree
 from support import contents, refused, write
 

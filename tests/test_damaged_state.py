@@ -16,8 +16,8 @@ from patchkit import AddField, AddModule, Patch, PatchkitError, RemoveFile, Repl
 from patchkit.agent.files import Access
 from patchkit.agent.journal import Entry, Journal
 from patchkit.agent.store import digest
+from patchkit.ledger import Change, Ledger, Record
 from patchkit.state import codec
-from patchkit.state.ledger import Change, Ledger, Record
 from patchkit.target import git as asking_git
 from support import cli, commit_all, contents, git, refused, write
 

@@ -21,10 +21,10 @@ from patchkit.edits.file import require_plain
 from patchkit.folders import user_cache
 from patchkit.lines import hunks
 from patchkit.plan.planner import plan
-from patchkit.plan.workspace import Workspace
 from patchkit.snapshots.manifest import Corrupt, Manifest
 from patchkit.syntax.address import Address
 from patchkit.target.tree import Tree
+from patchkit.workspace import Workspace
 from support import FILE, commit_all, contents, git, refused, write
 
 

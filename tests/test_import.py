@@ -19,9 +19,9 @@ from patchkit.authoring.changes import FileChange
 from patchkit.authoring.convert import edits_for
 from patchkit.folders import user_cache
 from patchkit.plan.planner import plan
-from patchkit.plan.workspace import Workspace
 from patchkit.target.tree import Tree
 from patchkit.unified import unified_diff
+from patchkit.workspace import Workspace
 from support import FILE, cli, commit_all, contents, git, refused, shape, write
 
 FIELD = ("    second: int = 2\n", "    second: int = 2\n    # Why not.\n    third: int = 3\n")

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from patchkit import PatchkitError
+from patchkit.launching.launch import read_launch
 from patchkit.target.host import Where
-from patchkit.target.launch import read_launch
 
 
 @pytest.fixture

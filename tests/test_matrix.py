@@ -26,7 +26,7 @@ from patchkit import (
     Transform,
     Verdict,
 )
-from patchkit.compatibility import cell
+from patchkit.api import matrix_cell as cell
 from patchkit.folders import user_cache, user_state
 from support import cli, cli_json, contents, write
 

@@ -6,9 +6,9 @@ import pytest
 
 import patchkit
 from patchkit import AddModule, Patch, Replace
+from patchkit.find.trees import any_tree
 from patchkit.folders import user_state
 from patchkit.progress import silent
-from patchkit.target.find import any_tree
 from patchkit.target.host import Where
 from support import cli, commit_all, contents, make_venv, refused, write
 

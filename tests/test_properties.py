@@ -14,13 +14,13 @@ from hypothesis import strategies as st
 import own_bytes
 from patchkit import Patch, Replace, ReplaceText, Wrap, apply
 from patchkit.agent.trial import compile_error
-from patchkit.plan.workspace import Workspace
-from patchkit.state.ledger import Change
+from patchkit.ledger import Change
 from patchkit.state.merge import without
 from patchkit.syntax import source
 from patchkit.target.tree import Tree
 from patchkit.unified import unified_diff
 from patchkit.verify import static
+from patchkit.workspace import Workspace
 from support import FILE, edited, refused, shape
 
 TEMPLATES = [

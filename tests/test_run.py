@@ -279,7 +279,7 @@ def test_the_folder_is_private_and_only_stale_ones_are_swept(box, output):
 
 def test_a_temporary_folder_that_others_could_change_is_not_used(box, output, monkeypatch):
     (second := box.folder / "second").mkdir(mode=0o700)
-    monkeypatch.setattr("patchkit.target.overlay.SECOND_HOME", second)
+    monkeypatch.setattr("patchkit.launching.overlay.SECOND_HOME", second)
     box.temporary.chmod(0o777)
 
     assert f"{second}/patchkit-run-" in output(

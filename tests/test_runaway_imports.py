@@ -12,8 +12,8 @@ from faults import in_child
 
 import patchkit
 from patchkit import Check, Insert, Patch
-from patchkit.agent.redaction import without_values
 from patchkit.errors import Problem
+from patchkit.redaction import without_values
 from patchkit.target import trial
 from support import cli, code, contents, refused, write
 

@@ -10,8 +10,8 @@ import pytest
 from installers import pip, run, uv_pip, wheel_in
 
 import patchkit
-from patchkit.api.transaction import Transaction
 from patchkit.folders import user_state
+from patchkit.state.transaction import Transaction
 from support import cli, cli_json, commit_all, contents, git, make_venv, refused, write
 
 MOD = """
@@ -376,7 +376,7 @@ def test_status_as_a_start_up_check(clone, mine, tmp_path):
     document = cli_json("status", "hooked", "--target", clone, expect=1)
     assert [(it["name"], it["state"]) for it in document["patches"]] == [("hooked", "absent")]
     assert patchkit.status().ok
-    cli("status", expect=1, XDG_STATE_HOME=tmp_path / "another user")
+    cli("status", "hooked", expect=1, XDG_STATE_HOME=tmp_path / "another user")
 
 
 def test_patches_are_put_back_on_other_machines(clone, machines):

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from patchkit.api.import_diff import Imported, import_diff
     from patchkit.api.matrix import matrix
     from patchkit.api.new_patch import new_patch
+    from patchkit.api.patches import load_patches
     from patchkit.api.preflight import Preflight, preflight
     from patchkit.api.probe import Probed, probe
     from patchkit.api.revert import RevertResult, revert
@@ -56,7 +57,7 @@ if TYPE_CHECKING:
     from patchkit.errors import PatchkitError, Problem
     from patchkit.lookup.answer import Answer
     from patchkit.patch.in_use import InUse
-    from patchkit.patch.load import catalogue, load_patches
+    from patchkit.patch.load import catalogue
     from patchkit.patch.model import Check, Evidence, Patch, Variant
     from patchkit.progress import Step
     from patchkit.snapshots.fetch import Fetched
@@ -145,7 +146,7 @@ _HOMES = {
     "fetch_snapshots": "api.snapshot",
     "import_diff": "api.import_diff",
     "list_snapshots": "api.snapshot",
-    "load_patches": "patch.load",
+    "load_patches": "api.patches",
     "matrix": "api.matrix",
     "new_patch": "api.new_patch",
     "on_hosts": "api.hosts",

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from patchkit.agent.redaction import without_secrets, without_values
+from patchkit.redaction import without_secrets, without_values
 
 _FREE_SPACE = "free some space there, then run the command again"
 _NEXT_STEPS = {

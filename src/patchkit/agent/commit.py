@@ -6,31 +6,17 @@ the commit; under its new name it says that there is still tidying to do.
 """
 
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Literal, NamedTuple
 
 from patchkit.agent import files, recovery
 from patchkit.agent.files import Access
 from patchkit.agent.journal import Entry, Journal, line_marks
 from patchkit.agent.store import LEDGER_PATH, Store, digest
+from patchkit.agent.writes import Reached, Write
 from patchkit.errors import refusal
-
-Stage = Literal["verified", "staged", "written", "closed"]
-Reached = Callable[[Stage], None]
-"""Told how far a commit has come. It raises to have the commit undone."""
-
-
-class Write(NamedTuple):
-    """None stands for a file that does not exist."""
-
-    path: str
-    old: bytes | None
-    new: bytes | None
-    mode: int | None = None
-    """For a file that is moved or put back. Any other keeps its own, or gets its folder's."""
 
 
 def require_writable(store: Store, paths: Collection[str]) -> None:

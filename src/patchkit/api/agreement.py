@@ -11,7 +11,7 @@ from patchkit.progress import Progress, silent
 from patchkit.target.host import Location
 
 if TYPE_CHECKING:
-    from patchkit.patch.load import PatchReference
+    from patchkit.api.patches import PatchReference
 
 
 @dataclass(frozen=True)

@@ -6,15 +6,14 @@ from typing import Literal
 
 from patchkit.api.hosts import HostReference, reaching
 from patchkit.api.loading import Loading
+from patchkit.api.patches import PatchReference
 from patchkit.api.planning import Run, plan_all
-from patchkit.api.transaction import Transaction
 from patchkit.errors import Problem, explaining_os_errors, refusal
-from patchkit.patch.load import PatchReference
 from patchkit.patch.model import Patch
 from patchkit.plan.planner import Plan
 from patchkit.plan.variants import NotForThisTree
-from patchkit.plan.workspace import Fate, Workspace
 from patchkit.progress import Progress, Step, silent
+from patchkit.state.transaction import Transaction
 from patchkit.target.host import Location, meanwhile
 from patchkit.target.interpreter import serving
 from patchkit.target.stale import made_stale, still_stale
@@ -22,6 +21,7 @@ from patchkit.target.tree import Tree
 from patchkit.target.trial import Trial
 from patchkit.verify.imports import Verification, check_imports
 from patchkit.verify.static import check_statically
+from patchkit.workspace import Fate, Workspace
 
 VerifyMode = Literal["auto", "static", "import"]
 

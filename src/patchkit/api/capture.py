@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from patchkit.api.hosts import HostReference, reaching
-from patchkit.api.transaction import Transaction
 from patchkit.authoring.hand import manage as managing
 from patchkit.authoring.hand.baseline import Baseline
 from patchkit.authoring.hand.drafting import drafted
@@ -15,10 +14,11 @@ from patchkit.authoring.hand.fresh import Fresh
 from patchkit.authoring.hand.port import Port
 from patchkit.authoring.write import files_folder
 from patchkit.errors import PatchkitError, explaining_os_errors, refusal
+from patchkit.find.trees import any_tree
 from patchkit.patch.model import Patch
 from patchkit.progress import Progress, Step, silent
+from patchkit.state.transaction import Transaction
 from patchkit.state.whereabouts import remember
-from patchkit.target.find import any_tree
 from patchkit.target.host import Location
 from patchkit.target.tree import Tree
 

@@ -3,16 +3,16 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from patchkit.api.hosts import HostReference, reaching
-from patchkit.api.transaction import Transaction
 from patchkit.errors import explaining_os_errors
+from patchkit.find.trees import knows_patched_trees, patched_tree
 from patchkit.progress import Progress, silent
-from patchkit.target.find import knows_patched_trees, patched_tree
+from patchkit.state.transaction import Transaction
 from patchkit.target.host import Location, Where
 from patchkit.target.tree import Tree
 from patchkit.unified import unified_diff
 
 if TYPE_CHECKING:
-    from patchkit.patch.load import PatchReference
+    from patchkit.api.patches import PatchReference
 
 
 @dataclass(frozen=True)

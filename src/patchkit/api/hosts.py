@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from patchkit.api.next_steps import repeating
 from patchkit.errors import PatchkitError, Problem, refusal
+from patchkit.find.trees import named_release
 from patchkit.progress import Progress, Step, silent
-from patchkit.target.find import named_release
 from patchkit.target.host import Host, Location, Where
 from patchkit.target.tree import Tree
 

@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator, Sequence
 
 from patchkit.errors import PatchkitError, Problem, refusal
-from patchkit.plan.workspace import Workspace
-from patchkit.state.ledger import Record
+from patchkit.ledger import Record
 from patchkit.state.merge import is_intact
 from patchkit.state.takeout import Takeout
 from patchkit.state.traces import has_trace
 from patchkit.target.history import Stash, staged, stashes
 from patchkit.target.tree import Tree
+from patchkit.workspace import Workspace
 
 _TOP_LEVEL_NAME = re.compile(rb"^(?:(?:async )?def |class )?([A-Za-z_]\w*)", re.M)
 

@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from patchkit.api.lost import find_again, lost_patches
-from patchkit.api.transaction import Transaction
+from patchkit.api.patches import PatchReference, Source, load_patches
 from patchkit.errors import refusal
-from patchkit.patch.load import PatchReference, Source, load_patches
+from patchkit.find.trees import named_release, patched_tree, tree_to_patch
+from patchkit.ledger import Ledger
 from patchkit.patch.model import Patch
 from patchkit.patch.names import catalogue_files, is_diff
 from patchkit.patch.plugins import Plugin
 from patchkit.progress import Progress
 from patchkit.state import whereabouts
-from patchkit.state.ledger import Ledger
-from patchkit.target.find import named_release, patched_tree, tree_to_patch
+from patchkit.state.transaction import Transaction
 from patchkit.target.host import Location, Where
 
 

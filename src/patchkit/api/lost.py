@@ -3,12 +3,12 @@
 import os
 from collections.abc import Collection, Mapping, Sequence
 
-from patchkit.api.transaction import Transaction
 from patchkit.errors import PatchkitError, Problem
+from patchkit.ledger import Record
 from patchkit.patch.names import catalogue_files, catalogue_names
-from patchkit.state.ledger import Record
 from patchkit.state.refusals import InTheWay
 from patchkit.state.takeout import Takeout
+from patchkit.state.transaction import Transaction
 from patchkit.state.whereabouts import recall
 
 Found = Mapping[str | None, list[str]]

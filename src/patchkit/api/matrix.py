@@ -4,12 +4,13 @@ from contextlib import closing
 from functools import partial
 from importlib import import_module
 
-from patchkit.compatibility.cell import run_cell
+from patchkit.api.matrix_cell import run_cell
+from patchkit.api.patches import PatchReference, load_patches
 from patchkit.compatibility.pool import Died, run_all
 from patchkit.compatibility.releases import Release, gather
 from patchkit.compatibility.results import Cell, Matrix, Verdict
 from patchkit.errors import PatchkitError, Problem, explaining_os_errors
-from patchkit.patch.load import PatchReference, catalogue, load_patches
+from patchkit.patch.load import catalogue
 from patchkit.patch.model import Patch
 from patchkit.plan.sets import in_order
 from patchkit.progress import Progress, Step, silent

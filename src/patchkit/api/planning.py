@@ -7,18 +7,18 @@ from dataclasses import dataclass, field
 from patchkit.agent.trial import compile_error
 from patchkit.api import relations
 from patchkit.api.loading import Loading
-from patchkit.api.transaction import Transaction
 from patchkit.errors import PatchkitError, Problem
+from patchkit.ledger import Change, Record
 from patchkit.patch.model import Patch
-from patchkit.plan.broken import already_broken
 from patchkit.plan.needs import expect_needs
 from patchkit.plan.planner import Plan, plan
 from patchkit.plan.sets import in_order
 from patchkit.plan.variants import NotForThisTree, for_package
-from patchkit.state.ledger import Change, Record
 from patchkit.state.merge import is_intact
 from patchkit.state.moves import former_path
 from patchkit.state.refusals import InTheWay
+from patchkit.state.transaction import Transaction
+from patchkit.syntax.broken import already_broken
 from patchkit.target.tree import Tree
 
 

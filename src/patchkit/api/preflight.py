@@ -9,9 +9,9 @@ from typing import Any
 from patchkit.api.hosts import HostReference, reaching
 from patchkit.api.status import PatchStatus, Status, status
 from patchkit.errors import Problem, explaining_os_errors
+from patchkit.launching.rehearsal import Rehearsal, rehearse
 from patchkit.progress import Progress, Step, silent
 from patchkit.target.host import Location
-from patchkit.target.rehearsal import Rehearsal, rehearse
 from patchkit.target.tree import Tree
 from patchkit.target.trial import Trial
 

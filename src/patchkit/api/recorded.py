@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from patchkit.patch.names import catalogue_names, is_diff, patch_sources
 
 if TYPE_CHECKING:
-    from patchkit.patch.load import PatchReference
+    from patchkit.api.patches import PatchReference
     from patchkit.patch.model import Patch
 
 
@@ -19,7 +19,10 @@ def is_unknown_name(reference: "PatchReference") -> bool:
 
 def loaded(reference: "PatchReference") -> "Sequence[Patch | str]":
     """Where there is a diff, only names: reading it would need its base."""
-    from patchkit.patch.load import load_patches, patch_names  # late: a recorded name needs neither
+    from patchkit.api.patches import (  # late: a recorded name needs neither
+        load_patches,
+        patch_names,
+    )
 
     sources = patch_sources(reference) if isinstance(reference, str | os.PathLike) else []
     has_diff = any(isinstance(it, Path) and is_diff(it) for it in sources)

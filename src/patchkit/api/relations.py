@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from patchkit.api.transaction import Transaction
+from patchkit.api.patches import load_patches
 from patchkit.errors import Problem
-from patchkit.patch.load import load_patches
 from patchkit.patch.model import Patch
 from patchkit.patch.names import catalogue_names
+from patchkit.state.transaction import Transaction
 
 
 def unmet(patch: Patch, in_run: Collection[str], transaction: Transaction) -> Iterator[Problem]:

@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING
 from patchkit.api import leftovers
 from patchkit.api.hosts import HostReference, reaching
 from patchkit.api.recorded import is_unknown_name, loaded, name_of
-from patchkit.api.transaction import Transaction
 from patchkit.errors import PatchkitError, explaining_os_errors, refusal
-from patchkit.plan.workspace import Fate
+from patchkit.find.trees import patched_tree
+from patchkit.ledger import Record
 from patchkit.progress import Progress, silent
-from patchkit.state.ledger import Record
-from patchkit.target.find import patched_tree
+from patchkit.state.transaction import Transaction
 from patchkit.target.host import Location, Where
 from patchkit.target.interpreter import serving
 from patchkit.target.stale import made_stale
 from patchkit.target.tree import Tree
+from patchkit.workspace import Fate
 
 if TYPE_CHECKING:
-    from patchkit.patch.load import PatchReference
+    from patchkit.api.patches import PatchReference
     from patchkit.patch.model import Patch
 
 

@@ -6,18 +6,18 @@ from signal import SIGTERM
 
 from patchkit.api.apply import ApplyResult, VerifyMode, apply
 from patchkit.api.hosts import HostReference, reaching
-from patchkit.api.transaction import NOT_WRITABLE
+from patchkit.api.patches import PatchReference
 from patchkit.errors import explaining_os_errors, refusal
-from patchkit.patch.load import PatchReference
+from patchkit.find.trees import tree_to_patch
+from patchkit.launching.command import Command, catching_signals
+from patchkit.launching.launch import Launch, read_launch
+from patchkit.launching.overlay import Overlay
+from patchkit.launching.reach import require_reach, set_variables
+from patchkit.launching.relay import relayed
 from patchkit.progress import Progress, silent
-from patchkit.target.command import Command, catching_signals
-from patchkit.target.find import tree_to_patch
+from patchkit.state.transaction import NOT_WRITABLE
 from patchkit.target.host import Location, Where
 from patchkit.target.interpreter import NOT_FOUND_BY_ITSELF
-from patchkit.target.launch import Launch, read_launch
-from patchkit.target.overlay import Overlay
-from patchkit.target.reach import require_reach, set_variables
-from patchkit.target.relay import relayed
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchkit.errors import PatchkitError, explaining_os_errors, refusal
+from patchkit.find.trees import any_tree
 from patchkit.progress import Progress, Step, silent
 from patchkit.snapshots import cache, lock
 from patchkit.snapshots.checkout import Checkout
 from patchkit.snapshots.fetch import Fetched, Fetcher, all_fetched
 from patchkit.snapshots.lock import Pin
 from patchkit.snapshots.ranges import Range, pinned
-from patchkit.target.find import FRAMEWORKS, any_tree
 from patchkit.target.host import Where
+from patchkit.target.layout import FRAMEWORKS
 
 
 @dataclass(frozen=True)

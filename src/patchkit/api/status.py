@@ -5,21 +5,20 @@ from typing import TYPE_CHECKING
 from patchkit.agent.store import digest
 from patchkit.api.hosts import HostReference, reaching
 from patchkit.api.recorded import is_unknown_name, loaded, name_of
-from patchkit.api.transaction import Transaction
 from patchkit.errors import explaining_os_errors
+from patchkit.find.trees import patched_tree
+from patchkit.ledger import Record
 from patchkit.patch.names import name_from
 from patchkit.progress import Progress, silent
 from patchkit.state.health import PatchState, State
-from patchkit.state.ledger import Record
-from patchkit.target.find import patched_tree
+from patchkit.state.transaction import Transaction
 from patchkit.target.host import Location, Where
 from patchkit.target.interpreter import serving
-from patchkit.target.registry import has_no_lead
 from patchkit.target.stale import still_stale
 from patchkit.target.tree import Tree
 
 if TYPE_CHECKING:
-    from patchkit.patch.load import PatchReference
+    from patchkit.api.patches import PatchReference
 
 _SUFFIXES = (".py", ".patch", ".diff")
 
@@ -42,12 +41,10 @@ class Status:
     python: str | None = None
     patches: Sequence[PatchStatus] = ()
     notes: Sequence[str] = ()
-    is_astray: bool = False
-    """Whether there was nothing to go by: no option, no active environment, no earlier apply."""
 
     @property
     def ok(self) -> bool:
-        return not self.is_astray and all(patch.state == "applied" for patch in self.patches)
+        return all(patch.state == "applied" for patch in self.patches)
 
 
 @explaining_os_errors()
@@ -66,8 +63,7 @@ def status(
 def _status(expected: "Sequence[PatchReference]", where: Where, progress: Progress) -> Status:
     tree = patched_tree(where, progress)
     if tree is None:
-        is_astray = where.target is None and where.python is None and has_no_lead(where)
-        return Status(None, None, _absent(expected, ()), is_astray=is_astray)
+        return Status(None, None, _absent(expected, ()))
     transaction = Transaction(tree)
     patches = [
         PatchStatus(

@@ -11,8 +11,8 @@ from patchkit.edits.add_file import AddFile
 from patchkit.edits.add_module import AddModule
 from patchkit.edits.base import Edit, SyntaxEdit
 from patchkit.edits.reword import Reword
+from patchkit.edits.script import read_script
 from patchkit.patch.model import Check, Patch, Variant
-from patchkit.patch.script import read_script
 from patchkit.syntax.snippet import dedented
 from patchkit.syntax.source import parse
 

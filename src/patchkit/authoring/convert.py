@@ -16,11 +16,11 @@ from patchkit.edits.move_file import MoveFile
 from patchkit.edits.remove_file import RemoveFile
 from patchkit.errors import refusal
 from patchkit.plan.files import make_file_edit
-from patchkit.plan.workspace import Workspace
 from patchkit.progress import Note, ignore
 from patchkit.syntax.mismatch import LeftOut
 from patchkit.syntax.source import Source
 from patchkit.target.tree import Tree
+from patchkit.workspace import Workspace
 
 
 def edits_for(

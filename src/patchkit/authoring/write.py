@@ -7,7 +7,7 @@ from pathlib import Path
 from patchkit.authoring.arguments import meaning
 from patchkit.authoring.render import patch_text
 from patchkit.errors import refusal
-from patchkit.patch.load import load_patches
+from patchkit.patch.load import load_file
 from patchkit.patch.model import Patch
 from patchkit.patch.names import ENTRY, is_diff, name_from
 
@@ -48,7 +48,7 @@ def write_patch(patch: Patch, out: Path) -> list[Path]:
     contents = {file.name: rendered.text.encode(), **rendered.files}
     with ExitStack() as undo:
         written = create_files(file.parent, contents, undo)
-        if meaning(load_patches(file)) != meaning([patch]):
+        if meaning([load_file(file)]) != meaning([patch]):
             raise refusal(
                 "the patch does not load back as it was written",
                 "report this as a bug in patchkit, with the input",

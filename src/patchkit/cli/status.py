@@ -77,5 +77,4 @@ def _print_lines(
             if state != "applied":
                 output.line("", f"{path} ({state})")
     if not (result.tree and result.patches):
-        colour = "red" if result.is_astray else "cyan"
-        output.line("Patches", output.no_patches(result.tree, target or python), colour)
+        output.line("Patches", output.no_patches(result.tree, target or python), "cyan")

@@ -3,8 +3,8 @@ from pathlib import Path
 
 from patchkit.edits.base import Edit
 from patchkit.edits.file import require_plain
+from patchkit.edits.script import read_script
 from patchkit.errors import refusal
-from patchkit.patch.script import read_script
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 
+from patchkit.find.trees import any_tree
 from patchkit.lookup.answer import Answer
 from patchkit.lookup.definitions import find_definition
 from patchkit.lookup.flags import find_flag, server_flags
 from patchkit.lookup.modules import Modules
 from patchkit.lookup.names import Names
 from patchkit.progress import Progress
-from patchkit.target.find import FRAMEWORKS, any_tree
 from patchkit.target.host import Where, on_host
+from patchkit.target.layout import FRAMEWORKS
 from patchkit.target.tree import Tree
 
 

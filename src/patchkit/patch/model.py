@@ -6,9 +6,9 @@ from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 
 from patchkit.edits.base import Edit
+from patchkit.edits.script import read_script
 from patchkit.errors import refusal
 from patchkit.patch.in_use import InUse
-from patchkit.patch.script import read_script
 from patchkit.syntax.address import Address
 
 

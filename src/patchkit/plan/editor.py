@@ -5,12 +5,12 @@ from functools import cached_property
 
 from patchkit.edits.base import SyntaxEdit
 from patchkit.errors import PatchkitError, Problem
-from patchkit.plan.broken import already_broken
 from patchkit.plan.draft import Draft
-from patchkit.plan.workspace import Workspace
 from patchkit.syntax.blocks import SharedLine
+from patchkit.syntax.broken import already_broken
 from patchkit.syntax.mismatch import LeftOut, Mismatch
 from patchkit.syntax.source import Source
+from patchkit.workspace import Workspace
 
 
 @dataclass

@@ -10,8 +10,8 @@ from patchkit.edits.move_file import MoveFile
 from patchkit.edits.remove_file import RemoveFile
 from patchkit.edits.replace_text import ReplaceText
 from patchkit.errors import refusal
-from patchkit.plan.workspace import Workspace
 from patchkit.syntax.mismatch import LeftOut, Mismatch
+from patchkit.workspace import Workspace
 
 _UNPACKED = "a release is unpacked with its .py files only"
 

@@ -14,9 +14,9 @@ from patchkit.plan.files import make_file_edit, paths_of
 from patchkit.plan.moves import elsewhere
 from patchkit.plan.taken import ImportEdit, was_taken
 from patchkit.plan.verdict import verdict
-from patchkit.plan.workspace import Workspace
 from patchkit.syntax.imports import imports_in, imports_of, names_used
 from patchkit.syntax.mismatch import LeftOut, Mismatch, Superseded
+from patchkit.workspace import Workspace
 
 
 @dataclass

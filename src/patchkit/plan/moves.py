@@ -8,13 +8,13 @@ from dataclasses import replace
 
 from patchkit.edits.base import SyntaxEdit
 from patchkit.plan.editor import Editor
-from patchkit.plan.workspace import Workspace
 from patchkit.syntax.address import Address
 from patchkit.syntax.mismatch import Mismatch
 from patchkit.syntax.resemblance import remnants
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.walk import COMPOUND, Scope
+from patchkit.workspace import Workspace
 
 
 def elsewhere(edit: SyntaxEdit, workspace: Workspace) -> Iterator[SyntaxEdit]:

@@ -10,8 +10,8 @@ from patchkit.edits.move_file import MoveFile
 from patchkit.errors import PatchkitError
 from patchkit.patch.model import Patch
 from patchkit.plan.variants import candidates
-from patchkit.plan.workspace import Workspace
 from patchkit.syntax.address import Address
+from patchkit.workspace import Workspace
 
 
 def expect_needs(patches: Sequence[Patch], workspace: Workspace) -> None:

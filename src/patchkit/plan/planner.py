@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 from patchkit.edits.base import Edit
 from patchkit.edits.file import FileEdit
 from patchkit.errors import PatchkitError, Problem
+from patchkit.ledger import Change, Record
 from patchkit.patch.model import Patch, Variant
 from patchkit.plan.making import make_edits
 from patchkit.plan.taken import all_there
 from patchkit.plan.unused import unused
 from patchkit.plan.variants import OutOfReach, candidates, for_package, lack, no_variant
-from patchkit.plan.workspace import Origin, Workspace
-from patchkit.state.ledger import Change, Record
 from patchkit.syntax.limits import refusing_past_limits
 from patchkit.verify.static import name_problems
+from patchkit.workspace import Origin, Workspace
 
 _BY_HAND = "mend this by hand"
 

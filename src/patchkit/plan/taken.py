@@ -17,12 +17,12 @@ from patchkit.patch.model import Variant
 from patchkit.plan.editor import Editor
 from patchkit.plan.files import file_looks_done, make_file_edit
 from patchkit.plan.traces import bringing, traces
-from patchkit.plan.workspace import Workspace
 from patchkit.syntax.items import name_of, parsed
 from patchkit.syntax.mismatch import LeftOut, Mismatch
 from patchkit.syntax.resemblance import is_telling, resembles
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
+from patchkit.workspace import Workspace
 
 ImportEdit = AddImport | NeedImports | RemoveImport
 

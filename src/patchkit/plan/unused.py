@@ -6,11 +6,11 @@ from contextlib import suppress
 
 from patchkit.errors import Problem
 from patchkit.patch.in_use import InUse
-from patchkit.plan.workspace import Workspace
 from patchkit.syntax.address import Address
 from patchkit.syntax.choices import Choices, Names
 from patchkit.syntax.mismatch import Mismatch
 from patchkit.syntax.walk import Function, Scope
+from patchkit.workspace import Workspace
 
 _NEXT_STEP = "use a release that the patch is for (see `patchkit show`), or port it to what runs"
 

@@ -4,9 +4,9 @@ from patchkit.errors import PatchkitError, Problem
 from patchkit.patch.model import Patch, Variant
 from patchkit.plan.editor import Editor
 from patchkit.plan.taken import all_there
-from patchkit.plan.workspace import Workspace
 from patchkit.syntax.address import Address
 from patchkit.syntax.mismatch import Mismatch
+from patchkit.workspace import Workspace
 
 
 class NotForThisTree(PatchkitError):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from typing import Any
 
-from patchkit.agent.commit import Stage
+from patchkit.agent.writes import Stage
 from patchkit.progress import Progress, silent
 from patchkit.remote.channel import Channel, answers
 from patchkit.remote.rollout import Rollout

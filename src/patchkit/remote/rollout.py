@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import get_args
 
-from patchkit.agent.commit import Stage
+from patchkit.agent.writes import Stage
 from patchkit.errors import PatchkitError, Problem
 
 CALLED_OFF = Problem("another host failed, so this one is as it was", "mend that, and run again")

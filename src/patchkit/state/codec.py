@@ -7,7 +7,7 @@ from typing import Any
 from patchkit.agent import documents
 from patchkit.agent.documents import hash_or_none, label, name, tree_path
 from patchkit.agent.store import digest
-from patchkit.state.ledger import Change, Ledger, Record
+from patchkit.ledger import Change, Ledger, Record
 
 FORMAT = 2
 """It adds removed files, made folders, requirements, conflicts and partial patches to format 1."""

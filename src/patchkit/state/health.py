@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from patchkit.state.ledger import Ledger, Record
+from patchkit.ledger import Ledger, Record
 from patchkit.state.merge import Overlap, is_intact, overriding, without
 from patchkit.state.traces import has_trace
 from patchkit.target.history import History, histories

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from patchkit.ledger import Change
 from patchkit.lines import Hunk, hunks
-from patchkit.state.ledger import Change
 from patchkit.state.traces import ALIKE, likeness
 from patchkit.syntax.source import decode, parse
 

@@ -2,7 +2,7 @@
 
 from pathlib import PurePosixPath
 
-from patchkit.state.ledger import Record
+from patchkit.ledger import Record
 
 
 def former_path(record: Record, path: str) -> str | None:

@@ -4,9 +4,9 @@ import shlex
 from collections.abc import Sequence
 
 from patchkit.errors import PatchkitError, Problem
+from patchkit.ledger import Ledger, Record, changes_to
 from patchkit.lines import hunks
-from patchkit.plan.workspace import Workspace
-from patchkit.state.ledger import Ledger, Record, changes_to
+from patchkit.workspace import Workspace
 
 _SHOWN_LINES = 8
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from patchkit.agent import commit, recovery
-from patchkit.agent.commit import Reached, Write
 from patchkit.agent.store import LEDGER_PATH
+from patchkit.agent.writes import Reached, Write
+from patchkit.ledger import Ledger
 from patchkit.state import codec, folders
-from patchkit.state.ledger import Ledger
 from patchkit.target import registry
 from patchkit.target.host import on_host
 from patchkit.target.tree import Tree

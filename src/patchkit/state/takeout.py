@@ -4,13 +4,13 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 
 from patchkit.errors import PatchkitError, Problem
-from patchkit.plan.workspace import Origin, Workspace
+from patchkit.ledger import Change, Ledger, Record
 from patchkit.state import refusals
 from patchkit.state.health import Health, Layer
-from patchkit.state.ledger import Change, Ledger, Record
 from patchkit.state.merge import Overlap, overriding, without
 from patchkit.state.moves import former_path
 from patchkit.state.restack import Restack, StandsOn
+from patchkit.workspace import Origin, Workspace
 
 
 @dataclass

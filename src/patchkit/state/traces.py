@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from difflib import SequenceMatcher
 
+from patchkit.ledger import Change
 from patchkit.lines import hunks
-from patchkit.state.ledger import Change
 
 _LAYOUT = b" \t\r\n\f,'\"()\\"
 ALIKE = 0.6

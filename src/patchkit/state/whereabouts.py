@@ -14,9 +14,9 @@ from typing import NamedTuple
 from patchkit.agent import files
 from patchkit.agent.store import digest
 from patchkit.folders import user_state
+from patchkit.ledger import Record
 from patchkit.patch.ingredients import code_of, data_of
 from patchkit.patch.model import Patch
-from patchkit.state.ledger import Record
 
 
 class Whereabouts(NamedTuple):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
-from patchkit.agent.commit import Stage
+from patchkit.agent.writes import Stage
 
 _TURN_SECONDS = 0.0001
 

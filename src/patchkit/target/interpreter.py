@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from patchkit.agent.redaction import without_values
 from patchkit.errors import PatchkitError, refusal
 from patchkit.progress import Note, ignore
+from patchkit.redaction import without_values
 from patchkit.target.host import Location, Where, on_host
 from patchkit.target.layout import is_namespace
 from patchkit.target.tree import Tree

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from patchkit.target.tree import LAYOUTS, Tree, has_modules, is_project, state_homes
 
+FRAMEWORKS = ("sglang", "vllm")
 BESIDE_THE_PACKAGE = {"benchmarks", "docs", "examples", "scripts", "test", "tests", *LAYOUTS}
 
 

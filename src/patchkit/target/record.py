@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterator, Sequence
 
-from patchkit.agent.commit import Write
+from patchkit.agent.writes import Write
 from patchkit.target.tree import Tree
 
 

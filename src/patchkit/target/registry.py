@@ -11,7 +11,6 @@ from pathlib import Path
 from patchkit.agent import files
 from patchkit.agent.store import digest
 from patchkit.folders import user_state
-from patchkit.target.host import Where, on_host
 from patchkit.target.tree import Tree
 
 
@@ -26,13 +25,6 @@ def forget(tree: Tree) -> None:
     with suppress(OSError):  # an entry whose tree has no patches is passed over anyway
         if not tree.has_patches:  # or there is tidying left, which a bare command must find
             _entry(tree).unlink()
-
-
-@on_host
-def has_no_lead(where: Where) -> bool:
-    """Whether this user has never patched a tree, and is in no environment."""
-    is_in_one = any(map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))
-    return not is_in_one and not os.path.isdir(user_state() / "trees")
 
 
 def patched_trees() -> list[Tree]:

@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from patchkit.agent.redaction import without_values
+from patchkit.redaction import without_values
 from patchkit.target.host import Host, on_host
 from patchkit.target.interpreter import agent_command, replies
 from patchkit.target.tree import Tree

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from patchkit.edits.script import read_script
 from patchkit.errors import PatchkitError, Problem
 from patchkit.patch.model import Check
-from patchkit.patch.script import read_script
-from patchkit.plan.workspace import Workspace
 from patchkit.target.trial import Failure, Trial
 from patchkit.verify.references import references
 from patchkit.verify.static import CORRECT_THE_PATCH
+from patchkit.workspace import Workspace
 
 _UNPATCHED = {
     "raised": "the unpatched tree fails to import too",

@@ -5,9 +5,9 @@ import importlib.util
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from patchkit.plan.workspace import Workspace
 from patchkit.syntax.walk import COMPOUND, child_blocks, is_type_checking
 from patchkit.verify.exports import global_names, runtime_names, type_only_names
+from patchkit.workspace import Workspace
 
 
 class Reference(NamedTuple):

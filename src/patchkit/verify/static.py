@@ -7,8 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from patchkit.errors import PatchkitError, Problem
-from patchkit.plan.broken import already_broken
-from patchkit.plan.workspace import Workspace
+from patchkit.syntax.broken import already_broken
 from patchkit.syntax.limits import refusing_past_limits, require_small
 from patchkit.syntax.source import split_lines
 from patchkit.target.host import meanwhile
@@ -17,6 +16,7 @@ from patchkit.verify.exports import runtime_names
 from patchkit.verify.findings import Finding, findings
 from patchkit.verify.narrow import Versions, narrowed
 from patchkit.verify.references import Reference, references, resolves
+from patchkit.workspace import Workspace
 
 CORRECT_THE_PATCH = "correct the patch; `patchkit diff PATCH` shows what it would write"
 

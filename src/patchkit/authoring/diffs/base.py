@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from patchkit.plan.workspace import Workspace
 from patchkit.target.listing import files_named
 from patchkit.target.tree import Tree
+from patchkit.workspace import Workspace
 
 
 @dataclass(frozen=True)

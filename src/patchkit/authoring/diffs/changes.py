@@ -4,8 +4,8 @@ from patchkit.authoring.changes import FileChange
 from patchkit.authoring.diffs.base import Base
 from patchkit.authoring.diffs.misfit import misfit
 from patchkit.authoring.diffs.reading import DiffFile
-from patchkit.plan.workspace import Workspace
 from patchkit.target.tree import Tree
+from patchkit.workspace import Workspace
 
 
 def read_changes(data: bytes, tree: Tree, only: str | None = None) -> list[FileChange]:

@@ -3,14 +3,14 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from patchkit.api.transaction import Transaction
 from patchkit.authoring.diffs.base import Base
 from patchkit.authoring.diffs.misfit import misfit
 from patchkit.authoring.diffs.reading import DiffFile, Reading
-from patchkit.plan.workspace import Workspace
 from patchkit.progress import Progress
+from patchkit.state.transaction import Transaction
 from patchkit.target.listing import uncommitted
 from patchkit.target.tree import Tree
+from patchkit.workspace import Workspace
 
 _Under = Mapping[str, Sequence[str]]
 """The patches that a base has in it, and the paths that each changes, from the tree's root."""

@@ -10,10 +10,11 @@ from patchkit.authoring.diffs.fitting import fitting
 from patchkit.authoring.diffs.reading import DiffFile
 from patchkit.authoring.diffs.text import read_limited
 from patchkit.errors import PatchkitError, Problem, refusal
+from patchkit.find.trees import any_tree
 from patchkit.patch.model import Patch
 from patchkit.progress import Progress, Step
-from patchkit.target.find import FRAMEWORKS, any_tree
 from patchkit.target.host import Where
+from patchkit.target.layout import FRAMEWORKS
 from patchkit.target.tree import Tree
 
 _MOST_GUESSES = 20

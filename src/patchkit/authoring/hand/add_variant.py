@@ -11,7 +11,7 @@ from patchkit.authoring.hand.appending import with_statement
 from patchkit.authoring.render import variant_text
 from patchkit.authoring.write import create_files, files_folder
 from patchkit.errors import PatchkitError, refusal
-from patchkit.patch.load import load_patches
+from patchkit.patch.load import load_file
 from patchkit.patch.model import Patch, Variant
 from patchkit.patch.names import name_from
 from patchkit.syntax.source import Source
@@ -47,7 +47,7 @@ def add_variant(
 def _require_loads(file: Path, variant: Variant, first: bool) -> None:
     details = []
     try:
-        loaded = load_patches(file)[0].variants[0 if first else -1]
+        loaded = load_file(file).variants[0 if first else -1]
         if meaning(replace(loaded, checks=())) == meaning(variant):
             return
     except PatchkitError as error:

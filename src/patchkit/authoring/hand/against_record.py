@@ -7,9 +7,9 @@ from patchkit.authoring.hand.against_hashes import compared
 from patchkit.authoring.hand.bases import AsInstalled, Base
 from patchkit.authoring.hand.survey import Survey
 from patchkit.errors import PatchkitError, refusal
+from patchkit.ledger import Ledger, changes_to
 from patchkit.progress import silent
 from patchkit.snapshots.manifest import Corrupt, Manifest
-from patchkit.state.ledger import Ledger, changes_to
 from patchkit.target.tree import Tree
 
 _WAY_ON = (

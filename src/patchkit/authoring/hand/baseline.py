@@ -3,12 +3,12 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from patchkit.api.transaction import Transaction
 from patchkit.authoring.hand.survey import Survey
 from patchkit.errors import refusal
-from patchkit.plan.workspace import Workspace
-from patchkit.state.ledger import Change, Record
+from patchkit.ledger import Change, Record
 from patchkit.state.merge import Overlap, is_intact, without
+from patchkit.state.transaction import Transaction
+from patchkit.workspace import Workspace
 
 Contents = dict[str, bytes | None]
 

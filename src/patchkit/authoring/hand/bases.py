@@ -12,13 +12,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchkit.errors import refusal
+from patchkit.find.trees import tree_to_patch
 from patchkit.progress import Progress, silent
 from patchkit.snapshots.cache import Snapshot
 from patchkit.snapshots.fetch import Fetcher, cached_file
 from patchkit.snapshots.lock import pins
 from patchkit.snapshots.manifest import Manifest
 from patchkit.snapshots.ranges import Range, pinned
-from patchkit.target.find import tree_to_patch
 from patchkit.target.host import Where
 from patchkit.target.listing import package_files
 from patchkit.target.tree import Tree

@@ -12,11 +12,11 @@ from patchkit.authoring.hand.renames import with_renames
 from patchkit.errors import PatchkitError, refusal
 from patchkit.patch.model import Patch
 from patchkit.plan.planner import plan
-from patchkit.plan.workspace import Workspace
 from patchkit.syntax.source import Source
 from patchkit.target.tree import Tree
 from patchkit.target.trial import Trial
 from patchkit.verify.static import check_statically
+from patchkit.workspace import Workspace
 
 
 @dataclass(frozen=True)

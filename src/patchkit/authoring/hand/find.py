@@ -7,8 +7,8 @@ from patchkit.authoring.hand.against_record import survey_release
 from patchkit.authoring.hand.bases import AsInstalled, named_base
 from patchkit.authoring.hand.survey import Survey
 from patchkit.errors import refusal
+from patchkit.ledger import Ledger
 from patchkit.progress import Progress, Step
-from patchkit.state.ledger import Ledger
 from patchkit.target.host import Location
 from patchkit.target.tree import Tree
 

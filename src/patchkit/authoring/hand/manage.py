@@ -3,12 +3,12 @@
 from dataclasses import replace
 from pathlib import Path
 
-from patchkit.api.transaction import Transaction
 from patchkit.authoring.hand.baseline import Baseline
 from patchkit.authoring.hand.survey import Survey
 from patchkit.patch.model import Patch
 from patchkit.plan.planner import plan
-from patchkit.plan.workspace import Origin
+from patchkit.state.transaction import Transaction
+from patchkit.workspace import Origin
 
 
 def stage(patch: Patch, baseline: Baseline, survey: Survey, transaction: Transaction) -> None:

@@ -11,12 +11,12 @@ from patchkit.authoring.hand.drafting import Drafted
 from patchkit.authoring.hand.fresh import Prepared
 from patchkit.authoring.write import patch_file
 from patchkit.errors import refusal
-from patchkit.patch.load import load_patches
+from patchkit.ledger import Record
+from patchkit.patch.load import load_file
 from patchkit.patch.model import Patch, Variant
 from patchkit.plan.planner import plan
 from patchkit.plan.variants import candidates
-from patchkit.plan.workspace import Workspace
-from patchkit.state.ledger import Record
+from patchkit.workspace import Workspace
 
 
 class Port:
@@ -31,7 +31,7 @@ class Port:
             )
         if not (variant.strip() and variant.isprintable()):
             raise refusal(f"{variant!r} cannot be a variant's name", "name it after the release")
-        self._patch = load_patches(self.file)[0]
+        self._patch = load_file(self.file)
         self.name, self.packages = self._patch.name, self._patch.packages
 
     def prepare(self, draft: Drafted, baseline: Baseline) -> Prepared:

@@ -8,9 +8,9 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from patchkit.target.command import FROM_A_TERMINAL, Command
+from patchkit.launching.command import FROM_A_TERMINAL, Command
+from patchkit.launching.overlay import laid_out
 from patchkit.target.host import on_host
-from patchkit.target.overlay import laid_out
 
 Relay = Callable[[str, str], Sequence[int]]
 """Takes new output and errors as latin-1, and gives the signals that have come meanwhile."""

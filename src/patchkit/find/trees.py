@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from patchkit.errors import PatchkitError, refusal
+from patchkit.find import refusals
 from patchkit.progress import Progress
-from patchkit.target import layout, refusals, registry
+from patchkit.target import layout, registry
 from patchkit.target.host import Location, Where, on_host
 from patchkit.target.interpreter import Interpreter, active, probe
+from patchkit.target.layout import FRAMEWORKS
 from patchkit.target.tree import Tree
 
-FRAMEWORKS = ("sglang", "vllm")
 _RELEASE = re.compile(r"([\w.-]+) *== *([\w.+!-]*)")
 
 

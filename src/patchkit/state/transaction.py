@@ -5,18 +5,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from patchkit.agent.commit import Write
 from patchkit.agent.store import LEDGER_PATH
+from patchkit.agent.writes import Write
 from patchkit.errors import PatchkitError
-from patchkit.plan.workspace import Workspace
+from patchkit.ledger import Ledger, Record
 from patchkit.state import codec, folders, stored
 from patchkit.state.health import Health, Layer, PatchState, State, worst
-from patchkit.state.ledger import Ledger, Record
 from patchkit.state.takeout import Takeout
 from patchkit.target.history import head
 from patchkit.target.host import Host
 from patchkit.target.record import record_writes
 from patchkit.target.tree import Tree
+from patchkit.workspace import Workspace
 
 if TYPE_CHECKING:
     from patchkit.patch.model import Patch

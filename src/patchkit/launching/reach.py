@@ -7,10 +7,10 @@ from contextlib import suppress
 
 from patchkit.agent.startup import DEAF_PYTHON
 from patchkit.errors import refusal
+from patchkit.launching.launch import Launch
+from patchkit.launching.overlay import PREFIX
 from patchkit.target.host import Where, on_host
 from patchkit.target.interpreter import probe
-from patchkit.target.launch import Launch
-from patchkit.target.overlay import PREFIX
 
 _ELSEWHERE = "sudo|su|gosu|runuser|setpriv|ssh|docker|podman|kubectl|apptainer|singularity|sbatch"
 _IN_A_SCRIPT = {

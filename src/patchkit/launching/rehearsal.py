@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from patchkit.errors import refusal
+from patchkit.find.trees import tree_to_patch
+from patchkit.launching.launch import Launch, read_launch
 from patchkit.progress import Progress
-from patchkit.target.find import tree_to_patch
 from patchkit.target.host import Where, on_host
 from patchkit.target.interpreter import agent_command, agent_source, probe, serving
-from patchkit.target.launch import Launch, read_launch
 from patchkit.target.tree import Tree
 from patchkit.target.trial import supervised
 

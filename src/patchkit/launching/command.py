@@ -12,9 +12,9 @@ from typing import Any, NoReturn
 
 from patchkit.agent.startup import first_on
 from patchkit.errors import refusal
+from patchkit.launching.launch import Launch
+from patchkit.launching.overlay import Overlay, laid_out
 from patchkit.target.host import Host
-from patchkit.target.launch import Launch
-from patchkit.target.overlay import Overlay, laid_out
 
 FROM_A_TERMINAL = (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP)
 _PASSED_ON = (*FROM_A_TERMINAL, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)

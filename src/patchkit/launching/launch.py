@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from patchkit.errors import refusal
-from patchkit.target.find import FRAMEWORKS
 from patchkit.target.host import Host, Where, on_host
 from patchkit.target.launch_words import python_line, script_line, without_prefix
+from patchkit.target.layout import FRAMEWORKS
 
 _PYTHON = re.compile(r"(python|pypy)[\d.]*t?")
 

@@ -1,0 +1,40 @@
+"""What the import contracts cannot see: who writes to a tree when a command runs."""
+
+import subprocess
+import sys
+
+from support import code, commit_all
+
+WATCHED = """
+    import os, sys
+    import patchkit
+    from patchkit import AddField, AddModule, MoveFile, Patch
+
+    tree, out = sys.argv[1:]
+    CHANGES = ("os.rename", "os.remove", "os.mkdir", "os.rmdir", "os.chmod", "os.chown")
+
+    def watch(event, arguments):
+        writes = event in CHANGES or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR))
+        if writes and str(arguments[0]).startswith(tree):
+            frame = sys._getframe(1)
+            while not frame.f_globals["__name__"].startswith("patchkit."):
+                frame = frame.f_back
+            print(frame.f_globals["__name__"])
+
+    sys.addaudithook(watch)
+    patchkit.capture(out=out, target=tree, manage=True)
+    edits = [AddField("pkg.mod:Args", "a = 0"), AddModule("pkg.sub.new", "X = 1")]
+    edits.append(MoveFile("pkg/other.py", "pkg/moved.py"))
+    patchkit.apply(Patch("a", edits=edits), target=tree)
+    patchkit.status(target=tree)
+    patchkit.revert(target=tree, force=True)
+"""
+
+
+def test_only_the_agent_writes_to_a_tree(tree, tmp_path):
+    (commit_all(tree) / "pkg" / "__init__.py").write_text("MINE = 1\n")
+    command = [sys.executable, "-c", code(WATCHED), tree, tmp_path / "mine.py"]
+
+    writers = subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()
+
+    assert {it.split(".")[1] for it in writers} == {"agent"}
