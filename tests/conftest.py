@@ -1,4 +1,5 @@
 import os
+import signal
 import zipfile
 
 import pytest
@@ -13,6 +14,10 @@ from support import commit_all, release_file, write  # noqa: E402
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.register_profile("long", settings.get_profile("seeded"), max_examples=10_000)
 settings.load_profile("seeded")
+# A background job starts with these ignored, and so would every process that a test signals.
+for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
@@ -77,6 +82,7 @@ def tree(tmp_path):
             "pkg/other.py": "VALUE = 1\n",
             "pkg/mod.py": """
                 import os
+import signal
 
 
                 class Args:
