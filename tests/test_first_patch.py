@@ -33,11 +33,12 @@ def test_the_page_runs_as_it_is_written(sglang_wheel, tmp_path):
     clone = commit_all(write(tmp_path / "clone", {workflow: (ROOT / workflow).read_text()}))
     git(clone, "remote", "add", "origin", clone.as_uri())
     git(tmp_path, "init", "-q", mine)
-    page = (ROOT / "docs/your-first-patch.md").read_text()
+    page = (ROOT / "docs/writing-a-patch.md").read_text()
+    steps = re.findall(r"^## (?:From hand edits|Testing).*?^## ", page, re.S | re.M)
     path = f"{Path(sys.executable).parent}:{os.defpath}"
 
     run = subprocess.run(
-        ["bash", "-euc", "".join(re.findall(r"```sh\n(.*?)```", page, re.S))],
+        ["bash", "-euc", "".join(re.findall(r"```sh\n(.*?)```", "".join(steps), re.S))],
         cwd=mine,
         env=os.environ | {"PATH": path, "CLONE": str(clone)},
         capture_output=True,
@@ -45,12 +46,12 @@ def test_the_page_runs_as_it_is_written(sglang_wheel, tmp_path):
     )
 
     assert run.returncode == 0, run.stdout + run.stderr
-    assert run.stdout.count("1 passed") == 2
+    assert run.stdout.count("1 passed") == 1
     assert b'+    print("starting, patched by me")' in patchkit.diff().unified()
     settings = dict(re.findall(r"^  (PATCH\w+): (.*)", (mine / workflow).read_text(), re.M))
     assert settings["PATCHKIT"] == f"git+{clone.as_uri()}@{git(clone, 'rev-parse', '@').strip()}"
     loaded = patchkit.load_patches(mine / settings["PATCHES"])
-    assert [patch.name for patch in loaded] == ["hello", "second"]
+    assert [patch.name for patch in loaded] == ["hello"]
 
 
 @pytest.mark.parametrize("path", ["my-fix.py", "deep/my-fix"])

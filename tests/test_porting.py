@@ -10,7 +10,7 @@ from hand_support import MODULE, assert_managed, change, files_of
 import patchkit
 from support import cli, code, contents, refused
 
-PAGE = Path(__file__).parents[1] / "docs" / "porting.md"
+PAGE = Path(__file__).parents[1] / "docs" / "writing-a-patch.md"
 RENAMED = MODULE.replace("total", "amount") + "\n\nclass Newer:\n    pass\n"
 MINE = code('''
     """Mine.  Laid out my way."""

@@ -15,7 +15,7 @@ PATCH = Patch(
     {quoted(name)},
     {quoted(f"Say at import that {package} is patched")},
     edits=[
-        # Put your own edits here. They are listed in patchkit's docs/writing-a-patch.md.
+        # Put your own edits here. They are listed in patchkit's docs/edits.md.
         AddImport(MODULE, "import sys"),
         Insert(
             MODULE,

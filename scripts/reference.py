@@ -1,0 +1,137 @@
+"""The parts of the docs that come from the code. Each lies between two comments on its page."""
+
+import inspect
+import re
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from enum import Enum
+from pathlib import Path
+from typing import Any
+
+import typer
+
+import patchkit
+from patchkit.cli import app
+
+ROOT = Path(__file__).parents[1]
+
+
+def commands() -> Iterator[str]:
+    found = dict(_leaves(typer.main.get_command(app)))
+    yield _table(
+        ["command", "does"],
+        ([f"`{_usage(name, it)}`", _prose(it.help)] for name, it in found.items()),
+    )
+    yield "## Options"
+    owners = defaultdict(list)
+    for name, command in found.items():
+        for option in _parameters(command, "option"):
+            owners[_spelling(option), _meaning(option)].append(name)
+    yield _table(
+        ["option", "on", "meaning"],
+        (
+            [spelling, _names(names, [*found]), meaning]
+            for (spelling, meaning), names in owners.items()
+        ),
+    )
+    yield "`patchkit --install-completion` sets up shell completion."
+
+
+def patches() -> Iterator[str]:
+    for folder in sorted((ROOT / "patches").glob("*/patch.py")):
+        [patch] = patchkit.load_patches(folder.parent)
+        yield f"## {patch.name}"
+        yield _filled(f"For {' and '.join(patch.packages)}. {patch.summary}.")
+        yield from map(_filled, inspect.cleandoc(patch.description).split("\n\n"))
+        hardware = dict.fromkeys(it.hardware for it in patch.evidence)
+        gaps = dict.fromkeys(gap for it in patch.evidence for gap in it.not_proven)
+        points = [f"**Ran on** {'; '.join(hardware)}.", *(f"**Not proven:** {it}" for it in gaps)]
+        yield "\n".join(_filled(f"- {point}", "  ") for point in points)
+
+
+def edits() -> Iterator[str]:
+    exported = (getattr(patchkit, name) for name in patchkit.__all__ if name != "Edit")
+    classes = [it for it in exported if isinstance(it, type) and issubclass(it, patchkit.Edit)]
+    yield _table(["edit", "does"], ([f"`{_call(it)}`", _prose(it.__doc__ or "")] for it in classes))
+
+
+def pages() -> dict[Path, str]:
+    """What each page should hold."""
+    result = {}
+    for name, part in {"commands": commands, "catalogue": patches, "edits": edits}.items():
+        page = ROOT / "docs" / f"{name}.md"
+        start = f"<!-- the {part.__name__}: scripts/reference writes it -->\n"
+        end = f"<!-- end of the {part.__name__} -->\n"
+        text = page.read_text()
+        before, after = text[: text.index(start)], text[text.index(end) :]
+        result[page] = before + start + "\n\n".join(part()) + "\n" + after
+    return result
+
+
+def _leaves(group: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, command in group.commands.items():
+        if hasattr(command, "commands"):
+            yield from _leaves(command, f"{prefix}{name} ")
+        elif not command.hidden:
+            yield prefix + name, command
+
+
+def _parameters(command: Any, kind: str) -> list[Any]:
+    return [it for it in command.params if it.param_type_name == kind and not it.hidden]
+
+
+def _usage(name: str, command: Any) -> str:
+    arguments = [it.metavar for it in _parameters(command, "argument")]
+    needed = [f"{it.opts[0]} {it.metavar}" for it in _parameters(command, "option") if it.required]
+    return " ".join([name, *arguments, *needed])
+
+
+def _spelling(option: Any) -> str:
+    value = option.metavar or "|".join(getattr(option.type, "choices", ()))
+    if not (value or option.is_flag):
+        value = option.name.upper()
+    return ", ".join(f"`{f'{it} {value}'.strip()}`" for it in option.opts + option.secondary_opts)
+
+
+def _meaning(option: Any) -> str:
+    default = option.default.value if isinstance(option.default, Enum) else option.default
+    has_default = default is not None and not option.is_flag
+    return _prose(option.help) + (f" Default: `{default}`." if has_default else "")
+
+
+def _names(names: Sequence[str], everything: Sequence[str]) -> str:
+    others = [it for it in everything if it not in names]
+    if 0 < len(others) < 3:
+        return f"all but {_names(others, everything)}"
+    return ", ".join(f"`{it}`" for it in names)
+
+
+def _call(edit: type) -> str:
+    """Without the two keywords that every edit of code has."""
+    parameters = inspect.signature(edit).parameters.values()
+    words = [it.name + "=" * (it.kind is it.KEYWORD_ONLY) for it in parameters]
+    return f"{edit.__name__}({', '.join(it for it in words if it not in ('within=', 'stay='))})"
+
+
+def _prose(text: str) -> str:
+    """Text for a terminal as Markdown: flags, variables and <this> become code."""
+    code = r"`[^`]*`|((?<![\w-])--[\w=-]*\w|\b[A-Z]+_[A-Z_]+\b|<[^<>]+>)"
+    return re.sub(code, lambda it: f"`{it[1]}`" if it[1] else it[0], " ".join(text.split()))
+
+
+def _filled(text: str, indent: str = "") -> str:
+    return textwrap.fill(
+        _prose(text), 100, subsequent_indent=indent, break_on_hyphens=False, break_long_words=False
+    )
+
+
+def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [" | ".join(cell.replace("|", r"\|") for cell in row) for row in (head, *rows)]
+    first, *rest = (f"| {line} |" for line in lines)
+    return "\n".join([first, "|---" * len(head) + "|", *rest])
+
+
+if __name__ == "__main__":
+    for path, content in pages().items():
+        path.write_text(content)
