@@ -15,7 +15,7 @@ from faults import in_child, killed_at, mount, order_of
 
 import patchkit
 from patchkit import AddField, AddModule, MoveFile, Patch, Replace
-from patchkit.agent import files
+from patchkit.agent import lock
 from patchkit.state import stored
 from patchkit.state.transaction import Transaction
 from patchkit.target.tree import Tree
@@ -128,12 +128,14 @@ def test_the_second_of_two_is_told_who_is_first_and_a_kill_frees_the_lock(tree, 
         "print(flush=True); input()"
     )
     command = [sys.executable, "-c", hold, tree, "--api-key=hunter22"]
-    monkeypatch.setattr(files, "LOCK_SECONDS", 0.05)
+    monkeypatch.setattr(lock, "WAIT_SECONDS", 0.05)
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as first:
         first.stdout.readline()
-        error = refused(apply, tree)
+        steps = []
+        error = refused(patchkit.status, target=tree, progress=steps.append)
         first.kill()
 
+    assert steps[-1].text.startswith(f"waiting for process {first.pid} (python")
     assert f"process {first.pid} (python" in error
     assert "hunter22" not in error
     assert apply(tree).files
@@ -258,6 +260,35 @@ def test_root_leaves_everything_to_the_trees_owner(tree):
     apply(tree)
 
     assert {(it.stat().st_uid, it.stat().st_gid) for it in tree.rglob("*")} == {(1234, 5678)}
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
+def test_a_member_of_the_trees_group_leaves_the_files_to_that_group(tree):
+    def attempt():
+        os.chroot(tree.parent)
+        os.setgroups([77]), os.setgid(1235), os.setuid(1235)
+        patchkit.revert(target="/tree")
+
+    apply(tree), patchkit.revert(dry_run=True)  # load the modules while they can be read
+    for path in (tree.parent, *tree.parent.rglob("*")):
+        os.chown(path, 1234, 77)
+        path.chmod(0o770 if path.is_dir() else 0o660)
+
+    in_child(attempt)
+
+    status = (tree / "pkg/mod.py").stat()
+    assert (status.st_uid, status.st_gid, status.st_mode & 0o777) == (1235, 77, 0o660)
+
+
+@pytest.mark.parametrize("volume", [".patchkit", ".patchkit/pkg"])
+def test_a_volume_for_the_state_is_not_taken_for_patches(tree, volume):
+    def attempt():
+        (tree / volume).mkdir(parents=True)
+        mount("-t", "tmpfs", "tmpfs", tree / volume)
+        assert apply(tree).notes == []
+        assert not patchkit.revert().tree.has_patches
+
+    in_child(attempt)
 
 
 def test_a_linked_folder_that_leaves_the_tree_is_refused(tree, tmp_path):

@@ -1,4 +1,4 @@
-"""A fault at every file operation. `tests/long/test_all_faults.py` tries every kind at each."""
+"""A kill, each kind of error and Ctrl-C at every file operation, and again in recovery."""
 
 import os
 import re
@@ -26,10 +26,6 @@ from support import contents, write
 SAFETY = (Path(__file__).parents[1] / "docs" / "safety.md").read_text()
 
 
-def kill_and_one_more(number):
-    return ["kill", FAULTS[1 + number % 4]]
-
-
 @pytest.mark.parametrize("command", COMMANDS)
 def test_after_any_fault_the_tree_is_wholly_old_or_wholly_new(tmp_path, command):
     def attempt():
@@ -38,8 +34,8 @@ def test_after_any_fault_the_tree_is_wholly_old_or_wholly_new(tmp_path, command)
         scene.reset()
         edit = command == "apply" and (lambda: mod.write_text(mod.read_text() + "MINE = 1\n"))
         return (
-            each_fault(scene, operations, kill_and_one_more),
-            each_fault_in_recovery(scene, operations, last, kill_and_one_more, edit),
+            each_fault(scene, operations, lambda _: FAULTS),
+            each_fault_in_recovery(scene, operations, last, lambda _: FAULTS, edit),
         )
 
     points, in_recovery = in_child(attempt)

@@ -1,16 +1,17 @@
-"""Every kind of fault at every operation, `stat` too, and recovery from every kill."""
+"""More faults: in a second patch, at every `stat`, and in the recovery from every kill."""
 
 import pytest
 from crashing import COMMANDS, Scene, each_fault, each_fault_in_recovery, picture, real_signals
 from faults import FAULTS, Operations, in_child
 
-pytestmark = pytest.mark.parametrize("command", [*COMMANDS, "stack"])
+each_command = pytest.mark.parametrize("command", [*COMMANDS, "stack"])
 
 
-def test_every_fault_at_every_operation(tmp_path, command):
-    in_child(lambda: each_fault(Scene(tmp_path, command), Operations(tmp_path), lambda _: FAULTS))
+def test_every_fault_in_applying_a_second_patch(tmp_path):
+    in_child(lambda: each_fault(Scene(tmp_path, "stack"), Operations(tmp_path), lambda _: FAULTS))
 
 
+@each_command
 def test_an_error_at_every_stat(tmp_path, command):
     def attempt():
         scene, operations = Scene(tmp_path, command), Operations(tmp_path, with_stat=True)
@@ -22,6 +23,7 @@ def test_an_error_at_every_stat(tmp_path, command):
     print(in_child(attempt))
 
 
+@each_command
 def test_a_fault_at_every_operation_of_every_recovery(tmp_path, command):
     def attempt():
         operations, scene = Operations(tmp_path), Scene(tmp_path, command)
@@ -42,5 +44,6 @@ def test_a_fault_at_every_operation_of_every_recovery(tmp_path, command):
     print(in_child(attempt))
 
 
+@each_command
 def test_many_real_signals(tmp_path, command):
     print(in_child(lambda: real_signals(Scene(tmp_path, command), rounds=100)))

@@ -7,7 +7,6 @@ the commit; under its new name it says that there is still tidying to do.
 
 import os
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from patchkit.agent import files, recovery
 from patchkit.agent.files import Access
 from patchkit.agent.journal import Entry, Journal, line_marks
 from patchkit.agent.store import LEDGER_PATH, Store, digest
+from patchkit.agent.tidying import tidy
 from patchkit.agent.writes import Reached, Write
 from patchkit.errors import refusal
 
@@ -74,8 +74,7 @@ def commit(
     except BaseException as error:
         recovery.undo_failed(store, error)
         raise
-    with suppress(OSError):  # the change is made, and the next command tidies too
-        store.tidy()
+    tidy(store)
     return store.saved / journal.run if keep else None
 
 

@@ -4,21 +4,14 @@ An installed file may be a link into uv's cache, so a new file is renamed over i
 """
 
 import errno
-import fcntl
 import os
 import stat
-import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from patchkit.agent.holder import holder_of
-from patchkit.errors import refusal
-
 MOST_BYTES = 256 * 2**20
-LOCK_SECONDS = 10
-"""Not for ever: two rollouts may each hold a host that the other needs."""
 STAGED = ".patchkit-new"
 
 _STAYS = (errno.ENOENT, errno.ENOTDIR, errno.ENOTEMPTY, errno.EEXIST, errno.EBUSY)
@@ -116,27 +109,6 @@ def remove_empty(folders: Iterable[Path]) -> None:
                 raise
 
 
-@contextmanager
-def locked(folder: Path, unless: Callable[[], bool] = bool) -> Iterator[bool]:
-    """Lock a folder itself: that leaves no file behind, and a killed process lets go.
-
-    Gives False, and no lock, if `unless` comes true during the wait.
-    """
-    descriptor, deadline = os.open(folder, os.O_RDONLY), time.monotonic() + LOCK_SECONDS
-    try:
-        while not (is_held := _try_lock(descriptor)) and not unless():
-            if time.monotonic() > deadline:
-                raise refusal(
-                    f"{holder_of(descriptor)} has held the lock for over {LOCK_SECONDS} s",
-                    "let it finish, or end it, then run the command again",
-                    place=str(folder),
-                )
-            time.sleep(0.01)
-        yield is_held
-    finally:
-        os.close(descriptor)
-
-
 def sync_folder(path: Path) -> None:
     with _opened(path, os.O_DIRECTORY) as descriptor:
         _sync(descriptor)
@@ -146,19 +118,6 @@ def stop_syncing() -> None:
     """For a process whose files are thrown away when it ends: it need not wait for the disk."""
     global _syncing
     _syncing = False
-
-
-def drop_bytecode(source: Path, prefix: str | None) -> None:
-    """Python may trust a cached file whatever happened to its source, so remove them all."""
-    if source.suffix != ".py":
-        return
-    folders = [source.parent / "__pycache__"]
-    if prefix:
-        folders.append(Path(prefix, *source.parent.parts[1:]))
-    for folder in folders:
-        for name in names(folder):
-            if name.startswith(f"{source.stem}.") and name.endswith(".pyc"):
-                (folder / name).unlink(missing_ok=True)
 
 
 @contextmanager
@@ -179,24 +138,19 @@ def _require_small(path: Path, size: int, most_bytes: int) -> None:
         raise OSError(errno.EFBIG, f"File larger than {most_bytes // 2**20} MiB", str(path))
 
 
-def _try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
-
-
 def _sync(descriptor: int) -> None:
     if _syncing:
         os.fsync(descriptor)
 
 
 def _set_access(descriptor: int, access: Access) -> None:
-    try:
-        os.chown(descriptor, access.owner, access.group)
-    except OSError as error:
-        # Only root can give a file away, and in a container only to the users that it knows.
-        if not isinstance(error, PermissionError) and error.errno != errno.EINVAL:
-            raise
+    # Only root can give a file away, and in a container only to the users that it knows. A member
+    # of the file's group can still keep that.
+    for owner in (access.owner, -1):
+        try:
+            os.chown(descriptor, owner, access.group)
+            break
+        except OSError as error:
+            if not isinstance(error, PermissionError) and error.errno != errno.EINVAL:
+                raise
     os.chmod(descriptor, access.mode)

@@ -72,18 +72,31 @@ class Journal(NamedTuple):
     def put_in_place(self, file: Path, is_staged: bool) -> None:
         # Before, so that bytecode which cannot be removed stops the change; after, in case a worker
         # started in between.
-        files.drop_bytecode(file, self.pycache_prefix)
+        _drop_bytecode(file, self.pycache_prefix)
         if is_staged:
             os.replace(files.staged(file), file)
         else:
             file.unlink()
-        files.drop_bytecode(file, self.pycache_prefix)
+        _drop_bytecode(file, self.pycache_prefix)
 
     def sync(self, store: Store) -> None:
         paths = (*(it.path for it in self.entries), *self.made, *self.emptied)
         for folder in sorted({store.at(path).parent for path in paths}):
             if folder.is_dir():
                 files.sync_folder(folder)
+
+
+def _drop_bytecode(source: Path, prefix: str | None) -> None:
+    """Python may trust a cached file whatever happened to its source, so remove them all."""
+    if source.suffix != ".py":
+        return
+    folders = [source.parent / "__pycache__"]
+    if prefix:
+        folders.append(Path(prefix, *source.parent.parts[1:]))
+    for folder in folders:
+        for name in files.names(folder):
+            if name.startswith(f"{source.stem}.") and name.endswith(".pyc"):
+                (folder / name).unlink(missing_ok=True)
 
 
 def _entry(entry: dict[str, Any]) -> Entry:

@@ -12,6 +12,7 @@ from patchkit.agent.documents import damaged
 from patchkit.agent.files import Access
 from patchkit.agent.journal import Entry, Journal
 from patchkit.agent.store import LEDGER_PATH, Store, digest
+from patchkit.agent.tidying import drop_spares, tidy
 from patchkit.errors import PatchkitError, refusal
 
 
@@ -31,8 +32,7 @@ def undo_failed(store: Store, cause: BaseException) -> None:
         notes = [] if data is None else _undo(store, data)
     except OSError as error:
         raise _stuck("writing failed, and so did putting the old files back", error) from error
-    with suppress(OSError):
-        store.tidy()
+    tidy(store)
     if notes and isinstance(cause, Exception):
         reason = getattr(cause, "strerror", None) or str(cause).partition("\n")[0]
         raise refusal(f"the run was undone: {reason}", "run the command again", *notes) from cause
@@ -45,7 +45,7 @@ def clear_leftovers(store: Store) -> list[str]:
         _require_nothing_missing(store)
     with suppress(OSError):  # they do no harm, and a reader need not be able to write
         if store.has_leftovers():
-            store.tidy()
+            tidy(store)
             if not store.has_leftovers():
                 when = " after its change was complete" if is_finished else ""
                 return [f"an earlier run was interrupted{when}; its temporary files were removed"]
@@ -92,10 +92,9 @@ def _undo(store: Store, data: bytes) -> list[str]:
             journal.put_in_place(file, entry.old is not None)
     remove_folders(store, journal.made)
     journal.sync(store)
-    store.drop_spares()
+    drop_spares(store)
     store.journal.unlink()
-    with suppress(OSError):
-        store.tidy()
+    tidy(store)
     kept = [it for it in files.names(store.saved) if it.startswith(f"{journal.run}-")]
     return [*filter(None, notes), *(f"a copy is kept in {store.saved / it}" for it in kept)]
 

@@ -6,8 +6,6 @@ Root may work on a tree that another user can write, so nothing in it is taken o
 import hashlib
 import os
 import stat
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,8 +17,7 @@ from patchkit.errors import refusal
 LEDGER_PATH = ""
 """Stands for the ledger among a tree's paths, as it does not always lie under the root."""
 MOST_DOCUMENT_BYTES = 16 * 2**20
-
-_IGNORE = ".gitignore"
+IGNORE = ".gitignore"
 
 
 def digest(content: bytes | None) -> str | None:
@@ -60,38 +57,10 @@ class Store:
         names = files.names(self.folder)
         if any(it == self.finished.name or it.endswith(files.STAGED) for it in names):
             return True
-        if not self.folder.is_dir():
-            return self.folder.parent.is_dir() and not files.names(self.folder.parent)
-        return not self.ledger.exists() and (self.backups.name in names or {*names} <= {_IGNORE})
-
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        with files.locked(self.root):
-            self._require_sound()
-            yield
-
-    @contextmanager
-    def claimed(self, rollout: str | None) -> Iterator[bool]:
-        """Lock the tree, unless another host of a rollout is at it: several may mount the same one.
-
-        A lock may not reach across a network mount, so the first also leaves a file.
-        """
-        if rollout is None:
-            with self.locked():
-                yield True
-            return
-        claim = files.staged(self.folder / rollout)
-        with files.locked(self.root, unless=claim.exists) as is_held:
-            self._require_sound()
-            if not (is_held and self._create(claim)):
-                yield False
-                return
-            try:
-                yield True
-            finally:
-                with suppress(OSError):
-                    files.remove(claim)
-                    files.remove_empty([self.folder, self.folder.parent])
+        if not names:  # an empty folder is one, unless it is a volume for the state
+            empty = self.folder if self.folder.is_dir() else self.folder.parent
+            return empty.is_dir() and not files.names(empty) and not os.path.ismount(empty)
+        return not self.ledger.exists() and (self.backups.name in names or names == [IGNORE])
 
     def file(self, path: str) -> Path:
         """The file at a path of the tree. The last link is not followed: a rename replaces it."""
@@ -106,7 +75,7 @@ class Store:
 
     def create(self) -> None:
         files.make_folder(self.backups)
-        ignore = self.folder / _IGNORE  # the tree may lie inside someone's checkout
+        ignore = self.folder / IGNORE  # the tree may lie inside someone's checkout
         if not ignore.exists():
             files.write(ignore, b"*\n", Access.of(ignore))
 
@@ -134,42 +103,7 @@ class Store:
         files.write(copy, content, Access.of(self.file(path)))
         files.sync_folder(copy.parent)
 
-    def drop_spares(self) -> None:
-        """The backups that the ledger does not name, and what was being saved."""
-        ledger = self.read(self.ledger) or b""
-        spares = [
-            it for it in files.names(self.backups) if it.encode(errors="replace") not in ledger
-        ]
-        for name in spares:
-            (self.backups / name).unlink()
-        if spares:
-            files.sync_folder(self.backups)
-        if self.saved.exists():
-            _drop_staged(self.saved)
-
-    def tidy(self) -> None:
-        """Drop all that only a commit needs, and the folder when nothing is left."""
-        if self.finished.exists():
-            files.sync_folder(self.folder)  # or a power cut could bring back the journal alone
-            self.drop_spares()
-        for name in files.names(self.folder):
-            if name == self.finished.name or name.endswith(files.STAGED):
-                (self.folder / name).unlink(missing_ok=True)
-        if not self.ledger.exists():
-            files.remove_empty([self.backups])
-        if files.names(self.folder) == [_IGNORE]:
-            (self.folder / _IGNORE).unlink()
-        files.remove_empty([self.folder, self.folder.parent])
-
-    def _create(self, claim: Path) -> bool:
-        files.make_folder(self.folder)
-        try:
-            claim.touch(exist_ok=False)
-        except FileExistsError:
-            return False
-        return True
-
-    def _require_sound(self) -> None:
+    def require_sound(self) -> None:
         for folder in (self.folder.parent, self.folder, self.backups, self.saved):
             self._require(folder, stat.S_IFDIR)
 
@@ -180,14 +114,3 @@ class Store:
                 "find out who put that there, and move it away",
                 place=str(path),
             )
-
-
-def _drop_staged(top: Path) -> None:
-    folders = [top]
-    for folder in folders:
-        for path in map(folder.joinpath, files.names(folder)):
-            if stat.S_ISDIR(path.lstat().st_mode):
-                folders.append(path)
-            elif path.name.endswith(files.STAGED):
-                path.unlink()
-    files.remove_empty(folders)

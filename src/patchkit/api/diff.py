@@ -59,7 +59,7 @@ def _diff(
     if not patches or (is_bare and knows_patched_trees(where)):
         if (tree := patched_tree(where, progress)) is None:
             return Diff(None)
-        transaction = Transaction(tree)
+        transaction = Transaction(tree, progress)
         recorded = [record.name for record in transaction.ledger.records]
         if all(it in recorded for it in patches):
             return _changes_of([it for it in recorded if it in patches or not patches], transaction)

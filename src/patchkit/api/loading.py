@@ -39,7 +39,8 @@ class Loading:
             raise refusal("no patch was named", "`patchkit list` shows the catalogue")
         packages = list(dict.fromkeys(it for patch in self.patches for it in patch.packages))
         shared = [it for it in packages if all(it in patch.packages for patch in self.patches)]
-        return Transaction(tree_to_patch(self.where, packages, self.progress, shared))
+        tree = tree_to_patch(self.where, packages, self.progress, shared)
+        return Transaction(tree, self.progress)
 
     def with_lost(self, references: Sequence[PatchReference]) -> Transaction:
         """Those of the patched tree, in their old order. A named patch stands in for its name."""
@@ -51,7 +52,7 @@ class Loading:
         if tree.kind == "uninstalled":
             next_step = "install it first, or give its patches up with `patchkit revert`"
             raise refusal(f"{tree.package} is not installed", next_step, place=str(tree.root))
-        transaction = Transaction(tree)
+        transaction = Transaction(tree, self.progress)
         self.lost = lost_patches(transaction)
         self._load(references, self.base, tree)
         for base, found in find_again(transaction, self.lost, self._sources).items():

@@ -58,7 +58,7 @@ def _revert(
     progress: Progress,
 ) -> RevertResult:
     tree = patched_tree(where, progress)
-    transaction = Transaction(tree) if tree else None
+    transaction = Transaction(tree, progress) if tree else None
     records = _records(patches, transaction)
     if transaction is None or not records:
         return RevertResult(tree, dry_run=dry_run, notes=transaction.notes if transaction else ())

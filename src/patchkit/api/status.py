@@ -64,7 +64,7 @@ def _status(expected: "Sequence[PatchReference]", where: Where, progress: Progre
     tree = patched_tree(where, progress)
     if tree is None:
         return Status(None, None, _absent(expected, ()))
-    transaction = Transaction(tree)
+    transaction = Transaction(tree, progress)
     patches = [
         PatchStatus(
             record.name,

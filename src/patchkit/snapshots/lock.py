@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from patchkit.agent import files
+from patchkit.agent.lock import locked
 from patchkit.errors import refusal
 from patchkit.folders import bundled, user_state
 
@@ -89,7 +90,7 @@ def update(lock: Path, add: Iterable[Pin] = (), remove: Sequence[Pin] = ()) -> N
     from patchkit.snapshots.ranges import in_order  # late: reading a lock needs no version order
 
     lock.parent.mkdir(parents=True, exist_ok=True)
-    with files.locked(lock.parent):
+    with locked(lock.parent):
         document: dict[str, dict[str, object]] = {}
         for pin in in_order(it for it in (*read(lock), *add) if it not in remove):
             entry = {key: value for key, value in asdict(pin).items() if value}

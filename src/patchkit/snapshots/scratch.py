@@ -5,7 +5,7 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from patchkit.agent import files
+from patchkit.agent.lock import locked
 from patchkit.progress import Progress, Step
 from patchkit.snapshots.lock import Pin, pins
 from patchkit.target.tree import Tree, has_modules, scratch_folder
@@ -40,7 +40,7 @@ def _create(release: Pin, root: Path, progress: Progress) -> None:
         closing(Snapshot(release, file)) as snapshot,
     ):
         snapshot.unpack(unpacked := Path(folder, "tree"))
-        with files.locked(root.parent):
+        with locked(root.parent):
             if not has_modules(root / release.package):  # or another run was quicker
                 shutil.rmtree(root, ignore_errors=True)
                 unpacked.rename(root)

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from patchkit.agent import commit, recovery
+from patchkit.agent.claims import claimed
 from patchkit.agent.store import LEDGER_PATH
 from patchkit.agent.writes import Reached, Write
 from patchkit.ledger import Ledger
+from patchkit.progress import Progress, silent
 from patchkit.state import codec, folders
 from patchkit.target import registry
 from patchkit.target.host import on_host
@@ -45,9 +47,9 @@ class Written:
 
 
 @on_host
-def opened(tree: Tree) -> Opened:
+def opened(tree: Tree, progress: Progress = silent) -> Opened:
     store = tree.store
-    with store.locked():
+    with claimed(store, progress):
         notes = recovery.undo_interrupted(store)
         stored = store.read(store.ledger)
         ledger = codec.decode(stored, store.backup, str(store.ledger))
@@ -67,7 +69,11 @@ def folders_made_for(tree: Tree, added: Collection[str]) -> set[str]:
 
 @on_host
 def write(
-    tree: Tree, order: Order, rollout: str | None = None, reached: Reached | None = None
+    tree: Tree,
+    order: Order,
+    rollout: str | None = None,
+    reached: Reached | None = None,
+    progress: Progress = silent,
 ) -> Written:
     store, notes = tree.store, []
     try:
@@ -76,7 +82,7 @@ def write(
         notes.append(
             f"cannot write {error.filename} ({error.strerror}), so later commands need --target"
         )
-    with store.claimed(rollout) as is_first:
+    with claimed(store, progress, rollout) as is_first:
         if not is_first:
             shared = "another of the hosts mounts this very tree, so it was written once"
             return Written(None, [*notes, shared], by_another_host=True)

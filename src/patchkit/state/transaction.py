@@ -9,6 +9,7 @@ from patchkit.agent.store import LEDGER_PATH
 from patchkit.agent.writes import Write
 from patchkit.errors import PatchkitError
 from patchkit.ledger import Ledger, Record
+from patchkit.progress import Progress, silent
 from patchkit.state import codec, folders, stored
 from patchkit.state.health import Health, Layer, PatchState, State, worst
 from patchkit.state.takeout import Takeout
@@ -25,10 +26,10 @@ NOT_WRITABLE = "a real run would be refused"
 
 
 class Transaction:
-    def __init__(self, tree: Tree) -> None:
+    def __init__(self, tree: Tree, progress: Progress = silent) -> None:
         if tree.host:
             tree.host.forget()  # opening may undo an interrupted run
-        self._opened = stored.opened(tree)
+        self._opened, self._progress = stored.opened(tree, progress), progress
         self.tree, self.workspace = tree, Workspace(tree, self._opened.live)
         self.ledger, self.notes = self._opened.ledger, list(self._opened.notes)
         self._adding: set[str] = set()
@@ -101,7 +102,7 @@ class Transaction:
         if host and host.rollout:
             written = self._write_in_step(order, host)
         else:
-            written = stored.write(self.tree, order)
+            written = stored.write(self.tree, order, progress=self._progress)
         self.notes += written.notes
         return written.saved
 
@@ -125,7 +126,7 @@ class Transaction:
     def _write_in_step(self, order: stored.Order, host: Host) -> stored.Written:
         """No host closes its journal until all have written, so a failure undoes itself."""
         host.reach("verified")
-        written = stored.write(self.tree, order, host.rollout, host.reach)
+        written = stored.write(self.tree, order, host.rollout, host.reach, self._progress)
         try:
             host.reach("closed")
         except PatchkitError:  # one was lost in that last moment

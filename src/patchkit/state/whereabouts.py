@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from patchkit.agent import files
+from patchkit.agent.lock import locked
 from patchkit.agent.store import digest
 from patchkit.folders import user_state
 from patchkit.ledger import Record
@@ -40,7 +41,7 @@ def remember(record: Record, patch: Patch, file: Path, base: str | None = None) 
         content = json.dumps(Whereabouts(str(file), base, hashes)._asdict(), indent=2).encode()
         entry = _folder(record) / str(digest(os.fsencode(file)))
         entry.parent.mkdir(parents=True, exist_ok=True)
-        with files.locked(entry.parent):
+        with locked(entry.parent):
             files.write(entry, content, files.Access(0o600, os.geteuid(), os.getegid()))
     except OSError as error:
         reason = f"cannot write {error.filename} ({error.strerror})"
