@@ -82,7 +82,6 @@ def tree(tmp_path):
             "pkg/other.py": "VALUE = 1\n",
             "pkg/mod.py": """
                 import os
-import signal
 
 
                 class Args:
