@@ -1,20 +1,17 @@
 """Runs in the engine's environment: reads a job's folder a line, and runs each job in a fork.
 
-Importing SGLang takes longer than a run does. A failing engine kills its whole process tree, so
-each job gets a process group of its own.
+Importing SGLang takes longer than a run does.
 """
 
-import json
 import logging
 import multiprocessing
 import os
-import signal
 import sys
 import time
-from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
+from driving import run_job
 from sglang.srt.entrypoints.engine import Engine
 from sglang.srt.managers.io_struct import GenerateReqInput
 from sglang.srt.server_args import prepare_server_args
@@ -22,14 +19,9 @@ from sglang.srt.server_args import prepare_server_args
 TIME_LIMIT_SECONDS = 300
 
 
-def run(folder):
-    os.setsid()
-    log = os.open(folder / "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-    os.dup2(log, 1)
-    os.dup2(log, 2)
-    job = json.loads((folder / "job.json").read_text())
+def run(job, folder):
     requests = job["requests"]
-    os.environ.update(job["environment"], PASSES_FILE=str(folder / "passes.jsonl"))
+    os.environ["PASSES_FILE"] = str(folder / "passes.jsonl")
     arguments = prepare_server_args(job["arguments"])
     replies = []
     if not requests:  # what a launch does before it starts any process
@@ -45,8 +37,7 @@ def run(folder):
         time.sleep(1)  # once idle, the scheduler checks that no cache slot has leaked
         if not engine.flush_cache().success:
             raise RuntimeError("the scheduler is not idle")
-    (folder / "replies.json").write_text(json.dumps(replies))
-    os._exit(0)
+    return replies
 
 
 def fork_engines():
@@ -64,14 +55,7 @@ def main():
     else:
         fork_engines()
     for line in sys.stdin:
-        job = multiprocessing.Process(target=run, args=(Path(line.strip()),))
-        job.start()
-        deadline = time.monotonic() + TIME_LIMIT_SECONDS
-        while job.is_alive() and time.monotonic() < deadline:  # join() waits for its children too
-            time.sleep(0.1)
-        with suppress(ProcessLookupError):
-            os.killpg(job.pid, signal.SIGKILL)
-        print("job done", flush=True)
+        run_job(multiprocessing, run, Path(line.strip()), TIME_LIMIT_SECONDS)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 from itertools import groupby
 
-from harness import FLAG, ON_A_GPU
+from jobs import FLAG, ON_A_GPU
 
 THRESHOLD = 2
 GATED = f"{FLAG} {THRESHOLD}"

@@ -4,38 +4,30 @@ On a CPU one environment serves them all. A release, and the transformers that i
 the path.
 """
 
-import json
 import os
+import shutil
 import subprocess
 import tempfile
 from dataclasses import dataclass
 from importlib.metadata import distributions
 from pathlib import Path
 
+from copies import AnyRelease, tree_served_by
 from packaging.requirements import Requirement
-from packaging.version import Version
-
-import patchkit
 
 CHECKOUT = Path(__file__).parents[3]
 INSTALLS = Path(os.environ.get("PATCHKIT_ENGINE_INSTALLS", CHECKOUT / ".cache" / "sglang"))
 ONE_OF_EACH_VARIANT = ["0.5.9", "0.5.13", "0.5.14", "0.5.19", "1.0.1"]
 
 
-def pinned_versions():
-    lock = json.loads((CHECKOUT / "vendor_snapshots" / "lock.json").read_text())
-    return sorted(lock["sglang"], key=Version)
-
-
 @dataclass(frozen=True)
-class Release:
-    version: str
+class Release(AnyRelease):
     python: str
     package: Path
     libraries: tuple = ()
 
-    def since(self, version):
-        return Version(self.version) >= Version(version)
+    def copy_into(self, folder):
+        shutil.copytree(self.package, folder / "sglang")
 
     @property
     def has_two_workers(self):
@@ -53,10 +45,8 @@ class Release:
 
 
 def served_by(python):
-    """The release that an interpreter has, with its own dependencies."""
-    status = patchkit.status(python=python)
-    assert not status.patches, "the proof needs an unpatched SGLang to compare with: revert first"
-    return Release(status.tree.version, python, status.tree.folder)
+    tree = tree_served_by(python, "sglang")
+    return Release(tree.version, python, tree.folder)
 
 
 def installed_beside(python, version):

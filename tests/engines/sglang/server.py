@@ -1,17 +1,13 @@
 """SGLang's real launch_server, on the loopback address."""
 
 import json
-import os
 import secrets
-import signal
 import socket
-import subprocess
-import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from urllib.request import ProxyHandler, Request, build_opener
 
 from harness import Run
+from loopback import free_port, post, serving
 
 ADMIN_KEY = secrets.token_hex()
 
@@ -23,10 +19,7 @@ class Server:
     pid: int
 
     def post(self, path, body):
-        headers = {"Content-Type": "application/json", "Authorization": f"Bearer {ADMIN_KEY}"}
-        request = Request(self.url + path, json.dumps(body).encode(), headers)
-        with build_opener(ProxyHandler({})).open(request, timeout=300) as reply:
-            return json.load(reply)
+        return post(self.url + path, body, Authorization=f"Bearer {ADMIN_KEY}")
 
     def run(self, load):
         """Sends a load. The result holds the passes of that load alone."""
@@ -41,30 +34,14 @@ class Server:
 
 @contextmanager
 def launched(python, arguments, environment, folder):
-    with socket.socket() as unused:
-        unused.bind(("127.0.0.1", 0))
-        port = unused.getsockname()[1]
+    port = free_port()
     command = [python, "-m", "sglang.launch_server", f"--port={port}", "--skip-server-warmup"]
-    with open(folder / "log", "w") as log:
-        process = subprocess.Popen(
-            command + arguments,
-            stdout=log,
-            stderr=log,
-            env=environment | {"PASSES_FILE": str(folder / "passes.jsonl")},
-            cwd=folder,
-            start_new_session=True,
-        )
-    try:
-        deadline = time.monotonic() + 600
-        while "ready to roll" not in (text := (folder / "log").read_text()):
-            assert process.poll() is None, text[-4000:]
-            assert time.monotonic() < deadline, text[-4000:]
-            time.sleep(0.5)
-        while process.poll() is None:
-            with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-                break
+    environment = environment | {"PASSES_FILE": str(folder / "passes.jsonl")}
+
+    def is_ready():
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            return "ready to roll" in (folder / "log").read_text()
+        return False
+
+    with serving(command + arguments, environment, folder, is_ready) as process:
         yield Server(f"http://127.0.0.1:{port}", folder, process.pid)
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()

@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from harness import FLAG
+from jobs import FLAG
 from proof import GATED
 
 # Each with the releases that have the option, and let it pass with speculation.

@@ -5,7 +5,8 @@ from collections import Counter
 from math import exp
 
 import pytest
-from harness import ON_A_GPU, requests
+from harness import requests
+from jobs import ON_A_GPU
 from proof import GATED, assert_gated, assert_plain_tokens
 
 TREE = "--speculative-eagle-topk=3 --speculative-num-draft-tokens=6"

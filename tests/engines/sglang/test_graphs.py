@@ -1,7 +1,7 @@
 """SGLang's CUDA graph runners at both widths: real on a GPU, emulated on a CPU."""
 
 import pytest
-from harness import ON_A_GPU
+from jobs import ON_A_GPU
 from proof import GATED, assert_drafts_are_accepted_again, assert_gated, assert_plain_tokens
 
 

@@ -4,7 +4,8 @@ import os
 import shutil
 
 import pytest
-from harness import FLAG, ON_A_GPU
+from copies import patched_copy
+from jobs import FLAG, ON_A_GPU
 from tripwires import dying_at_a_port, never_opened
 
 import patchkit
@@ -16,12 +17,8 @@ EAGLE = "--speculative-algorithm EAGLE --speculative-draft-model-path"
 
 @pytest.fixture(scope="session")
 def root(release, tmp_path_factory):
-    root = tmp_path_factory.mktemp("preflight")
-    shutil.copytree(release.package, root / "sglang")
-    with pytest.MonkeyPatch.context() as environment:
-        environment.setenv("XDG_STATE_HOME", str(root / "state"))
-        patchkit.apply("spec-disable", target=root, verify="static")
-    return dying_at_a_port(root)
+    folder = tmp_path_factory.mktemp("preflight")
+    return dying_at_a_port(patched_copy(release, folder, "spec-disable"))
 
 
 @pytest.fixture

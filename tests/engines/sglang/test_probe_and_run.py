@@ -1,10 +1,9 @@
 """`probe` against SGLang's real parser, and `run` on its real server."""
 
-import os
 import shutil
 
 import pytest
-from harness import ENVIRONMENT, HERE, requests
+from harness import environment_for, requests
 from proof import GATED, assert_gated, assert_plain_tokens
 from server import launched
 
@@ -15,10 +14,8 @@ from through_run import python_through_run
 
 def test_probe_reads_the_flags_of_the_real_parser(release):
     root = release.package.parent
-    folders = (HERE / "shim", HERE.parent / "shim", root, *release.libraries)
-    environment = os.environ | ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(map(str, folders))}
 
-    assert_agrees("sglang", release.python, root, environment)
+    assert_agrees("sglang", release.python, root, environment_for(release, root))
 
 
 @pytest.mark.core

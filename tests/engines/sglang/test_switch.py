@@ -5,7 +5,8 @@ from dataclasses import replace
 from itertools import groupby
 
 import pytest
-from harness import FLAG, ON_A_GPU, requests
+from harness import requests
+from jobs import FLAG, ON_A_GPU
 from proof import (
     GATED,
     THRESHOLD,

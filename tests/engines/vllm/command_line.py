@@ -1,14 +1,12 @@
 """The real `vllm` command, as far as its parsed arguments. No engine starts."""
 
 import json
-import os
 import subprocess
 from dataclasses import dataclass
 
-import pytest
-from harness import ENVIRONMENT, HERE
-
-import patchkit
+from copies import patched_copy
+from harness import HERE, environment_for
+from jobs import talk_to
 
 
 @dataclass
@@ -22,20 +20,10 @@ class CommandLine:
     """`help_flag` is in the process's own arguments, where vLLM looks for it as it is imported."""
 
     def __init__(self, python, release, folder, help_flag, *patches):
-        release.copy_into(tree := folder / "tree")
-        if patches:
-            with pytest.MonkeyPatch.context() as environment:
-                environment.setenv("XDG_STATE_HOME", str(folder))
-                patchkit.apply(*patches, target=tree, verify="static")
-        path = os.pathsep.join(map(str, (HERE / "shim", HERE.parent / "shim", tree)))
-        self.driver = subprocess.Popen(
-            [python, HERE / "parser_driver.py", "serve", help_flag],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | ENVIRONMENT | {"PYTHONPATH": path, "PYTHONHASHSEED": "0"},
-            cwd=folder,
-            text=True,
-        )
+        tree = patched_copy(release, folder, *patches)
+        command = [python, HERE / "parser_driver.py", "serve", help_flag]
+        environment = environment_for(tree, folder) | {"PYTHONHASHSEED": "0"}
+        self.driver = talk_to(command, environment, folder)
         self.outline = self._reply()
 
     def __enter__(self):

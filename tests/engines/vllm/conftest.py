@@ -5,28 +5,17 @@ from functools import cache
 import pytest
 import releases
 from command_line import CommandLine
-from harness import HERE, ON_A_GPU, Engines, Setup
-
-import patchkit
-
-
-def pytest_addoption(parser):
-    help = "a pinned release, or 'all'; may be repeated (default: one of each variant)"
-    parser.addoption("--release", action="append", help=help)
-
-
-def pytest_configure(config):
-    config.addinivalue_line("markers", "core: the hooks that differ between variants")
-    if "PATCHKIT_ENGINE_PYTHON" not in os.environ:
-        raise pytest.UsageError("run this suite with scripts/test-engine-vllm")
+from copies import chosen_versions
+from harness import HERE, Engines, Setup
+from jobs import ON_A_GPU
 
 
 @cache
 def chosen_releases(config):
     if ON_A_GPU:
         return [releases.served_by(os.environ["PATCHKIT_ENGINE_PYTHON"])]
-    chosen = config.getoption("release") or releases.ONE_OF_EACH_VARIANT
-    return releases.pinned() if chosen == ["all"] else list(map(releases.Release, chosen))
+    versions = chosen_versions(config, "vllm", releases.ONE_OF_EACH_VARIANT)
+    return list(map(releases.Release, versions))
 
 
 def pytest_generate_tests(metafunc):
@@ -49,8 +38,8 @@ def pytest_collection_modifyitems(config, items):
 
 
 @pytest.fixture(scope="session")
-def python():
-    return os.environ["PATCHKIT_ENGINE_PYTHON"]
+def engines_class():
+    return Engines
 
 
 @pytest.fixture(scope="session")
@@ -65,40 +54,9 @@ def eagle(release):
 
 
 @pytest.fixture(scope="session")
-def models(python, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("models")
-    for script in (HERE.parent / "make_models.py", HERE / "make_drafts.py"):
-        subprocess.run([python, script, folder], check=True)
-    return folder
-
-
-@pytest.fixture(scope="session")
-def engines_with(python, release, models, tmp_path_factory):
-    started = []
-
-    def start(*patches):
-        scratch = tmp_path_factory.mktemp(f"engines-{release}-")
-        release.copy_into(tree := scratch / "tree")
-        if patches:
-            with pytest.MonkeyPatch.context() as environment:
-                environment.setenv("XDG_STATE_HOME", str(scratch))
-                patchkit.apply(*patches, target=tree, verify="static")
-        started.append(Engines(python, release, tree, models, scratch))
-        return started[-1]
-
-    yield start
-    for engines in started:
-        engines.close()
-
-
-@pytest.fixture(scope="session")
-def stock(engines_with):
-    return engines_with()
-
-
-@pytest.fixture(scope="session")
-def patched(engines_with):
-    return engines_with("spec-disable")
+def models(models, python):
+    subprocess.run([python, HERE / "make_drafts.py", models], check=True)
+    return models
 
 
 @pytest.fixture(scope="session")

@@ -6,14 +6,13 @@ arrives at a known step.
 
 import gc
 import importlib
-import json
 import multiprocessing
 import os
-import signal
 import sys
 from contextlib import suppress
 from pathlib import Path
 
+from driving import run_job
 from vllm import EngineArgs, LLMEngine, SamplingParams
 from vllm.sampling_params import StructuredOutputsParams
 from vllm.utils.argparse_utils import FlexibleArgumentParser
@@ -23,18 +22,12 @@ TIME_LIMIT_SECONDS = 900 if ON_A_GPU else 150
 PARSER = EngineArgs.add_cli_args(FlexibleArgumentParser())
 
 
-def run(folder):
-    os.setsid()
-    log = os.open(folder / "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-    os.dup2(log, 1)
-    os.dup2(log, 2)
-    job = json.loads((folder / "job.json").read_text())
-    os.environ.update(job["environment"], STEPS_FILE=str(folder / "steps.jsonl"))
+def run(job, folder):
+    os.environ["STEPS_FILE"] = str(folder / "steps.jsonl")
     arguments = EngineArgs.from_cli_args(PARSER.parse_args(job["arguments"]))
     tokens = generate(LLMEngine.from_engine_args(arguments), job["requests"])
     (folder / "modules").write_text("\n".join(sys.modules))
-    (folder / "tokens.json").write_text(json.dumps(tokens))
-    os._exit(0)
+    return tokens
 
 
 def generate(engine, requests):
@@ -73,12 +66,7 @@ def main():
             import_ahead(last / "modules")
         folder = Path(line.strip())
         gc.freeze()
-        job = multiprocessing.get_context("fork").Process(target=run, args=(folder,))
-        job.start()
-        job.join(TIME_LIMIT_SECONDS)
-        with suppress(ProcessLookupError):
-            os.killpg(job.pid, signal.SIGKILL)
-        print("job done", flush=True)
+        run_job(multiprocessing.get_context("fork"), run, folder, TIME_LIMIT_SECONDS)
         last = folder
 
 

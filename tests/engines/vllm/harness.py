@@ -2,30 +2,24 @@
 
 import json
 import os
-import random
-import subprocess
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from jobs import OFFLINE, ON_A_GPU, AnyEngines, AnyRun, prompts, shimmed_path
+
 HERE = Path(__file__).parent
-FLAG = "--speculative-disable-batch-threshold"
 DRAFTS = 3
-ON_A_GPU = bool(os.environ.get("ON_A_GPU"))
-ENVIRONMENT = {
+ENVIRONMENT = OFFLINE | {
     "VLLM_NO_USAGE_STATS": "1",
     "VLLM_HOST_IP": "127.0.0.1",
     "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
     "VLLM_DISABLE_COMPILE_CACHE": "1",
-    "GLOO_SOCKET_IFNAME": "lo",
-    "HF_HUB_OFFLINE": "1",
-    "DO_NOT_TRACK": "1",
     "OMP_NUM_THREADS": "1",
-    "PYTHONWARNINGS": "ignore",
 }
 if ON_A_GPU:
     # In full precision, batches of another shape still give the same tokens.
-    ENVIRONMENT |= {"TRITON_F32_DEFAULT": "ieee", "NCCL_SOCKET_IFNAME": "lo"}
+    ENVIRONMENT |= {"TRITON_F32_DEFAULT": "ieee"}
 else:
     ENVIRONMENT |= {
         "TRITON_INTERPRET": "1",
@@ -48,12 +42,17 @@ DRAFT_FOLDERS = {
 THERE_AND_BACK = ((0, 56), (1, 2), (5, 6), (5, 8), (5, 12), (5, 12))
 
 
+def environment_for(import_root, scratch):
+    cache = {"VLLM_CACHE_ROOT": str(scratch / "cache")}
+    return os.environ | ENVIRONMENT | shimmed_path(HERE, import_root) | cache
+
+
 def requests(schedule=THERE_AND_BACK, **sampling):
-    chance = random.Random(3)
+    texts = prompts(len(schedule))
     return [
         {
             "arrives": step,
-            "prompt": [chance.randrange(3, 500) for _ in range(9 + 2 * number)],
+            "prompt": texts[number],
             "sampling": {"temperature": 0, "max_tokens": length, "ignore_eos": True} | sampling,
         }
         for number, (step, length) in enumerate(schedule)
@@ -100,55 +99,24 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Run:
+class Run(AnyRun):
     setup: Setup
-    folder: Path
 
     @property
-    def log(self):
-        return (self.folder / "log").read_text()
-
-    @property
-    def load(self):
-        return json.loads((self.folder / "job.json").read_text())["requests"]
-
-    @property
-    def succeeded(self):
-        return (self.folder / "tokens.json").exists()
-
-    @cached_property
     def tokens(self):
-        assert self.succeeded, self.log[-2000:]
-        return json.loads((self.folder / "tokens.json").read_text())
+        return self.replies
 
     @cached_property
     def steps(self):
-        assert self.succeeded, self.log[-2000:]
-        lines = (self.folder / "steps.jsonl").read_text().splitlines()
-        return [Step(**json.loads(line)) for line in lines]
+        return [Step(**record) for record in self.records("steps.jsonl")]
 
 
-class Engines:
-    """Starts engines from one copy of vLLM. A job that was run before is not run again."""
+class Engines(AnyEngines):
+    DRIVER = HERE / "driver.py"
 
-    def __init__(self, python, release, import_root, models, scratch):
-        self.python, self.release, self.models, self.scratch = python, release, models, scratch
-        self.runs = {}
-        folders = (HERE / "shim", HERE.parent / "shim", import_root)
-        self.environment = os.environ | ENVIRONMENT
-        self.environment["PYTHONPATH"] = os.pathsep.join(map(str, folders))
-        self.environment["VLLM_CACHE_ROOT"] = str(scratch / "cache")
-
-    @cached_property
-    def driver(self):
-        return subprocess.Popen(
-            [self.python, HERE / "driver.py"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=self.environment,
-            cwd=self.scratch,
-            text=True,
-        )
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.environment = environment_for(self.import_root, self.scratch)
 
     def arguments(self, setup, options="", target=None, **speculation):
         words = ["--model", str(self.models / (target or setup.target)), *SMALL.split()]
@@ -167,22 +135,7 @@ class Engines:
         return words + options.split()
 
     def run(self, setup, options="", load=None, target=None, **speculation):
-        job = json.dumps(
-            {
-                "arguments": self.arguments(setup, options, target, **speculation),
-                "requests": requests() if load is None else load,
-                "environment": setup.environment,
-            }
-        )
-        if job not in self.runs:
-            folder = self.scratch / str(len(self.runs))
-            folder.mkdir()
-            (folder / "job.json").write_text(job)
-            print(folder, file=self.driver.stdin, flush=True)
-            assert "job done\n" in self.driver.stdout, "the driver has died"
-            self.runs[job] = Run(setup, folder)
-        return self.runs[job]
-
-    def close(self):
-        if self.runs:
-            self.driver.communicate()
+        arguments = self.arguments(setup, options, target, **speculation)
+        load = requests() if load is None else load
+        folder = self.do(arguments=arguments, requests=load, environment=setup.environment)
+        return Run(folder, setup)

@@ -4,7 +4,8 @@ from dataclasses import replace
 from itertools import groupby, pairwise
 
 import pytest
-from harness import DRAFTS, FLAG, Setup
+from harness import DRAFTS, Setup
+from jobs import FLAG
 
 THRESHOLD = 2
 GATED = f"{FLAG} {THRESHOLD}"

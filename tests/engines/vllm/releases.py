@@ -9,7 +9,7 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from packaging.version import Version
+from copies import AnyRelease, tree_served_by
 
 import patchkit
 
@@ -19,15 +19,8 @@ ON_V2_SINCE = {"dflash": "0.24", "ngram": "0.32", "ngram_gpu": "0.32", "draft_mo
 
 
 @dataclass(frozen=True)
-class Release:
-    version: str
+class Release(AnyRelease):
     package: Path | None = None  # of an install; without one, the pinned snapshot is used
-
-    def __str__(self):
-        return self.version
-
-    def since(self, version):
-        return Version(self.version) >= Version(version)
 
     @property
     def runners(self):
@@ -53,13 +46,6 @@ class Release:
         (folder / f"vllm-{self}.dist-info" / "METADATA").write_text(metadata)
 
 
-def pinned():
-    return [Release(it.pin.version) for it in patchkit.list_snapshots("vllm")]
-
-
 def served_by(python):
-    """The release that an interpreter has, with its compiled code."""
-    status = patchkit.status(python=python)
-    assert status.tree.package == "vllm", f"{python} has no vLLM"
-    assert not status.patches, "the proof needs an unpatched vLLM to compare with: revert first"
-    return Release(status.tree.version, status.tree.folder)
+    tree = tree_served_by(python, "vllm")
+    return Release(tree.version, tree.folder)

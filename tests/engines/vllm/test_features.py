@@ -4,7 +4,8 @@ import subprocess
 from itertools import product
 
 import pytest
-from harness import ON_A_GPU, Setup, requests
+from harness import Setup, requests
+from jobs import ON_A_GPU
 from proof import GATED, THRESHOLD, assert_gated, assert_plain_tokens, assert_proven
 
 SETUPS = [Setup("eagle", *it) for it in product(["V1", "V2"], [False, True])]

@@ -4,23 +4,21 @@ import shlex
 import shutil
 
 import pytest
+from copies import patched_copy
+from jobs import FLAG
 from tripwires import dying_at_a_port, never_opened
 
 import patchkit
 from support import write
 
-FLAG = "--speculative-disable-batch-threshold"
 KEY = "sk-0123456789abcdef"
 NGRAM = """--speculative-config '{"method": "ngram", "num_speculative_tokens": 5}'"""
 
 
 @pytest.fixture(scope="session")
 def root(release, tmp_path_factory):
-    release.copy_into(root := tmp_path_factory.mktemp("preflight") / "tree")
-    with pytest.MonkeyPatch.context() as environment:
-        environment.setenv("XDG_STATE_HOME", str(root.parent))
-        patchkit.apply("spec-disable", target=root, verify="static")
-    return dying_at_a_port(root)
+    folder = tmp_path_factory.mktemp("preflight")
+    return dying_at_a_port(patched_copy(release, folder, "spec-disable"))
 
 
 @pytest.fixture

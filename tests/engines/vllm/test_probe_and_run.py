@@ -1,11 +1,8 @@
 """`probe` against vLLM's real parser, and `run` on its real engine."""
 
-import json
-from dataclasses import replace
-
-from harness import Engines, Run, requests
+from harness import Engines, environment_for, requests
 from proof import GATED, assert_gated
-from server import complete, launched
+from server import alone_crowded_alone
 
 from real_parsers import assert_agrees
 from support import contents
@@ -14,9 +11,8 @@ from through_run import python_through_run
 
 def test_probe_reads_the_flags_of_the_real_parser(release, python, tmp_path):
     release.copy_into(tree := tmp_path / "tree")
-    environment = Engines(python, release, tree, None, tmp_path).environment
 
-    assert_agrees("vllm", python, tree, environment)
+    assert_agrees("vllm", python, tree, environment_for(tree, tmp_path))
 
 
 def test_run_patches_the_engine_process_of_an_untouched_tree(
@@ -26,11 +22,7 @@ def test_run_patches_the_engine_process_of_an_untouched_tree(
     before, crowd = contents(tree), requests([(0, 12)] * 5)
     through_run = python_through_run(python, "spec-disable", tmp_path)
     engines = Engines(through_run, release, tree, models, tmp_path)
-    with launched(engines, eagle, GATED, tmp_path) as url:
-        replies = [complete(url, load) for load in (crowd[:1], crowd, crowd[:1])]
-    (tmp_path / "tokens.json").write_text(json.dumps(replies))
-    plain = stock.run(replace(eagle, method=None), load=crowd).tokens
+    run = alone_crowded_alone(engines, stock, eagle, GATED, crowd, tmp_path)
 
-    assert replies == [plain[:1], plain, plain[:1]]
-    assert_gated(Run(eagle, tmp_path))
+    assert_gated(run)
     assert contents(tree) == before

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 import pytest
-from harness import FLAG, Setup
+from harness import Setup
+from jobs import FLAG
 from proof import GATED
 
 LOADING = "Loading safetensors"

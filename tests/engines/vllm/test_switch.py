@@ -5,7 +5,8 @@ from dataclasses import replace
 from itertools import groupby, product
 
 import pytest
-from harness import FLAG, Setup, requests
+from harness import Setup, requests
+from jobs import FLAG
 from proof import GATED, assert_gated, assert_plain_tokens, assert_proven
 
 import patchkit

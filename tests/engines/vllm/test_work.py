@@ -6,7 +6,8 @@ Run with -s for the table. A CPU's times say nothing of a GPU's, but these count
 from dataclasses import replace
 
 import pytest
-from harness import ON_A_GPU, Setup, requests
+from harness import Setup, requests
+from jobs import ON_A_GPU
 from proof import GATED, THRESHOLD, passes_left
 
 

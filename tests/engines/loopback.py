@@ -1,0 +1,44 @@
+"""Either framework's real server, on the loopback address."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import time
+from contextlib import contextmanager, suppress
+from urllib.request import ProxyHandler, Request, build_opener
+
+DIRECT = build_opener(ProxyHandler({}))
+
+
+def free_port():
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        return unused.getsockname()[1]
+
+
+@contextmanager
+def serving(command, environment, folder, is_ready):
+    """Yields the process once it is ready. Its output goes to `folder`, as that of a job does."""
+    with open(folder / "log", "w") as log:
+        process = subprocess.Popen(
+            command, stdout=log, stderr=log, env=environment, cwd=folder, start_new_session=True
+        )
+    try:
+        deadline = time.monotonic() + 600
+        while not is_ready():
+            is_starting = process.poll() is None and time.monotonic() < deadline
+            assert is_starting, (folder / "log").read_text()[-4000:]
+            time.sleep(0.5)
+        yield process
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def post(url, body, **headers):
+    headers["Content-Type"] = "application/json"
+    with DIRECT.open(Request(url, json.dumps(body).encode(), headers), timeout=300) as reply:
+        return json.load(reply)

@@ -1,0 +1,30 @@
+"""A driver's side of `jobs.py`. Each job runs in a process group of its own, and ends with it."""
+
+import json
+import os
+import signal
+import time
+from contextlib import suppress
+
+
+def run_job(context, work, folder, seconds):
+    """Calls `work(job, folder)` in a process of a multiprocessing context, and saves its result."""
+    process = context.Process(target=_inside, args=(work, folder))
+    process.start()
+    deadline = time.monotonic() + seconds
+    while process.is_alive() and time.monotonic() < deadline:  # join() waits for its children too
+        time.sleep(0.1)
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+    print("job done", flush=True)
+
+
+def _inside(work, folder):
+    os.setsid()
+    log = os.open(folder / "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    job = json.loads((folder / "job.json").read_text())
+    os.environ.update(job["environment"])
+    (folder / "replies.json").write_text(json.dumps(work(job, folder)))
+    os._exit(0)
