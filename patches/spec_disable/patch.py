@@ -1,4 +1,19 @@
-"""spec-disable: one flag, with variants for each era of SGLang and of vLLM."""
+"""spec-disable: one flag, with a variant for each era of SGLang and of vLLM.
+
+The patch adds a few modules to the framework, and makes small edits that call them. `for_sglang/`
+and `for_vllm/` are independent, and laid out alike. Read one of them, in this order:
+
+    added/gate.py   the idea: what a step does when the batch is large
+    variants.py     the eras, and which edits each one gets
+    added/          the modules that are copied into the framework, as is `switch_log.py`
+    choices.py      refuses a release that has the edited classes, but no longer uses them
+    check.py        runs in the serving interpreter before the tree changes
+    evidence.py     what has been run, and what has not
+
+The other files hold the edits. To see what they come to:
+
+    patchkit diff spec-disable --target sglang==0.5.9
+"""
 
 from patchkit import Patch
 

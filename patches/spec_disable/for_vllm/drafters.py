@@ -7,13 +7,13 @@ runs no pass. EAGLE, MTP and draft models take their first pass, which fills the
 from patchkit import AddField, Insert, Replace
 
 from . import choices
+from .choices import V2
 from .part import Part
 
 V1_RUNNER = "vllm.v1.worker.gpu_model_runner:GPUModelRunner"
-V1_MODEL = "vllm.v1.spec_decode.llm_base_proposer:SpecDecodeBaseProposer"
+V1_PROPOSER = "vllm.v1.spec_decode.llm_base_proposer:SpecDecodeBaseProposer"
 V1_NGRAM_GPU = "vllm.v1.spec_decode.ngram_proposer_gpu:NgramProposerGPU"
 
-V2 = "vllm.v1.worker.gpu.spec_decode"
 V2_RUNNER = "vllm.v1.worker.gpu.model_runner:GPUModelRunner"
 V2_EAGLE = f"{V2}.eagle.speculator:EagleSpeculator"
 V2_AUTOREGRESSIVE = f"{V2}.autoregressive.speculator:AutoRegressiveSpeculator"
@@ -31,9 +31,9 @@ V1_DRAFTERS = Part(
         """,
         at="start",
     ),
-    AddField(V1_MODEL, "skip_drafting = False"),
+    AddField(V1_PROPOSER, "skip_drafting = False"),
     Insert(
-        f"{V1_MODEL}.propose",
+        f"{V1_PROPOSER}.propose",
         """
         if self.skip_drafting and self.method == "dflash":
             return next_token_ids.new_zeros(batch_size, self.num_speculative_tokens)
@@ -53,9 +53,9 @@ V1_DRAFTERS = Part(
     relies_on=["vllm.v1.spec_decode.dflash:DFlashProposer.build_model_inputs_first_pass"],
     in_use=[
         choices.runners(f"{V1_RUNNER}.propose_draft_token_ids", f"{V2_RUNNER}.execute_model"),
-        choices.v1_drafter(V1_MODEL, "*.use_eagle()"),
-        choices.v1_drafter(V1_MODEL, "*.use_dflash()"),
-        choices.v1_drafter(V1_MODEL, "*.uses_draft_model()"),
+        choices.v1_drafter(V1_PROPOSER, "*.use_eagle()"),
+        choices.v1_drafter(V1_PROPOSER, "*.use_dflash()"),
+        choices.v1_drafter(V1_PROPOSER, "*.uses_draft_model()"),
         choices.v1_drafter(V1_NGRAM_GPU, "*.use_ngram_gpu()"),
     ],
 )
@@ -65,7 +65,7 @@ ONE_RUNNER = Part(in_use=[choices.runners(f"{V2_RUNNER}.execute_model")])
 # Until the V1 drafters are told how many drafts to make.
 V1_FIRST_PASS_ONLY = Part(
     Insert(
-        f"{V1_MODEL}.propose",
+        f"{V1_PROPOSER}.propose",
         """
         if self.skip_drafting:
             return next_token_ids.new_zeros(batch_size, self.num_speculative_tokens)
@@ -111,26 +111,40 @@ V2_NGRAM_TAKES_ZERO = Part(
 
 
 def v2_first_pass_only(drafter: str) -> Part:
-    return _v2_stop(drafter, "*.use_eagle()", before="if self.num_speculative_steps == 1: ...")
-
-
-def _v2_stop(drafter: str, chosen_if: str, before: str, first: str = "") -> Part:
-    body = [first] * bool(first) + ["return self.draft_tokens[:num_reqs]"]
-    code = "\n    ".join(["if self.skip_drafting:", *body])
     return Part(
         AddField(drafter, "skip_drafting = False"),
-        Insert(f"{drafter}.propose", code, before=before),
-        in_use=[choices.v2_drafter(drafter, chosen_if)],
+        Insert(
+            f"{drafter}.propose",
+            """
+            if self.skip_drafting:
+                return self.draft_tokens[:num_reqs]
+            """,
+            before="if self.num_speculative_steps == 1: ...",
+        ),
+        in_use=[choices.v2_drafter(drafter, "*.use_eagle()")],
     )
 
 
-_IS_DFLASH = "*.method == 'dflash'"
-V2_DFLASH_STORES_ONLY = _v2_stop(V2_DFLASH, _IS_DFLASH, before="dispatch_cg_and_sync_dp(...)")
+def _v2_dflash(code: str) -> Part:
+    return Part(
+        AddField(V2_DFLASH, "skip_drafting = False"),
+        Insert(f"{V2_DFLASH}.propose", code, before="dispatch_cg_and_sync_dp(...)"),
+        in_use=[choices.v2_drafter(V2_DFLASH, "*.method == 'dflash'")],
+    )
+
+
+V2_DFLASH_STORES_ONLY = _v2_dflash(
+    """
+    if self.skip_drafting:
+        return self.draft_tokens[:num_reqs]
+    """
+)
 
 # Here the store has moved into the drafter's CUDA graph, which is not replayed.
-V2_DFLASH_STORES_EAGERLY = _v2_stop(
-    V2_DFLASH,
-    _IS_DFLASH,
-    before="dispatch_cg_and_sync_dp(...)",
-    first="self._precompute_context_kv(0, num_target_tokens)",
+V2_DFLASH_STORES_EAGERLY = _v2_dflash(
+    """
+    if self.skip_drafting:
+        self._precompute_context_kv(0, num_target_tokens)
+        return self.draft_tokens[:num_reqs]
+    """
 )

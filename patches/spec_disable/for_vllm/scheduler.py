@@ -1,62 +1,21 @@
-"""The edits that every era shares: the flag, and the scheduler's decision for each step."""
+"""The scheduler's hooks: it decides each step, and tells the workers."""
 
 from pathlib import Path
 
-from patchkit import AddArgument, AddField, AddImport, AddKeyword, AddModule, Check, Insert
+from patchkit import AddField, AddImport, AddModule, Insert
 
 from . import choices
+from .flag import CONFIG
 from .part import Part
 
 HERE = Path(__file__).parent
-ARGS = "vllm.engine.arg_utils"
-CONFIG = "vllm.config.vllm:VllmConfig"
 SCHED = "vllm.v1.core.sched"
 SCHEDULER = f"{SCHED}.scheduler:Scheduler"
-CREATE = f"{ARGS}:EngineArgs.create_engine_config"
-FIELD = "speculative_disable_batch_threshold"
-
-CHECK = Check("the flag parses, and a negative value is refused", ARGS, HERE / "check.py")
-
-# The flag, its way to the scheduler, and the refusal of what the gate cannot serve.
-FLAG = Part(
-    AddModule("vllm.config.spec_disable_args", HERE / "arguments.py"),
-    AddImport(ARGS, "from vllm.config import spec_disable_args"),
-    AddField(f"{ARGS}:EngineArgs", f"{FIELD}: int = 0", after="speculative_config"),
-    AddArgument(
-        f"{ARGS}:EngineArgs.add_cli_args",
-        "--speculative-disable-batch-threshold",
-        type="int",
-        default=f"EngineArgs.{FIELD}",
-        help="Do not draft while the decode batch is larger than this. 0 always speculates.",
-        after="--speculative-config",
-    ),
-    Insert(
-        f"{ARGS}:EngineArgs.__post_init__",
-        f"spec_disable_args.check_value(self.{FIELD})",
-        at="start",
-    ),
-    Insert(
-        CREATE,
-        f"spec_disable_args.check_speculation(self.{FIELD}, speculative_config)",
-        before="config = VllmConfig(...)",
-    ),
-    AddField(CONFIG, f"{FIELD}: int = 0", before="speculative_config"),
-    AddKeyword(CREATE, "VllmConfig(...)", f"{FIELD}=self.{FIELD}", after="speculative_config"),
-    Insert(CREATE, "spec_disable_args.check_engine(config)", before="return config"),
-    relies_on=[
-        "vllm.config.model:ModelConfig.is_attention_free",
-        "vllm.config.model:ModelConfig.is_hybrid",
-        "vllm.config.model:ModelConfig.is_moe",
-        "vllm.config.parallel:ParallelConfig.worker_cls",
-        "vllm.config.scheduler:SchedulerConfig.scheduler_cls",
-        "vllm.config.speculative:SpeculativeConfig.parallel_drafting",
-    ],
-)
 
 # With the threshold at 0 there is no gate, and `skip_drafting` is never set.
 GATE = Part(
     AddModule(f"{SCHED}.spec_disable_log", HERE.parent / "switch_log.py"),
-    AddModule(f"{SCHED}.spec_disable_gate", HERE / "gate.py"),
+    AddModule(f"{SCHED}.spec_disable_gate", HERE / "added/gate.py"),
     AddImport(f"{SCHED}.scheduler", f"from {SCHED} import spec_disable_gate"),
     AddField(f"{SCHED}.output:SchedulerOutput", "skip_drafting: bool = False"),
     Insert(f"{SCHEDULER}.__init__", "self.spec_gate = spec_disable_gate.install(self)", at="end"),
