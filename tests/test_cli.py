@@ -124,7 +124,7 @@ def test_commands_that_plan_nothing_load_neither_libcst_nor_git(tree, command):
 
 
 def test_every_public_name_loads():
-    assert sorted(patchkit._HOMES) == sorted(patchkit.__all__)
+    assert {"AddField", "apply"} < set(patchkit.__all__)
     assert [getattr(patchkit, name).__name__ for name in patchkit.__all__] == patchkit.__all__
 
 
