@@ -5,7 +5,8 @@ from pathlib import Path
 
 from patchkit.snapshots.cache import Snapshot
 from patchkit.syntax.parses import Parses
-from patchkit.target.tree import Kind, Tree
+from patchkit.target.package import Kind
+from patchkit.target.tree import Tree
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,12 @@
 """A wheel's RECORD: the name and the hash of each of its files."""
 
-import base64
 import csv
 import hashlib
 import io
 from collections.abc import Mapping
 from functools import cached_property
+
+from patchkit.target.distribution import record_hash
 
 _LONGEST_PATH = 1024
 
@@ -22,7 +23,7 @@ class Manifest:
     @classmethod
     def of(cls, package: str, sources: Mapping[str, bytes]) -> "Manifest":
         text = io.StringIO()
-        rows = ((path, _hash(it), len(it)) for path, it in sorted(sources.items()))
+        rows = ((path, record_hash(it), len(it)) for path, it in sorted(sources.items()))
         csv.writer(text, lineterminator="\n").writerows(rows)
         return cls(package, text.getvalue().encode(errors="surrogateescape"))
 
@@ -54,11 +55,6 @@ class Manifest:
         return {it.rsplit("/", up)[0] for it in deepest for up in range(it.count("/") + 1)}
 
     def checked(self, path: str, content: bytes) -> bytes:
-        if self.hashes.get(path) != _hash(content):
+        if self.hashes.get(path) != record_hash(content):
             raise Corrupt(f"{path} does not have the hash that RECORD gives it")
         return content
-
-
-def _hash(content: bytes) -> str:
-    encoded = base64.urlsafe_b64encode(hashlib.sha256(content).digest())
-    return f"sha256={encoded.decode().rstrip('=')}"

@@ -8,7 +8,8 @@ from pathlib import Path
 from patchkit.agent.lock import locked
 from patchkit.progress import Progress, Step
 from patchkit.snapshots.lock import Pin, pins
-from patchkit.target.tree import Tree, has_modules, scratch_folder
+from patchkit.target.marks import has_modules, scratch_folder
+from patchkit.target.tree import Tree
 
 
 def scratch_tree(package: str, version: str, progress: Progress) -> Tree:

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from pathlib import Path
 
-from patchkit.target.tree import LAYOUTS, Tree, has_modules, is_project, state_homes
+from patchkit.target.marks import LAYOUTS, has_modules, is_project, state_homes
+from patchkit.target.tree import Tree
 
 FRAMEWORKS = ("sglang", "vllm")
 BESIDE_THE_PACKAGE = {"benchmarks", "docs", "examples", "scripts", "test", "tests", *LAYOUTS}
