@@ -33,9 +33,9 @@ from patchkit.api.status import PatchStatus as PatchStatus
 from patchkit.api.status import Status as Status
 from patchkit.api.status import status as status
 from patchkit.api.sweep import SweepResult as SweepResult
-from patchkit.api.sweep import Threshold as Threshold
 from patchkit.api.sweep import sweep as sweep
-from patchkit.api.sweep import threshold as threshold
+from patchkit.api.threshold import Threshold as Threshold
+from patchkit.api.threshold import threshold as threshold
 from patchkit.compatibility.results import Break as Break
 from patchkit.compatibility.results import Cell as Cell
 from patchkit.compatibility.results import Matrix as Matrix

@@ -1,33 +1,23 @@
 import math
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from patchkit.errors import Problem, refusal
 from patchkit.progress import Progress, Step, silent
 from patchkit.tuning.advice import Limit, advice, doubts, finding, listed
-from patchkit.tuning.bench import BatchNotHeld, Bench, other_requests
+from patchkit.tuning.batches import climb, planned_batches, refine
+from patchkit.tuning.bench import Bench, other_requests
 from patchkit.tuning.builtin_prompts import builtin_prompts
 from patchkit.tuning.connection import connect
-from patchkit.tuning.crossing import Level, Outcome, doubling, judge, next_batch
+from patchkit.tuning.crossing import Level, Outcome, judge
 from patchkit.tuning.prompts import as_inputs, question, read_prompts
 from patchkit.tuning.restore import restoring
 from patchkit.tuning.server import Server, ServerInfo
-from patchkit.tuning.setting import Setting, to_wire
+from patchkit.tuning.setting import Setting
 
-_DEFAULT_MAX_BATCH = 512
 _DEFAULT_TOKENS, _FEWEST_TOKENS = 256, 16
-
-
-@dataclass(frozen=True)
-class Threshold:
-    """`previous` is None where the value was only read."""
-
-    server: ServerInfo
-    value: Setting
-    previous: Setting | None = None
 
 
 @dataclass(frozen=True)
@@ -52,20 +42,6 @@ class SweepResult:
         return min((it.share for it in self.levels if it.share is not None), default=None)
 
 
-def threshold(url: str, value: Setting | None = None) -> Threshold:
-    """Read a running SGLang server's threshold, or set it until the server restarts."""
-    if value is not None:
-        to_wire(value)
-    with connect(url) as connection:
-        server = Server(connection)
-        if value is None:
-            return Threshold(server.info, server.threshold())
-        server.require_live_threshold()
-        previous = server.thresholds()[0]
-        server.set_threshold(value)
-        return Threshold(server.info, value, previous)
-
-
 def sweep(
     url: str,
     *,
@@ -87,16 +63,16 @@ def sweep(
         server = Server(connection)
         info, original = server.info, server.threshold()
         server.require_live_threshold()
-        planned = _planned(batches, max_batch, info.max_running_requests, notes)
+        planned = planned_batches(batches, max_batch, info.max_running_requests, notes)
         _check_traffic(server, allow_traffic, notes)
         progress(Step("preparing the prompts"))
         inputs = as_inputs(pool[: planned[-1] * info.ranks * repeats], server, notes)
         tokens = tokens or min(_DEFAULT_TOKENS, (info.max_prompt_tokens or 2**20) // 2)
         bench = Bench(server, inputs, tokens, temperature, repeats, not allow_traffic, progress)
         with restoring(server, original) as not_restored:
-            levels, limit = _climb(bench, planned, notes)
+            levels, limit = climb(bench, planned, notes)
             if batches is None:
-                levels = _refine(bench, levels)
+                levels = refine(bench, levels)
             verdict = judge(levels)
             if isinstance(verdict.threshold, int):
                 levels = [bench.confirm(it, verdict.threshold) for it in bench.counting(levels)]
@@ -141,17 +117,6 @@ def _check_options(
             raise refusal(f"{option} cannot be {value}", f"give {least} or more")
 
 
-def _planned(
-    batches: Sequence[int] | None, max_batch: int | None, cap: int | None, notes: list[str]
-) -> list[int]:
-    asked = max(batches) if batches else max_batch
-    top = asked or _DEFAULT_MAX_BATCH
-    top = min(top, cap or top)
-    if asked and asked > top:
-        notes.append(f"the server runs at most {cap} requests at once, so the sweep ends there")
-    return sorted({min(batch, top) for batch in batches}) if batches else doubling(top)
-
-
 def _check_traffic(server: Server, allowed: bool, notes: list[str]) -> None:
     if allowed:
         notes.append("other traffic was allowed; any makes the true batches larger than stated")
@@ -164,28 +129,3 @@ def _check_traffic(server: Server, allowed: bool, notes: list[str]) -> None:
             "A sweep would slow them, and they would skew it.",
             place=server.info.url,
         )
-
-
-def _climb(bench: Bench, planned: Sequence[int], notes: list[str]) -> tuple[list[Level], Limit]:
-    levels: list[Level] = []
-    for batch in bench.counting(planned):
-        try:
-            levels.append(bench.compare(batch))
-        except BatchNotHeld:
-            cause = f"the server did not keep a batch of {batch} decoding together"
-            remedy = (
-                "if its KV cache is full, lower --tokens or shorten the prompts; if requests "
-                "finish before the last one starts, raise --tokens"
-            )
-            if not levels:
-                raise refusal(cause, remedy) from None
-            notes.append(f"{cause}, so the sweep ends at {levels[-1].batch}; {remedy}")
-            return levels, "capacity"
-    return levels, "cap" if planned[-1] == bench.server.info.max_running_requests else "options"
-
-
-def _refine(bench: Bench, levels: list[Level]) -> list[Level]:
-    with suppress(BatchNotHeld):
-        while batch := next_batch(levels):
-            levels = sorted([*levels, bench.compare(batch)], key=lambda level: level.batch)
-    return levels

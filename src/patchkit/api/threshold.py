@@ -1,0 +1,28 @@
+from dataclasses import dataclass
+
+from patchkit.tuning.connection import connect
+from patchkit.tuning.server import Server, ServerInfo
+from patchkit.tuning.setting import Setting, to_wire
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """`previous` is None where the value was only read."""
+
+    server: ServerInfo
+    value: Setting
+    previous: Setting | None = None
+
+
+def threshold(url: str, value: Setting | None = None) -> Threshold:
+    """Read a running SGLang server's threshold, or set it until the server restarts."""
+    if value is not None:
+        to_wire(value)
+    with connect(url) as connection:
+        server = Server(connection)
+        if value is None:
+            return Threshold(server.info, server.threshold())
+        server.require_live_threshold()
+        previous = server.thresholds()[0]
+        server.set_threshold(value)
+        return Threshold(server.info, value, previous)
