@@ -222,6 +222,21 @@ def test_a_user_who_cannot_write_gets_a_status(tree):
     assert in_child(as_another_user) == "applied"
 
 
+@as_root
+def test_status_runs_no_python_of_another_users_tree(tree, tmp_path):
+    python = (
+        write(tree, {".venv/bin/python": f"#!/bin/sh\n: > {tmp_path}/ran\n"}) / ".venv/bin/python"
+    )
+    python.chmod(0o755)
+    os.chown(tree, 1234, 1234)
+
+    assert patchkit.status(target=tree).python is None
+    assert not (tmp_path / "ran").exists()
+    os.chown(tree, 0, 0)
+    patchkit.status(target=tree)
+    assert (tmp_path / "ran").exists()
+
+
 def test_a_checkouts_settings_run_nothing(tree, tmp_path):
     program = write(tmp_path, {"program": f"#!/bin/sh\ntouch {tmp_path}/ran\nexit 1\n"}) / "program"
     program.chmod(0o755)

@@ -11,7 +11,7 @@ import pytest
 import patchkit
 from patchkit import AddField, AddImport, AddModule, Insert, MoveFile, Patch, Replace
 from patchkit.lines import hunks
-from support import cli, commit_all, contents, git, refused, write
+from support import cli, contents, refused, write
 
 ARGS, RUN = "pkg.mod:Args", "pkg.mod:Args.run"
 A = Patch("a", edits=[AddField(ARGS, "a: int = 0", after="first"), AddModule("pkg.a", "X = 1\n")])
@@ -131,6 +131,29 @@ def test_hand_edits_inside_the_patch_need_force_which_saves_them(tree, old, new)
     assert contents(tree / "pkg") == before
 
 
+@pytest.mark.parametrize(
+    ("line", "elsewhere"), [("a = 'all of my own'", "os, re"), ("print(os.getcwd())", "os")]
+)
+def test_a_line_that_was_rewritten_past_recognition_is_an_edit(tree, line, elsewhere):
+    original = (tree / "pkg/mod.py").read_text().replace("import os", f"import {elsewhere}")
+    patchkit.apply(A, target=tree)
+    edit(tree, "a: int = 0", line)
+    edit(tree, "import os", f"import {elsewhere}")
+
+    assert states() == {"a": "edited"}
+    assert f"+ {line}" in refused(patchkit.revert)
+    patchkit.revert(force=True)
+    assert (tree / "pkg/mod.py").read_text() == original
+
+
+def test_a_new_releases_line_in_the_same_place_is_no_edit(tree):
+    patchkit.apply(A, target=tree)
+    edit(tree, "a: int = 0", "upstream = None")
+    edit(tree, "import os", "import os, re")
+
+    assert states() == {"a": "lost"}
+
+
 def test_an_edited_module_is_not_deleted(tree):
     patchkit.apply(A, target=tree)
     write(tree, {"pkg/a.py": "X = 2\n"})
@@ -217,15 +240,6 @@ def test_a_file_that_was_broken_elsewhere_still_reverts(tree):
     edit(tree, "import os", "import (")
 
     assert patchkit.revert().reverted == ["a"]
-
-
-def test_a_module_that_a_branch_may_need_is_saved(tree):
-    patchkit.apply(A, target=commit_all(tree))
-    git(tree, "checkout", "-b", "hotfix")
-    git(tree, "commit", "-am", "hooks")
-    git(tree, "checkout", "-")
-
-    assert (patchkit.revert().saved / "pkg" / "a.py").read_text() == "X = 1\n"
 
 
 def test_force_keeps_later_patches_and_the_edits_beside_the_patch(tree):

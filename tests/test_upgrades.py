@@ -239,10 +239,44 @@ def test_committed_patches_stay_the_users_through_switches_and_a_rebase(clone, u
     assert (result.saved / "pkg/extra.py").is_file()
 
 
-def test_the_module_of_staged_hooks_is_saved(clone):
-    git(clone, "add", "-u")
+@pytest.mark.parametrize(
+    ("before", "back", "holder"),
+    [
+        (["add -u"], "checkout .", "the index"),
+        (["commit -am hooks"], "reset --hard", "the index"),
+        (["switch -c fix", "commit -am hooks", "switch -"], "switch fix", "branch fix"),
+    ],
+)
+def test_a_module_stays_while_git_has_its_hooks_without_it(clone, before, back, holder):
+    for command in before:
+        git(clone, *command.split())
 
-    assert (patchkit.revert().saved / "pkg/extra.py").is_file()
+    notes = patchkit.revert().notes
+
+    assert (states(target=clone), served(clone)) == ([], (1, 2))
+    assert notes[0].startswith(f"pkg/extra.py stays, since {holder} has lines of hooked")
+    git(clone, *back.split())
+    assert served(clone) == (1, 11)
+
+
+def test_so_it_does_where_git_is_missing_but_not_against_force(clone, monkeypatch):
+    git(clone, "add", "-u")
+    monkeypatch.setenv("PATH", "/nonexistent")
+
+    assert patchkit.revert(dry_run=True).files == {"pkg/mod.py": "changed"}
+    assert (patchkit.revert(force=True).saved / "pkg/extra.py").is_file()
+    assert not (clone / "pkg/extra.py").exists()
+
+
+def test_a_copy_of_a_worktree_leaves_the_originals_state_alone(upstream, mine, tmp_path):
+    git(upstream, "worktree", "add", tmp_path / "work")
+    apply(*mine, target=tmp_path / "work")
+
+    patchkit.revert(target=shutil.copytree(tmp_path / "work", tmp_path / "copy"))
+
+    assert states(target=tmp_path / "work") == ["applied", "applied"]
+    patchkit.revert(target=(tmp_path / "work").rename(tmp_path / "moved"))
+    assert served(tmp_path / "moved") == (1, 2)
 
 
 def test_a_checkout_that_stood_still_needs_no_git(clone, monkeypatch):
@@ -377,6 +411,22 @@ def test_status_as_a_start_up_check(clone, mine, tmp_path):
     assert [(it["name"], it["state"]) for it in document["patches"]] == [("hooked", "absent")]
     assert patchkit.status().ok
     cli("status", "hooked", expect=1, XDG_STATE_HOME=tmp_path / "another user")
+
+
+@pytest.mark.parametrize("kind", ["patch", "diff"])
+def test_a_start_up_check_by_path_wants_that_very_version(clone, mine, tmp_path, kind):
+    file = mine[1]
+    if kind == "diff":
+        (file := tmp_path / "field.diff").write_bytes(patchkit.diff("field").unified())
+        apply(file, target=clone)
+    assert patchkit.status(file).ok
+
+    swap(file, "second = 2", "second = 3")
+
+    assert "outdated field" in cli("status", file, expect=1).stdout
+    assert patchkit.status("field").ok
+    apply(file, target=clone)
+    assert patchkit.status(file).ok
 
 
 def test_patches_are_put_back_on_other_machines(clone, machines):

@@ -6,10 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from patchkit.errors import PatchkitError, Problem, refusal
 from patchkit.ledger import Record
-from patchkit.state.merge import is_intact
 from patchkit.state.takeout import Takeout
 from patchkit.state.traces import has_trace
-from patchkit.target.history import Stash, staged, stashes
+from patchkit.target.history import Stash, stashes
 from patchkit.target.tree import Tree
 from patchkit.workspace import Workspace
 
@@ -64,19 +63,6 @@ def require_not_stashed(tree: Tree, records: Sequence[Record], takeout: Takeout)
                         f"pop it first, or run `git stash drop {entry}`, or pass --force",
                         place=tree.place(path),
                     )
-
-
-def in_git(records: Sequence[Record], takeout: Takeout, tree: Tree) -> list[str]:
-    """The patches whose lines the next `git checkout` would bring back."""
-    changed = takeout.workspace.changed()
-    in_index = staged(tree, changed) if tree.kind == "checkout" else set()
-
-    def has(record: Record, path: str) -> bool:
-        history = takeout.health.history(record, path)
-        is_committed = history is not None and is_intact(record.changes[path], history.whole.new)
-        return is_committed or (path in in_index and record.changes[path].before is not None)
-
-    return [it.name for it in records if any(has(it, path) for path in it.changes.keys() & changed)]
 
 
 def _stashed(record: Record, stash: Stash) -> Iterator[str]:

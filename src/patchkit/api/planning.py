@@ -120,10 +120,15 @@ def _take_out(name: str, transaction: Transaction, run: Run) -> None:
 def _as_recorded(
     patch: Patch, record: Record, transaction: Transaction, partial: bool
 ) -> Plan | None:
-    """Plan the patch on its backups: the same bytes mean the same patch, wherever it came from."""
+    """The plan of a patch that is in the tree just as it is now."""
     for path, state in transaction.states(record).items():
         if state == "lost" or (state == "edited" and not _still_works(path, record, transaction)):
             return None
+    return replanned(patch, record, transaction, partial)
+
+
+def replanned(patch: Patch, record: Record, transaction: Transaction, partial: bool) -> Plan | None:
+    """Plan the patch on its backups: the same bytes mean the same patch, wherever it came from."""
     past = transaction.workspace.branch()
     for path, change in record.changes.items():
         past[path] = change.before

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from patchkit.api import leftovers
 from patchkit.api.hosts import HostReference, reaching
+from patchkit.api.in_git import InGit
 from patchkit.api.recorded import is_unknown_name, loaded, name_of
 from patchkit.errors import PatchkitError, explaining_os_errors, refusal
 from patchkit.find.trees import patched_tree
@@ -67,15 +68,17 @@ def _revert(
     names = [record.name for record in records]
     if not force:
         leftovers.require_not_required(names, transaction.ledger.records)
+    in_git = InGit(tree, transaction.ledger, records, workspace)
     takeout = transaction.take_out(names, force=force)
     if takeout.outdated:
         raise PatchkitError(*takeout.outdated)
     if not force:
         leftovers.require_not_stashed(tree, records, takeout)
         leftovers.require_not_used(takeout)
+        transaction.notes += in_git.spare_modules()
     transaction.require_writable(dry_run)
     changed, keep = workspace.changed(), list(takeout.overridden)
-    committed = leftovers.in_git(records, takeout, tree)
+    committed = in_git.names()
     if committed or (takeout.lost and tree.kind == "checkout"):  # the hooks may live on in git
         keep += [path for path in changed if workspace[path] is None]
     saved = None

@@ -1,11 +1,11 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from patchkit.agent.store import digest
 from patchkit.api.hosts import HostReference, reaching
 from patchkit.api.recorded import is_unknown_name, loaded, name_of
-from patchkit.errors import explaining_os_errors
+from patchkit.errors import PatchkitError, explaining_os_errors
 from patchkit.find.trees import patched_tree
 from patchkit.ledger import Record
 from patchkit.patch.names import name_from
@@ -14,6 +14,7 @@ from patchkit.state.health import PatchState, State
 from patchkit.state.transaction import Transaction
 from patchkit.target.host import Location, Where
 from patchkit.target.interpreter import serving
+from patchkit.target.owner import is_anothers
 from patchkit.target.stale import still_stale
 from patchkit.target.tree import Tree
 
@@ -63,12 +64,14 @@ def status(
 def _status(expected: "Sequence[PatchReference]", where: Where, progress: Progress) -> Status:
     tree = patched_tree(where, progress)
     if tree is None:
-        return Status(None, None, _absent(expected, ()))
+        return Status(None, None, _absent(_meant(expected, ()), ()))
     transaction = Transaction(tree, progress)
+    recorded = [it.name for it in transaction.ledger.records]
+    meant = _meant(expected, recorded)
     patches = [
         PatchStatus(
             record.name,
-            transaction.state(record),
+            _state(record, meant.get(record.name), transaction, progress),
             record.variant,
             transaction.states(record),
             _fingerprint(record),
@@ -81,21 +84,48 @@ def _status(expected: "Sequence[PatchReference]", where: Where, progress: Progre
         )
     transaction.notes += still_stale(tree, transaction.ledger.paths())
     executable = transaction.ledger.python
-    if where.python or not patches:
+    if where.python or not (patches or is_anothers(tree)):  # the search runs the tree's Python
         interpreter = serving(tree, where)
         executable = interpreter.executable if interpreter else None
-    patches += _absent(expected, [it.name for it in patches])
+    patches += _absent(meant, recorded)
     return Status(tree, executable, patches, transaction.notes)
 
 
-def _absent(expected: "Sequence[PatchReference]", recorded: Sequence[str]) -> list[PatchStatus]:
-    """A plain name needs no file: with its state gone, nothing else may be left of a patch."""
-    names: list[str] = []
+def _meant(
+    expected: "Sequence[PatchReference]", recorded: Sequence[str]
+) -> dict[str, "PatchReference"]:
+    """By name. A plain one needs no file: with its state gone, nothing else may be left of it."""
+    found: dict[str, PatchReference] = {}
     for it in (it for it in expected if it not in recorded):
         is_plain = isinstance(it, str) and it == name_from(it) and not it.endswith(_SUFFIXES)
-        names += [str(it)] if is_plain and is_unknown_name(it) else map(name_of, loaded(it))
-    missing = (it for it in dict.fromkeys(names) if it not in recorded)
-    return [PatchStatus(it, "absent", "", {}, "") for it in missing]
+        for patch in [str(it)] if is_plain and is_unknown_name(it) else loaded(it):
+            found[name_of(patch)] = it if isinstance(patch, str) else patch
+    return found
+
+
+def _state(
+    record: Record, named: "PatchReference | None", transaction: Transaction, progress: Progress
+) -> PatchState:
+    """A patch that was named by its file must be there as that file has it now."""
+    if (state := transaction.state(record)) != "applied" or named is None:
+        return state
+    from patchkit.api.patches import load_patches  # late: a recorded name needs neither
+    from patchkit.api.planning import replanned
+
+    tree = transaction.tree
+    try:
+        patches = load_patches(named, base=tree, host=tree.host, progress=progress)
+    except PatchkitError as error:  # a diff that needs its --base
+        transaction.notes.append(
+            f"{record.name} was checked by name only: {error.problems[0].cause}"
+        )
+        return state
+    same = (it for it in patches if it.name == record.name)
+    return state if any(replanned(it, record, transaction, False) for it in same) else "outdated"
+
+
+def _absent(names: Iterable[str], recorded: Sequence[str]) -> list[PatchStatus]:
+    return [PatchStatus(it, "absent", "", {}, "") for it in names if it not in recorded]
 
 
 def _fingerprint(record: Record) -> str:

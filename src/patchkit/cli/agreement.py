@@ -12,7 +12,7 @@ from patchkit.text import printable
 if TYPE_CHECKING:
     from patchkit import Agreement, Status
 
-_WORST_FIRST = ("absent", "lost", "partial", "edited", "applied")
+_WORST_FIRST = ("absent", "lost", "outdated", "partial", "edited", "applied")
 
 
 def present(

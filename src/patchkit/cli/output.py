@@ -23,6 +23,7 @@ STATE_COLOURS = {
     "edited": "yellow",
     "lost": "red",
     "partial": "yellow",
+    "outdated": "yellow",
     "absent": "red",
 }
 _VERB_WIDTH = 9

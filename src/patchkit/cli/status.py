@@ -15,6 +15,7 @@ _MEANINGS = {
     "edited": "changed since; `patchkit revert` keeps edits outside the patch's lines",
     "lost": "reinstalled, removed or checked out over; `patchkit apply --lost` puts it back",
     "partial": "only the edits that fit are in; mend the rest by hand and capture it, or revert",
+    "outdated": "another version of it is in the tree; apply this one to replace that",
     "absent": "it was not applied here, or was reverted, or its state is gone",
 }
 

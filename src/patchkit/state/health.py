@@ -10,7 +10,7 @@ from patchkit.target.history import History, histories
 from patchkit.target.tree import Tree
 
 State = Literal["applied", "edited", "lost"]
-PatchState = Literal[State, "partial", "absent"]
+PatchState = Literal[State, "partial", "outdated", "absent"]
 
 
 class Layer(NamedTuple):

@@ -1,6 +1,7 @@
 """Taking one recorded change out of a file that may have moved on since."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 
 from patchkit.ledger import Change
 from patchkit.lines import Hunk, hunks
@@ -21,7 +22,7 @@ def without(change: Change, content: bytes | None) -> bytes | None:
     if content is None or change.before is None or change.after is None:
         raise Overlap
     before, after, now = _lines(change.before, change.after, content)
-    later = hunks(after, now)
+    later = cache(lambda: hunks(after, now))
     limit = len(now)
     result = list(now)
     for ours in reversed(hunks(before, after)):
@@ -93,17 +94,19 @@ def _parts(hunk: Hunk, old: Sequence[bytes], new: Sequence[bytes]) -> Iterator[H
     yield Hunk(range(i, hunk.old.stop), range(j, hunk.new.stop))
 
 
-def _locate(lines: range, later: list[Hunk], after: Sequence[bytes], now: Sequence[bytes]) -> int:
+def _locate(
+    lines: range, later: Callable[[], list[Hunk]], after: list[bytes], now: list[bytes]
+) -> int:
     """Where `lines` of the patched file now stand, whole and untouched."""
-    if not any(_collide(hunk.old, lines) for hunk in later):
-        earlier = (hunk for hunk in later if hunk.old.stop <= lines.start)
-        return lines.start + sum(len(hunk.new) - len(hunk.old) for hunk in earlier)
-    # Beside a similar block, a diff can cut through lines that are in fact whole.
-    wanted = after[lines.start : lines.stop]
-    found = _occurrences(wanted, now)
-    if wanted and len(found) == 1 and len(_occurrences(wanted, after)) == 1:
-        return found[0]
-    raise Overlap
+    # A diff is slow, and beside a similar block it can cut through lines that are in fact whole.
+    if wanted := after[lines.start : lines.stop]:
+        found = list(_occurrences(wanted, now))
+        if len(found) == 1 and len(list(_occurrences(wanted, after))) == 1:
+            return found[0]
+    if any(_collide(hunk.old, lines) for hunk in later()):
+        raise Overlap
+    earlier = (hunk for hunk in later() if hunk.old.stop <= lines.start)
+    return lines.start + sum(len(hunk.new) - len(hunk.old) for hunk in earlier)
 
 
 def _collide(theirs: range, ours: range) -> bool:
@@ -112,6 +115,9 @@ def _collide(theirs: range, ours: range) -> bool:
     return theirs.start < ours.stop and ours.start < theirs.stop
 
 
-def _occurrences(wanted: Sequence[bytes], lines: Sequence[bytes]) -> list[int]:
-    starts = (index for index, line in enumerate(lines) if [line] == wanted[:1])
-    return [index for index in starts if lines[index : index + len(wanted)] == wanted]
+def _occurrences(wanted: list[bytes], lines: list[bytes]) -> Iterator[int]:
+    index = -1
+    for _ in range(lines.count(wanted[0])):
+        index = lines.index(wanted[0], index + 1)
+        if lines[index : index + len(wanted)] == wanted:
+            yield index

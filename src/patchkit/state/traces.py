@@ -1,12 +1,14 @@
 """Whether anything of a change is left in a file, even reformatted or reworded."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Collection, Iterable
 from difflib import SequenceMatcher
 
 from patchkit.ledger import Change
 from patchkit.lines import hunks
 
 _LAYOUT = b" \t\r\n\f,'\"()\\"
+_ASSIGNED = re.compile(rb"[\w.]+(?==|:.)")
 ALIKE = 0.6
 
 
@@ -21,13 +23,17 @@ def has_trace(change: Change, content: bytes | None, original: bytes | None = No
         return False
     if change.before is None:
         return True
-    before, after, now = map(_bare_lines, (change.before, change.after, content))
-    old_text, text = b"".join(before), b"".join(now)
-    added = {line for line in set(after) - set(before) if line not in old_text}
+    old_text, text = _bare(change.before), _bare(content)
+    fresh = set(change.after.splitlines()).difference(change.before.splitlines())
+    added = {line for line in map(_bare, fresh) if line not in old_text}
     if any(line in text for line in added):
         return True
-    theirs, known = hunks(before, now), set(_bare_lines(original or b""))
-    for ours in hunks(before, after):
+    before, after, now = map(_bare_lines, (change.before, change.after, content))
+    mine, theirs = hunks(before, after), hunks(before, now)
+    known = set(_bare_lines(original or b""))
+    # An upgrade differs in other places too.
+    is_only_there = all(it.old in [ours.old for ours in mine] for it in theirs)
+    for ours in mine:
         put_in = added.intersection(after[ours.new.start : ours.new.stop])
         taken_out = before[ours.old.start : ours.old.stop]
         near = [it for it in theirs if _touch(it.old, ours.old)]
@@ -37,8 +43,8 @@ def has_trace(change: Change, content: bytes | None, original: bytes | None = No
                 return True
         for hunk in near if put_in else ():
             rivals = [*taken_out, *before[hunk.old.start : hunk.old.stop]]
-            lines = set(now[hunk.new.start : hunk.new.stop]) - known
-            if any(_rewords(line, put_in, rivals) for line in lines):
+            lines = set(now[hunk.new.start : hunk.new.stop]) - known - {b""}
+            if any(_rewords(line, put_in, rivals, is_only_there) for line in lines):
                 return True
     return False
 
@@ -47,12 +53,26 @@ def _touch(one: range, other: range) -> bool:
     return one.start <= other.stop and other.start <= one.stop
 
 
-def _rewords(line: bytes, ours: Iterable[bytes], rivals: Iterable[bytes]) -> bool:
-    return (score := likeness(line, ours)) >= ALIKE and score >= likeness(line, rivals)
+def _rewords(
+    line: bytes, ours: Collection[bytes], rivals: Collection[bytes], is_only_there: bool
+) -> bool:
+    """Whether a line is one of `ours` rewritten, and not one of the `rivals` that stood near."""
+    if _assigned([line]) & (_assigned(ours) - _assigned(rivals)):
+        return True
+    score, rival = likeness(line, ours), likeness(line, rivals)
+    return score >= max(ALIKE, rival) or (is_only_there and rival < ALIKE)
+
+
+def _assigned(lines: Iterable[bytes]) -> set[bytes]:
+    return {found[0] for found in map(_ASSIGNED.match, lines) if found}
+
+
+def _bare(content: bytes) -> bytes:
+    return content.translate(None, _LAYOUT)
 
 
 def _bare_lines(content: bytes) -> list[bytes]:
-    return [line.translate(None, _LAYOUT) for line in content.splitlines()]
+    return list(map(_bare, content.splitlines()))
 
 
 def likeness(line: bytes, others: Iterable[bytes]) -> float:

@@ -38,7 +38,9 @@ def _belongs_to(folder: Path, marker: Path) -> bool:
     if not (folder / "HEAD").exists():
         return False
     way_back = os.fsdecode(files.read(folder / "gitdir") or b"").strip()  # a worktree's
-    return marker.lstat().st_uid in (0, folder.stat().st_uid) or way_back == str(marker)
+    if way_back and os.path.isfile(worktree := folder / way_back):
+        return worktree.parent.samefile(marker.parent)  # a copy must not use its original's state
+    return marker.lstat().st_uid in (0, folder.stat().st_uid)
 
 
 def describe(root: Path) -> str | None:
@@ -61,6 +63,12 @@ def moves(root: Path) -> list[Move]:
         for start, _, message in entries
         if len(ids := start.split()) > 2
     ]
+
+
+def branches(root: Path) -> list[str]:
+    return os.fsdecode(
+        _run(root, "for-each-ref", "--format=%(refname)", "refs/heads") or b""
+    ).split()
 
 
 def stash_entries(root: Path) -> list[str] | None:

@@ -9,6 +9,8 @@ from patchkit.target import git
 from patchkit.target.host import on_host
 from patchkit.target.tree import Tree
 
+INDEX = "the index"
+
 
 class Revision(NamedTuple):
     """One file in two commits. None stands for a file that does not exist."""
@@ -68,12 +70,34 @@ def histories(tree: Tree, wanted: Collection[tuple[str, str]]) -> dict[tuple[str
 
 
 @on_host
-def staged(tree: Tree, paths: Collection[str]) -> set[str]:
-    """The files that git's index has as they are now. It names them by hash, so no git runs."""
+def holdings(
+    tree: Tree, originals: Mapping[str, bytes | None], since: Collection[str]
+) -> dict[str, Mapping[str, bytes]]:
+    """Those files in the `INDEX`, in HEAD and on each branch.
+
+    Nothing if the index has the `originals`, and no commit was made here `since` those.
+    """
     folder = git.folder_of(tree.root)
     index = (folder and files.read(folder / "index")) or b""
-    blobs = {path: b"blob %d\0%s" % (len(it), it) for path in paths if (it := tree.read(path))}
-    return {it for it in blobs if hashlib.sha1(blobs[it], usedforsecurity=False).digest() in index}
+
+    def is_staged(content: bytes) -> bool:  # the index names files by hash, so no git runs
+        blob = b"blob %d\0%s" % (len(content), content)
+        return hashlib.sha1(blob, usedforsecurity=False).digest() in index
+
+    moves = git.moves(tree.root)
+    has_commits = any(_own_commits(moves, it) for it in since)
+    if not has_commits and all(is_staged(it) for it in originals.values() if it is not None):
+        return {}
+    names = {INDEX: "", "HEAD": "HEAD"} | {
+        f"branch {it.removeprefix('refs/heads/')}": it for it in git.branches(tree.root)
+    }
+    blobs = git.blobs(tree.root, ((it, path) for it in names.values() for path in originals))
+    if blobs is None:
+        return {INDEX: {at: it for at in originals if (it := tree.read(at)) and is_staged(it)}}
+    return {
+        name: {path: blobs[commit, path] for path in originals if (commit, path) in blobs}
+        for name, commit in names.items()
+    }
 
 
 @on_host
