@@ -44,10 +44,11 @@ def patches() -> Iterator[str]:
         yield f"## {patch.name}"
         yield _filled(f"For {' and '.join(patch.packages)}. {patch.summary}.")
         yield from map(_filled, inspect.cleandoc(patch.description).split("\n\n"))
-        hardware = dict.fromkeys(it.hardware for it in patch.evidence)
-        gaps = dict.fromkeys(gap for it in patch.evidence for gap in it.not_proven)
-        points = [f"**Ran on** {'; '.join(hardware)}.", *(f"**Not proven:** {it}" for it in gaps)]
-        yield "\n".join(_filled(f"- {point}", "  ") for point in points)
+        for package in patch.packages:
+            # The first evidence is the fullest. The rest adds releases.
+            first = next(it for it in patch.evidence if it.releases[0].startswith(package))
+            gaps = f" **Not proven:** {' '.join(first.not_proven)}" if first.not_proven else ""
+            yield _filled(f"**Ran on** {first.hardware}.{gaps}")
 
 
 def edits() -> Iterator[str]:
@@ -120,10 +121,8 @@ def _prose(text: str) -> str:
     return re.sub(code, lambda it: f"`{it[1]}`" if it[1] else it[0], " ".join(text.split()))
 
 
-def _filled(text: str, indent: str = "") -> str:
-    return textwrap.fill(
-        _prose(text), 100, subsequent_indent=indent, break_on_hyphens=False, break_long_words=False
-    )
+def _filled(text: str) -> str:
+    return textwrap.fill(_prose(text), 100, break_on_hyphens=False, break_long_words=False)
 
 
 def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -1,23 +1,182 @@
-"""The docs' examples run, and their tables are complete."""
+"""The manual is true: its examples run, its links lead somewhere, and its reference is fresh."""
 
 import re
-from pathlib import Path
+import runpy
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+import typer
 
 import patchkit
+from pages import PAGES, ROOT, anchors, blocks, joined, replaced, tokens
+from patchkit.cli import app
+from patchkit.folders import user_cache
+from support import release_file
 
-DOCS = Path(__file__).parents[1] / "docs"
-
-
-def example(page):
-    return re.search(r"```python\n(.*?)```", (DOCS / page).read_text(), re.S)[1]
-
-
-def test_the_example_patch_applies_to_the_real_release(sglang, tmp_path):
-    (tmp_path / "banner.py").write_text(example("writing-a-patch.md"))
-
-    assert list(patchkit.apply(tmp_path / "banner.py", target=sglang).files.values()) == ["changed"]
+COMMANDS = typer.main.get_command(app)
+HOSTS = {"node1": "box", "node2": "two"}
+NEEDS_AN_ENGINE = "$ patchkit preflight"
 
 
-def test_no_page_installs_the_unrelated_project_of_that_name():
-    for page in (*DOCS.glob("*.md"), DOCS.parent / "README.md"):
-        assert not re.search(r"""install (-\S+ )*["']?patchkit(?![-\w])""", page.read_text()), page
+def examples(language):
+    return [
+        pytest.param(block, id=f"{page}-{number}")
+        for page in PAGES
+        for number, block in enumerate(blocks(page, language), 1)
+        if not block.startswith(NEEDS_AN_ENGINE)
+    ]
+
+
+def parse(line):
+    """With the real command line, and running nothing."""
+    lexer = shlex.shlex(line, posix=True, punctuation_chars="|&;)")
+    lexer.whitespace_split = True
+    words = [*lexer, ";"]
+    words = words[: next(at for at, it in enumerate(words) if it[0] in "|&;)")]
+    command = COMMANDS
+    while words and words[0] in getattr(command, "commands", ()):
+        command = command.commands[words.pop(0)]
+    if hasattr(command, "commands"):  # its options act as they are parsed
+        assert {*words} <= {"--help", *(name for it in command.params for name in it.opts)}, line
+    elif "--help" not in words:
+        command.make_context(command.name, words, **command.context_settings)
+
+
+def shows(expected, output):
+    """`...` is any text in a line, and by itself any lines. Runs of spaces count as one."""
+    lines = (" ".join(line.split()) for line in expected.splitlines())
+    pattern = "".join(
+        r"(.*\n)*" if line == "..." else ".*".join(map(re.escape, line.split("..."))) + r"\n"
+        for line in lines
+    )
+    return re.fullmatch(pattern, "".join(" ".join(it.split()) + "\n" for it in output.splitlines()))
+
+
+@pytest.fixture
+def cached():
+    """The releases that the examples name."""
+    (folder := user_cache() / "snapshots").mkdir(parents=True)
+    for release in ("sglang==0.5.9", "sglang==0.5.14"):
+        shutil.copy(release_file(release), folder)
+
+
+@pytest.fixture
+def banner(tmp_path):
+    (file := tmp_path / "banner.py").write_text(blocks("docs/writing-a-patch.md", "python")[0])
+    return file
+
+
+def test_the_generated_parts_are_fresh():
+    for path, content in runpy.run_path(ROOT / "scripts/reference.py")["pages"]().items():
+        assert path.read_text() == content, "run scripts/reference"
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_every_command_parses(page):
+    for token in tokens(page):
+        if token.type == "fence" and token.info in ("sh", "console", "dockerfile", "ini"):
+            start = r"^\$ " if token.info == "console" else r"(?:^ *|&& |/bin/)"
+            for line in re.findall(rf"{start}patchkit (.*)", joined(token.content), re.M):
+                parse(line)
+        elif token.type == "code_inline" and token.content.startswith("patchkit "):
+            try:
+                parse(token.content.removeprefix("patchkit "))
+            except typer.BadParameter as error:  # a sentence may name a command alone
+                if type(error).__name__ != "MissingParameter":
+                    raise
+
+
+@pytest.mark.parametrize("line", ["aply x", "apply x --no", "apply --verify no", "snapshot no"])
+def test_a_wrong_command_would_be_noticed(line):
+    with pytest.raises(Exception, match=r"aply|\bno\b"):
+        parse(line)
+
+
+@pytest.mark.parametrize("code", examples("python"))
+def test_every_python_example_runs(code, request, monkeypatch, tmp_path):
+    places = dict(HOSTS)
+    if "/root/sglang" in code:
+        places["/root/sglang"] = request.getfixturevalue("sglang")
+    for sign, fixture in {"node1": "machines", "releases=": "cached"}.items():
+        if sign in code:
+            request.getfixturevalue(fixture)
+    monkeypatch.setattr(sys, "argv", ["recover.py", str(tmp_path), str(tmp_path)])
+
+    exec(replaced(code, places), {})
+
+
+def test_the_example_patches_apply_to_the_real_release(sglang, banner):
+    (second := banner.with_name("colour.py")).write_text(blocks("docs/edits.md", "python")[-1])
+
+    result = patchkit.apply(second, banner, target=sglang)
+
+    assert [it.name for it in result.patches] == ["banner", "banner-colour"]
+    assert list(result.files.values()) == ["changed"]
+
+
+@pytest.mark.parametrize("session", examples("console"))
+def test_the_output_that_is_shown_is_real(session, request, cached, banner):
+    if "node1" in session:
+        sglang, machines = map(request.getfixturevalue, ("sglang", "machines"))
+        shutil.copytree(sglang, machines.home("two") / "sglang")
+        shutil.move(sglang, machines.home("box"))
+        patchkit.apply("spec-disable", host="box", target="sglang", verify="static")
+
+    for step in re.split(r"^\$ patchkit ", replaced(joined(session), HOSTS), flags=re.M)[1:]:
+        line, _, expected = step.partition("\n")
+        command = [sys.executable, "-m", "patchkit", *shlex.split(line)]
+        run = subprocess.run(command, cwd=banner.parent, capture_output=True, text=True)
+        assert shows(expected, run.stdout), run.stdout + run.stderr
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_every_link_leads_somewhere(page):
+    assert len({*anchors(page)}) == len(anchors(page)), "two headings have one anchor"
+    for link in (it.attrs["href"] for it in tokens(page) if it.type == "link_open"):
+        path, _, anchor = link.partition("#")
+        file = (ROOT / page).parent / path if path else ROOT / page
+        assert file.exists(), link
+        assert not anchor or anchor in anchors(file), link
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_every_file_of_the_project_that_a_page_names_exists(page):
+    own = r"(?<![\w/.-])(?:scripts|benchmarks|vendor_snapshots|tests/long|\.ci)/[\w./-]*[\w/]"
+    for path in re.findall(own, (ROOT / page).read_text()):
+        assert (ROOT / path).exists(), path
+
+
+def test_every_page_that_the_code_names_exists():
+    for folder in ("src", "patches", "benchmarks", "scripts", ".ci", ".github"):
+        for file in (ROOT / folder).rglob("*"):
+            if file.is_file() and file.suffix in (".py", ".sh", ".yml", ""):
+                for page, anchor in re.findall(r"(docs/[\w-]+\.md)#?([\w-]*)", file.read_text()):
+                    assert page in PAGES, file
+                    assert not anchor or anchor in anchors(page), file
+
+
+def test_the_readme_leads_to_every_page():
+    links = {it.attrs["href"] for it in tokens("README.md") if it.type == "link_open"}
+
+    assert {*PAGES} - links == {"README.md"}
+
+
+def test_the_architecture_names_every_package():
+    page = (ROOT / "docs/architecture.md").read_text()
+
+    for package in (ROOT / "src/patchkit").glob("*/__init__.py"):
+        assert f"`{package.parent.name}/`" in page
+
+
+def test_the_changelog_has_this_version():
+    declared = re.search(r'^version = "(.*)"', (ROOT / "pyproject.toml").read_text(), re.M)[1]
+
+    assert f"\n## {declared}\n" in (ROOT / "CHANGELOG.md").read_text()
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_no_page_installs_the_unrelated_project_of_that_name(page):
+    assert not re.search(r"""install (-\S+ )*["']?patchkit(?![-\w])""", (ROOT / page).read_text())

@@ -65,7 +65,7 @@ def test_a_break_names_the_first_release_and_the_anchor(releases, patch_file, tm
 
     assert [line.split(None, 1) for line in shown.splitlines()[:5]] == [
         ["pkg", "mine"],
-        ["1.9", "ran on an engine"],
+        ["1.9", "applies, has run"],
         ["1.10", "applies"],
         ["1.11", "breaks"],
         ["1.12", "breaks"],

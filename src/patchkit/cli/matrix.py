@@ -128,6 +128,6 @@ def _print_lines(result: "Matrix") -> None:
             output.labelled("  next: ", step, "cyan")
         typer.echo()
     output.notes(result.notes)
-    if any(cell.label == "ran on an engine" for cell in result.cells):
-        output.notes(['"ran on an engine" means that it applies, and that its evidence says so'])
+    if any(cell.label == "applies, has run" for cell in result.cells):
+        output.notes(['"has run" is from the evidence: `patchkit show` says what ran'])
     output.line("Matrix", result.summary, "green" if result.ok else "red")

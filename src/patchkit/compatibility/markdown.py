@@ -33,7 +33,7 @@ def support_table(matrix: Matrix) -> str:
         ]
         for run in matrix.runs(lambda cell: (cell.verdict.outcome, cell.verdict.variant))
     )
-    return _table(["patch", "releases", "variant", "matrix", "ran on an engine"], rows)
+    return _table(["patch", "releases", "variant", "matrix", "has also run on"], rows)
 
 
 def _engine_spans(cells: Sequence[Cell]) -> Iterator[str]:

@@ -45,7 +45,7 @@ class Cell:
     @property
     def label(self) -> str:
         is_proven = self.ran_on_engine and self.verdict.outcome == "applies"
-        return "ran on an engine" if is_proven else self.verdict.outcome
+        return "applies, has run" if is_proven else self.verdict.outcome
 
 
 @dataclass(frozen=True)
