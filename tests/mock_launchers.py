@@ -38,6 +38,11 @@ _FILES = {
                     raise ValueError(f"{self.tp_size} is odd, in {vars(self)}")
                 if self.fp8 and not is_hopper():
                     raise ValueError("that type is not supported")
+                is_new = is_hopper()
+                if self.tp_size == 6 and not is_new:
+                    raise ValueError("that size is not supported")
+                assert self.tp_size >= 0, "gpu_id must be positive, or the CUDA cache fails"
+                assert self.tp_size != 0
                 exec(os.environ.get("ALSO", ""))
 
         def prepare_server_args(argv):

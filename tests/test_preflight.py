@@ -145,7 +145,9 @@ def test_lost_and_broken_patches(check, site):
     file.write_text(file.read_text() + "def half(\n")
     assert "an edited file does not compile" in errors(check(SGLANG))
     file.write_text("STEPS = 1\n")
-    assert "the patch faster is lost" in errors(check(SGLANG))
+    [problem] = check(SGLANG).problems
+    assert problem.cause == "the patch faster is lost"
+    assert f"`patchkit apply --lost --python {site.parents[2]}/bin/python`" in problem.next_step
 
 
 def test_an_interrupted_run_is_named_and_left(check, site):
@@ -161,6 +163,37 @@ def test_without_a_gpu_only_what_depends_on_it_is_let_off(check):
     assert (unsure.ok, unsure.speculation) == (True, None)
     assert "for want of a GPU: that type is not supported" in unsure.unchecked[0]
     assert "oops" in errors(check(f"NO_GPU=1 ALSO='assert 0, \"oops\"' {SGLANG}"))
+
+
+def test_an_error_is_let_off_for_what_its_code_asked_and_not_for_its_words(check):
+    cached = f"NO_GPU=1 {SGLANG.removesuffix('model')} org/cached"
+
+    assert "for want of a GPU" in check(f"{cached} --tp-size 6").unchecked[0]
+    assert "gpu_id must be positive" in errors(check(f"{cached} --tp-size=-2"))
+
+
+def test_a_bare_assertion_shows_its_condition(check):
+    assert "does not: self.tp_size != 0" in errors(check(f"{SGLANG} --tp-size 0"))
+
+
+def test_a_machine_with_a_gpu_is_let_off_nothing(check, site, tmp_path):
+    write(tmp_path, {"gpu/sitecustomize.py": "import glob; glob.glob = lambda it: [it]"})
+    assert check(f"PYTHONPATH=gpu {SGLANG} --fp8").ok
+
+    assert [it.cause for it in check(f"PYTHONPATH=gpu NO_GPU=1 {SGLANG} --fp8").problems] == [
+        "that type is not supported",
+        "this machine has a GPU, but the framework finds none",
+    ]
+    assert check(f"PYTHONPATH=gpu NO_GPU=1 {SGLANG} --device cpu").ok
+    write(site, {"sglang/srt/utils.py": "raise ImportError('libcuda.so.1: no such file')"})
+    assert (check(SGLANG).ok, check(f"PYTHONPATH=gpu {SGLANG}").ok) == (True, False)
+
+
+@pytest.mark.parametrize("name", ["DSN", "HF_TOKEN"])
+def test_the_frameworks_error_shows_no_variable_of_the_launch(name, check):
+    result = check(f"{name}={KEY} ALSO='int(os.environ[\"{name}\"])' {SGLANG}")
+
+    assert f"base 10: '${name}'" in errors(result)
 
 
 def test_hub_models(check):

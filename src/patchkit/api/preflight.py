@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Any
 
 from patchkit.api.hosts import HostReference, reaching
+from patchkit.api.next_steps import with_options
 from patchkit.api.status import PatchStatus, Status, status
 from patchkit.errors import Problem, explaining_os_errors
 from patchkit.launching.rehearsal import Rehearsal, rehearse
@@ -67,6 +68,14 @@ def preflight(
             *(_unknown(flag, flags, tree, state) for flag, flags in found["unknown"]),
             *refused,
         ]
+    # The command may be all that named the tree.
+    named, python = (
+        (None, rehearsal.python) if isinstance(target, Tree | None) else (target, python)
+    )
+    machine = tree.host.name if tree.host else None
+    problems = [
+        replace(it, next_step=with_options(it.next_step, named, python, machine)) for it in problems
+    ]
     short = [f"{typed} is taken as short for {flag}" for typed, flag in found["abbreviation"]]
     return Preflight(
         tree,
@@ -87,7 +96,8 @@ def _patch_problems(rehearsal: Rehearsal, state: Status) -> Iterator[Problem]:
     for patch in state.patches:
         if patch.state in ("lost", "partial"):
             files = tuple(f"{path} ({it})" for path, it in patch.files.items() if it != "applied")
-            next_step = f"run `patchkit apply {patch.name}`, or revert it"
+            back = "--lost" if patch.state == "lost" else patch.name
+            next_step = f"run `patchkit apply {back}`, or `patchkit revert {patch.name}`"
             yield Problem(f"the patch {patch.name} is {patch.state}", next_step, None, files)
     # The argument checks import few of these.
     edited = {path for it in state.patches for path in it.files if it.files[path] == "edited"}
@@ -113,5 +123,6 @@ def _unknown(flag: str, flags: Sequence[str], tree: Tree, state: Status) -> Prob
         return Problem(cause, f"did you mean {near[0]}?")
     patch = added[near[0]]
     what = "it" if near[0] == flag else near[0]
-    again = " again" if any(it.name == patch for it in state.patches) else ""
-    return Problem(cause, f"the patch {patch} adds {what}: run `patchkit apply {patch}`{again}")
+    is_lost = any((it.name, it.state) == (patch, "lost") for it in state.patches)
+    command = f"patchkit apply {'--lost' if is_lost else patch}"
+    return Problem(cause, f"the patch {patch} adds {what}: run `{command}`")

@@ -13,13 +13,14 @@ from patchkit.find.trees import tree_to_patch
 from patchkit.launching.launch import Launch, read_launch
 from patchkit.progress import Progress
 from patchkit.target.host import Where, on_host
-from patchkit.target.interpreter import agent_command, agent_source, probe, serving
+from patchkit.target.interpreter import agent_command, probe, serving, source_of
 from patchkit.target.tree import Tree
 from patchkit.target.trial import supervised
 
 # Each after those that it imports.
 _MODULES = """
-    secrets report guards json_values failures misread arguments models for_sglang for_vllm main
+    secrets hardware report guards json_values failures misread arguments models
+    for_sglang for_vllm main
 """
 _COMMAND_LINES = {"sglang": "sglang.cli.main", "vllm": "vllm.entrypoints.cli.main"}
 _SERVERS = ("sglang.launch_server", "vllm.entrypoints.openai.api_server")
@@ -47,9 +48,9 @@ def rehearse(where: Where, command: Sequence[str], progress: Progress) -> Rehear
     findings: list[tuple[str, Any]] = []
     if launch.program is None and not (named and named.kind == "scratch"):
         findings.append(("unchecked", f"the program {package}: none was found, so its module ran"))
-    names = [f"rehearsal.{name}" for name in _MODULES.split()]
+    names = ["patchkit.redaction", *(f"patchkit.agent.rehearsal.{it}" for it in _MODULES.split())]
     request = {
-        "modules": {f"patchkit.agent.{name}": agent_source(name) for name in names},
+        "modules": {name: source_of(name) for name in names},
         "package": package,
         "module": launch.module,
         "command_line": _COMMAND_LINES[package],

@@ -43,7 +43,11 @@ def agent_command(executable: str, script: str) -> list[str]:
 
 
 def agent_source(script: str) -> str:
-    spec: Any = importlib.util.find_spec(f"patchkit.agent.{script}")
+    return source_of(f"patchkit.agent.{script}")
+
+
+def source_of(module: str) -> str:
+    spec: Any = importlib.util.find_spec(module)
     return str(spec.loader.get_source(spec.name))  # on another machine there is no file
 
 

@@ -62,6 +62,11 @@ def test_all_problems_come_together(check):
     assert KEY not in repr(result)
 
 
+@pytest.mark.parametrize("mistake", ["--context-length 99999999", "--base-gpu-id -1"])
+def test_a_mistake_that_mentions_the_gpu_is_still_a_problem(check, mistake):
+    assert not check(f"--model-path target {mistake}").ok
+
+
 def test_a_hub_model_is_checked_if_it_is_cached(check, models, tmp_path, monkeypatch):
     cached = write(tmp_path / "models--org--cached", {"refs/main": "a" * 40})
     shutil.copytree(models / "target", cached / "snapshots" / ("a" * 40))

@@ -1,24 +1,17 @@
 """Whether an error is the command's fault, or may come from what a rehearsal has to do without."""
 
 import ast
-import linecache
 import os
 import re
 import traceback
-from collections.abc import Iterator
-from contextlib import suppress
 
 from patchkit.agent.rehearsal.guards import NO_NETWORK, Stopped
+from patchkit.agent.rehearsal.hardware import depends_on_gpu, enclosing, has_gpu
 from patchkit.agent.rehearsal.report import Report
+from patchkit.redaction import without_values
 
 _GATE = "--speculative-disable-batch-threshold"
-_HARDWARE = re.compile(
-    r"(?<![a-z])((lib)?cu(da|dart|dnn|blas)|[cghnx]pus?|nvml|nvidia|hip|rocm|devices?|platform"
-    r"|accelerator|capability|sm_?\d+|hopper|blackwell|triton|flashinfer|kernels?"
-    r"|(attention|attn).backends?)(?![a-z])",
-    re.IGNORECASE,
-)
-_OFFLINE = re.compile(r"offline|cache|connect|snapshot|huggingface", re.IGNORECASE)
+_OFFLINE = ("OfflineModeIsEnabled", "LocalEntryNotFoundError")
 # pydantic repeats its input, cut short at a place that may lie inside a key.
 _PYDANTIC_TAIL = re.compile(
     r" \[type=.*?input_type=\w+\]|\s+For further information visit \S+", re.DOTALL
@@ -26,7 +19,8 @@ _PYDANTIC_TAIL = re.compile(
 
 
 def plain(text: str) -> str:
-    return " ".join(_PYDANTIC_TAIL.sub("", text).split())
+    """What the framework said, on one line. It may quote any variable of the launch."""
+    return " ".join(_PYDANTIC_TAIL.sub("", without_values(text, os.environ)).split())
 
 
 def judge(error: BaseException, report: Report, folder: str) -> None:
@@ -34,8 +28,7 @@ def judge(error: BaseException, report: Report, folder: str) -> None:
     frames = [*traceback.extract_tb(error.__traceback__)]
     inside = [it for it in frames if os.path.realpath(it.filename).startswith(folder + os.sep)]
     place = f"{inside[-1].filename}:{inside[-1].lineno}" if inside else None
-    is_refusal = type(error) in (ValueError, AssertionError, Stopped) and str(error)
-    text = plain(str(error) if is_refusal else f"{type(error).__name__}: {error}").rstrip(": ")
+    text = plain(_said(error, frames)).rstrip(": ")
     if isinstance(error, SyntaxError):
         text, place = f"SyntaxError: {error.msg}", f"{error.filename}:{error.lineno}"
     elif hasattr(error, "problem_mark"):  # YAML quotes the line, which may hold a key
@@ -66,18 +59,12 @@ def _doubt(
         return None
     if report.lacks_model:
         return "on a stand-in for the model"
-    if NO_NETWORK in text or (report.uses_hub and _OFFLINE.search(text)):
+    if _needs_the_hub(error):
         return "for want of the network"
     if not report.has_read_arguments:  # no check of the hardware has run yet
-        is_driver = re.search(r"lib(cuda|nvidia-ml)\.so", text)
+        is_driver = re.search(r"lib(cuda|nvidia-ml)\.so", text) and not has_gpu()
         return "for want of a GPU driver" if is_driver else None
-    last = frames[frames.index(inside[-1]) :] if inside else []
-    signs = [
-        text if isinstance(error, ImportError | OSError) else re.sub(r"\S*/\S*", "", text),
-        *(f"{it.name} {it.line}" for it in last),
-        *(condition for it in inside for condition in _conditions(it, it is inside[-1])),
-    ]
-    is_hardware = report.lacks_gpu and any(map(_HARDWARE.search, signs))
+    is_hardware = report.lacks_gpu and not has_gpu() and depends_on_gpu(error, frames, inside)
     return "perhaps for want of a GPU" if is_hardware else None
 
 
@@ -92,18 +79,19 @@ def _unwrapped(error: BaseException) -> BaseException:
     return ValueError(f"in {error.title}, {fields}").with_traceback(error.__traceback__)
 
 
-def _conditions(frame: traceback.FrameSummary, is_last: bool) -> Iterator[str]:
-    """The tests that led to a line and, for the line that failed, those of earlier returns."""
-    line = frame.lineno or 0
-    with suppress(SyntaxError):
-        nodes: list[ast.AST] = [ast.parse("".join(linecache.getlines(frame.filename)))]
-        while nodes:
-            for node in ast.iter_child_nodes(nodes.pop()):
-                first, last = getattr(node, "lineno", line), getattr(node, "end_lineno", line)
-                if first <= line <= last:
-                    nodes.append(node)
-                    if isinstance(node, ast.If | ast.Assert):
-                        yield ast.unparse(node.test)
-                elif isinstance(node, ast.If) and is_last and last < line:
-                    returns = isinstance(node.body[-1], ast.Return)
-                    yield ast.unparse(node.test) if returns else ""
+def _needs_the_hub(error: BaseException | None) -> bool:
+    """By the error's kind: a word such as `cache` is in many a plain refusal."""
+    seen = []
+    while error is not None and error not in seen:
+        seen.append(error)
+        error = error.__cause__ or error.__context__
+    return any(type(it).__name__ in _OFFLINE or NO_NETWORK in str(it) for it in seen)
+
+
+def _said(error: BaseException, frames: list[traceback.FrameSummary]) -> str:
+    if type(error) in (ValueError, AssertionError, Stopped) and str(error):
+        return str(error)
+    if type(error) is AssertionError:
+        for test in (it.test for it in enclosing(frames[-1]) if isinstance(it, ast.Assert)):
+            return f"this must hold, and does not: {ast.unparse(test)}"
+    return f"{type(error).__name__}: {error}"

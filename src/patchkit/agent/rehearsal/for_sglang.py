@@ -42,6 +42,7 @@ class Sglang:
         for field, (role, revision) in _MODELS.items():
             if name := getattr(parsed, field, None):
                 setattr(parsed, field, self._models.usable(role, name, vars(parsed).get(revision)))
+        self._report.lacks_gpu &= parsed.device != "cpu"
         if self._report.lacks_gpu:
             parsed.device = parsed.device or "cuda"
 

@@ -28,7 +28,6 @@ def rehearse(
 ) -> NoReturn:
     """With no module and no script, `command_line` has the `main`. `folder` is the target's."""
     report = Report()
-    report.secrets.learn_variables(os.environ)
     report.secrets.learn_words(arguments)
     if not (sys.flags.isolated or getattr(sys.flags, "safe_path", False)):  # as at a launch
         sys.path.insert(0, os.path.dirname(os.path.realpath(script)) if script else os.getcwd())

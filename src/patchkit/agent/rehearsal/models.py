@@ -38,7 +38,6 @@ class Models:
             hint = [] if os.path.isabs(name) else [f"it was sought from {os.getcwd()}"]
             report.problem(f"the {role} {name} does not exist", mend, *hint)
         elif _is_cached(name, revision):
-            report.uses_hub = True
             return True
         elif self._is_offline:
             cause = f"the {role} {name} is neither a folder nor in the hub's cache"

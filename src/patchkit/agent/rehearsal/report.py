@@ -4,6 +4,7 @@ import json
 import os
 from typing import Any, NoReturn
 
+from patchkit.agent.rehearsal.hardware import has_gpu
 from patchkit.agent.rehearsal.secrets import Secrets
 
 _LONGEST_TEXT = 600
@@ -15,7 +16,7 @@ class Report:
         os.dup2(2, 1)  # what the framework prints must not mix with the replies
         self._waiting: list[tuple[str, Any]] = []
         self.secrets = Secrets()
-        self.has_read_arguments = self.lacks_gpu = self.lacks_model = self.uses_hub = False
+        self.has_read_arguments = self.lacks_gpu = self.lacks_model = False
         self.left_out: list[str] = []
         """The flags that the framework's checks go on without."""
 
@@ -45,7 +46,12 @@ class Report:
         self.finish()
 
     def finish(self) -> NoReturn:
-        if self.lacks_gpu:
+        if self.lacks_gpu and has_gpu():
+            self.problem(
+                "this machine has a GPU, but the framework finds none",
+                "check the driver, CUDA_VISIBLE_DEVICES, and that torch is a CUDA build",
+            )
+        elif self.lacks_gpu:
             self.unchecked("what depends on the GPU, such as its memory and backends: none is here")
         self.flush()
         self.send("finished", None)

@@ -1,9 +1,11 @@
-"""Keeping keys, tokens and passwords out of what is reported."""
+"""Keeping the keys in a command's words out of what is reported. `redaction` knows variables."""
 
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
+
+from patchkit.redaction import without_secrets
 
 MASK = "***"
 _NAME = r"(?:keys?|token|secret|password|passwd|credentials?|authorization)"
@@ -34,9 +36,6 @@ class Secrets:
         for value in filter(str.strip, values):
             self._values |= {value, repr(value)[1:-1], json.dumps(value)[1:-1]}
 
-    def learn_variables(self, variables: Mapping[str, str]) -> None:
-        self.add(value for name, value in variables.items() if is_secret(name) and _is_long(value))
-
     def learn_words(self, words: Sequence[str]) -> None:
         text = " ".join(words)
         self.add(value for pattern in _IN_TEXT for value in pattern.findall(text))
@@ -48,4 +47,4 @@ class Secrets:
         for value in sorted(self._values, key=len, reverse=True):
             pattern = "{}" if _is_long(value) else r"(?<![\w/.-]){}(?![\w/-])"
             text = re.sub(pattern.format(re.escape(value)), MASK, text)
-        return text
+        return without_secrets(text)
