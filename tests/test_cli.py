@@ -18,7 +18,7 @@ PATCH = """
     "arguments", [["apply"], ["apply", "x", "--verify", "hard"], ["list", "x"], ["unknown"]]
 )
 def test_wrong_usage_exits_with_2(arguments):
-    assert "Usage: patchkit" in cli(*arguments, expect=2).stderr
+    assert "usage: patchkit" in cli(*arguments, expect=2).stderr
 
 
 @pytest.mark.parametrize("command", ["apply", "show", "diff"])
@@ -65,6 +65,10 @@ def test_each_catalogue_patch_is_named_like_its_folder_and_states_its_evidence()
     [
         (["pkg==1.0", "other==2.0"], []),
         (["pkg==0.9", "other==1.0"], ["a was proven on pkg 0.9; this tree's version is 1.0"]),
+        (
+            [f"pkg==0.{it}" for it in range(20)],
+            ["a was proven on 20 other releases; this tree's version is 1.0"],
+        ),
         (["other==1.0"], ["a was proven on no release of pkg; this tree's version is 1.0"]),
     ],
 )

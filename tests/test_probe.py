@@ -212,6 +212,18 @@ def test_asking_a_remote_environment_for_a_module(vllm, machines):
     assert [it["names"][0]["near"][0] for it in both.values()] == [name, name]
 
 
+def test_a_host_that_is_down_does_not_hide_the_others_answers(vllm, machines):
+    words = ["probe", "vllm.v1.spec_decode.dflash", "--host=down", "--host=box", "--python", vllm]
+
+    lines, document = cli(*words, expect=1).stdout, cli_json(*words, expect=1)
+
+    assert lines.endswith("dflash.py\n    Hosts a problem on down\n")
+    assert {host: it["ok"] for host, it in document["hosts"].items()} == {
+        "down": False,
+        "box": True,
+    }
+
+
 def test_a_host_answers_in_one_round_trip_and_sends_no_source(vllm, machines):
     with closing(Connection("box", Where(python=vllm))) as host:
         host.open(silent)

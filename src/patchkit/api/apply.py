@@ -216,6 +216,7 @@ def _notes(
     proven = dict.fromkeys(version for package, _, version in releases if package == tree.package)
     if patch.evidence and tree.version not in proven:
         where = f"{tree.package} {', '.join(proven)}" if proven else f"no release of {tree.package}"
+        where = f"{len(proven)} other releases" if len(proven) > 3 else where
         notes.append(
             f"{name} was proven on {where}; this tree's version is {tree.version or 'unknown'}"
         )

@@ -2,8 +2,8 @@
 
 import errno
 import gc
-import io
 import sys
+from functools import partial
 
 import typer
 
@@ -23,34 +23,44 @@ from patchkit.cli import (
     show,
     snapshot,
     status,
+    streams,
     sweep,
     threshold,
+    usage,
 )
 
 app = typer.Typer(
     name="patchkit",
-    help="Patch an installed model server by syntax, with checks before and an exact way back.",
-    no_args_is_help=True,
+    cls=usage.Commands,
+    help="Patch an installed model server, with checks before and an exact way back.",
+    epilog="Start with: patchkit apply spec-disable --target /root/sglang --dry-run",
     rich_markup_mode=None,
     pretty_exceptions_enable=False,  # its tracebacks would print local variables
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command("apply")(apply.command)
-app.command("revert")(revert.command)
-app.command("status")(status.command)
-app.command("diff")(diff.command)
-app.command("probe", context_settings=probe.SETTINGS)(probe.command)
-app.command("run", cls=run.SplitAtDashes)(run.command)
-app.command("preflight", context_settings={"allow_interspersed_args": False})(preflight.command)
-app.command("list")(listing.command)
-app.command("show")(show.command)
-app.command("import")(import_diff.command)
-app.command("capture")(capture.command)
-app.command("new")(new_patch.command)
-app.command("sweep")(sweep.command)
-app.command("threshold")(threshold.command)
-app.command("matrix")(matrix.command)
-app.add_typer(snapshot.app, name="snapshot")
+
+_patching = partial(app.command, cls=usage.Command, rich_help_panel="Patch a server")
+_patching("apply")(apply.command)
+_patching("revert")(revert.command)
+_patching("status")(status.command)
+_patching("diff")(diff.command)
+_patching("list")(listing.command)
+_patching("show")(show.command)
+
+_serving = partial(_patching, rich_help_panel="Launch and tune it")
+_serving("probe", context_settings=probe.SETTINGS)(probe.command)
+_serving("preflight", context_settings={"allow_interspersed_args": False})(preflight.command)
+_serving("run", cls=run.SplitAtDashes)(run.command)
+_serving("sweep")(sweep.command)
+_serving("threshold")(threshold.command)
+
+_WRITING = "Write your own patches"
+_writing = partial(_patching, rich_help_panel=_WRITING)
+_writing("import")(import_diff.command)
+_writing("capture")(capture.command)
+_writing("new")(new_patch.command)
+_writing("matrix")(matrix.command)
+app.add_typer(snapshot.app, name="snapshot", rich_help_panel=_WRITING)
 
 
 def _print_version(asked: bool) -> None:
@@ -71,8 +81,7 @@ def _options(
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # as standard error does
+    streams.reopen()
     gc.disable()  # a run is short, and what it makes lives to the end
     try:
         app(prog_name="patchkit")

@@ -21,7 +21,7 @@ class Verify(str, Enum):
 def command(
     patches: Annotated[
         list[str] | None,
-        patch_argument("A catalogue name, a patch's path, or a folder of patches.", "PATCH..."),
+        patch_argument("A catalogue name, a patch's path, or a folder of patches.", "[PATCH]..."),
     ] = None,
     target: Target = None,
     python: Python = None,
@@ -49,7 +49,7 @@ def command(
 ) -> None:
     """Verify, back up and apply patches: all of them or none."""
     if not (patches or lost):
-        raise typer.BadParameter("name a patch, or pass --lost", param_hint="PATCH")
+        raise typer.BadParameter("name a patch, or pass --lost")
     with output.running(as_json) as progress:
         results = hosts.on_each(
             host,

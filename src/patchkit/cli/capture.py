@@ -44,7 +44,7 @@ def command(
         list[str] | None, _option("GLOB", "Leave out these files or folders. Repeat it for more.")
     ] = None,
     name: Annotated[
-        str | None, _option("TEXT", "The patch's name; by default, that of --out.")
+        str | None, _option("NAME", "The patch's name; by default, that of --out.")
     ] = None,
     variant: Annotated[
         str | None, _option("NAME", "Add the edits to the patch at --out, as this variant.")

@@ -1,12 +1,14 @@
 """One command for no `--host`, one or several."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from dataclasses import asdict
+from typing import Any, NoReturn, TypeVar
 
 import typer
 
 import patchkit
 from patchkit.cli import output
+from patchkit.errors import PatchkitError
 
 _R = TypeVar("_R")
 
@@ -21,9 +23,51 @@ def on_each(
     return {host or "": command(*arguments, host=host, **options)}
 
 
+def ask_each(
+    hosts: Sequence[str] | None, command: Callable[..., _R], *arguments: Any, **options: Any
+) -> dict[str, _R | PatchkitError]:
+    """For a command that changes nothing: one host's error does not hide the others' answers."""
+    if not hosts or len(set(hosts)) == 1:
+        return {**on_each(hosts, command, *arguments, **options)}
+    from patchkit.api.hosts import each_host
+
+    results, failures = each_host(hosts, command, *arguments, **options)
+    return {host: failures.get(host) or results[host] for host in hosts}
+
+
+def present_each(
+    answers: Mapping[str, _R | PatchkitError],
+    as_json: bool,
+    print_lines: Callable[[str, _R], None],
+    document: Callable[[_R], dict[str, object]],
+) -> NoReturn:
+    """Exit with 0 if each `document` has a true `ok`."""
+    documents: dict[str, dict[str, object]] = {}
+    for host, answer in answers.items():
+        if len(answers) > 1:
+            output.line("Host", host, "magenta", err=as_json)
+        if isinstance(answer, PatchkitError):
+            output.problems(answer.problems, "error: ", "red")
+            documents[host] = {"ok": False, "errors": [*map(asdict, answer.problems)]}
+        else:
+            print_lines(host, answer)
+            documents[host] = document(answer)
+    failed = [host for host, it in documents.items() if not it["ok"]]
+    if as_json:
+        print_json(documents, dict, ok=not failed)
+    elif len(answers) > 1:
+        verdict = (
+            f"a problem on {', '.join(failed)}"
+            if failed
+            else f"no problem on any of {len(answers)}"
+        )
+        output.line("Hosts", verdict, "red" if failed else "green")
+    raise typer.Exit(1 if failed else 0)
+
+
 def only(hosts: Sequence[str] | None) -> str | None:
     if hosts and len(set(hosts)) > 1:
-        raise typer.BadParameter("this command takes one host", param_hint="--host")
+        raise typer.BadParameter("this command takes one --host")
     return hosts[0] if hosts else None
 
 

@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 def command(
     patches: Annotated[
         list[str] | None,
-        patch_argument("Names, paths or folders of patches. Default: the catalogue.", "[PATCH]..."),
+        patch_argument(
+            "Names, paths or folders of patches; by default, the catalogue.", "[PATCH]..."
+        ),
     ] = None,
     releases: Annotated[
         list[str] | None,
@@ -27,7 +29,7 @@ def command(
             "-r",
             metavar="RANGE",
             help="Such as vllm or 'sglang>=0.5.9,<0.5.14'; repeat it for more. "
-            "Default: all that are pinned.",
+            "By default, all that are pinned.",
         ),
     ] = None,
     latest: Annotated[
@@ -41,7 +43,7 @@ def command(
     ] = None,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
     jobs: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Cells at once. Default: one a core.")
+        int | None, typer.Option(min=1, metavar="N", help="Cells at once; by default, one a core.")
     ] = None,
     timeout: Annotated[
         int, typer.Option(min=1, max=86400, metavar="SECONDS", help="The limit for each cell.")

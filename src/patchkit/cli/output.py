@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import sys
 import textwrap
@@ -27,6 +28,7 @@ STATE_COLOURS = {
     "absent": "red",
 }
 _VERB_WIDTH = 9
+_QUOTED_COMMAND = re.compile(r"`patchkit [^`]*`")
 
 
 def line(verb: str, text: str, colour: str = "green", *, err: bool = False) -> None:
@@ -34,13 +36,19 @@ def line(verb: str, text: str, colour: str = "green", *, err: bool = False) -> N
     labelled(f"{verb:>{_VERB_WIDTH}} ", text, colour, err=err)
 
 
-def labelled(label: str, text: str, colour: str | None = None, *, err: bool = False) -> None:
-    """Text after a label. On a terminal it is wrapped, at spaces only, so that paths stay whole."""
+def labelled(
+    label: str, text: str, colour: str | None = None, *, err: bool = False, prose: bool = False
+) -> None:
+    """Text after a label. In a log it stays one line, for grep, unless it is `prose`.
+
+    It is wrapped at spaces only, and not in a quoted command, so that both can be copied.
+    """
     text = printable(text)
-    if (sys.stderr if err else sys.stdout).isatty():
+    if prose or (sys.stderr if err else sys.stdout).isatty():
+        text = _QUOTED_COMMAND.sub(lambda it: it[0].replace(" ", "\0"), text)
         width = max(shutil.get_terminal_size().columns - len(label), 20)
         parts = textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
-        text = f"\n{' ' * len(label)}".join(parts)
+        text = f"\n{' ' * len(label)}".join(parts).replace("\0", " ")
     typer.echo((styled(label, colour, bold=bool(colour)) + text).rstrip(), err=err)
 
 
@@ -108,7 +116,7 @@ def print_json(**document: object) -> None:
 
 @contextmanager
 def after_the_change() -> Iterator[None]:
-    """Exit 1 would say that nothing changed, so a closed pipe or a full log disk is let pass."""
+    """Exit 1 would say that nothing changed, so a full log disk is let pass."""
     try:
         yield
     except OSError:

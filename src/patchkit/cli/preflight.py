@@ -12,13 +12,17 @@ from patchkit.cli import hosts, output
 from patchkit.cli.options import Hosts, Json, Python, Target
 
 if TYPE_CHECKING:
-    from patchkit import PatchkitError, Preflight
+    from patchkit import Preflight
 
 
 def command(
     words: Annotated[
         list[str],
-        typer.Argument(metavar="-- COMMAND...", help="The launch command.", show_default=False),
+        typer.Argument(
+            metavar="-- COMMAND...",
+            help="The launch command, such as vllm serve MODEL.",
+            show_default=False,
+        ),
     ],
     target: Target = None,
     python: Python = None,
@@ -33,29 +37,16 @@ def command(
     Runs the framework's own argument checks in the serving interpreter. Exits with 1 on a problem.
     """
     _leave_the_process_list(words)
-    failures: dict[str, PatchkitError] = {}
     with output.running(as_json) as progress:
-        options = {"target": target, "python": python, "progress": progress}
-        if host and len(set(host)) > 1:
-            from patchkit.api.hosts import each_host
-
-            results, failures = each_host(host, patchkit.preflight, words, **options)
-        else:
-            results = hosts.on_each(host, patchkit.preflight, words, **options)
-    ok = not failures and all(_passes(it, strict) for it in results.values())
-    documents = {}
-    for name in dict.fromkeys(host or [""]):
-        if len(results) + len(failures) > 1:
-            output.line("Host", name, "magenta", err=as_json)
-        if name in failures:
-            output.problems(failures[name].problems, "error: ", "red")
-            documents[name] = {"ok": False, "errors": [*map(asdict, failures[name].problems)]}
-        else:
-            _present(results[name], strict, as_json)
-            documents[name] = _document(results[name], strict)
-    if as_json:
-        hosts.print_json(documents, dict, ok=ok)
-    raise typer.Exit(0 if ok else 1)
+        answers = hosts.ask_each(
+            host, patchkit.preflight, words, target=target, python=python, progress=progress
+        )
+    hosts.present_each(
+        answers,
+        as_json,
+        lambda _, it: _present(it, strict, as_json),
+        lambda it: _document(it, strict),
+    )
 
 
 def _passes(result: "Preflight", strict: bool) -> bool:

@@ -1,9 +1,11 @@
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import patchkit
+from patchkit.api.next_steps import with_options
 from patchkit.cli import hosts, output
 from patchkit.cli.options import Hosts, Json, Python, Target
 
@@ -40,28 +42,33 @@ def command(
         typer.echo(context.get_help())
         raise typer.Exit
     with output.running(as_json) as progress:
-        results = hosts.on_each(
+        answers = hosts.ask_each(
             host, patchkit.probe, *names, target=target, python=python, progress=progress
         )
-    if as_json:
-        hosts.print_json(results, _document)
-    else:
-        hosts.print_each(results, _print_lines)
-    raise typer.Exit(0 if all(it.ok for it in results.values()) else 1)
+
+    def print_lines(name: str, result: "Probed") -> None:
+        if not as_json:
+            _print_lines(result, lambda text: with_options(text, target, python, name))
+
+    hosts.present_each(answers, as_json, print_lines, _document)
 
 
 def _document(result: "Probed") -> dict[str, object]:
-    return {"tree": output.tree_json(result.tree), "names": [asdict(it) for it in result.answers]}
+    return {
+        "ok": result.ok,
+        "tree": output.tree_json(result.tree),
+        "names": [asdict(it) for it in result.answers],
+    }
 
 
-def _print_lines(result: "Probed") -> None:
+def _print_lines(result: "Probed", aimed: Callable[[str], str]) -> None:
     output.tree_line(result.tree)
     for answer in result.answers:
         kind = f" ({answer.kind})" if answer.kind and answer.state == "found" else ""
         output.line(answer.state.capitalize(), answer.name + kind, _COLOURS[answer.state])
         for label, text in _details(answer):
             if text:
-                output.labelled(f"{'':10}{label + ':':9}", text)
+                output.labelled(f"{'':10}{label + ':':9}", aimed(text))
 
 
 def _details(answer: "Answer") -> list[tuple[str, str | None]]:

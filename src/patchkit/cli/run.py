@@ -2,9 +2,8 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
-from patchkit.cli import apply, hosts, output
+from patchkit.cli import apply, hosts, output, usage
 from patchkit.cli.options import Base, OneHost, Python, Target, patch_argument
 from patchkit.errors import PatchkitError, explaining_os_errors
 
@@ -14,12 +13,15 @@ if TYPE_CHECKING:
 _COMMAND = "patchkit.command"
 
 
-class SplitAtDashes(TyperCommand):
+class SplitAtDashes(usage.Command):
     """The parser drops `--`, and with it the line between the patches and the command."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         end = args.index("--") if "--" in args else len(args)
         ctx.meta[_COMMAND] = args[end + 1 :]
+        asks_for_help = {*args} & {*ctx.help_option_names} or ctx.resilient_parsing
+        if not (ctx.meta[_COMMAND] or asks_for_help):  # ahead of errors in the command's own flags
+            raise typer.BadParameter("put -- and a command after the patches", ctx)
         return super().parse_args(ctx, args[:end])
 
 
@@ -37,15 +39,14 @@ def command(
     verify: Annotated[apply.Verify, typer.Option(help="As for apply.")] = apply.Verify.AUTO,
     base: Base = None,
 ) -> None:
-    """Run a command with the patches in effect and the tree untouched.
+    """Run a command with patches in effect and the tree untouched.
 
     Plans and verifies as apply does. The exit code is the command's.
     """
     from patchkit.api.hosts import reaching  # late: these load libcst
     from patchkit.api.run import prepare, run_to_its_end
 
-    if not (words := context.meta[_COMMAND]):
-        raise typer.BadParameter("put -- and a command after the patches")
+    words = context.meta[_COMMAND]
     with ExitStack() as stack:
         with output.running(as_json=False) as progress:
             connecting = reaching(target, python, hosts.only(host), progress, relays_signals=True)

@@ -2,6 +2,7 @@ import inspect
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -13,6 +14,8 @@ from patchkit.errors import refusal
 
 if TYPE_CHECKING:
     from patchkit import Patch, Variant
+
+_text = partial(output.labelled, prose=True)
 
 
 def command(
@@ -57,24 +60,25 @@ def _variant_json(variant: "Variant") -> dict[str, object]:
 
 
 def _print_lines(patch: "Patch") -> None:
-    output.labelled(f"{patch.name}: ", patch.summary, "cyan")
+    _text(f"{patch.name}: ", patch.summary, "cyan")
     for paragraph in filter(None, inspect.cleandoc(patch.description).split("\n\n")):
         typer.echo()
-        output.labelled("", " ".join(paragraph.split()))
+        _text("", " ".join(paragraph.split()))
     for label, names in (("Requires: ", patch.requires), ("Conflicts with: ", patch.conflicts)):
         if names:
-            output.labelled(label, ", ".join(names), "cyan")
+            _text(label, ", ".join(names), "cyan")
     for package in patch.packages:
         _print_edits(package, [it for it in patch.variants if it.package == package])
     for evidence in patch.evidence:
-        _heading(f"Proven on {', '.join(evidence.releases)}")
-        output.labelled("  hardware: ", evidence.hardware)
+        typer.echo()
+        _text("Proven on ", ", ".join(evidence.releases), "cyan")
+        _text("  hardware: ", evidence.hardware)
         for text in evidence.proven:
-            output.labelled("  - ", text)
+            _text("  - ", text)
         if evidence.not_proven:
             _heading("Not proven")
         for text in evidence.not_proven:
-            output.labelled("  - ", text)
+            _text("  - ", text)
     if not patch.evidence:
         _heading("The patch states no evidence.")
 
@@ -92,15 +96,15 @@ def _print_edits(package: str, variants: Sequence["Variant"]) -> None:
         _heading(f"Variants for {package}: the first that fits is used")
         for number, variant in enumerate(variants, 1):
             native = variant.upstream_has and f" (upstream has: {variant.upstream_has})"
-            output.labelled(f"  {number}. ", variant.name + native)
+            _text(f"  {number}. ", variant.name + native)
     _heading(f"Edits to {package}")
     for group, lines in groups.items():
-        output.labelled("  ", group)
+        _text("  ", group)
         for text, numbers in lines.items():
             owners = sorted(set(numbers))
-            output.labelled("    - ", text if len(owners) == len(variants) else f"{text} {owners}")
+            _text("    - ", text if len(owners) == len(variants) else f"{text} {owners}")
 
 
 def _heading(text: str) -> None:
     typer.echo()
-    output.labelled(text, "", "cyan")
+    _text(text, "", "cyan")

@@ -12,11 +12,17 @@ if TYPE_CHECKING:
     from patchkit import Agreement, Status
 
 _MEANINGS = {
-    "edited": "changed since; `patchkit revert` keeps edits outside the patch's lines",
-    "lost": "reinstalled, removed or checked out over; `patchkit apply --lost` puts it back",
-    "partial": "only the edits that fit are in; mend the rest by hand and capture it, or revert",
-    "outdated": "another version of it is in the tree; apply this one to replace that",
-    "absent": "it was not applied here, or was reverted, or its state is gone",
+    "edited": "changed since it was applied",
+    "lost": "reinstalled, removed or checked out over",
+    "partial": "only the edits that fit are in",
+    "outdated": "another version of it is in the tree",
+    "absent": "never applied here, reverted, or its state is gone",
+}
+_NEXT_STEPS = {
+    "edited": "`patchkit revert` keeps edits outside the patch's lines",
+    "lost": "`patchkit apply --lost` puts it back",
+    "partial": "mend the rest by hand and capture it, or revert",
+    "outdated": "apply this version, which replaces the other",
 }
 
 
@@ -72,10 +78,12 @@ def _print_lines(
         output.line("Python", result.python or "not known; name it with --python", "cyan")
     for patch in result.patches:
         meaning = f": {_MEANINGS[patch.state]}" if patch.state in _MEANINGS else ""
-        meaning = with_options(meaning, target, python, host)
         output.line(patch.state, patch.name + meaning, output.STATE_COLOURS[patch.state])
         for path, state in patch.files.items():
             if state != "applied":
                 output.line("", f"{path} ({state})")
+    steps = (_NEXT_STEPS.get(it.state) for it in result.patches)
+    for step in dict.fromkeys(filter(None, steps)):
+        output.line("Next", with_options(step, target, python, host), "cyan")
     if not (result.tree and result.patches):
         output.line("Patches", output.no_patches(result.tree, target or python), "cyan")

@@ -1,0 +1,103 @@
+"""Help, wrong usage, narrow terminals and closed pipes, for every command."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+import typer
+from typer.testing import CliRunner
+
+import patchkit
+from patchkit.cli import app, output
+from support import cli, write
+
+PATCHKIT = [sys.executable, "-m", "patchkit"]
+PATCH = patchkit.Patch("a", edits=[patchkit.AddField("pkg.mod:Args", "a = 0")])
+GROUP = typer.main.get_command(app)
+COMMANDS = [*GROUP.commands, *(f"snapshot {it}" for it in GROUP.commands["snapshot"].commands)]
+
+
+def invoke(line):
+    return CliRunner(env={"COLUMNS": "80"}).invoke(app, line.split(), catch_exceptions=False)
+
+
+def test_help_has_every_command_whole_and_the_main_ones_first():
+    shown = invoke("--help").stdout
+
+    assert shown.split("\n\n")[2].startswith("Patch a server:\n  apply ")
+    for name, command in GROUP.commands.items():
+        assert f"\n  {name:9}  {command.help.splitlines()[0]}\n" in shown
+
+
+@pytest.mark.parametrize("command", ["", *COMMANDS])
+def test_help_fits_80_columns(command):
+    lines = invoke(f"{command} -h").stdout.splitlines()
+
+    assert lines[0].startswith(f"Usage: patchkit {command}")
+    assert "{" not in lines[0]
+    assert max(map(len, lines)) <= 80
+
+
+@pytest.mark.parametrize("command", sorted({*COMMANDS} - {"probe"}))  # which looks a flag up
+def test_wrong_usage_reads_like_any_other_error(command):
+    result = invoke(f"{command} --json --nonsense")
+
+    assert result.exit_code == 2
+    assert result.stderr.startswith("error: ")
+    assert json.loads(result.stdout)["errors"][0]["next_step"] == f"see `patchkit {command} --help`"
+
+
+def test_run_without_its_dashes_is_told_so():
+    assert "put -- and a command" in invoke("run spec-disable python -m server").stderr
+
+
+def test_a_description_is_wrapped_for_a_pager_too():
+    description = invoke("show spec-disable").stdout.partition("Variants")[0]
+
+    assert 60 < max(map(len, description.splitlines())) <= 80
+
+
+def test_a_command_to_copy_is_not_wrapped(capsys, monkeypatch):
+    command = "`patchkit apply --lost --host box --target /opt/serve`"
+    monkeypatch.setenv("COLUMNS", "40")
+
+    output.labelled("next: ", f"run {command} now", prose=True)
+
+    assert capsys.readouterr().out == f"next: run\n      {command}\n      now\n"
+
+
+@pytest.mark.parametrize(("arguments", "code"), [("status", 0), ("status b", 1), ("diff", 0)])
+def test_a_closed_pipe_leaves_the_exit_code_alone(tree, arguments, code):
+    patchkit.apply(PATCH, target=tree, verify="static")
+    unread, pipe = os.pipe()
+    os.close(unread)
+
+    process = subprocess.run([*PATCHKIT, *arguments.split()], stdout=pipe, stderr=pipe)
+
+    os.close(pipe)
+    assert process.returncode == code
+
+
+def test_closed_streams_are_no_error():
+    subprocess.run(["sh", "-c", '"$@" >&- 2>&-', "sh", *PATCHKIT, "list"], check=True)
+
+
+def test_ctrl_c_is_quiet(tmp_path):
+    write(tmp_path, {"a.py": f"import signal\nsignal.raise_signal({signal.SIGINT.value})"})
+
+    assert cli("show", tmp_path / "a.py", expect=130).stdout == ""
+
+
+def test_status_ends_with_one_next_step_for_all_lost_patches(tree):
+    other = patchkit.Patch("b", edits=[patchkit.AddField("pkg.mod:Args", "b = 0")])
+    before = (tree / "pkg/mod.py").read_bytes()
+    patchkit.apply(PATCH, other, target=tree, verify="static")
+    (tree / "pkg/mod.py").write_bytes(before)
+
+    shown = invoke(f"status --target {tree}").stdout
+
+    assert shown.endswith(f"Next `patchkit apply --lost --target {tree}` puts it back\n")
+    assert shown.count("--lost") == 1
