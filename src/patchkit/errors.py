@@ -2,7 +2,7 @@
 
 import errno
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -51,6 +51,14 @@ class PatchkitError(Exception):
 def refusal(cause: str, next_step: str, *details: str, place: str | None = None) -> PatchkitError:
     """An error with a single problem."""
     return PatchkitError(Problem(cause, next_step, place, details))
+
+
+def first_few(details: Iterable[str], most: int, noun: str = "") -> tuple[str, ...]:
+    """With a count in place of the rest, where that saves a line."""
+    lines = tuple(details)
+    if len(lines) <= most + 1:
+        return lines
+    return (*lines[:most], f"and {len(lines) - most} more {noun}".rstrip())
 
 
 def described(error: BaseException) -> str:

@@ -1,5 +1,6 @@
 """Line differences, shared by editing, reverting and showing diffs."""
 
+import io
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -16,6 +17,11 @@ class Hunk(NamedTuple):
 
     old: range
     new: range
+
+
+def at_newlines(content: bytes) -> list[bytes]:
+    """Lines with their ends, as git sees them: `splitlines` would split at a lone CR too."""
+    return io.BytesIO(content).readlines()
 
 
 def hunks(old: Sequence[AnyStr], new: Sequence[AnyStr]) -> list[Hunk]:

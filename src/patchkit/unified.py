@@ -7,7 +7,7 @@ import string
 import zlib
 from collections.abc import Iterator
 
-from patchkit.lines import Hunk, hunks
+from patchkit.lines import Hunk, at_newlines, hunks
 
 _CONTEXT = 3
 _LENGTHS = string.ascii_uppercase + string.ascii_lowercase
@@ -25,7 +25,7 @@ def unified_diff(
         )
     if b"\0" in (before or b"") or b"\0" in (after or b""):
         return header.encode() + _binary(before, after)
-    old, new = (io.BytesIO(it or b"").readlines() for it in (before, after))  # at \n alone
+    old, new = (at_newlines(it or b"") for it in (before, after))
     if old or new:
         end = "\t" * (" " in path)  # or a tool takes what follows the space for a date
         header += f"--- {'/dev/null' if before is None else old_name + end}\n"

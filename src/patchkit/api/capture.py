@@ -13,7 +13,7 @@ from patchkit.authoring.hand.find import surveyed
 from patchkit.authoring.hand.fresh import Fresh
 from patchkit.authoring.hand.port import Port
 from patchkit.authoring.write import files_folder
-from patchkit.errors import PatchkitError, explaining_os_errors, refusal
+from patchkit.errors import PatchkitError, explaining_os_errors, first_few, refusal
 from patchkit.find.trees import any_tree
 from patchkit.patch.model import Patch
 from patchkit.progress import Progress, Step, silent
@@ -138,8 +138,6 @@ def _own_files(file: Path, tree: Tree) -> list[str]:
 def _nothing_found(tree: Tree, baseline: Baseline) -> PatchkitError:
     details = [f"applied by patchkit: {record.name}" for record in baseline.records]
     details += [f"passed over: {path} ({why})" for path, why in baseline.passed_over.items()]
-    if len(details) > _MOST_DETAILS + 1:
-        details[_MOST_DETAILS:] = [f"and {len(details) - _MOST_DETAILS} more"]
     next_step = "edit the tree first, or name another with --target"
     if tree.kind == "checkout":
         next_step += "; for edits that you committed, give --since the upstream commit"
@@ -148,6 +146,6 @@ def _nothing_found(tree: Tree, baseline: Baseline) -> PatchkitError:
     return refusal(
         f"there are no hand edits against {baseline.base}",
         next_step,
-        *details,
+        *first_few(details, _MOST_DETAILS),
         place=str(tree.root),
     )

@@ -63,7 +63,7 @@ def meaning(value: object) -> object:
 
 
 def _is_implied(call: object, name: str) -> bool:
-    if isinstance(call, Variant) and name == "package":
+    if isinstance(call, Patch | Variant) and name == "package":
         return any(edit.package for edit in call.edits)
     return isinstance(call, Patch) and name == "variants" and bool(call.edits)
 

@@ -1,12 +1,11 @@
 """A file's changes as `ReplaceText` edits, each with as much context as makes it unique."""
 
-import io
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from patchkit.edits.replace_text import ReplaceText
-from patchkit.lines import Hunk, hunks
+from patchkit.lines import Hunk, at_newlines, hunks
 from patchkit.syntax.mismatch import Mismatch
 
 _CONTEXT = 2
@@ -16,7 +15,7 @@ def text_edits(path: str, old: bytes, new: bytes) -> list[ReplaceText] | None:
     """Edits that were checked to give `new`, one after the other. None for a binary file."""
     if b"\0" in old + new:
         return None
-    before, after = io.BytesIO(old).readlines(), io.BytesIO(new).readlines()
+    before, after = at_newlines(old), at_newlines(new)
     counts, edits = Counter(_plain(before)), []
     for hunk in _merged(hunks(before, after)):
         if not (edit := _edit(path, before, after, hunk, counts)):

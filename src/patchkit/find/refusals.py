@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from patchkit.errors import PatchkitError, refusal
+from patchkit.errors import PatchkitError, first_few, refusal
 from patchkit.target import layout
 from patchkit.target.interpreter import Interpreter
 from patchkit.target.tree import Tree
@@ -47,9 +47,8 @@ def no_package_in(folder: Path) -> PatchkitError:
 
 
 def several(trees: Sequence[Tree]) -> PatchkitError:
-    more = [f"and {len(trees) - _MOST_LISTED} more"] if len(trees) > _MOST_LISTED else []
-    options = map(_option, trees[:_MOST_LISTED])
-    return refusal(f"{len(trees)} trees could be meant", "choose one of these", *options, *more)
+    options = first_few(map(_option, trees), _MOST_LISTED)
+    return refusal(f"{len(trees)} trees could be meant", "choose one of these", *options)
 
 
 def _single_file(file: Path) -> PatchkitError:

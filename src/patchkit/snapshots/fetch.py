@@ -8,7 +8,7 @@ from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeVar
 
-from patchkit.errors import PatchkitError, Problem, explaining_os_errors
+from patchkit.errors import PatchkitError, Problem, explaining_os_errors, first_few
 from patchkit.progress import Progress, Step, silent
 from patchkit.snapshots import cache
 from patchkit.snapshots.lock import Pin
@@ -123,10 +123,8 @@ def all_fetched(results: Sequence[Fetched | PatchkitError]) -> list[Fetched]:
 def _by_cause(problems: Sequence[Problem]) -> Iterator[Problem]:
     """An index that is down is one problem, not one for each release."""
     for cause, problem in {it.cause: it for it in problems}.items():
-        details = [*dict.fromkeys(at for it in problems if it.cause == cause for at in it.details)]
-        if len(details) > _MOST_DETAILS + 1:
-            details[_MOST_DETAILS:] = [f"and {len(details) - _MOST_DETAILS} more"]
-        yield replace(problem, details=tuple(details))
+        details = dict.fromkeys(at for it in problems if it.cause == cause for at in it.details)
+        yield replace(problem, details=first_few(details, _MOST_DETAILS))
 
 
 def cached_file(pin: Pin, progress: Progress) -> Path:

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Sequence
 
-from patchkit.errors import PatchkitError, Problem
+from patchkit.errors import PatchkitError, Problem, first_few
 from patchkit.ledger import Ledger, Record, changes_to
 from patchkit.lines import hunks
 from patchkit.workspace import Workspace
@@ -56,5 +56,4 @@ def _marked(sign: str, line: bytes) -> str:
 
 
 def _few(lines: list[str]) -> tuple[str, ...]:
-    more = [f"and {len(lines) - _SHOWN_LINES} more lines"] if len(lines) > _SHOWN_LINES else []
-    return (*lines[:_SHOWN_LINES], *more)
+    return first_few(lines, _SHOWN_LINES, "lines")

@@ -1,6 +1,5 @@
 """Applying hunks to a file. A hunk may lie at an offset, but never with fuzz, or by a guess."""
 
-import io
 import re
 from collections.abc import Sequence
 from functools import cached_property
@@ -9,6 +8,7 @@ from typing import NamedTuple
 
 from patchkit.authoring.diffs.hunks import REMAKE
 from patchkit.authoring.diffs.model import BadLine, Hunk, shown
+from patchkit.lines import at_newlines
 
 _DEFINITION = re.compile(rb"\s*(?:async +)?((?:class|def) +\w+)")
 _USUAL_CONTEXT = 3
@@ -63,7 +63,7 @@ def _keys(lines: Sequence[bytes]) -> list[bytes]:
 
 class _File:
     def __init__(self, content: bytes) -> None:
-        self.lines = io.BytesIO(content).readlines()
+        self.lines = at_newlines(content)
         self.keys = _keys(self.lines)
 
     @cached_property

@@ -89,7 +89,7 @@ def converted(
         edits=edits,
         follow_moves=True,
         requires=under,
-        package="" if any(edit.package for edit in edits) else tree.package,
+        package=tree.package,
     )
     files = {it.path: it.fate for it in changes}
     return Converted(patch, files | {it.subject: "unchecked" for it in reading.unseen}, notes)

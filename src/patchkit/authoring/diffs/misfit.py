@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from patchkit.authoring.diffs.reading import DiffFile, Reading
-from patchkit.errors import PatchkitError, refusal
+from patchkit.errors import PatchkitError, first_few, refusal
 
 _MOST_FILES = 8
 
@@ -30,8 +30,7 @@ def misfit(
         else f"{path}: {it.reason} (line {it.number} of the diff)"
         for path, it in misfits.items()
     ]
-    if len(details) > _MOST_FILES:
-        details[_MOST_FILES:] = [f"and {len(details) - _MOST_FILES} more files"]
+    details = [*first_few(details, _MOST_FILES, "files")]
     cause = f"the diff does not fit {base}"
     next_step = f"give {option} the tree or the commit that the diff was made against"
     if not undoing.misfits:

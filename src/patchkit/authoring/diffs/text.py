@@ -1,10 +1,10 @@
 """From a diff's file to its lines. They stay bytes, since each file has its own encoding."""
 
 import codecs
-import io
 from typing import BinaryIO
 
 from patchkit.errors import refusal
+from patchkit.lines import at_newlines
 
 MOST_BYTES = 10 * 2**20
 MOST_LINES = 500_000
@@ -29,5 +29,5 @@ def lines_of(data: bytes, label: str) -> list[bytes]:
             raise refusal(
                 f"the diff is not valid UTF-16: {error}", "save it as UTF-8", place=label
             ) from error
-    lines = io.BytesIO(data if data.endswith(b"\n") else data + b"\n").readlines()  # at \n alone
+    lines = at_newlines(data if data.endswith(b"\n") else data + b"\n")
     return [line.removeprefix(codecs.BOM_UTF8) for line in lines]  # files get concatenated

@@ -6,7 +6,7 @@ from dataclasses import replace
 from patchkit.authoring.hand.against_hashes import compared
 from patchkit.authoring.hand.bases import AsInstalled, Base
 from patchkit.authoring.hand.survey import Survey
-from patchkit.errors import PatchkitError, refusal
+from patchkit.errors import PatchkitError, first_few, refusal
 from patchkit.ledger import Ledger, changes_to
 from patchkit.progress import silent
 from patchkit.snapshots.manifest import Corrupt, Manifest
@@ -78,7 +78,5 @@ def _is_pristine(manifest: Manifest, name: str, content: bytes | None) -> bool:
         return False
 
 
-def _some(label: str, names: Sequence[str], most: int = 5) -> Iterable[str]:
-    yield from (f"{label} {name}" for name in names[:most])
-    if len(names) > most:
-        yield f"and {len(names) - most} more"
+def _some(label: str, names: Sequence[str]) -> Iterable[str]:
+    return first_few((f"{label} {name}" for name in names), 5)

@@ -54,8 +54,7 @@ def _checked(name: str, baseline: Baseline, old: Contents, new: Contents, tree: 
         if it.fate == "added" and _is_executable(tree, it.path)
     ]
     edits = edits_for(changes, tree, notes.append)
-    package = "" if any(edit.package for edit in edits) else tree.package
-    patch = Patch(name, edits=edits, follow_moves=True, package=package)
+    patch = Patch(name, edits=edits, follow_moves=True, package=tree.package)
     plan(patch, workspace := baseline.workspace(old))
     _require_sound(workspace, tree)
     if unlike := [path for path, it in new.items() if not _is_alike(workspace[path], it)]:
