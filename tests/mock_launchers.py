@@ -42,7 +42,10 @@ _FILES = {
                 if self.tp_size == 6 and not is_new:
                     raise ValueError("that size is not supported")
                 assert self.tp_size >= 0, "gpu_id must be positive, or the CUDA cache fails"
-                assert self.tp_size != 0
+                if self.tp_size is None:
+                    self.tp_size = is_hopper()
+                else:
+                    assert self.tp_size != 0
                 exec(os.environ.get("ALSO", ""))
 
         def prepare_server_args(argv):

@@ -170,6 +170,7 @@ def test_an_error_is_let_off_for_what_its_code_asked_and_not_for_its_words(check
 
     assert "for want of a GPU" in check(f"{cached} --tp-size 6").unchecked[0]
     assert "gpu_id must be positive" in errors(check(f"{cached} --tp-size=-2"))
+    assert not check(f"{cached} --tp-size 0").ok  # only another branch asks
 
 
 def test_a_bare_assertion_shows_its_condition(check):

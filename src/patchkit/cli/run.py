@@ -20,7 +20,7 @@ class SplitAtDashes(usage.Command):
         end = args.index("--") if "--" in args else len(args)
         ctx.meta[_COMMAND] = args[end + 1 :]
         asks_for_help = {*args} & {*ctx.help_option_names} or ctx.resilient_parsing
-        if not (ctx.meta[_COMMAND] or asks_for_help):  # ahead of errors in the command's own flags
+        if args and not (ctx.meta[_COMMAND] or asks_for_help):  # before its flags are taken as ours
             raise typer.BadParameter("put -- and a command after the patches", ctx)
         return super().parse_args(ctx, args[:end])
 

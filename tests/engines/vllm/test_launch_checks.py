@@ -43,6 +43,12 @@ def test_a_good_launch_passes_with_no_port_and_no_weights(start, check, models):
     assert result.speculation["prompt_lookup_max"] == 5  # vLLM's own choice
 
 
+def test_a_mistake_that_mentions_the_gpu_is_still_a_problem(check):
+    [problem] = check("vllm serve target --max-model-len 99999999").problems
+
+    assert "max_model_len" in problem.cause
+
+
 def test_json_that_lost_its_quotes_over_ssh(check):
     result = check(
         "vllm serve /no/model --speculative-config {method: ngram, num_speculative_tokens: 5}"

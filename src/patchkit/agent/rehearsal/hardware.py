@@ -10,6 +10,7 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from traceback import FrameSummary
 
 # Not ROCm, TPUs and the like: with no GPU, the checks run as for a CUDA device.
@@ -52,27 +53,29 @@ def depends_on_gpu(
 
 def _deciding(frame: FrameSummary, is_last: bool) -> Iterator[str]:
     """The tests that led to a line. For the one that failed, also what was assigned to them."""
-    line = frame.lineno or 0
     path, tests = enclosing(frame), list[ast.AST]()
     for node in path:
         if isinstance(node, ast.If | ast.Assert):
             tests.append(node.test)
         elif is_last and isinstance(node, ast.stmt) and not isinstance(node, (*_BLOCKS, ast.Raise)):
             tests.append(node)
-    functions = [it for it in path if is_last and isinstance(it, ast.FunctionDef)]
-    earlier = [
-        it
-        for function in functions[-1:]
-        for it in ast.walk(function)
-        if isinstance(it, ast.stmt) and (it.end_lineno or line) < line
-    ]
     names = {it for test in tests for it in _names(test)}
-    for node in earlier:
+    for node in _earlier(path) if is_last else ():
         if isinstance(node, ast.Assign) and names & _names(node.targets[0]):
             tests.append(node.value)
         elif isinstance(node, ast.If) and isinstance(node.body[-1], ast.Return):
             tests.append(node.test)
     yield from map(ast.unparse, tests)
+
+
+def _earlier(path: Sequence[ast.AST]) -> Iterator[ast.AST]:
+    """What the function may have run before the path's end, which leaves out its other branches."""
+    for outer, inner in reversed([*pairwise(path)]):
+        for _, block in ast.iter_fields(outer):
+            if isinstance(block, list) and inner in block:
+                yield from (it for done in block[: block.index(inner)] for it in ast.walk(done))
+        if isinstance(outer, ast.FunctionDef):
+            return
 
 
 def _names(node: ast.AST) -> set[str]:
