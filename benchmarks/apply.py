@@ -7,10 +7,10 @@ from pathlib import Path
 
 import patchkit
 from benchmarks import cases
-from benchmarks.measure import PATCHKIT, Samples, goal
+from benchmarks.measure import PATCHKIT, TYPER, Samples, goal
 from benchmarks.recipe import CODEMOD, PEERS, Recipe
 
-APPLY, TYPER = "apply --verify static", "python -c 'import typer'"
+APPLY = "apply --verify static"
 AST_GREP = str(PATCHKIT.with_name("ast-grep"))
 
 

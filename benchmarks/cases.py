@@ -119,7 +119,8 @@ def _written(title: str, tree: Path, patches: Sequence[Sequence[_Site]], folder:
         pairs = [_edit_and_rule(site, next(kinds), len(rules) + n) for n, site in enumerate(sites)]
         code = "".join(f"    {edit},\n" for edit, _ in pairs)
         (place / f"p{number:02}.py").write_text(
-            f"from patchkit import *\nPATCH = Patch('p{number}', edits=[\n{code}])\n"
+            "from patchkit import Insert, Patch, Replace\n"
+            f"PATCH = Patch('p{number}', edits=[\n{code}])\n"
         )
         rules += [rule for _, rule in pairs]
     (place / "rules.yml").write_text("\n---\n".join(rules))

@@ -1,7 +1,6 @@
 """hosts: `apply` on one host and on four, through an sshd on 127.0.0.1."""
 
 import os
-import runpy
 import shutil
 import tempfile
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 
 import patchkit
 from benchmarks import cases
-from benchmarks.measure import PATCHKIT, Samples, goal
+from benchmarks.measure import PATCHKIT, Samples, from_tests, goal
 from benchmarks.recipe import PATCH
 from patchkit.remote.connection import Connection
 
@@ -53,7 +52,7 @@ def side_by_side(machines: Any, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    serving = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "sshd.py"))["serving"]
+    serving = from_tests("sshd.py")["serving"]
     with tempfile.TemporaryDirectory() as scratch, serving(Path(scratch)) as started:
         os.environ["PATCHKIT_SSH"] = started.client
         round_trips(Path(scratch))

@@ -2,13 +2,17 @@
 
 import math
 import os
+import runpy
 import statistics
 import subprocess
 import sys
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
+CHECKOUT = Path(__file__).parents[1]
 PATCHKIT = Path(sys.executable).with_name("patchkit")
+TYPER = "python -c 'import typer'"
 # A child's peak memory starts at its parent's, so a small process launches and measures.
 _LAUNCHER = """
 import os, sys, time
@@ -16,7 +20,7 @@ start = time.perf_counter()
 quiet = [(os.POSIX_SPAWN_OPEN, it, os.devnull, os.O_WRONLY, 0) for it in (1, 2)]
 child = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet)
 _, status, usage = os.wait4(child, 0)
-print(time.perf_counter() - start, usage.ru_maxrss / 1024)
+print(time.perf_counter() - start, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
 sys.exit(status != 0)
 """
 
@@ -38,6 +42,10 @@ class Samples:
         code = f"import patchkit; patchkit.{function}(*{arguments!r}, **{options!r})"
         self.measure(name, sys.executable, "-c", code)
 
+    @property
+    def names(self) -> list[str]:
+        return [*self._runs]
+
     def seconds(self, name: str) -> float:
         return statistics.median(it[0] for it in self._runs[name])
 
@@ -46,11 +54,18 @@ class Samples:
 
     def report(self, title: str, unit: str) -> None:
         """Median times, also as multiples of `unit`'s, and the peak of the largest process."""
-        print(f"\n{title}\n{'':36}{'time':>9}{'ratio':>8}{'memory':>9}{'runs':>5}")
+        print(f"\n{title}\n{'':36}{'time':>9}{'ratio':>8}{'CPU':>9}{'memory':>9}{'runs':>5}")
         for name, runs in self._runs.items():
             seconds, memory = self.seconds(name), self.memory(name)
             ratio = seconds / self.seconds(unit)
-            print(f"{name:36}{seconds:7.2f} s{ratio:7.2f}x{memory:5.0f} MiB{len(runs):5}")
+            cpu = statistics.median(it[2] for it in runs)
+            times = f"{seconds:7.2f} s{ratio:7.2f}x{cpu:7.2f} s"
+            print(f"{name:36}{times}{memory:5.0f} MiB{len(runs):5}")
+
+
+def from_tests(path: str) -> dict[str, Any]:
+    """The names in one of the test suite's modules."""
+    return runpy.run_path(str(CHECKOUT / "tests" / path))
 
 
 def goal(what: str, figure: float, *, at_least: float = 0, at_most: float = math.inf) -> None:

@@ -376,7 +376,6 @@ SOURCE = code("""
         (Insert("pkg.mod:ff", "x()", at="end"), ["sought: ff", "nearest: f (line 1)"]),
         (Insert("pkg.gone", "x()", at="end"), ["the module pkg.gone is not in this tree"]),
         (Insert(F, "x()", at="end"), ["after `return 1` would never run"]),
-        (Insert(F, "(y): int = 1", at="start"), ["libcst cannot read the code"]),
         (Insert(F, "x()", before="if b: ..."), ["an elif branch"]),
     ],
 )  # fmt: skip
@@ -384,6 +383,18 @@ def test_an_edit_that_does_not_fit_says_why(edit, parts):
     message = refused(edited, SOURCE, edit)
 
     assert [part for part in parts if part not in message] == []
+
+
+@pytest.mark.parametrize(
+    ("edit", "is_upstreams"),
+    [
+        (Insert(F, "x()", after="return 1"), False),
+        (Insert(F, "x()", before="if b: ..."), False),
+        (Insert(F, "x()", after="gone()"), True),
+    ],
+)
+def test_upstream_is_not_blamed_for_an_edit_that_could_never_work(edit, is_upstreams):
+    assert ("upstream:" in refused(edited, SOURCE, edit)) == is_upstreams
 
 
 def test_all_problems_are_reported_together():

@@ -8,7 +8,7 @@ from patchkit.errors import refusal
 from patchkit.syntax.commas import insert_item
 from patchkit.syntax.compare import same
 from patchkit.syntax.fragment import cst_of, rewrite
-from patchkit.syntax.mismatch import Mismatch, missing, superseded
+from patchkit.syntax.mismatch import Unworkable, missing, superseded
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Splice
@@ -40,7 +40,9 @@ class AddParameter(SyntaxEdit):
     def splice(self, search: Search) -> Splice | None:
         function, source = search.scope, search.source
         if not isinstance(function, ast.FunctionDef | ast.AsyncFunctionDef):
-            raise Mismatch(f"{self.where.label} is not a function", next_step="address a function")
+            raise Unworkable(
+                f"{self.where.label} is not a function", next_step="address a function"
+            )
         new, existing = self._parsed(), parameters(function.args)
         name = new[0].arg
         if name in existing:

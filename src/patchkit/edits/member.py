@@ -11,7 +11,7 @@ from patchkit.syntax import blocks
 from patchkit.syntax.address import members_named
 from patchkit.syntax.blocks import Side
 from patchkit.syntax.compare import same
-from patchkit.syntax.mismatch import Mismatch, shorten, superseded
+from patchkit.syntax.mismatch import Mismatch, Unworkable, shorten, superseded
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Source, Splice
@@ -56,7 +56,7 @@ class AddMember(SyntaxEdit):
     def splice(self, search: Search) -> Splice | None:
         if not isinstance(search.scope, self.home):
             kind = "class" if self.home is ast.ClassDef else "module"
-            raise Mismatch(
+            raise Unworkable(
                 f"{self.where.label} is not a {kind}", next_step=f"address a {kind}, or use Insert"
             )
         code = Snippet(self.code)

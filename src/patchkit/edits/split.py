@@ -5,7 +5,7 @@ from patchkit.errors import refusal
 from patchkit.syntax import blocks
 from patchkit.syntax.clauses import list_of
 from patchkit.syntax.compare import fits, is_hole
-from patchkit.syntax.mismatch import Mismatch, shorten, superseded
+from patchkit.syntax.mismatch import Unworkable, shorten, superseded
 from patchkit.syntax.render import render
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
@@ -38,7 +38,9 @@ class Split(SyntaxEdit):
     def splice(self, search: Search) -> Splice | None:
         source, function, into = search.source, search.scope, Snippet(self.into)
         if not isinstance(function, Function):
-            raise Mismatch(f"{self.where.label} is not a function", next_step="address a function")
+            raise Unworkable(
+                f"{self.where.label} is not a function", next_step="address a function"
+            )
         [name] = bound_names(into.body[0])
         for sibling in list_of(self.where.outer.scope(source.tree), "body"):
             if name in bound_names(sibling):

@@ -7,7 +7,7 @@ import libcst as cst
 from patchkit.edits.base import SyntaxEdit
 from patchkit.errors import described, refusal
 from patchkit.syntax.fragment import rewrite, rewrite_block
-from patchkit.syntax.mismatch import Mismatch
+from patchkit.syntax.mismatch import Mismatch, Unworkable
 from patchkit.syntax.search import Search
 from patchkit.syntax.source import Splice, last_line
 
@@ -56,7 +56,7 @@ class Transform(SyntaxEdit):
         except RecursionError:
             raise
         except Exception as error:
-            raise Mismatch(
+            raise Unworkable(
                 f"the transformer raised {described(error)}",
                 next_step="correct the transformer",
             ) from error

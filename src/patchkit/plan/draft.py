@@ -8,7 +8,7 @@ from patchkit.edits.base import SyntaxEdit
 from patchkit.plan.pending import Pending
 from patchkit.syntax.address import Address
 from patchkit.syntax.blocks import SharedLine
-from patchkit.syntax.mismatch import Mismatch, too_deep
+from patchkit.syntax.mismatch import Mismatch, Unworkable, too_deep
 from patchkit.syntax.source import Source, Splice, last_line
 
 
@@ -72,7 +72,7 @@ class Draft:
             return None
         file = self.whole or self.source
         if not file.can_hold(splice.text):
-            raise Mismatch(
+            raise Unworkable(
                 f"the new code has characters that the file's {file.encoding} lacks",
                 next_step="write them as escapes",
             )

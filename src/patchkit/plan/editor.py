@@ -8,7 +8,7 @@ from patchkit.errors import PatchkitError, Problem
 from patchkit.plan.draft import Draft
 from patchkit.syntax.blocks import SharedLine
 from patchkit.syntax.broken import already_broken
-from patchkit.syntax.mismatch import LeftOut, Mismatch
+from patchkit.syntax.mismatch import LeftOut, Mismatch, Unworkable
 from patchkit.syntax.source import Source
 from patchkit.workspace import Workspace
 
@@ -68,7 +68,7 @@ class Editor:
             return self.workspace.parse(self.path, content)
         except SyntaxError as error:
             if content != self.workspace.live(self.path):
-                raise Mismatch(
+                raise Unworkable(
                     f"an earlier edit broke the file: {error.msg}",
                     line=error.lineno,
                     next_step="correct that edit",

@@ -15,7 +15,7 @@ from patchkit.plan.moves import elsewhere
 from patchkit.plan.taken import ImportEdit, was_taken
 from patchkit.plan.verdict import verdict
 from patchkit.syntax.imports import imports_in, imports_of, names_used
-from patchkit.syntax.mismatch import LeftOut, Mismatch, Superseded
+from patchkit.syntax.mismatch import LeftOut, Mismatch, Superseded, Unworkable
 from patchkit.workspace import Workspace
 
 
@@ -113,6 +113,8 @@ class _Maker:
         problem = editor.problem(
             mismatch, f"{self.name}: {mismatch.cause}", f"edit: {edit.describe()}"
         )
+        if isinstance(mismatch, Unworkable):
+            return problem
         return replace(
             problem, details=(*problem.details, f"upstream: {verdict(edit, mismatch, source)}")
         )

@@ -11,6 +11,7 @@ from patchkit.progress import Progress, silent
 from patchkit.remote.channel import Channel, answers
 from patchkit.remote.rollout import Rollout
 from patchkit.remote.ssh import Ssh
+from patchkit.syntax.parses import Parses
 from patchkit.target.host import Question, Where
 
 
@@ -50,6 +51,9 @@ class Connection:
     def reach(self, stage: Stage) -> None:
         if self._rollout:
             self._rollout.reach(self.name, stage)
+
+    def parses(self) -> Parses:
+        return self._rollout.parses if self._rollout and not self._is_closed else Parses()
 
     def call(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
         if function in self._answers and arguments in self._answers[function]:

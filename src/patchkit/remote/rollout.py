@@ -8,6 +8,7 @@ from typing import get_args
 
 from patchkit.agent.writes import Stage
 from patchkit.errors import PatchkitError, Problem
+from patchkit.syntax.parses import Parses
 
 CALLED_OFF = Problem("another host failed, so this one is as it was", "mend that, and run again")
 _STAGES = get_args(Stage)
@@ -21,6 +22,7 @@ class Rollout:
 
     def __init__(self, names: Sequence[str]) -> None:
         self.id = os.urandom(8).hex()
+        self.parses = Parses()
         self._turn = threading.Condition(threading.Lock())
         self._reached = dict.fromkeys(names, -1)
         self._has_failed = False

@@ -42,3 +42,5 @@ def side_by_side(
             for host in hosts:
                 host.close()
             raise
+        finally:
+            rollout.parses.clear()  # the results keep their connections

@@ -5,7 +5,7 @@ import re
 from typing import Literal
 
 from patchkit.syntax.clauses import is_elif
-from patchkit.syntax.mismatch import Mismatch, headline, shorten
+from patchkit.syntax.mismatch import Unworkable, headline, shorten
 from patchkit.syntax.render import render
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Source, Splice, last_line
@@ -26,7 +26,7 @@ class SharedLine(Exception):
 
 def insert(source: Source, anchor: Run, side: Side, code: Snippet) -> Splice:
     if side == "after" and isinstance(anchor.last, _JUMPS):
-        raise Mismatch(
+        raise Unworkable(
             f"code inserted after `{shorten(headline(anchor.last))}` would never run",
             line=anchor.last.lineno,
             next_step="insert it before that statement",
@@ -94,7 +94,7 @@ def own_lines(source: Source, run: Run) -> tuple[int, int]:
     """The first and last line of a run, which no other statement may share."""
     first, last = source.first_line(run.first), last_line(run.last)
     if is_elif(source, run.first):
-        raise Mismatch(
+        raise Unworkable(
             "the anchor is an elif branch, which is not a statement of its own",
             line=first,
             next_step="anchor on the first `if`, on a statement inside, or replace the condition",

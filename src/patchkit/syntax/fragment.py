@@ -5,25 +5,21 @@ from collections.abc import Callable
 import libcst as cst
 
 from patchkit.lines import hunks
-from patchkit.syntax.limits import MOST_LEVELS, PastLimit, is_too_deep
-from patchkit.syntax.mismatch import Mismatch, too_deep
-from patchkit.syntax.source import parse, split_lines
+from patchkit.syntax.limits import MOST_LEVELS
+from patchkit.syntax.mismatch import Unworkable, parse_piece, unread
+from patchkit.syntax.source import split_lines
 
 ModuleTransform = Callable[[cst.Module], cst.Module]
 
 
 def cst_of(code: str) -> cst.Module:
     """libcst's parser has no limit of its own: on a long chain it would crash the process."""
+    if len(code) > MOST_LEVELS:
+        parse_piece(code)
     try:
-        if len(code) > MOST_LEVELS and is_too_deep(parse(code)):
-            raise too_deep()
         return cst.parse_module(code)
-    except PastLimit:
-        raise too_deep() from None
-    except SyntaxError as error:
-        raise _unread(error.msg) from None
     except cst.ParserSyntaxError as error:
-        raise _unread(error.message) from None
+        raise unread("libcst", error.message) from None
 
 
 def rewrite(
@@ -39,9 +35,9 @@ def rewrite(
         module = cst_of("".join(_with_lf(line) for line in lines))
         old, new = split_lines(module.code), split_lines(transform(module).code)
     except cst.CSTValidationError as error:
-        raise Mismatch(f"libcst cannot make this edit: {str(error).splitlines()[0]}") from error
+        raise Unworkable(f"libcst cannot make this edit: {str(error).splitlines()[0]}") from error
     if len(old) != len(lines):
-        raise Mismatch("libcst cannot keep the lines of this code as they are")
+        raise Unworkable("libcst cannot keep the lines of this code as they are")
     for hunk in reversed(hunks(old, new)):
         changed = [new[index].replace("\n", newline) for index in hunk.new]
         lines[hunk.old.start : hunk.old.stop] = changed
@@ -59,13 +55,6 @@ def rewrite_block(
         return module.with_changes(body=[header.with_changes(body=transform(block))])
 
     return rewrite(text, newline, inside_header, before="if 1:\n")
-
-
-def _unread(why: str) -> Mismatch:
-    return Mismatch(
-        f"libcst cannot read the code: {why}",
-        next_step="write the new code another way, or use ReplaceText",
-    )
 
 
 def _with_lf(line: str) -> str:

@@ -5,7 +5,8 @@ import copy
 from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
 
-from patchkit.syntax.limits import SIMPLIFY, TOO_DEEP
+from patchkit.syntax.limits import MOST_LEVELS, SIMPLIFY, TOO_DEEP, PastLimit, is_too_deep
+from patchkit.syntax.source import parse
 
 _WIDTH = 100
 _COMPARED = 300
@@ -26,6 +27,10 @@ class Mismatch(Exception):
 
 class Superseded(Mismatch):
     """The name that an edit adds is taken."""
+
+
+class Unworkable(Mismatch):
+    """The edit cannot be made as it is written, which says nothing of upstream."""
 
 
 class LeftOut(Exception):
@@ -78,7 +83,27 @@ def superseded(name: str, found: ast.AST, line: int) -> Mismatch:
 
 
 def too_deep(line: int | None = None) -> Mismatch:
-    return Mismatch(TOO_DEEP, line=line, next_step=SIMPLIFY)
+    return Unworkable(TOO_DEEP, line=line, next_step=SIMPLIFY)
+
+
+def unread(reader: str, why: str) -> Mismatch:
+    return Unworkable(
+        f"{reader} cannot read the code: {why}",
+        next_step="write the new code another way, or use ReplaceText",
+    )
+
+
+def parse_piece(code: str) -> ast.Module:
+    """Code that an edit adds or rewrites, which must be shallow enough for libcst."""
+    try:
+        tree = parse(code)
+    except PastLimit:
+        raise too_deep() from None
+    except SyntaxError as error:
+        raise unread("Python", error.msg) from None
+    if len(code) > MOST_LEVELS and is_too_deep(tree):
+        raise too_deep()
+    return tree
 
 
 def headline(node: ast.AST) -> str:

@@ -23,9 +23,12 @@ class Parses:
         self._versions.setdefault(path, []).append(source := Source(content))
         return source
 
+    def clear(self) -> None:
+        self._versions.clear()
+
     def _make_room(self, path: str, size: int) -> None:
         del self._versions.get(path, [])[1:]
         kept = sum(len(it.data) for versions in self._versions.values() for it in versions)
         if kept and kept + size > _MOST_KEPT:
-            self._versions.clear()
+            self.clear()
             gc.collect()  # pyflakes links each node to its parent, and commands pause the collector

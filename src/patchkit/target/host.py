@@ -6,9 +6,12 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from patchkit.agent.writes import Stage
+
+if TYPE_CHECKING:
+    from patchkit.syntax.parses import Parses
 
 _TURN_SECONDS = 0.0001
 
@@ -27,6 +30,9 @@ class Host(Protocol):
 
     def reach(self, stage: Stage) -> None:
         """Wait until those have come as far. Raises if one has failed."""
+
+    def parses(self) -> "Parses":
+        """Shared with those, which mostly have the same files."""
 
     def call(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any: ...
 

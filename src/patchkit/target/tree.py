@@ -64,7 +64,7 @@ class Tree(Package):
         """New for each command, or a caller that keeps its result would keep them all."""
         from patchkit.syntax.parses import Parses
 
-        return Parses()
+        return self.host.parses() if self.host else Parses()
 
     @on_host
     def is_folder(self, path: str) -> bool:

@@ -1,0 +1,95 @@
+"""engine [ROUNDS [FRAMEWORK...]]: the import check, `probe` and `preflight` against bare imports.
+
+It uses the environments that the engine suites build.
+"""
+
+import json
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import patchkit
+from benchmarks.measure import CHECKOUT, PATCHKIT, Samples, from_tests, goal
+from benchmarks.recipe import PATCH
+
+
+class Framework(NamedTuple):
+    version: str
+    flags_home: str
+    launch: str
+
+
+FRAMEWORKS = {
+    "sglang": Framework("0.5.9", "sglang.srt.server_args", "sglang.launch_server --model-path"),
+    "vllm": Framework("0.36.0", "vllm.engine.arg_utils", "vllm.entrypoints.cli.main serve"),
+}
+APPLY, BARE = "apply", "a bare import of the same modules"
+FLAG = "--tensor-parallel-size"
+MODEL = {"architectures": ["LlamaForCausalLM"], "model_type": "llama", "torch_dtype": "bfloat16"}
+# Without a GPU some modules fail, for the check as well. It goes on to the next, and so does this.
+_IMPORTING = """
+import contextlib, importlib, sys
+for module in sys.argv[1:]:
+    with contextlib.suppress(Exception):
+        importlib.import_module(module)
+"""
+
+
+def install(package: str, python: Path, root: Path) -> None:
+    """Copy a release to `root`, and put it first on the path, as its engine suite does."""
+    suite, version = from_tests(f"engines/{package}/releases.py"), FRAMEWORKS[package].version
+    libraries = ()
+    if package == "sglang":
+        release = suite["installed_beside"](python, version)
+        shutil.copytree(release.package.parent, root)
+        libraries = release.libraries
+    else:
+        suite["Release"](version).copy_into(root)
+    os.environ["PYTHONPATH"] = os.pathsep.join(map(str, [root, *libraries]))
+
+
+def compare(package: str, python: Path, rounds: int, folder: Path) -> None:
+    framework, samples = FRAMEWORKS[package], Samples(folder)
+    install(package, python, folder / package)
+    place = f"--python={python}"
+    files = patchkit.diff(PATCH, python=python).files
+    modules = [it.path.removesuffix(".py").replace("/", ".") for it in files if it.old is not None]
+    samples.measure("the first import, to write bytecode", python, "-c", _IMPORTING, *modules)
+    for _ in range(rounds):
+        samples.measure(BARE, python, "-c", _IMPORTING, *modules)
+        samples.measure(APPLY, PATCHKIT, "apply", PATCH, place)
+        patchkit.revert(python=python)
+        samples.measure("probe a flag", PATCHKIT, "probe", FLAG, place)
+    samples.measure("import the flags' module", python, "-c", f"import {framework.flags_home}")
+    launch = ["python", "-m", *framework.launch.split(), str(folder), "--skip-tokenizer-init"]
+    samples.measure("preflight", PATCHKIT, "preflight", place, "--", *launch)
+    samples.call("library: preflight", "preflight", launch, python=str(python))
+    checked = patchkit.apply(PATCH, python=python, dry_run=True).verification.modules
+    samples.report(f"{PATCH} on {package} {framework.version}, with its dependencies", BARE)
+    for module, why in checked.items():
+        if why:
+            print(f"not imported: {module}: {why}")
+    goal("apply, times the import", samples.seconds(APPLY) / samples.seconds(BARE), at_most=1.2)
+    speed = samples.seconds("import the flags' module") / samples.seconds("probe a flag")
+    goal("probe, times as fast as importing the flags' module", speed, at_least=10)
+
+
+def main(rounds: int, packages: list[str], folder: Path) -> None:
+    os.environ |= {"HF_HUB_OFFLINE": "1", "VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1"}
+    os.environ["VLLM_CACHE_ROOT"] = str(folder / "cache")
+    (folder / "config.json").write_text(json.dumps(MODEL))
+    for package in packages:
+        environment = CHECKOUT / ".cache" / f"{package}-engine"
+        if (environment / "built-from").exists():
+            compare(package, environment / "bin" / "python", rounds, folder)
+        else:
+            print(f"\nNOT MEASURED: {package}, as there is no environment in {environment}")
+            print(f"scripts/test-engine-{package} builds it")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(int(sys.argv[1]) if sys.argv[1:] else 3, sys.argv[2:] or [*FRAMEWORKS], Path(scratch))
