@@ -5,7 +5,6 @@ It uses the environments that the engine suites build.
 
 import json
 import os
-import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -41,13 +40,10 @@ for module in sys.argv[1:]:
 def install(package: str, python: Path, root: Path) -> None:
     """Copy a release to `root`, and put it first on the path, as its engine suite does."""
     suite, version = from_tests(f"engines/{package}/releases.py"), FRAMEWORKS[package].version
-    libraries = ()
-    if package == "sglang":
-        release = suite["installed_beside"](python, version)
-        shutil.copytree(release.package.parent, root)
-        libraries = release.libraries
-    else:
-        suite["Release"](version).copy_into(root)
+    is_sglang = package == "sglang"
+    release = suite["installed_beside"](python, version) if is_sglang else suite["Release"](version)
+    release.copy_into(root)
+    libraries = release.libraries if is_sglang else ()
     os.environ["PYTHONPATH"] = os.pathsep.join(map(str, [root, *libraries]))
 
 
@@ -78,6 +74,7 @@ def compare(package: str, python: Path, rounds: int, folder: Path) -> None:
 
 
 def main(rounds: int, packages: list[str], folder: Path) -> None:
+    sys.path.append(str(CHECKOUT / "tests" / "engines"))  # what both suites import
     os.environ |= {"HF_HUB_OFFLINE": "1", "VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1"}
     os.environ["VLLM_CACHE_ROOT"] = str(folder / "cache")
     (folder / "config.json").write_text(json.dumps(MODEL))

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
@@ -84,7 +84,14 @@ class Tree(Package):
         if not names:
             return []
         word = re.compile(rf"(?:{'|'.join(map(re.escape, names))})\b".encode())
-        found = (it for it in self.folder.rglob("*.py") if it.is_file())
-        return [
-            it.relative_to(self.root).as_posix() for it in found if word.search(it.read_bytes())
-        ]
+        found = (file for file, content in _modules(self.folder) if word.search(content))
+        return [os.path.relpath(it, self.root) for it in found]
+
+
+def _modules(folder: os.PathLike[str]) -> Iterator[tuple[str, bytes]]:
+    """Each file and its content. Of thousands, pathlib would take as long as the reading."""
+    for parent, _, names in os.walk(folder):
+        for file in (f"{parent}/{it}" for it in names if it.endswith(".py")):
+            if os.path.isfile(file):
+                with open(file, "rb", buffering=0) as stream:
+                    yield file, stream.read()
