@@ -6,6 +6,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+from traceback import FrameSummary
 
 import mock_launchers
 import pytest
@@ -15,6 +16,7 @@ from tripwires import dying_at_a_port, never_opened
 
 import patchkit
 from patchkit import Insert, Patch
+from patchkit.agent.rehearsal.hardware import depends_on_gpu
 from patchkit.agent.rehearsal.secrets import Secrets
 from support import cli, contents, make_venv, refused, write
 
@@ -171,6 +173,23 @@ def test_an_error_is_let_off_for_what_its_code_asked_and_not_for_its_words(check
     assert "for want of a GPU" in check(f"{cached} --tp-size 6").unchecked[0]
     assert "gpu_id must be positive" in errors(check(f"{cached} --tp-size=-2"))
     assert not check(f"{cached} --tp-size 0").ok  # only another branch asks
+
+
+@pytest.mark.parametrize(
+    ("question", "depends"),
+    [
+        ("current_platform.is_sleep_mode_available()", True),
+        ("get_platform().is_sm100", True),
+        ("torch.cuda.device_count() > 1", True),
+        ("current_platform.is_rocm()", False),
+        ("self.cuda_graph_max_bs", False),
+    ],
+)
+def test_which_conditions_ask_about_the_gpu(question, depends, tmp_path):
+    write(tmp_path, {"checks.py": f"if not {question}:\n    raise ValueError\n"})
+    frames = [FrameSummary(str(tmp_path / "checks.py"), 2, "check")]
+
+    assert depends_on_gpu(ValueError(), frames, frames) is depends
 
 
 def test_a_bare_assertion_shows_its_condition(check):

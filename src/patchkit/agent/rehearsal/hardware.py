@@ -20,8 +20,8 @@ _WORD = (
 )
 _NAMED = re.compile(_WORD, re.IGNORECASE)
 _QUESTION = re.compile(
-    rf"\b_?(is|has|get)_\w*?{_WORD}|_platform(\(\))?\.(?!is_)|\btorch\.(cuda|accelerator)\b"
-    r"|\bgpu_mem\b|_supported\(",
+    rf"\b_?(is|has|get)_\w*?{_WORD}|\btorch\.(cuda|accelerator)\b|\bgpu_mem\b|_supported\("
+    r"|_platform(\(\))?\.(?!is_([chntx]pu|zen_cpu|rocm|hip|musa|mps|out_of_tree)\b)",
     re.IGNORECASE,
 )
 _BACKEND = re.compile(r"(attention|attn)_backend")
