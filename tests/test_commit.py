@@ -110,7 +110,7 @@ def test_a_plan_made_during_anothers_commit_is_not_written(tree):
     patchkit.status()
     assert contents(tree) == before
     apply(tree)
-    assert "another run changed" in refused(stored.write, Tree(tree / "pkg"), order)
+    assert "another run applied a while" in refused(stored.write, Tree(tree / "pkg"), order)
 
 
 def test_a_plan_that_stands_on_a_commit_that_is_undone_is_not_written(tree):

@@ -141,7 +141,8 @@ def test_a_line_that_was_rewritten_past_recognition_is_an_edit(tree, line, elsew
     edit(tree, "import os", f"import {elsewhere}")
 
     assert states() == {"a": "edited"}
-    assert f"+ {line}" in refused(patchkit.revert)
+    message = refused(patchkit.revert)
+    assert (f"+ {line}" in message, "import" in message) == (True, False)
     patchkit.revert(force=True)
     assert (tree / "pkg/mod.py").read_text() == original
 

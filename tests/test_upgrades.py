@@ -173,9 +173,12 @@ def test_so_it_does_after_the_patch_was_put_back_and_where_git_is_missing(clone,
     assert patchkit.revert().reverted == list(BOTH)
 
 
-def test_a_stash_of_other_work_holds_nothing_up(clone, mine):
+@pytest.mark.parametrize(
+    ("old", "new"), [("RELEASE = 1", "RELEASE = 7"), ("first = 1\n", "first = 1\n    own = None\n")]
+)
+def test_a_stash_of_other_work_holds_nothing_up(clone, mine, old, new):
     patchkit.revert()
-    swap(clone / "pkg/mod.py", "RELEASE = 1", "RELEASE = 7")
+    swap(clone / "pkg/mod.py", old, new)
     git(clone, "stash")
     apply(*mine, target=clone)
 
@@ -254,7 +257,8 @@ def test_a_module_stays_while_git_has_its_hooks_without_it(clone, before, back, 
     notes = patchkit.revert().notes
 
     assert (states(target=clone), served(clone)) == ([], (1, 2))
-    assert notes[0].startswith(f"pkg/extra.py stays, since {holder} has lines of hooked")
+    assert notes[0].startswith(f"{holder} has lines of hooked")
+    assert notes[0].endswith("the revert: pkg/extra.py")
     git(clone, *back.split())
     assert served(clone) == (1, 11)
 

@@ -53,8 +53,6 @@ def commit(
     writes = sorted(
         writes, key=lambda it: (it.path == LEDGER_PATH, (it.old is not None) + (it.new is None))
     )
-    if store.journal.exists():
-        raise refusal("another run was interrupted while this one worked", "run the command again")
     for write in reversed(writes):
         _require_unchanged(store, write)
     writes = [it for it in writes if it.old != it.new]
@@ -81,9 +79,7 @@ def commit(
 def _require_unchanged(store: Store, write: Write) -> None:
     if files.read(store.at(write.path)) != write.old:
         raise refusal(
-            "another run changed the tree's patches while this one worked"
-            if write.path == LEDGER_PATH
-            else "a file changed while patchkit was working",
+            "a file changed while patchkit was working",
             "run the command again",
             place=str(store.at(write.path)),
         )

@@ -1,6 +1,7 @@
 """Patches that git has staged or committed, whose lines a checkout can bring back."""
 
 import re
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 
@@ -47,11 +48,12 @@ class InGit:
         for record in self._records:
             for holder, files in self._holdings.items():
                 missing = [it for it in self._going(record) if it not in files]
-                for path in missing if any(_calls(record, it, files) for it in missing) else ():
-                    self._workspace[path] = self._workspace.live(path)
+                if any(_calls(record, it, files) for it in missing):
+                    for path in missing:
+                        self._workspace[path] = self._workspace.live(path)
                     notes.append(
-                        f"{path} stays, since {holder} has lines of {record.name} that need it; "
-                        "delete it once git has the revert"
+                        f"{holder} has lines of {record.name} without the files that they need, so "
+                        f"these stay; delete them once git has the revert: {shlex.join(missing)}"
                     )
         return notes
 

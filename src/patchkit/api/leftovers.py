@@ -67,7 +67,9 @@ def require_not_stashed(tree: Tree, records: Sequence[Record], takeout: Takeout)
 
 def _stashed(record: Record, stash: Stash) -> Iterator[str]:
     for path in sorted(record.changes.keys() & stash.keys()):
-        was_there, is_there = (has_trace(record.changes[path], it) for it in stash[path])
+        was_there, is_there = (
+            has_trace(record.changes[path], it, by_place=False) for it in stash[path]
+        )
         if is_there and not was_there:
             yield path
 

@@ -1,10 +1,11 @@
 """What to say when a patch cannot be taken out."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from patchkit.errors import PatchkitError, Problem, first_few
-from patchkit.ledger import Ledger, Record, changes_to
+from patchkit.ledger import Change, Ledger, Record, changes_to
 from patchkit.lines import hunks
 from patchkit.workspace import Workspace
 
@@ -21,22 +22,18 @@ class InTheWay(PatchkitError):
 
 
 def hand_edits(record: Record, path: str, ledger: Ledger, workspace: Workspace) -> Problem:
-    """Shows what was done to the file between the later patches, and after the last."""
+    """Shows what was done to its lines between the later patches, and after the last."""
     changes = changes_to(path, (record, *ledger.after(record.name)))
+    own = {*(changes[0].after or b"").splitlines()} - {*(changes[0].before or b"").splitlines()}
     found = [*(it.before for it in changes[1:]), workspace[path]]
-    shown: list[str] = []
-    first = None
-    for change, content in zip(changes, found, strict=True):
-        old, new = (change.after or b"").splitlines(), (content or b"").splitlines()
-        for hunk in hunks(old, new):
-            first = first or hunk.new.start + 1
-            shown += [_marked("-", old[index]) for index in hunk.old]
-            shown += [_marked("+", new[index]) for index in hunk.new]
+    edits = [it for pair in zip(changes, found, strict=True) for it in _edits(*pair, own)]
+    edits = [it for it in edits if it.is_inside] or edits
+    shown = [line for it in edits for line in it.shown]
     return Problem(
         f"{record.name}: the patch's own lines were edited by hand",
         f"undo those edits, or run `patchkit revert {record.name} --force`, which saves the "
         "file first",
-        workspace.tree.place(path, first),
+        workspace.tree.place(path, edits[0].line if edits else None),
         _few(shown or ["only the line endings differ"]),
     )
 
@@ -49,6 +46,21 @@ def outdated(record: Record, path: str, lines: Sequence[bytes], workspace: Works
         workspace.tree.place(path),
         _few([_marked("line:", it) for it in lines]),
     )
+
+
+class _Edit(NamedTuple):
+    line: int
+    shown: list[str]
+    is_inside: bool
+
+
+def _edits(change: Change, content: bytes | None, own: set[bytes]) -> Iterator[_Edit]:
+    old, new = (change.after or b"").splitlines(), (content or b"").splitlines()
+    for hunk in hunks(old, new):
+        gone, come = old[hunk.old.start : hunk.old.stop], new[hunk.new.start : hunk.new.stop]
+        shown = [*(_marked("-", it) for it in gone), *(_marked("+", it) for it in come)]
+        around = old[max(hunk.old.start - 1, 0) : hunk.old.stop + 1]
+        yield _Edit(hunk.new.start + 1, shown, not own.isdisjoint(gone or around))
 
 
 def _marked(sign: str, line: bytes) -> str:

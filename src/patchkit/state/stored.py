@@ -7,8 +7,9 @@ from pathlib import Path
 
 from patchkit.agent import commit, recovery
 from patchkit.agent.claims import claimed
-from patchkit.agent.store import LEDGER_PATH
+from patchkit.agent.store import LEDGER_PATH, Store
 from patchkit.agent.writes import Reached, Write
+from patchkit.errors import refusal
 from patchkit.ledger import Ledger
 from patchkit.progress import Progress, silent
 from patchkit.state import codec, folders
@@ -86,6 +87,7 @@ def write(
         if not is_first:
             shared = "another of the hosts mounts this very tree, so it was written once"
             return Written(None, [*notes, shared], by_another_host=True)
+        _require_first(store, order)
         prefix = order.pycache_prefix or os.environ.get("PYTHONPYCACHEPREFIX")
         saved = commit.commit(
             store, order.writes, order.backups, prefix, order.emptied, order.keep, reached
@@ -93,3 +95,24 @@ def write(
     if any(it.path == LEDGER_PATH and it.new is None for it in order.writes):
         registry.forget(tree)
     return Written(saved, notes)
+
+
+def _require_first(store: Store, order: Order) -> None:
+    """Runs plan without the lock, so another may have committed meanwhile."""
+    if store.journal.exists():
+        raise refusal("another run was interrupted while this one worked", "run the command again")
+    known = [it.old for it in order.writes if it.path == LEDGER_PATH]
+    if known and (stored := store.read(store.ledger)) != known[0]:
+        old, new = (
+            {it.name for it in codec.decode(data, str.encode, str(store.ledger)).records}
+            for data in (known[0], stored)
+        )
+        done = [
+            *(f"applied {it}" for it in sorted(new - old)),
+            *(f"reverted {it}" for it in sorted(old - new)),
+        ]
+        raise refusal(
+            f"another run {', '.join(done) or 'changed the patches'} while this one worked",
+            "run the command again",
+            place=str(store.root),
+        )

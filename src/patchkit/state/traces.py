@@ -12,10 +12,13 @@ _ASSIGNED = re.compile(rb"[\w.]+(?==|:.)")
 ALIKE = 0.6
 
 
-def has_trace(change: Change, content: bytes | None, original: bytes | None = None) -> bool:
+def has_trace(
+    change: Change, content: bytes | None, original: bytes | None = None, *, by_place: bool = True
+) -> bool:
     """In doubt it is, since an edited patch is refused, while a lost one is left where it stands.
 
-    The lines of `original`, the file before any patch, are no rewording of the change's.
+    The lines of `original`, the file before any patch, are no rewording of the change's. With
+    `by_place`, any line counts that stands just where the change's did, if nothing else differs.
     """
     if content == change.after:
         return True
@@ -32,7 +35,7 @@ def has_trace(change: Change, content: bytes | None, original: bytes | None = No
     mine, theirs = hunks(before, after), hunks(before, now)
     known = set(_bare_lines(original or b""))
     # An upgrade differs in other places too.
-    is_only_there = all(it.old in [ours.old for ours in mine] for it in theirs)
+    is_only_there = by_place and all(it.old in [ours.old for ours in mine] for it in theirs)
     for ours in mine:
         put_in = added.intersection(after[ours.new.start : ours.new.stop])
         taken_out = before[ours.old.start : ours.old.stop]
