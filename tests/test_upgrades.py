@@ -272,8 +272,13 @@ def test_so_it_does_where_git_is_missing_but_not_against_force(clone, monkeypatc
     assert not (clone / "pkg/extra.py").exists()
 
 
-def test_a_copy_of_a_worktree_leaves_the_originals_state_alone(upstream, mine, tmp_path):
-    git(upstream, "worktree", "add", tmp_path / "work")
+@pytest.mark.parametrize("kind", ["worktree", "submodule"])
+def test_a_copy_leaves_its_originals_state_alone(upstream, mine, tmp_path, kind):
+    if kind == "worktree":
+        git(upstream, "worktree", "add", tmp_path / "work")
+    else:
+        git(tmp_path, "init")
+        git(tmp_path, "-c", "protocol.file.allow=always", "submodule", "add", upstream, "work")
     apply(*mine, target=tmp_path / "work")
 
     patchkit.revert(target=shutil.copytree(tmp_path / "work", tmp_path / "copy"))

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import subprocess
 from collections.abc import Iterable
 from pathlib import Path
@@ -37,10 +38,17 @@ def _belongs_to(folder: Path, marker: Path) -> bool:
     """State is kept there, so a `.git` must not send root into a folder of someone else's."""
     if not (folder / "HEAD").exists():
         return False
-    way_back = os.fsdecode(files.read(folder / "gitdir") or b"").strip()  # a worktree's
-    if way_back and os.path.isfile(worktree := folder / way_back):
-        return worktree.parent.samefile(marker.parent)  # a copy must not use its original's state
+    if (original := _way_back(folder)) and os.path.isfile(original):
+        return original.parent.samefile(marker.parent)  # a copy must not use its original's state
     return marker.lstat().st_uid in (0, folder.stat().st_uid)
+
+
+def _way_back(folder: Path) -> Path | None:
+    """The `.git` file of the worktree or the submodule that a git folder was made for."""
+    if named := files.read(folder / "gitdir"):
+        return folder / os.fsdecode(named.strip())
+    found = re.search(rb"^\s*worktree = (.+)$", files.read(folder / "config") or b"", re.M)
+    return folder / os.fsdecode(found[1]) / ".git" if found else None
 
 
 def describe(root: Path) -> str | None:
