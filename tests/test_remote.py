@@ -129,8 +129,7 @@ def test_a_connection_that_drops_at_any_message_leaves_the_tree_whole(there, mon
     def dropping(self, data):
         nonlocal left
         if (left := left - 1) == 0:
-            self._process.stdin.write(data)
-            self._process.stdin.flush()
+            self._send(data)
             self._process.kill()
             data = b""
         return exchange(self, data)

@@ -25,12 +25,19 @@ class Connection:
         self._answers: dict[object, dict[tuple[Any, ...], Any]] = defaultdict(dict)
         self.round_trips = self.bytes_moved = 0
 
-    def open(self, progress: Progress) -> None:
-        self._ssh.start(progress)
+    def open(self, progress: Progress, may_prompt: bool = True) -> None:
+        self._ssh.start(progress, may_prompt)
+
+    def renew_if_turned_away(self) -> bool:
+        """Whether `open` has failed, and is worth another try."""
+        if was_turned_away := self._ssh.was_turned_away:
+            self._ssh = Ssh(self.name, self._where)
+        return was_turned_away
 
     def close(self) -> None:
         self._is_closed = True
         self._ssh.close()
+        self._rollout = None  # a result may connect again, and then has no turn to give up
 
     @contextmanager
     def resumed(self) -> Iterator[None]:

@@ -2,12 +2,16 @@
 
 import os
 import queue
+import select
 import signal
 import sys
 import threading
 import traceback
 
-from patchkit.remote.channel import MARK, SECONDS_OF_SILENCE, Channel
+from patchkit.remote.channel import MARK, PIECE, SECONDS_OF_SILENCE, Channel
+
+# A job of the login shell may print into the same pipe, and could do so inside a longer write.
+_AT_ONCE = select.PIPE_BUF - len(MARK) - 2
 
 
 def main() -> None:
@@ -25,8 +29,11 @@ def main() -> None:
         signal.pthread_kill(main_thread, signal.SIGINT)
 
     def exchange(line: bytes) -> bytes:
-        sys.stdout.buffer.write(line)
-        sys.stdout.buffer.flush()
+        text = line.strip().removeprefix(MARK)
+        for at in range(0, len(text), _AT_ONCE):
+            mark = PIECE if at + _AT_ONCE < len(text) else MARK
+            sys.stdout.buffer.write(b"\n%b%b\n" % (mark, text[at : at + _AT_ONCE]))
+            sys.stdout.buffer.flush()
         return messages.get()
 
     try:

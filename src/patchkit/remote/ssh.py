@@ -1,36 +1,27 @@
 """A Python on another machine, through the system's OpenSSH client."""
 
 import os
+import queue
+import re
 import shlex
+import signal
 import subprocess
 import threading
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
+from typing import IO
 
 from patchkit.errors import PatchkitError, refusal
 from patchkit.progress import Progress, Step
-from patchkit.remote import bundle
-from patchkit.remote.channel import MARK, SECONDS_OF_SILENCE, packed
+from patchkit.remote import start
+from patchkit.remote.channel import MARK, PIECE, SECONDS_OF_SILENCE
 from patchkit.target.host import Where
 
-# What scp turns off too, since a host's settings may be meant for logins. Keys are left alone.
-_OPTIONS = ("-T", "-x", "-oRemoteCommand=none", "-oClearAllForwardings=yes")
-_SILENCE = "-oServerAliveInterval=15"  # ssh gives up after three of these
-_SHIELD = ("/bin/sh", "-c", 'trap "" INT QUIT TERM USR1 USR2; exec "$@"', "sh")
-_NO_PYTHON = 86
 _SSH_FAILED = 255
+_NO_ROUTE = re.compile(r"ssh: (connect to|Could not resolve) host|channel \d+: open failed")
 _SECONDS_TO_UNDO = 10
-
-# A start-up file may hand standard input to another shell, which must not run what follows.
-_GUARD = "exit 1"
-# The login shell parses this, so it never varies. The user's words come on standard input.
-_START = f"""exec sh -c 'read -r guard; IFS= read -r a; IFS= read -r b; \
-for p in "$a" "$a/bin/python" "$b/bin/python" "$b/.venv/bin/python" python3 python \
-python3.14 python3.13 python3.12 python3.11 python3.10; do \
-[ "$("$p" -ISc "import sys; print(sys.version_info >= (3, 10))" 2>/dev/null </dev/null)" \
-= True ] && exec "$p" -IBSXutf8 -c "import sys; exec(eval(sys.stdin.buffer.readline()))"; \
-done; exit {_NO_PYTHON}'"""
+_SECONDS_TO_EXIT = 1
 
 
 class Ssh:
@@ -44,62 +35,60 @@ class Ssh:
             )
         self._name, self._where = name, where
         self._said: deque[str] = deque(maxlen=4)
-        self._is_up, self._closed = False, threading.Event()
+        self._messages: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._is_up, self._closed, self._ended = False, threading.Event(), threading.Event()
+        self._status: int | None = None
 
-    def start(self, progress: Progress) -> None:
+    @property
+    def was_turned_away(self) -> bool:
+        """By a host that answers: it may want a password, or be busy with other logins."""
+        return self._status == _SSH_FAILED and not any(map(_NO_ROUTE.match, list(self._said)))
+
+    def start(self, progress: Progress, may_prompt: bool = True) -> None:
         progress(Step(f"connecting to {self._name}", may_prompt=True))
         try:
-            client = shlex.split(os.environ.get("PATCHKIT_SSH", "")) or ["ssh"]
-            client[:0] = _SHIELD if self._where.relays_signals else ()
-            self._process = subprocess.Popen(
-                [*client, *_OPTIONS, _SILENCE, "--", self._name, _START],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
+            command, pipe = start.command(self._name, self._where, may_prompt), subprocess.PIPE
+            self._process = process = subprocess.Popen(
+                command, stdin=pipe, stdout=pipe, stderr=pipe
             )
         except (OSError, ValueError) as error:
             raise refusal(
                 f"ssh does not run: {error}", "install OpenSSH's client, or correct PATCHKIT_SSH"
             ) from error
-        self._listener = threading.Thread(target=self._listen, args=[progress], daemon=True)
-        self._listener.start()
-        boot = Path(__file__).with_name("boot.py").read_text("utf-8")
-        places = (os.fspath(it or "") for it in (self._where.python, self._where.target))
-        hints = (it.removeprefix("~/").replace("\n", " ") for it in places)
-        lines = [_GUARD, *hints, ascii(boot), ""]
-        self.exchange(os.fsencode("\n".join(lines)) + packed(bundle.sources()))
+        self._listener = _started(self._listen, process.stderr, progress)
+        _started(self._receive, process.stdout)
+        self.exchange(start.first_input(self._where))
         self._is_up = True
-        threading.Thread(target=self._beat, daemon=True).start()
+        self._said.clear()
+        _started(self._beat)
 
     def exchange(self, data: bytes) -> bytes:
-        assert self._process.stdin is not None
-        assert self._process.stdout is not None
-        if self._process.stdin.closed:
+        if self._closed.is_set():
+            self.close()  # it may have come before the process did
             raise refusal(f"the connection to {self._name} is closed", "name the host again")
-        with suppress(BrokenPipeError):
-            self._process.stdin.write(data)
-            self._process.stdin.flush()
-        for line in self._process.stdout:
-            if line.startswith(MARK) and line.endswith(b"\n"):
-                return line
+        self._send(data)
+        if message := self._messages.get():
+            return message
         raise self.failure()
 
     def close(self) -> None:
         """The other end undoes what it has begun, and then ends."""
         self._closed.set()
-        if process := getattr(self, "_process", None):
-            with suppress(OSError):
-                process.stdin.close()
-            waiter = threading.Thread(target=process.wait)  # wait(timeout) polls, and returns late
-            waiter.start()
-            waiter.join(_SECONDS_TO_UNDO)
-            process.kill()
-            waiter.join()
+        if (process := getattr(self, "_process", None)) is None:
+            return
+        waiter = _started(process.wait)
+        _started(_shut, process.stdin)  # which waits for a write under way
+        if self._ended.wait(_SECONDS_TO_UNDO if self._is_up else 0):
+            waiter.join(_SECONDS_TO_EXIT)  # wait(timeout) polls, and returns late
+        process.send_signal(signal.SIGHUP)  # at a prompt, ssh then turns the terminal's echo on
+        waiter.join(_SECONDS_TO_EXIT)
+        process.kill()
+        waiter.join()
 
     def failure(self) -> PatchkitError:
         self.close()
-        self._listener.join(1)  # a shared master connection may keep that stream open
-        said, status = [f"it said: {line}" for line in self._said], self._process.returncode
+        self._listener.join(_SECONDS_TO_EXIT)  # a master connection may keep that stream open
+        said = [f"it said: {line}" for line in list(self._said)]
         if self._is_up:
             named = {"host": self._name, "target": self._where.target, "python": self._where.python}
             options = " ".join(f"--{k} {shlex.quote(os.fspath(v))}" for k, v in named.items() if v)
@@ -109,28 +98,60 @@ class Ssh:
                 "what the host has",
                 *said,
             )
-        if status == _NO_PYTHON:
+        if self._status is None:
+            self._status = self._process.returncode
+        if self._status == start.NO_PYTHON:
             return refusal(
                 f"{self._name} has no Python 3.10 or later on its PATH",
                 "give --python the full path of the interpreter that runs the server there",
             )
-        if status == _SSH_FAILED:
+        if self._status == _SSH_FAILED:
             cause, command = f"ssh cannot connect to {self._name}", "true"
         else:
             cause, command = f"Python did not start on {self._name}", "python3 -V"
         return refusal(cause, f"see that `ssh {shlex.quote(self._name)} {command}` works", *said)
 
+    def _send(self, data: bytes) -> None:
+        assert self._process.stdin is not None
+        with suppress(OSError, ValueError):  # the end of the other stream tells of it
+            self._process.stdin.write(data)
+            self._process.stdin.flush()
+
     def _beat(self) -> None:
         """Or a host could not tell a slow command from a dead link, and would keep its lock."""
-        assert self._process.stdin is not None
-        with suppress(OSError, ValueError):
-            while not self._closed.wait(SECONDS_OF_SILENCE / 6):
-                self._process.stdin.write(b"\n")
-                self._process.stdin.flush()
+        while not self._closed.wait(SECONDS_OF_SILENCE / 6):
+            self._send(b"\n")
 
-    def _listen(self, progress: Progress) -> None:
-        for line in self._process.stderr or ():
-            if text := line.decode(errors="replace").strip(" \r\n@")[:300]:
-                self._said.append(text)
-                if not self._is_up:  # it may ask for a touch of a key, or give a login address
-                    progress(Step(f"{self._name}: {text}", may_prompt=True))
+    def _receive(self, stream: IO[bytes]) -> None:
+        pieces: list[bytes] = []
+        with stream:
+            for line in stream:
+                if line.startswith(PIECE):
+                    pieces.append(line[len(PIECE) : -1])
+                elif line.startswith(MARK) and line.endswith(b"\n"):
+                    self._messages.put(b"".join([MARK, *pieces, line[len(MARK) :]]))
+                    pieces.clear()
+                elif status := re.fullmatch(rf"{start.ENDED}(\d{{1,3}})\n".encode(), line):
+                    self._status = int(status[1])
+                    break
+        self._ended.set()
+        self._messages.put(b"")
+
+    def _listen(self, stream: IO[bytes], progress: Progress) -> None:
+        with stream:
+            for line in stream:
+                if text := line.decode(errors="replace").strip(" \r\n@")[:300]:
+                    self._said.append(text)
+                    if not self._is_up:  # it may ask for a touch of a key, or give a login address
+                        progress(Step(f"{self._name}: {text}", may_prompt=True))
+
+
+def _started(function: Callable[..., object], *arguments: object) -> threading.Thread:
+    thread = threading.Thread(target=function, args=arguments, daemon=True)
+    thread.start()
+    return thread
+
+
+def _shut(stream: IO[bytes]) -> None:
+    with suppress(OSError):
+        stream.close()
