@@ -19,10 +19,11 @@ def showing_progress() -> Iterator[Progress]:
     steps, finished = [Step("working")], threading.Event()
 
     def watch() -> None:
-        if not finished.wait(_PATIENCE_SECONDS):
+        finished.wait(_PATIENCE_SECONDS)
+        while not finished.is_set():
             _log(steps, finished)
-        if not finished.is_set():
-            _animate(steps, finished)
+            if not finished.is_set():
+                _animate(steps, finished)
 
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()
@@ -49,10 +50,13 @@ def _animate(steps: list[Step], finished: threading.Event) -> None:
         row.add_row(spinner, Text(step.text), *bar, _count(step))
         return row
 
+    if steps[-1].may_prompt:  # it came while rich was loading
+        return
     with Live(
         console=Console(stderr=True), transient=True, get_renderable=view, refresh_per_second=10
     ):
-        finished.wait()
+        while not (steps[-1].may_prompt or finished.wait(0.01)):
+            pass
 
 
 def _count(step: Step) -> str:
@@ -67,7 +71,9 @@ def _log(steps: list[Step], finished: threading.Event) -> None:
     """On a terminal, only while an animation would wipe out a question."""
     shown = {"working", "planning"}
     while not finished.is_set() and (steps[-1].may_prompt or not sys.stderr.isatty()):
-        if (text := steps[-1].text) not in shown:
+        text = steps[-1].text
+        would_follow_a_question = text.startswith("connecting to ") and sys.stderr.isatty()
+        if text not in shown and not would_follow_a_question:
             shown.add(text)
             typer.echo(f"{printable(text)} ...", err=True)
         finished.wait(0.1)

@@ -66,9 +66,13 @@ class Ssh:
         if self._closed.is_set():
             self.close()  # it may have come before the process did
             raise refusal(f"the connection to {self._name} is closed", "name the host again")
-        self._send(data)
-        if message := self._messages.get():
-            return message
+        try:
+            self._send(data)
+            if message := self._messages.get():
+                return message
+        except BaseException:
+            self.close()  # after Ctrl-C, the next call would get this one's answer
+            raise
         raise self.failure()
 
     def close(self) -> None:
@@ -84,6 +88,7 @@ class Ssh:
         waiter.join(_SECONDS_TO_EXIT)
         process.kill()
         waiter.join()
+        self._messages.put(b"")  # for a thread that still waits
 
     def failure(self) -> PatchkitError:
         self.close()

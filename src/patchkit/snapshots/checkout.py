@@ -1,6 +1,8 @@
 """Taking a package's `.py` files from a commit. The checkout is only read."""
 
+import os
 import re
+import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -9,21 +11,20 @@ from patchkit.errors import PatchkitError, refusal
 from patchkit.snapshots import cache
 from patchkit.snapshots.lock import Pin
 from patchkit.snapshots.manifest import Corrupt, Manifest
+from patchkit.target import git
 
 _PLAIN_FILE = re.compile(r"100\d+ blob (\w+)\t(.+\.py)")
 
 
 class Checkout:
     def __init__(self, folder: Path) -> None:
-        try:
-            import git  # late: it raises where git is not installed
-        except ImportError as error:
-            raise refusal("git is not installed", "install it to take a git ref") from error
+        if not shutil.which("git"):
+            raise refusal("git is not installed", "install it to take a git ref")
         if not (folder / ".git").exists():  # git would settle for an enclosing checkout
             raise refusal(
                 f"{folder} is not the top of a git checkout", "name the folder that has .git"
             )
-        self._folder, self._git = folder, git.Git(folder)
+        self._folder = folder
 
     def take(self, ref: str, packages: Sequence[str], pinned: Pin | None = None) -> Pin:
         """Put the package as `ref` has it in the cache."""
@@ -56,17 +57,13 @@ class Checkout:
                 "name a checkout of the package",
             )
         parent, package = home
-        try:
-            return package, {
-                path.removeprefix(parent): self._git.get_object_data(blob)[3]
-                for path, blob in blobs.items()
-                if path.startswith(f"{parent}{package}/")
-            }
-        except ValueError as error:
-            cause = f"a file of commit {commit[:10]} cannot be read: {error}"
-            raise refusal(cause, "fetch what the checkout lacks (`git fetch`)") from error
-        finally:
-            self._git.clear_cache()
+        ids = {path: it for path, it in blobs.items() if path.startswith(f"{parent}{package}/")}
+        if (found := git.contents(self._folder, ids.values())) is None:
+            raise refusal(
+                f"a file of commit {commit[:10]} cannot be read",
+                "in a partial clone, check that commit out once; otherwise run `git fsck`",
+            )
+        return package, {path.removeprefix(parent): found[it] for path, it in ids.items()}
 
     def _version(self, commit: str) -> str:
         """Twelve commits after v0.5.9 is 0.5.9+12.gHASH, which sorts before the next release."""
@@ -78,10 +75,8 @@ class Checkout:
         return f"0+g{commit[:10]}"
 
     def _ask(self, cause: str, *arguments: str) -> str:
-        status, output, said = self._git.execute(
-            ["git", *arguments], with_extended_output=True, with_exceptions=False
-        )
-        if status:
-            details = (f"git: {line}" for line in said.splitlines()[:1])
-            raise refusal(cause, "name a branch, a tag or a commit that git knows there", *details)
-        return str(output)
+        process = git.attempt(self._folder, *arguments)
+        if process.returncode:
+            said = (f"git: {it}" for it in process.stderr.decode(errors="replace").splitlines()[:1])
+            raise refusal(cause, "name a branch, a tag or a commit that git knows there", *said)
+        return os.fsdecode(process.stdout).removesuffix("\n")

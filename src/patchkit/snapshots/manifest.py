@@ -6,7 +6,7 @@ import io
 from collections.abc import Mapping
 from functools import cached_property
 
-from patchkit.target.distribution import record_hash
+from patchkit.target.distribution import has_hash, record_hash
 
 _LONGEST_PATH = 1024
 
@@ -31,7 +31,7 @@ class Manifest:
     def hashes(self) -> dict[str, str]:
         """Every file in the package's folder, by its path."""
         try:
-            rows = csv.reader(self.content.decode().splitlines())
+            rows = csv.reader(io.StringIO(self.content.decode(), newline=""))
             hashes = {it[0]: it[1] for it in rows if it and it[0].startswith(f"{self.package}/")}
         except (ValueError, IndexError, csv.Error) as error:
             raise Corrupt(f"RECORD cannot be read: {error}") from error
@@ -55,6 +55,6 @@ class Manifest:
         return {it.rsplit("/", up)[0] for it in deepest for up in range(it.count("/") + 1)}
 
     def checked(self, path: str, content: bytes) -> bytes:
-        if self.hashes.get(path) != record_hash(content):
+        if not has_hash(content, self.hashes.get(path)):
             raise Corrupt(f"{path} does not have the hash that RECORD gives it")
         return content

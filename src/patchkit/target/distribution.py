@@ -44,15 +44,24 @@ class Distribution:
 
     def lists(self, start: str) -> bool:
         """Whether a path in RECORD begins like this."""
-        return b"\n" + start.encode(errors="surrogateescape") in b"\n" + self.record
+        unquoted = b"\n" + self.record.replace(b'"', b"")
+        return b"\n" + start.replace('"', "").encode(errors="surrogateescape") in unquoted
 
     def shipped(self, path: str, content: bytes) -> bool:
-        return self.hashes.get(path) == record_hash(content)
+        return has_hash(content, self.hashes.get(path))
 
 
-def record_hash(content: bytes) -> str:
-    encoded = base64.urlsafe_b64encode(hashlib.sha256(content).digest())
-    return f"sha256={encoded.decode().rstrip('=')}"
+def record_hash(content: bytes, algorithm: str = "sha256") -> str:
+    digest = hashlib.new(algorithm, content, usedforsecurity=False).digest()
+    return f"{algorithm}={base64.urlsafe_b64encode(digest).decode().rstrip('=')}"
+
+
+def has_hash(content: bytes, listed: str | None) -> bool:
+    """A row of RECORD may name any algorithm that every Python has."""
+    algorithm, _, digest = (listed or "").partition("=")
+    if algorithm not in hashlib.algorithms_guaranteed or algorithm.startswith("shake"):
+        return False
+    return record_hash(content, algorithm) == f"{algorithm}={digest.rstrip('=')}"
 
 
 def distributions_of(package: Path) -> list[Distribution]:

@@ -11,6 +11,14 @@ from typing import NamedTuple
 from patchkit.agent import files
 
 _SECONDS = 60
+# In a hook, or under `git rebase --exec`, these name the caller's repository.
+_ELSEWHERE = (
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_COMMON_DIR",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+)
 
 
 class Move(NamedTuple):
@@ -98,13 +106,19 @@ def blobs(root: Path, wanted: Iterable[tuple[str, str]]) -> dict[tuple[str, str]
         return None
     rows = zip(keys, (line.split() for line in listed.splitlines()), strict=True)
     ids = {key: row[0].decode() for key, row in rows if row[-2] == b"blob" and row[-1].isdigit()}
-    # Most commits leave a file alone, so each content is fetched once.
-    unique = list(dict.fromkeys(ids.values()))
-    if (fetched := _cat(root, "--batch", unique)) is None:
-        return None
-    stream = io.BytesIO(fetched)
-    contents = {it: stream.read(int(stream.readline().split()[-1]) + 1)[:-1] for it in unique}
-    return {key: contents[it] for key, it in ids.items()}
+    found = contents(root, ids.values())
+    return None if found is None else {key: found[it] for key, it in ids.items()}
+
+
+def contents(root: Path, ids: Iterable[str]) -> dict[str, bytes] | None:
+    """Blobs by their ids. None if git cannot be asked, or lacks one."""
+    unique = list(dict.fromkeys(ids))  # most commits leave a file alone
+    stream, found = io.BytesIO(_cat(root, "--batch", unique) or b""), {}
+    for it in unique:
+        if not (size := stream.readline().strip().rpartition(b" ")[2]).isdigit():
+            return None
+        found[it] = stream.read(int(size) + 1)[:-1]
+    return found
 
 
 def _cat(root: Path, option: str, names: Iterable[str]) -> bytes | None:
@@ -112,13 +126,14 @@ def _cat(root: Path, option: str, names: Iterable[str]) -> bytes | None:
 
 
 def attempt(root: Path, *arguments: str, given: bytes = b"") -> subprocess.CompletedProcess[bytes]:
-    """Not through GitPython, which another machine does not have."""
+    """Raises OSError where git does not run."""
+    environment = {name: value for name, value in os.environ.items() if name not in _ELSEWHERE}
     try:
         return subprocess.run(
             # A checkout's settings can name programs: a monitor, and one to fetch what it lacks.
             ["git", "-c", "core.fsmonitor=", *arguments],
             cwd=root,
-            env={**os.environ, "GIT_ALLOW_PROTOCOL": ""},
+            env={**environment, "GIT_ALLOW_PROTOCOL": ""},
             input=given,
             capture_output=True,
             timeout=_SECONDS,

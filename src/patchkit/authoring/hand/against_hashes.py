@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from patchkit.authoring.hand.survey import Survey
-from patchkit.target.distribution import Distribution, record_hash
+from patchkit.target.distribution import Distribution, has_hash
 from patchkit.target.host import on_host
 from patchkit.target.listing import package_files
 from patchkit.target.tree import Tree
@@ -25,14 +25,14 @@ def compared(survey: Survey, hashes: Mapping[str, str]) -> tuple[Survey, list[st
             if survey.admits(path, is_new=True):
                 survey.originals[path] = None
         elif name in present or not tree.withholds(path):
-            is_changed = _hash_of(tree.root / path) != hashes[name]
+            is_changed = not _has_hash(tree.root / path, hashes[name])
             if is_changed and survey.admits(path, is_new=False):
                 differing.append(name)
     return survey, differing
 
 
-def _hash_of(file: Path) -> str | None:
-    return record_hash(file.read_bytes()) if file.is_file() else None
+def _has_hash(file: Path, listed: str) -> bool:
+    return file.is_file() and has_hash(file.read_bytes(), listed)
 
 
 def _other_owners(tree: Tree, names: set[str]) -> dict[str, str]:
