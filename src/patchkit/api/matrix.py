@@ -18,7 +18,7 @@ from patchkit.snapshots.fetch import Fetched, Fetcher
 from patchkit.snapshots.ranges import Range
 from patchkit.target.host import Location
 
-_LOADED_LATE = ("libcst.native", "patchkit.syntax.layout", "patchkit.syntax.nesting")
+_LOADED_LATE = ("libcst.native", "patchkit.syntax.nesting")
 
 _Job = tuple[str, Sequence[Patch], Release]
 """A column's name, the patches in it, and a release."""
