@@ -42,6 +42,10 @@ def unpacked(release: str, folder: Path) -> Path:
         [fetched] = patchkit.fetch_snapshots(release)
         with closing(Snapshot(fetched.pin, fetched.file)) as snapshot:
             snapshot.unpack(tree)
+            record = tree / snapshot.record_path
+        # Only modules are unpacked, and the other files must not look removed by hand.
+        rows = record.read_text().splitlines(keepends=True)
+        record.write_text("".join(it for it in rows if (tree / it.partition(",")[0]).exists()))
     return tree
 
 
