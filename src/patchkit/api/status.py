@@ -12,7 +12,7 @@ from patchkit.patch.names import name_from
 from patchkit.progress import Progress, silent
 from patchkit.state.health import PatchState, State
 from patchkit.state.transaction import Transaction
-from patchkit.target.host import Location, Where
+from patchkit.target.host import Location, Where, meanwhile
 from patchkit.target.interpreter import serving
 from patchkit.target.owner import is_anothers
 from patchkit.target.stale import still_stale
@@ -78,15 +78,21 @@ def _status(expected: "Sequence[PatchReference]", where: Where, progress: Progre
         )
         for record in transaction.ledger.records
     ]
-    for name in () if patches else transaction.unrecorded():
+
+    def python() -> str | None:
+        if not where.python and (patches or is_anothers(tree)):  # the search runs the tree's Python
+            return transaction.ledger.python
+        interpreter = serving(tree, where)
+        return interpreter.executable if interpreter else None
+
+    executable, unrecorded = (
+        (python(), []) if patches else meanwhile(tree, python, transaction.unrecorded)
+    )
+    for name in unrecorded:
         transaction.notes.append(
             f"{name} is in this tree, but there is no record to revert it from"
         )
     transaction.notes += still_stale(tree, transaction.ledger.paths())
-    executable = transaction.ledger.python
-    if where.python or not (patches or is_anothers(tree)):  # the search runs the tree's Python
-        interpreter = serving(tree, where)
-        executable = interpreter.executable if interpreter else None
     patches += _absent(meant, recorded)
     return Status(tree, executable, patches, transaction.notes)
 

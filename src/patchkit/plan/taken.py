@@ -30,7 +30,8 @@ ImportEdit = AddImport | NeedImports | RemoveImport
 def all_there(variant: Variant, workspace: Workspace) -> bool:
     """Some edits can only say that they look done. That counts beside one that is sure."""
     is_sure = False
-    for edit in (it for it in variant.edits if not isinstance(it, Reword)):
+    edits = (it for it in variant.edits if not isinstance(it, Reword))
+    for edit in sorted(edits, key=lambda it: isinstance(it, SyntaxEdit)):  # files need no parse
         try:
             if _is_done(edit, workspace.branch()):
                 # Upstream may well have or lack an import, for reasons of its own.

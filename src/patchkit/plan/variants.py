@@ -36,8 +36,9 @@ def candidates(patch: Patch, workspace: Workspace) -> list[Variant]:
 
 def is_there(patch: Patch, workspace: Workspace) -> bool:
     """Whether the tree has all of a patch's code, however it got there."""
-    try:
-        return any(all_there(variant, workspace) for variant in candidates(patch, workspace))
+    own = (it for it in patch.variants if it.package == workspace.tree.package)
+    try:  # choosing takes parses, and most often one missing file says enough
+        return any(all_there(it, workspace) and it in candidates(patch, workspace) for it in own)
     except PatchkitError:
         return False
 
