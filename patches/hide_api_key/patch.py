@@ -38,9 +38,14 @@ PATCH = Patch(
                 "The message about a port that is in use holds no key. Unpatched, it does.",
             ],
             not_proven=[
-                "The hooks in Engine.get_server_info and for gRPC have not been run, nor has a "
-                "server on several nodes."
+                "Engine.get_server_info and gRPC's report ran only on a stand-in for the engine "
+                "(0.5.9, 0.5.13, 0.5.17), where they held no key. No server ran on several nodes."
             ],
+        ),
+        Evidence(
+            releases=["sglang==0.5.13"],
+            hardware="the same CPU",
+            proven=["One case: keys from the environment are needed, and in none of those places."],
         ),
         Evidence(
             releases=[f"sglang==0.5.{it}" for it in (17, 19, 21, 23)],

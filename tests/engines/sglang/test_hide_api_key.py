@@ -131,6 +131,50 @@ def test_a_port_that_the_last_server_still_holds(stock, hiding):
     assert f"pid={holder.pid}" in after
 
 
+# The real methods, on a stand-in for the running engine that holds real ServerArgs.
+OTHER_REPORTS = """
+import asyncio, sys
+from importlib import import_module
+from pathlib import Path
+from unittest.mock import MagicMock
+from sglang.srt.entrypoints import engine
+from sglang.srt.server_args import prepare_server_args
+
+it = MagicMock(scheduler_info={}, start_time=0)
+args = prepare_server_args(["--model-path", "dummy", *sys.argv[1:]])
+it.server_args = it.tokenizer_manager.server_args = args
+it.tokenizer_manager.resolved_config_dict = dict
+it.tokenizer_manager.startup_time, it.loop.run_until_complete.return_value = None, []
+it._scheduler_init_result.scheduler_infos = [{}]
+print("report", engine.Engine.get_server_info(it))
+
+folder = Path(engine.__file__).parent
+if (folder / "grpc_bridge.py").exists():
+    bridge = import_module("sglang.srt.entrypoints.grpc_bridge")
+    print("report", bridge.RuntimeHandle.get_server_info(it))
+elif "GetServerInfo" in (folder / "grpc_server.py").read_text():
+    messages = sys.modules["smg_grpc_proto"] = MagicMock()  # a package of its own
+    sys.modules["sglang.srt.grpc.grpc_request_manager"] = MagicMock()
+    messages.sglang_scheduler_pb2_grpc.SglangSchedulerServicer = object
+    messages.sglang_scheduler_pb2.GetServerInfoResponse = lambda **all: dict(all["server_args"])
+    servicer = import_module("sglang.srt.entrypoints.grpc_server").SGLangSchedulerServicer
+    print("report", asyncio.run(servicer.GetServerInfo(it, None, None)))
+"""
+
+
+def test_the_engines_and_grpcs_reports_hold_no_key(release, hiding):
+    if release.since("0.5.22"):
+        pytest.skip("these share the report of /server_info")
+    command = [release.python, "-c", OTHER_REPORTS, *FLAGS.split()]
+    environment = hiding.environment_for(hiding.import_root)
+
+    shown = subprocess.check_output(command, env=environment, text=True)
+
+    reports = [line for line in shown.splitlines() if line.startswith("report ")]
+    assert len(reports) == (1 if release.since("0.5.10") and not release.since("0.5.14") else 2)
+    assert all("<redacted>" in it and KEY not in it and ADMIN_KEY not in it for it in reports)
+
+
 def test_apply_runs_the_check_and_says_what_upstream_has(release, stock, tmp_path, monkeypatch):
     shutil.copytree(release.package, tmp_path / "sglang")
     monkeypatch.setenv("PYTHONPATH", stock.environment_for(tmp_path)["PYTHONPATH"])
