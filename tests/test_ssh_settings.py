@@ -7,12 +7,15 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 from contextlib import contextmanager, suppress
 
 import pytest
 
 import patchkit
 from patchkit import AddField, AddModule, Patch
+from patchkit.cli.progress import showing_progress
+from patchkit.progress import Step
 from patchkit.remote import bundle
 from patchkit.remote.connection import Connection
 from support import contents, refused, write
@@ -172,3 +175,16 @@ def test_ctrl_c_ends_the_work_on_every_host(there, tmp_path, hosts):
         assert held.read() == ""  # which returns when the imports' processes are gone
         assert process.wait() == 130
     assert contents(there) == before
+
+
+def test_a_spinner_that_has_begun_makes_way_for_a_question(monkeypatch):
+    begun, stopped = threading.Event(), threading.Event()
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setattr("rich.live.Live.start", lambda *_, **__: begun.set())
+    monkeypatch.setattr("rich.live.Live.stop", lambda _: stopped.set())
+
+    with showing_progress() as progress:
+        begun.wait()
+        progress(Step("connecting to box", may_prompt=True))
+
+        assert stopped.wait(60)
