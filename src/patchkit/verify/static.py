@@ -2,7 +2,7 @@
 
 import ast
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -89,21 +89,30 @@ def _names_gone(path: str, workspace: Workspace) -> set[str]:
     return before - after
 
 
-def _narrowed(path: str, workspace: Workspace) -> Versions | None:
-    old, new = workspace.live(path) or b"", workspace[path]
+class _Narrow(NamedTuple):
+    versions: Versions
+    imported: Collection[Reference]
+    """By the whole old file, whose tree may not be kept until its turn."""
+
+
+def _narrowed(path: str, workspace: Workspace) -> _Narrow | None:
+    new = workspace[path]
     with suppress(SyntaxError):
         if new is not None and path not in workspace.origins:
-            return narrowed(workspace.parse(path, old), new)
+            old = workspace.parse(path, workspace.live(path) or b"")
+            if versions := narrowed(old, new):
+                with refusing_past_limits(workspace.tree.place(path)):
+                    return _Narrow(versions, references(old.tree, path, workspace))
     return None
 
 
 def _new_faults(
-    path: str, narrow: Versions | None, workspace: Workspace
+    path: str, narrow: _Narrow | None, workspace: Workspace
 ) -> Iterator[Finding | _Suspect]:
     """No tree is held while the next is parsed, as a large file's would not fit beside it."""
     origin = workspace.origin(path)
     whole = Versions(origin.content or b"", workspace[path] or b"")
-    old, new = narrow or whole
+    old, new = narrow.versions if narrow else whole
 
     def tree(content: bytes) -> ast.Module:
         return workspace.parse(path, content).tree
@@ -111,7 +120,8 @@ def _new_faults(
     with refusing_past_limits(workspace.tree.place(path)):
         try:
             was_a_module = workspace.tree.is_module(origin.path)
-            imported = references(tree(whole.old), origin.path if was_a_module else path, workspace)
+            home = origin.path if was_a_module else path
+            imported = narrow.imported if narrow else references(tree(whole.old), home, workspace)
         except SyntaxError:  # it was broken before, and there is nothing to compare with
             return
         try:
