@@ -25,9 +25,13 @@ def compare(case: cases.Case, rounds: int, folder: Path) -> None:
         peers["ast-grep, py_compile"] = [*recipe.compiling(*scan)]
     os.sync()
     for _ in range(rounds):
-        samples.measure(APPLY, PATCHKIT, "apply", case.patches, "--verify=static", "--target", tree)
+        apply = (PATCHKIT, "apply", case.patches, "--verify=static", "--target", tree)
+        samples.measure(APPLY, *apply)
         samples.measure("status", PATCHKIT, "status")
         samples.measure("revert", PATCHKIT, "revert")
+        # No interpreter imports this tree, so without --python each one on PATH is asked.
+        samples.measure("apply, with --python", *apply, "--python", sys.executable)
+        patchkit.revert(target=tree)
         samples.call("library: apply", "apply", case.patches, target=tree, verify="static")
         samples.call("library: status", "status")
         samples.call("library: revert", "revert")

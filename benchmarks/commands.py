@@ -27,7 +27,9 @@ def without_a_tree(samples: Samples, out: Path) -> None:
 
 def on_a_tree(samples: Samples, tree: str, out: Path) -> None:
     target, idle = f"--target={tree}", [sys.executable, "-c", "pass"]
+    python = f"--python={sys.executable}"  # or each one on PATH is asked, as none has this tree
     samples.measure("status, unpatched", PATCHKIT, "status", target)
+    samples.measure("status, unpatched, with --python", PATCHKIT, "status", target, python)
     samples.call("library: status", "status", target=tree)
     samples.measure("diff", PATCHKIT, "diff", PATCH, target)
     samples.call("library: diff", "diff", PATCH, target=tree)

@@ -85,6 +85,10 @@ def _require_unchanged(store: Store, write: Write) -> None:
         )
 
 
+def _marks_only_in(content: bytes | None, others: set[bytes | None]) -> set[int]:
+    return set() if content in others else line_marks(content).difference(*map(line_marks, others))
+
+
 def _journal(
     store: Store,
     writes: Sequence[Write],
@@ -99,7 +103,7 @@ def _journal(
             digest(old),
             digest(new),
             Access.of(store.at(path)),
-            line_marks(new) - line_marks(old) - line_marks(pristine.get(path, new)),
+            _marks_only_in(new, {old, pristine.get(path, new)}),
         )
         for path, old, new, _ in writes
     ]
