@@ -2,7 +2,6 @@
 from patchkit.api.agreement import Agreement as Agreement
 from patchkit.api.agreement import compare_hosts as compare_hosts
 from patchkit.api.apply import ApplyResult as ApplyResult
-from patchkit.api.apply import PatchOutcome as PatchOutcome
 from patchkit.api.apply import apply as apply
 from patchkit.api.capture import Captured as Captured
 from patchkit.api.capture import capture as capture
@@ -14,6 +13,7 @@ from patchkit.api.import_diff import Imported as Imported
 from patchkit.api.import_diff import import_diff as import_diff
 from patchkit.api.matrix import matrix as matrix
 from patchkit.api.new_patch import new_patch as new_patch
+from patchkit.api.outcomes import PatchOutcome as PatchOutcome
 from patchkit.api.patches import load_patches as load_patches
 from patchkit.api.preflight import Preflight as Preflight
 from patchkit.api.preflight import preflight as preflight

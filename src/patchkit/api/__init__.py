@@ -5,5 +5,5 @@ A command's module has its name. The others are steps that commands take:
     choosing patches    patches (by name or path), recorded (among those applied), lost
     before a change     loading, relations, planning, leftovers
     several machines    hosts, agreement
-    the rest            matrix_cell, next_steps
+    the rest            matrix_cell, next_steps, outcomes
 """

@@ -33,7 +33,7 @@ class Checkout:
             *("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}"),
         )
         package, sources = self._sources(commit, packages)
-        manifest = Manifest.of(package, sources)
+        manifest = Manifest.of(package, sources.items())
         pin = pinned or Pin(
             package, self._version(commit), manifest.sha256, None, str(self._folder), commit
         )

@@ -3,7 +3,7 @@
 import csv
 import hashlib
 import io
-from collections.abc import Mapping
+from collections.abc import Iterable
 from functools import cached_property
 
 from patchkit.target.distribution import has_hash, record_hash
@@ -21,9 +21,10 @@ class Manifest:
         self.sha256 = hashlib.sha256(content).hexdigest()
 
     @classmethod
-    def of(cls, package: str, sources: Mapping[str, bytes]) -> "Manifest":
+    def of(cls, package: str, sources: Iterable[tuple[str, bytes]]) -> "Manifest":
+        """From paths and contents, of which one at a time is held."""
         text = io.StringIO()
-        rows = ((path, record_hash(it), len(it)) for path, it in sorted(sources.items()))
+        rows = sorted((path, record_hash(it), len(it)) for path, it in sources)
         csv.writer(text, lineterminator="\n").writerows(rows)
         return cls(package, text.getvalue().encode(errors="surrogateescape"))
 

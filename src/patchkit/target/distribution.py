@@ -42,10 +42,17 @@ class Distribution:
     def top_level(self) -> list[str]:
         return (files.read(self.folder / "top_level.txt") or b"").decode(errors="replace").split()
 
+    @cached_property
+    def _unquoted(self) -> bytes:
+        return b"\n" + self.record.replace(b'"', b"")
+
     def lists(self, start: str) -> bool:
         """Whether a path in RECORD begins like this."""
-        unquoted = b"\n" + self.record.replace(b'"', b"")
-        return b"\n" + start.replace('"', "").encode(errors="surrogateescape") in unquoted
+        return b"\n" + start.replace('"', "").encode(errors="surrogateescape") in self._unquoted
+
+    def has_file(self, path: str) -> bool:
+        """Whether the installer put a file there. Most are told without reading every row."""
+        return self.lists(f"{path},") and bool(self.hashes.get(path))
 
     def shipped(self, path: str, content: bytes) -> bool:
         return has_hash(content, self.hashes.get(path))

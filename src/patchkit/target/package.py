@@ -149,7 +149,7 @@ class Package:
     def withholds(self, path: str) -> bool:
         """Whether the release has this file, and a scratch copy does not."""
         owner = self.owner(path) if self.kind == "scratch" and not path.endswith(".py") else None
-        return owner is not None and bool(owner.hashes.get(self.as_installed(path)))
+        return owner is not None and owner.has_file(self.as_installed(path))
 
     def path_of(self, module: str) -> str:
         """A module's path without `.py`."""

@@ -18,7 +18,7 @@ def record_writes(tree: Tree, were_added: Sequence[str], added: Sequence[str]) -
         ours = [
             _row(tree, it)
             for it in added
-            if tree.owner(it) == distribution and not distribution.hashes.get(tree.as_installed(it))
+            if tree.owner(it) == distribution and not distribution.has_file(tree.as_installed(it))
         ]
         # At the top, where they can be taken out exactly however the file ends.
         if (new := b"".join([*ours, *kept])) != old:

@@ -7,7 +7,14 @@ from typing import NamedTuple
 from pyflakes import messages
 from pyflakes.checker import AnnotationState, Binding, Checker, FunctionScope, Importation
 
-from patchkit.syntax.walk import Definition, bound_names, child_blocks, declared_flags, statements
+from patchkit.syntax.walk import (
+    COMPOUND,
+    Definition,
+    bound_names,
+    child_blocks,
+    declared_flags,
+    statements,
+)
 from patchkit.verify.exports import type_only_names
 
 _Member = tuple[str, Hashable, int]
@@ -83,7 +90,8 @@ class _Checker(Checker):  # type: ignore[misc]
 
 def _repeated_members(tree: ast.Module) -> Iterator[Finding]:
     """Repeats within one block: the branches of an `if` may well define the same name."""
-    for owner in (tree, *(run.first for run in statements(tree))):
+    compound = statements(tree, only=lambda it: isinstance(it, COMPOUND))
+    for owner in (tree, *(run.first for run in compound)):
         for block in child_blocks(owner):
             yield from _repeats(_definitions(block, isinstance(owner, ast.ClassDef)))
             yield from _repeats(_flags(block))

@@ -96,8 +96,8 @@ class Wheel:
 
     def manifest(self) -> Manifest:
         with self._archive() as archive:
-            files = {it.filename: archive.read(it) for it in archive.infolist() if not it.is_dir()}
-        return Manifest.of(self.package, files)
+            files = (it for it in archive.infolist() if not it.is_dir())
+            return Manifest.of(self.package, ((it.filename, archive.read(it)) for it in files))
 
     def read(self, paths: Sequence[str]) -> dict[str, bytes]:
         with self._archive() as archive:
@@ -125,7 +125,8 @@ class OtherTree:
     def manifest(self) -> Manifest:
         if self.tree.distributions:
             return AsInstalled(self.tree, silent).manifest()
-        return Manifest.of(self.tree.package, self.read(package_files(self.tree)))
+        files = (it for path in package_files(self.tree) for it in self.read([path]).items())
+        return Manifest.of(self.tree.package, files)
 
     def read(self, paths: Sequence[str]) -> dict[str, bytes]:
         files = {path: self.tree.folder.parent / path for path in paths}
