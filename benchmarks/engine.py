@@ -1,4 +1,4 @@
-"""engine [ROUNDS [FRAMEWORK...]]: the import check, `probe` and `preflight` against bare imports.
+"""engine [ROUNDS [RELEASE...]]: the import check, `probe` and `preflight` against bare imports.
 
 It uses the environments that the engine suites build.
 """
@@ -16,15 +16,15 @@ from benchmarks.recipe import PATCH
 
 
 class Framework(NamedTuple):
-    version: str
     flags_home: str
     launch: str
 
 
 FRAMEWORKS = {
-    "sglang": Framework("0.5.9", "sglang.srt.server_args", "sglang.launch_server --model-path"),
-    "vllm": Framework("0.36.0", "vllm.engine.arg_utils", "vllm.entrypoints.cli.main serve"),
+    "sglang": Framework("sglang.srt.server_args", "sglang.launch_server --model-path"),
+    "vllm": Framework("vllm.engine.arg_utils", "vllm.entrypoints.cli.main serve"),
 }
+RELEASES = ["sglang==0.5.9", "sglang==1.0.1", "vllm==0.36.0"]
 APPLY, BARE = "apply", "a bare import of the same modules"
 FLAG = "--tensor-parallel-size"
 MODEL = {"architectures": ["LlamaForCausalLM"], "model_type": "llama", "torch_dtype": "bfloat16"}
@@ -37,9 +37,9 @@ for module in sys.argv[1:]:
 """
 
 
-def install(package: str, python: Path, root: Path) -> None:
+def install(package: str, version: str, python: Path, root: Path) -> None:
     """Copy a release to `root`, and put it first on the path, as its engine suite does."""
-    suite, version = from_tests(f"engines/{package}/releases.py"), FRAMEWORKS[package].version
+    suite = from_tests(f"engines/{package}/releases.py")
     is_sglang = package == "sglang"
     release = suite["installed_beside"](python, version) if is_sglang else suite["Release"](version)
     release.copy_into(root)
@@ -47,9 +47,9 @@ def install(package: str, python: Path, root: Path) -> None:
     os.environ["PYTHONPATH"] = os.pathsep.join(map(str, [root, *libraries]))
 
 
-def compare(package: str, python: Path, rounds: int, folder: Path) -> None:
+def compare(package: str, version: str, python: Path, rounds: int, folder: Path) -> None:
     framework, samples = FRAMEWORKS[package], Samples(folder)
-    install(package, python, folder / package)
+    install(package, version, python, folder / f"{package}-{version}")
     place = f"--python={python}"
     files = patchkit.diff(PATCH, python=python).files
     modules = [it.path.removesuffix(".py").replace("/", ".") for it in files if it.old is not None]
@@ -64,7 +64,7 @@ def compare(package: str, python: Path, rounds: int, folder: Path) -> None:
     samples.measure("preflight", PATCHKIT, "preflight", place, "--", *launch)
     samples.call("library: preflight", "preflight", launch, python=str(python))
     checked = patchkit.apply(PATCH, python=python, dry_run=True).verification.modules
-    samples.report(f"{PATCH} on {package} {framework.version}, with its dependencies", BARE)
+    samples.report(f"{PATCH} on {package} {version}, with its dependencies", BARE)
     for module, why in checked.items():
         if why:
             print(f"not imported: {module}: {why}")
@@ -73,15 +73,15 @@ def compare(package: str, python: Path, rounds: int, folder: Path) -> None:
     goal("probe, times as fast as importing the flags' module", speed, at_least=10)
 
 
-def main(rounds: int, packages: list[str], folder: Path) -> None:
+def main(rounds: int, releases: list[str], folder: Path) -> None:
     sys.path.append(str(CHECKOUT / "tests" / "engines"))  # what both suites import
     os.environ |= {"HF_HUB_OFFLINE": "1", "VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1"}
     os.environ["VLLM_CACHE_ROOT"] = str(folder / "cache")
     (folder / "config.json").write_text(json.dumps(MODEL))
-    for package in packages:
+    for package, _, version in (it.partition("==") for it in releases):
         environment = CHECKOUT / ".cache" / f"{package}-engine"
         if (environment / "built-from").exists():
-            compare(package, environment / "bin" / "python", rounds, folder)
+            compare(package, version, environment / "bin" / "python", rounds, folder)
         else:
             print(f"\nNOT MEASURED: {package}, as there is no environment in {environment}")
             print(f"scripts/test-engine-{package} builds it")
@@ -89,4 +89,4 @@ def main(rounds: int, packages: list[str], folder: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(int(sys.argv[1]) if sys.argv[1:] else 3, sys.argv[2:] or [*FRAMEWORKS], Path(scratch))
+        main(int(sys.argv[1]) if sys.argv[1:] else 3, sys.argv[2:] or RELEASES, Path(scratch))
