@@ -118,10 +118,9 @@ def _apply(
     if not dry_run:
         patched = transaction.ledger.paths()
         transaction.notes += made_stale(tree, changed) if changed else still_stale(tree, patched)
-    if not dry_run and (changed or transaction.ledger != recorded):
-        transaction.ledger = replace(transaction.ledger, python=executable or recorded.python)
-        transaction.commit(interpreter.pycache_prefix if interpreter else None)
-    if not dry_run:
+        if changed or transaction.ledger != recorded:
+            transaction.ledger = replace(transaction.ledger, python=executable or recorded.python)
+            transaction.commit(interpreter.pycache_prefix if interpreter else None)
         loading.remember(transaction.ledger)
     outcomes = [outcome_of(patch.name, run) for patch in run.patches]
     notes = [*loading.notes, *transaction.notes, *run.notes()]

@@ -42,12 +42,17 @@ def probe(
     asked = [name.partition("=")[0] for name in names]
     with reaching(target, python, host, progress) as where:
         tree, answers = ask(where, asked, progress)
-    return Probed(tree, [_with_patch(it, tree.package) for it in answers])
+    return Probed(tree, _with_patches(answers, tree.package))
 
 
-def _with_patch(answer: Answer, package: str) -> Answer:
-    if answer.state == "found" or not is_flag(answer.name):
-        return answer
-    from patchkit.patch.flags import patch_adding  # late: it loads libcst
+def _with_patches(answers: list[Answer], package: str) -> list[Answer]:
+    lacking = [it for it in answers if it.state != "found" and is_flag(it.name)]
+    if not lacking:
+        return answers
+    from patchkit.patch.flags import flags_added  # late: it loads the catalogue
 
-    return replace(answer, patch=patch_adding(answer.name, package))
+    added = flags_added(package)
+    return [
+        replace(it, patch=added.get(it.name.replace("_", "-"))) if it in lacking else it
+        for it in answers
+    ]

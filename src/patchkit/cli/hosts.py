@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeGuard, TypeVar
 
 import typer
 
@@ -13,11 +13,16 @@ from patchkit.errors import PatchkitError
 _R = TypeVar("_R")
 
 
+def are_several(hosts: Sequence[str] | None) -> TypeGuard[Sequence[str]]:
+    """A name that is given twice is one host."""
+    return len(set(hosts or ())) > 1
+
+
 def on_each(
     hosts: Sequence[str] | None, command: Callable[..., _R], *arguments: Any, **options: Any
 ) -> dict[str, _R]:
     """The results by host. This machine's has the empty name."""
-    if hosts and len(set(hosts)) > 1:
+    if are_several(hosts):
         return patchkit.on_hosts(hosts, command, *arguments, **options)
     host = hosts[0] if hosts else None
     return {host or "": command(*arguments, host=host, **options)}
@@ -27,7 +32,7 @@ def ask_each(
     hosts: Sequence[str] | None, command: Callable[..., _R], *arguments: Any, **options: Any
 ) -> dict[str, _R | PatchkitError]:
     """For a command that changes nothing: one host's error does not hide the others' answers."""
-    if not hosts or len(set(hosts)) == 1:
+    if not are_several(hosts):
         return {**on_each(hosts, command, *arguments, **options)}
     from patchkit.api.hosts import each_host
 
@@ -66,7 +71,7 @@ def present_each(
 
 
 def only(hosts: Sequence[str] | None) -> str | None:
-    if hosts and len(set(hosts)) > 1:
+    if are_several(hosts):
         raise typer.BadParameter("this command takes one --host")
     return hosts[0] if hosts else None
 

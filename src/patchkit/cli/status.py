@@ -42,7 +42,7 @@ def command(
     found: Status | Agreement
     names = expected or ()
     with output.running(as_json) as progress:
-        if host and len(set(host)) > 1:
+        if hosts.are_several(host):
             found = patchkit.compare_hosts(
                 host, *names, target=target, python=python, progress=progress
             )

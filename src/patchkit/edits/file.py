@@ -2,7 +2,10 @@
 
 import os
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
+from patchkit.agent.documents import is_foreign
+from patchkit.agent.files import STAGED
 from patchkit.edits.base import Edit
 from patchkit.errors import refusal
 
@@ -44,7 +47,7 @@ def require_plain(path: object) -> None:
             'write it as a string such as "package/data/table.json", with no "/" in front or ".."',
         )
     for name in path.lower().split("/"):
-        if name in (".git", ".patchkit") or name.endswith(".patchkit-new"):
+        if is_foreign(PurePosixPath(name)) or name.endswith(STAGED):
             raise refusal(f"{path!r} belongs to git or to patchkit", "leave that file out")
         if len(os.fsencode(name)) > _LONGEST_NAME:
             raise refusal(f"a name in {path!r} is too long", f"keep it to {_LONGEST_NAME} bytes")

@@ -13,6 +13,7 @@ from patchkit.syntax.walk import (
     bound_names,
     is_docstring,
     is_type_checking,
+    set_on_self,
     statements,
 )
 
@@ -77,7 +78,7 @@ def _bound_in(scope: Scope) -> dict[str, Run]:
         for name in bound_names(run.first):
             if name not in bound or _replaces(run, bound[name], scope):
                 bound[name] = run
-    return _set_on_self(scope) | bound if isinstance(scope, ast.ClassDef) else bound
+    return _instance_attributes(scope) | bound if isinstance(scope, ast.ClassDef) else bound
 
 
 def _replaces(later: Run, earlier: Run, scope: Scope) -> bool:
@@ -87,13 +88,10 @@ def _replaces(later: Run, earlier: Run, scope: Scope) -> bool:
     return later.block is scope.body
 
 
-def _set_on_self(owner: ast.ClassDef) -> dict[str, Run]:
+def _instance_attributes(owner: ast.ClassDef) -> dict[str, Run]:
     found: dict[str, Run] = {}
     methods = (it for it in owner.body if isinstance(it, Function))
     for run in (run for method in methods for run in statements(method, nested=False)):
-        for target in getattr(run.first, "targets", [getattr(run.first, "target", None)]):
-            for node in getattr(target, "elts", [target]):
-                match node:
-                    case ast.Attribute(ast.Name("self"), name):
-                        found.setdefault(name, run)
+        for name in set_on_self(run.first):
+            found.setdefault(name, run)
     return found

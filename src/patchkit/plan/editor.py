@@ -1,15 +1,18 @@
 """Making a patch's edits in one module of a workspace."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from patchkit.edits.base import SyntaxEdit
 from patchkit.errors import PatchkitError, Problem
 from patchkit.plan.draft import Draft
+from patchkit.syntax.address import Address
 from patchkit.syntax.blocks import SharedLine
 from patchkit.syntax.broken import already_broken
 from patchkit.syntax.mismatch import LeftOut, Mismatch, Unworkable
 from patchkit.syntax.source import Source
+from patchkit.syntax.walk import Scope
 from patchkit.workspace import Workspace
 
 
@@ -75,3 +78,11 @@ class Editor:
                 ) from error
             place = self.workspace.tree.place(self.path, error.lineno)
             raise PatchkitError(already_broken(place, error.msg)) from error
+
+
+def scope_at(address: Address, workspace: Workspace) -> Scope | None:
+    """None where the tree has no such scope, or its module does not parse."""
+    with suppress(Mismatch, SyntaxError):
+        if path := workspace.module_file(address.module):
+            return address.scope(workspace.parse(path, workspace[path] or b"").tree)
+    return None

@@ -3,17 +3,15 @@
 import ast
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 
 from patchkit.edits.base import SyntaxEdit
-from patchkit.plan.editor import Editor
+from patchkit.plan.editor import Editor, scope_at
 from patchkit.syntax.address import Address
-from patchkit.syntax.mismatch import Mismatch
 from patchkit.syntax.resemblance import remnants
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
-from patchkit.syntax.walk import COMPOUND, Scope
+from patchkit.syntax.walk import COMPOUND
 from patchkit.workspace import Workspace
 
 
@@ -27,7 +25,7 @@ def elsewhere(edit: SyntaxEdit, workspace: Workspace) -> Iterator[SyntaxEdit]:
         if not moved or not _has_what_it_uses(edit, address, home, workspace):
             return
         yield (edit := replace(moved, address=str(address := home)))
-    scope = _scope(address, workspace)
+    scope = scope_at(address, workspace)
     if not isinstance(scope, ast.ClassDef) and (loose := edit.unmoored()):
         yield loose  # in its function, under other conditions
         if not (scope and _has_traces(edit, workspace)):
@@ -51,14 +49,14 @@ def _has_traces(edit: SyntaxEdit, workspace: Workspace) -> bool:
 
 def _new_home(address: Address, workspace: Workspace) -> Address | None:
     """The one definition that has taken the place of an address that is gone."""
-    if not address.names or _scope(address, workspace):
+    if not address.names or scope_at(address, workspace):
         return None
     outer, name = address.outer, address.names[-1]
-    if outer.names and not _scope(outer, workspace):
+    if outer.names and not scope_at(outer, workspace):
         moved = _new_home(outer, workspace)
         inner = moved and Address(moved.module, (*moved.names, name))
-        return inner and (inner if _scope(inner, workspace) else _new_home(inner, workspace))
-    owner = _scope(outer, workspace)
+        return inner and (inner if scope_at(inner, workspace) else _new_home(inner, workspace))
+    owner = scope_at(outer, workspace)
     if isinstance(owner, ast.ClassDef):
         homes = _methods(name, workspace, known_to=outer.module)
     else:
@@ -68,7 +66,7 @@ def _new_home(address: Address, workspace: Workspace) -> Address | None:
 
 def _definitions(name: str, workspace: Workspace) -> list[Address]:
     addresses = (Address(it, (name,)) for it in _modules_defining(name, workspace))
-    return [it for it in addresses if _scope(it, workspace)]
+    return [it for it in addresses if scope_at(it, workspace)]
 
 
 def _methods(name: str, workspace: Workspace, known_to: str) -> list[Address]:
@@ -77,15 +75,15 @@ def _methods(name: str, workspace: Workspace, known_to: str) -> list[Address]:
     return [
         Address(module, (owner.name, name))
         for module in _modules_defining(name, workspace)
-        for owner in getattr(_scope(Address(module), workspace), "body", ())
+        for owner in getattr(scope_at(Address(module), workspace), "body", ())
         if isinstance(owner, ast.ClassDef) and module != known_to and owner.name in words
-        if _scope(Address(module, (owner.name, name)), workspace)
+        if scope_at(Address(module, (owner.name, name)), workspace)
     ]
 
 
 def _has_what_it_uses(edit: SyntaxEdit, old: Address, new: Address, workspace: Workspace) -> bool:
     """In a class that is no mixin of the old one, `self` is another object."""
-    owner = _scope(old.outer, workspace)
+    owner = scope_at(old.outer, workspace)
     if not isinstance(owner, ast.ClassDef) or new.outer.label in map(ast.unparse, owner.bases):
         return True
     text = _text(new.module, workspace)
@@ -101,10 +99,3 @@ def _modules_defining(name: str, workspace: Workspace) -> list[str]:
 def _text(module: str, workspace: Workspace) -> str:
     path = workspace.module_file(module)
     return ((path and workspace[path]) or b"").decode(errors="replace")
-
-
-def _scope(address: Address, workspace: Workspace) -> Scope | None:
-    with suppress(Mismatch, SyntaxError):
-        if (path := workspace.module_file(address.module)) and (content := workspace[path]):
-            return address.scope(workspace.parse(path, content).tree)
-    return None

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from patchkit.edits.add_module import AddModule
-from patchkit.edits.base import Edit
 from patchkit.edits.file import FileEdit
-from patchkit.edits.move_file import MoveFile
 from patchkit.errors import PatchkitError
-from patchkit.patch.model import Patch
+from patchkit.patch.model import Patch, Variant
+from patchkit.plan.files import paths_of
 from patchkit.plan.variants import candidates
 from patchkit.syntax.address import Address
+from patchkit.syntax.mismatch import LeftOut
 from patchkit.workspace import Workspace
 
 
@@ -23,25 +23,22 @@ def expect_needs(patches: Sequence[Patch], workspace: Workspace) -> None:
 
 
 def _modules(patches: Sequence[Patch], workspace: Workspace) -> Iterator[str]:
-    for patch in patches:
-        with suppress(PatchkitError):
-            for variant in candidates(patch, workspace):
-                yield from (Address.parse(name).module for name in variant.relies_on)
-                yield from (module for claim in variant.in_use for module in claim.modules)
-                yield from (it.subject for it in variant.edits if not isinstance(it, FileEdit))
-                added = (it.subject for it in variant.edits if isinstance(it, AddModule))
-                yield from (it.rpartition(".")[0] for it in added)
+    for variant in _candidates(patches, workspace):
+        yield from (Address.parse(name).module for name in variant.relies_on)
+        yield from (module for claim in variant.in_use for module in claim.modules)
+        yield from (it.subject for it in variant.edits if not isinstance(it, FileEdit))
+        added = (it.subject for it in variant.edits if isinstance(it, AddModule))
+        yield from (it.rpartition(".")[0] for it in added)
 
 
 def _paths(patches: Sequence[Patch], workspace: Workspace) -> Iterator[str]:
+    for variant in _candidates(patches, workspace):
+        for edit in (it for it in variant.edits if isinstance(it, FileEdit)):
+            with suppress(LeftOut):
+                yield from paths_of(edit, workspace)
+
+
+def _candidates(patches: Sequence[Patch], workspace: Workspace) -> Iterator[Variant]:
     for patch in patches:
         with suppress(PatchkitError):
-            edits = (edit for variant in candidates(patch, workspace) for edit in variant.edits)
-            named = (path for edit in edits for path in _paths_of(edit))
-            yield from filter(None, map(workspace.tree.locate, named))
-
-
-def _paths_of(edit: Edit) -> list[str]:
-    if isinstance(edit, MoveFile):
-        return [edit.subject, edit.to]
-    return [edit.subject] if isinstance(edit, FileEdit) else []
+            yield from candidates(patch, workspace)

@@ -2,14 +2,13 @@
 
 import ast
 from collections.abc import Iterator
-from contextlib import suppress
 
 from patchkit.errors import Problem
 from patchkit.patch.in_use import InUse
+from patchkit.plan.editor import scope_at
 from patchkit.syntax.address import Address
 from patchkit.syntax.choices import Choices, Names
-from patchkit.syntax.mismatch import Mismatch
-from patchkit.syntax.walk import Function, Scope
+from patchkit.syntax.walk import Function
 from patchkit.workspace import Workspace
 
 _NEXT_STEP = "use a release that the patch is for (see `patchkit show`), or port it to what runs"
@@ -18,7 +17,9 @@ _NEXT_STEP = "use a release that the patch is for (see `patchkit show`), or port
 def unused(patch: str, claim: InUse, workspace: Workspace) -> Iterator[Problem]:
     classes = _Classes(workspace)
     choosers = [*map(Address.parse, claim.chosen_in)]
-    chooser, scope = next(((it, s) for it in choosers if (s := classes.scope(it))), (None, None))
+    chooser, scope = next(
+        ((it, s) for it in choosers if (s := scope_at(it, workspace))), (None, None)
+    )
     if chooser is None or scope is None:
         cause = f"{patch}: it cannot tell whether the classes that it changes are used"
         yield Problem(cause, _NEXT_STEP, None, tuple(f"not found: {it}" for it in choosers))
@@ -53,12 +54,6 @@ class _Classes:
         self._workspace = workspace
         self._names: dict[str, Names] = {}
 
-    def scope(self, address: Address) -> Scope | None:
-        with suppress(Mismatch, SyntaxError):
-            if path := self._workspace.module_file(address.module):
-                return address.scope(self._workspace.parse(path, self._workspace[path] or b"").tree)
-        return None
-
     def choices(self, module: str, claim: InUse | None = None) -> Choices:
         is_package = (self._workspace.module_file(module) or "").endswith("/__init__.py")
         package = module if is_package else module.rpartition(".")[0]
@@ -68,7 +63,7 @@ class _Classes:
 
     def names(self, module: str) -> Names:
         if module not in self._names:
-            scope = self.scope(Address(module))
+            scope = scope_at(Address(module), self._workspace)
             self._names[module] = (scope and self.choices(module).follow(scope.body, {})) or {}
         return self._names[module]
 
@@ -81,17 +76,18 @@ class _Classes:
         if not self.may_be(dotted) or dotted in passed:
             return
         module, _, name = dotted.rpartition(".")
+        address = Address(module, (name,))
         for target in sorted(self.names(module).get(name, ())):
             if target != dotted:
                 yield from self.meant_by(target, (*passed, dotted))
-            elif isinstance(self.scope(address := Address(module, (name,))), ast.ClassDef):
+            elif isinstance(scope_at(address, self._workspace), ast.ClassDef):
                 yield address
 
     def has(self, owner: Address, hook: Address, heirs: tuple[Address, ...] = ()) -> bool:
         """Whether a class is the hook's, or inherits it."""
         if owner == Address(hook.module, hook.names[:1]):
             return True
-        node = self.scope(owner)
+        node = scope_at(owner, self._workspace)
         if owner in heirs or not isinstance(node, ast.ClassDef) or _replaces(node, hook):
             return False
         choices, names = self.choices(owner.module), self.names(owner.module)

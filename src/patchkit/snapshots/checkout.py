@@ -12,6 +12,7 @@ from patchkit.snapshots import cache
 from patchkit.snapshots.lock import Pin
 from patchkit.snapshots.manifest import Corrupt, Manifest
 from patchkit.target import git
+from patchkit.target.marks import LAYOUTS
 
 _PLAIN_FILE = re.compile(r"100\d+ blob (\w+)\t(.+\.py)")
 
@@ -48,7 +49,8 @@ class Checkout:
         listing = self._ask(f"{commit} cannot be listed", "ls-tree", "-r", "-z", commit)
         rows = filter(None, map(_PLAIN_FILE.fullmatch, listing.split("\0")))
         blobs = {row[2]: row[1] for row in rows}
-        homes = ((parent, name) for name in packages for parent in ("python/", "src/", ""))
+        parents = [*(f"{it}/" for it in LAYOUTS), ""]
+        homes = ((parent, name) for name in packages for parent in parents)
         held = [it for it in homes if any(path.startswith(f"{it[0]}{it[1]}/") for path in blobs)]
         home = min(held, key=lambda it: f"{it[0]}{it[1]}/__init__.py" not in blobs, default=None)
         if home is None:

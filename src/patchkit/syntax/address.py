@@ -6,7 +6,7 @@ from typing import cast
 
 from patchkit.errors import refusal
 from patchkit.syntax.mismatch import ambiguous, missing
-from patchkit.syntax.walk import Definition, Run, Scope, bound_names, statements
+from patchkit.syntax.walk import Definition, Run, Scope, bound_names, set_on_self, statements
 
 
 @dataclass(frozen=True)
@@ -92,11 +92,4 @@ def _is_overload(definition: Definition) -> bool:
 
 
 def _instance_attributes(owner: ast.ClassDef) -> dict[str, int]:
-    attributes = {}
-    for run in statements(owner):
-        for target in getattr(run.first, "targets", [getattr(run.first, "target", None)]):
-            for node in getattr(target, "elts", [target]):
-                match node:
-                    case ast.Attribute(value=ast.Name(id="self"), attr=name):
-                        attributes[name] = run.first.lineno
-    return attributes
+    return {name: run.first.lineno for run in statements(owner) for name in set_on_self(run.first)}

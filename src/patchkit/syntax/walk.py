@@ -113,6 +113,15 @@ def is_docstring(statement: ast.AST | None) -> bool:
     )
 
 
+def set_on_self(statement: ast.stmt) -> Iterator[str]:
+    """The attributes of `self` that a statement assigns."""
+    for target in getattr(statement, "targets", [getattr(statement, "target", None)]):
+        for node in getattr(target, "elts", [target]):
+            match node:
+                case ast.Attribute(value=ast.Name(id="self"), attr=name):
+                    yield name
+
+
 def bound_names(statement: ast.stmt) -> list[str]:
     """The names that a definition, an assignment or an import binds."""
     match statement:

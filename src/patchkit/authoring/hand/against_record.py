@@ -10,6 +10,7 @@ from patchkit.errors import PatchkitError, first_few, refusal
 from patchkit.ledger import Ledger, changes_to
 from patchkit.progress import silent
 from patchkit.snapshots.manifest import Corrupt, Manifest
+from patchkit.target.distribution import has_hash
 from patchkit.target.tree import Tree
 
 _WAY_ON = (
@@ -72,10 +73,7 @@ def _listed(manifest: Manifest) -> dict[str, str]:
 
 
 def _is_pristine(manifest: Manifest, name: str, content: bytes | None) -> bool:
-    try:
-        return content is not None and manifest.checked(name, content) is content
-    except Corrupt:
-        return False
+    return content is not None and has_hash(content, manifest.hashes.get(name))
 
 
 def _some(label: str, names: Sequence[str]) -> Iterable[str]:
