@@ -8,6 +8,7 @@ HERE = Path(__file__).parent
 ADDED = HERE / "added"
 SERVER_ARGS = "sglang.srt.server_args"
 ARGS = f"{SERVER_ARGS}:ServerArgs"
+MEMORY_HOOK = "sglang.srt.arg_groups.memory_hook"
 SPEC = "sglang.srt.speculative"
 SCHEDULER = "sglang.srt.managers.scheduler"
 V1 = f"{SPEC}.eagle_worker:EAGLEWorker"
@@ -39,4 +40,20 @@ EVERY_ERA = [
         "self.set_internal_state",
         "spec_disable_control.accepting(self, ...)",
     ),
+]
+
+
+def reserve_memory(address: str, args: str) -> Insert:
+    """`address` has the code that works out the default --mem-fraction-static from `args`."""
+    return Insert(
+        address,
+        f"reserved_mem += spec_disable_args.graph_memory_mib({args})",
+        after="if gpu_mem is not None and gpu_mem > 60 * 1024: ...",
+    )
+
+
+MEMORY_IN_SERVER_ARGS = [reserve_memory(f"{ARGS}._handle_gpu_memory_settings", "self")]
+MEMORY_IN_ITS_OWN_MODULE = [
+    AddImport(MEMORY_HOOK, f"from {SPEC} import spec_disable_args"),
+    reserve_memory(MEMORY_HOOK, "server_args"),
 ]

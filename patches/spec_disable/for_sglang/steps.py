@@ -1,9 +1,11 @@
 """The edits for the two ways to make a one-token step. Each way has its module in `added/`."""
 
-from patchkit import AddArgument, AddField, AddModule, Insert, Replace, Variant
+from collections.abc import Sequence
+
+from patchkit import AddArgument, AddField, AddModule, Edit, Insert, Replace, Variant
 
 from .choices import still_chosen
-from .common import ADDED, ARGS, CHECKS, EVERY_ERA, HELP, SCHEDULER, SPEC, V2
+from .common import ADDED, ARGS, CHECKS, EVERY_ERA, HELP, MEMORY_IN_SERVER_ARGS, SCHEDULER, SPEC, V2
 
 RUNNER = "sglang.srt.model_executor.model_runner:ModelRunner"
 FIELD = "speculative_disable_batch_threshold"
@@ -14,6 +16,7 @@ def own_step(name: str, *, when: str, drafters: dict[str, str]) -> Variant:
     """The patch makes the step. `drafters` gives the object whose `draft` each worker calls."""
     edits = [
         *EVERY_ERA,
+        *MEMORY_IN_SERVER_ARGS,
         AddModule(f"{SPEC}.spec_disable_step", ADDED / "own_step.py"),
         AddField(ARGS, f"{FIELD}: int = 0", after=NEIGHBOUR),
         AddArgument(
@@ -54,12 +57,15 @@ def own_step(name: str, *, when: str, drafters: dict[str, str]) -> Variant:
     )
 
 
-def native_step(name: str, *, when: str, flag_in: str, annotation: str) -> Variant:
+def native_step(
+    name: str, *, when: str, flag_in: str, annotation: str, memory: Sequence[Edit]
+) -> Variant:
     """SGLang has a zero-step path, and makes the flag from an annotated field of `flag_in`."""
     return Variant(
         name,
         [
             *EVERY_ERA,
+            *memory,
             AddModule(f"{SPEC}.spec_disable_step", ADDED / "native_step.py"),
             AddField(flag_in, f"{FIELD}: A[int, {annotation}] = 0", after=NEIGHBOUR),
             # The first place, in all these releases, at which the options are settled.

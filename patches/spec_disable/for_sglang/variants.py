@@ -3,7 +3,7 @@
 Two things differ between them: how a flag is declared, and who makes the one-token step.
 """
 
-from .common import ARGS, HELP, V1, V2
+from .common import ARGS, HELP, MEMORY_HOOK, MEMORY_IN_ITS_OWN_MODULE, MEMORY_IN_SERVER_ARGS, V1, V2
 from .steps import native_step, own_step
 
 GROUP = "sglang.srt.arg_groups.fields.spec:Spec"
@@ -14,18 +14,28 @@ VARIANTS = [
         when=GROUP,
         flag_in=GROUP,
         annotation=f'"{HELP}"',
+        memory=MEMORY_IN_ITS_OWN_MODULE,
     ),
-    native_step(  # 0.5.17 to 0.5.19
+    native_step(  # 0.5.19
+        "zero-step path, flags in namespaces, defaults in hooks",
+        when=MEMORY_HOOK,
+        flag_in=ARGS,
+        annotation=f'"{HELP}", NS("spec")',
+        memory=MEMORY_IN_ITS_OWN_MODULE,
+    ),
+    native_step(  # 0.5.17 and 0.5.18
         "zero-step path, flags in namespaces",
         when="sglang.srt.runtime_context:get_spec",
         flag_in=ARGS,
         annotation=f'"{HELP}", NS("spec")',
+        memory=MEMORY_IN_SERVER_ARGS,
     ),
     native_step(  # 0.5.14 to 0.5.16
         "zero-step path, annotated flags",
         when=ARGS,
         flag_in=ARGS,
         annotation=f'"{HELP}"',
+        memory=MEMORY_IN_SERVER_ARGS,
     ),
     own_step(  # 0.5.5 to 0.5.12
         "two workers, no zero-step path",

@@ -1,6 +1,6 @@
 """Runs in the engine's environment: reads a job's folder a line, and runs each job in a fork.
 
-Importing SGLang takes longer than a run does.
+Importing SGLang takes longer than a run does. Given a folder as its argument, it runs that one job.
 """
 
 import logging
@@ -11,7 +11,7 @@ import time
 from importlib import import_module
 from pathlib import Path
 
-from driving import run_job
+from driving import run_job, work_on
 from sglang.srt.entrypoints.engine import Engine
 from sglang.srt.managers.io_struct import GenerateReqInput
 from sglang.srt.server_args import prepare_server_args
@@ -27,6 +27,7 @@ def run(job, folder):
     if not requests:  # what a launch does before it starts any process
         getattr(arguments, "resolve_once", bool)()
         arguments.check_server_args()
+        print("mem_fraction_static is", settled(arguments).mem_fraction_static, flush=True)
     else:
         engine = Engine(server_args=arguments)
         # Not Engine.generate, which takes no `rid` in the first releases.
@@ -40,6 +41,13 @@ def run(job, folder):
     return replies
 
 
+def settled(arguments):
+    """From 0.5.19, ServerArgs keeps what the user typed."""
+    if hasattr(arguments, "get_model_config"):
+        return arguments
+    return import_module("sglang.srt.arg_groups.model_override_base").resolved_view(arguments)
+
+
 def fork_engines():
     multiprocessing.set_start_method("fork")
     multiprocessing.set_start_method = lambda *args, **kwargs: None  # SGLang asks for spawn
@@ -50,6 +58,8 @@ def fork_engines():
 
 
 def main():
+    if sys.argv[1:]:
+        work_on(run, Path(sys.argv[1]))
     if os.environ.get("ON_A_GPU"):  # CUDA does not survive a fork
         multiprocessing.set_start_method("spawn")
     else:

@@ -18,20 +18,27 @@ def assert_gated(run, threshold=THRESHOLD):
 
 
 def assert_plain_tokens(run, stock, options="", load=None):
-    """The tokens are those of the unpatched engine without speculation."""
+    """The tokens are those of the unpatched engine without speculation.
+
+    Returns how many requests left them at a near tie, which only a GPU may do.
+    """
     plain = stock.run(options, load=load)
     if not ON_A_GPU or run.tokens == plain.tokens:
         assert run.tokens == plain.tokens
-        return
+        return 0
     # In half precision, batches of another shape can break a near tie the other way.
-    fields = {"return_logprob": True, "top_logprobs_num": 2}
-    plain = stock.run(options, load=[request | fields for request in plain.load])
+    plain = stock.run(options, load=with_logprobs(plain.load))
     for ours, theirs, reply in zip(run.tokens, plain.tokens, plain.replies, strict=True):
         if ours != theirs:
             at = next(n for n, (a, b) in enumerate(zip(ours, theirs, strict=False)) if a != b)
             best, second = reply["meta_info"]["output_top_logprobs"][at]
             assert second[1] == ours[at]
             assert best[0] - second[0] < NEAR_TIE
+    return sum(ours != theirs for ours, theirs in zip(run.tokens, plain.tokens, strict=True))
+
+
+def with_logprobs(load):
+    return [request | {"return_logprob": True, "top_logprobs_num": 2} for request in load]
 
 
 def after_the_crowd(run):

@@ -3,6 +3,7 @@
 import json
 import secrets
 import socket
+import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
@@ -25,11 +26,16 @@ class Server:
         """Sends a load. The result holds the passes of that load alone."""
         (self.folder / "passes.jsonl").write_text("")
         replies = self.post("/generate", {key: [it[key] for it in load] for key in load[0]})
+        while not self._is_idle():  # the recorder writes then
+            time.sleep(0.1)
         (self.folder / "replies.json").write_text(json.dumps(replies))
         run = Run(self.folder)
         assert run.replies
         assert run.steps  # both read now, before the next load replaces the files
         return run
+
+    def _is_idle(self):
+        return (self.folder / "passes.jsonl").read_text().endswith("\n")
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+from harness import Run
 from jobs import FLAG
 from proof import GATED
 
@@ -62,3 +63,17 @@ def test_linear_attention_is_refused(patched, tmp_path):
 
 def test_at_zero_nothing_is_refused(patched):
     assert patched.run(f"{FLAG} 0 --moe-dense-tp-size 1", "EAGLE", load=[]).replies == []
+
+
+def test_the_second_set_of_graphs_comes_out_of_the_default_fraction(patched):
+    def fraction(options):
+        arguments = patched.arguments(options, "EAGLE", graphs=True)
+        given = arguments.index("--mem-fraction-static")
+        del arguments[given : given + 2]
+        run = Run(patched.do(arguments=arguments, requests=[], environment={"GPU_MIB": "81920"}))
+        assert run.succeeded, run.log[-1500:]
+        return float(re.search(r"mem_fraction_static is ([\d.]+)", run.log)[1])
+
+    # 512 MiB, and a little over 2 MiB for each of 8 requests.
+    assert fraction(f"{FLAG} 0") - fraction(GATED) == pytest.approx(528 / 81920, abs=0.001)
+    assert fraction(f"{GATED} --mem-fraction-static=0.8") == 0.8

@@ -1,6 +1,9 @@
 """SGLang's CUDA graph runners at both widths: real on a GPU, emulated on a CPU."""
 
+import re
+
 import pytest
+from harness import requests
 from jobs import ON_A_GPU
 from proof import GATED, assert_drafts_are_accepted_again, assert_gated, assert_plain_tokens
 
@@ -36,3 +39,12 @@ def test_a_cpu_needs_no_option_to_go_without_graphs(stock, patched):
     assert_plain_tokens(run, stock)
     assert_gated(run)
     assert not any(step.graph for step in run.steps)
+
+
+def test_each_set_of_graphs_warms_up_its_own_backend(patched):
+    """DeepSeek-V4's backend restores its metadata in that hook, or the first replay crashes."""
+    if not patched.release.since("0.5.14"):
+        pytest.skip("the patch builds the second runner itself")
+    run = patched.run(GATED, "EAGLE", requests([(0, 4)]), graphs=True, LOG_WARM_UP="1")
+
+    assert "1" in re.findall(r"warmed up a target backend (\d) wide", run.log)

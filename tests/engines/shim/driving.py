@@ -5,11 +5,12 @@ import os
 import signal
 import time
 from contextlib import suppress
+from pathlib import Path
 
 
 def run_job(context, work, folder, seconds):
     """Calls `work(job, folder)` in a process of a multiprocessing context, and saves its result."""
-    process = context.Process(target=_inside, args=(work, folder))
+    process = context.Process(target=work_on, args=(work, folder))
     process.start()
     deadline = time.monotonic() + seconds
     while process.is_alive() and time.monotonic() < deadline:  # join() waits for its children too
@@ -19,7 +20,8 @@ def run_job(context, work, folder, seconds):
     print("job done", flush=True)
 
 
-def _inside(work, folder):
+def work_on(work, folder):
+    """Does the job in this process, which then ends."""
     os.setsid()
     log = os.open(folder / "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
     os.dup2(log, 1)
@@ -28,3 +30,13 @@ def _inside(work, folder):
     os.environ.update(job["environment"])
     (folder / "replies.json").write_text(json.dumps(work(job, folder)))
     os._exit(0)
+
+
+def wait_for_turn(job):
+    """A timed engine does its imports beside the others, and then waits for the GPU to be free.
+
+    Returns the best threshold that earlier launches have found.
+    """
+    while not (os.path.exists(job["turn"]) and os.path.getsize(job["turn"])):
+        time.sleep(0.05)
+    return int(Path(job["turn"]).read_text())

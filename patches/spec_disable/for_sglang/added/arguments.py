@@ -1,4 +1,4 @@
-"""Checks of --speculative-disable-batch-threshold, made before any weights load.
+"""Checks --speculative-disable-batch-threshold and reserves its memory, before any weights load.
 
 Added by patchkit's spec-disable patch; `patchkit revert` removes it.
 """
@@ -61,6 +61,20 @@ def check_support(args: Any) -> None:
         raise ValueError(f"{FLAG} needs --speculative-algorithm. Set one, or drop the flag.")
     if conflicts := ", ".join(_conflicts(options, model)):
         raise ValueError(f"{FLAG} does not support {conflicts}. Drop that, or the flag.")
+
+
+def graph_memory_mib(args: Any) -> float:
+    """What the one-token backends and graphs add to the default --mem-fraction-static's reserve."""
+    if args.speculative_disable_batch_threshold == 0:
+        return 0
+    options, model = _resolved(args)
+    graphs = getattr(options, "cuda_graph_config", None)
+    largest_graph = graphs.decode.max_bs if graphs else options.cuda_graph_max_bs
+    requests = min(largest_graph, options.max_running_requests or 48)  # SGLang's cap
+    # For each of the two models: a row of logits, and FlashAttention's four page tables.
+    bytes_a_request = 2 * 4 * (model.vocab_size + 4 * model.context_len)
+    # SGLang itself allows 512 MiB for a backend's workspace, and 2 MiB a request for graphs.
+    return float(512 + requests * (2 + bytes_a_request / 2**20))
 
 
 def _resolved(args: Any) -> tuple[Any, Any]:

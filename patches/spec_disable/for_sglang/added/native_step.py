@@ -61,11 +61,17 @@ class NativeGate(Gate):  # type: ignore[misc]
         """The batch size alone decides, not how many drafts were accepted."""
 
     def _narrow_state(self) -> Any:
-        # Left alone, SGLang would try to capture CUDA graphs for it on a CPU too.
-        runner = eagle_worker_v2.DecodeCudaGraphRunner
-        if not isinstance(self._wide.target_graph_runner, runner):
-            runner = lambda *args, **kwargs: None  # noqa: E731
-        with override(eagle_worker_v2, DecodeCudaGraphRunner=runner), ExitStack() as stack:
+        runner_class = eagle_worker_v2.DecodeCudaGraphRunner
+
+        def capture(model_runner: Any, *, attn_backend: Any, **width: int) -> Any:
+            # Left alone, SGLang would try to capture CUDA graphs on a CPU too.
+            if not isinstance(self._wide.target_graph_runner, runner_class):
+                return None
+            # Up to 0.5.18 the runner calls the warm-up hook of the model's backend, not its own.
+            with override(model_runner, attn_backend=attn_backend):
+                return runner_class(model_runner, attn_backend=attn_backend, **width)
+
+        with override(eagle_worker_v2, DecodeCudaGraphRunner=capture), ExitStack() as stack:
             for settings in _left_behind(self.worker):
                 stack.enter_context(override(settings, **ONE_TOKEN_WIDE))
             return self.worker.build_adaptive_runtime_state(

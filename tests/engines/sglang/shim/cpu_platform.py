@@ -3,46 +3,19 @@
 Its small Triton index kernels need no stand-in: they run under TRITON_INTERPRET=1.
 """
 
+import os
 import re
 import sys
-from importlib.machinery import ModuleSpec
 from inspect import getsource
 from pathlib import Path
 from types import ModuleType
 from unittest.mock import patch
 
-from cpu_trees import SAMPLING
+from absent import AbsentModule, stand_in_for
 from hooks import around, on_import
 
-
-class AbsentKernels(ModuleType):
-    """sgl_kernel needs libcuda. Its names can be imported, and calling one fails the test."""
-
-    def __getattr__(self, name):
-        if name.startswith("__"):
-            raise AttributeError(name)
-
-        def kernel(*args, **kwargs):
-            raise NotImplementedError(f"{self.__name__}.{name} has no CPU stand-in")
-
-        return kernel
-
-
-class AbsentKernelsFinder:
-    def find_spec(self, name, path, target=None):
-        if name == "sgl_kernel.scalar_type":
-            raise ImportError(name)  # SGLang then uses its own pure-Python types
-        is_kernel = name.partition(".")[0] == "sgl_kernel"
-        return ModuleSpec(name, self, is_package=True) if is_kernel else None
-
-    def create_module(self, spec):
-        return AbsentKernels(spec.name)
-
-    def exec_module(self, module):
-        vars(module).update(SAMPLING)
-
-
-sys.meta_path.insert(0, AbsentKernelsFinder())
+# sgl_kernel needs libcuda. Without scalar_type, SGLang uses its own pure-Python types.
+stand_in_for("sgl_kernel", "cpu_trees", missing=["sgl_kernel.scalar_type"])
 
 
 @on_import("torch")
@@ -57,7 +30,7 @@ def native_rope(module):
 
         @around(module.RotaryEmbedding, "__init__")
         def build(original, *args, **kwargs):
-            sys.modules["vllm._custom_ops"] = AbsentKernels("vllm._custom_ops")
+            sys.modules["vllm._custom_ops"] = AbsentModule("vllm._custom_ops")
             original(*args, **kwargs)
             del sys.modules["vllm._custom_ops"]
 
@@ -141,3 +114,10 @@ def cpu_where_the_first_releases_say_cuda(module):
     if re.search(r'torch.device\("cuda"\)|step=topk, device="cuda"', getsource(module)):
         module.torch, module._is_hip = ModuleType("torch"), True
         vars(module.torch).update(vars(torch), device=lambda _: torch.device("cpu"), arange=arange)
+
+
+@on_import("sglang.srt.utils.common", "sglang.srt.utils.device")
+def memory_of_a_gpu(module):
+    @around(module, "get_device_memory_capacity")
+    def capacity(original, *args, **kwargs):
+        return int(os.environ.get("GPU_MIB", 0)) or original(*args, **kwargs)

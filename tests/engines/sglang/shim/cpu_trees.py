@@ -2,6 +2,8 @@
 
 from hooks import on_import
 
+__all__ = ["top_k_renorm_prob", "top_p_renorm_prob", "tree_speculative_sampling_target_only"]
+
 SPEC = "sglang.srt.speculative"
 
 
@@ -62,13 +64,13 @@ def verify_greedily(**tensors):
     return accept(*list(tensors.values())[:8])  # their spelling varies, their order does not
 
 
-def verify_by_sampling(target_probs, **tensors):
+def tree_speculative_sampling_target_only(target_probs, **tensors):
     """A draft is accepted if it is what the target samples: the kernel's distribution, exactly."""
     sampled = target_probs.flatten(0, 1).multinomial(1).view(target_probs.shape[:2])
     accept(*list(tensors.values())[:7], sampled)
 
 
-def keep_top_k(probs, top_ks):
+def top_k_renorm_prob(probs, top_ks):
     least = probs.sort(descending=True).values.gather(
         1, top_ks.clamp(max=probs.shape[1]).long()[:, None] - 1
     )
@@ -76,20 +78,15 @@ def keep_top_k(probs, top_ks):
     return kept / kept.sum(dim=1, keepdim=True)
 
 
-def keep_everything(probs, top_ps):
+def top_p_renorm_prob(probs, top_ps):
     assert (top_ps == 1).all(), "top_p has no CPU stand-in"
     return probs
-
-
-SAMPLING = {
-    "tree_speculative_sampling_target_only": verify_by_sampling,
-    "top_k_renorm_prob": keep_top_k,
-    "top_p_renorm_prob": keep_everything,
-}
 
 
 @on_import(f"{SPEC}.eagle_utils", f"{SPEC}.eagle_info", f"{SPEC}.eagle_info_v2")
 def tree_kernels(module):
     module.sgl_build_tree_kernel_efficient = module.build_tree_kernel_efficient_func = build_tree
     module.verify_tree_greedy_func = verify_greedily
-    vars(module).update(SAMPLING, TREE_SPEC_KERNEL_AVAILABLE=True)
+    vars(module).update(
+        {name: globals()[name] for name in __all__}, TREE_SPEC_KERNEL_AVAILABLE=True
+    )

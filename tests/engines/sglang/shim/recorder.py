@@ -1,4 +1,8 @@
-"""Makes runs repeatable, and writes down every forward pass of either model."""
+"""Makes runs repeatable, and writes down every forward pass of either model.
+
+Reading a tensor would wait for the GPU, and so hide races. It is copied there, and read once the
+scheduler is idle.
+"""
 
 import json
 import os
@@ -8,6 +12,7 @@ from hooks import around, on_import
 SPEC = "sglang.srt.speculative"
 serving = False  # warm-up and graph capture are not passes, and a capture must not be read from
 overlap = False
+unwritten = []
 
 
 @on_import("sglang.srt.managers.scheduler")
@@ -22,6 +27,8 @@ def admit_on_schedule(module):
     def process(original, self, messages, *args, **kwargs):
         global serving
         serving = True
+        if self.last_batch is None:
+            write_passes()
         for message in messages:
             requests = getattr(message, "batch", [message])  # a load's requests come as one
             held.extend((self.forward_ct + delay(it), it) for it in requests)
@@ -44,17 +51,24 @@ def describe(model, batch):
         "model": model,
         "mode": batch.forward_mode.name.removesuffix("_V2"),
         "size": batch.batch_size,
-        "lengths": batch.seq_lens.tolist(),
-        "tokens": batch.input_ids.tolist(),
+        "lengths": batch.seq_lens.clone(),
+        "tokens": batch.input_ids.clone(),
     }
 
 
-def write(entry, **more):
+def note(entry, **more):
+    unwritten.append(entry | more | {"overlap": overlap})
+
+
+def write_passes():
     import torch
 
-    if torch.distributed.get_rank() == 0:
+    if unwritten and torch.distributed.get_rank() == 0:
+        torch.cuda.synchronize()
+        lines = [json.dumps(entry, default=torch.Tensor.tolist) + "\n" for entry in unwritten]
         with open(os.environ["PASSES_FILE"], "a") as file:
-            print(json.dumps(entry | more | {"overlap": overlap}), file=file)
+            file.write("".join(lines))
+    unwritten.clear()
 
 
 @on_import("sglang.srt.model_executor.model_runner")
@@ -65,7 +79,7 @@ def record_passes(module):
             return original(self, batch, *args, **kwargs)
         entry = describe("draft" if self.is_draft_worker else "target", batch)
         output = original(self, batch, *args, **kwargs)
-        write(entry, graph=bool(output[1] if isinstance(output, tuple) else output.can_run_graph))
+        note(entry, graph=bool(output[1] if isinstance(output, tuple) else output.can_run_graph))
         return output
 
 
@@ -79,10 +93,29 @@ def record_draft_graphs(module):
     def replay(original, self, batch, *args, **kwargs):
         if serving and is_extend:
             width = next(getattr(self, it) for it in WIDTH_NAMES if hasattr(self, it))
-            write(describe("draft", batch), graph=True, width=width)
+            note(describe("draft", batch), graph=True, width=width)
         elif serving:
-            write({"model": "draft", "mode": "DECODE", "size": batch.batch_size}, graph=True)
+            note({"model": "draft", "mode": "DECODE", "size": batch.batch_size}, graph=True)
         return original(self, batch, *args, **kwargs)
 
 
 WIDTH_NAMES = ("num_tokens_per_bs", "num_tokens_per_req", "captured_req_width")
+
+
+@on_import("sglang.srt.model_executor.model_runner")
+def log_warm_up(module):
+    """Gives each of the target's backends the hook that only DeepSeek-V4's has."""
+
+    @around(module.ModelRunner, "_get_attention_backend")
+    def build(original, self, *args, **kwargs):
+        backend = original(self, *args, **kwargs)
+        if os.environ.get("LOG_WARM_UP") and not self.is_draft_worker:
+            width = next(
+                getattr(backend, name) for name in BACKEND_WIDTHS if hasattr(backend, name)
+            )
+            message = f"warmed up a target backend {width} wide"
+            backend.on_after_cuda_graph_warmup = lambda: print(message, flush=True)
+        return backend
+
+
+BACKEND_WIDTHS = ("target_verify_num_tokens_per_req", "num_draft_tokens")
