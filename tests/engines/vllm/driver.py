@@ -1,7 +1,7 @@
 """Runs in the engine's environment: reads a job's folder a line, and runs each job in a fork.
 
 Importing vLLM takes longer than a run does. The engine is stepped by hand, so that each request
-arrives at a known step.
+arrives at a known step. Given a folder as its argument, it runs that one job.
 """
 
 import gc
@@ -12,7 +12,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from driving import run_job
+from driving import run_job, work_on
 from vllm import EngineArgs, LLMEngine, SamplingParams
 from vllm.sampling_params import StructuredOutputsParams
 from vllm.utils.argparse_utils import FlexibleArgumentParser
@@ -22,10 +22,13 @@ TIME_LIMIT_SECONDS = 900 if ON_A_GPU else 150
 PARSER = EngineArgs.add_cli_args(FlexibleArgumentParser())
 
 
+def engine_for(job):
+    return LLMEngine.from_engine_args(EngineArgs.from_cli_args(PARSER.parse_args(job["arguments"])))
+
+
 def run(job, folder):
     os.environ["STEPS_FILE"] = str(folder / "steps.jsonl")
-    arguments = EngineArgs.from_cli_args(PARSER.parse_args(job["arguments"]))
-    tokens = generate(LLMEngine.from_engine_args(arguments), job["requests"])
+    tokens = generate(engine_for(job), job["requests"])
     (folder / "modules").write_text("\n".join(sys.modules))
     return tokens
 
@@ -43,6 +46,8 @@ def generate(engine, requests):
             if reply.finished:
                 tokens[int(reply.request_id)] = list(reply.outputs[0].token_ids)
         step += 1
+    for _ in range(3 if ON_A_GPU else 0):  # the recorder writes in the first empty step
+        engine.step()
     return [tokens[number] for number in range(len(requests))]
 
 
@@ -60,6 +65,8 @@ def import_ahead(modules):
 
 
 def main():
+    if sys.argv[1:]:
+        work_on(run, Path(sys.argv[1]))
     last = None
     for line in sys.stdin:
         if last:

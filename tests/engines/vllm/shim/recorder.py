@@ -1,6 +1,7 @@
 """Writes a line to STEPS_FILE for each step: what the target was fed, and what the drafter did.
 
-The counters are tensors on the device, so they count inside a replayed CUDA graph too.
+The counters are tensors on the device, so they count inside a replayed CUDA graph too. Reading one
+would wait for the GPU and so hide races, so on a GPU they are copied, and read in an empty step.
 """
 
 import json
@@ -10,6 +11,7 @@ from hooks import around, on_import
 
 MOST_TOKENS = 512
 step = {}
+unwritten = []
 is_target = {}  # by the id of each model
 fed = None  # the target's token ids and positions
 drafter_work = None  # the draft model's passes, and the tokens in them
@@ -119,6 +121,8 @@ def steps(module):
 
     @around(module.Worker, "execute_model")
     def begin(execute, worker, scheduled):
+        if not scheduled.num_scheduled_tokens:
+            write_steps()
         step.clear()
         drafter_work.zero_()
         note_width(scheduled)
@@ -135,11 +139,18 @@ def steps(module):
     def end(sample, worker, *args):
         result = sample(worker, *args)
         if getattr(worker, "is_recorded", False) and step["size"]:
-            tokens, positions = fed[:, : step.pop("length")].tolist()
-            passes, drafter_tokens = drafter_work.tolist()
-            note(tokens=tokens, position=positions[0])
-            note(drafter_passes=passes, drafter_tokens=drafter_tokens)
-            note(drafter_state=drafter_state.tolist())
-            with open(os.environ["STEPS_FILE"], "a") as file:
-                print(json.dumps(step), file=file)
+            counters = (fed[:, : step.pop("length")], drafter_work, drafter_state)
+            unwritten.append((dict(step), [counter.clone() for counter in counters]))
+            if not fed.is_cuda:
+                write_steps()
         return result
+
+
+def write_steps():
+    for facts, counters in unwritten:
+        (tokens, positions), (passes, drafter_tokens), state = (part.tolist() for part in counters)
+        facts.update(tokens=tokens, position=positions[0], drafter_state=state)
+        facts.update(drafter_passes=passes, drafter_tokens=drafter_tokens)
+        with open(os.environ["STEPS_FILE"], "a") as file:
+            print(json.dumps(facts), file=file)
+    unwritten.clear()

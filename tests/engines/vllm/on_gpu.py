@@ -1,0 +1,89 @@
+"""What the GPU kit runs on vLLM."""
+
+import json
+import re
+from functools import partial
+from importlib.metadata import distributions
+
+import harness
+import throughput
+from harness import HERE, Engines, Setup
+from jobs import FLAG
+from proof import GATED, THRESHOLD, assert_proven
+from releases import Release
+
+MODEL_SCRIPTS = [HERE / "make_drafts.py"]
+# torch.compile's passes name operators that an archive has no room for.
+UNCOMPILED = "-cc.mode=0 -cc.cudagraph_mode=FULL_DECODE_ONLY"
+ENVIRONMENT = harness.ENVIRONMENT | {"VLLM_USE_FLASHINFER_SAMPLER": "0"}
+
+
+class UncompiledEngines(Engines):
+    def arguments(self, *args, **kwargs):
+        options = f"{UNCOMPILED} --attention-backend TRITON_ATTN"
+        return super().arguments(*args, **kwargs) + options.split()
+
+
+def cases(machine):
+    [installed] = distributions(path=[str(machine.folder / "stock")])
+    release = Release(installed.version)
+    stock = machine.engines(UncompiledEngines, release, "stock", ENVIRONMENT)
+    patched = machine.engines(UncompiledEngines, release, "patched", ENVIRONMENT)
+
+    def case(setup):
+        run = patched.run(setup, GATED)
+        skipped = [step for step in run.steps if len(step.tokens) == step.size > THRESHOLD]
+        assert {step.graph for step in skipped} == {"FULL"}
+        if machine.is_rehearsal:
+            return "rehearsed"
+        assert_proven(run, stock)
+        return (
+            f"all {len(run.load)} requests equal plain decoding, and drafts resume at full "
+            f"strength; {len(skipped)} of {len(run.steps)} steps had no drafts"
+        )
+
+    setups = [Setup(method, graphs=True) for method in ("eagle", "eagle3", "draft_model", "ngram")]
+    setups.append(Setup("eagle3", overlapped=False, graphs=True))
+    references = [partial(stock.run, Setup(None, overlapped=False))]
+    return {str(setup): partial(case, setup) for setup in setups}, references
+
+
+def launches(machine):
+    common = (
+        f"--model {machine.models / '7B'} --load-format dummy --skip-tokenizer-init {UNCOMPILED}"
+    )
+    if machine.is_rehearsal:
+        common += " --max-num-seqs 2 --max-num-batched-tokens 64 --num-gpu-blocks-override 64"
+    else:
+        common += f" --max-num-seqs {max(throughput.BATCH_SIZES)}"
+    speculation = {
+        "method": "eagle3",
+        "model": str(machine.models / "7B-EAGLE3"),
+        "num_speculative_tokens": throughput.DRAFTS,
+        "rejection_sample_method": "synthetic",
+        "synthetic_acceptance_rates": [
+            float(draft < throughput.TOKENS_A_STEP - 1) for draft in range(throughput.DRAFTS)
+        ],
+    }
+    speculating = ["--speculative-config", json.dumps(speculation)]
+
+    def launch(tree, options, load):
+        job = load | {"arguments": [*common.split(), *options], "environment": ENVIRONMENT}
+        job["flag"] = FLAG if tree == "patched" else None
+        return machine.run(HERE / "timing.py", tree, [], job)
+
+    chosen = {
+        "plain": partial(launch, "stock", []),
+        "stock": partial(launch, "stock", speculating),
+        "patched": partial(launch, "patched", speculating),
+    }
+    return chosen, [("plain", "stock", "patched")]
+
+
+def memory_in(log):
+    facts = {
+        "cache_tokens": r"KV cache size: ([\d,]+) tokens",
+        "graphs_gib": r"Graph capturing finished in \d+ secs, took ([\d.]+)",
+    }
+    found = {name: re.findall(pattern, log)[-1] for name, pattern in facts.items()}
+    return {name: float(figure.replace(",", "")) for name, figure in found.items()}
