@@ -9,6 +9,7 @@ pytest.register_assert_rewrite("support", "own_bytes")
 
 import index_server  # noqa: E402
 import sshd  # noqa: E402
+import tools  # noqa: E402
 from support import commit_all, release_file, write  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -27,8 +28,16 @@ def own_folders(tmp_path_factory, monkeypatch):
         monkeypatch.setenv(variable, str(tmp_path_factory.mktemp("xdg")))
     for variable in ("VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "PYTHONDONTWRITEBYTECODE"):
         monkeypatch.delenv(variable, raising=False)
-    monkeypatch.setenv("PATH", os.defpath)
+    monkeypatch.setenv("PATH", tools.SEARCH_PATH)
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+
+
+@pytest.fixture
+def recent_git(monkeypatch, tmp_path_factory):
+    """Puts a git that has reftables first on PATH, for the test and for patchkit."""
+    folder = tmp_path_factory.mktemp("git")
+    (folder / "git").symlink_to(tools.program("git"))
+    monkeypatch.setenv("PATH", str(folder), prepend=os.pathsep)
 
 
 @pytest.fixture(scope="session")

@@ -3,18 +3,15 @@
 import io
 import json
 import os
-import shutil
 import subprocess
 import sys
 import tarfile
-from pathlib import Path
 
 import uv
 
+import tools
 from index_server import make_wheel
 
-CACHE = Path(__file__).parents[1] / ".cache"
-MICROMAMBA = shutil.which("micromamba")  # before the tests narrow PATH
 WHEEL = "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
@@ -52,21 +49,10 @@ def uv_pip(venv, command, *arguments, **variables):
     return run(uv.find_uv_bin(), "pip", command, *options, *arguments, **variables)
 
 
-def conda_python():
-    """An environment with conda-forge's Python 3.10, made once. Tests change only copies of it."""
-    prefix = CACHE / "conda-python3.10"
-    if not (prefix / "made").exists():
-        shutil.rmtree(prefix, ignore_errors=True)
-        channel = ["--override-channels", "--channel", "conda-forge"]
-        micromamba(CACHE / "conda-root", "create", "--prefix", prefix, *channel, "python=3.10")
-        (prefix / "made").touch()
-    return prefix
-
-
 def micromamba(root, command, *arguments, **variables):
     """`root` gets the package cache."""
-    assert MICROMAMBA, "install micromamba"
-    return run(MICROMAMBA, command, "--yes", "--root-prefix", root, *arguments, **variables)
+    program = tools.program("micromamba")
+    return run(program, command, "--yes", "--root-prefix", root, *arguments, **variables)
 
 
 def conda_package(folder, version, files):

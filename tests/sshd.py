@@ -1,6 +1,5 @@
 """A real sshd on 127.0.0.1 with keys of its own. Each host name has its own home and shell."""
 
-import getpass
 import os
 import shlex
 import shutil
@@ -11,6 +10,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import tools
+
+USER = "tester"
 SHELLS = {"box": "bash", "two": "zsh", "three": "bash", "four": "bash"}
 # Start-up files as people have them: a greeting, a line with no end, and a complaint.
 GREETING = "echo 'Welcome to the GPU box'; printf 'no newline \\377'; echo 'conda: not found' >&2\n"
@@ -43,8 +45,6 @@ class Machines:
 @contextmanager
 def serving(folder):
     """`jumped` is `box` through a jump host, `stranger` has an unknown key, `down` is no server."""
-    program = shutil.which("sshd", path="/usr/sbin:/usr/bin:/usr/local/sbin")
-    assert all([program, shutil.which("zsh")]), "install Debian's openssh-server and zsh"
     with socket.socket() as spare, socket.socket() as closed:
         spare.bind(("127.0.0.1", 0))
         closed.bind(("127.0.0.1", 0))  # and never listens
@@ -52,9 +52,9 @@ def serving(folder):
         _configure(folder, port, closed.getsockname()[1])
         spare.close()
         if os.geteuid() == 0:
-            os.makedirs("/run/sshd", exist_ok=True)
-        command = [program, "-D", "-f", folder / "sshd_config", "-E", folder / "log"]
-        with subprocess.Popen(command) as server:
+            os.makedirs("/var/empty", 0o755, exist_ok=True)  # root's sshd confines itself there
+        command = [tools.program("sshd"), "-D", "-f", folder / "sshd_config", "-E", folder / "log"]
+        with subprocess.Popen(command, env=_own_accounts(folder)) as server:
             try:
                 while "listening" not in (folder / "log").read_text():
                     assert server.poll() is None, (folder / "log").read_text()
@@ -65,10 +65,26 @@ def serving(folder):
                 server.terminate()
 
 
+def _own_accounts(folder):
+    """Variables that give sshd the accounts it needs, whatever the machine's /etc/passwd has."""
+    (folder / "passwd").write_text(
+        f"{USER}:x:{os.getuid()}:{os.getgid()}::{folder}:/bin/sh\n"
+        "sshd:x:65534:65534::/nonexistent:/bin/false\n"
+    )
+    (folder / "group").write_text(f"{USER}:x:{os.getgid()}:\n")
+    return {
+        "LD_PRELOAD": tools.environment("programs") / "lib" / "libnss_wrapper.so",
+        "NSS_WRAPPER_PASSWD": folder / "passwd",
+        "NSS_WRAPPER_GROUP": folder / "group",
+    }
+
+
 def _configure(folder, port, closed_port):
     (folder / "log").touch()
     (folder / "bin").mkdir()
     (folder / "bin" / "python3").symlink_to(os.path.realpath(sys.executable))  # has no patchkit
+    (folder / "bin" / "zsh").symlink_to(tools.program("zsh"))
+    (folder / "bin" / "git").symlink_to(tools.program("git"))
     (folder / "known_hosts").write_text(f"test {_key(folder / 'host_key')}")
     keys, config = [], []
     for name, shell in SHELLS.items():
@@ -96,7 +112,7 @@ def _configure(folder, port, closed_port):
         Host *
         HostName 127.0.0.1
         Port {port}
-        User {getpass.getuser()}
+        User {USER}
         BatchMode yes
         IdentitiesOnly yes
         IdentityAgent none
@@ -111,6 +127,7 @@ def _configure(folder, port, closed_port):
         HostKey {folder}/host_key
         AuthorizedKeysFile {folder}/authorized_keys
         AuthenticationMethods publickey
+        PerSourcePenalties no
         PidFile none
         StrictModes no
         PermitUserRC no
@@ -120,5 +137,6 @@ def _configure(folder, port, closed_port):
 
 
 def _key(file):
-    subprocess.run(["ssh-keygen", "-qN", "", "-t", "ed25519", "-f", file], check=True)
+    keygen = tools.program("ssh-keygen")
+    subprocess.run([keygen, "-qN", "", "-t", "ed25519", "-f", file], check=True)
     return Path(f"{file}.pub").read_text()

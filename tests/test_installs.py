@@ -8,9 +8,10 @@ from pathlib import Path
 
 import pytest
 import setuptools
-from installers import CACHE, conda_package, conda_python, micromamba, pip, run, uv_pip, wheel_in
+from installers import conda_package, micromamba, pip, run, uv_pip, wheel_in
 
 import patchkit
+import tools
 from index_server import make_wheel
 from patchkit import AddModule, Check, Insert, Patch, Replace
 from support import commit_all, contents, git, make_venv, refused, write
@@ -203,8 +204,8 @@ def test_finding_a_tree_imports_none_of_it(venv, site, tmp_path):
 @pytest.fixture(scope="module")
 def clone():
     """Linked file by file, as `conda create --clone` would, so it shares the package cache."""
-    original = conda_python()
-    with tempfile.TemporaryDirectory(dir=CACHE.resolve()) as folder:
+    original = tools.environment("python3.10")
+    with tempfile.TemporaryDirectory(dir=tools.CACHE.resolve()) as folder:
         run("cp", "-al", original, prefix := Path(folder, "env"))
         yield prefix
 
@@ -255,7 +256,7 @@ def test_conda_with_python_3_10_and_no_patchkit(conda, request, host):
 def test_conda_forges_own_packages(clone, monkeypatch, package):
     monkeypatch.setenv("CONDA_PREFIX", str(clone))
     site = Path("lib", "python3.10", "site-packages")
-    kept = list((conda_python() / site).glob(f"{package}*"))
+    kept = list((tools.environment("python3.10") / site).glob(f"{package}*"))
     before = [contents(it) for it in kept]
     edits = [Insert(package, "MARK = 1", at="end"), AddModule(f"{package}.new", "X = 1\n")]
 

@@ -280,7 +280,6 @@ def test_the_settings_file_that_pip_prefers_wins(tmp_path, monkeypatch):
     assert PipSettings().get("proxy") == "wins"
 
 
-@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
 def test_a_certificate_is_checked_against_the_one_that_pip_trusts(tmp_path, monkeypatch):
     pem, options = tmp_path / "own.pem", "-subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     command = f"req -x509 -nodes -newkey rsa:2048 {options} -keyout {pem}.key -out {pem}"
