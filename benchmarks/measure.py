@@ -65,6 +65,7 @@ class Samples:
 
 def from_tests(path: str) -> dict[str, Any]:
     """The names in one of the test suite's modules."""
+    sys.path.append(str(CHECKOUT / "tests"))  # they import each other
     return runpy.run_path(str(CHECKOUT / "tests" / path))
 
 
