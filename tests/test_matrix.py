@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 import tempfile
 import time
 from xml.etree import ElementTree
@@ -28,7 +29,7 @@ from patchkit import (
 )
 from patchkit.api import matrix_cell as cell
 from patchkit.folders import user_cache, user_state
-from support import cli, cli_json, contents, write
+from support import cli, cli_json, contents, refused, write
 
 RENAMED = {"pkg/mod.py": MODULE.replace("first", "former")}
 FIELD = AddField("pkg.mod:Args", "second = 2", after="first")
@@ -122,6 +123,33 @@ def test_latest_tries_newer_releases_and_pins_nothing(releases, patch_file):
 
     releases.login = "some:one"
     assert "401" in cli(*arguments, expect=1).stderr
+
+
+@pytest.mark.parametrize("fault", ["login", "empty page", "second index"])
+def test_latest_fails_with_the_index_though_find_links_has_the_pinned_wheels(
+    releases, patch_file, tmp_path, monkeypatch, fault
+):
+    (links := tmp_path / "links").mkdir()
+    for name, wheel in releases.wheels.items():
+        (links / name).write_bytes(wheel)
+    monkeypatch.setenv("PIP_FIND_LINKS", str(links))
+    monkeypatch.setenv("PIP_EXTRA_INDEX_URL", (tmp_path / "index without it").as_uri())
+    options = {"latest": True, "releases": "pkg==1.10"}
+    assert patchkit.matrix(patch_file, **options).ok
+
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))  # and never listens
+        if fault == "login":
+            releases.login = "some:one"
+        elif fault == "empty page":
+            releases.wheels.clear()
+        else:
+            monkeypatch.setenv("PIP_EXTRA_INDEX_URL", f"http://127.0.0.1:{closed.getsockname()[1]}")
+        message = refused(patchkit.matrix, patch_file, **options)
+
+    assert "cannot tell which releases of pkg there are" in message
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    assert patchkit.matrix(patch_file, **options).ok
 
 
 def test_a_release_that_cannot_be_fetched_is_an_error_not_a_break(releases, patch_file):

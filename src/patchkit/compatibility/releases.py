@@ -70,7 +70,6 @@ def _newer(package: str, known: Sequence[Pin], fetcher: Fetcher) -> list[str]:
             f"no release of {package} is pinned, so none is newer",
             f"pin one first: `patchkit snapshot add {package}==VERSION`",
         )
+    fetcher.index.require_full_listing(package)
     versions = fetcher.index.versions(Range.parse(f"{package}>={locked[-1]}"))
-    if fetcher.index.failures and locked[-1] not in versions:  # "none" would be a guess
-        raise fetcher.index.lacks(f"current wheel of {package}")
-    return [it for it in versions if it != locked[-1]]
+    return [version for version in versions if version != locked[-1]]

@@ -38,7 +38,10 @@ class Index:
         ]
         self._listing = threading.Lock()
         self._wheels: dict[str, list[Package]] = {}
-        self.failures: list[str] = []
+        self._has_index = bool(urls)
+        self._on_an_index: set[str] = set()
+        self._failures: dict[str, str] = {}
+        """By URL, so that a later answer, as after a login, takes a failure back."""
 
     def versions(self, wanted: Range) -> list[str]:
         """As with pip, a yanked version or a pre-release counts only when it is named."""
@@ -63,8 +66,18 @@ class Index:
 
     def lacks(self, what: str) -> PatchkitError:
         return refusal(
-            f"found no {what} on the index", CHECK_THE_NETWORK, *sorted({*self.failures})
+            f"found no {what} on the index", CHECK_THE_NETWORK, *sorted({*self._failures.values()})
         )
+
+    def require_full_listing(self, package: str) -> None:
+        """For a claim that there is no other release: any source that failed may have one."""
+        self._all_wheels(package)
+        if self._failures or (self._has_index and package not in self._on_an_index):
+            raise refusal(
+                f"cannot tell which releases of {package} there are",
+                CHECK_THE_NETWORK,
+                *sorted({*self._failures.values()}) or ["only pip's find-links has any"],
+            )
 
     def _finder(self, **source: list[str]) -> PackageFinder:
         return PackageFinder(self.client, ignore_compatibility=True, **source)  # type: ignore[arg-type]
@@ -72,9 +85,12 @@ class Index:
     def _all_wheels(self, package: str) -> list[Package]:
         with self._listing:
             if package not in self._wheels:
-                name = project_of(package)
-                found = [it for finder in self._finders for it in self._ask(finder, name)]
-                self._wheels[package] = [it for it in found if it.link.is_wheel]
+                self._wheels[package] = []
+                for finder in self._finders:
+                    found = self._ask(finder, project_of(package))
+                    self._wheels[package] += [file for file in found if file.link.is_wheel]
+                    if found and finder.sources[0]["type"] == "index":
+                        self._on_an_index.add(package)
         if not self._wheels[package]:
             raise self.lacks(f"wheel of {package}")
         return self._wheels[package]
@@ -84,19 +100,21 @@ class Index:
         source = finder.sources[0]["url"]
         try:
             if source.startswith("http:") and not is_secure_origin(self.client, Link(source)):  # type: ignore[arg-type]
-                self.failures.append("a source has plain HTTP, and is no trusted-host of pip's")
+                self._failures[source] = "a source has plain HTTP, and is no trusted-host of pip's"
             elif "://" in source or os.path.exists(source):
                 return list(finder.find_all_packages(package, allow_yanked=True))
         except (httpx2.RequestError, OSError) as error:
-            self.failures.append(f"a source failed: {str(error) or type(error).__name__}")
+            self._failures[source] = f"a source failed: {str(error) or type(error).__name__}"
         except (httpx2.InvalidURL, ValueError, LookupError, TypeError, AttributeError):
-            self.failures.append("a source's address or its answer is not valid")
+            self._failures[source] = "a source's address or its answer is not valid"
         return []
 
     def _note_status(self, response: httpx2.Response) -> None:
+        url = str(response.url.copy_with(userinfo=b""))
+        self._failures.pop(url, None)
         if response.is_error and response.status_code != 404:
             status = f"{response.status_code} {response.reason_phrase}"
-            self.failures.append(f"{response.url.host} answered {status}")
+            self._failures[url] = f"{response.url.host} answered {status}"
 
 
 def _preference(wheel: Package) -> tuple[bool, bool, bool, str]:
