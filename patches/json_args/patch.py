@@ -18,6 +18,9 @@ PATCH = Patch(
     vLLM's commands and in a --config file. A path is relative to the working directory, and a file
     holds at most 1 MiB.
 
+    In YAML, a value with a leading zero, such as 0123456, is text, and so are times and dates. So
+    is a number under a key that ends in revision, name, model, tokenizer, path or dir.
+
     Dotted flags go on top of a file: with `--speculative-config.num_speculative_tokens 5` beside
     it, the file's other settings stay. A list that is given so replaces the file's list.
 
