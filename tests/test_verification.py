@@ -184,15 +184,20 @@ def test_verify_import_checks_a_patch_that_went_in_without_it(tree):
 
 
 @pytest.mark.parametrize("prefix", [False, True])
-def test_bytecode_never_outlives_its_source(tree, tmp_path, monkeypatch, prefix):
+@pytest.mark.parametrize("imported_from", ["tree", "current", "site"])
+def test_bytecode_never_outlives_its_source(tree, tmp_path, monkeypatch, prefix, imported_from):
     if prefix:
         monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path / "bytecode"))
+    (tmp_path / "current").symlink_to(tree)
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site/pkg").symlink_to(tree / "pkg")
+    root = tmp_path / imported_from
 
     def value():
-        options = "--invalidation-mode unchecked-hash"
         code = "import pkg.other; print(pkg.other.VALUE)"
-        command = f"cd {tree} && {sys.executable} -c '{code}'"
-        return os.popen(f"{command} && {sys.executable} -m compileall -qf {options} {tree}").read()
+        command = f"PYTHONPATH={root} {sys.executable} -c '{code}'"
+        compile = f"{sys.executable} -m compileall -qf --invalidation-mode unchecked-hash"
+        return os.popen(f"{command} && {compile} {root}/pkg").read()
 
     assert value() == "1\n"
     apply(tree, Replace("pkg.other", "1", "2"))

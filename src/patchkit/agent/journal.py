@@ -3,7 +3,7 @@
 import os
 import re
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -92,11 +92,21 @@ def _drop_bytecode(source: Path, prefix: str | None) -> None:
         return
     folders = [source.parent / "__pycache__"]
     if prefix:
-        folders.append(Path(prefix, *source.parent.parts[1:]))
+        folders += _mirrors(os.path.realpath(source.parent), prefix)
     for folder in folders:
         for name in files.names(folder):
             if name.startswith(f"{source.stem}.") and name.endswith(".pyc"):
                 (folder / name).unlink(missing_ok=True)
+
+
+def _mirrors(folder: str, prefix: str) -> Iterator[Path]:
+    """Where PYTHONPYCACHEPREFIX has a folder's bytecode: under each path it was imported by."""
+    for mirror, children, _ in os.walk(prefix):
+        original = os.path.realpath(os.path.join(os.sep, os.path.relpath(mirror, prefix)))
+        if original == folder:
+            yield Path(mirror)
+        if os.path.exists(f"{original}/__init__.py") and not folder.startswith(f"{original}/"):
+            children.clear()  # another package, and those are nearly all of the folders
 
 
 def _entry(entry: dict[str, Any]) -> Entry:
