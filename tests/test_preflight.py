@@ -17,7 +17,7 @@ from tripwires import dying_at_a_port, never_opened
 import patchkit
 from patchkit import Insert, Patch
 from patchkit.agent.rehearsal.hardware import depends_on_gpu
-from patchkit.agent.rehearsal.secrets import Secrets
+from patchkit.redaction import Secrets
 from support import cli, contents, make_venv, refused, write
 
 SGLANG = "python -m sglang.launch_server --model-path model"

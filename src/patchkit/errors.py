@@ -28,8 +28,10 @@ class Problem:
     details: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        # Both may quote what another program said.
+        # Each may quote what the user typed, or what another program said.
         object.__setattr__(self, "cause", without_secrets(self.cause))
+        object.__setattr__(self, "next_step", without_secrets(self.next_step))
+        object.__setattr__(self, "place", self.place and without_secrets(self.place))
         object.__setattr__(self, "details", tuple(map(without_secrets, self.details)))
 
     def __str__(self) -> str:

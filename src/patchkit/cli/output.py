@@ -16,6 +16,7 @@ import typer
 from patchkit.cli.progress import showing_progress
 from patchkit.errors import PatchkitError, Problem
 from patchkit.progress import Progress
+from patchkit.redaction import without_secrets
 from patchkit.target.tree import Tree
 from patchkit.text import printable
 
@@ -85,7 +86,7 @@ def no_patches(tree: Tree | None, named: str | None) -> str:
 
 def notes(texts: Iterable[str]) -> None:
     for text in texts:
-        labelled("note: ", text, "yellow", err=True)
+        labelled("note: ", without_secrets(text), "yellow", err=True)
 
 
 def problems(found: Iterable[Problem], label: str, colour: str) -> None:
@@ -111,7 +112,17 @@ def tree_json(tree: Tree | None) -> dict[str, object] | None:
 
 
 def print_json(**document: object) -> None:
-    typer.echo(json.dumps(document, indent=2))
+    typer.echo(json.dumps(_with_safe_notes(document), indent=2))
+
+
+def _with_safe_notes(document: object) -> object:
+    """With several hosts, each has notes of its own."""
+    if not isinstance(document, dict):
+        return document
+    safe = {name: _with_safe_notes(value) for name, value in document.items()}
+    if isinstance(texts := document.get("notes"), list | tuple):
+        safe["notes"] = [without_secrets(text) for text in texts]
+    return safe
 
 
 @contextmanager

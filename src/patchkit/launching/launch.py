@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from patchkit.errors import refusal
+from patchkit.redaction import Secrets
 from patchkit.target.host import Host, Where, on_host
 from patchkit.target.launch_words import python_line, script_line, without_prefix
 from patchkit.target.layout import FRAMEWORKS
@@ -39,6 +40,13 @@ class Launch:
         name = self.module.partition(".")[0] if self.module else program
         return name if name in FRAMEWORKS else None
 
+    @property
+    def shown_program(self) -> str:
+        """The first word, which by a slip may be a flag with its key."""
+        secrets = Secrets()
+        secrets.learn_words(self.words)
+        return secrets.hidden(self.words[0])
+
     def environment(self) -> dict[str, str]:
         """The command's. Call it on the command's machine."""
         merged = {**os.environ, **self.variables}
@@ -52,6 +60,11 @@ def read_launch(where: Where, command: Sequence[str]) -> Launch:
     if not words:
         raise refusal("there is no command to launch", "put the server's command after --")
     launch = Launch(words, variables, _program(words[0], variables, where), arguments=words[1:])
+    if launch.program is None and len(words[0].split()) > 1:  # not quoted: it may hold a key
+        raise refusal(
+            "the command is one word with spaces in it, and no program has that name",
+            "leave out the quotes around the command, or put `sh -c` before them",
+        )
     if _is_python(words[0]):
         return _by_python(launch, launch.program, words[1:])
     line = script_line(launch.program) if launch.program else []

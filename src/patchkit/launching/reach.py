@@ -29,7 +29,7 @@ def require_reach(launch: Launch, where: Where) -> None:
     program = launch.words[0]
     if launch.program is None:
         raise refusal(
-            f"there is no program {program!r}",
+            f"there is no program {launch.shown_program!r}",
             "give its full path, or name its environment with --python",
         )
     if PREFIX in launch.environment().get("PYTHONPATH", ""):

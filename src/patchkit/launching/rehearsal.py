@@ -19,7 +19,7 @@ from patchkit.target.trial import supervised
 
 # Each after those that it imports.
 _MODULES = """
-    secrets hardware report guards json_values failures misread arguments models
+    hardware report guards json_values failures misread arguments models
     for_sglang for_vllm main
 """
 _COMMAND_LINES = {"sglang": "sglang.cli.main", "vllm": "vllm.entrypoints.cli.main"}
@@ -100,7 +100,7 @@ def _python(launch: Launch, where: Where, package: str) -> str:
     if launch.program:
         cause = f"{launch.program} is not a script for a Python that is there"
         raise refusal(cause, "give the program that pip or uv installed, or install it again")
-    cause = f"there is no program {launch.words[0]}"
+    cause = f"there is no program {launch.shown_program}"
     raise refusal(cause, "give its full path, or name its environment with --python")
 
 

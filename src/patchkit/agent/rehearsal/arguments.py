@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from patchkit.agent.rehearsal.failures import plain
 from patchkit.agent.rehearsal.misread import FLAG, MEND, Misread, name_of
 from patchkit.agent.rehearsal.report import Report
-from patchkit.agent.rehearsal.secrets import is_secret
+from patchkit.redaction import is_secret
 
 Parser: Any = argparse.ArgumentParser
 _OWN = dict(vars(Parser))

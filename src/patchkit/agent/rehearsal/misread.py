@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from patchkit.agent.rehearsal.json_values import explain, is_mangled
 from patchkit.agent.rehearsal.report import Report
-from patchkit.agent.rehearsal.secrets import MASK, is_secret
+from patchkit.redaction import MASK, is_secret
 
 FLAG = re.compile(r"--?[A-Za-z_][^=\s]*")
 MEND = "correct that in the command"

@@ -5,7 +5,7 @@ import os
 from typing import Any, NoReturn
 
 from patchkit.agent.rehearsal.hardware import has_gpu
-from patchkit.agent.rehearsal.secrets import Secrets
+from patchkit.redaction import Secrets
 
 _LONGEST_TEXT = 600
 
