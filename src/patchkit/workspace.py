@@ -1,10 +1,12 @@
 """A tree's files in memory, with the changes planned so far laid over them."""
 
+import ast
 from collections.abc import Iterable, Mapping
 from itertools import chain
 from typing import Literal, NamedTuple, Protocol
 
 from patchkit.syntax.limits import refusing_past_limits
+from patchkit.syntax.newer import parse_newer
 from patchkit.syntax.parses import Parses
 from patchkit.syntax.source import Source
 
@@ -69,6 +71,12 @@ class Workspace:
         other._live = self._live | self._planned
         return other
 
+    def unrecorded(self) -> "Workspace":
+        """A copy for wide searches: what it reads is not compared again before the commit."""
+        other = self.branch()
+        other._live = dict(self._live)
+        return other
+
     def as_live(self) -> "Workspace":
         """The tree with nothing planned."""
         other = Workspace(self.tree)
@@ -118,6 +126,15 @@ class Workspace:
         # Unlike a broken file, one past a limit must not be passed over unchecked.
         with refusing_past_limits(self.tree.place(path)):
             return self._parsed.of(path, content)
+
+    def syntax(self, path: str, content: bytes) -> ast.Module:
+        """A module's tree to read and not to edit. It may be in newer syntax than this Python's."""
+        try:
+            return self.parse(path, content).tree
+        except SyntaxError:
+            if (tree := parse_newer(content)) is None:
+                raise
+            return tree
 
     def module_file(self, module: str) -> str | None:
         stem = self.tree.path_of(module)

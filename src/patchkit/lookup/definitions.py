@@ -8,6 +8,7 @@ from itertools import chain, islice
 
 from patchkit.lookup.answer import Answer
 from patchkit.lookup.fields import declared, default_of
+from patchkit.lookup.modules import Unparsable
 from patchkit.lookup.names import Names, Unreadable
 from patchkit.lookup.scopes import Binding
 from patchkit.lookup.values import Values
@@ -20,6 +21,18 @@ _MOST_NEAR = 5
 
 def find_definition(name: str, names: Names) -> Answer:
     """Takes `package.module`, `package.module:Class.member`, or all of that with dots."""
+    try:
+        return _from_the_source(name, names)
+    except Unparsable as error:
+        if names.modules.interpreter is None:
+            raise
+        parts = name.replace(":", ".").split(".")
+        depth = sum(bool(names.module(".".join(parts[: index + 1]))) for index in range(len(parts)))
+        reason = error.problems[0].cause
+        return _by_import(name, ".".join(parts[:depth]), parts[depth:], reason, names)
+
+
+def _from_the_source(name: str, names: Names) -> Answer:
     module, colon, inside = name.partition(":")
     parts = [*module.split("."), *filter(None, inside.split("."))]
     found, depth = None, 0  # the first `depth` parts name a module

@@ -8,10 +8,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from patchkit.errors import refusal
+from patchkit.errors import PatchkitError, Problem
 from patchkit.target.host import Where
 from patchkit.target.interpreter import Interpreter, probe, serving
 from patchkit.target.tree import Tree
+
+
+class Unparsable(PatchkitError):
+    """The module is broken, or is written for a newer Python than this one."""
 
 
 @dataclass(frozen=True)
@@ -34,11 +38,13 @@ class Module:
                 warnings.simplefilter("ignore")
                 return ast.parse(source)
         except (SyntaxError, ValueError, RecursionError) as error:
-            raise refusal(
-                "Python {}.{} cannot read {}: {}".format(*sys.version_info[:2], self.name, error),
-                "mend the file, or install patchkit under a Python as new as the server's",
-                place=str(self.path),
-            ) from None
+            cause = "Python {}.{} cannot read {}: {}".format(
+                *sys.version_info[:2], self.name, error
+            )
+            next_step = (
+                "correct the file, or install patchkit under a Python as new as the server's"
+            )
+            raise Unparsable(Problem(cause, next_step, str(self.path))) from None
 
     def absolute(self, name: str | None, level: int) -> str:
         """The module that a relative import means here."""

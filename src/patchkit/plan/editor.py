@@ -1,5 +1,6 @@
 """Making a patch's edits in one module of a workspace."""
 
+import ast
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,8 +10,9 @@ from patchkit.errors import PatchkitError, Problem
 from patchkit.plan.draft import Draft
 from patchkit.syntax.address import Address
 from patchkit.syntax.blocks import SharedLine
-from patchkit.syntax.broken import already_broken
+from patchkit.syntax.broken import already_broken, too_new
 from patchkit.syntax.mismatch import LeftOut, Mismatch, Unworkable
+from patchkit.syntax.newer import parse_newer
 from patchkit.syntax.source import Source
 from patchkit.syntax.walk import Scope
 from patchkit.workspace import Workspace
@@ -32,6 +34,12 @@ class Editor:
     def source(self) -> Source:
         self.flush()
         return self._parse(self._content())
+
+    def syntax(self) -> ast.Module:
+        """For reading only, so the module may be in newer syntax than this Python's."""
+        with suppress(SyntaxError):
+            return self.workspace.syntax(self.path, self._content())
+        return self.source().tree  # which says what is wrong
 
     def make(self, edit: SyntaxEdit) -> bool:
         """Make an edit, and say whether there was anything to do."""
@@ -77,6 +85,8 @@ class Editor:
                     next_step="correct that edit",
                 ) from error
             place = self.workspace.tree.place(self.path, error.lineno)
+            if parse_newer(content):
+                raise PatchkitError(too_new(place)) from error
             raise PatchkitError(already_broken(place, error.msg)) from error
 
 
@@ -84,5 +94,5 @@ def scope_at(address: Address, workspace: Workspace) -> Scope | None:
     """None where the tree has no such scope, or its module does not parse."""
     with suppress(Mismatch, SyntaxError):
         if path := workspace.module_file(address.module):
-            return address.scope(workspace.parse(path, workspace[path] or b"").tree)
+            return address.scope(workspace.syntax(path, workspace[path] or b""))
     return None

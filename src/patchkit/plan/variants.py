@@ -59,7 +59,7 @@ def lack(name: str, workspace: Workspace, cause: str = "", label: str = "") -> P
     address = Address.parse(name)
     editor = Editor(workspace, address.module)
     try:
-        address.require(editor.source().tree)
+        address.require(editor.syntax())
     except Mismatch as mismatch:
         return editor.problem(mismatch, cause, f"{label}: {name}")
     return None

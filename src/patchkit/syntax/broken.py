@@ -1,5 +1,7 @@
 """The report of a file that Python cannot read."""
 
+import sys
+
 from patchkit.errors import Problem
 
 
@@ -8,5 +10,14 @@ def already_broken(place: str, message: str) -> Problem:
         f"the file is already broken: {message}",
         "mend it or restore it (git checkout, or reinstall the package), then apply again; if it "
         "is valid for a newer Python, run patchkit with that Python",
+        place,
+    )
+
+
+def too_new(place: str) -> Problem:
+    version = "{}.{}".format(*sys.version_info)
+    return Problem(
+        f"the file has syntax that is newer than Python {version}, on which patchkit runs",
+        "to edit this file, install patchkit with a Python as new as the server's",
         place,
     )
