@@ -1,5 +1,6 @@
 """A script for the serving interpreter: where would it import these packages from?"""
 
+import importlib.machinery
 import importlib.util
 import json
 import os
@@ -17,5 +18,7 @@ def locate(package: str) -> "list[str]":
 
 if __name__ == "__main__":
     places = [place for package in sys.argv[1:] for place in locate(package)]
+    suffixes = importlib.machinery.EXTENSION_SUFFIXES
+    answer = sys.pycache_prefix, suffixes, places, list(map(str, sys.path))
     # On a line of its own, whatever a sitecustomize has printed.
-    print("\npatchkit", json.dumps((sys.pycache_prefix, places, list(map(str, sys.path)))))
+    print("\npatchkit", json.dumps(answer))

@@ -17,6 +17,9 @@ from collections.abc import Iterator, Sequence
 from types import ModuleType
 from typing import Any
 
+_served: "set[str]" = set()
+"""The planned files that an import has run."""
+
 
 def compile_error(source: bytes) -> "tuple[str, int | None] | None":
     """The message and line with which this Python refuses a source, if it does."""
@@ -58,6 +61,7 @@ def serve(
         file = planned_file(self.path)
         if not file:
             return get_code(self, name)
+        _served.add(file)
         # No bytecode is read or written.
         return self.source_to_code(sources[file], (copies or {}).get(file, self.path))
 
@@ -131,12 +135,18 @@ def run(request: "dict[str, Any]") -> "Iterator[object]":
         for module, (file, text) in request["planned"].items()
     }
     serve(request["package_folder"], planned)
+    package = os.path.basename(request["package_folder"])
+    for name in [name for name in sys.modules if name.partition(".")[0] == package]:
+        del sys.modules[name]  # a .pth file has imported it as it is on disk
     for step in request["steps"]:
         if step["do"] == "compile":
             yield compile_error(step["source"].encode("latin-1"))
             continue
         try:
-            importlib.import_module(step["module"])
+            module = importlib.import_module(step["module"])
+            file, source = planned.get(step["module"], ("", None))
+            if source is not None:
+                _require_loaded(module, file)
             if step["do"] == "check":
                 exec(
                     compile(step["source"].encode("latin-1"), "<check>", "exec"),
@@ -146,6 +156,13 @@ def run(request: "dict[str, Any]") -> "Iterator[object]":
             yield _failure(error)
         else:
             yield None
+
+
+def _require_loaded(module: object, file: str) -> None:
+    """An import hook, or an entry in `sys.modules`, may give another module under its name."""
+    other = getattr(module, "__file__", None) if file not in _served else None
+    if isinstance(other, str) and in_tree(other) != file:
+        raise ImportError(f"Python takes {other} in its place, so the change has no effect")
 
 
 def _failure(error: BaseException) -> "tuple[str, str | None, dict[str, str]]":

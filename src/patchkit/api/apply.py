@@ -15,7 +15,7 @@ from patchkit.plan.variants import NotForThisTree
 from patchkit.progress import Progress, Step, silent
 from patchkit.state.transaction import Transaction
 from patchkit.target.host import Location, meanwhile
-from patchkit.target.interpreter import serving
+from patchkit.target.interpreter import serving, stand_in
 from patchkit.target.stale import made_stale, still_stale
 from patchkit.target.tree import Tree
 from patchkit.target.trial import Trial
@@ -102,17 +102,17 @@ def _apply(
         lambda: serving(tree, where, loading.notes.append),
         lambda: plan_all(loading, transaction, partial),
     )
-    trial = Trial(tree, interpreter.executable) if interpreter else None
+    trial = Trial(tree, interpreter.executable if interpreter else None)
     to_mend = [problem for plan in run.plans.values() for problem in plan.to_mend]
     if changed := workspace.changed():
         if not to_mend:
-            check_statically(workspace, trial or Trial(tree))
+            check_statically(workspace, trial)
         transaction.require_writable(dry_run)
     # Asking for the import is a way to check patches that went in where it could not run.
     checked = [
         it for name, it in run.plans.items() if verify == "import" or name not in run.in_place
     ]
-    verification = _verify([] if to_mend else checked, workspace, trial, verify, progress)
+    verification = _verify([] if to_mend else checked, workspace, trial, verify, loading)
 
     executable = interpreter.executable if interpreter else None
     if not dry_run:
@@ -145,9 +145,9 @@ def _apply(
 def _verify(
     plans: Sequence[Plan],
     workspace: Workspace,
-    trial: Trial | None,
+    trial: Trial,
     mode: VerifyMode,
-    progress: Progress,
+    loading: Loading,
 ) -> Verification:
     changed = dict.fromkeys(path for plan in plans for path in plan.record.changes)
     paths = [it for it in changed if workspace.tree.is_module(it) and workspace[it] is not None]
@@ -155,12 +155,14 @@ def _verify(
     checks = [check for plan in plans if plan.record.changes for check in plan.variant.checks]
     if mode == "static" or not (modules or checks):
         return Verification.static(modules, checks, "--verify static was given")
-    if trial is None:
+    is_stand_in = trial.python is None
+    if is_stand_in and mode == "import":
         reason = "no interpreter imports this tree; name one with --python"
         verification = Verification.static(modules, checks, reason)
     else:
-        progress(Step(f"importing the patched modules in {trial.python}"))
-        verification = check_imports(workspace, trial, paths, checks)
+        trial = replace(trial, python=trial.python or stand_in(trial.tree, loading.where))
+        loading.progress(Step(f"importing the patched modules in {trial.python}"))
+        verification = check_imports(workspace, trial, paths, checks, is_stand_in)
     skipped = {**verification.modules, **verification.checks}
     if mode == "import" and any(skipped.values()):
         raise refusal(

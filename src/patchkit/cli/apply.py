@@ -85,6 +85,7 @@ def _document(result: "ApplyResult") -> dict[str, object]:
         "patches": [asdict(patch) for patch in result.patches],
         "files": result.files,
         "verified": verification.levels,
+        "stand_in_python": verification.stand_in,
         "not_imported": {module: why for module, why in verification.modules.items() if why},
         "checks": {
             claim: "not run" if why else "passed" for claim, why in verification.checks.items()
@@ -124,7 +125,14 @@ def _print_lines(result: "ApplyResult") -> None:
             output.line("Applied", patch.name)
 
 
+def print_stand_in(verification: "Verification", *, err: bool = False) -> None:
+    if python := verification.stand_in:
+        text = f"{python} stands in, as no interpreter imports this tree; name one with --python"
+        output.line("Python", text, "yellow", err=err)
+
+
 def _print_verification(verification: "Verification") -> None:
+    print_stand_in(verification)
     for module, why in verification.modules.items():
         ran = "static only" if why else "static, import"
         output.line("Checked", f"{module} ({ran})", "yellow" if why else "green")

@@ -36,6 +36,10 @@ class SparseTree(Tree):
         self._unpack(path)
         return super().read(path)
 
+    def skim(self, path: str) -> bytes | None:
+        is_packed = path in self.snapshot.manifest.hashes and path not in self._unpacked
+        return self.snapshot.read(path) if is_packed else super().skim(path)
+
     def parses(self) -> Parses:
         """The same for the whole cell: the second apply plans on the same bytes as the first."""
         return self._parses

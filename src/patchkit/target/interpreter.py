@@ -8,15 +8,17 @@ import subprocess
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from patchkit.errors import PatchkitError, refusal
 from patchkit.progress import Note, ignore
 from patchkit.redaction import without_values
+from patchkit.target.environments import environments_of, is_trusted
 from patchkit.target.host import Location, Where, on_host
 from patchkit.target.layout import is_namespace
+from patchkit.target.running import running_pythons
 from patchkit.target.tree import Tree
 
 # The working folder may hold a `sglang` that shadows the install. -I would drop PYTHONPATH too.
@@ -35,6 +37,7 @@ class Interpreter:
     single_files: Sequence[Path]
     """Those that are modules, not packages."""
     search_path: Sequence[Path]
+    extension_suffixes: Sequence[str]
 
 
 def agent_command(executable: str, script: str) -> list[str]:
@@ -77,7 +80,7 @@ def probe(python: str | os.PathLike[str], packages: Iterable[str]) -> Interprete
         said = process.stderr.decode(errors="replace").strip().splitlines()[-1:]
         details = (f"it said: {without_values(line, os.environ)[:200]}" for line in said)
         raise refusal(f"{executable} is not a working Python 3", next_step, *details)
-    prefix, *lists = json.loads(answer[-1])
+    prefix, suffixes, *lists = json.loads(answer[-1])
     places, search_path = ([Path(it) for it in paths] for paths in lists)
     regular = [it.parent for it in places if it.name.startswith("__init__.")]
     folders = [*regular, *(it for it in places if it.is_dir() and is_namespace(it))]
@@ -87,6 +90,7 @@ def probe(python: str | os.PathLike[str], packages: Iterable[str]) -> Interprete
         list(dict.fromkeys(Tree(it.resolve()) for it in folders)),
         [it for it in places if it.is_file() and it.parent not in regular],
         search_path,
+        suffixes,
     )
 
 
@@ -115,9 +119,22 @@ def serving(tree: Tree, where: Where, note: Note = ignore) -> Interpreter | None
     return interpreter
 
 
+@on_host
+def stand_in(tree: Tree, where: Where) -> str:
+    """A Python to try an import with, where none imports the tree.
+
+    One that has another copy of the package has its dependencies too. For a scratch copy, those
+    are another release's.
+    """
+    folders = [] if tree.kind == "scratch" else [*_own(tree, where.target), *_active()]
+    at_hand = list(_working(folders, [tree.package]))
+    best = next(filter(_copy_of, at_hand), at_hand[0] if at_hand else None)
+    return best.executable if best else sys.executable
+
+
 def _first_to_import(tree: Tree, target: Location, note: Note) -> Interpreter | None:
     others = []
-    for interpreter in _working([*_own(tree, target), *_active()], [tree.package]):
+    for interpreter in _candidates(tree, target):
         if tree in interpreter.trees:
             return interpreter
         others += [interpreter] if _copy_of(interpreter) else []
@@ -127,6 +144,23 @@ def _first_to_import(tree: Tree, target: Location, note: Note) -> Interpreter | 
             f"runs does not have this tree's patches: {_copy_of(others[0])}"
         )
     return None
+
+
+def _candidates(tree: Tree, target: Location) -> Iterator[Interpreter]:
+    """The likeliest first. Each costs a process, so the search ends at the first that fits."""
+    packages, seen = [tree.package], set[Path]()
+    yield from _working(_own(tree, target), packages, seen)
+    for python, prefix in running_pythons(tree):
+        if is_trusted(python, tree):
+            with suppress(PatchkitError):
+                # It may have the tree through its own folder or PYTHONPATH.
+                found = probe(python, packages)
+                yield replace(found, trees=[tree], pycache_prefix=prefix or found.pycache_prefix)
+    yield from _working(_active(), packages, seen)
+    kept = (prefix / "bin" for prefix in environments_of(tree))
+    yield from _working(
+        (folder for folder in kept if is_trusted(folder / "python", tree)), packages, seen
+    )
 
 
 def _copy_of(interpreter: Interpreter) -> str | None:
@@ -164,9 +198,11 @@ def _active() -> list[Path]:
     return [*(Path(prefix, "bin") for prefix in prefixes), *on_path, Path(sys.executable).parent]
 
 
-def _working(folders: Iterable[Path], packages: Iterable[str]) -> Iterator[Interpreter]:
-    """The Python in each folder that has one."""
-    seen = set()
+def _working(
+    folders: Iterable[Path], packages: Iterable[str], seen: set[Path] | None = None
+) -> Iterator[Interpreter]:
+    """The Python in each folder that has one, and is not among those `seen`."""
+    seen = set() if seen is None else seen
     for folder in folders:
         python = next(filter(os.path.isfile, (folder / "python3", folder / "python")), None)
         if python and folder.resolve() not in seen:

@@ -60,6 +60,14 @@ class Tree(Package):
             raise refusal(cause, "split it up, or leave it out of the patch", place=str(file))
         return files.read(file)
 
+    def skim(self, path: str) -> bytes | None:
+        """A module, on the tree's own machine. For searching hundreds, `read` is too slow."""
+        file = f"{self.root}/{path}"
+        if not os.path.isfile(file) or os.path.getsize(file) > _MOST_READ:
+            return None
+        with open(file, "rb", buffering=0) as stream:
+            return stream.read()
+
     def parses(self) -> "Parses":
         """New for each command, or a caller that keeps its result would keep them all."""
         from patchkit.syntax.parses import Parses

@@ -1,5 +1,6 @@
 """Running steps in the serving interpreter, through `agent/trial.py`."""
 
+import glob
 import json
 import marshal
 import os
@@ -11,11 +12,12 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from patchkit.redaction import without_values
 from patchkit.target.host import Host, on_host
-from patchkit.target.interpreter import agent_command, replies
+from patchkit.target.interpreter import agent_command, probe, replies
 from patchkit.target.tree import Tree
 
 TIME_LIMIT_SECONDS = 300
@@ -47,6 +49,26 @@ class Trial:
         answers, ending = self._run({}, steps)
         errors = [it and (it[0], it[1]) for it in answers]
         return errors + [(ending, None)] * (len(steps) - len(answers))
+
+    @on_host
+    def compiled_twins(self, paths: Sequence[str]) -> list[list[str]]:
+        """For each module's source, the extension modules that Python would import instead."""
+        twins = [self._compiled_beside(path.removesuffix(".py")) for path in paths]
+        if self.python and self.tree.kind != "scratch" and any(twins):
+            suffixes = probe(self.python, []).extension_suffixes  # others are for other Pythons
+            return [
+                [file for file in files if "".join(Path(file).suffixes) in suffixes]
+                for files in twins
+            ]
+        return twins
+
+    def _compiled_beside(self, stem: str) -> list[str]:
+        tree = self.tree
+        if not tree.is_compiled(tree.as_installed(stem).replace("/", ".")):
+            return []
+        files = tree.root.glob(f"{glob.escape(stem)}.*so")
+        # A scratch copy knows that there is one, and lacks the file.
+        return [file.relative_to(tree.root).as_posix() for file in files] or [f"{stem}.so"]
 
     @on_host
     def imports(

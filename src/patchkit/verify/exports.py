@@ -9,7 +9,12 @@ _ALWAYS = {"__doc__", "__file__", "__name__", "__package__", "__path__", "__spec
 
 
 def runtime_names(tree: ast.Module) -> set[str]:
-    return {*_ALWAYS, *_bound(tree.body, skip_typing=True)}
+    return {*_ALWAYS, *block_names(tree.body)}
+
+
+def block_names(block: list[ast.stmt]) -> set[str]:
+    """Those that some of a module's statements give it."""
+    return set(_bound(block, skip_typing=True))
 
 
 def type_only_names(tree: ast.Module) -> set[str]:

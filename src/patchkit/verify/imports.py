@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from patchkit.edits.script import read_script
@@ -28,6 +28,8 @@ class Verification:
 
     modules: Mapping[str, str | None]
     checks: Mapping[str, str | None]
+    stand_in: str | None = None
+    """The Python that did the importing, where none was found that serves the tree."""
 
     @classmethod
     def static(cls, modules: Sequence[str], checks: Sequence[Check], reason: str) -> "Verification":
@@ -40,9 +42,16 @@ class Verification:
 
 
 def check_imports(
-    workspace: Workspace, trial: Trial, paths: Sequence[str], checks: Sequence[Check]
+    workspace: Workspace,
+    trial: Trial,
+    paths: Sequence[str],
+    checks: Sequence[Check],
+    is_stand_in: bool = False,
 ) -> Verification:
-    """Raises where a patch is at fault. What fails alike without the patches is let through."""
+    """Raises where a patch is at fault. What fails alike without the patches is let through.
+
+    So is the lack of a dependency that the server has, in a Python that only stands in for its own.
+    """
     files = {workspace.tree.module_of(path): path for path in paths}
     added = [module for module, path in files.items() if workspace.live(path) is None]
     # Added modules go last, so that the others meet the same state with and without the patch.
@@ -66,6 +75,8 @@ def check_imports(
                 excuses[module] = f"{_UNPATCHED[failure.kind]}: {_gist(failure)}"
             elif unwritten := _unwritten(failure, workspace):
                 excuses[module] = unwritten
+            elif is_stand_in and _lacks_a_dependency(failure, workspace, any(peers)):
+                excuses[module] = _gist(failure)
             else:
                 problems.append(_problem(f"{module} would not import", failure, trial))
     not_run: dict[str, str | None] = {}
@@ -76,11 +87,27 @@ def check_imports(
             not_run[check.claim] = outcome.error
         elif unwritten := _unwritten(outcome, workspace):
             not_run[check.claim] = unwritten
+        elif is_stand_in and _lacks_a_dependency(outcome, workspace, True):
+            not_run[check.claim] = _gist(outcome)
         else:
             problems.append(_problem(f'the check "{check.claim}" fails', outcome, trial))
+    if problems and is_stand_in:
+        next_step = f"{CORRECT_THE_PATCH}; or, if the server has another Python, give --python"
+        raise PatchkitError(*(replace(problem, next_step=next_step) for problem in problems))
     if problems:
         raise PatchkitError(*problems)
-    return Verification({module: excuses.get(module) for module in files}, not_run)
+    reasons = {module: excuses.get(module) for module in files}
+    return Verification(reasons, not_run, trial.python if is_stand_in else None)
+
+
+def _lacks_a_dependency(failure: Failure, workspace: Workspace, was_failing: bool) -> bool:
+    """One that the package imports already; or any, where nothing worked in this Python before."""
+    missing = re.match(r"ModuleNotFoundError: No module named '(\w+)'", failure.error)
+    if not missing or missing[1] == workspace.tree.package:
+        return False
+    return was_failing or bool(
+        workspace.tree.modules_mentioning({f"import {missing[1]}", f"from {missing[1]}"})
+    )
 
 
 def _unwritten(failure: Failure, workspace: Workspace) -> str | None:
@@ -94,9 +121,7 @@ def _unwritten(failure: Failure, workspace: Workspace) -> str | None:
 def _needs(module: str, path: str, workspace: Workspace) -> list[str]:
     """An added module has no unpatched self. The modules that it imports stand in for that."""
     names = [module.rpartition(".")[0]]
-    for reference in references(
-        workspace.parse(path, workspace[path] or b"").tree, path, workspace
-    ):
+    for reference in references(workspace.syntax(path, workspace[path] or b""), path, workspace):
         names.append(str(reference) if workspace.module_file(str(reference)) else reference.module)
     return names
 

@@ -23,41 +23,53 @@ class Reference(NamedTuple):
 
 def references(tree: ast.Module, path: str, workspace: Workspace) -> dict[Reference, int]:
     """What the file at `path` needs from its own top-level package, with lines."""
-    top, module = workspace.tree.package, workspace.tree.module_of(path)
+    found = _references(tree, path, workspace, for_typing=False)
+    tops = (workspace.tree.package, "")
+    return {used: line for used, line in found if used.module.partition(".")[0] in tops}
+
+
+def imported_module(node: ast.ImportFrom, path: str, workspace: Workspace) -> str:
+    """Its absolute name. It keeps its dots if it has more than the file has parents."""
+    name = "." * node.level + (node.module or "")
+    if not node.level:
+        return name
+    module = workspace.tree.module_of(path)
     package = module if path.endswith("/__init__.py") else module.rpartition(".")[0]
-    found = _references(tree, package, for_typing=False)
-    return {it: line for it, line in found if it.module.partition(".")[0] in (top, "")}
+    fits = node.level <= package.count(".") + 1
+    return importlib.util.resolve_name(name, package) if fits else name
 
 
-def _references(owner: ast.AST, package: str, for_typing: bool) -> Iterator[tuple[Reference, int]]:
+def expects(node: ast.AST, *errors: str) -> bool:
+    """Whether a `try` or a `with suppress(...)` names one of these exceptions."""
+    caught = [handler.type for handler in getattr(node, "handlers", ()) if handler.type]
+    caught += [item.context_expr for item in getattr(node, "items", ())]
+    return any(error in ast.unparse(kinds) for kinds in caught for error in errors)
+
+
+def _references(
+    owner: ast.AST, path: str, workspace: Workspace, for_typing: bool
+) -> Iterator[tuple[Reference, int]]:
     for index, block in enumerate(child_blocks(owner)):
-        if index == 0 and _expects_failure(owner):
+        if index == 0 and expects(owner, "ImportError", "ModuleNotFoundError"):
             continue
         typing = for_typing or (index == 0 and is_type_checking(owner))
         for node in block:
             if isinstance(node, ast.Import):
                 yield from ((Reference(it.name, None, typing), node.lineno) for it in node.names)
             elif isinstance(node, ast.ImportFrom):
-                module = "." * node.level + (node.module or "")
-                if node.level <= package.count(".") + 1:
-                    module = importlib.util.resolve_name(module, package)
+                module = imported_module(node, path, workspace)
                 for alias in node.names:
                     name = None if alias.name == "*" else alias.name
                     yield Reference(module, name, typing), node.lineno
             elif isinstance(node, COMPOUND):
-                yield from _references(node, package, typing)
-
-
-def _expects_failure(node: ast.AST) -> bool:
-    caught = (ast.unparse(it.type) for it in getattr(node, "handlers", ()) if it.type)
-    return any("ImportError" in name or "ModuleNotFoundError" in name for name in caught)
+                yield from _references(node, path, workspace, typing)
 
 
 def resolves(reference: Reference, importer: str, workspace: Workspace) -> bool:
     module, name, for_typing = reference
     if module.startswith("."):  # more dots than there are parents
         return False
-    if _exists(str(reference), workspace):
+    if module_exists(str(reference), workspace):
         return True
     path = workspace.module_file(module)
     if path is None or name is None:
@@ -65,7 +77,7 @@ def resolves(reference: Reference, importer: str, workspace: Workspace) -> bool:
     if path == importer:  # `from . import x` in __init__.py would count as defining x
         return False
     try:
-        tree = workspace.parse(path, workspace[path] or b"").tree
+        tree = workspace.syntax(path, workspace[path] or b"")
     except SyntaxError:
         return False
     # With a star import or a module's __getattr__, only a real import can tell.
@@ -76,7 +88,7 @@ def resolves(reference: Reference, importer: str, workspace: Workspace) -> bool:
     )
 
 
-def _exists(module: str, workspace: Workspace) -> bool:
+def module_exists(module: str, workspace: Workspace) -> bool:
     tree, folder = workspace.tree, workspace.tree.path_of(module)
     # The folder of a removed package stays, and would import as an empty one.
     was_regular = workspace.live(f"{folder}/__init__.py") is not None

@@ -12,13 +12,17 @@ from patchkit.syntax.limits import refusing_past_limits, require_small
 from patchkit.syntax.source import split_lines
 from patchkit.target.host import meanwhile
 from patchkit.target.trial import Trial
+from patchkit.verify.cycles import cycle_problems
 from patchkit.verify.exports import runtime_names
 from patchkit.verify.findings import Finding, findings
 from patchkit.verify.narrow import Versions, narrowed
 from patchkit.verify.references import Reference, references, resolves
+from patchkit.verify.shadows import shadow_problems
+from patchkit.verify.usage import usage_faults
 from patchkit.workspace import Workspace
 
 CORRECT_THE_PATCH = "correct the patch; `patchkit diff PATCH` shows what it would write"
+_BRING_THE_REST = "add the change that this code depends on to the patch, or correct the code"
 
 
 def check_statically(workspace: Workspace, trial: Trial) -> None:
@@ -39,8 +43,21 @@ def check_statically(workspace: Workspace, trial: Trial) -> None:
         elif error:
             fault = Finding(error[0], error[1] or 1)
             problems.append(_problem(path, fault, workspace, CORRECT_THE_PATCH))
-    if problems or by_name:
-        raise PatchkitError(*problems or by_name)
+    if problems := problems or by_name or _package_problems(workspace, trial):
+        raise PatchkitError(*problems)
+
+
+def _package_problems(workspace: Workspace, trial: Trial) -> list[Problem]:
+    """What shows only in how the changed modules, each sound by itself, meet the rest."""
+    with refusing_past_limits(str(trial.tree.folder)):
+        return [
+            *shadow_problems(workspace, trial),
+            *cycle_problems(workspace.unrecorded(), trial.tree),
+            *(
+                _problem(path, fault, workspace, _BRING_THE_REST)
+                for path, fault in usage_faults(workspace)
+            ),
+        ]
 
 
 def name_problems(workspace: Workspace, next_step: str = CORRECT_THE_PATCH) -> list[Problem]:
@@ -83,7 +100,7 @@ def _names_gone(path: str, workspace: Workspace) -> set[str]:
     if new is None:
         return {workspace.tree.module_of(path).rpartition(".")[2]}
     try:
-        before, after = (runtime_names(workspace.parse(path, it).tree) for it in (old, new))
+        before, after = (runtime_names(workspace.syntax(path, it)) for it in (old, new))
     except SyntaxError:
         return set()
     return before - after
@@ -115,7 +132,7 @@ def _new_faults(
     old, new = narrow.versions if narrow else whole
 
     def tree(content: bytes) -> ast.Module:
-        return workspace.parse(path, content).tree
+        return workspace.syntax(path, content)
 
     with refusing_past_limits(workspace.tree.place(path)):
         try:
