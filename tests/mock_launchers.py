@@ -38,6 +38,9 @@ _FILES = {
                     raise ValueError(f"{self.tp_size} is odd, in {vars(self)}")
                 if self.fp8 and not is_hopper():
                     raise ValueError("that type is not supported")
+                if self.tp_size > 32:
+                    most = json.load(open(f"{self.model_path}/config.json")).get("heads", 32)
+                    assert self.tp_size <= most, "too many ranks"
                 is_new = is_hopper()
                 if self.tp_size == 6 and not is_new:
                     raise ValueError("that size is not supported")

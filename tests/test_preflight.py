@@ -162,7 +162,7 @@ def test_an_interrupted_run_is_named_and_left(check, site):
 def test_without_a_gpu_only_what_depends_on_it_is_let_off(check):
     unsure = check(f"NO_GPU=1 {SGLANG} --fp8")
 
-    assert (unsure.ok, unsure.speculation) == (True, None)
+    assert (unsure.ok, unsure.problems, unsure.speculation) == (False, [], None)
     assert "for want of a GPU: that type is not supported" in unsure.unchecked[0]
     assert "oops" in errors(check(f"NO_GPU=1 ALSO='assert 0, \"oops\"' {SGLANG}"))
 
@@ -172,7 +172,7 @@ def test_an_error_is_let_off_for_what_its_code_asked_and_not_for_its_words(check
 
     assert "for want of a GPU" in check(f"{cached} --tp-size 6").unchecked[0]
     assert "gpu_id must be positive" in errors(check(f"{cached} --tp-size=-2"))
-    assert not check(f"{cached} --tp-size 0").ok  # only another branch asks
+    assert check(f"{cached} --tp-size 0").problems  # only another branch asks
 
 
 @pytest.mark.parametrize(
@@ -206,7 +206,8 @@ def test_a_machine_with_a_gpu_is_let_off_nothing(check, site, tmp_path):
     ]
     assert check(f"PYTHONPATH=gpu NO_GPU=1 {SGLANG} --device cpu").ok
     write(site, {"sglang/srt/utils.py": "raise ImportError('libcuda.so.1: no such file')"})
-    assert (check(SGLANG).ok, check(f"PYTHONPATH=gpu {SGLANG}").ok) == (True, False)
+    assert not check(SGLANG).problems
+    assert check(f"PYTHONPATH=gpu {SGLANG}").problems
 
 
 @pytest.mark.parametrize("name", ["DSN", "HF_TOKEN"])
@@ -220,11 +221,44 @@ def test_hub_models(check):
     line = SGLANG.removesuffix("model")
     unsure = check(f"{line} org/other")
 
-    assert (unsure.ok, unsure.speculation) == (True, None)
+    assert (unsure.ok, unsure.problems, unsure.speculation) == (False, [], None)
     assert "org/other is neither a folder nor in the hub's cache" in unsure.unchecked[0]
     assert check(f"{line} org/cached").unchecked == []
-    assert not check(f"HF_HUB_OFFLINE=1 {line} org/other").ok
-    assert not check(f"{line} ./other").ok
+    assert check(f"HF_HUB_OFFLINE=1 {line} org/other").problems
+    assert check(f"{line} ./other").problems
+
+
+def test_a_stand_in_model_excuses_only_errors_that_depend_on_the_model(check):
+    line = f"{SGLANG.removesuffix('model')} org/other"
+
+    assert "3 is odd" in errors(check(f"{line} --tp-size 3"))
+    for unsure in (check(f"{line} --tp-size 64"), check(f"ALSO='{{}}[1]' {line}")):
+        assert not unsure.problems
+        assert "on a stand-in for the model" in unsure.unchecked[1]
+
+
+@pytest.mark.parametrize(
+    ("options", "exit_code"),
+    [
+        ("-- python -m sglang.launch_server --model-path org/cached", 0),
+        ("-- python -m sglang.launch_server --model-path org/other", 3),
+        ("-- NO_GPU=1 python -m sglang.launch_server --model-path model --fp8", 3),
+        ("--strict -- python -m sglang.launch_server --model-path org/other", 1),
+        ("-- python -m sglang.launch_server --model-path org/other --tp-size 3", 1),
+    ],
+)
+def test_the_exit_code_is_0_only_if_the_checks_ran_to_their_end(site, options, exit_code):
+    words = ["preflight", "--json", "--python=env", *options.split()]
+
+    assert json.loads(cli(*words, expect=exit_code, cwd=".").stdout)["ok"] is (exit_code == 0)
+
+
+def test_a_program_that_is_not_there_is_no_pass(check, tmp_path):
+    (tmp_path / "env/bin/vllm").unlink()
+
+    result = check("vllm serve model")
+
+    assert (result.ok, result.problems) == (False, [])
 
 
 @pytest.mark.parametrize(
@@ -239,13 +273,13 @@ def test_hub_models(check):
 def test_what_it_will_not_do_is_left_unchecked(code, reason, check):
     result = check(f"ALSO={shlex.quote(code)} {SGLANG}")
 
-    assert (result.ok, result.speculation) == (True, None)
+    assert (result.ok, result.problems, result.speculation) == (False, [], None)
     assert reason in result.unchecked[0]
 
 
 @pytest.mark.parametrize("line", [f"{SGLANG} --help", f"ALSO='import os; os.abort()' {SGLANG}"])
 def test_an_early_end_is_no_pass(line, check):
-    assert not check(line).ok
+    assert check(line).problems
 
 
 @pytest.mark.parametrize(
@@ -268,7 +302,7 @@ def test_no_secret_is_shown(words, check, tmp_path):
 
     result = check(f"{SGLANG} {words}")
 
-    assert not result.ok
+    assert result.problems
     assert KEY[3:] not in repr(result)
 
 

@@ -30,11 +30,13 @@ class Preflight:
     problems: Sequence[Problem]
     unchecked: Sequence[str]
     notes: Sequence[str]
+    is_sure: bool = True
+    """Whether the framework's checks ran to their end, on the real model and program."""
 
     @property
     def ok(self) -> bool:
-        """Whether no problem was found. `unchecked` says where none was sought."""
-        return not self.problems
+        """Whether the checks ran to their end, and found no problem."""
+        return self.is_sure and not self.problems
 
 
 @explaining_os_errors()
@@ -86,6 +88,7 @@ def preflight(
         [*dict.fromkeys(problems)],
         found["unchecked"],
         [*state.notes, *dict.fromkeys(short)],
+        bool(found["speculation"]) and not found["no program"],
     )
 
 

@@ -10,9 +10,12 @@ import typer
 import patchkit
 from patchkit.cli import hosts, output
 from patchkit.cli.options import Hosts, Json, Python, Target
+from patchkit.errors import PatchkitError
 
 if TYPE_CHECKING:
     from patchkit import Preflight
+
+_UNSURE = 3
 
 
 def command(
@@ -28,25 +31,34 @@ def command(
     python: Python = None,
     host: Hosts = None,
     strict: Annotated[
-        bool, typer.Option("--strict", help="Fail also if something could not be checked.")
+        bool, typer.Option("--strict", help="Exit with 1 if anything is unchecked, even the GPU.")
     ] = False,
     as_json: Json = False,
 ) -> None:
     """Check a launch command, without loading weights.
 
-    Runs the framework's own argument checks in the serving interpreter. Exits with 1 on a problem.
+    Runs the framework's own argument checks in the serving interpreter. Exits with 1 on a problem,
+    and with 3 if they could not run to their end.
     """
     _leave_the_process_list(words)
     with output.running(as_json) as progress:
         answers = hosts.ask_each(
             host, patchkit.preflight, words, target=target, python=python, progress=progress
         )
-    hosts.present_each(
-        answers,
-        as_json,
-        lambda _, it: _present(it, strict, as_json),
-        lambda it: _document(it, strict),
-    )
+    try:
+        hosts.present_each(
+            answers,
+            as_json,
+            lambda _, it: _present(it, strict, as_json),
+            lambda it: _document(it, strict),
+        )
+    except typer.Exit as ending:
+        is_definite = any(
+            isinstance(answer, PatchkitError) or answer.problems for answer in answers.values()
+        )
+        if ending.exit_code and not (is_definite or strict):
+            raise typer.Exit(_UNSURE) from None
+        raise
 
 
 def _passes(result: "Preflight", strict: bool) -> bool:
@@ -56,6 +68,7 @@ def _passes(result: "Preflight", strict: bool) -> bool:
 def _document(result: "Preflight", strict: bool) -> dict[str, object]:
     return {
         "ok": _passes(result, strict),
+        "sure": result.is_sure,
         "tree": output.tree_json(result.tree),
         "python": result.python,
         "patches": [{"name": it.name, "state": it.state} for it in result.patches],
@@ -76,9 +89,9 @@ def _present(result: "Preflight", strict: bool, as_json: bool) -> None:
         return
     if result.problems:
         output.line("Failed", output.counted(len(result.problems), "problem"), "red")
-    elif not _passes(result, strict):
+    elif strict and not _passes(result, strict):
         output.line("Failed", "no problem was found, but --strict wants every check to run", "red")
-    elif result.speculation is None:
+    elif not result.is_sure:
         output.line("Unsure", "no problem was found, but not all of the checks could run", "yellow")
     else:
         output.line("Passed", "the framework's own checks of these arguments")

@@ -48,6 +48,7 @@ def rehearse(where: Where, command: Sequence[str], progress: Progress) -> Rehear
     findings: list[tuple[str, Any]] = []
     if launch.program is None and not (named and named.kind == "scratch"):
         findings.append(("unchecked", f"the program {package}: none was found, so its module ran"))
+        findings.append(("no program", None))
     names = ["patchkit.redaction", *(f"patchkit.agent.rehearsal.{it}" for it in _MODULES.split())]
     request = {
         "modules": {name: source_of(name) for name in names},

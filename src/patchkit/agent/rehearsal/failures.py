@@ -6,7 +6,7 @@ import re
 import traceback
 
 from patchkit.agent.rehearsal.guards import NO_NETWORK, Stopped
-from patchkit.agent.rehearsal.hardware import depends_on_gpu, enclosing, has_gpu
+from patchkit.agent.rehearsal.hardware import depends_on_gpu, depends_on_model, enclosing, has_gpu
 from patchkit.agent.rehearsal.report import Report
 from patchkit.redaction import without_values
 
@@ -57,7 +57,7 @@ def _doubt(
         return "here"
     if isinstance(error, SyntaxError | NameError) or text.startswith(_GATE):
         return None
-    if report.lacks_model:
+    if report.lacks_model and depends_on_model(error, frames, inside):
         return "on a stand-in for the model"
     if _needs_the_hub(error):
         return "for want of the network"

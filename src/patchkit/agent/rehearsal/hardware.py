@@ -1,4 +1,4 @@
-"""Whether the code that raised an error had asked about the GPU.
+"""Whether the code that raised an error had asked about the GPU, or about the model.
 
 The error's own words are no sign: `base_gpu_id must be non-negative` holds on any machine.
 """
@@ -6,6 +6,7 @@ The error's own words are no sign: `base_gpu_id must be non-negative` holds on a
 import ast
 import glob
 import linecache
+import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -25,6 +26,12 @@ _QUESTION = re.compile(
     re.IGNORECASE,
 )
 _BACKEND = re.compile(r"(attention|attn)_backend")
+# The model's own settings, and those that the frameworks choose by it.
+_OF_THE_MODEL = re.compile(
+    r"model|hf_|(?<![a-z])(arch|heads?|layers?|moe|mla|experts?|len|length)(?![a-z(])|architecture"
+    r"|tokenizer|vocab|quant|dtype|mamba|hybrid|multimodal|draft|backend|page_size|block_size",
+    re.IGNORECASE,
+)
 _BLOCKS = (ast.If, ast.For, ast.While, ast.With, ast.Try, ast.FunctionDef, ast.ClassDef)
 
 
@@ -49,6 +56,20 @@ def depends_on_gpu(
     # Unless the command names one, the attention backend is chosen for the GPU.
     is_chosen = not any(_BACKEND.search(it.replace("-", "_")) for it in sys.argv)
     return any(_QUESTION.search(it) or (is_chosen and _BACKEND.search(it)) for it in code)
+
+
+def depends_on_model(
+    error: BaseException, frames: Sequence[FrameSummary], inside: Sequence[FrameSummary]
+) -> bool:
+    """Only the framework's own `raise` or `assert`, on other settings, is sure not to."""
+    last = enclosing(frames[-1]) if inside and inside[-1] is frames[-1] else []
+    if not any(isinstance(node, ast.Raise | ast.Assert) for node in last):
+        return not isinstance(error, ImportError)
+    if error.__context__:  # it stands for another error, of unknown cause
+        return True
+    places = (f"{os.path.basename(frame.filename)} {frame.name}" for frame in inside)
+    code = (test for frame in inside for test in _deciding(frame, frame is inside[-1]))
+    return any(map(_OF_THE_MODEL.search, [*places, *code]))
 
 
 def _deciding(frame: FrameSummary, is_last: bool) -> Iterator[str]:
