@@ -13,6 +13,7 @@ from py_compile import PycInvalidationMode
 import pytest
 
 import patchkit
+import tools
 from patchkit import AddFile, AddModule, Patch
 from patchkit.agent.startup import hold
 from support import cli, code, contents, make_venv, refused, write
@@ -158,6 +159,77 @@ def test_every_kind_of_child_is_patched(box, output):
     warning = "patchkit run: warning: a Python was started with -I, and so without the patches\n"
 
     assert output(box.python, script) == "new\n" * 7 + warning
+
+
+def test_a_child_with_an_environment_of_its_own_is_patched(box, output):
+    script = """
+        import os, sys
+        words = [sys.executable, "-m", "pkg.mod"]
+        os.waitpid(os.posix_spawn(words[0], words, {}), 0)
+        os.execvpe(words[0], words, {"PYTHONPATH": "/elsewhere"})
+        """
+
+    assert output(box.python, "-c", code(script)) == "new\n" * 2
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "subprocess.run([sys.executable, '-I', '-m', 'pkg.mod'])",
+        "subprocess.run([sys.executable, '-X', 'utf8', '-E', 'worker.py'])",
+        "os.system(f'env -i {sys.executable} -m pkg.mod')",
+        "os.execv(sys.executable, [sys.executable, '-Ic', 'import pkg.mod'])",
+    ],
+)
+def test_a_child_that_would_import_the_package_unpatched_is_not_started(
+    box, output, monkeypatch, start
+):
+    monkeypatch.chdir(
+        write(box.folder, {"worker.py": SHOW, "main.py": f"import os, subprocess, sys\n{start}"})
+    )
+
+    assert "would import pkg unpatched" in output(box.python, "main.py", expect=1)
+
+
+@pytest.mark.parametrize("version", [None, "3.10", "3.12"])
+@pytest.mark.parametrize(
+    "line", [". ./site.env", 'eval "$(cat site.env)"', ". ./site.env; export PYTHONOPTIMIZE=1"]
+)
+def test_a_script_that_replaces_pythonpath_unseen_is_still_patched(
+    box, output, monkeypatch, version, line
+):
+    python = box.python
+    if version:
+        subprocess.run(
+            [tools.python(version), "-m", "venv", "--without-pip", box.folder / "other"], check=True
+        )
+        write(box.folder, {f"other/lib/python{version}/site-packages/pkg.pth": str(box.site)})
+        python = box.folder / "other/bin/python"
+    monkeypatch.chdir(write(box.folder, {"site.env": "export PYTHONPATH=/opt/extra\n"}))
+    monkeypatch.setenv("PYTHONPYCACHEPREFIX", "/nonexistent/own")
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    show = f"{SHOW}; import sys; print(sys.pycache_prefix)"
+    script = box.script("launch.sh", f"#!/bin/sh\n{line}\n{python} -c '{show}'\n")
+
+    assert output(script, python=python) == "new\n/nonexistent/own\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ('exec "$PYTHON" -u \\\n  -I -m pkg.mod', "starts Python with -I"),
+        ("env -i python -m pkg.mod", "runs env -i"),
+        ("sudo -u serve python3 -m pkg.mod", "goes through sudo"),
+    ],
+)
+def test_a_script_that_the_commands_script_calls_is_read_too(box, line, cause):
+    inner = box.script("bin/inner.sh", line)
+    outer = box.script("bin/outer", '#!/bin/sh\nsudo true\n"$(dirname "$0")/inner.sh"\n')
+
+    message = refused(patchkit.run, box.patch, command=[outer], python=box.python)
+
+    assert cause in message
+    assert inner.name in message
 
 
 def test_a_child_that_outlives_the_command_is_patched(box):

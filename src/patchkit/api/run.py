@@ -88,11 +88,11 @@ def prepare(
     if launch.python is None:
         notes.append(
             f"{launch.words[0]} is not Python, so the patches reach only the Pythons that "
-            "inherit its PYTHONPATH"
+            "inherit its environment"
         )
         unused = f"patchkit run: warning: no process imported {tree.package} with the patches\n"
     activated = planned.python if where.python or where.target else None
-    command = Command(launch, Overlay(tree, planned.contents, unused), activated)
+    command = Command(launch, Overlay(tree, planned.contents, unused, planned.python), activated)
     return replace(planned, notes=notes), command
 
 

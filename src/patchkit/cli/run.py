@@ -69,6 +69,7 @@ def _print_lines(planned: "ApplyResult") -> None:
     output.tree_line(planned.tree, err=True)
     if planned.python:
         output.line("Python", planned.python, "cyan", err=True)
+    apply.print_stand_in(planned.verification, err=True)
     reasons = {**planned.verification.modules, **planned.verification.checks}.values()
     if levels := [*planned.verification.levels.values()]:
         imported = f"{levels.count('imported')} of them by import"

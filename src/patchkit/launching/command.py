@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from patchkit.agent.startup import first_on
+from patchkit.agent.startup import first_on, leading_here
 from patchkit.errors import refusal
 from patchkit.launching.launch import Launch
 from patchkit.launching.overlay import Overlay, laid_out
@@ -33,13 +33,13 @@ class Command:
 
     def replace_this_process(self) -> NoReturn:
         """So the terminal, every signal and the exit code are the command's own."""
-        with laid_out(self.overlay) as (folder, _), self._starting():
+        with laid_out(self.overlay, self.launch.environment()) as (folder, _), self._starting():
             for number in (signal.SIGPIPE, signal.SIGXFSZ):  # which Python ignores
                 signal.signal(number, signal.SIG_DFL)
             os.execve(self._words[0], self._words, self._environment(folder))
 
     def wait(self) -> int:
-        with laid_out(self.overlay) as (folder, held):
+        with laid_out(self.overlay, self.launch.environment()) as (folder, held):
             process = self.start(folder, held)
 
             def send(number: int) -> None:
@@ -55,8 +55,7 @@ class Command:
         return [str(self.launch.program), *self.launch.words[1:]]
 
     def _environment(self, folder: str) -> dict[str, str]:
-        environment = self.launch.environment()
-        environment["PYTHONPATH"] = first_on(environment.get("PYTHONPATH"), folder)
+        environment = leading_here(self.launch.environment(), folder)
         if self.activated and "PATH" not in self.launch.variables:
             home, name = os.path.split(self.activated)
             if shutil.which(name) != self.activated:

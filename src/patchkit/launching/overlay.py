@@ -31,10 +31,14 @@ class Overlay:
     """Of modules, by path. None removes one."""
     if_unused: str = ""
     """What to write to standard error, should no process import the package."""
+    python: str | None = None
+    """The serving one, if it is known."""
 
 
 @contextmanager
-def laid_out(overlay: Overlay, errors: int = 2) -> Iterator[tuple[str, list[int]]]:
+def laid_out(
+    overlay: Overlay, environment: Mapping[str, str], errors: int = 2
+) -> Iterator[tuple[str, list[int]]]:
     """The folder, and the descriptors that a command inherits to keep it there."""
     home = _safe_home()
     _sweep(home)
@@ -44,7 +48,7 @@ def laid_out(overlay: Overlay, errors: int = 2) -> Iterator[tuple[str, list[int]
         held = _moved_up(hold(str(folder)), stack)
         running = _moved_up(os.open(folder / "running", os.O_CREAT | os.O_WRONLY, 0o600), stack)
         fcntl.lockf(running, fcntl.LOCK_EX)  # unlike the other lock, no child inherits this one
-        _fill(folder, overlay)
+        _fill(folder, overlay, environment)
         subprocess.run(
             [sys.executable, "-ISc", agent_source("keeper"), folder, overlay.if_unused],
             stdin=subprocess.DEVNULL,
@@ -56,7 +60,7 @@ def laid_out(overlay: Overlay, errors: int = 2) -> Iterator[tuple[str, list[int]
         yield str(folder), [held, running]
 
 
-def _fill(folder: Path, overlay: Overlay) -> None:
+def _fill(folder: Path, overlay: Overlay, environment: Mapping[str, str]) -> None:
     tree, modules = overlay.tree, {}
     # A module may give way to a package of its name, so the removed ones go first.
     for path, content in sorted(overlay.contents.items(), key=lambda it: it[1] is not None):
@@ -69,10 +73,17 @@ def _fill(folder: Path, overlay: Overlay) -> None:
         "package_folder": str(tree.folder),
         "stands_in": tree.kind == "scratch",
         "modules": modules,
+        "pycache_prefix": environment.get("PYTHONPYCACHEPREFIX") or None,
     }
     (folder / "plan.json").write_text(json.dumps(plan))
     (folder / "patchkit_hook.py").write_text(agent_source("trial"), "utf-8")
     (folder / "sitecustomize.py").write_text(agent_source("startup"), "utf-8")
+    on_path = (shutil.which(name, path=environment.get("PATH")) for name in ("python", "python3"))
+    for python in {
+        os.path.realpath(found): found for found in (*on_path, overlay.python) if found
+    }.values():
+        command = [python, "-BIS", f"{folder}/sitecustomize.py", str(folder)]
+        subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
 
 
 def _safe_home() -> Path:

@@ -25,7 +25,7 @@ def relayed(command: Command, relay: Relay) -> int:
     os.environ.setdefault("PYTHONUNBUFFERED", "1")  # or a pipe would hold the output back
     (output, to_output), (errors, to_errors) = os.pipe(), os.pipe()
     pipes = _Pipes(output, errors)
-    with laid_out(command.overlay, to_errors) as (folder, held):
+    with laid_out(command.overlay, command.launch.environment(), to_errors) as (folder, held):
         streams = {"stdin": subprocess.DEVNULL, "stdout": to_output, "stderr": to_errors}
         process = command.start(folder, held, **streams, start_new_session=True)
         try:
