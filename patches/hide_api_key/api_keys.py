@@ -1,4 +1,4 @@
-"""The API keys: taking them from the environment, and copies of settings without them.
+"""The API keys: reading them from the environment, hiding them, and refusing to ignore them.
 
 Added by patchkit's hide-api-key patch; `patchkit revert` removes it.
 """
@@ -6,6 +6,8 @@ Added by patchkit's hide-api-key patch; `patchkit revert` removes it.
 import dataclasses
 import os
 import re
+import sys
+from collections.abc import Iterable
 from types import SimpleNamespace
 from typing import Any
 
@@ -27,6 +29,38 @@ def take_from_environment(args: Any, *names: str) -> None:
             setattr(args, name, key)
         if getattr(args, name) == REDACTED:
             raise ValueError(f"{FLAGS[name]} is {REDACTED}, as copied from a report. Give the key.")
+
+
+def refuse_open_server(args: Any, *options: str, keys: Iterable[str] = FLAGS) -> None:
+    """Stop the launch if it has a key, and one of these options starts a server that ignores it."""
+    given = [name for name in keys if getattr(args, name, None)]
+    for option in options if given else ():
+        if _is_on(option, args):
+            raise ValueError(
+                f"With {option}, this SGLang's server checks no key, and would be open to all. "
+                f"Leave out {option}; or, to serve with no key, leave out {FLAGS[given[0]]} and "
+                f"unset SGLANG_{given[0].upper()}."
+            )
+
+
+def refuse_open_backend(backend: str, *protected: str) -> None:
+    """Stop `sglang serve` if a key is set, and the backend is not one that is known to check it."""
+    for name, flag in () if backend in protected else FLAGS.items():
+        variable = f"SGLANG_{name.upper()}"
+        # A plugin's backend may have such a flag of its own.
+        has_flag = backend == "diffusion" and any(word.startswith(flag) for word in sys.argv)
+        if has_flag or variable in os.environ:
+            raise ValueError(
+                f"The {backend} server does not take {flag if has_flag else variable}, and would "
+                "be open to all. To serve with no key, launch without it."
+            )
+
+
+def _is_on(option: str, args: Any) -> bool:
+    if not option.startswith("--"):
+        return os.environ.get(option, "").lower() in ("true", "1", "yes", "y")
+    value = getattr(args, option[2:].replace("-", "_"), None) or 0  # older releases lack some
+    return value is True or value > 1  # a switch, or a number of workers
 
 
 def hidden(settings: dict[Any, Any]) -> dict[Any, Any]:

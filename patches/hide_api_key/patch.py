@@ -19,11 +19,15 @@ PATCH = Patch(
     instead. A flag wins over its variable. A variable that is set and empty stops the launch, where
     it would leave the server open. SGLang has an admin key from 0.5.8.
 
-    From 1.0.1 SGLang hides the keys and reads SGLANG_ADMIN_API_KEY by itself. There the patch says
-    so, and adds only SGLANG_API_KEY and the message about the port.
+    With a key set, a server that would not check it refuses to start: gRPC, --encoder-only, the
+    diffusion web UI, and a plugin's backend of `sglang serve`. Before 1.0.1 so do the diffusion
+    server, the Rust server, several tokenizer workers, and up to 0.5.13 --enable-http2. On 1.0.1
+    the diffusion server takes both variables.
 
-    It does not reach code outside SGLang's Python package: the gRPC servicer that is a package of
-    its own from 0.5.10, the router, and the Rust server.
+    From 1.0.1 SGLang hides the keys by itself. There the patch says so, and adds the rest.
+
+    The ports between SGLang's own processes, such as those for disaggregation, have no key with
+    or without the patch: keep them off public networks. The router is another package.
     """,
     variants=VARIANTS,
     evidence=[

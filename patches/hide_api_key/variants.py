@@ -1,5 +1,6 @@
 """Where each era of SGLang gives its keys away. The first variant that fits is used."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from patchkit import AddImport, AddMethod, AddModule, Check, Edit, Insert, Replace, Variant, Wrap
@@ -11,6 +12,17 @@ ENTRY = "sglang.srt.entrypoints"
 TOKENIZER = "sglang.srt.managers.tokenizer_manager:TokenizerManager"
 GRPC_SERVER = f"{ENTRY}.grpc_server:SGLangSchedulerServicer.GetServerInfo"
 GRPC_BRIDGE = f"{ENTRY}.grpc_bridge:RuntimeHandle.get_server_info"
+SERVE = "sglang.cli.serve"
+BACKENDS = "sglang.cli.serve_backends:ServeBackendRegistry"
+DIFFUSION_ARGS = "sglang.multimodal_gen.runtime.server_args.server_args:ServerArgs"
+# Before 1.0.1, each of these starts a server that checks no key.
+OPEN = [
+    "--encoder-only",
+    "--grpc-mode",
+    "--smg-grpc-mode",
+    "--tokenizer-worker-num",
+    "SGLANG_RUST_SERVER",
+]
 PORT_WAIT = "sglang.srt.utils.network:wait_port_available"
 CHECK = Check(
     "the key comes from the environment, and ServerArgs does not show it",
@@ -19,9 +31,23 @@ CHECK = Check(
 )
 
 
-def _environment(names: str) -> Edit:
-    code = f"api_keys.take_from_environment(self, {names})"
-    return Insert(f"{ARGS}.__post_init__", code, at="start")
+def _keys(open_servers: list[str], more: str = "", args: str = ARGS) -> Edit:
+    """Take the keys from the environment, and refuse the options whose server would ignore them."""
+    code = f"""
+        api_keys.take_from_environment(self, "api_key", "admin_api_key")
+        api_keys.refuse_open_server(self, {_words(open_servers)})
+        {more}
+        """
+    return Insert(f"{args}.__post_init__", code, at="start")
+
+
+def _only_backends(*protected: str) -> Edit:
+    code = f"api_keys.refuse_open_backend(registered.name, {_words(protected)})"
+    return Insert(f"{SERVE}:serve", code, before="registered.backend.run(request)")
+
+
+def _words(words: Sequence[str]) -> str:
+    return ", ".join(f'"{word}"' for word in words)
 
 
 def _hide(scope: str, settings: str = "dataclasses.asdict(...)") -> Edit:
@@ -53,8 +79,12 @@ def _era(
 
 
 OWN_REPR = AddMethod(ARGS, "def __repr__(self):\n    return api_keys.describe(self)")
+NO_DIFFUSION = Insert(
+    SERVE, 'api_keys.refuse_open_backend("diffusion")', before="execute_serve_cmd(...)"
+)
+# From 0.5.18 `sglang serve` has backends: diffusion, and those of plugins.
+ONLY_LLM = [_keys(OPEN), _only_backends("llm")]
 UNTIL_FIXED = [
-    _environment('"api_key", "admin_api_key"'),
     _hide_dump("_dump_data_to_file", "to_dump_with_server_args"),
     _hide_dump("dump_requests_before_crash", "data_to_dump_with_server_args"),
 ]
@@ -71,6 +101,7 @@ EACH_REPORT = [
     ),
 ]
 WITH_COMMAND = [
+    *ONLY_LLM,
     *UNTIL_FIXED,
     _hide(f"{ARGS}.resolved_dict", "{field.name: ... for field in ...}"),
     Wrap(f"{ARGS}.launch_command", "getattr(...)", "api_keys.hidden_text(...)"),
@@ -83,8 +114,16 @@ VARIANTS = [
             f"{SERVER_ARGS}:redact_server_args_secrets",
             "sglang.srt.arg_groups.serving_hook:handle_admin_api_key_env",
         ],
-        [_environment('"api_key"')],
-        upstream="it hides the keys in its reports, and reads SGLANG_ADMIN_API_KEY",
+        [
+            _keys(
+                ["--grpc-mode"],
+                # The HTTP encoder checks the admin key alone.
+                'api_keys.refuse_open_server(self, "--encoder-only", keys=["api_key"])',
+            ),
+            _keys(["--webui"], args=DIFFUSION_ARGS),
+            _only_backends("llm", "diffusion"),
+        ],
+        upstream="it hides the keys in its reports",
     ),
     _era(  # 0.5.22 to 0.5.23
         "one report, the launch command, upstream's repr",
@@ -97,16 +136,32 @@ VARIANTS = [
     _era(  # 0.5.19
         "one report",
         [f"{ARGS}.resolved_dict"],
-        [*UNTIL_FIXED, OWN_REPR, _hide(f"{ARGS}.resolved_dict", "resolution_projection(self)")],
+        [
+            *ONLY_LLM,
+            *UNTIL_FIXED,
+            OWN_REPR,
+            _hide(f"{ARGS}.resolved_dict", "resolution_projection(self)"),
+        ],
     ),
-    _era(  # 0.5.14 to 0.5.18
-        "several reports, a gRPC bridge", [GRPC_BRIDGE], [*EACH_REPORT, _hide(GRPC_BRIDGE)]
+    _era(  # 0.5.18
+        "several reports, a gRPC bridge, backends",
+        [GRPC_BRIDGE, BACKENDS],
+        [*ONLY_LLM, *EACH_REPORT, _hide(GRPC_BRIDGE)],
+    ),
+    _era(  # 0.5.14 to 0.5.17
+        "several reports, a gRPC bridge",
+        [GRPC_BRIDGE],
+        [_keys(OPEN), NO_DIFFUSION, *EACH_REPORT, _hide(GRPC_BRIDGE)],
     ),
     _era(  # 0.5.5 to 0.5.9
         "several reports, a gRPC server",
         [GRPC_SERVER],
-        [*EACH_REPORT, _hide(GRPC_SERVER)],
+        [_keys(OPEN), NO_DIFFUSION, *EACH_REPORT, _hide(GRPC_SERVER)],
         port_wait="sglang.srt.utils.common:wait_port_available",
     ),
-    _era("several reports", [PORT_WAIT], EACH_REPORT),  # 0.5.10 to 0.5.13
+    _era(  # 0.5.10 to 0.5.13, whose HTTP/2 server starts before the keys' check is added
+        "several reports",
+        [PORT_WAIT],
+        [_keys([*OPEN, "--enable-http2"]), NO_DIFFUSION, *EACH_REPORT],
+    ),
 ]

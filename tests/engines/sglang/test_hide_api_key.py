@@ -182,3 +182,60 @@ def test_apply_runs_the_check_and_says_what_upstream_has(release, stock, tmp_pat
 
     assert list(result.verification.checks.values()) == [None]
     assert any("upstream has this already" in it for it in result.notes) == release.since("1.0.1")
+
+
+# The real `sglang serve`, which ends where a server would start.
+SERVE = """
+import sys
+from unittest.mock import MagicMock
+from sglang.cli import main, serve
+import sglang.launch_server
+
+def started(args, *rest):
+    print("started with", repr(args.api_key), repr(getattr(args, "admin_api_key", None)))
+
+sglang.launch_server.run_server = started
+serve.kill_process_tree = lambda *arguments, **options: None
+serve.get_is_diffusion_model = lambda path: path == "diffusion"
+diffusion = sys.modules["sglang.multimodal_gen.runtime.entrypoints.cli.serve"] = MagicMock()
+diffusion.execute_serve_cmd = lambda *arguments: print("started diffusion")
+main.main()
+"""
+
+
+def sglang_serve(engines, options, **variables):
+    command = [engines.release.python, "-c", SERVE, "serve", *options.split()]
+    environment = engines.environment_for(engines.import_root) | variables
+    process = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert KEY not in process.stderr
+    return process.stdout + process.stderr
+
+
+def test_both_variables_lose_their_line_ends(hiding):
+    variables = {"SGLANG_API_KEY": "a\n", "SGLANG_ADMIN_API_KEY": "b\r\n"}
+
+    assert "started with 'a' 'b'" in sglang_serve(hiding, "--model-path dummy", **variables)
+
+
+@pytest.mark.parametrize(
+    ("options", "variables", "since", "until"),
+    [
+        ("dummy --grpc-mode", {}, "0.5.5", None),
+        ("dummy --encoder-only", {}, "0.5.7", None),
+        ("dummy --tokenizer-worker-num 2", {}, "0.5.5", "1.0.1"),
+        ("dummy --enable-http2", {}, "0.5.11", "0.5.14"),
+        ("dummy", {"SGLANG_RUST_SERVER": "1"}, "0.5.17", "1.0.1"),
+        ("diffusion", {}, "0.5.5", "1.0.1"),
+    ],
+)
+def test_a_server_that_checks_no_key_does_not_start_with_one(
+    release, hiding, options, variables, since, until
+):
+    if not release.since(since):
+        pytest.skip("this release lacks that server")
+    is_open = not (until and release.since(until))
+
+    with_key = sglang_serve(hiding, f"--model-path {options}", **variables, **VARIABLES)
+
+    assert ("would be open to all" in with_key, "started " in with_key) == (is_open, not is_open)
+    assert "started " in sglang_serve(hiding, f"--model-path {options}", **variables)
