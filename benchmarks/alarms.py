@@ -5,13 +5,12 @@ Each report is to be read against the source: it is a false alarm, or a fault of
 
 import argparse
 import gc
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import pairwise
-from pathlib import PurePosixPath
 
 from benchmarks import corpus
-from patchkit import Tree
+from patchkit import PatchkitError, Tree
 from patchkit.authoring.diffs.changes import read_changes
 from patchkit.verify.cycles import cycle_problems
 from patchkit.verify.usage import usage_faults
@@ -29,31 +28,25 @@ def on_the_corpus(repositories: str) -> None:
     diffs = corpus.diffs()
     corpus.fetch_diffs(diffs.values(), repositories)
     corpus.fetch_releases(f"{diff.framework}=={diff.base}" for diff in diffs.values())
-    sets = defaultdict(list)  # some projects keep a diff for each file
-    for diff in diffs.values():
-        sets[diff.source, diff.commit, PurePosixPath(diff.path).parent, diff.base].append(diff)
-    for members in sets.values():
-        for diff in members:
-            alone = _reports_on([diff])
-            together = (
-                {report.partition(": ")[2] for report in _reports_on([*members, diff])}
-                if alone
-                else set()
-            )
+    for name, diff in diffs.items():
+        tree, content = corpus.tree_of(f"{diff.framework}=={diff.base}"), diff.file.read_bytes()
+        if alone := _reports_on([content], tree):
+            # Some projects keep a diff for each file, and apply the whole folder.
+            together = _reports_on([*corpus.beside(diff, repositories), content], tree)
             for report in alone:
-                remains = report.partition(": ")[2] in together
-                verdict = "also with its set" if remains else "its set has the rest"
-                print(f"{diff.file.stem} of {diff.source} ({verdict}): {report}", flush=True)
-    print(f"{len(diffs)} diffs in {len(sets)} sets")
+                verdict = "stands" if report in together else "its folder has the rest"
+                print(f"{name} of {diff.source} ({verdict}): {report}", flush=True)
+    print(f"{len(diffs)} diffs")
 
 
-def _reports_on(diffs: Sequence[corpus.Diff]) -> list[str]:
-    """Where several change one file, the last counts."""
+def _reports_on(diffs: Sequence[bytes], tree: Tree) -> list[str]:
+    """The last diff must fit the tree, and counts where several change one file."""
     gc.collect()
-    workspace = Workspace(tree := corpus.tree_of(f"{diffs[0].framework}=={diffs[0].base}"))
-    for diff in diffs:
-        for change in read_changes(diff.file.read_bytes(), tree):
-            workspace[change.path] = change.new
+    workspace = Workspace(tree)
+    for number, diff in enumerate(diffs, 1):
+        with suppress(*[PatchkitError] if number < len(diffs) else []):
+            for change in read_changes(diff, tree):
+                workspace[change.path] = change.new
     return list(reports(workspace, tree))
 
 

@@ -80,6 +80,16 @@ def fetch_diffs(wanted: Iterable[Diff], repositories: str = GITHUB) -> None:
         diff.file.write_bytes(content)
 
 
+def beside(diff: Diff, repositories: str = GITHUB) -> list[bytes]:
+    """The diffs in its folder of its repository, which the tables may not list."""
+    if diff.in_sdist:
+        return []
+    folder = f"{os.path.dirname(diff.path) or '.'}/"
+    listed = _git(diff, repositories, "ls-tree", "--name-only", diff.commit, folder).decode()
+    paths = [path for path in listed.splitlines() if path.endswith((".patch", ".diff"))]
+    return [_git(diff, repositories, "show", f"{diff.commit}:{path}") for path in paths]
+
+
 def fetch_releases(releases: Iterable[str]) -> None:
     """They are pinned in a lock of the benchmark's own, not in the user's."""
     os.environ["XDG_STATE_HOME"] = str(CACHE / "state")
@@ -102,9 +112,13 @@ def _rows(table: str) -> list[dict[str, str]]:
 
 
 def _from_git(diff: Diff, repositories: str) -> bytes:
+    return _git(diff, repositories, "show", f"{diff.commit}:{diff.path}")
+
+
+def _git(diff: Diff, repositories: str, *arguments: str) -> bytes:
     owner, name = diff.source.split("/")
-    git = ["git", "--git-dir", _clone(repositories.format(owner=owner, name=name), diff.commit)]
-    return subprocess.check_output([*git, "show", f"{diff.commit}:{diff.path}"])
+    clone = _clone(repositories.format(owner=owner, name=name), diff.commit)
+    return subprocess.check_output(["git", "--git-dir", clone, *arguments])
 
 
 @cache
