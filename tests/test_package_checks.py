@@ -70,6 +70,8 @@ LIBRARY = {
         class Encoder(json.JSONEncoder): ...
         class Duck:
             quack = 1
+            def dive(self):
+                self.depth = 1
 
         Config.patched = 1
         setattr(Config, "by_name", 1)
@@ -142,6 +144,7 @@ def test_what_the_package_certainly_lacks_is_refused(tree, lines, cause):
         "config.patched, config.by_name, config.mode.value, Mode.SLOW.name",
         "net.Bag(a=1).a, net.Proxy().a, net.Encoder(indent=1).encode",
         "envs.PKG_DEBUG, net.json.dumps(1, indent=1)",
+        "Duck.dive(self)\nself.depth",
         "self.fresh = 1\nself.fresh",
         "for config in [Duck()]:\n    config.quack",
         "[net.real for net in [1]], (lambda wait: wait(retries=3))(dict)",

@@ -24,8 +24,10 @@ _Sieve = Callable[[int, int], bool]
 
 _HAS_VARIABLES = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _USED = re.compile(rb"(?<=\.)\w+|\b\w+(?=\()")
-_MEANT_AS_A_BASE = re.compile("Mixin|Base|Abstract")
+_MEANT_AS_A_BASE = re.compile("Mixin|Base|Abstract|^Test")
 _PLAIN_DECORATORS = {"config", "dataclass", "final", "total_ordering", "unique"}
+# Another class's method, run on this object, may give it that class's attributes.
+_BORROWS = re.compile(rb"\b[A-Z]\w*\.\w+\(\s*self\b[^.]|\n +\w+ = [A-Z]\w*\.\w+\r?\n")
 _ASKS_FIRST = re.compile(r"hasattr|getattr|isinstance|signature|version", re.IGNORECASE)
 _SETS_BY_NAME = re.compile(rb"setattr|__dict__|__slots__|__getattr__|\b(?:globals|vars|exec)\(")
 _REPLACES_ITS_NAMES = re.compile(rb"\b(?:globals|locals|exec)\(|sys\.modules\[__name__\]")
@@ -189,7 +191,11 @@ class _Checker:
                 is_lacking = self._family_lacks(owner, name)
             case _:
                 return None
-        if is_lacking and isinstance(value, Instance) and not value.is_certain:
+        if (
+            is_lacking
+            and isinstance(value, Instance)
+            and (not value.is_certain or _BORROWS.search(owner.source))
+        ):
             is_lacking = not any(self._classes_with(name))
         if is_lacking and not self._is_set_from_outside(name):
             return f"{self._label(owner)} has no member {name}"
