@@ -104,6 +104,16 @@ def test_a_server_is_named_until_it_is_restarted(venv, site, request, host):
     assert not named_by(patchkit.apply(PATCH, target=venv, host=host))
 
 
+def test_a_running_servers_own_bytecode_folder_is_cleared(venv, site, tmp_path):
+    python, prefix = venv / "bin" / "python", {"PYTHONPYCACHEPREFIX": tmp_path / "bytecode"}
+    run(python, "-m", "compileall", "--invalidation-mode=unchecked-hash", site, **prefix)
+
+    with started(python, "-m", "pkg.serve", **prefix):
+        patchkit.apply(PATCH, target=venv)
+
+    assert run(python, "-c", "import pkg.other; print(pkg.other.VALUE)", **prefix) == "2\n"
+
+
 def test_each_way_to_launch_is_told_from_the_other_copys(venv, site, tree, tmp_path):
     python, bare = venv / "bin" / "python", os.path.realpath(sys.executable)
     write(venv, {"bin/pkg": f"#!{python}\nimport pkg.serve\n"})

@@ -15,6 +15,7 @@ from patchkit.progress import Progress, silent
 from patchkit.state import codec, folders
 from patchkit.target import registry
 from patchkit.target.host import on_host
+from patchkit.target.running import running_pycache_prefix
 from patchkit.target.tree import Tree
 
 
@@ -89,6 +90,7 @@ def write(
             return Written(None, [*notes, shared], by_another_host=True)
         _require_first(store, order)
         prefix = order.pycache_prefix or os.environ.get("PYTHONPYCACHEPREFIX")
+        prefix = prefix or running_pycache_prefix(tree)
         saved = commit.commit(
             store, order.writes, order.backups, prefix, order.emptied, order.keep, reached
         )

@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from patchkit.target.running import leads_to
+from patchkit.target.running import leads_to, trusted_users
 from patchkit.target.tree import Tree
 
 SHARED_PLACES = ("/opt",)
@@ -33,12 +33,9 @@ def environments_of(tree: Tree) -> Iterator[Path]:
 
 
 def is_trusted(python: Path, tree: Tree) -> bool:
-    """Whether only root, this user and the tree's owner could have made this interpreter.
-
-    The import check runs that owner's code anyway. It must not run a stranger's.
-    """
+    """Whether only root, this user and the tree's owner could have made this interpreter."""
     with suppress(OSError):
-        owners = {0, os.geteuid(), tree.folder.stat().st_uid}
+        owners = trusted_users(tree)
         sites = python.parents[1].glob("lib/python*/site-packages")
         files = [python, python.resolve(), *sites]
         parts = {*files, *(folder for file in files for folder in file.parents)}

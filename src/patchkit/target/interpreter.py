@@ -150,12 +150,11 @@ def _candidates(tree: Tree, target: Location) -> Iterator[Interpreter]:
     """The likeliest first. Each costs a process, so the search ends at the first that fits."""
     packages, seen = [tree.package], set[Path]()
     yield from _working(_own(tree, target), packages, seen)
-    for python, prefix in running_pythons(tree):
+    for python in running_pythons(tree):
         if is_trusted(python, tree):
             with suppress(PatchkitError):
                 # It may have the tree through its own folder or PYTHONPATH.
-                found = probe(python, packages)
-                yield replace(found, trees=[tree], pycache_prefix=prefix or found.pycache_prefix)
+                yield replace(probe(python, packages), trees=[tree])
     yield from _working(_active(), packages, seen)
     kept = (prefix / "bin" for prefix in environments_of(tree))
     yield from _working(

@@ -21,12 +21,29 @@ def running(tree: Tree, before: float | None = None) -> list[int]:
     return sorted(pids)
 
 
-def running_pythons(tree: Tree) -> Iterator[tuple[Path, str | None]]:
-    """The interpreter that each was started with, and its PYTHONPYCACHEPREFIX."""
+def running_pythons(tree: Tree) -> Iterator[Path]:
+    """The interpreter that each was started with."""
     for _, launcher in _servers(tree):
         with suppress(OSError):
             if python := _started_by(launcher):
-                yield python, launcher.variables.get("PYTHONPYCACHEPREFIX")
+                yield python
+
+
+def running_pycache_prefix(tree: Tree) -> str | None:
+    """The PYTHONPYCACHEPREFIX of one that belongs to root, this user or the tree's owner."""
+    for _, launcher in _servers(tree):
+        prefix = launcher.variables.get("PYTHONPYCACHEPREFIX", "")
+        with suppress(OSError):
+            if os.path.isabs(prefix) and os.stat(f"{PROC}/{launcher.pid}").st_uid in trusted_users(
+                tree
+            ):
+                return prefix
+    return None
+
+
+def trusted_users(tree: Tree) -> set[int]:
+    """The import check runs the code of the tree's owner anyway."""
+    return {0, os.geteuid(), tree.folder.stat().st_uid}
 
 
 def leads_to(site: Path, tree: Tree) -> bool:
