@@ -2,6 +2,7 @@
 
 import runpy
 import zipfile
+from contextlib import nullcontext
 from itertools import permutations
 from pathlib import Path
 from types import SimpleNamespace
@@ -108,3 +109,30 @@ def test_a_key_that_would_not_guard_the_server_is_refused(monkeypatch, variable,
 
     with pytest.raises(ValueError, match=cause):
         KEYS["take_from_environment"](SimpleNamespace(api_key=None), "api_key")
+
+
+@pytest.mark.parametrize("backend", ["diffusion", "a-plugin"])
+@pytest.mark.parametrize("variable", ["SGLANG_API_KEY", "SGLANG_ADMIN_API_KEY"])
+def test_a_backend_that_checks_no_key_starts_only_without_one(monkeypatch, backend, variable):
+    KEYS["refuse_open_backend"](backend, "llm")
+    monkeypatch.setenv(variable, "key")
+    KEYS["refuse_open_backend"]("llm", "llm")
+
+    with pytest.raises(ValueError, match=f"does not take {variable}"):
+        KEYS["refuse_open_backend"](backend, "llm")
+
+
+@pytest.mark.parametrize(
+    ("settings", "is_refused"),
+    [
+        ({"api_key": "key", "grpc_mode": True}, True),
+        ({"admin_api_key": "key", "tokenizer_worker_num": 2}, True),
+        ({"api_key": "key", "grpc_mode": False, "tokenizer_worker_num": 1}, False),
+        ({"api_key": None, "grpc_mode": True}, False),
+    ],
+)
+def test_an_option_whose_server_checks_no_key_is_refused_with_one(settings, is_refused):
+    options = ["--grpc-mode", "--tokenizer-worker-num", "--not-in-this-release"]
+
+    with pytest.raises(ValueError, match="open to all") if is_refused else nullcontext():
+        KEYS["refuse_open_server"](SimpleNamespace(**settings), *options)

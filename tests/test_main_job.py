@@ -66,7 +66,8 @@ def test_a_dry_run_verifies_and_leaves_no_trace(sglang):
     result = cli_json("apply", "spec-disable", "--target", sglang, "--dry-run")
 
     assert result["verified"]["sglang.srt.server_args"] == "static"
-    assert "--python" in result["not_imported"]["sglang.srt.server_args"]
+    assert "No module named" in result["not_imported"]["sglang.srt.server_args"]
+    assert (result["python"], bool(result["stand_in_python"])) == (None, True)
     assert result["files"][ARGS] == "changed"
     assert result["files"]["python/sglang/srt/speculative/spec_disable_gate.py"] == "added"
     assert contents(sglang) == pristine

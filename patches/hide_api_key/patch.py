@@ -47,6 +47,17 @@ PATCH = Patch(
             ],
         ),
         Evidence(
+            releases=["sglang==0.5.13", "sglang==1.0.1"],
+            hardware="the same CPU",
+            proven=[
+                "`sglang serve` refuses the gRPC, encoder, Rust, HTTP/2, multi-tokenizer and "
+                "diffusion servers where they check no key, and goes on if no key is set.",
+                "On 1.0.1 the diffusion server's HTTP app, with no model behind it, needs the key "
+                "from the environment, and its web UI is refused.",
+            ],
+            not_proven=["That those servers check no key was read in their source: none was run."],
+        ),
+        Evidence(
             releases=["sglang==0.5.13"],
             hardware="the same CPU",
             proven=["One case: keys from the environment are needed, and in none of those places."],

@@ -192,7 +192,8 @@ def _check_command(command: Any, package: str) -> None:
     code = " ".join([after, *(os.fsdecode(_read(script)) for script in scripts)])
     if re.search(rf"(-m ?|\bimport |\bfrom |/){re.escape(package)}\b", code):
         raise OSError(f"patchkit run: under {deaf[1]}, Python would import {package} unpatched")
-    _say(f"warning: a Python was started with {deaf[1]}, and so without the patches")
+    if deaf[1].startswith("-"):  # `env -i` may start any program
+        _say(f"warning: a Python was started with {deaf[1]}, and so without the patches")
 
 
 def _run_the_next_sitecustomize() -> None:

@@ -29,7 +29,10 @@ def require_reach(launch: Launch, where: Where) -> None:
             f"there is no program {launch.shown_program!r}",
             "give its full path, or name its environment with --python",
         )
-    if PREFIX in launch.environment().get("PYTHONPATH", ""):
+    if any(
+        PREFIX in launch.environment().get(name, "")
+        for name in ("PYTHONPATH", "PYTHONPYCACHEPREFIX")
+    ):
         raise refusal("this is inside another `patchkit run`", "give all the patches to one")
     if re.fullmatch(_ELSEWHERE, os.path.basename(program)):
         raise refusal(f"the patches would not reach what {program} starts", _MOVE_IT)

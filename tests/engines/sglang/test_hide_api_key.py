@@ -195,6 +195,7 @@ def started(args, *rest):
     print("started with", repr(args.api_key), repr(getattr(args, "admin_api_key", None)))
 
 sglang.launch_server.run_server = started
+sys.modules["granian"] = MagicMock()
 serve.kill_process_tree = lambda *arguments, **options: None
 serve.get_is_diffusion_model = lambda path: path == "diffusion"
 diffusion = sys.modules["sglang.multimodal_gen.runtime.entrypoints.cli.serve"] = MagicMock()

@@ -64,7 +64,7 @@ def test_all_problems_come_together(check):
 
 @pytest.mark.parametrize("mistake", ["--context-length 99999999", "--base-gpu-id -1"])
 def test_a_mistake_that_mentions_the_gpu_is_still_a_problem(check, mistake):
-    assert not check(f"--model-path target {mistake}").ok
+    assert check(f"--model-path target {mistake}").problems
 
 
 def test_a_hub_model_is_checked_if_it_is_cached(check, models, tmp_path, monkeypatch):
@@ -75,7 +75,14 @@ def test_a_hub_model_is_checked_if_it_is_cached(check, models, tmp_path, monkeyp
     known, unknown = (check(f"--model-path org/{it} {EAGLE} EAGLE") for it in ("cached", "other"))
 
     assert known.speculation["algorithm"] == "EAGLE"
-    assert (unknown.ok, unknown.speculation) == (True, None)
+    assert (unknown.ok, unknown.problems, unknown.speculation) == (False, [], None)
+
+
+def test_an_uncached_model_excuses_only_what_depends_on_it(check):
+    [problem] = check("--model-path org/other --tp-size 3 --nnodes 2").problems
+
+    assert "divisible" in problem.cause
+    assert not check("--model-path org/other --speculative-algorithm EAGLE").problems
 
 
 def test_a_models_own_code_is_not_run_unasked(check, tmp_path):
