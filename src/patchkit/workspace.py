@@ -127,10 +127,11 @@ class Workspace:
         with refusing_past_limits(self.tree.place(path)):
             return self._parsed.of(path, content)
 
-    def syntax(self, path: str, content: bytes) -> ast.Module:
+    def syntax(self, path: str, content: bytes, *, cached: bool = True) -> ast.Module:
         """A module's tree to read and not to edit. It may be in newer syntax than this Python's."""
         try:
-            return self.parse(path, content).tree
+            with refusing_past_limits(self.tree.place(path)):
+                return (self._parsed.of(path, content) if cached else Source(content)).tree
         except SyntaxError:
             if (tree := parse_newer(content)) is None:
                 raise

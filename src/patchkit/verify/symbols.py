@@ -30,6 +30,7 @@ _GLOBAL = re.compile(rb"global ([\w, \\]+(?:(?<=\\)\s+[\w, \\]+)*)")
 _UNKNOWN = ast.Pass()
 """Stands for a binding that says nothing of the value, such as a loop's."""
 _MOST_STEPS = 40
+_MOST_CACHED = 2**20
 
 
 @dataclass(eq=False)
@@ -107,14 +108,17 @@ class Symbols:
         self._modules: dict[str, Scope | None] = {}
         self._lineages: dict[Scope, list[Scope | type | None]] = {}
         self._members: dict[tuple[Value, str], Value] = {}
-        self._steps = 0
+        self._steps = self._size = 0
 
     def file(self, path: str) -> Scope | None:
         if path not in self._modules:
             self._modules[path] = None
             with suppress(SyntaxError, PatchkitError):  # other checks report a changed one
                 if (content := self.workspace[path]) is not None:
-                    self._modules[path] = Scope(self.workspace.syntax(path, content), path, content)
+                    # A full cache collects garbage, which would scan all that is held here.
+                    self._size += len(content)
+                    tree = self.workspace.syntax(path, content, cached=self._size < _MOST_CACHED)
+                    self._modules[path] = Scope(tree, path, content)
         return self._modules[path]
 
     def module(self, name: str) -> Scope | None:

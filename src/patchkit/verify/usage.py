@@ -281,7 +281,7 @@ class _Checker:
         if not re.search(rf"\.{name}\b *(?:[,)\]].*|:.*)?(?:=[^=]|:| in )".encode(), content):
             return False
         with suppress(SyntaxError):
-            return any(_foreign_stores(self._workspace.syntax(path, content), name))
+            return any(_foreign_stores(self._workspace.syntax(path, content, cached=False), name))
         return True
 
     def _label(self, scope: Scope) -> str:
