@@ -8,6 +8,8 @@ import fcntl
 import os
 import shutil
 import sys
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 CACHE = Path(__file__).parents[1] / ".cache"
@@ -44,12 +46,18 @@ def environment(name):
         if not stamp.exists() or stamp.read_text() != f"{prefix}\n{packages}":
             print(f"Setting up {prefix} ...", file=sys.stderr)
             shutil.rmtree(prefix, ignore_errors=True)
-            asyncio.run(_install(ENVIRONMENTS[name], prefix))
+            # rattler's threads can crash a Python that shuts down, which a forked one skips.
+            with ProcessPoolExecutor(1, get_context("fork")) as pool:
+                pool.submit(_install, ENVIRONMENTS[name], prefix).result()
             stamp.write_text(f"{prefix}\n{packages}")
     return prefix
 
 
-async def _install(packages, prefix):
+def _install(packages, prefix):
+    asyncio.run(_solve_and_install(packages, prefix))
+
+
+async def _solve_and_install(packages, prefix):
     import rattler
 
     downloads = TOOLS / "downloads"
