@@ -107,9 +107,9 @@ def commit_all(root):
     return root
 
 
-def make_venv(folder):
+def make_venv(folder, python=sys.executable):
     """A bare environment, and its site-packages."""
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+    subprocess.run([python, "-m", "venv", "--without-pip", folder], check=True)
     return next(folder.glob("lib/python*/site-packages"))
 
 

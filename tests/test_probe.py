@@ -1,6 +1,5 @@
 """`probe`: what the source says of modules, definitions and flags."""
 
-import _bisect
 import shutil
 import subprocess
 import sys
@@ -11,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import patchkit
+import tools
 from patchkit.progress import silent
 from patchkit.remote.connection import Connection
 from patchkit.snapshots.fetch import cached_file
@@ -142,7 +142,8 @@ def test_other_packages_and_compiled_modules_are_asked_of_the_interpreter(tmp_pa
         "pkg/__init__.py": "import dep\nclass Layer(dep.Module): ...\n",
         "dep.py": "class Module:\n    def forward(self): ...\n",
     }
-    shutil.copy(_bisect.__file__, write(make_venv(tmp_path), files) / "pkg")
+    [compiled] = tools.environment("python3.12").glob("lib/python3.12/lib-dynload/_bisect.*")
+    shutil.copy(compiled, write(make_venv(tmp_path, tools.python("3.12")), files) / "pkg")
     names = ["pkg.Layer.forward", "pkg._bisect:insort_left", "pkg._bisect:absent", "torch"]
     answers = patchkit.probe(*names, python=tmp_path).answers
 

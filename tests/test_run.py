@@ -200,10 +200,7 @@ def test_a_script_that_replaces_pythonpath_unseen_is_still_patched(
 ):
     python = box.python
     if version:
-        subprocess.run(
-            [tools.python(version), "-m", "venv", "--without-pip", box.folder / "other"], check=True
-        )
-        write(box.folder, {f"other/lib/python{version}/site-packages/pkg.pth": str(box.site)})
+        write(make_venv(box.folder / "other", tools.python(version)), {"pkg.pth": str(box.site)})
         python = box.folder / "other/bin/python"
     monkeypatch.chdir(write(box.folder, {"site.env": "export PYTHONPATH=/opt/extra\n"}))
     monkeypatch.setenv("PYTHONPYCACHEPREFIX", "/nonexistent/own")
@@ -272,10 +269,10 @@ def test_another_sitecustomize_runs_and_its_import_hook_sees_patched_code(box, o
                     return PathFinder.find_spec(name, path)
         sys.meta_path.insert(0, Finder)
         """
-    write(box.site, {"sitecustomize.py": hook})
+    own = write(box.folder / "own", {"sitecustomize.py": hook})  # Debian's would precede the venv's
     script = f"{SHOW}; import sitecustomize; print(sitecustomize.MINE)"
 
-    assert output(box.python, "-c", script) == "hooked\nnew\nTrue\n"
+    assert output(f"PYTHONPATH={own}", box.python, "-c", script) == "hooked\nnew\nTrue\n"
 
 
 def test_the_interpreter_and_the_tree_follow_from_the_command(box, output):

@@ -226,7 +226,7 @@ def test_vendor_writes_the_shipped_lock(index, tmp_path, monkeypatch):
         (["fetch", "sglang==9.9"], "snapshot add 'sglang==9.9'"),
         (["add", "pkg==1.0"], "found no wheel of pkg"),
         (["remove", "sglang==0.5.9"], "ship with patchkit"),
-        (["add", "main", "--checkout", "/"], "not the top of a git checkout"),
+        (["add", "main", "--checkout", "/usr/share"], "not the top of a git checkout"),
     ],
 )
 def test_bad_input_is_refused(index, arguments, said):
