@@ -41,7 +41,7 @@ def test_a_good_launch_passes_with_no_port_and_no_weights(check, models, release
     with never_opened(*models.rglob("*.safetensors")):
         result = check(f"--model-path target {EAGLE} EAGLE {FLAG} 8", program)
 
-    assert result.ok, result.problems
+    assert not result.problems  # not `ok`: a release on PYTHONPATH has no program of its own
     assert result.speculation["disable_batch_threshold"] == 8, result.unchecked
     assert result.speculation["num_steps"] > 0  # SGLang's own choice
     assert any("GPU" in it for it in result.unchecked) != ON_A_GPU

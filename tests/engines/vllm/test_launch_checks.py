@@ -38,7 +38,7 @@ def test_a_good_launch_passes_with_no_port_and_no_weights(start, check, models):
     with never_opened(*models.rglob("*.safetensors")):
         result = check(f"{start} --model target --host 127.0.0.1 {NGRAM} {FLAG} 8")
 
-    assert result.ok, result.problems
+    assert not result.problems  # not `ok`: a release on PYTHONPATH has no program of its own
     assert result.speculation["disable_batch_threshold"] == 8, result.unchecked
     assert result.speculation["prompt_lookup_max"] == 5  # vLLM's own choice
 
