@@ -59,8 +59,9 @@ class Header:
             raise BadLine(self.number, f"no hunk follows the header of {self.label}", REMAKE)
         if not all(self._paths()):
             raise BadLine(self.number, "the header names no file", REMAKE)
+        blob = os.fsdecode(self.git.get(b"index", b"").partition(b"..")[0])
         return (
-            Section(self.number, action, *self._paths(), hunks)
+            Section(self.number, action, *self._paths(), hunks, blob=blob)
             if hunks or action != "change"
             else None
         )

@@ -67,6 +67,8 @@ class Section:
     new_path: str
     hunks: Sequence[Hunk] = ()
     mail: int = 0
+    blob: str = ""
+    """How git's hash of the old file begins, where the diff says."""
 
     def opposite(self) -> "Section":
         action = _OPPOSITE_ACTION.get(self.action, self.action)
