@@ -1,14 +1,25 @@
 """Taking one recorded change out of a file that may have moved on since."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from typing import NamedTuple
 
 from patchkit.ledger import Change
 from patchkit.lines import Hunk, hunks
 from patchkit.state.traces import ALIKE, likeness
+from patchkit.syntax.headings import (
+    all_headings,
+    early_exits,
+    first_indentation,
+    headings,
+    indentation,
+)
 from patchkit.syntax.source import decode, parse
 
 _MOST_PAIRS = 2500
+_FARTHEST = 50
+_DEFINITION = re.compile(rb"@|(async +)?def |class ")
 
 
 class Overlap(Exception):
@@ -26,7 +37,10 @@ def without(change: Change, content: bytes | None) -> bytes | None:
     limit = len(now)
     result = list(now)
     for ours in reversed(hunks(before, after)):
-        start = _locate(ours.new, later, after, now)
+        indent = first_indentation(
+            [*after[ours.new.start : ours.new.stop], *before[ours.old.start :]]
+        )
+        start = _locate(_Place(after, ours.new, indent), later, now)
         if start + len(ours.new) > limit:
             raise Overlap
         result[start : start + len(ours.new)] = before[ours.old.start : ours.old.stop]
@@ -94,19 +108,75 @@ def _parts(hunk: Hunk, old: Sequence[bytes], new: Sequence[bytes]) -> Iterator[H
     yield Hunk(range(i, hunk.old.stop), range(j, hunk.new.stop))
 
 
-def _locate(
-    lines: range, later: Callable[[], list[Hunk]], after: list[bytes], now: list[bytes]
-) -> int:
-    """Where `lines` of the patched file now stand, whole and untouched."""
+class _Place(NamedTuple):
+    """Lines of the patched file. Where the change only removed some, there are none."""
+
+    file: list[bytes]
+    lines: range
+    indent: int
+
+    def is_at(self, start: int, now: list[bytes]) -> bool:
+        """Whether that is the same branch, with no neighbour on the other side."""
+        if self._is_a_definition:
+            return self._has_its_headings(start, now)
+        return self._has_its_headings(start, now) and self._keeps_its_order(start, now)
+
+    def has_a_neighbour_at(self, start: int, now: list[bytes]) -> bool:
+        above, below, stop = self.lines.start, self.lines.stop, start + len(self.lines)
+        return (
+            self._is_a_definition
+            or self.file[:above][-1:] == now[:start][-1:]
+            or self.file[below : below + 1] == now[stop : stop + 1]
+        )
+
+    @property
+    def _is_a_definition(self) -> bool:
+        """Its name tells it from others, wherever in its scope it is moved."""
+        lines = (self.file[index].strip() for index in self.lines)
+        return bool(_DEFINITION.match(next(filter(None, lines), b"")))
+
+    def _has_its_headings(self, start: int, now: list[bytes]) -> bool:
+        """A heading may have been reworded: then the old one is gone, and the new one is new."""
+        sides = (self.file, self.lines.start, self.indent), (now, start, self.indent)
+        was, found = (set(headings(*side)) for side in sides)
+        lost = (was - found) | (early_exits(*sides[0]) - early_exits(*sides[1]))
+        if not lost and was == found:
+            return True
+        old, new = all_headings(self.file), all_headings(now)
+        is_gone = all(new[heading] < old[heading] for heading in lost)
+        return is_gone and all(new[heading] > old[heading] for heading in found - was)
+
+    def _keeps_its_order(self, start: int, now: list[bytes]) -> bool:
+        sides = range(self.lines.start - 1, -1, -1), range(self.lines.stop, len(self.file))
+        above, below = (self._landmark(side, now) for side in sides)
+        return (above is None or above < start) and (below is None or start <= below)
+
+    def _landmark(self, side: range, now: list[bytes]) -> int | None:
+        """Where the nearest line of the same block is now, of those that both files have once."""
+        for line in filter(bytes.strip, (self.file[index] for index in side[:_FARTHEST])):
+            if indentation(line) < self.indent:
+                break
+            if self.file.count(line) == now.count(line) == 1:
+                return now.index(line)
+        return None
+
+
+def _locate(place: _Place, later: Callable[[], list[Hunk]], now: list[bytes]) -> int:
+    """Where the lines now stand, whole and untouched. A look-alike elsewhere is not them."""
+    after, lines, _ = place
     # A diff is slow, and beside a similar block it can cut through lines that are in fact whole.
     if wanted := after[lines.start : lines.stop]:
         found = list(_occurrences(wanted, now))
-        if len(found) == 1 and len(list(_occurrences(wanted, after))) == 1:
+        is_alone = len(found) == 1 and len(list(_occurrences(wanted, after))) == 1
+        if is_alone and place.has_a_neighbour_at(found[0], now) and place.is_at(found[0], now):
             return found[0]
     if any(_collide(hunk.old, lines) for hunk in later()):
         raise Overlap
     earlier = (hunk for hunk in later() if hunk.old.stop <= lines.start)
-    return lines.start + sum(len(hunk.new) - len(hunk.old) for hunk in earlier)
+    start = lines.start + sum(len(hunk.new) - len(hunk.old) for hunk in earlier)
+    if not place.is_at(start, now):
+        raise Overlap
+    return start
 
 
 def _collide(theirs: range, ours: range) -> bool:

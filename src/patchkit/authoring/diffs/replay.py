@@ -66,7 +66,7 @@ class Replay:
             raise Misfit(section.number, f"{new_path} is there already")
         if old is None and (cut := next((it for it in section.hunks if it.lacking), None)):
             raise cut_off(cut)
-        new = fitted(old or b"", section.hunks)
+        new = fitted(old or b"", section.hunks, section.blob if old else "")
         if action == "remove" and new and section.hunks:
             raise Misfit(section.number, "the file has more lines than the diff removes with it")
         if action == "move":
