@@ -13,6 +13,7 @@ import typer
 
 import patchkit
 from patchkit.cli import app
+from patchkit.edits.base import SyntaxEdit
 
 ROOT = Path(__file__).parents[1]
 
@@ -109,10 +110,11 @@ def _names(names: Sequence[str], everything: Sequence[str]) -> str:
 
 
 def _call(edit: type) -> str:
-    """Without the two keywords that every edit of code has."""
+    """Without the keywords that every edit of code has."""
     parameters = inspect.signature(edit).parameters.values()
     words = [it.name + "=" * (it.kind is it.KEYWORD_ONLY) for it in parameters]
-    return f"{edit.__name__}({', '.join(it for it in words if it not in ('within=', 'stay='))})"
+    shared = ("under=", "within=", "stay=", "exact=") if issubclass(edit, SyntaxEdit) else ()
+    return f"{edit.__name__}({', '.join(it for it in words if it not in shared)})"
 
 
 def _prose(text: str) -> str:

@@ -71,7 +71,9 @@ def test_an_insertion_is_refused_where_its_place_is_in_doubt(carry, later, messa
 def test_the_end_of_a_block_does_not_outweigh_a_neighbour_that_became_conditional(carry):
     versions = "c(); a()", "c(); a(); g()", "c(); if b:; >a()"
 
-    assert "no longer stand together" in refused(carry, *map(function, versions))
+    assert "found in another branch: line 4, under `if b`" in refused(
+        carry, *map(function, versions)
+    )
 
 
 def test_a_function_of_ours_is_not_shadowed_by_upstreams_new_name(carry):
@@ -87,7 +89,7 @@ def test_a_function_of_ours_is_not_shadowed_by_upstreams_new_name(carry):
         ("g(x=0, y=0)", "g(x=0, y=1)", "g(y=0, z=0)", "g(y=1, z=0)"),
         ("return a in [1]", "return a in [1, 2]", "return a in [0, 1]", "return a in [0, 1, 2]"),
         ("if a and b:; >g()", "if a and b and c:; >g()", "if a and b:; >g(1)", "if a and b and c:; >g(1)"),
-        ("a(); b()", "with g:; >a(); >b()", "a(1); c(); b()", "with g:; >a(1); >c(); >b()"),
+        ("a(); b()", "with g:; >a(); >b()", "a(1); b(); c()", "with g:; >a(1); >b(); c()"),
         ("x = a()", "x = g(a())", "x = a(b)", "x = g(a(b))"),
         ("x = a()", "x = b + 1; g()", "c(); x = b + 1; g()", "c(); x = b + 1; g()"),
         ("a(); b(1); c()", "a(); c()", "a(2); c()", "a(2); c()"),
@@ -151,8 +153,10 @@ def test_a_method_is_followed_into_a_mixin(carry):
     assert result["other"] == worker(HOOK, name="Mixin")
 
 
-def test_statements_are_followed_into_another_method(carry):
-    assert carry(worker(), worker(HOOK), worker(method="step")) == worker(HOOK, method="step")
+def test_a_method_is_followed_to_a_longer_name(carry):
+    later, expected = (worker(hook, method="_run_once") for hook in ("", HOOK))
+
+    assert carry(worker(), worker(HOOK), later) == expected
 
 
 def test_a_class_that_the_base_had_twice_is_not_followed(carry):

@@ -19,7 +19,7 @@ from patchkit.syntax.source import parse
 # The arguments of syntax edits that are dedented when they are read.
 _CODE = {"code", "old", "new", "into", "item", "keyword"}
 _CODE |= {"pattern", "holder", "call", "through", "leaves", "ending", "after", "before", "within"}
-_SAID_LAST = {"within", "stay", "edits", "variants"}
+_SAID_LAST = {"under", "within", "stay", "exact", "edits", "variants"}
 
 
 class Code(str):

@@ -41,7 +41,7 @@ def edits_for(
             continue
         derived = None
         if module := base.module_at(change.path):
-            is_twin = partial(twins.defined_beside, change.moved_from or change.path)
+            is_twin = partial(twins.has_lookalike, change.moved_from or change.path, old)
             if (derived := derive_edits(module, old, new, is_twin)) is None:
                 note(f"{change.path} is changed as exact text, since {_why_not_syntax(old, new)}")
         if derived == []:

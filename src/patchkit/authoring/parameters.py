@@ -1,22 +1,49 @@
-"""Where a new last parameter goes once upstream has added one of its own.
+"""Where a new last parameter or field goes once upstream has added one of its own.
 
 Before upstream's, it would shift their callers, and behind it, those of the patch. So it may go
 last only if the patch passes it by name.
 """
 
+import ast
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from patchkit.edits.add_field import AddField
 from patchkit.edits.add_item import AddItem
+from patchkit.edits.add_module import AddModule
 from patchkit.edits.add_parameter import AddParameter
 from patchkit.edits.base import Edit, SyntaxEdit
 from patchkit.edits.replace_item import ReplaceItem
+from patchkit.syntax.items import name_of, parsed
 
 
 def with_parameters_settled(edits: Sequence[Edit]) -> list[Edit]:
     calls = [_brings(it) for it in edits if isinstance(it, SyntaxEdit)]
-    return [_settled(it, calls) if isinstance(it, AddParameter) else it for it in edits]
+    settled = list(edits)
+    for index, edit in enumerate(edits):
+        if isinstance(edit, AddParameter):
+            settled[index] = _settled(edit, calls)
+        elif isinstance(edit, AddField) and edit.strict and edit.or_last:
+            settled[index] = _settled_field(edit, edits)
+    return settled
+
+
+def _settled_field(field: AddField, edits: Sequence[Edit]) -> AddField:
+    owner = field.where.names[-1]
+    if any(_passes_by_position(edit, owner) for edit in edits):
+        return replace(field, or_last=False)
+    if field.before:
+        return replace(field, strict=False)
+    return replace(field, after=None, or_last=False, strict=False)
+
+
+def _passes_by_position(edit: Edit, owner: str) -> bool:
+    if isinstance(edit, AddItem | ReplaceItem) and f"{owner}(" in edit.holder:
+        return not all(map(name_of, parsed(edit.new_code(), ast.Call)))
+    code = edit.new_code() if isinstance(edit, SyntaxEdit) else ""
+    code = edit.content().decode(errors="replace") if isinstance(edit, AddModule) else code
+    return re.search(rf"\b{owner}\((?!\s*(\)|\*\*|\w+=[^=]))", code) is not None
 
 
 def _brings(edit: SyntaxEdit) -> str:

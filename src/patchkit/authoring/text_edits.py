@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from patchkit.edits.replace_text import ReplaceText
 from patchkit.lines import Hunk, at_newlines, hunks
@@ -32,6 +33,14 @@ def replacing(path: str, old: bytes, new: bytes) -> Iterator[ReplaceText]:
     for before, after in ([it.replace("\r\n", "\n") for it in exact], exact):
         if before != after:
             yield ReplaceText(path, before, after)
+
+
+def for_hunk(path: str, old: bytes, new: bytes, heading: bytes) -> list[ReplaceText]:
+    """For a hunk whose file is not at hand. Its heading counts unless it has one of its own."""
+    for edit in replacing(path, old, new):
+        lines = [heading + b"\n", *at_newlines(old)] if heading else at_newlines(old)
+        return [replace(edit, under=edit.headings_at(lines, bool(heading)))]
+    return []
 
 
 def _merged(found: Sequence[Hunk]) -> list[Hunk]:
@@ -70,7 +79,9 @@ def _edit(
         for edit in replacing(path, b"".join(old), b"".join(new)):
             with suppress(Mismatch):
                 if edit.replaced(content) == wanted:
-                    return edit
+                    lines = after[: hunk.new.start] + before[hunk.old.start :]
+                    start = max(hunk.new.start - context, 0)
+                    return replace(edit, under=edit.headings_at(lines, start))
         if context >= whole:
             return None
         context *= 2

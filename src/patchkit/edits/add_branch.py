@@ -1,5 +1,5 @@
 import ast
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from typing import cast
 
 from patchkit.edits.base import SyntaxEdit
@@ -7,6 +7,7 @@ from patchkit.errors import refusal
 from patchkit.syntax import blocks
 from patchkit.syntax.clauses import branches, is_elif
 from patchkit.syntax.compare import same
+from patchkit.syntax.guards import condition_of
 from patchkit.syntax.mismatch import Mismatch, headline, shorten, superseded
 from patchkit.syntax.render import render
 from patchkit.syntax.resemblance import is_telling
@@ -60,7 +61,7 @@ class AddBranch(SyntaxEdit):
         return self.code
 
     def unmoored(self) -> SyntaxEdit | None:
-        return replace(self, within=()) if is_telling(self.after or self.before or "") else None
+        return self.without_frames() if is_telling(self.after or self.before or "") else None
 
     def _parsed(self) -> Snippet:
         return Snippet(_STAND_IN + dedented(self.code))
@@ -86,6 +87,8 @@ class AddBranch(SyntaxEdit):
             twin = next((it for it in chain if same(it.test, new.test)), None)
             if twin and not (same(twin.body, new.body) and twin in side):
                 raise superseded(f"the branch `{headline(new)}`", twin, twin.lineno)
+            if not twin and (rival := _rival(new, chain, anchor, is_after, others)):
+                raise superseded(f"a branch for `{headline(new)}`", rival, rival.lineno)
             there.append(twin)
         if otherwise := self._otherwise():
             if anchor.orelse and not same(chain[-1].orelse, otherwise):
@@ -94,6 +97,19 @@ class AddBranch(SyntaxEdit):
         if any(there) and not all(there):
             raise superseded("a part of these branches", chain[0], chain[0].lineno)
         return all(there)
+
+
+def _rival(
+    new: ast.If, chain: list[ast.If], anchor: ast.If, is_after: bool, below: list[Run]
+) -> ast.If | None:
+    """An earlier branch that takes all of the new one's cases, or a like one at its place."""
+    at, ours = chain.index(anchor) + is_after, condition_of(new.test)
+    for link in chain[:at]:
+        if (theirs := condition_of(link.test)).kind == "or" and ours in theirs.parts:
+            return link
+    ends = [run.first for run in below]
+    stop = next((index for index, link in enumerate(chain) if link in ends), at)
+    return next((link for link in chain[at:stop] if condition_of(link.test).extends(ours)), None)
 
 
 def _after(source: Source, anchor: ast.If, text: str) -> Splice:

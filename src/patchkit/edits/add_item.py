@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from patchkit.edits.base import SyntaxEdit, neighbour
 from patchkit.edits.item import ItemEdit
 from patchkit.syntax.compare import same
-from patchkit.syntax.items import Holder, Item, items, name_of, spliced
+from patchkit.syntax.items import Holder, Item, items, name_of, spliced, taken_number
 from patchkit.syntax.mismatch import shorten, superseded
 from patchkit.syntax.search import Search
 from patchkit.syntax.source import Splice
@@ -41,6 +41,8 @@ class AddItem(ItemEdit):
             for it in present:
                 if same(item, it) or (name_of(item) and name_of(item) == name_of(it)):
                     raise superseded(name_of(it) or ast.unparse(it[0]), it[-1], it[0].lineno)
+        if self.or_last and (taken := taken_number(holder, new)):
+            raise superseded(f"the value of `{shorten(self.item)}`", taken, taken.lineno)
         index = self._index(holder, new[0])
         behind = [it[0] for it in present[index:] if not isinstance(it[0], ast.keyword)]
         if self.strict and behind:
@@ -54,7 +56,7 @@ class AddItem(ItemEdit):
         return self.item
 
     def unmoored(self) -> SyntaxEdit | None:
-        return replace(self, within=(), or_last=False) if self.after or self.before else None
+        return replace(self.without_frames(), or_last=False) if self.after or self.before else None
 
     def _is_in_place(self, holder: Holder) -> bool:
         new, present = self._items(self.item, holder), items(holder)

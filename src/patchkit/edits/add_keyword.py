@@ -65,7 +65,7 @@ class AddKeyword(SyntaxEdit):
         return self.keyword
 
     def unmoored(self) -> SyntaxEdit | None:
-        return replace(self, within=(), or_last=False) if self.after else None
+        return replace(self.without_frames(), or_last=False) if self.after else None
 
     def _keyword(self) -> ast.keyword:
         match Snippet(f"f({dedented(self.keyword)})").expression:

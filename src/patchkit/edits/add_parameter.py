@@ -22,12 +22,14 @@ _GROUPS = ("posonly_params", "posonly_ind", "params", "star_arg", "kwonly_params
 class AddParameter(SyntaxEdit):
     """Add a parameter to a function: `after` another, or as the last before `**kwargs`.
 
-    With `strict`, no positional parameter may stand behind it, as it would be shifted.
+    With `strict`, no positional parameter may stand behind it, as it would be shifted. With
+    `before`, none may but from that one on.
     """
 
     parameter: str
     _: KW_ONLY
     after: str | None = None
+    before: str | None = None
     or_last: bool = False
     strict: bool = False
 
@@ -53,9 +55,11 @@ class AddParameter(SyntaxEdit):
         if self.after and self.after not in known and not self.or_last:
             names = ((it, node.lineno) for it, (node, _) in existing.items())
             raise missing(self.after, f"the parameters of {self.where.label}", names)
-        last = [None, *function.args.posonlyargs, *function.args.args][-1]
-        if self.strict and last and last.arg != self.after:
-            raise superseded("a parameter at that position", last, last.lineno)
+        behind = [*function.args.posonlyargs, *function.args.args]
+        order = [node.arg for node in behind]
+        behind = behind[order.index(self.after) + 1 :] if self.after in order else behind
+        if behind and (self.strict or self.before) and behind[0].arg != self.before:
+            raise superseded("a parameter at that position", behind[0], behind[0].lineno)
         # libcst gets the header alone, however long the body is.
         start = source.offset(function.lineno, function.col_offset)
         end = source.start(function.body[0])

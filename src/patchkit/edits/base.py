@@ -2,14 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import TypeVar
 
 from patchkit.errors import refusal
 from patchkit.syntax.address import Address
 from patchkit.syntax.blocks import Side
+from patchkit.syntax.branches import Headers
+from patchkit.syntax.guards import guards_of
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Source, Splice
+from patchkit.syntax.walk import COMPOUND
+
+_Self = TypeVar("_Self", bound="SyntaxEdit")
 
 
 @dataclass(frozen=True)
@@ -49,25 +55,40 @@ class Edit(ABC):
 class SyntaxEdit(Edit):
     """An edit of a module that exists.
 
-    `within` narrows the scope to what a pattern matches, or several patterns in turn. `stay` says
-    that other code looks like this edit's, so that it must not follow code that seems to move.
+    `under` has every header above the place, and the edit is made in no other branch. `within`
+    narrows the scope to what a pattern matches, or several patterns in turn.
+
+    Two flags say that other code looks like this edit's. With `stay` it does not follow code that
+    seems to move to another scope, and with `exact` it does not follow a guard that seems extended.
     """
 
     _: KW_ONLY
+    under: Sequence[str] | None = None
     within: str | Sequence[str] = ()
     stay: bool = False
+    exact: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
         for step in self.steps:
             Snippet(step)
+        guards_of(self.headers or ())
+
+    @property
+    def headers(self) -> Headers | None:
+        return None if self.under is None else headers_given(self.under)
 
     @property
     def steps(self) -> Sequence[str]:
         return [self.within] if isinstance(self.within, str) else self.within
 
     def search(self, source: Source) -> Search:
-        return Search(source, self.where, self.steps)
+        return Search(source, self.where, self.steps, self.headers)
+
+    def without_frames(self: _Self) -> _Self:
+        """Less the steps of `within` that name a statement. Those that name a branch stay."""
+        steps = [step for step in self.steps if isinstance(Snippet(step).body[0], COMPOUND)]
+        return replace(self, within=steps)
 
     def unmoored(self) -> "SyntaxEdit | None":
         """The edit as it can be sought in a wider scope. None if only its scope places it."""
@@ -87,7 +108,8 @@ class SyntaxEdit(Edit):
 
     def sought(self) -> str:
         """Text with every word that decides whether and where the edit fits."""
-        return " ".join(str(value) for name, value in vars(self).items() if name != "address")
+        values = (value for name, value in vars(self).items() if name not in ("address", "under"))
+        return " ".join(map(str, values))
 
     def old_code(self) -> str:
         """The code that the edit changes or takes away."""
@@ -96,6 +118,13 @@ class SyntaxEdit(Edit):
     def new_code(self) -> str:
         """The code that the edit brings."""
         return ""
+
+
+def headers_given(under: Sequence[str]) -> Headers:
+    headers = [under] if isinstance(under, str) else under
+    if not (isinstance(headers, Sequence) and all(isinstance(text, str) for text in headers)):
+        raise refusal(f"under={under!r} is not a list of headers", 'write it like ["if ready"]')
+    return tuple(headers)
 
 
 def neighbour(after: str | None, before: str | None) -> tuple[Side, str] | None:

@@ -5,9 +5,10 @@ from patchkit.edits.base import SyntaxEdit
 from patchkit.errors import refusal
 from patchkit.syntax import blocks
 from patchkit.syntax.blocks import Side
+from patchkit.syntax.flow import doing_the_like
 from patchkit.syntax.gaps import start_of
 from patchkit.syntax.landmarks import between
-from patchkit.syntax.mismatch import headline, shorten
+from patchkit.syntax.mismatch import headline, shorten, superseded
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Splice
@@ -27,6 +28,8 @@ class Insert(SyntaxEdit):
     before: str | None = None
     at: Literal["start", "end"] | None = None
     strict: bool = False
+    lookalikes: int = 0
+    """How many statements of the block do the like already. With `under`, one more is refused."""
 
     def validate(self) -> None:
         Snippet(self.code)
@@ -55,6 +58,11 @@ class Insert(SyntaxEdit):
         else:
             after, before = (Snippet(it) if it else None for it in (self.after, self.before))
             place = between(search, after, before, code, self.strict)
+        if place and self.under is not None:
+            alike = doing_the_like(code.body, place[1].block)
+            if len(alike) > self.lookalikes:
+                nearest = min(alike, key=lambda node: abs(node.lineno - place[1].first.lineno))
+                raise superseded("code that does the like", nearest, nearest.lineno)
         return place and blocks.insert(search.source, place[1], place[0], code)
 
     def looks_done(self, search: Search) -> bool:
@@ -70,7 +78,7 @@ class Insert(SyntaxEdit):
         return self.code
 
     def unmoored(self) -> SyntaxEdit | None:
-        return replace(self, within=(), strict=True) if self.after and self.before else None
+        return replace(self.without_frames(), strict=True) if self.after and self.before else None
 
     def witnessed(self) -> SyntaxEdit | None:
         return replace(self, strict=True) if self.after or self.before else None

@@ -1,7 +1,7 @@
 """What the edits of one item in a call or a collection have in common."""
 
 import ast
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import cast
 
 from patchkit.edits.base import SyntaxEdit
@@ -20,7 +20,7 @@ class ItemEdit(SyntaxEdit):
     holder: str
 
     def unmoored(self) -> SyntaxEdit | None:
-        return replace(self, within=())
+        return self.without_frames()
 
     def _require_items(self, *codes: str | None) -> None:
         Snippet(self.holder)

@@ -3,6 +3,7 @@
 import ast
 from abc import abstractmethod
 from dataclasses import KW_ONLY, dataclass, replace
+from itertools import takewhile
 from typing import ClassVar
 
 from patchkit.edits.base import SyntaxEdit
@@ -10,7 +11,7 @@ from patchkit.errors import refusal
 from patchkit.syntax import blocks
 from patchkit.syntax.address import members_named
 from patchkit.syntax.blocks import Side
-from patchkit.syntax.compare import same
+from patchkit.syntax.compare import same, same_value
 from patchkit.syntax.mismatch import Mismatch, Unworkable, shorten, superseded
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
@@ -67,6 +68,7 @@ class AddMember(SyntaxEdit):
         if not search.scope.body:
             return blocks.append_to_empty(search.source, code)
         side, anchor = self._place(search)
+        self._require_free_values(search, needed, anchor)
         if is_docstring(anchor.following):  # a field's docstring stands below it
             anchor = Run(anchor.block, anchor.start, anchor.stop + 1)
         return blocks.insert(search.source, anchor, side, code)
@@ -86,6 +88,18 @@ class AddMember(SyntaxEdit):
     def _names(self) -> str:
         return ", ".join(dict.fromkeys(bound_names(it)[0] for it in self._members()))
 
+    def _require_free_values(self, search: Search, new: list[ast.stmt], anchor: Run) -> None:
+        """Upstream may have given the next number to a constant of its own."""
+        bases = map(ast.unparse, getattr(search.scope, "bases", ()))
+        is_enum = any(base.endswith(("Enum", "Flag")) for base in bases)
+        if not (is_enum or self.or_last):
+            return
+        others = search.block if is_enum else _constants_around(anchor)
+        values = [node.value for node in others if isinstance(node, ast.Assign)]
+        for node in new:
+            if isinstance(node, ast.Assign) and (taken := same_value(node.value, values, is_enum)):
+                raise superseded(f"the value of {bound_names(node)[0]}", taken, taken.lineno)
+
     def _place(self, search: Search) -> tuple[Side, Run]:
         sides: dict[Side, str | None] = {"after": self.after, "before": self.before}
         mismatches = []
@@ -98,6 +112,14 @@ class AddMember(SyntaxEdit):
         if mismatches and not self.or_last:
             raise mismatches[0]
         return self.default_place(search.block)
+
+
+def _constants_around(anchor: Run) -> list[ast.stmt]:
+    def is_constant(node: ast.stmt) -> bool:
+        return isinstance(node, ast.Assign) and isinstance(node.value, ast.Constant)
+
+    above, below = anchor.block[: anchor.start][::-1], anchor.block[anchor.start :]
+    return [*takewhile(is_constant, above), *takewhile(is_constant, below)]
 
 
 def _not_there(code: Snippet, search: Search) -> list[ast.stmt]:

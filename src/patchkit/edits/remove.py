@@ -1,4 +1,5 @@
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal
 
 from patchkit.edits.base import SyntaxEdit
 from patchkit.syntax import blocks
@@ -14,11 +15,13 @@ class Remove(SyntaxEdit):
     """Remove the whole statements that match `pattern`. If none do, that is an error.
 
     `leaves` is a pattern for its neighbours once they stand together, which shows that it is done.
+    With `at`, it is the one neighbour, which then stands at that end of the block.
     """
 
     pattern: str
     _: KW_ONLY
     leaves: str | None = None
+    at: Literal["start", "end"] | None = None
     lookalikes: int = 0
     """How many other statements of the scope are like it, and so are no sign that it stayed."""
 
@@ -37,10 +40,13 @@ class Remove(SyntaxEdit):
         return not search.runs(Snippet(self.pattern))
 
     def has_left_its_neighbours(self, search: Search) -> bool:
-        return bool(self.leaves and search.runs(Snippet(self.leaves)))
+        runs = search.runs(Snippet(self.leaves)) if self.leaves else []
+        if self.at:
+            return any(not (run.previous if self.at == "start" else run.following) for run in runs)
+        return bool(runs)
 
     def old_code(self) -> str:
         return self.pattern
 
     def unmoored(self) -> SyntaxEdit | None:
-        return replace(self, within=()) if is_telling(self.pattern) else None
+        return self.without_frames() if is_telling(self.pattern) else None

@@ -1,5 +1,5 @@
 import ast
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 
 from patchkit.edits.base import SyntaxEdit
 from patchkit.errors import refusal
@@ -73,7 +73,7 @@ class Replace(SyntaxEdit):
         return self.old
 
     def unmoored(self) -> SyntaxEdit | None:
-        return replace(self, within=()) if is_telling(self.old) else None
+        return self.without_frames() if is_telling(self.old) else None
 
 
 def _replace_statements(search: Search, old: Snippet, new: Snippet) -> Splice | None:

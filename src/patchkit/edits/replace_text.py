@@ -1,10 +1,14 @@
 from bisect import bisect_left
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from itertools import accumulate
 
+from patchkit.edits.base import headers_given
 from patchkit.edits.file import FileEdit, encoded
 from patchkit.errors import refusal
-from patchkit.lines import hunks
+from patchkit.lines import at_newlines, hunks
+from patchkit.syntax.branches import described
+from patchkit.syntax.headings import first_indentation, headings
 from patchkit.syntax.mismatch import Mismatch, missing, shorten
 
 _SHOWN = 5
@@ -15,14 +19,18 @@ class ReplaceText(FileEdit):
     """Replace exact text that stands once in a file. Put enough context in both sides.
 
     A newline means the file's own line ending, unless a side spells out a carriage return.
+    `under` has headings that the text must stand under, such as its function or its section.
     """
 
     old: str
     new: str
+    _: KW_ONLY
+    under: Sequence[str] = ()
 
     def validate(self) -> None:
         if not (isinstance(self.old, str) and isinstance(self.new, str)) or self.old == self.new:
             raise refusal(f"nothing is replaced in {self.path}", "give two strings that differ")
+        headers_given(self.under)
 
     def describe(self) -> str:
         old, new = self.old.splitlines(), self.new.splitlines()
@@ -53,6 +61,24 @@ class ReplaceText(FileEdit):
         return "\r" in self.old + self.new
 
     def _find(self, text: str, content: bytes) -> list[range]:
+        places = self._find_anywhere(text, content)
+        return [place for place in places if self._is_under(content, place.start)]
+
+    def _is_under(self, content: bytes, start: int) -> bool:
+        if not self.under:
+            return True
+        above = iter(self.headings_at(at_newlines(content), content.count(b"\n", 0, start)))
+        return all(heading in above for heading in headers_given(self.under))
+
+    def headings_at(self, lines: Sequence[bytes], start: int) -> list[str]:
+        """Those above the first line that changes, if the text begins at `lines[start]`."""
+        old, new = (at_newlines(encoded(text)) for text in (self.old, self.new))
+        change = hunks(old, new)[0]
+        changed = [*old[change.old.start : change.old.stop], *new[change.new.start :]]
+        found = headings(lines, start + change.old.start, first_indentation(changed))
+        return [heading.decode(errors="surrogateescape") for heading in found]
+
+    def _find_anywhere(self, text: str, content: bytes) -> list[range]:
         """Overlapping places count too."""
         wanted, dropped = encoded(text), []
         if b"\r" in content and not self._is_exact:
@@ -95,6 +121,12 @@ class ReplaceText(FileEdit):
         return b"".join(there)
 
     def _missing(self, content: bytes) -> Mismatch:
+        if elsewhere := self._find_anywhere(self.old, content):
+            return Mismatch(
+                "the text is not under the headings that the edit was made under",
+                f"made: {described(headers_given(self.under))}",
+                line=content.count(b"\n", 0, elsewhere[0].start) + 1,
+            )
         text = content.decode(errors="replace")
         wanted = [line for line in self.old.splitlines() if line.strip()]
         sought = next((line for line in wanted if line not in text), self.old)

@@ -1,6 +1,6 @@
 import ast
 import re
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 
 from patchkit.edits.base import SyntaxEdit
 from patchkit.errors import refusal
@@ -60,7 +60,7 @@ class Wrap(SyntaxEdit):
     def looks_done(self, search: Search) -> bool:
         into = Snippet(self.into)
         if into.expression is None:
-            wrapped = search.anchors(Snippet(self.pattern))
+            wrapped = search.in_any_branch().anchors(Snippet(self.pattern))
             return any(run.holds(it.first) for run in search.runs(into) for it in wrapped)
         return bool(
             search.expressions(Snippet(_marked(into).text.replace(_MARK, f"({self.pattern})")))
@@ -76,7 +76,7 @@ class Wrap(SyntaxEdit):
         return self.pattern
 
     def unmoored(self) -> SyntaxEdit | None:
-        return replace(self, within=()) if is_telling(self.pattern) else None
+        return self.without_frames() if is_telling(self.pattern) else None
 
     def _wrap_expression(self, search: Search, into: Snippet, outer: ast.expr) -> Splice | None:
         pattern, source = Snippet(self.pattern), search.source

@@ -8,6 +8,7 @@ from patchkit.edits.base import SyntaxEdit
 from patchkit.plan.pending import Pending
 from patchkit.syntax.address import Address
 from patchkit.syntax.blocks import SharedLine
+from patchkit.syntax.branches import body_of
 from patchkit.syntax.mismatch import Mismatch, Unworkable, too_deep
 from patchkit.syntax.source import Source, Splice, last_line
 
@@ -140,8 +141,9 @@ def _excerpt(source: Source, address: Address) -> _Excerpt | None:
         except Mismatch:
             break
         assert not isinstance(node, ast.Module)
+        if body_of(source.tree, node).headers:  # the excerpt would lose the guards around it
+            break
         first, indent = source.first_line(node), source.indent(node.lineno)
-        opening += "if 1:\n" if indent and not opening else ""
         if not isinstance(node, ast.ClassDef):
             start, end = source.line_start(first), source.line_start(last_line(node) + 1)
             return _Excerpt(address.names[:depth], start, end, indent, opening)

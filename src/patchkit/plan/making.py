@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from patchkit.edits.add_import import AddImport
 from patchkit.edits.base import Edit, SyntaxEdit
@@ -14,8 +15,9 @@ from patchkit.plan.files import make_file_edit, paths_of
 from patchkit.plan.moves import elsewhere
 from patchkit.plan.taken import ImportEdit, was_taken
 from patchkit.plan.verdict import verdict
+from patchkit.syntax.branches import described
 from patchkit.syntax.imports import imports_in, imports_of, names_used
-from patchkit.syntax.mismatch import LeftOut, Mismatch, Superseded, Unworkable
+from patchkit.syntax.mismatch import Contested, LeftOut, Mismatch, Unworkable
 from patchkit.workspace import Workspace
 
 
@@ -34,6 +36,13 @@ def make_edits(name: str, variant: Variant, workspace: Workspace) -> Made:
         maker.make(edit)
     maker.flush()
     return maker.made
+
+
+def _followed(edit: SyntaxEdit, moved: SyntaxEdit) -> str:
+    if moved.address == edit.address and moved.headers != edit.headers:
+        now = described(moved.headers or ())
+        return f"followed a guard that changed: {edit.describe()}: now {now}"
+    return f"followed code that moved: {edit.describe()}: now {moved.address}"
 
 
 @dataclass
@@ -76,7 +85,7 @@ class _Maker:
         self.flush()
         if was_taken(edit, self.variant, self.workspace):
             return False
-        may_follow = self.variant.follow_moves and not isinstance(mismatch, Superseded)
+        may_follow = self.variant.follow_moves and not isinstance(mismatch, Contested)
         if may_follow and (is_new := self._follow(edit)) is not None:
             return is_new
         if isinstance(edit, Reword):
@@ -89,12 +98,11 @@ class _Maker:
         is_gone = not self.workspace.module_file(edit.subject)
         if isinstance(edit, ImportEdit) and is_gone and has_code:
             raise LeftOut("the module is gone, so imports go where its code has gone")
-        for moved in elsewhere(edit, self.workspace):
+        is_taken = partial(was_taken, variant=self.variant, workspace=self.workspace)
+        for moved in elsewhere(edit, self.workspace, is_taken):
             with suppress(Mismatch):
-                is_new = self._editor(moved).make(moved)
-                self.made.notes.append(
-                    f"followed code that moved: {edit.describe()}: now {moved.address}"
-                )
+                is_new = not is_taken(moved) and self._editor(moved).make(moved)
+                self.made.notes.append(_followed(edit, moved))
                 if moved.subject != edit.subject:
                     self._bring_imports(moved, siblings)
                 return is_new

@@ -1,6 +1,7 @@
 """Addresses: `package.module:Qualified.name`, as in entry points."""
 
 import ast
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import cast
 
@@ -38,8 +39,11 @@ class Address:
         """What messages call this scope, beside the name of its file."""
         return ".".join(self.names) or "the module"
 
-    def scope(self, tree: ast.Module) -> Scope:
-        """The module, class or function that this address names."""
+    def scope(self, tree: ast.Module, is_meant: Callable[[Definition], bool] = bool) -> Scope:
+        """The module, class or function that this address names.
+
+        `is_meant` chooses where a name has a definition in each of several branches.
+        """
         scope: Scope = tree
         for depth, name in enumerate(self.names):
             within = Address(self.module, self.names[:depth]).label
@@ -49,6 +53,8 @@ class Address:
                 raise missing(
                     name, within, ((it, nodes[0].lineno) for it, nodes in definitions.items())
                 )
+            if len(named) > 1 and len(meant := [*filter(is_meant, named)]) == 1:
+                named = meant
             if len(named) > 1:
                 raise ambiguous(name, within, named)
             scope = named[0]

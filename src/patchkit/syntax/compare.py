@@ -42,6 +42,17 @@ def same_but_for_docstrings(one: ast.AST, other: ast.AST) -> bool:
     return same(one, other)
 
 
+def same_value(value: ast.expr, others: Sequence[ast.expr], are_unique: bool) -> ast.expr | None:
+    """The one of `others` that has this value, if they are to be unique or are a numbering."""
+    numbers = [getattr(other, "value", None) for other in others]
+    if not are_unique:
+        whole = sorted(number for number in numbers if type(number) is int)
+        if len(whole) < max(len(numbers), 2) or whole != [*range(whole[0], whole[-1] + 1)]:
+            return None
+    is_computed = any(isinstance(node, ast.Call | ast.Name) for node in ast.walk(value))
+    return None if is_computed else next((other for other in others if same(value, other)), None)
+
+
 def same_header(one: object, other: object) -> bool:
     """Whether two statements are the same but for their blocks and decorators."""
     if not isinstance(one, ast.stmt) or type(one) is not type(other):

@@ -1,31 +1,84 @@
-"""Whether the order of two pieces of code shows, as far as their names can tell."""
+"""Whether two pieces of code do the like, or their order shows, as far as their names can tell."""
 
 import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from patchkit.syntax.walk import Definition, statements
+from patchkit.syntax.compare import same
+from patchkit.syntax.walk import COMPOUND, Definition, statements
 
-_JUMPS = (ast.Return, ast.Raise, ast.Break, ast.Continue)
+_EXITS = (ast.Return, ast.Break, ast.Continue)
 _Chain = tuple[str, ...]
 """`a.b[0].c` as ("a", "b", "c")."""
+_Call = tuple[str, str]
+"""A function's own name, and the text that is its first argument, as a flag is."""
+_LOGGERS = {"logger", "logging", "print", "warnings"}
 
 
 def why_order_matters(ours: list[ast.stmt], theirs: ast.stmt) -> str | None:
-    if any(
-        isinstance(it.first, _JUMPS)
-        for it in statements(ast.Module([*ours, theirs], []), nested=False)
-    ):
+    # A check of ours may run on either side of other code, and ours may need a check of theirs.
+    if _has(ours, _EXITS) or _has([theirs], (*_EXITS, ast.Raise, ast.Assert)):
         return "one can leave the block before the other runs"
     one, other = _Names(ours), _Names([theirs])
+    if called := sorted(_effects(ours) & _calls([theirs]) | _effects([theirs]) & _calls(ours)):
+        return f"both call: {', '.join(name for name, _ in called)}"
     alike = one.methods & other.methods  # two flags on one parser go in either order
     return _both_use([*one.changes_for(other, alike), *other.changes_for(one, alike)])
 
 
-def overwritten(ours: list[ast.stmt], theirs: ast.stmt) -> str | None:
-    """Whether a simple statement of theirs sets a name that our code uses."""
-    other = _Names([theirs] if isinstance(theirs, ast.Assign | ast.AugAssign) else [])
-    return _both_use(other.changes_for(_Names(ours), set()))
+def _has(code: list[ast.stmt], kinds: tuple[type, ...]) -> bool:
+    return any(isinstance(node, kinds) for node in _simple(code))
+
+
+def doing_the_like(ours: list[ast.stmt], block: list[ast.stmt]) -> list[ast.stmt]:
+    """The statements of a block that make a call of ours for its effect, or set what ours set."""
+    own = list(_simple(ours))
+    return [node for node in block if any(_does_the_like(mine, node) for mine in own)]
+
+
+def _does_the_like(mine: ast.stmt, theirs: ast.stmt) -> bool:
+    if attributes := _attributes_set(mine):
+        return not attributes.isdisjoint(_attributes_set(theirs))
+    call, other = _call_of(mine), _call_of(theirs)
+    if not (call and other and _effects([mine]) & _calls([theirs]) and same(call.func, other.func)):
+        return False
+    # `rows.append(a)` and `rows.append(b)` are two things.
+    one, two = ({ast.dump(node) for node in _arguments(each)} for each in (call, other))
+    return not one or not two or not one.isdisjoint(two)
+
+
+def _attributes_set(statement: ast.stmt) -> set[str]:
+    targets = getattr(statement, "targets", [getattr(statement, "target", None)])
+    return {ast.unparse(target) for target in targets if isinstance(target, ast.Attribute)}
+
+
+def _arguments(call: ast.Call) -> list[ast.expr]:
+    return [*call.args, *(keyword.value for keyword in call.keywords)]
+
+
+def _call_of(statement: ast.stmt) -> ast.Call | None:
+    value = getattr(statement, "value", None)
+    value = value.value if isinstance(value, ast.Await) else value
+    return value if isinstance(value, ast.Call) else None
+
+
+def _simple(code: list[ast.stmt]) -> Iterator[ast.stmt]:
+    nodes = (run.first for run in statements(ast.Module(code, []), nested=False))
+    return (node for node in nodes if not isinstance(node, COMPOUND))
+
+
+def _effects(code: list[ast.stmt]) -> set[_Call]:
+    """The calls whose result is not used."""
+    return _calls([node for node in _simple(code) if isinstance(node, ast.Expr)])
+
+
+def _calls(code: list[ast.stmt]) -> set[_Call]:
+    found = set()
+    for call in filter(None, map(_call_of, _simple(code))):
+        if (chain := _chain(call.func)) and chain[0] not in _LOGGERS:
+            first = getattr(call.args[0], "value", None) if call.args else None
+            found.add((chain[-1], first if isinstance(first, str) else ""))
+    return found
 
 
 def _both_use(chains: Iterable[_Chain]) -> str | None:

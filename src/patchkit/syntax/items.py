@@ -4,6 +4,7 @@ import ast
 from functools import partial
 
 from patchkit.errors import PatchkitError
+from patchkit.syntax.compare import same_value
 from patchkit.syntax.conditions import with_operands
 from patchkit.syntax.render import render
 from patchkit.syntax.snippet import Snippet, dedented
@@ -31,6 +32,15 @@ def name_of(item: Item) -> str | None:
     if isinstance(item[0], ast.keyword):
         return item[0].arg
     return ast.unparse(item[0]) if len(item) == 2 else None
+
+
+def taken_number(holder: Holder, new: list[Item]) -> ast.expr | None:
+    """In a dict that numbers its keys, the value that one of the new entries has too."""
+    if not isinstance(holder, ast.Dict):
+        return None
+    values = (value for *_, value in new if isinstance(value, ast.expr))
+    found = (same_value(value, holder.values, are_unique=False) for value in values)
+    return next(filter(None, found), None)
 
 
 def enclosed(code: str, kind: type) -> str:

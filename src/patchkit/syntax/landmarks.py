@@ -4,12 +4,13 @@ import ast
 from collections.abc import Sequence
 
 from patchkit.syntax.blocks import Side
-from patchkit.syntax.flow import overwritten, why_order_matters
+from patchkit.syntax.flow import why_order_matters
 from patchkit.syntax.gaps import Gap, start_of, unconditional
-from patchkit.syntax.mismatch import Mismatch, ambiguous, headline, shorten
+from patchkit.syntax.mismatch import Contested, Mismatch, ambiguous, headline, shorten
+from patchkit.syntax.resemblance import may_have_become
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
-from patchkit.syntax.walk import Run, region
+from patchkit.syntax.walk import Definition, Run, child_blocks
 
 
 def between(
@@ -50,7 +51,8 @@ class _Landmarks:
         # A block always has two ends, so those say nothing against a statement found further in.
         is_by_an_end = not (self.after and left) and not (self.before and right)
         if max(len(left), len(right)) != 1 or (
-            is_by_an_end and self._found(self.after or self.before)
+            is_by_an_end
+            and self._is_further_in(self.after or self.before, [*left, *right][0].block)
         ):
             raise self.parted()
         for these, those in (left, self.rights), (self.lefts, right):
@@ -62,35 +64,62 @@ class _Landmarks:
             if is_between or any(_touching(copy, left, right)):
                 return None
             raise self._misfit("have parted, and the code stands elsewhere", start)
-        if left and self.rights:
-            self._require_unrelated(_spanned(left[0], (right or self.rights)[0]))
-        elif right and self.lefts:
-            self._require_unrelated(_spanned(right[0], self.lefts[-1]))
-        elif left:  # what follows has changed, and may have gained a step that the code needs
-            self._require_unrelated(left[0].block[left[0].at :][:1], is_new=False)
         if left and (self.after or not right):
-            return left[0].anchor("after")
-        return right[0].anchor("before")
+            place = left[0].anchor("after")
+        else:
+            place = right[0].anchor("before")
+        if left and right and left[0].block is right[0].block:
+            self._require_unrelated(left[0].block[left[0].at : right[0].at])
+        elif left:
+            self._require_unrelated(self._up_to(self.before, left[0], "before"))
+        else:
+            self._require_unrelated(self._up_to(self.after, right[0], "after"))
+        return place
 
-    def _require_unrelated(self, neighbours: Sequence[ast.stmt], is_new: bool = True) -> None:
+    def _up_to(self, lost: Snippet | None, gap: Gap, side: Side) -> list[ast.stmt]:
+        """All that upstream may have put between a gap and the landmark that is not in its block.
+
+        That ends at the farthest statement that the landmark may have become, or else with the
+        block: less evidence must not let more through.
+        """
+        onward = gap.block[gap.at :] if side == "before" else gap.block[: gap.at][::-1]
+        if lost is None:
+            return onward
+        found = [run.first for run in self.search.in_any_branch().anchors(lost)]
+        pattern = lost.body[0]
+
+        def passed(block: list[ast.stmt]) -> list[ast.stmt] | None:
+            for index, node in reversed([*enumerate(block)]):
+                if node in found or may_have_become(pattern, node):
+                    return block[:index]
+                for inner in () if isinstance(node, Definition) else child_blocks(node):
+                    if (rest := passed(inner if side == "before" else inner[::-1])) is not None:
+                        return [*block[:index], *rest]
+            return None
+
+        if (between := passed(onward)) is not None:
+            return between
+        if self._is_further_in(lost, gap.block):  # and so on the wrong side
+            raise self._misfit("have changed places", gap)
+        return onward
+
+    def _require_unrelated(self, neighbours: Sequence[ast.stmt]) -> None:
         """Upstream has put code of its own there. Either may go first, unless that shows."""
         for statement in neighbours:
-            ours = self.code.body
-            if (
-                why := why_order_matters(ours, statement)
-                if is_new
-                else overwritten(ours, statement)
-            ):
-                raise Mismatch(
-                    f"upstream has put code at that place in {self.search.address.label}, and the "
-                    "order matters",
+            if why := why_order_matters(self.code.body, statement):
+                raise Contested(
+                    f"upstream has changed the code at that place in {self.search.address.label}, "
+                    "and the order matters",
                     f"found: {shorten(headline(statement))} (line {statement.lineno})",
                     why,
                     line=statement.lineno,
                 )
 
     def parted(self) -> Mismatch:
-        for pattern in filter(None, (self.after, self.before)):
+        anywhere = self.search.in_any_branch()
+        patterns = filter(None, (self.after, self.before))
+        # One that is gone says more than one that is in another branch.
+        for pattern in sorted(patterns, key=lambda pattern: bool(anywhere.anchors(pattern))):
             self.search.only(self._found(pattern), pattern)
         return self._misfit("no longer stand together", [*self.lefts, *self.rights][0])
 
@@ -98,6 +127,10 @@ class _Landmarks:
         """The inserted code may itself mention a landmark."""
         runs = self.search.anchors(pattern) if pattern else []
         return [run for run in runs if not any(it.holds(run.first) for it in self.copies)]
+
+    def _is_further_in(self, pattern: Snippet | None, block: list[ast.stmt]) -> bool:
+        runs = self.search.in_any_branch().anchors(pattern) if pattern else []
+        return any(Run(block, 0, len(block)).holds(run.first) for run in runs)
 
     def _misfit(self, what: str, gap: Gap) -> Mismatch:
         found = gap.anchor("after")[1].first
@@ -112,9 +145,3 @@ class _Landmarks:
 def _touching(run: Run, lefts: list[Gap], rights: list[Gap]) -> tuple[bool, bool]:
     start, stop = Gap(run.block, run.start), Gap(run.block, run.stop)
     return any(map(start.meets, lefts)), any(map(stop.meets, rights))
-
-
-def _spanned(gap: Gap, other: Gap) -> list[ast.stmt]:
-    """The statements of the first gap's block that lie wholly between the two."""
-    start, end = sorted([gap.position, other.position])
-    return [it for it in gap.block if start <= region([it])[0] and region([it])[1] <= end]

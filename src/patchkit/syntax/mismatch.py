@@ -25,7 +25,11 @@ class Mismatch(Exception):
         self.cause, self.details, self.line, self.next_step = cause, details, line, next_step
 
 
-class Superseded(Mismatch):
+class Contested(Mismatch):
+    """The edit's place is there and is in doubt, so a match elsewhere would be a look-alike."""
+
+
+class Superseded(Contested):
     """The name that an edit adds is taken."""
 
 
@@ -63,7 +67,7 @@ def _nearest(sought: str, candidates: Iterable[tuple[str, int]]) -> tuple[str, i
 
 def ambiguous(sought: str, within: str, found: Sequence[ast.stmt | ast.expr]) -> Mismatch:
     more = [f"found: {len(found) - 5} more"] if len(found) > 5 else []
-    return Mismatch(
+    return Contested(
         f"anchor matches {len(found)} places in {within}",
         f"sought: {shorten(sought)}",
         *(f"found: {shorten(headline(node))} (line {node.lineno})" for node in found[:5]),

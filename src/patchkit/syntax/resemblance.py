@@ -31,9 +31,20 @@ def resembles(old: ast.stmt, now: ast.stmt) -> bool:
     return type(old) is type(now) and shared_words(*words) >= ALIKE
 
 
+def may_have_become(old: ast.stmt, now: ast.stmt) -> bool:
+    """Like `resembles`, and also where it sets more than it did, or returns something else."""
+    both_return = isinstance(old, ast.Return) and isinstance(now, ast.Return)
+    shares_a_name = not set(bound_names(old)).isdisjoint(bound_names(now))
+    return both_return or shares_a_name or resembles(old, now)
+
+
 def is_telling(code: str) -> bool:
     """Whether there is too much of it to stand somewhere by chance."""
     return sum(map(len, re.findall(r"\w+", code))) >= _TELLING_LENGTH
+
+
+def words_of(*texts: str) -> set[str]:
+    return {word for text in texts for word in re.findall(r"\w+", text)}
 
 
 def shared_words(one: str, other: str) -> float:

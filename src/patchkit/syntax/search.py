@@ -1,17 +1,30 @@
 """Finding the one place in a scope that a pattern means."""
 
 import ast
+import copy
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import TypeVar
 
 from patchkit.syntax.address import Address, members_named
+from patchkit.syntax.branches import (
+    Branch,
+    Headers,
+    body_of,
+    branches_in,
+    described,
+    headers_above,
+    headers_inside,
+)
 from patchkit.syntax.clauses import clause_meant
 from patchkit.syntax.compare import fits, same
+from patchkit.syntax.guards import guards_of
 from patchkit.syntax.mismatch import Mismatch, ambiguous, headline, missing
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Source
 from patchkit.syntax.walk import (
     COMPOUND,
+    Definition,
     Expression,
     Region,
     Run,
@@ -27,15 +40,33 @@ Comparison = Callable[[object, object], bool]
 
 
 class Search:
-    """The scope that an address names in one file, less what lies outside `within`."""
+    """The scope that an address names in one file, less what lies outside `within` and `under`."""
 
-    def __init__(self, source: Source, address: Address, within: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        source: Source,
+        address: Address,
+        within: Sequence[str] = (),
+        under: Headers | None = None,
+    ) -> None:
         self.source, self.address = source, address
-        self.scope = address.scope(source.tree)
+        self.scope = address.scope(source.tree, lambda node: self._leads_to(node, under))
         self.blocks = [self.scope.body]
         self._regions: list[Region] | None = None
+        self.under: Headers | None = None
         for step in within:
             self._narrow(Snippet(step))
+        if under is not None:
+            self._enter(under, is_narrowed=bool(within))
+
+    @cached_property
+    def body(self) -> Branch:
+        return body_of(self.source.tree, self.scope)
+
+    def in_any_branch(self) -> "Search":
+        other = copy.copy(self)
+        other.under = None
+        return other
 
     @property
     def span(self) -> tuple[int, int]:
@@ -66,14 +97,15 @@ class Search:
 
     def expressions(self, code: Snippet, equal: Comparison = fits) -> list[Expression]:
         pattern, candidates = code.expression, expressions(self.scope, self._sieve(code))
-        return [it for it in candidates if equal(pattern, it.node) and self.is_within(it.node)]
+        return [it for it in candidates if equal(pattern, it.node) and self._has_expression(it)]
 
     def anchors(self, pattern: Snippet) -> list[Run]:
         """The statements that match, or that hold an expression that does."""
         if pattern.expression is None:
             return self.runs(pattern)
-        holders = (found.statement for found in self.expressions(pattern))
-        return list({id(run.first): run for run in holders}.values())
+        holders = (found.statement for found in self.in_any_branch().expressions(pattern))
+        runs = {id(run.first): run for run in holders}.values()
+        return [run for run in runs if self._is_in_branch(run.first)]
 
     def only(self, found: Sequence[Found], pattern: Snippet) -> Found:
         """The single match. None and several are both errors."""
@@ -112,9 +144,44 @@ class Search:
         if not self._regions:
             raise self._missing(step)
 
+    def _leads_to(self, definition: Definition, under: Headers | None) -> bool:
+        around = guards_of(body_of(self.source.tree, definition).headers).enclosing
+        return bool(under and around) and guards_of(under or ()).enclosing[: len(around)] == around
+
+    def _enter(self, under: Headers, is_narrowed: bool) -> None:
+        guards = guards_of(under)
+
+        def is_meant(branch: Branch) -> bool:
+            return guards.are_kept_in(guards_of(branch.headers_past()))
+
+        blocks = [branch.block for branch in branches_in(self.body, is_meant)]
+        if not blocks:
+            raise Mismatch(
+                f"the branch that the edit was made in is gone from {self.address.label}",
+                f"made: {described(under)}",
+                line=getattr(self.scope, "lineno", None),
+            )
+        if is_narrowed:
+            blocks = [block for block in blocks if any(block is own for own in self.blocks)]
+        self.blocks, self.under = blocks, under
+
     def is_within(self, node: ast.stmt | ast.expr) -> bool:
         start, end = region([node])
-        return self._regions is None or any(it[0] <= start and end <= it[1] for it in self._regions)
+        regions = self._regions
+        is_inside = regions is None or any(it[0] <= start and end <= it[1] for it in regions)
+        return is_inside and self._is_in_branch(node)
+
+    def _is_in_branch(self, node: ast.stmt | ast.expr) -> bool:
+        if self.under is None:
+            return True
+        return guards_of(self.under).are_kept_in(guards_of(headers_above(self.body, node)))
+
+    def _has_expression(self, found: Expression) -> bool:
+        if self.under is not None:
+            inside = guards_of(headers_inside(found.statement.first, found.node))
+            if not guards_of(self.under).hold_inside(inside):
+                return False
+        return self.is_within(found.node)
 
     def _sieve(self, code: Snippet) -> Sieve | None:
         """A match has every name of the pattern, and the longest is likely the rarest."""
@@ -122,6 +189,18 @@ class Search:
         return self.source.may_mention(name, *self.span) if name else None
 
     def _missing(self, pattern: Snippet) -> Mismatch:
+        mismatch = self._nearest(pattern)
+        if self.under is not None:
+            mismatch.details += (f"made: {described(self.under)}",)
+            for run in self.in_any_branch().anchors(pattern)[:1]:
+                if not self._is_in_branch(run.first):
+                    now = described(headers_above(self.body, run.first))
+                    mismatch.details += (
+                        f"found in another branch: line {run.first.lineno}, {now}",
+                    )
+        return mismatch
+
+    def _nearest(self, pattern: Snippet) -> Mismatch:
         nodes: list[ast.stmt | ast.expr]
         if pattern.expression is None:
             nodes = [run.first for run in statements(self.scope)]

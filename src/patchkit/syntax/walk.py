@@ -98,6 +98,14 @@ def expressions(scope: ast.AST, only: Sieve | None = None) -> Iterator[Expressio
                     parents.append(child)
 
 
+def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
+    """The nodes of a statement, less the statements in its blocks."""
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, ast.stmt):
+            yield child
+            yield from own_nodes(child)
+
+
 def is_type_checking(node: ast.AST) -> bool:
     match node:
         case ast.If(test=ast.Name(id="TYPE_CHECKING") | ast.Attribute(attr="TYPE_CHECKING")):

@@ -18,28 +18,27 @@ from patchkit.edits.need_imports import NeedImports
 from patchkit.edits.remove import Remove
 from patchkit.edits.remove_import import RemoveImport
 from patchkit.edits.replace import Replace
+from patchkit.plan.changed_guards import fits_under_other_guards
 from patchkit.plan.draft import Draft
 from patchkit.plan.traces import traces
 from patchkit.syntax.address import Address
 from patchkit.syntax.imports import Import, imports_of, names_used
 from patchkit.syntax.mismatch import LeftOut, Mismatch
+from patchkit.syntax.search import Search
 from patchkit.syntax.source import Source
 from patchkit.syntax.walk import bound_names
 
 
 def derive_edits(
-    module: str, old: bytes, new: bytes, twins: Callable[[str], bool] = lambda name: False
+    module: str, old: bytes, new: bytes, twins: Callable[[SyntaxEdit], bool] = lambda edit: False
 ) -> list[Edit] | None:
     """Edits that were seen to give the tree, docstrings and comments of `new`, or None.
 
-    `twins` says whether another module of the base defines a name too.
+    `twins` says whether another module of the base has a look-alike of an edit's code.
     """
     with suppress(SyntaxError, RecursionError, Unplaceable):
         edits = _derived(module, Source(old), Source(new))
-        return [
-            replace(it, stay=True) if it.where.names and twins(it.where.names[0]) else it
-            for it in edits
-        ]
+        return [replace(edit, stay=True) if twins(edit) else edit for edit in edits]
     return None
 
 
@@ -56,14 +55,20 @@ def _derived(module: str, old: Source, new: Source) -> list[SyntaxEdit]:
         comparison = Comparison(_made(made, prose)[0], new)
     if not comparison.is_faithful:
         raise Unplaceable
-    counted = [_with_lookalikes(it, edits, new) for it in edits]
+    counted = [_with_lookalikes(_with_exact(edit, old), edits, new) for edit in edits]
     return [*_needs(module, old, new, edits), *counted, *prose]
+
+
+def _with_exact(edit: SyntaxEdit, old: Source) -> SyntaxEdit:
+    may_have_twins = edit.under is not None and (edit.stay or not edit.unmoored())
+    return replace(edit, exact=may_have_twins and fits_under_other_guards(edit, old))
 
 
 def _with_lookalikes(edit: SyntaxEdit, edits: list[SyntaxEdit], new: Source) -> SyntaxEdit:
     with suppress(Mismatch):
         if isinstance(edit, Replace | Remove):
-            return replace(edit, lookalikes=len(traces(edit, edits, edit.search(new))))
+            search = Search(new, edit.where, edit.steps)
+            return replace(edit, lookalikes=len(traces(edit, edits, search)))
     return edit
 
 

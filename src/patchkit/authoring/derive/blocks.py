@@ -2,13 +2,13 @@
 
 import ast
 from contextlib import suppress
+from dataclasses import replace
 
 from patchkit.authoring.derive.align import Pair, gaps
 from patchkit.authoring.derive.chains import branch_edits, pair_branches
 from patchkit.authoring.derive.comparison import frame
 from patchkit.authoring.derive.insertions import insertion
 from patchkit.authoring.derive.members import import_edits, member_edits
-from patchkit.authoring.derive.outlines import header
 from patchkit.authoring.derive.pairing import is_kept, pair_up
 from patchkit.authoring.derive.replacements import header_replacement, replacement
 from patchkit.authoring.derive.signatures import parameter_edits
@@ -18,17 +18,18 @@ from patchkit.authoring.derive.spot import Spot
 from patchkit.authoring.derive.values import value_edits
 from patchkit.authoring.derive.wraps import nesting, wrap
 from patchkit.edits.base import SyntaxEdit
-from patchkit.syntax.clauses import branches, list_of
+from patchkit.syntax.branches import clauses, exits
+from patchkit.syntax.clauses import branches
 from patchkit.syntax.compare import same
 from patchkit.syntax.mismatch import Mismatch
-from patchkit.syntax.walk import COMPOUND, Definition, Function, Run, child_blocks
+from patchkit.syntax.walk import COMPOUND, Definition, Function, Run
 
 Block = list[ast.stmt]
 
 
 def block_edits(site: Site, old: Block, new: Block) -> list[SyntaxEdit]:
     splits, done = [], []
-    for halves in split_functions(site, old, new) if not site.clauses else ():
+    for halves in split_functions(site, old, new) if not site.is_nested else ():
         with suppress(Unplaceable):
             splits += _split_edits(site.inside(halves.old.name), halves)
             new = [it for it in new if it is not halves.second]
@@ -48,13 +49,25 @@ def _edits(
     site: Site, old: Block, new: Block, pairs: list[Pair], spots: list[Spot]
 ) -> list[SyntaxEdit]:
     """Additions come first, while their neighbours are still as the base has them."""
-    edits = [edit for it in spots if not it.removed for edit in _spot_edits(it)]
-    for a, b in (it for it in pairs if not is_kept(site, old[it[0]], new[it[1]])):
+    sites = _sites(site, old, new, pairs)
+    spots = [replace(spot, site=sites[spot.old.start]) for spot in spots]
+    edits = [edit for spot in spots if not spot.removed for edit in _spot_edits(spot)]
+    for a, b in (pair for pair in pairs if not is_kept(site, old[pair[0]], new[pair[1]])):
         try:
-            edits += _statement_edits(site, old[a], new[b])
+            edits += _statement_edits(sites[a], old[a], new[b])
         except Unplaceable:
-            edits.append(_whole(Spot(site, Run.at(old, a), Run.at(new, b))))
-    return edits + [edit for it in spots if it.removed for edit in _spot_edits(it)]
+            edits.append(_whole(Spot(sites[a], Run.at(old, a), Run.at(new, b))))
+    return edits + [edit for spot in spots if spot.removed for edit in _spot_edits(spot)]
+
+
+def _sites(site: Site, old: Block, new: Block, pairs: list[Pair]) -> list[Site]:
+    """For each place in the block, past the early exits above it that the patch keeps."""
+    sites, partners = [site], dict(pairs)
+    for index, statement in enumerate(old):
+        kept = set(exits(new[partners[index]])) if index in partners else set()
+        passed = [header for header in exits(statement) if header in kept]
+        sites.append(sites[-1].past(passed) if passed else sites[-1])
+    return sites
 
 
 def _spot_edits(spot: Spot) -> list[SyntaxEdit]:
@@ -101,9 +114,13 @@ def _statement_edits(site: Site, old: ast.stmt, new: ast.stmt) -> list[SyntaxEdi
     if not same(frame(old), frame(new)):
         raise Unplaceable
     edits = []
-    for was, now in zip(child_blocks(old), child_blocks(new), strict=True):
-        is_named = was is list_of(old, "body") and not hasattr(old, "handlers")
-        edits += block_edits(_under(site, old, new) if is_named else site.under(None), was, now)
+    for was, now in zip(clauses(old), clauses(new), strict=True):
+        inner = site.under(was.headers)
+        own = block_edits(inner, was.block, now.block)
+        # Only its body tells the handlers of one `try` from those of another.
+        if own and was.headers[:-1] == ("try",) and len(inner.search().blocks) > 1:
+            raise Unplaceable
+        edits += own
     return edits + _header_edits(site, old, new)
 
 
@@ -113,18 +130,14 @@ def _header_edits(site: Site, old: ast.stmt, new: ast.stmt) -> list[SyntaxEdit]:
     return header_replacement(site, old, new)
 
 
-def _under(site: Site, old: ast.stmt, new: ast.stmt) -> Site:
-    return site.under(next(site.lasting(old, new), None) or header(site.old, old))
-
-
 def _if_edits(site: Site, old: ast.If, new: ast.If) -> list[SyntaxEdit]:
     was, now = branches(site.old, old), branches(site.new, new)
     pairs, edits = pair_branches(site, was, now), []
+    sites = [site.under(clause.headers) for clause in clauses(old)]
     for a, b in pairs:
-        edits += block_edits(site.under(header(site.old, was[a])), was[a].body, now[b].body)
+        edits += block_edits(sites[a], was[a].body, now[b].body)
     if was[-1].orelse:
-        clause = f"{header(site.old, was[-1])}\nelse: ..."
-        edits += block_edits(site.under(clause), was[-1].orelse, now[-1].orelse)
+        edits += block_edits(sites[-1], was[-1].orelse, now[-1].orelse)
     edits += branch_edits(site, was, now, pairs)
     return edits + [edit for a, b in pairs for edit in _header_edits(site, was[a], now[b])]
 
@@ -136,7 +149,7 @@ def _definition_edits(site: Site, old: Definition, new: Definition) -> list[Synt
     except Mismatch:
         is_addressed = False
     if not is_addressed:  # a property with a setter, say
-        edits = block_edits(site.under(header(site.old, old)), old.body, new.body)
+        edits = block_edits(site.under(next(clauses(old)).headers), old.body, new.body)
         return edits + header_replacement(site, old, new)
     if inner.address.names in site.coarse and isinstance(old, Function):
         raise Unplaceable

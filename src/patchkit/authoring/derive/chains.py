@@ -7,7 +7,7 @@ from contextlib import suppress
 from patchkit.authoring.derive.align import Pair, align, gaps
 from patchkit.authoring.derive.outlines import header
 from patchkit.authoring.derive.quoting import quoted_lines
-from patchkit.authoring.derive.site import Site, Unplaceable, aim, statements_of
+from patchkit.authoring.derive.site import Site, Unplaceable, statements_of
 from patchkit.edits.add_branch import AddBranch
 from patchkit.errors import PatchkitError
 from patchkit.syntax.resemblance import shared_words
@@ -48,13 +48,12 @@ def branch_edits(
 
 def _placed(site: Site, code: str, neighbours: list[ast.If | None]) -> AddBranch:
     patterns = [header(site.old, it) if it else None for it in neighbours]
-    for within in site.narrowings():
-        after, before = (
-            it if it and len(site.matches(it, statements_of, within).old) == 1 else None
-            for it in patterns
-        )
-        everywhere = (statements_of(site.around(), Snippet(it)) for it in (after, before) if it)
-        stay = any(len(it) > 1 for it in everywhere)
-        with suppress(PatchkitError):
-            return AddBranch(str(site), code, after=after, before=before, **aim(within, stay))
+    after, before = (
+        pattern if pattern and len(site.matches(pattern, statements_of, ()).old) == 1 else None
+        for pattern in patterns
+    )
+    everywhere = (statements_of(site.around(), Snippet(text)) for text in (after, before) if text)
+    stay = any(len(found) > 1 for found in everywhere)
+    with suppress(PatchkitError):
+        return AddBranch(str(site), code, after=after, before=before, **site.aim(stay=stay))
     raise Unplaceable

@@ -17,7 +17,7 @@ from patchkit.edits.replace_item import ReplaceItem
 from patchkit.lines import Hunk
 from patchkit.syntax.compare import fits, same
 from patchkit.syntax.conditions import LOOSER_THAN_NOT, operator_of
-from patchkit.syntax.items import Holder, Item, items, name_of
+from patchkit.syntax.items import Holder, Item, items, name_of, taken_number
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Source
 
@@ -60,6 +60,8 @@ class Holders:
         before = None if after or is_last else self._pattern(present[index])
         if any(map(self._count, added)) or (present and not (after or before)):
             raise Unplaceable
+        if taken_number(self.old, added):
+            raise Unplaceable
         # Position means nothing to keywords and keys, and little to what a list gains at its end.
         is_loose = (
             are_named
@@ -68,6 +70,8 @@ class Holders:
         )
         is_positional = not are_named and isinstance(self.old, ast.Call | ast.Tuple)
         ends_positionals = all(isinstance(it[0], ast.keyword) for it in present[index:])
+        if is_positional and not ends_positionals:  # only the whole call shows what would shift
+            raise Unplaceable
         return AddItem(
             str(self.site),
             holder,
@@ -75,7 +79,7 @@ class Holders:
             after=after,
             before=before,
             or_last=bool(present) and is_loose,
-            strict=is_positional and ends_positionals,
+            strict=is_positional,
             **aim,
         )
 

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Literal
 
 from patchkit.authoring.derive.outlines import outlines
-from patchkit.authoring.derive.site import Unplaceable, Within, aim, anchors_of
+from patchkit.authoring.derive.site import Unplaceable, anchors_of
 from patchkit.authoring.derive.spot import Kept, Spot
 from patchkit.edits.insert import Insert
 from patchkit.errors import PatchkitError
-from patchkit.syntax.gaps import Gap, start_of, unconditional
+from patchkit.syntax.flow import doing_the_like
+from patchkit.syntax.gaps import Gap, start_of
 from patchkit.syntax.landmarks import between
 from patchkit.syntax.mismatch import Mismatch
 from patchkit.syntax.search import Search
@@ -20,67 +22,63 @@ End = Literal["start", "end"] | None
 
 
 def insertion(spot: Spot) -> Insert:
-    site, code = spot.site, spot.code()
-    for candidates in (_two_sided, _one_sided, _adjacent):
-        for within in site.narrowings(least=1):
-            with suppress(Mismatch, PatchkitError):
-                for edit in candidates(spot, code, within):
-                    site.note_added(spot.added)
-                    return edit
+    code = spot.code()
+    for candidates in (_two_sided, _adjacent, _one_sided):
+        with suppress(Mismatch, PatchkitError):
+            for edit in candidates(spot, code):
+                spot.site.note_added(spot.added)
+                return replace(edit, lookalikes=_lookalikes(spot))
     raise Unplaceable
 
 
-def _two_sided(spot: Spot, code: str, within: Within) -> Iterator[Insert]:
-    """Each landmark is alone of its kind in the block, so either will do."""
-    search, at = spot.site.search(within), _end(spot, within)
-    near = {id(it) for outer in search.blocks for block in unconditional(outer) for it in block}
-
-    def landmark(kept: Kept | None) -> str | None:
-        for pattern in _patterns(spot, kept):
-            found = spot.site.matches(pattern, anchors_of, within, kept and kept[1])
-            if not found.added and len([it for it in found.old if id(it) in near]) == 1:
-                return pattern
-        return None
-
-    after = landmark(spot.above) if at != "start" else None
-    before = landmark(spot.below) if at != "end" else None
-    if len([*filter(None, (after, before, at))]) == 2 and _fits(spot, search, after, before, code):
-        stay = bool(after and before) and not _fits(spot, spot.site.around(), after, before, code)
-        yield Insert(str(spot.site), code, after=after, before=before, at=at, **aim(within, stay))
+def _lookalikes(spot: Spot) -> int:
+    """The most that the block has while the patch is being made."""
+    others = [node for node in spot.new.block if node not in spot.added]
+    return max(len(doing_the_like(spot.added, block)) for block in (spot.old.block, others))
 
 
-def _one_sided(spot: Spot, code: str, within: Within) -> Iterator[Insert]:
-    if spot.site.search(within).copies(Snippet(code)):  # one might pass for the insertion
-        return
-    for kept in filter(None, (spot.above, spot.below)):
-        for pattern in _patterns(spot, kept):
-            if spot.site.matches(pattern, anchors_of, within, kept[1]).is_one:
-                is_above = kept[0] is spot.old.previous
-                after, before = (pattern, None) if is_above else (None, pattern)
-                yield Insert(str(spot.site), code, after=after, before=before, **aim(within))
-    if at := _end(spot, within):
-        yield Insert(str(spot.site), code, at=at, **aim(within))
-
-
-def _adjacent(spot: Spot, code: str, within: Within) -> Iterator[Insert]:
-    """Neither neighbour is alone of its kind, but they meet nowhere else."""
-    at: End = None
-    if spot.site.is_named and not (spot.above and spot.below):
-        at = "end" if spot.above else "start"
-    after, before = (
-        max(_patterns(spot, it), key=len, default=None) for it in (spot.above, spot.below)
-    )
+def _two_sided(spot: Spot, code: str) -> Iterator[Insert]:
+    """Each landmark is alone of its kind in the branch, so either will do."""
+    site, at = spot.site, _end(spot)
+    after = _landmark(spot, spot.above) if at != "start" else None
+    before = _landmark(spot, spot.below) if at != "end" else None
     is_whole = len([*filter(None, (after, before, at))]) == 2
-    if is_whole and _fits(spot, spot.site.search(within), after, before, code):
-        yield Insert(
-            str(spot.site),
-            code,
-            after=after,
-            before=before,
-            at=at,
-            strict=True,
-            **aim(within, True),
-        )
+    if is_whole and _fits(spot, site.search(), after, before, code):
+        stay = bool(after and before) and not _fits(spot, site.around(), after, before, code)
+        yield Insert(str(site), code, after=after, before=before, at=at, **site.aim(stay=stay))
+
+
+def _landmark(spot: Spot, kept: Kept | None) -> str | None:
+    for pattern in _patterns(spot, kept):
+        if spot.site.matches(pattern, anchors_of, (), kept and kept[1]).is_one:
+            return pattern
+    return None
+
+
+def _adjacent(spot: Spot, code: str) -> Iterator[Insert]:
+    """A neighbour is not alone of its kind, but the two meet nowhere else."""
+    site, at = spot.site, _edge(spot)
+    after, before = (
+        _landmark(spot, kept) or max(_patterns(spot, kept), key=len, default=None)
+        for kept in (spot.above, spot.below)
+    )
+    after = None if at == "start" else after
+    is_whole = len([*filter(None, (after, before, at))]) == 2
+    if is_whole and _fits(spot, site.search(), after, before, code):
+        aim = site.aim(stay=True)
+        yield Insert(str(site), code, after=after, before=before, at=at, strict=True, **aim)
+
+
+def _one_sided(spot: Spot, code: str) -> Iterator[Insert]:
+    site = spot.site
+    if site.search().copies(Snippet(code)):  # one might pass for the insertion
+        return
+    if after := _landmark(spot, spot.above):
+        yield Insert(str(site), code, after=after, **site.aim())
+    if before := _landmark(spot, spot.below):
+        yield Insert(str(site), code, before=before, **site.aim())
+    if at := _end(spot):
+        yield Insert(str(site), code, at=at, **site.aim())
 
 
 def _patterns(spot: Spot, kept: Kept | None) -> Iterator[str]:
@@ -90,10 +88,12 @@ def _patterns(spot: Spot, kept: Kept | None) -> Iterator[str]:
         yield from sorted(patterns, key=lambda it: "...)" not in it)
 
 
-def _end(spot: Spot, within: Within) -> End:
-    """The end of its block that the spot is at, if `within` names that block alone."""
-    if not spot.site.is_named or len(spot.site.search(within).blocks) != 1:
-        return None
+def _end(spot: Spot) -> End:
+    """The end of its block that the spot is at, if no other block has the same headers."""
+    return _edge(spot) if len(spot.site.search().blocks) == 1 else None
+
+
+def _edge(spot: Spot) -> End:
     if spot.old.start == start_of(spot.old.block).at:
         return "start"
     return None if spot.below else "end"

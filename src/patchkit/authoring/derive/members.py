@@ -1,11 +1,12 @@
 """Named edits for what a module or a class gains: imports, fields, methods and definitions."""
 
 import ast
+import re
 from collections.abc import Iterator
 from itertools import groupby
 
 from patchkit.authoring.derive.align import align, gaps
-from patchkit.authoring.derive.site import Site, Unplaceable, aim
+from patchkit.authoring.derive.site import Aim, Site, Unplaceable
 from patchkit.authoring.derive.spot import Spot
 from patchkit.edits.add_definition import AddDefinition
 from patchkit.edits.add_field import AddField
@@ -26,7 +27,7 @@ def member_edits(spot: Spot) -> list[SyntaxEdit]:
     _require_one_block(site)
     if not all(isinstance(it, Import) for it in spot.removed) or not (spot.above or spot.below):
         raise Unplaceable
-    within = aim(site.clauses)
+    within = _aim(site)
     edits += [RemoveImport(str(site), ast.unparse(it), **within) for it in spot.removed]
     start = spot.new.start
     for kind, group in groupby(_kinds(spot)):
@@ -51,19 +52,26 @@ def import_edits(site: Site, old: ast.ImportFrom, new: ast.ImportFrom) -> list[S
     gone = [was[index] for gap in changes for index in gap.old]
     edits: list[SyntaxEdit] = []
     if gone:
-        edits.append(RemoveImport(str(site), start + ", ".join(gone), **aim(site.clauses)))
+        edits.append(RemoveImport(str(site), start + ", ".join(gone), **_aim(site)))
     for added in (gap.new for gap in changes if gap.new):
         code = start + ", ".join(now[added.start : added.stop])
         after, before = (names[added.start - 1], None) if added.start else (None, names[added.stop])
         edits.append(
-            AddImport(str(site), code, after=after, before=before, join=True, **aim(site.clauses))
+            AddImport(str(site), code, after=after, before=before, join=True, **_aim(site))
         )
     return edits
 
 
+def _aim(site: Site) -> Aim:
+    """A member of a scope that has no guards needs no `under` to say so."""
+    aim = site.aim()
+    aim["under"] = aim["under"] or None
+    return aim
+
+
 def _require_one_block(site: Site) -> None:
     is_coarse = site.address.names in site.coarse
-    if is_coarse or not site.is_named or len(site.search(site.clauses).blocks) != 1:
+    if is_coarse or len(site.search().blocks) != 1:
         raise Unplaceable
 
 
@@ -71,7 +79,7 @@ def _kinds(spot: Spot) -> Iterator[Kind]:
     scope, kind = spot.site.address.scope(spot.site.new.tree), None
     for statement in spot.added:
         if not (kind and is_docstring(statement)):  # a field's docstring goes with it
-            kind = _kind(statement, scope, is_direct=not spot.site.clauses)
+            kind = _kind(statement, scope, is_direct=not spot.site.is_nested)
         yield kind
 
 
@@ -94,9 +102,7 @@ def _addition(spot: Spot, kind: Kind, run: Run) -> SyntaxEdit:
     if not (after or before):
         raise Unplaceable
     if issubclass(kind, AddImport):
-        return kind(
-            str(site), code, after=after, before=None if after else before, **aim(site.clauses)
-        )
+        return kind(str(site), code, after=after, before=None if after else before, **_aim(site))
     scope = site.search().scope
     if any(
         members_named(scope, it)
@@ -104,7 +110,23 @@ def _addition(spot: Spot, kind: Kind, run: Run) -> SyntaxEdit:
         for it in bound_names(node)
     ):
         raise Unplaceable
-    return kind(str(site), code, after=after, before=before, or_last=True)
+    if kind is AddField:
+        return _field(spot, code, after, before)
+    return kind(str(site), code, after=after, before=before, or_last=True, **_aim(site))
+
+
+def _field(spot: Spot, code: str, after: str | None, before: str | None) -> AddField:
+    """It is strict until the whole patch is known to pass it by name, if at all."""
+    if not before and any(
+        isinstance(node, AddField.node_types) for node in spot.old.block[spot.old.stop :]
+    ):
+        raise Unplaceable
+    site, owner = spot.site, vars(spot.site.search().scope)
+    kinds = " ".join(map(ast.unparse, [*owner["bases"], *owner["keywords"]]))
+    or_last = not re.search(r"NamedTuple|Structure|array_like", kinds)  # those go by position
+    return AddField(
+        str(site), code, after=after, before=before, or_last=or_last, strict=True, **_aim(site)
+    )
 
 
 def _name(spot: Spot, neighbours: list[ast.stmt], is_kept: bool) -> str | None:

@@ -31,7 +31,7 @@ def replacement(spot: Spot) -> SyntaxEdit:
         if not spot.added:
             untouched = replace(site, added=[])  # removals are made first
             _, aim = untouched.locate([old], statements_of, is_common=is_common)
-            return Remove(str(site), old, leaves=_left_over(spot), **aim)
+            return _with_evidence(Remove(str(site), old, **aim), spot)
         code = spot.code()
         if _rest_of_line(site.old, spot.old.last):  # that comment stays, and would come twice
             code = code.removesuffix(_rest_of_line(site.new, spot.new.last)).rstrip()
@@ -43,14 +43,16 @@ def replacement(spot: Spot) -> SyntaxEdit:
         raise Unplaceable from None
 
 
-def _left_over(spot: Spot) -> str | None:
-    """The two neighbours, if the base has them together nowhere."""
-    neighbours = (it for it in (spot.above, spot.below) if it and spot.new.start)
-    patterns = [it for kept in neighbours for it in islice(spot.site.lasting(*kept), 1)]
-    pair = "\n".join(patterns)
-    return (
-        pair if len(patterns) == 2 and not spot.site.matches(pair, statements_of, ()).old else None
-    )
+def _with_evidence(edit: Remove, spot: Spot) -> Remove:
+    """With the neighbours as they are left, if the base has them so nowhere."""
+    neighbours = [kept for kept in (spot.above, spot.below) if kept]
+    patterns = [text for kept in neighbours for text in islice(spot.site.lasting(*kept), 1)]
+    if not patterns or len(patterns) < len(neighbours):
+        return edit
+    shown = replace(edit, leaves="\n".join(patterns))
+    if len(patterns) == 1:
+        shown = replace(shown, at="end" if spot.above else "start")
+    return edit if shown.has_left_its_neighbours(spot.site.search()) else shown
 
 
 def header_replacement(site: Site, old: ast.stmt, new: ast.stmt) -> list[SyntaxEdit]:

@@ -39,7 +39,17 @@ def parameter_edits(site: Site, old: Function, new: Function) -> list[SyntaxEdit
         strict = group != "kwonlyargs" and not later
         ends_the_list = not (new.args.vararg or new.args.kwonlyargs)
         or_last = bool(default) and (ends_the_list or not strict)
-        edits.append(AddParameter(str(site), code, after=above, or_last=or_last, strict=strict))
+        edits.append(
+            AddParameter(
+                str(site),
+                code,
+                after=above,
+                before=later[0] if later and group != "kwonlyargs" else None,
+                or_last=or_last,
+                strict=strict,
+                under=site.aim()["under"] or None,
+            )
+        )
     return edits
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypedDict
 from patchkit.authoring.derive.outlines import outlines
 from patchkit.errors import PatchkitError
 from patchkit.syntax.address import Address
+from patchkit.syntax.branches import Headers, headers_inside
 from patchkit.syntax.compare import fits
 from patchkit.syntax.mismatch import Mismatch
 from patchkit.syntax.search import Search
@@ -36,6 +37,7 @@ class Matches(NamedTuple):
 class Aim(TypedDict):
     """The keywords that every edit takes."""
 
+    under: Headers | None
     within: str | Within
     stay: bool
 
@@ -62,10 +64,12 @@ class Site:
     address: Address
     coarse: frozenset[tuple[str, ...]]
     """The scopes where finer edits were tried, and did not give the new code."""
-    clauses: Within = ()
-    """Patterns for the blocks around, from the outermost."""
-    is_named: bool = True
-    """Whether the last of those, or else the scope, is this very block."""
+    headers: Headers = ()
+    """Those in the scope that lie above this place, less the early exits that the patch changes."""
+    inner: Headers = ()
+    """Those between an expression and its statement."""
+    is_nested: bool = False
+    """Whether the block is another than the scope's own."""
     added: list[Region] = field(default_factory=list)
     """The new code that earlier edits have put in, which a later pattern must not match."""
 
@@ -76,16 +80,26 @@ class Site:
         address = Address(self.address.module, (*self.address.names, name))
         return Site(self.old, self.new, address, self.coarse)
 
-    def under(self, clause: str | None) -> "Site":
-        clauses = (*self.clauses, clause) if clause else self.clauses
-        return replace(self, clauses=clauses, is_named=bool(clause))
+    def under(self, headers: Headers) -> "Site":
+        return replace(self, headers=self.headers + headers, is_nested=True)
 
-    def narrowings(self, least: int = 0) -> Iterator[Within]:
-        for size in range(min(least, len(self.clauses)), len(self.clauses) + 1):
-            yield self.clauses[len(self.clauses) - size :]
+    def past(self, exits: Iterable[str]) -> "Site":
+        return replace(self, headers=(*self.headers, *exits))
+
+    def at(self, statement: ast.stmt, node: ast.expr) -> "Site":
+        return replace(self, inner=headers_inside(statement, node))
+
+    def aim(self, within: Within = (), stay: bool = False) -> Aim:
+        """Edits of the scopes around come first, so a scope stands under its new guards."""
+        frames = within[0] if len(within) == 1 else within
+        return {"under": self._all_headers(self.new), "within": frames, "stay": stay}
 
     def search(self, within: Within = ()) -> Search:
-        return Search(self.old, self.address, within)
+        """In this branch of the base."""
+        return Search(self.old, self.address, within, self._all_headers(self.old))
+
+    def _all_headers(self, source: Source) -> Headers:
+        return Search(source, self.address).body.headers + self.headers + self.inner
 
     def around(self) -> Search:
         """As far as an edit will follow code that moves."""
@@ -114,9 +128,12 @@ class Site:
             found = find(self.search(within), snippet)
         except (PatchkitError, Mismatch):
             return Matches()
-        with suppress(Mismatch):
-            later = find(Search(self.new, self.address, within), snippet) if self.added else ()
-            return Matches(found, [it for it in later if it is not itself and self._was_added(it)])
+        # If the patch changes a header above, its new code may stand in any branch.
+        for headers in (self._all_headers(self.new), None) if self.added else ():
+            with suppress(Mismatch):
+                later = find(Search(self.new, self.address, within, headers), snippet)
+                added = [node for node in later if node is not itself and self._was_added(node)]
+                return Matches(found, added)
         return Matches(found)
 
     def locate(
@@ -129,19 +146,18 @@ class Site:
         is_common: bool = False,
         news: str = "",
     ) -> tuple[str, Aim]:
-        """The first pattern that matches once, under the fewest `within` that it takes.
+        """The first pattern that matches once in this branch.
 
         `frames` are patterns for the statement around, to try in turn. `news` is the code that will
         stand there: the base must not have it, or it would look as if upstream had taken it.
         """
-        patterns, frames = list(patterns), list(frames)
-        for clauses in self.narrowings(least=is_common):
-            for within in ((*clauses, it) if it else clauses for it in frames):
-                for pattern in patterns:
-                    is_one = self.matches(pattern, find, within, itself).is_one
-                    if is_one and not (news and self.matches(news, find, within).old):
-                        has_twins = len(find(self.around(), Snippet(pattern))) > 1
-                        return pattern, aim(within, is_common or has_twins)
+        patterns = list(patterns)
+        for within in ((frame,) if frame else () for frame in frames):
+            for pattern in patterns:
+                is_one = self.matches(pattern, find, within, itself).is_one
+                if is_one and not (news and self.matches(news, find, within).old):
+                    has_twins = len(find(self.around(), Snippet(pattern))) > 1
+                    return pattern, self.aim(within, is_common or has_twins)
         raise Unplaceable
 
     def note_added(self, nodes: Sequence[Placed]) -> None:
@@ -150,7 +166,3 @@ class Site:
     def _was_added(self, node: Placed) -> bool:
         start, end = region([node])
         return any(first <= start and end <= last for first, last in self.added)
-
-
-def aim(within: Within, stay: bool = False) -> Aim:
-    return {"within": within[0] if len(within) == 1 else within, "stay": stay}

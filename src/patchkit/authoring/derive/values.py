@@ -40,9 +40,10 @@ def _changed_parts(old: ast.AST, new: ast.AST) -> Iterator[tuple[ast.expr, ast.e
     """The operands that differ, of two nodes that are otherwise the same."""
     if type(old) is not type(new) or isinstance(old, ast.JoinedStr):
         raise Unplaceable
-    for field in (
-        it for it in old._fields if it not in BELOW_THE_HEADER or isinstance(old, ast.expr)
-    ):
+    fields = [name for name in old._fields if name not in BELOW_THE_HEADER]
+    if isinstance(old, ast.expr):  # a condition changes last, as the edits under it name it
+        fields = sorted(old._fields, key=lambda name: name == "test")
+    for field in fields:
         sides = [
             it if isinstance(it, list) else [it] for it in (vars(old)[field], vars(new)[field])
         ]
@@ -58,6 +59,7 @@ def _changed_parts(old: ast.AST, new: ast.AST) -> Iterator[tuple[ast.expr, ast.e
 
 
 def _edits(site: Site, statement: Kept, old: ast.expr, new: ast.expr) -> list[SyntaxEdit]:
+    site = site.at(statement[0], old)
     if isinstance(old, ast.Call) and isinstance(new, ast.Call) and not same(old.func, new.func):
         with suppress(Unplaceable):
             return [_wrapped(site, statement, old, new)]

@@ -4,14 +4,15 @@ import ast
 from typing import NamedTuple
 
 from patchkit.authoring.derive.align import Pair
+from patchkit.authoring.derive.outlines import outlines
 from patchkit.authoring.derive.pairing import pair_up
-from patchkit.authoring.derive.quoting import quoted_lines
-from patchkit.authoring.derive.site import Unplaceable, anchors_of
+from patchkit.authoring.derive.quoting import quoted, quoted_lines
+from patchkit.authoring.derive.site import Aim, Unplaceable, anchors_of, statements_of
 from patchkit.authoring.derive.spot import Spot
 from patchkit.edits.wrap import Wrap
 from patchkit.errors import PatchkitError
 from patchkit.syntax.clauses import is_elif
-from patchkit.syntax.source import last_line
+from patchkit.syntax.source import Source, last_line
 from patchkit.syntax.walk import Definition, Run, child_blocks, statements
 
 
@@ -45,29 +46,34 @@ def nesting(spot: Spot) -> Nesting:
 
 def wrap(spot: Spot, nested: Nesting) -> Wrap:
     """It is made after the edits of the statements that it wraps."""
-    site, block = spot.site, spot.old.block
-    (first, new_first), (last, new_last) = (
-        (block[a], nested.inner[b]) for a, b in (nested.pairs[0], nested.pairs[-1])
-    )
-    pattern, aim = site.locate(site.lasting(first, new_first), anchors_of, new_first)
-    through = None
-    if last is not first:
-        later = block[nested.pairs[0][0] :]
-        patterns = site.lasting(last, new_last)
-        for through in patterns:
-            found = site.matches(through, anchors_of, (), new_last)
-            if not found.added and sum(it in later for it in found.old) == 1:
-                break
-        else:
-            raise Unplaceable
-    top, bottom = spot.new_lines()
+    site = spot.site
     inside = Run(nested.inner, nested.pairs[0][1], nested.pairs[-1][1] + 1)
+    pattern, aim = _wrapped(spot, nested)
+    top, bottom = spot.new_lines()
     lines = quoted_lines(site.new, top, bottom, spot.added).split("\n")
     start, stop = site.new.first_line(inside.first) - top, last_line(inside.last) + 1 - top
     indent = lines[start][: len(lines[start]) - len(lines[start].lstrip())]
     site.note_added(spot.added)
     try:
         into = "\n".join([*lines[:start], f"{indent}...", *lines[stop:]])
-        return Wrap(str(site), pattern, into, through=through, **aim)
+        return Wrap(str(site), pattern, into, **aim)
     except PatchkitError:
         raise Unplaceable from None
+
+
+def _wrapped(spot: Spot, nested: Nesting) -> tuple[str, Aim]:
+    """A pattern with every statement that is wrapped, so that no new one of upstream's is."""
+    site, old, (inner, pairs) = spot.site, spot.old.block, nested
+    (first, new_first), (last, new_last) = pairs[0], pairs[-1]
+    if first == last:
+        return site.locate(site.lasting(old[first], inner[new_first]), anchors_of, inner[new_first])
+    was = _outlines(site.old, old[first : last + 1])
+    now = _outlines(site.new, inner[new_first : new_last + 1])
+    pattern, aim = site.locate(was, statements_of, inner[new_first])
+    return now[was.index(pattern)], aim
+
+
+def _outlines(source: Source, run: list[ast.stmt]) -> list[str]:
+    """The loosest pattern for a run of statements, and the most exact."""
+    each = [list(outlines(source, node)) or [quoted(source, [node])] for node in run]
+    return ["\n".join(patterns[index] for patterns in each) for index in (0, -1)]

@@ -1,0 +1,222 @@
+"""The headers that lead down to a piece of code, written as an edit's `under` has them.
+
+They read as the source does: `["if is_hip", "elif is_cuda", "try"]` is the body of a `try` in the
+second branch of an `if`. An early exit above the code is `"if not ready: return"`. Inside a
+statement there are `"... if fast"`, `"{'fp8': ...}"` and `"prefill=..."`.
+"""
+
+import ast
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from patchkit.syntax.mismatch import shorten
+from patchkit.syntax.walk import COMPOUND, Definition, Placed, Scope, region
+
+Headers = tuple[str, ...]
+Block = list[ast.stmt]
+
+_EXITS: dict[type, str] = {ast.Return: "return", ast.Continue: "continue", ast.Break: "break"}
+
+
+class Branch(NamedTuple):
+    """A block, and the headers above its first statement."""
+
+    block: Block
+    headers: Headers
+
+    def headers_past(self, stop: int | None = None) -> Headers:
+        """With the early exits of `block[:stop]`."""
+        return (*self.headers, *(text for node in self.block[:stop] for text in exits(node)))
+
+
+def clauses(node: ast.stmt) -> Iterator[Branch]:
+    """The blocks of a compound statement. An `elif` belongs to its `if`."""
+    match node:
+        case ast.If():
+            headers: Headers = ()
+            for link in _chain(node):
+                headers += (f"{'elif' if headers else 'if'} {_text(link.test)}",)
+                yield Branch(link.body, headers)
+            if link.orelse:
+                yield Branch(link.orelse, (*headers, "else"))
+        case ast.Match():
+            headers = (f"match {_text(node.subject)}",)
+            for case in node.cases:
+                guard = f" if {_text(case.guard)}" if case.guard else ""
+                headers += (f"case {_text(case.pattern)}{guard}",)
+                yield Branch(case.body, headers)
+        case _ if isinstance(node, COMPOUND):
+            header, parts = _header(node), vars(node)
+            yield Branch(parts["body"], (header,))
+            for handler in parts.get("handlers", ()):
+                caught = f"except {_text(handler.type)}" if handler.type else "except"
+                yield Branch(handler.body, (header, caught))
+            for field, keyword in (("orelse", "else"), ("finalbody", "finally")):
+                if parts.get(field):
+                    yield Branch(parts[field], (header, keyword))
+
+
+def exits(node: ast.stmt) -> Iterator[str]:
+    """The conditions on which an `if` leaves its block. Raising checks input, and is no choice."""
+    if not isinstance(node, ast.If):
+        return
+    for link in _chain(node):
+        if keyword := _exit_of(link.body):
+            yield f"if {_text(link.test)}: {keyword}"
+    if link.orelse and not _exit_of(link.body) and (keyword := _exit_of(link.orelse)):
+        yield f"if {_negated_text(link.test)}: {keyword}"
+
+
+def is_exit(header: str) -> bool:
+    return header.rpartition(": ")[2] in _EXITS.values()
+
+
+def is_inside_a_statement(header: str) -> bool:
+    return re.fullmatch(r"\.\.\. if .*|\{.*\}|\w+=\.\.\.", header) is not None
+
+
+def enclosing(headers: Headers) -> Headers:
+    """Those that open a block."""
+    return tuple(text for text in headers if not (is_exit(text) or is_inside_a_statement(text)))
+
+
+def described(headers: Headers) -> str:
+    steps = " > ".join(f"`{shorten(header)}`" for header in headers)
+    return f"under {steps}" if headers else "under no condition"
+
+
+def body_of(tree: ast.Module, scope: Scope) -> Branch:
+    """A scope's body, under the conditions on which that scope is defined."""
+    headers: Headers = ()
+    block = tree.body
+    while block is not scope.body:
+        assert not isinstance(scope, ast.Module)
+        node = block[_index(block, scope)]
+        if isinstance(node, Definition):  # the address has its name
+            block = node.body
+        else:
+            block, more = next(clause for clause in clauses(node) if _spans(clause.block, scope))
+            headers += more
+    return Branch(block, headers)
+
+
+def headers_above(branch: Branch, node: Placed) -> Headers:
+    """Of the statement in `branch` that is or holds `node`, its own early exits included."""
+    while True:
+        index = _index(branch.block, node)
+        inner = (clause for clause in clauses(branch.block[index]) if _spans(clause.block, node))
+        if not (clause := next(inner, None)):
+            return branch.headers_past(index + 1)
+        branch = Branch(clause.block, branch.headers_past(index) + clause.headers)
+
+
+def headers_inside(parent: ast.AST, node: ast.expr) -> Headers:
+    """The conditions, keys and keywords on the way from `parent` to `node`."""
+    return _path(parent, node) or ()
+
+
+def branches_in(branch: Branch, is_wanted: Callable[[Branch], bool]) -> Iterator[Branch]:
+    """The outermost blocks that are wanted."""
+    if is_wanted(branch):
+        yield branch
+    else:
+        for inner in _inner_branches(branch):
+            yield from branches_in(inner, is_wanted)
+
+
+def all_branches(branch: Branch) -> Iterator[Branch]:
+    yield branch
+    for inner in _inner_branches(branch):
+        yield from all_branches(inner)
+
+
+def _inner_branches(branch: Branch) -> Iterator[Branch]:
+    headers = branch.headers
+    for node in branch.block:
+        for clause in clauses(node):
+            yield Branch(clause.block, headers + clause.headers)
+        headers += tuple(exits(node))
+
+
+def _header(node: ast.stmt) -> str:
+    match node:
+        case ast.For() | ast.AsyncFor():
+            return f"for {_text(node.target)} in {_text(node.iter)}"
+        case ast.While():
+            return f"while {_text(node.test)}"
+        case ast.With() | ast.AsyncWith():
+            return f"with {', '.join(map(_text, node.items))}"
+        case ast.FunctionDef() | ast.AsyncFunctionDef():
+            # A property's setter has the name of its getter.
+            decorators = map(_text, node.decorator_list)
+            roles = (text for text in decorators if re.fullmatch(rf"{node.name}\.\w+", text))
+            return f"def {next(roles, node.name)}"
+        case ast.ClassDef():
+            return f"class {node.name}"
+    return "try"
+
+
+def _chain(node: ast.If) -> Iterator[ast.If]:
+    yield node
+    while len(node.orelse) == 1 and isinstance(link := node.orelse[0], ast.If):
+        if link.col_offset != node.col_offset:  # an `if` inside an `else`
+            return
+        yield (node := link)
+
+
+def _exit_of(block: Block) -> str | None:
+    match last := block[-1]:
+        case ast.With() | ast.AsyncWith() | ast.Try():
+            return _exit_of(last.body)
+        case ast.If(orelse=[_, *_]):
+            return _exit_of(last.orelse) and _exit_of(last.body)
+    return _EXITS.get(type(last))
+
+
+def _path(parent: ast.AST, node: ast.expr) -> Headers | None:
+    if parent is node:
+        return ()
+    for child in ast.iter_child_nodes(parent):
+        if not isinstance(child, ast.stmt) and (rest := _path(child, node)) is not None:
+            return _step(parent, child) + rest
+    return None
+
+
+def _step(parent: ast.AST, child: ast.AST) -> Headers:
+    match parent:
+        case ast.IfExp() if child is not parent.test:
+            test = _text(parent.test) if child is parent.body else _negated_text(parent.test)
+            return (f"... if {test}",)
+        case ast.Dict() if child in parent.values:
+            key = parent.keys[parent.values.index(child)]
+            return (f"{{{_text(key)}: ...}}",) if key else ()
+        case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
+            loops = parent.generators if isinstance(child, ast.expr) else ()
+            return tuple(f"... if {_text(test)}" for loop in loops for test in loop.ifs)
+        case ast.keyword(arg=str() as name):
+            return (f"{name}=...",)
+    return ()
+
+
+def _negated_text(test: ast.expr) -> str:
+    return ast.unparse(ast.UnaryOp(ast.Not(), test))
+
+
+def _text(node: ast.AST) -> str:
+    """Kept on the node, as every edit of a function asks again."""
+    if "_text" not in vars(node):
+        vars(node)["_text"] = ast.unparse(node)
+    return str(vars(node)["_text"])
+
+
+def _index(block: Block, node: Placed) -> int:
+    """Of the statement that holds `node`. A decorator stands above its statement's own line."""
+    return bisect_right(block, region([node])[0], key=lambda statement: region([statement])[1])
+
+
+def _spans(block: Block, node: Placed) -> bool:
+    first = [*getattr(block[0], "decorator_list", ()), block[0]][0]
+    start, end = region([first, block[-1]])
+    return start <= region([node])[0] < end
