@@ -8,7 +8,7 @@ from hashlib import sha256
 
 from patchkit.authoring.diffs.base import Base
 from patchkit.authoring.diffs.model import BadLine, Section
-from patchkit.authoring.text_edits import replacing
+from patchkit.authoring.text_edits import for_hunk
 from patchkit.edits.base import Edit
 from patchkit.edits.move_file import MoveFile
 from patchkit.edits.remove_file import RemoveFile
@@ -45,4 +45,6 @@ def _edits(section: Section, reason: str) -> list[Edit]:
             "give a checkout as the base, or take that file out of the diff",
         )
     edits: list[Edit] = [MoveFile(old_path, path)] if section.action == "move" else []
-    return edits + [edit for side in sides for edit in [*replacing(path, *side)][:1]]
+    for (old, new), hunk in zip(sides, section.hunks, strict=True):
+        edits += for_hunk(path, old, new, hunk.heading)
+    return edits
