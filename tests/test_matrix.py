@@ -263,3 +263,17 @@ def test_a_users_text_stays_text_in_the_reports(pieces):
         return [it.type for it in tokens], inline, [it.tag for it in elements]
 
     assert tags("".join(["a", *pieces])) == tags("a")
+
+
+def test_an_edit_under_an_extended_guard_is_listed_with_its_release(index):
+    for version, guard in {"1.0": "cuda", "1.1": "cuda or musa"}.items():
+        code = f"def f(cuda, musa):\n    if {guard}:\n        id(1)\n"
+        index.publish(version, {"pkg/mod.py": code})
+    patchkit.add_snapshots("pkg")
+    edit = Insert("pkg.mod:f", "id(2)", after="id(1)", under=["if cuda"])
+
+    result = patchkit.matrix(Patch("mine", edits=[edit], follow_moves=True))
+
+    assert result.ok
+    [note] = (note for note in result.notes if "followed a guard that changed" in note)
+    assert note.endswith("now under `if cuda or musa` (on pkg==1.1)")

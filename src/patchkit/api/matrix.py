@@ -63,8 +63,21 @@ def matrix(
     tried = {patch.name for _, column, _ in work for patch in column}
     notes += [f"{it.name} is for none of these releases" for it in loaded if it.name not in tried]
     verdicts = _run(work, jobs or _cores(), timeout, progress)
-    notes += dict.fromkeys(it for number in sorted(verdicts) for it in verdicts[number].notes)
-    return Matrix([_cell(job, verdicts[number]) for number, job in enumerate(work)], notes)
+    cells = [_cell(job, verdicts[number]) for number, job in enumerate(work)]
+    return Matrix(cells, [*notes, *_notes_of(cells)])
+
+
+def _notes_of(cells: Sequence[Cell]) -> list[str]:
+    """Each note once, with its releases unless it holds for all."""
+    releases: dict[str, list[str]] = {}
+    for cell in cells:
+        for note in cell.verdict.notes:
+            releases.setdefault(note, []).append(cell.release)
+    everywhere = {cell.release for cell in cells}
+    return [
+        note if set(found) == everywhere else f"{note} (on {', '.join(dict.fromkeys(found))})"
+        for note, found in releases.items()
+    ]
 
 
 def _run(work: Sequence[_Job], jobs: int, timeout: float, progress: Progress) -> dict[int, Verdict]:

@@ -38,7 +38,7 @@ def _round_trip(patches: Sequence[Patch], tree: SparseTree) -> Verdict:
         for reason in applied.skipped.values():  # here that is a break, even beside others
             if not isinstance(reason, OutOfReach):
                 raise reason
-        notes = [it for it in applied.notes if "left out: " in it]
+        notes = [it for it in applied.notes if "left out: " in it or "followed " in it]
         if not applied.files:
             return Verdict("already there", variant, notes=notes)
         patched = tree.differences()

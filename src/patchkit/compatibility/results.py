@@ -21,7 +21,7 @@ class Verdict:
     problems: Sequence[Problem] = ()
     seconds: float = 0.0
     notes: Sequence[str] = ()
-    """The edits that were left out, and so not tried."""
+    """The edits that were left out and so not tried, or that followed their code."""
 
     @property
     def ok(self) -> bool:
