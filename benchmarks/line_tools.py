@@ -34,3 +34,13 @@ def carried(base: bytes, changed: bytes, target: bytes | None) -> dict[str, byte
         if len(tools) > len(results):
             results.append(merged or run("wiggle", "--replace", "file", start=conflicts))
         return dict(zip(tools, results, strict=True))
+
+
+def merged(base: bytes, changed: bytes, target: bytes) -> bytes | None:
+    """What `git merge-file` alone gives, or None at a conflict."""
+    with tempfile.TemporaryDirectory() as name:
+        files = {"target": target, "base": base, "changed": changed}
+        for file, content in files.items():
+            (Path(name) / file).write_bytes(content)
+        done = subprocess.run(["git", "merge-file", "-p", *files], cwd=name, capture_output=True)
+        return None if done.returncode else done.stdout
