@@ -5,7 +5,6 @@ import ast
 # Read one by one, by a model.
 EXPLAINED = {
     ("1b3171c5", "vllm/v1/engine/core.py"): "on the other side of an unrelated new statement",
-    ("497bc2bd", "vllm/v1/attention/backends/utils.py"): "the merge puts a field in a function",
 }
 
 
