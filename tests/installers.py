@@ -54,11 +54,20 @@ def uv_pip(venv, command, *arguments, **variables):
 
 def conda_python():
     """An environment with conda-forge's Python 3.10, made once. Tests change only copies of it."""
-    prefix = CACHE / "conda-python3.10"
+    return conda_environment("python3.10", "python=3.10")
+
+
+def conda_git():
+    """The folder of a git that has reftables."""
+    return conda_environment("git", "git>=2.45") / "bin"
+
+
+def conda_environment(name, requirement):
+    prefix = CACHE / f"conda-{name}"
     if not (prefix / "made").exists():
         shutil.rmtree(prefix, ignore_errors=True)
         channel = ["--override-channels", "--channel", "conda-forge"]
-        micromamba(CACHE / "conda-root", "create", "--prefix", prefix, *channel, "python=3.10")
+        micromamba(CACHE / "conda-root", "create", "--prefix", prefix, *channel, requirement)
         (prefix / "made").touch()
     return prefix
 

@@ -7,7 +7,7 @@ import sys
 from dataclasses import replace
 
 import pytest
-from installers import pip, run, uv_pip, wheel_in
+from installers import conda_git, pip, run, uv_pip, wheel_in
 
 import patchkit
 from patchkit.folders import user_state
@@ -288,14 +288,73 @@ def test_a_copy_leaves_its_originals_state_alone(upstream, mine, tmp_path, kind)
     assert served(tmp_path / "moved") == (1, 2)
 
 
-def test_a_checkout_that_stood_still_needs_no_git(clone, monkeypatch):
+def test_the_status_of_a_checkout_that_stood_still_needs_no_git(clone, monkeypatch):
     write(clone, {"pkg/version.py": '__version__ = "1"\n'})
+    git(clone, "pack-refs", "--all")
     started, original = [], subprocess.run
     monkeypatch.setattr(subprocess, "run", lambda it, **k: started.append(it) or original(it, **k))
 
-    assert patchkit.status().ok
-    patchkit.revert()
+    assert patchkit.status(target=clone).ok
     assert started == []
+
+
+CHECKOUTS = {
+    "reftable": ["--ref-format=reftable"],
+    "no reflog": ["-c", "core.logAllRefUpdates=false"],
+    "autocrlf": ["-c", "core.autocrlf=true"],
+    "filter": [
+        "-c",
+        "filter.x.smudge=sed s/first/primary/",
+        "-c",
+        "filter.x.clean=sed s/primary/first/",
+    ],
+}
+
+
+@pytest.fixture(params=CHECKOUTS)
+def unusual(request, upstream, mine, tmp_path, monkeypatch):
+    """A patched clone whose refs or files are not stored in the usual way."""
+    if request.param == "reftable":
+        monkeypatch.setenv("PATH", f"{conda_git()}:{os.defpath}")
+    publish(upstream, {".gitattributes": "*.py filter=x\n"})
+    git(tmp_path, "clone", *CHECKOUTS[request.param], upstream, "unusual")
+    apply(mine[1], target=tmp_path / "unusual")
+    return tmp_path / "unusual"
+
+
+def take_the_field(upstream, clone):
+    swap(upstream / "pkg/mod.py", "first = 1\n", "first = 1\n    second = 2\n")
+    publish(upstream, {})
+    git(clone, "checkout", ".")
+    git(clone, "pull")
+
+
+def test_a_pulled_change_is_upstreams_in_any_checkout(unusual, upstream):
+    take_the_field(upstream, unusual)
+
+    assert states() == ["lost"]
+    assert patchkit.revert().files == {}
+    assert git(unusual, "status", "--porcelain") == ""
+
+
+def test_a_committed_patch_is_the_users_in_any_checkout(unusual):
+    git(unusual, "commit", "-am", "patched")
+
+    assert states() == ["applied"]
+    assert "git has field staged or committed" in patchkit.revert().notes[0]
+    assert git(unusual, "diff", "HEAD^") == ""
+
+
+def test_revert_does_not_guess_what_a_pull_brought_where_git_is_missing(
+    clone, upstream, monkeypatch
+):
+    patchkit.revert("hooked")
+    take_the_field(upstream, clone)
+    pulled = (clone / "pkg/mod.py").read_bytes()
+    monkeypatch.setenv("PATH", "/nonexistent")
+
+    assert "git cannot be asked which lines" in refused(patchkit.revert)
+    assert (patchkit.revert(force=True).saved / "pkg/mod.py").read_bytes() == pulled
 
 
 def test_a_patch_on_what_is_left_of_a_lost_one_goes_back_in_too(clone, tmp_path):

@@ -8,6 +8,7 @@ from patchkit.errors import PatchkitError, Problem, refusal
 from patchkit.ledger import Record
 from patchkit.state.takeout import Takeout
 from patchkit.state.traces import has_trace
+from patchkit.state.transaction import Transaction
 from patchkit.target.history import Stash, stashes
 from patchkit.target.tree import Tree
 from patchkit.workspace import Workspace
@@ -37,6 +38,17 @@ def require_not_used(takeout: Takeout) -> None:
 
     if problems := name_problems(workspace, "first take out what needs this, or pass --force"):
         raise PatchkitError(*problems)
+
+
+def require_history(transaction: Transaction) -> None:
+    """A pull may have brought the very lines of a patch, which are then upstream's."""
+    if transaction.health.lacks_history and transaction.workspace.changed():
+        raise refusal(
+            "the checkout may be at another commit than when it was patched, and git cannot be "
+            "asked which lines came from upstream",
+            "run this as a user for whom `git log` works here, or pass --force",
+            place=str(transaction.tree.root),
+        )
 
 
 def require_not_stashed(tree: Tree, records: Sequence[Record], takeout: Takeout) -> None:

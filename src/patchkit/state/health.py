@@ -31,7 +31,10 @@ class Health:
     def __init__(self, tree: Tree, ledger: Ledger) -> None:
         self._tree = tree
         wanted = {(it.commit, path) for it in ledger.records for path in it.changes if it.commit}
-        self._histories = histories(tree, wanted) if wanted else {}
+        found = histories(tree, wanted) if wanted else {}
+        self._histories = found or {}
+        self.lacks_history = found is None
+        """Whether the checkout has moved since it was patched, and git cannot say how."""
         self._judged: dict[str, tuple[Sequence[Record], bytes | None, dict[str, Layer]]] = {}
 
     def history(self, record: Record, path: str) -> History | None:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from patchkit.agent import files
 
 _SECONDS = 60
+_COMMIT = re.compile(rb"[0-9a-f]{40}|[0-9a-f]{64}")
 # In a hook, or under `git rebase --exec`, these name the caller's repository.
 _ELSEWHERE = (
     "GIT_DIR",
@@ -59,6 +60,11 @@ def _way_back(folder: Path) -> Path | None:
     return folder / os.fsdecode(found[1]) / ".git" if found else None
 
 
+def _shared_folder(folder: Path) -> Path:
+    """Where the refs are, which all worktrees have in common."""
+    return folder / os.fsdecode(files.read(folder / "commondir") or b".").strip()
+
+
 def describe(root: Path) -> str | None:
     described = _run(root, "describe", "--tags", "--always") or b""
     return described.decode(errors="replace").strip().removeprefix("v") or None
@@ -69,16 +75,45 @@ def uncommitted(root: Path) -> set[str]:
     return {os.fsdecode(row[3:]) for row in (rows or b"").split(b"\0") if row}
 
 
-def moves(root: Path) -> list[Move]:
-    """Oldest first. They are read from the reflog, so a checkout that stood still needs no git."""
-    folder = folder_of(root)
-    log = (folder and files.read(folder / "logs" / "HEAD")) or b""
-    entries = (it.decode(errors="replace").partition("\t") for it in log.splitlines())
-    return [
-        Move(ids[0], ids[1], message.partition(":")[0])
-        for start, _, message in entries
-        if len(ids := start.split()) > 2
-    ]
+def head(root: Path) -> str | None:
+    """The current commit. Plain files usually have it, also where git is missing or refuses."""
+    if (folder := folder_of(root)) is None:
+        return None
+    value = (files.read(folder / "HEAD") or b"").strip()
+    if branch := re.fullmatch(rb"ref: (refs/heads/[^\0]+)", value):
+        shared = _shared_folder(folder)
+        packed = rb"^(\w+) %b$" % re.escape(branch[1])
+        value = (files.read(shared / os.fsdecode(branch[1])) or b"").strip() or b"".join(
+            re.findall(packed, files.read(shared / "packed-refs") or b"", re.M)
+        )
+    if not _COMMIT.fullmatch(value):  # a reftable, or no commit yet
+        value = (_run(root, "rev-parse", "--quiet", "--verify", "HEAD") or b"").strip()
+    return value.decode() or None
+
+
+def moves(root: Path) -> list[Move] | None:
+    """HEAD's reflog, oldest first. None if git cannot be asked."""
+    log = _run(root, "log", "--walk-reflogs", "--no-show-signature", "--format=%H %P%x09%gs", "-z")
+    if log is None:
+        return None
+    found: list[Move] = []
+    for entry in reversed(log.decode(errors="replace").split("\0")[:-1]):
+        commits, _, message = entry.partition("\t")
+        new, *parents = commits.split()
+        how = message.partition(":")[0]
+        # Entries expire, so the one before is used only where the commit does not tell.
+        old = found[-1].new if found and how != "commit" else next(iter(parents), new)
+        found.append(Move(old, new, how))
+    return found
+
+
+def unpublished(root: Path, since: str) -> list[tuple[str, str]]:
+    """The commits after `since` that no remote, tag or fetch has, each after its parent."""
+    theirs = ("--remotes", "--tags", "FETCH_HEAD")
+    options = ("--parents", "--no-merges", "--ignore-missing")
+    listed = _run(root, "rev-list", *options, "HEAD", "--not", *theirs, "--end-of-options", since)
+    rows = (line.split() for line in (listed or b"").decode().splitlines())
+    return [(row[1], row[0]) for row in rows if len(row) == 2]
 
 
 def branches(root: Path) -> list[str]:
@@ -91,7 +126,7 @@ def stash_entries(root: Path) -> list[str] | None:
     """None if there may be some, and git cannot be asked."""
     if (folder := folder_of(root)) is None:
         return []
-    shared = folder / os.fsdecode(files.read(folder / "commondir") or b".").strip()
+    shared = _shared_folder(folder)
     if not any((shared / it).exists() for it in ("logs/refs/stash", "reftable")):
         return []
     listed = _run(root, "stash", "list", "--no-show-signature", "--format=%gd")
@@ -99,15 +134,31 @@ def stash_entries(root: Path) -> list[str] | None:
 
 
 def blobs(root: Path, wanted: Iterable[tuple[str, str]]) -> dict[tuple[str, str], bytes] | None:
-    """Files by commit and path, less those that do not exist. None if git cannot be asked."""
+    """Files by commit and path, as a checkout would write them. None if git cannot be asked.
+
+    Those that do not exist are left out.
+    """
     keys = [it for it in dict.fromkeys(wanted) if "".join(it).isprintable()]
     listed = _cat(root, "--batch-check", map(":".join, keys))
     if listed is None:
         return None
     rows = zip(keys, (line.split() for line in listed.splitlines()), strict=True)
     ids = {key: row[0].decode() for key, row in rows if row[-2] == b"blob" and row[-1].isdigit()}
-    found = contents(root, ids.values())
-    return None if found is None else {key: found[it] for key, it in ids.items()}
+    requests = {key: f"{blob} {key[1]}" for key, blob in ids.items()}
+    found = _filtered(root, list(dict.fromkeys(requests.values())))
+    return None if found is None else {key: found[request] for key, request in requests.items()}
+
+
+def _filtered(root: Path, requests: list[str]) -> dict[str, bytes] | None:
+    """Blobs with the line endings and filters of their paths. A request is "ID PATH"."""
+    # git reports each size from before the filters, so a random line separates the files.
+    separator = os.urandom(16).hex()
+    given = os.fsencode("".join(f"{request}\n" for request in requests))
+    output = _run(root, "cat-file", f"--batch={separator}", "--filters", given=given)
+    parts = (output or b"").split(f"{separator}\n".encode())[1:]
+    if len(parts) != len(requests):
+        return None
+    return {request: part[:-1] for request, part in zip(requests, parts, strict=True)}
 
 
 def contents(root: Path, ids: Iterable[str]) -> dict[str, bytes] | None:

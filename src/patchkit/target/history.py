@@ -10,6 +10,7 @@ from patchkit.target.host import on_host
 from patchkit.target.tree import Tree
 
 INDEX = "the index"
+_COMMITTING = ("commit", "commit (amend)")
 
 
 class Revision(NamedTuple):
@@ -46,21 +47,31 @@ Stash = Mapping[str, Revision]
 
 @on_host
 def head(tree: Tree) -> str | None:
-    return moves[-1].new if (moves := git.moves(tree.root)) else None
+    return git.head(tree.root)
 
 
 @on_host
-def histories(tree: Tree, wanted: Collection[tuple[str, str]]) -> dict[tuple[str, str], History]:
-    """By the commit that a patch was applied on, and the path."""
-    moves = git.moves(tree.root)
-    if not moves or not (wanted := [it for it in wanted if it[0] != moves[-1].new]):
+def histories(
+    tree: Tree, wanted: Collection[tuple[str, str]]
+) -> dict[tuple[str, str], History] | None:
+    """By the commit that a patch was applied on, and the path.
+
+    None if HEAD may have moved since, and git cannot be asked.
+    """
+    if git.folder_of(tree.root) is None:
         return {}
+    now = git.head(tree.root)
+    if not (wanted := [(since, path) for since, path in wanted if since != now]):
+        return {}
+    if now is None or (moves := git.moves(tree.root)) is None:
+        return None
     spans = {
-        since: [(since, moves[-1].new), *_own_commits(moves, since)]
+        since: [(since, now), *_own_commits(tree, moves, since)]
         for since in {since for since, _ in wanted}
     }
     asked = ((commit, path) for since, path in wanted for span in spans[since] for commit in span)
-    blobs = git.blobs(tree.root, asked) or {}
+    if (blobs := git.blobs(tree.root, asked)) is None:
+        return None
     found = {}
     for since, path in wanted:
         whole, *own = (Revision(*(blobs.get((it, path)) for it in span)) for span in spans[since])
@@ -84,8 +95,8 @@ def holdings(
         blob = b"blob %d\0%s" % (len(content), content)
         return hashlib.sha1(blob, usedforsecurity=False).digest() in index
 
-    moves = git.moves(tree.root)
-    has_commits = any(_own_commits(moves, it) for it in since)
+    moves = git.moves(tree.root) or []
+    has_commits = any(_own_commits(tree, moves, commit) for commit in since)
     if not has_commits and all(is_staged(it) for it in originals.values() if it is not None):
         return {}
     names = {INDEX: "", "HEAD": "HEAD"} | {
@@ -121,6 +132,8 @@ def stashes(tree: Tree, paths: Collection[str]) -> dict[str, Stash] | None:
     }
 
 
-def _own_commits(moves: Sequence[git.Move], since: str) -> list[tuple[str, str]]:
-    start = next((index + 1 for index, it in enumerate(moves) if it.new == since), 0)
-    return [(it.old, it.new) for it in moves[start:] if it.how in ("commit", "commit (amend)")]
+def _own_commits(tree: Tree, moves: Sequence[git.Move], since: str) -> list[tuple[str, str]]:
+    """Each with the commit before it. Where the reflog has gaps, what no remote has counts too."""
+    start = next((index + 1 for index, move in enumerate(moves) if move.new == since), 0)
+    made = [(move.old, move.new) for move in moves[start:] if move.how in _COMMITTING]
+    return made if start or not since else [*made, *git.unpublished(tree.root, since)]
