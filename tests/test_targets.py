@@ -166,3 +166,78 @@ def test_after_an_upgrade_revert_leaves_the_new_release_alone(venv):
     assert patchkit.status().patches[0].state == "lost"
     assert patchkit.revert(force=True).files == {}
     assert (site / "pkg" / "mod.py").read_text() == "class Args:\n    a = 0\n"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [patchkit.revert, patchkit.status, patchkit.diff, lambda: patchkit.apply(lost=True)],
+    ids=["revert", "status", "diff", "apply --lost"],
+)
+def test_a_bare_command_leaves_another_install_alone(venv, tree, monkeypatch, command):
+    patchkit.apply(PATCH, target=tree)
+    monkeypatch.setenv("VIRTUAL_ENV", str(venv))
+
+    message = refused(command)
+
+    assert f"patched: --target {tree}/pkg" in message
+    assert f"active, with no patches: --target '{site_of(venv)}/pkg'" in message
+    assert patchkit.status("a", target=tree).ok
+
+
+def test_a_bare_diff_of_a_patch_shows_it_on_the_active_install(venv, tree, monkeypatch):
+    patchkit.apply(PATCH, target=tree)
+    monkeypatch.setenv("VIRTUAL_ENV", str(venv))
+
+    assert patchkit.diff(PATCH).tree.root == site_of(venv)
+    assert "not the install that the active environment uses" in refused(patchkit.diff, "a")
+
+
+def test_an_active_install_that_another_user_patched_counts(venv, tree, tmp_path, monkeypatch):
+    patchkit.apply(PATCH, target=venv)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "another user"))
+    patchkit.apply(PATCH, target=tree)
+    monkeypatch.setenv("VIRTUAL_ENV", str(venv))
+
+    assert "2 trees could be meant" in refused(patchkit.revert)
+
+
+def test_another_active_framework_matters_only_for_its_own_patches(sglang, tmp_path, monkeypatch):
+    write(make_venv(tmp_path / "venv"), {"vllm/__init__.py": ""})
+    patchkit.apply("spec-disable", "hide-api-key", target=sglang, verify="static")
+    monkeypatch.setenv("VIRTUAL_ENV", str(tmp_path / "venv"))
+
+    assert "active, with no patches" in refused(patchkit.status, "spec-disable")
+    assert patchkit.status("hide-api-key").ok
+    assert patchkit.revert().reverted == ["spec-disable", "hide-api-key"]
+
+
+@pytest.mark.parametrize("linked", ["pkg", ".", ".."])
+@pytest.mark.parametrize("form", ["venv", "site-packages", "package", "python", "active"])
+def test_a_link_into_a_shared_store_is_not_written_through(
+    venv, tmp_path, monkeypatch, linked, form
+):
+    site = site_of(venv)
+    link = (site / linked).resolve()
+    link.symlink_to(link.rename(write(tmp_path / "store", {"note": ""}) / link.name))
+    monkeypatch.setenv("VIRTUAL_ENV", str(venv))
+    targets = {"venv": venv, "site-packages": site, "package": site / "pkg"}
+    options = {"target": targets.get(form), "python": venv if form == "python" else None}
+    before, real = contents(tmp_path / "store"), (site / "pkg").resolve()
+
+    message = refused(patchkit.apply, PATCH, **options)
+
+    assert f"{link.name} is a link" in message
+    assert f"--target {real}" in message
+    assert "a real run would be refused" in patchkit.apply(PATCH, dry_run=True, **options).notes[0]
+    assert contents(tmp_path / "store") == before
+    patchkit.apply(PATCH, target=real)
+    assert "is a link" in refused(patchkit.revert, target=venv)
+    assert patchkit.revert().reverted == ["a"]
+
+
+def test_a_link_to_an_environment_or_to_a_checkout_is_followed(venv, tree, tmp_path):
+    (tmp_path / "current").symlink_to(venv)
+    assert patchkit.apply(PATCH, target=tmp_path / "current").tree.root == site_of(venv)
+
+    (make_venv(tmp_path / "editable") / "pkg").symlink_to(commit_all(tree) / "pkg")
+    assert patchkit.apply(PATCH, target=tmp_path / "editable").tree.root == tree

@@ -10,6 +10,7 @@ from patchkit.api.outcomes import PatchOutcome, notes_on, outcome_of
 from patchkit.api.patches import PatchReference
 from patchkit.api.planning import plan_all
 from patchkit.errors import Problem, explaining_os_errors, refusal
+from patchkit.find.trees import require_own_copy
 from patchkit.plan.planner import Plan
 from patchkit.plan.variants import NotForThisTree
 from patchkit.progress import Progress, Step, silent
@@ -107,6 +108,8 @@ def _apply(
     if changed := workspace.changed():
         if not to_mend:
             check_statically(workspace, trial or Trial(tree))
+        with transaction.noted_in_dry_run(dry_run):
+            require_own_copy(tree, where, interpreter.search_path if interpreter else ())
         transaction.require_writable(dry_run)
     # Asking for the import is a way to check patches that went in where it could not run.
     checked = [

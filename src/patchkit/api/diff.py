@@ -1,9 +1,11 @@
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from patchkit.api.hosts import HostReference, reaching
-from patchkit.errors import explaining_os_errors
+from patchkit.api.recorded import is_unknown_name, tree_of
+from patchkit.errors import PatchkitError, explaining_os_errors
 from patchkit.find.trees import knows_patched_trees, patched_tree
 from patchkit.progress import Progress, silent
 from patchkit.state.transaction import Transaction
@@ -55,10 +57,10 @@ def diff(
 def _diff(
     patches: "Sequence[PatchReference]", where: Where, base: Location, progress: Progress
 ) -> Diff:
-    is_bare = where.target is None and where.python is None
-    if not patches or (is_bare and knows_patched_trees(where)):
-        if (tree := patched_tree(where, progress)) is None:
-            return Diff(None)
+    tree = _recording_tree(patches, where, progress) if patches else patched_tree(where, progress)
+    if tree is None and not patches:
+        return Diff(None)
+    if tree is not None:
         transaction = Transaction(tree, progress)
         recorded = [record.name for record in transaction.ledger.records]
         if all(it in recorded for it in patches):
@@ -72,6 +74,19 @@ def _diff(
     run = plan_all(loading, transaction)
     transaction.notes += [*loading.notes, *run.notes()]
     return _changes_of(list(run.plans), transaction)
+
+
+def _recording_tree(
+    patches: "Sequence[PatchReference]", where: Where, progress: Progress
+) -> Tree | None:
+    """The tree that may have these patches applied. Without one, they go where `apply` would."""
+    is_bare = where.target is None and where.python is None
+    if all(map(is_unknown_name, patches)):
+        return tree_of(patches, where, progress)
+    if is_bare and knows_patched_trees(where):
+        with suppress(PatchkitError):
+            return tree_of(patches, where, progress)
+    return None
 
 
 def _changes_of(names: list[str], transaction: Transaction) -> Diff:

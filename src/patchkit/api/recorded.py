@@ -5,11 +5,29 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from patchkit.patch.names import catalogue_names, is_diff, patch_sources
+from patchkit.find.trees import patched_tree
+from patchkit.patch.names import catalogue_files, catalogue_names, is_diff, patch_sources
+from patchkit.progress import Progress
+from patchkit.target.host import Where
+from patchkit.target.tree import Tree
 
 if TYPE_CHECKING:
     from patchkit.api.patches import PatchReference
     from patchkit.patch.model import Patch
+
+
+def tree_of(
+    references: "Sequence[PatchReference]", where: Where, progress: Progress
+) -> Tree | None:
+    """A patch of the catalogue may be for several packages, one of them the active one."""
+
+    def packages() -> list[str]:
+        from patchkit.patch.load import load_file  # late: few runs get here
+
+        files = (file for name, file in catalogue_files().items() if name in references)
+        return [package for file in files for package in load_file(file).packages]
+
+    return patched_tree(where, progress, packages)
 
 
 def is_unknown_name(reference: "PatchReference") -> bool:

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 from patchkit.api import leftovers
 from patchkit.api.hosts import HostReference, reaching
 from patchkit.api.in_git import InGit
-from patchkit.api.recorded import is_unknown_name, loaded, name_of
+from patchkit.api.recorded import is_unknown_name, loaded, name_of, tree_of
 from patchkit.errors import PatchkitError, explaining_os_errors, refusal
-from patchkit.find.trees import patched_tree
+from patchkit.find.trees import require_own_copy
 from patchkit.ledger import Record
 from patchkit.progress import Progress, silent
 from patchkit.state.transaction import Transaction
@@ -58,7 +58,7 @@ def _revert(
     dry_run: bool,
     progress: Progress,
 ) -> RevertResult:
-    tree = patched_tree(where, progress)
+    tree = tree_of(patches, where, progress)
     transaction = Transaction(tree, progress) if tree else None
     records = _records(patches, transaction)
     if transaction is None or not records:
@@ -73,12 +73,18 @@ def _revert(
     if takeout.outdated:
         raise PatchkitError(*takeout.outdated)
     if not force:
+        leftovers.require_history(transaction)
         leftovers.require_not_stashed(tree, records, takeout)
         leftovers.require_not_used(takeout)
         transaction.notes += in_git.spare_modules()
+    if workspace.changed():
+        with transaction.noted_in_dry_run(dry_run):
+            require_own_copy(tree, where, interpreter.search_path if interpreter else ())
     transaction.require_writable(dry_run)
     changed, keep = workspace.changed(), list(takeout.overridden)
     committed = in_git.names()
+    if transaction.health.lacks_history:
+        keep += [path for path in changed if workspace.live(path) is not None]
     if committed or (takeout.lost and tree.kind == "checkout"):  # the hooks may live on in git
         keep += [path for path in changed if workspace[path] is None]
     saved = None

@@ -4,9 +4,8 @@ from typing import TYPE_CHECKING
 
 from patchkit.agent.store import digest
 from patchkit.api.hosts import HostReference, reaching
-from patchkit.api.recorded import is_unknown_name, loaded, name_of
+from patchkit.api.recorded import is_unknown_name, loaded, name_of, tree_of
 from patchkit.errors import PatchkitError, explaining_os_errors
-from patchkit.find.trees import patched_tree
 from patchkit.ledger import Record
 from patchkit.patch.names import name_from
 from patchkit.progress import Progress, silent
@@ -62,7 +61,7 @@ def status(
 
 
 def _status(expected: "Sequence[PatchReference]", where: Where, progress: Progress) -> Status:
-    tree = patched_tree(where, progress)
+    tree = tree_of(expected, where, progress)
     if tree is None:
         return Status(None, None, _absent(_meant(expected, ()), ()))
     transaction = Transaction(tree, progress)

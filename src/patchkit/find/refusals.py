@@ -51,6 +51,25 @@ def several(trees: Sequence[Tree]) -> PatchkitError:
     return refusal(f"{len(trees)} trees could be meant", "choose one of these", *options)
 
 
+def not_active(patched: Tree, active: Tree) -> PatchkitError:
+    return refusal(
+        f"the patched {patched.package} is not the install that the active environment uses",
+        "choose one of these",
+        f"patched: {_option(patched)}",
+        f"active, with no patches: {_option(active)}",
+    )
+
+
+def shared(link: Path, tree: Tree) -> PatchkitError:
+    return refusal(
+        f"{link.name} is a link to a folder that other environments may share",
+        "replace the link with a copy of the folder; or, to change every environment that uses "
+        f"it, name the folder itself: {_option(tree)}",
+        f"leads to: {link.resolve()}",
+        place=str(link),
+    )
+
+
 def _single_file(file: Path) -> PatchkitError:
     return refusal(
         f"{file.name} is a single file, and patchkit patches packages only",

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from patchkit.errors import PatchkitError, refusal
@@ -30,22 +30,50 @@ def tree_to_patch(
 
 
 @on_host
-def patched_tree(where: Where, progress: Progress) -> Tree | None:
-    """The tree that was named, or else the one that has patches, or else the active one."""
+def patched_tree(
+    where: Where, progress: Progress, packages: Callable[[], Sequence[str]] = tuple
+) -> Tree | None:
+    """The tree that was named, or else the one that has patches, or else the active one.
+
+    A patched tree is not taken for the active environment's copy of its package, or of one of the
+    `packages` that the command is about. Those are asked for only where it matters.
+    """
     target, python = where.target, where.python
     if target is not None or python is not None:
         if trees := _patched_or_frameworks(target, python, progress):
             return _only(trees)
         trees = [] if target is None else _all_in(target)
         return trees[0] if len(trees) == 1 else None
-    known = registry.patched_trees()
-    if real := [tree for tree in known if tree.kind not in ("scratch", "uninstalled")]:
-        return _only(real)
+    known, imported = registry.patched_trees(), _imported(None)
+    real = [tree for tree in known if tree.kind not in ("scratch", "uninstalled")]
     # The active tree may have been patched by another user, or while an image was built.
-    trees = _patched_or_frameworks(None, None, progress)
-    if patched := [tree for tree in trees if tree.has_patches] or known:
-        return _only(patched)
-    return trees[0] if len(trees) == 1 else None
+    real += [tree for tree in imported if tree.has_patches and tree not in real]
+    if not (real or known):
+        frameworks = [tree for tree in imported if tree.package in FRAMEWORKS]
+        return frameworks[0] if len(frameworks) == 1 else None
+    patched = _only(real or known)
+    if imported and patched not in imported:
+        meant = {patched.package, *packages()}
+        if rivals := [tree for tree in imported if tree.package in meant]:
+            raise refusals.not_active(patched, rivals[0])
+    return patched
+
+
+@on_host
+def require_own_copy(tree: Tree, where: Where, search_path: Sequence[Path]) -> None:
+    """Refuse a tree that was reached through a link out of its environment. Others may share it.
+
+    `search_path` is the serving interpreter's. A link to a repository is an editable install.
+    """
+    target = where.target
+    if tree.is_repository or isinstance(target, Tree) or named_release(target):
+        return
+    if target is None:
+        places = [place for folder in search_path for place in layout.entries_of(folder, tree)]
+    else:
+        places = layout.ways_to(tree, Path(os.path.abspath(os.path.expanduser(target))))
+    if places and (link := layout.link_out_of_environment(places[0])):
+        raise refusals.shared(link, tree)
 
 
 @on_host

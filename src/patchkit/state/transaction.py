@@ -1,6 +1,7 @@
 """A tree opened for one command: its ledger and its files in memory, until `commit`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -78,9 +79,14 @@ class Transaction:
         return takeout
 
     def require_writable(self, dry_run: bool) -> None:
-        """Anyone may preview a change, so in a dry run a read-only tree is only noted."""
-        try:
+        with self.noted_in_dry_run(dry_run):
             stored.require_writable(self.tree, self.workspace.changed())
+
+    @contextmanager
+    def noted_in_dry_run(self, dry_run: bool) -> Iterator[None]:
+        """Anyone may preview a change, so in a dry run a reason not to write is only noted."""
+        try:
+            yield
         except PatchkitError as error:
             if not dry_run:
                 raise

@@ -1,5 +1,6 @@
 """Which packages a folder holds, be it a repository, an environment or a package itself."""
 
+import os
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from pathlib import Path
@@ -72,6 +73,36 @@ def is_environment(folder: Path) -> bool:
 
 def places_in(folder: Path, names: Sequence[str]) -> list[Path]:
     return [parent / name for parent in _parents(folder) for name in names]
+
+
+def ways_to(tree: Tree, target: Path) -> list[Path]:
+    """The paths, with their links unresolved, by which a target holds the tree's folder."""
+    if os.path.realpath(target) == str(tree.folder):
+        return [target]
+    return [place for parent in _parents(target) for place in entries_of(parent, tree)]
+
+
+def entries_of(parent: Path, tree: Tree) -> list[Path]:
+    """What in a folder is the tree's folder, or a link to it under any name."""
+    try:
+        with os.scandir(parent) as entries:
+            found = [
+                entry.path for entry in entries if entry.name == tree.package or entry.is_symlink()
+            ]
+    except OSError:  # a search path has zip files, and folders that do not exist
+        return []
+    return [Path(path) for path in found if os.path.realpath(path) == str(tree.folder)]
+
+
+def link_out_of_environment(package: Path) -> Path | None:
+    """The link, if any, that puts a package's folder outside the environment that lists it."""
+    inside = [package]
+    if package.parent.name in ("site-packages", "dist-packages"):
+        is_standard = package.parent.match("lib*/python*/*")
+        inside += package.parents[: 3 if is_standard else 1]
+    if package.resolve().is_relative_to(inside[-1].parent.resolve()):
+        return None
+    return next(filter(Path.is_symlink, inside), None)
 
 
 def _parents(folder: Path) -> list[Path]:
