@@ -15,6 +15,8 @@ class FileChange:
     old: bytes | None
     new: bytes | None
     moved_from: str | None = None
+    executable: bool = False
+    """Of a new file."""
 
     @property
     def fate(self) -> str:

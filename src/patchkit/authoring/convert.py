@@ -24,11 +24,16 @@ from patchkit.workspace import Workspace
 
 
 def edits_for(
-    changes: Sequence[FileChange], tree: Tree, note: Note = ignore, twins: Twins | None = None
+    changes: Sequence[FileChange],
+    tree: Tree,
+    note: Note = ignore,
+    twins: Twins | None = None,
+    keep_layout: bool = False,
 ) -> list[Edit]:
     """Edits that were checked to give each file its new syntax tree and comments, or its bytes.
 
-    They are tried on each change's `old`, whatever the tree has at that path now.
+    They are tried on each change's `old`, whatever the tree has at that path now. A module whose
+    layout alone changes is left out, unless `keep_layout` is set.
     """
     base = _Trial(tree, changes, note)
     edits = [edit for change in sorted(changes, key=_turn) for edit in _placing(change, tree)]
@@ -44,7 +49,9 @@ def edits_for(
             is_twin = partial(twins.defined_beside, change.moved_from or change.path)
             if (derived := derive_edits(module, old, new, is_twin)) is None:
                 note(f"{change.path} is changed as exact text, since {_why_not_syntax(old, new)}")
-        if derived == []:
+        if derived == [] and keep_layout:
+            derived = None
+        elif derived == []:
             layout_only.append(change)
         edits += base.as_text(change) if derived is None else derived
     if not edits:  # then the layout is what the author is after
@@ -66,6 +73,8 @@ def _placing(change: FileChange, tree: Tree) -> list[Edit]:
     if change.old is not None and change.new is None:
         return [RemoveFile(change.path, sha256(change.old).hexdigest())]
     if change.old is None and change.new is not None:
+        if change.executable:
+            return [AddFile(change.path, change.new, executable=True)]
         module = _dotted(change.path, tree)
         return [AddModule(module, change.new) if module else AddFile(change.path, change.new)]
     return []

@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 
 from patchkit.edits.file import FileEdit, encoded
@@ -10,6 +10,8 @@ class AddFile(FileEdit):
     """Add a file of any kind, and its folders. `source` is a file's path, or the exact content."""
 
     source: Path | str | bytes
+    _: KW_ONLY
+    executable: bool = False
 
     def validate(self) -> None:
         if not isinstance(self.source, Path | str | bytes):

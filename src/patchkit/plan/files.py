@@ -11,7 +11,7 @@ from patchkit.edits.remove_file import RemoveFile
 from patchkit.edits.replace_text import ReplaceText
 from patchkit.errors import refusal
 from patchkit.syntax.mismatch import LeftOut, Mismatch
-from patchkit.workspace import Workspace
+from patchkit.workspace import Origin, Workspace
 
 _UNPACKED = "a release is unpacked with its .py files only"
 
@@ -24,7 +24,10 @@ def make_file_edit(patch: str, edit: Edit, workspace: Workspace) -> bool:
             case AddModule():
                 return _add_module(edit, path, workspace)
             case AddFile():
-                return _add(path, edit.content(), workspace)
+                is_new = _add(path, edit.content(), workspace)
+                if is_new and edit.executable:
+                    workspace.origins[path] = Origin(path, workspace.live(path), 0o755)
+                return is_new
             case RemoveFile():
                 return _remove(edit, path, workspace)
             case MoveFile():

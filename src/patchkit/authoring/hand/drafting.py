@@ -48,11 +48,11 @@ def _checked(name: str, baseline: Baseline, old: Contents, new: Contents, tree: 
             for path, it in new.items()
         ]
     )
-    notes = [
-        f"{it.path}: a patch carries no modes, so `apply` will not make it executable"
-        for it in changes
-        if it.fate == "added" and _is_executable(tree, it.path)
+    changes = [
+        replace(change, executable=change.fate == "added" and _is_script(tree, change))
+        for change in changes
     ]
+    notes: list[str] = []
     edits = edits_for(changes, tree, notes.append)
     patch = Patch(name, edits=edits, follow_moves=True, package=tree.package)
     plan(patch, workspace := baseline.workspace(old))
@@ -67,8 +67,11 @@ def _checked(name: str, baseline: Baseline, old: Contents, new: Contents, tree: 
     return Drafted(patch, changes, notes)
 
 
-def _is_executable(tree: Tree, path: str) -> bool:
-    return bool((tree.mode(tree.locate(path) or path) or 0) & 0o111)
+def _is_script(tree: Tree, change: FileChange) -> bool:
+    """Some mounts make every file executable, so a module also needs its `#!`."""
+    if change.path.endswith(".py") and not (change.new or b"").startswith(b"#!"):
+        return False
+    return bool((tree.mode(tree.locate(change.path) or change.path) or 0) & 0o100)
 
 
 def _require_sound(workspace: Workspace, tree: Tree) -> None:
