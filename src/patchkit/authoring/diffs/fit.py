@@ -11,7 +11,6 @@ from patchkit.authoring.diffs.model import BadLine, Hunk, shown
 from patchkit.lines import at_newlines
 
 _DEFINITION = re.compile(rb"\s*(?:async +)?((?:class|def) +\w+)")
-_USUAL_CONTEXT = 3
 _MOST_PLACES = 20
 
 
@@ -88,15 +87,13 @@ class _File:
         return places[0]
 
     def require_whole(self, hunk: Hunk, at: int) -> None:
-        """A hunk with fewer lines than it counts is whole if it ends as whole hunks do."""
+        """A hunk may lack only blank lines, or lines that it counts past the file's end."""
         if hunk.lacking is None:
             return
-        (leading, trailing), (old, new), stop = hunk.context, hunk.lacking, at + len(hunk.old)
-        lost_blank_lines = old == new and self.keys[stop : stop + old] == [b""] * min(old, 99)
-        full_context = leading if at and leading else _USUAL_CONTEXT
-        if not (
-            lost_blank_lines or trailing == full_context or (trailing and stop == len(self.lines))
-        ):
+        (old, new), stop = hunk.lacking, at + len(hunk.old)
+        rest = self.keys[stop : stop + max(old, 0)]
+        is_trimmed = new == old and not any(rest) and not hunk.ends_abruptly
+        if not (is_trimmed or (not rest and new <= old and old > 0)):
             raise cut_off(hunk)
 
     def splice(self, hunk: Hunk, at: int) -> _Splice:
@@ -165,6 +162,6 @@ class _File:
 def cut_off(hunk: Hunk) -> BadLine:
     return BadLine(
         hunk.number,
-        "the diff ends before this hunk has the lines that it counts",
-        "if the diff was cut off, get all of it; else correct the counts",
+        "this hunk has fewer lines than it counts",
+        "if the diff was cut off, get all of it; if only the counts are wrong, pass --recount",
     )
