@@ -316,3 +316,44 @@ def test_managing_loses_no_byte(tmp_path_factory, typed):
     assert ((result.saved or package.parent) / "pkg/mod.py").read_bytes() == mine
     assert code_of(package) == code
     assert_managed(folder / "mine", package, files_of(base))
+
+
+PRIVATE = {
+    "pkg/.env": ("A=1\n", 0o644),
+    "pkg/deep/prod.env": ("A=1\n", 0o644),
+    "pkg/.aws/config": ("a\n", 0o644),
+    "pkg/credentials.json": ("{}\n", 0o644),
+    "pkg/notes.txt": ("mine\n", 0o600),
+    "pkg/local.py": ("A = 1\n", 0o640),
+    "pkg/settings.yaml": ("login: hf_" + "a" * 30, 0o644),
+    "pkg/server.pem": ("-----BEGIN " + "PRIVATE KEY-----\nMIIE\n", 0o644),
+}
+
+
+@pytest.mark.parametrize("staged", [False, True])
+def test_private_files_stay_out_of_a_patch(tree, tmp_path, staged):
+    commit_all(write(tree, {"pkg/tracked.env": "A=\n"}))
+    public = {"pkg/.env.example": "A=\n", "pkg/tokens.json": "{}\n", "pkg/secrets.py": "A = 1\n"}
+    write(tree, public | {"pkg/tracked.env": "A=1\n"})
+    for path, (text, mode) in PRIVATE.items():
+        (write(tree, {path: text}) / path).chmod(mode)
+    if staged:
+        git(tree, "add", "-A")
+
+    result = patchkit.capture(out=tmp_path / "out/mine.py", target=tree)
+
+    assert result.files.keys() == public.keys()
+    assert result.passed_over.keys() == {*PRIVATE, "pkg/tracked.env"}
+    assert all(reason.startswith("private") for reason in result.passed_over.values())
+
+
+def test_a_strict_umask_makes_no_file_private(tree, tmp_path):
+    commit_all(tree)
+    usual = os.umask(0o077)
+    try:
+        write(tree, {"pkg/new.py": "A = 1\n"})
+        result = patchkit.capture(out=tmp_path / "mine.py", target=tree)
+    finally:
+        os.umask(usual)
+
+    assert result.files == {"pkg/new.py": "added"}

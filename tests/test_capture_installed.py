@@ -165,14 +165,17 @@ def test_a_plain_tree_needs_a_base(tree, out):
     assert "neither git nor a RECORD" in refused(patchkit.capture, out=out, target=tree / "pkg")
 
 
-def test_a_new_script_is_said_to_lose_its_mode(index, package, out):
+def test_a_new_script_stays_executable(index, package, out):
     index.publish("1.0", RELEASE)
     write(package, {"run.sh": "true\n", "plain.sh": "false\n"})
     (package / "run.sh").chmod(0o755)
 
-    (note,) = patchkit.capture(out=out, target=package).notes
+    edits = patchkit.capture(out=out, target=package).patch.edits
 
-    assert note.startswith("pkg/run.sh: a patch carries no modes")
+    assert {edit.path: edit.executable for edit in edits} == {
+        "pkg/run.sh": True,
+        "pkg/plain.sh": False,
+    }
 
 
 def test_finding_no_edits_points_to_the_other_packages(index, package, out):

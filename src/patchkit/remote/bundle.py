@@ -6,6 +6,7 @@ PARTS = (
     "agent",
     "authoring.hand.against_git",
     "authoring.hand.against_hashes",
+    "authoring.hand.private",
     "authoring.hand.survey",
     "errors",
     "find",

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
+from patchkit.authoring.hand.private import has_private_name, why_private
 from patchkit.target.host import Host
 from patchkit.target.tree import Tree
 
@@ -65,7 +66,9 @@ class Survey:
             return "a patch cannot have that name"
         if file.exists() and not file.is_file():
             return "not a regular file"
-        return None
+        if file.exists() and has_private_name(path):
+            return "private: named like a file of secrets"
+        return why_private(file, self.tree.folder) if is_new and file.exists() else None
 
 
 def _has_part(path: str, patterns: Sequence[str]) -> bool:
