@@ -5,10 +5,10 @@ import shlex
 from pathlib import Path
 
 import pytest
-from hand_support import MODULE, assert_managed, change, files_of
+from hand_support import MODULE, add_field, assert_managed, change, files_of
 
 import patchkit
-from support import cli, code, contents, refused
+from support import cli, code, commit_all, contents, refused, write
 
 PAGE = Path(__file__).parents[1] / "docs" / "writing-a-patch.md"
 RENAMED = MODULE.replace("total", "amount") + "\n\nclass Newer:\n    pass\n"
@@ -80,13 +80,70 @@ def test_the_user_s_lines_stay(mine, newline):
     assert not any("\n" in line for line in lines)
 
 
-def test_a_port_that_is_a_part_of_the_patch_does_not_take_the_old_release(mine):
+def port(patch, **options):
+    return patchkit.capture(**{"out": patch, "target": "pkg==2", "variant": "2"} | options)
+
+
+def test_an_edit_that_was_not_mended_is_not_dropped(mine):
+    second = 'Insert("pkg.mod:Args.stop", "print()", after="gone()"), AddModule('
+    mine.write_text(text := MINE.replace("AddModule(", second))
     patchkit.apply(mine, target="pkg==2", partial=True)
+    assert refused(port, mine).count("not made: ") == 2
 
-    result = patchkit.capture(out=mine, target="pkg==2", variant="less")
+    mend()
 
-    assert "nothing was mended" in " ".join(result.notes)
-    assert variants_chosen(mine) == [("applies", "default"), ("applies", "less")]
+    assert refused(port, mine).count("not made: ") == 1
+    assert mine.read_text() == text
+    change(scratch(2) / "mod.py", "        return None", "        print()\n        return None")
+    assert port(mine).variant == "2"
+
+
+def test_the_edits_that_fit_are_not_dropped(mine):
+    mend()
+
+    assert "not in: pkg/extra.py" in refused(port, mine)
+
+
+@pytest.mark.parametrize("path", ["csrc/kernel.cu", "pkg/table.json"])
+def test_an_edit_of_a_file_that_the_tree_lacks_is_not_dropped(mine, path):
+    text = MINE.replace("Check,", "Check, ReplaceText,")
+    mine.write_text(text.replace("edits=[", f'edits=[ReplaceText("{path}", "1", "2"),'))
+    patchkit.apply(mine, target="pkg==2", partial=True)
+    mend()
+
+    assert path in refused(port, mine)
+
+
+def test_two_patches_are_ported_one_at_a_time(mine):
+    other = mine.with_name("other.py")
+    other.write_text(
+        "from patchkit import Insert, Patch\n"
+        'PATCH = Patch("other", edits=[Insert("pkg.mod:Args.stop", "print()", after="gone()")])\n'
+    )
+    patchkit.apply(mine, other, target="pkg==2", partial=True)
+    mend()
+    assert "other is partly applied here too" in refused(port, mine)
+
+    patchkit.revert("other", target="pkg==2")
+    port(mine, manage=True)
+    patchkit.apply(other, target="pkg==2", partial=True)
+    change(scratch(2) / "mod.py", "        return None", "        print()\n        return None")
+    port(other)
+
+    assert "print" not in mine.read_text()
+    assert "third" not in other.read_text()
+
+
+def test_a_port_by_hand_in_a_checkout_takes_no_stray_edit(mine, tmp_path):
+    files = {"pkg/__init__.py": "", "pkg/mod.py": RENAMED, "pkg/stray.py": "A = 1\n"}
+    root = commit_all(write(tmp_path / "checkout", files))
+    line = "        amount += self.second\n"
+    change(root / "pkg/mod.py", line, line + line.replace("second", "third"))
+    add_field(root / "pkg")
+    write(root, {"pkg/extra.py": "EXTRA = 1\n", "pkg/stray.py": "A = 2\n"})
+
+    assert "edited: pkg.stray" in refused(port, mine, target=root)
+    assert port(mine, target=root, exclude=["stray.py"]).variant == "2"
 
 
 def test_where_the_old_variant_still_fits_when_tells_the_releases_apart(mine):

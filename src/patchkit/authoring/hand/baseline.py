@@ -17,7 +17,7 @@ class Baseline:
     """If a patch of the new one's `name` is applied, its changes count as hand edits."""
 
     def __init__(self, transaction: Transaction, survey: Survey, name: str) -> None:
-        self._transaction = transaction
+        self._transaction, self.tree = transaction, transaction.tree
         ledger, live = transaction.ledger, transaction.workspace.live
         transaction.tree.expect(paths=survey.originals)
         self.base = survey.base
@@ -36,12 +36,6 @@ class Baseline:
         self.edited: Contents = {
             path: live(path) for path in sorted(self.patched) if live(path) != self.patched[path]
         }
-
-    @property
-    def has_mending(self) -> bool:
-        """Whether anything was edited besides what the patch of that name did."""
-        done = self.own.changes if self.own else {}
-        return any(path not in done or done[path].after != it for path, it in self.edited.items())
 
     def workspace(self, contents: Contents) -> Workspace:
         """The tree, with these contents as its own."""

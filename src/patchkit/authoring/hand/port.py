@@ -7,6 +7,7 @@ from pathlib import Path
 
 from patchkit.authoring.hand.add_variant import add_variant
 from patchkit.authoring.hand.baseline import Baseline
+from patchkit.authoring.hand.complete import require_complete
 from patchkit.authoring.hand.drafting import Drafted
 from patchkit.authoring.hand.fresh import Prepared
 from patchkit.authoring.write import patch_file
@@ -42,18 +43,12 @@ class Port:
         variant = replace(draft.patch.variants[0], name=self._variant, when=tuple(when))
         patch = self._patch.with_variant(variant, first=bool(self._when))
         self._require_chosen(variant, patch, base)
+        require_complete(self._patch, draft, baseline)
         source = self._source(variant.package, rivals, baseline.own)
         notes = [
             f"the new variant does not have the `{claims}` of {source.name!r}"
             for claims in ("relies_on", "in_use")
             if source and getattr(source, claims)
-        ]
-        if baseline.own and baseline.own.partial and not baseline.has_mending:
-            notes.append("nothing was mended by hand, so the variant has only the edits that fit")
-        notes += [
-            f"the new variant stands on {name}: add that to the patch's `requires`"
-            for name in draft.requires
-            if name not in self._patch.requires
         ]
         write = partial(add_variant, self.file, self._patch, variant, source, bool(self._when))
         return Prepared(patch, notes, write)
