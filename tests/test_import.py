@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from hand_support import install
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -61,7 +63,7 @@ def test_a_commit_becomes_a_patch_that_makes_the_same_tree(tree, module, tmp_pat
     assert result.patch.name == "third"
     assert result.patch.summary == git(work, "log", "-1", "--format=%s").strip()
     assert result.files["pkg/args.py"] == "moved"
-    assert result.notes == ["run.sh: a patch carries no modes, so mode 100755 is left out"]
+    assert result.notes == ["run.sh: a patch cannot change a mode, so mode 100755 is left out"]
     assert "AddField(" in result.written[0].read_text()
     patchkit.apply(tmp_path / "third", target=tree, verify="static")
     assert {path: it[1] for path, it in contents(tree).items()} == {
@@ -235,3 +237,92 @@ def test_any_other_file_gets_its_very_bytes(old, new):
         change = FileChange("pkg/data", old, new + b"!")
 
         assert converted(Path(folder), change)[0] == [change.new]
+
+
+@pytest.fixture
+def site(tmp_path):
+    """Two installed packages, and what a careless third one left beside them."""
+    install(tmp_path / "site", package="kernels", files={"kernels/tile.py": "TILE = 4\n"})
+    install(tmp_path / "site")
+    return write(tmp_path / "site", {"solo.py": "a\n", "tests/test_x.py": "a\n", "README": "a\n"})
+
+
+def with_the_package(site, *paths):
+    module = (site / FILE).read_bytes()
+    others = (unified_diff(path, b"a\n", b"b\n") for path in paths)
+    file = site.with_name("fix.diff")
+    file.write_bytes(b"".join([unified_diff(FILE, module, module + b"MORE = 1\n"), *others]))
+    return file
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["kernels/tile.py", "gpu/python/kernels/tile.py", "solo.py", "pkg-0.9.dist-info/METADATA"],
+)
+def test_a_file_that_the_target_has_is_never_left_out(site, tree, tmp_path, path):
+    before, fix = contents(site), with_the_package(site, path)
+    assert f"beside pkg: {path}" in refused(patchkit.apply, fix, target=site / "pkg")
+
+    edits = [patchkit.AddModule("pkg.new", ""), patchkit.ReplaceText(path, "a", "b")]
+    message = refused(patchkit.apply, patchkit.Patch("mine", edits=edits), target=site)
+
+    assert f"beside pkg: {path}" in message
+    assert contents(site) == before
+
+
+def test_a_stray_file_in_site_packages_is_not_the_repositorys(site):
+    result = patchkit.apply(with_the_package(site, "tests/test_x.py", "README"), target=site)
+
+    assert list(result.files) == [FILE]
+
+
+def test_a_diffs_change_of_layout_is_applied(tree, fix):
+    fix.write_bytes(fix.read_bytes() + unified_diff("pkg/other.py", b"VALUE = 1\n", b"VALUE=1\n"))
+
+    patchkit.apply(fix, target=tree)
+
+    assert (tree / "pkg/other.py").read_text() == "VALUE=1\n"
+
+
+def test_a_script_comes_out_executable_or_is_refused(tree, tmp_path):
+    commit_all(write(tree, {"pkg/old.sh": "#!/bin/sh\n"}))
+    for name in ("new.py", "old.sh"):
+        (write(tree, {f"pkg/{name}": "#!/bin/sh\n"}) / "pkg" / name).chmod(0o755)
+    git(tree, "add", "-A")
+    (tmp_path / "fix.diff").write_text(git(tree, "diff", "--cached"))
+    git(tree, "reset", "--hard")
+
+    assert "pkg/old.sh executable" in refused(patchkit.apply, tmp_path / "fix.diff", target=tree)
+    (tree / "pkg/old.sh").chmod(0o755)
+    patchkit.import_diff(tmp_path / "fix.diff", out=tmp_path / "fix.py", target=tree)
+    patchkit.apply(tmp_path / "fix.py", target=tree)
+    assert (tree / "pkg/new.py").stat().st_mode & 0o777 == 0o755
+
+
+def test_every_command_that_reads_a_diff_has_recount(tree, fix, tmp_path):
+    fix.write_bytes(re.sub(rb"@@ .* @@", b"@@ -3,20 +3,30 @@", fix.read_bytes()))
+    for command, *rest in (
+        ("show", "--base", tree),
+        ("diff", "--target", tree),
+        ("import", "--target", tree, "--out", tmp_path / "out.py"),
+        ("run", "--target", tree, "--", sys.executable, "-c", "import pkg.mod"),
+        ("apply", "--target", tree),
+    ):
+        assert "--recount" in cli(command, fix, *rest, expect=1).stderr
+        cli(command, fix, "--recount", *rest)
+    assert "--recount" in refused(patchkit.matrix, fix, base=tree)
+    assert patchkit.status(fix).ok
+
+    fix.write_bytes(b"A comment.\n" + fix.read_bytes())
+    cli("status", fix, expect=1)
+    cli("status", fix, "--recount")
+
+
+def test_a_set_does_not_skip_a_diff_of_the_metadata(site, tmp_path):
+    (tmp_path / "set").mkdir()
+    with_the_package(site).rename(tmp_path / "set/a.diff")
+    (tmp_path / "set/b.diff").write_bytes(
+        unified_diff("pkg-1.0.dist-info/METADATA", b"a\n", b"b\n")
+    )
+
+    assert "beside pkg: pkg-1.0" in refused(patchkit.apply, tmp_path / "set", target=site / "pkg")

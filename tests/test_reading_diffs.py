@@ -70,10 +70,8 @@ FORMS = {
     "tight header": DIFF.replace(FIRST, b"@@-3,7 +3,8@@"),
     "no line numbers": DIFF.replace(FIRST, b"@@").replace(SECOND, b"@@ ... @@"),
     "counts too low": DIFF.replace(FIRST, b"@@ -3,2 +3,2 @@").replace(SECOND, b"@@ -19 +20 @@"),
-    "counts too high": DIFF.replace(FIRST, b"@@ -3,9 +3,12 @@").replace(
-        SECOND, b"@@ -19,8 +20,9 @@"
-    ),
-    "a count takes in the signature": DIFF.replace(SECOND, b"@@ -19,8 +20,6 @@") + b"-- \n2.34.1\n",
+    "indented": re.sub(rb"(?m)^(?=.)", b"    ", DIFF),
+    "subversion": b"Index: %b\n%b\n%b" % (PATH.encode(), b"=" * 67, DIFF),
     "hunks out of order": b"".join(re.split(rb"(?m)^(?=@@)", DIFF)[n] for n in (0, 2, 1)),
     "bytecode": b"Only in b/pkg: __pycache__\nBinary files a/x.pyc and b/x.pyc differ\n" + DIFF,
 }
@@ -87,14 +85,64 @@ def test_a_form_of_the_diff(read, form):
 def test_counts_do_not_swallow_the_next_file(read):
     diff = DIFF.replace(SECOND, b"@@ -19,8 +20,7 @@") + OTHER
 
-    assert [it.path for it in read(diff)] == [PATH, "pkg/data.txt"]
-    assert read(diff, only=PATH) == [CHANGE]
+    assert [it.path for it in read(diff, recount=True)] == [PATH, "pkg/data.txt"]
+    assert read(diff, only=PATH, recount=True) == [CHANGE]
+
+
+SHORT = {
+    "before another hunk": (DIFF.replace(FIRST, b"@@ -3,9 +3,12 @@"), 3),
+    "on one side": (DIFF.replace(FIRST, b"@@ -3,6 +3,9 @@"), 3),
+    "at the end": (DIFF.replace(SECOND, b"@@ -19,8 +20,7 @@"), 13),
+    "before a signature": (DIFF.replace(SECOND, b"@@ -19,8 +20,6 @@") + b"-- \n2.34.1\n", 13),
+}
+
+
+@pytest.mark.parametrize("where", SHORT)
+def test_a_hunk_with_fewer_lines_than_it_counts_needs_recount(read, where):
+    diff, line = SHORT[where]
+
+    assert f"line {line} of the diff: this hunk has fewer lines" in refused(read, diff)
+    assert read(diff, recount=True) == [CHANGE]
+
+
+def test_a_short_hunk_of_a_file_that_the_base_cannot_show_is_refused(read):
+    outside = unified(a="a/csrc/k.cu", b="b/csrc/k.cu")
+
+    assert "fewer lines" in refused(read, DIFF + outside[: outside.index(b" line_25")])
+
+
+def test_counts_past_the_end_of_the_file_lack_nothing(read):
+    assert read(OTHER.replace(b"-1 +1", b"-1,3 +1,3"))[0].new == b"b\n"
+    assert "fewer lines" in refused(read, OTHER.replace(b"-1 +1", b"-1 +1,3"))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_git_diff_that_is_cut_at_any_byte_never_gives_a_part_of_a_hunk(root, read, seed):
+    lines, chance = OLD.splitlines(True), random.Random(seed)
+    for index in chance.sample([index for index, line in enumerate(lines) if line.strip()], 4):
+        lines[index] = chance.choice([b"", b"changed = 100\n", lines[index] + b"added = 100\n"])
+    commit_all(root)
+    (root / PATH).write_bytes(b"".join(lines) + b"last = 100\n")
+    diff = git(root, "diff").encode()
+    git(root, "checkout", ".")
+    ends = [found.start() + 1 for found in re.finditer(b"\n@@", diff)][1:]
+    whole = {read(diff[:end])[0].new for end in [*ends, len(diff)]}
+
+    for end in range(len(diff)):
+        with suppress(PatchkitError):
+            assert read(diff[:end])[0].new in whole
 
 
 def test_a_last_blank_line_may_be_trimmed(read):
     new = OLD.replace(b"= 5\n", b"= 50\n")
 
-    assert read(unified(new=new).rstrip()) == [FileChange(PATH, OLD, new)]
+    diff, changes = unified(new=new), [FileChange(PATH, OLD, new)]
+    cut = diff.removesuffix(b" \n")
+
+    assert read(diff.rstrip()) == changes
+    assert read(cut.replace(b"\n \n", b"\n\n")) == changes
+    assert read(cut + OTHER)[:1] == changes
+    assert "fewer lines" in refused(read, cut)
 
 
 @pytest.mark.parametrize(
@@ -140,6 +188,58 @@ def test_a_test_is_not_taken_for_a_module_of_its_name(read):
     ]
 
 
+def changing(path, prefixes=("a/", "b/"), old=b""):
+    return unified(old, old + b"x = 1\n", prefixes[0] + path, prefixes[1] + path)
+
+
+@pytest.mark.parametrize("prefixes", [("a/", "b/"), ("old/", "new/"), ("", "")])
+@pytest.mark.parametrize("kind", ["installed", "checkout"])
+@pytest.mark.parametrize("with_the_package", [True, False])
+@pytest.mark.parametrize("folder", ["tests/sub", "tests/pkg/sub", "kernels/src/sub"])
+def test_a_repositorys_other_folders_are_never_the_packages(
+    root, read, prefixes, kind, with_the_package, folder
+):
+    write(root, {"pkg/sub/__init__.py": ""})
+    if kind == "checkout":
+        write(root, {"setup.py": "", f"{folder}/__init__.py": ""})
+    old, new = prefixes
+    diff = unified(a=old + PATH, b=new + PATH) if with_the_package else b""
+    diff += changing(f"{folder}/__init__.py", prefixes)
+    diff += b"".join(adding(f"{new}{folder}/test_{name}.py") for name in "abcd")
+
+    paths = [change.path for change in read(diff)]
+
+    assert [path for path in paths if path.startswith("pkg/")] == [PATH] * with_the_package
+    assert f"{folder}/test_a.py" in paths
+
+
+def test_a_repository_may_have_the_packages_name(read):
+    diff = b"".join(
+        changing(path, ("pkg.orig/", "pkg/"), b"a\n") for path in ("pkg/data.txt", "README")
+    )
+
+    assert [change.path for change in read(diff)] == ["pkg/data.txt"]
+
+
+def test_a_vendored_copy_is_not_the_package(root, read):
+    write(root, {"setup.py": "", f"vendor/{PATH}": OLD.decode()})
+
+    assert read(unified(a=f"a/vendor/{PATH}", b=f"b/vendor/{PATH}"))[0].path == f"vendor/{PATH}"
+
+
+@pytest.mark.parametrize("other", ["data.txt", "work/pkg/data.txt"])
+def test_two_prefixes_in_one_diff_are_refused(read, other):
+    diff = DIFF + unified(b"a\n", b"b\n", f"a/{other}", f"b/{other}")
+
+    assert "could also mean pkg/data.txt" in refused(read, diff)
+
+
+def test_a_picture_that_the_tree_has_no_place_for_stops_nothing(read):
+    picture = b"diff --git a/docs/x.png b/docs/x.png\nindex 1..2\nBinary files a and b differ\n"
+
+    assert read(picture + DIFF) == [CHANGE]
+
+
 @pytest.mark.parametrize(
     "path", ["b/../out.py", "b/pkg/../../out.py", "/etc/cron.d/job", "../../out.py", "C:\\out.py"]
 )
@@ -152,17 +252,21 @@ REFUSED = {
     "": "this is empty",
     "Just some words.\n": "holds no unified diff",
     DIFF.replace(SECOND, b"@@ -x +y @@"): "line 13 of the diff: `@@ -x +y @@` is not a hunk's",
-    DIFF[: DIFF.index(b" line_23")]: "line 13 of the diff: the diff ends before this hunk",
+    DIFF[: DIFF.index(b" line_23")]: "line 13 of the diff: this hunk has fewer lines",
     DIFF[: DIFF.index(b"-line_22")]: "line 13 of the diff: the hunk changes nothing",
     DIFF[: DIFF.index(b"@@")]: "line 1 of the diff: no hunk follows",
     DIFF.replace(b"+more = 1", b"wrapped\n+more = 1"): "line 9 of the diff: `wrapped` lies in",
     DIFF.replace(SECOND, b"words\n" + SECOND): "line 14 of the diff: this hunk follows neither",
     DIFF + b"\n+ a point\n": "line 13 of the diff: the lines below the hunk could be",
     DIFF + DIFF[DIFF.index(SECOND) :]: "overlaps the one of line 13",
-    adding("b/pkg/new.py").replace(b"+1 @@", b"+1,5 @@"): "line 3 of the diff: the diff ends",
+    adding("b/pkg/new.py").replace(b"+1 @@", b"+1,5 @@"): "line 3 of the diff: this hunk has",
     DIFF + b"Only in b/pkg: new.py\n": "`Only in b/pkg: new.py`",
     DIFF + b"Binary files a/pkg/x.so and b/pkg/x.so differ\n": "b/pkg/x.so differ",
-    DIFF + b"diff --git a/x.png b/x.png\nindex 1..2\nGIT binary patch\n": "x.png is binary",
+    DIFF + b"diff --git a/pkg/x b/pkg/x\nindex 1..2\nGIT binary patch\n": "pkg/x is binary",
+    b"Index: pkg/empty.py\n====\nIndex: x\n====\n" + DIFF: "no diff follows `Index: pkg/empty.py`",
+    DIFF + b"Index: pkg/x.png\n====\nCannot display: binary\n": "does not have its text",
+    DIFF + b"diff --gi": "the diff is cut off here",
+    DIFF + b"-- \n2.1\nSubject: More\n---\n 1 file changed\n": "no diff follows `1 file changed`",
     DIFF + b"diff -r a/x b/x\n1c1\n< a\n---\n> b\n": "not a unified diff",
     DIFF + b"diff --git a/pkg/n.py b/pkg/n.py\nnew file mode 100644\nindex 0..ab\n": "no hunk",
     LINK: "pkg/l is a link",

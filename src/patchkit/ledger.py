@@ -15,6 +15,14 @@ class Change:
 
 
 @dataclass(frozen=True)
+class Source:
+    """The file that a patch was applied from, by hashes: it can be recognised, but not found."""
+
+    path: str
+    content: str
+
+
+@dataclass(frozen=True)
 class Record:
     name: str
     variant: str
@@ -29,6 +37,7 @@ class Record:
     """A checkout's HEAD when it was patched."""
     own: bool = False
     """Whether it came from outside the catalogue, whatever its name."""
+    source: Source | None = None
 
     @property
     def base(self) -> tuple[str | None, str | None]:

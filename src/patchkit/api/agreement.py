@@ -47,8 +47,9 @@ def compare_hosts(
     *expected: "PatchReference",
     target: Location = None,
     python: Location = None,
+    recount: bool = False,
     progress: Progress = silent,
 ) -> Agreement:
     """The status of each host. One that cannot be reached does not hide the others."""
-    options = {"target": target, "python": python, "progress": progress}
+    options = {"target": target, "python": python, "recount": recount, "progress": progress}
     return Agreement(*each_host(hosts, status, *expected, **options))

@@ -47,15 +47,20 @@ def diff(
     python: Location = None,
     host: HostReference = None,
     base: Location = None,
+    recount: bool = False,
     progress: Progress = silent,
 ) -> Diff:
     """What the applied patches changed, or what the named ones change. Nothing is verified."""
     with reaching(target, python, host, progress) as where:
-        return _diff(patches, where, base, progress)
+        return _diff(patches, where, base, recount, progress)
 
 
 def _diff(
-    patches: "Sequence[PatchReference]", where: Where, base: Location, progress: Progress
+    patches: "Sequence[PatchReference]",
+    where: Where,
+    base: Location,
+    recount: bool,
+    progress: Progress,
 ) -> Diff:
     tree = _recording_tree(patches, where, progress) if patches else patched_tree(where, progress)
     if tree is None and not patches:
@@ -69,7 +74,7 @@ def _diff(
     from patchkit.api.loading import Loading
     from patchkit.api.planning import plan_all
 
-    loading = Loading(where, base, progress)
+    loading = Loading(where, base, progress, recount)
     transaction = loading.named(patches)
     run = plan_all(loading, transaction)
     transaction.notes += [*loading.notes, *run.notes()]

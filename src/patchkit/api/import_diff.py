@@ -36,18 +36,22 @@ def import_diff(
     python: Location = None,
     host: HostReference = None,
     name: str | None = None,
+    recount: bool = False,
     progress: Progress = silent,
 ) -> Imported:
-    """Turn a unified diff, made against the target, into a patch. The target is only read."""
+    """Turn a unified diff, made against the target, into a patch. The target is only read.
+
+    `recount` reads a hunk that has fewer lines than it counts.
+    """
     place = Path(os.path.expanduser(out))
     require_free(place)
     if isinstance(diff, str | os.PathLike):
-        read = open_diff(Path(os.path.expanduser(diff)))
+        read = open_diff(Path(os.path.expanduser(diff)), recount)
     else:
-        read = DiffFile.read(read_limited(diff), "standard input")
+        read = DiffFile.read(read_limited(diff), "standard input", recount)
     with reaching(target, python, host, progress) as where:
         tree = base_tree(read, where, progress)
-        result = converted(read, name or default_name(place), tree, progress, "--target")
+        result = converted(read, lambda _: name or default_name(place), tree, progress, "--target")
     return Imported(
         tree, result.patch, write_patch(result.patch, place), result.files, result.notes
     )

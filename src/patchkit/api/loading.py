@@ -1,17 +1,19 @@
 """From what was asked for to loaded patches and their tree."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from patchkit.api.lost import find_again, lost_patches
+from patchkit.api.origins import Identity, identities, namesake
 from patchkit.api.patches import PatchReference, Source, load_patches
 from patchkit.errors import refusal
 from patchkit.find.trees import named_release, patched_tree, tree_to_patch
 from patchkit.ledger import Ledger
+from patchkit.patch.folder import is_diff
 from patchkit.patch.model import Patch
-from patchkit.patch.names import catalogue_files, is_diff
+from patchkit.patch.names import catalogue_files, diff_name
 from patchkit.patch.plugins import Plugin
 from patchkit.progress import Progress
 from patchkit.state import whereabouts
@@ -26,6 +28,7 @@ class Loading:
     where: Where
     base: Location
     progress: Progress
+    recount: bool = False
     patches: list[Patch] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     lost: Sequence[str] = ()
@@ -34,13 +37,15 @@ class Loading:
 
     def named(self, references: Sequence[PatchReference]) -> Transaction:
         """Where there are several trees, it opens the one that all the patches are for."""
-        self._load(references, self.base, self.where.target)
+        self._load(references, self.base, self.where.target, self.recount)
         if not self.patches:
             raise refusal("no patch was named", "`patchkit list` shows the catalogue")
         packages = list(dict.fromkeys(it for patch in self.patches for it in patch.packages))
         shared = [it for it in packages if all(it in patch.packages for patch in self.patches)]
         tree = tree_to_patch(self.where, packages, self.progress, shared)
-        return Transaction(tree, self.progress)
+        transaction = Transaction(tree, self.progress)
+        self._tell_apart(references, self.where.target, transaction)
+        return transaction
 
     def with_lost(self, references: Sequence[PatchReference]) -> Transaction:
         """Those of the patched tree, in their old order. A named patch stands in for its name."""
@@ -54,9 +59,12 @@ class Loading:
             raise refusal(f"{tree.package} is not installed", next_step, place=str(tree.root))
         transaction = Transaction(tree, self.progress)
         self.lost = lost_patches(transaction)
-        self._load(references, self.base, tree)
+        self._load(references, self.base, tree, self.recount)
+        self._tell_apart(references, tree, transaction)
         for base, found in find_again(transaction, self.lost, self._sources).items():
-            self._load(found, self.base or base, tree)
+            # These very files were applied before, with whatever counts they have.
+            names = {Path(file): name for name, file in found.items()}
+            self._load(list(found.values()), self.base or base, tree, True, names)
         ranks = {it.name: rank for rank, it in enumerate(transaction.ledger.records)}
         self.patches.sort(key=lambda it: ranks.get(it.name, len(ranks)))
         return transaction
@@ -70,6 +78,16 @@ class Loading:
             if isinstance(source, Plugin) or (isinstance(source, Path) and source in shipped)
         }
 
+    @property
+    def files(self) -> dict[str, Path]:
+        """Those of the user's own patches."""
+        catalogued = self.catalogued
+        return {
+            name: source
+            for name, (source, _) in self._sources.items()
+            if isinstance(source, Path) and name not in catalogued
+        }
+
     def remember(self, ledger: Ledger) -> None:
         """Note where the files of the applied patches are, for the day when one is lost."""
         catalogued = self.catalogued
@@ -79,12 +97,48 @@ class Loading:
                 lasting = _absolute(base) if is_diff(source) else None
                 self.notes += whereabouts.remember(record, patch, source, lasting)
 
-    def _load(self, references: Sequence[PatchReference], base: Location, target: Location) -> None:
+    def _tell_apart(
+        self, references: Sequence[PatchReference], target: Location, transaction: Transaction
+    ) -> None:
+        """See that no patch replaces an applied one with which it shares only its name."""
+        ledger, catalogued = transaction.ledger, self.catalogued
+        loaded = {
+            source: patch
+            for patch in self.patches
+            if isinstance(source := self._sources[patch.name][0], Path)
+            and (
+                patch.name not in catalogued or ((record := ledger.get(patch.name)) and record.own)
+            )
+        }
+        usual = {file: diff_name(file) or patch.name for file, patch in loaded.items()}
+        found = identities(usual, transaction, loaded.get, lambda file: loaded[file].requires)
+        names: dict[Path, str] = {}
+        for file, (name, verdict) in found.items():
+            is_claimed = Identity(usual[file]) in found.values() or usual[file] in names.values()
+            if verdict != "same" and usual[file] in self.lost and not is_claimed:
+                name = usual[file]  # it was named to stand in for the lost one
+            elif verdict == "unclear" or (verdict == "other" and not is_diff(file)):
+                raise namesake(usual[file], file)
+            names[file] = name
+        if any(name != loaded[file].name for file, name in names.items()):
+            self.patches, self.notes, self._sources = [], [], {}
+            self._load(references, self.base, target, self.recount, names)
+
+    def _load(
+        self,
+        references: Sequence[PatchReference],
+        base: Location,
+        target: Location,
+        recount: bool,
+        names: Mapping[Path, str] | None = None,
+    ) -> None:
         self.patches += load_patches(
             *references,
             base=base or target,
             python=self.where.python,
             host=None if base else self.where.host,
+            recount=recount,
+            names=names,
             progress=self.progress,
             note=self.notes.append,
             found=lambda name, source: self._sources.update({name: (source, base)}),

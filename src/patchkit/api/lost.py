@@ -11,8 +11,8 @@ from patchkit.state.takeout import Takeout
 from patchkit.state.transaction import Transaction
 from patchkit.state.whereabouts import recall
 
-Found = Mapping[str | None, list[str]]
-"""Catalogue names and paths, by the base that a diff among them needs."""
+Found = Mapping[str | None, Mapping[str, str]]
+"""Each patch's catalogue name or path, under the base that a diff among them needs."""
 
 
 def lost_patches(transaction: Transaction) -> list[str]:
@@ -21,14 +21,15 @@ def lost_patches(transaction: Transaction) -> list[str]:
 
 def find_again(transaction: Transaction, lost: Sequence[str], named: Collection[str]) -> Found:
     """The lost patches that were not `named`, and those that stand on what is left of them."""
-    found: dict[str | None, list[str]] = {}
+    found: dict[str | None, dict[str, str]] = {}
     problems = []
     wanted = _with_those_on_top(lost, transaction).difference(named)
     for record in (it for it in transaction.ledger.records if it.name in wanted):
         if not record.own and record.name in catalogue_names():
-            found.setdefault(None, []).append(str(catalogue_files().get(record.name, record.name)))
+            reference = catalogue_files().get(record.name, record.name)
+            found.setdefault(None, {})[record.name] = str(reference)
         elif same := next((it for it in recall(record) if not it.differences()), None):
-            found.setdefault(same.base, []).append(same.file)
+            found.setdefault(same.base, {})[record.name] = same.file
         else:
             problems.append(_not_found(record, record.name in lost))
     if problems:

@@ -6,7 +6,7 @@ from pathlib import Path
 from patchkit.authoring.scaffold import patch_source, test_source
 from patchkit.authoring.write import create_files, default_name, patch_file
 from patchkit.errors import explaining_os_errors, refusal
-from patchkit.patch.names import is_diff
+from patchkit.patch.folder import has_diff_suffix
 from patchkit.snapshots.ranges import pinned
 
 
@@ -16,7 +16,7 @@ def new_patch(path: str | os.PathLike[str], *, releases: str = "sglang==0.5.9") 
     place = Path(os.path.expanduser(path))
     file, name = patch_file(place), default_name(place)
     # In a folder of patches, a patch.py would hide the others.
-    if is_diff(place) or (place.exists() and (file == place or any(place.iterdir()))):
+    if has_diff_suffix(place) or (place.exists() and (file == place or any(place.iterdir()))):
         problem = "already exists" if place.exists() else "is named like a diff"
         raise refusal(f"{place} {problem}", "name a new .py file or a new folder")
     if place.name.startswith(("test_", "_", ".")):

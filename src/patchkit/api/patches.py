@@ -1,14 +1,16 @@
 """From names, paths and folders to patches. A diff among them is converted."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from patchkit.errors import PatchkitError, Problem, explaining_os_errors, refusal
+from patchkit.patch.folder import is_diff
 from patchkit.patch.load import load_file
 from patchkit.patch.model import Patch
-from patchkit.patch.names import diff_name, is_diff, patch_sources
+from patchkit.patch.names import diff_name, free_name, patch_sources
 from patchkit.patch.plugins import Plugin
 from patchkit.progress import Note, Progress, ignore, silent
 from patchkit.target.host import Host, Location, Where
@@ -27,6 +29,8 @@ def load_patches(
     python: Location = None,
     host: Host | None = None,
     needs_base: bool = False,
+    recount: bool = False,
+    names: Mapping[Path, str] | None = None,
     progress: Progress = silent,
     note: Note = ignore,
     found: Callable[[str, Source], None] = lambda name, source: None,
@@ -34,15 +38,17 @@ def load_patches(
     """The patches meant by catalogue names, paths and folders, in order and each once.
 
     A diff is read against the tree that `base` or `python` names, as `--target` and `--python` do.
-    With neither, that is the active environment's, unless it `needs_base`. `found` is told where
-    each patch comes from.
+    With neither, that is the active environment's, unless it `needs_base`. `recount` reads a hunk
+    that has fewer lines than it counts. A diff is named after its file, unless it is in `names`.
+    `found` is told where each patch comes from.
     """
     patches: dict[str, Patch] = {}
     diffs: dict[str, DiffFile] = {}
     misplaced: list[Problem] = []
-    for source in _sources(references):
+    names = names or {}
+    for source in sources_of(references, note):
         if not (isinstance(source, Path) and (name := diff_name(source))):
-            patch = _patch_of(source)
+            patch = patch_of(source)
         elif needs_base and base is None:
             raise refusal(
                 f"{source} is a diff, and its base was not named",
@@ -51,17 +57,22 @@ def load_patches(
         else:
             from patchkit.authoring.diffs import importing  # late: few runs have a diff
 
-            diff = importing.open_diff(source)
+            diff = importing.open_diff(source, recount)
+            taken = {*patches, *(other for file, other in names.items() if file != source)}
+            naming = partial(_unique_name, names.get(source, name), source, taken)
             tree = importing.base_tree(diff, Where(base, python, host), progress)
             try:
-                result = importing.converted(diff, name, tree, progress, "--base", diffs)
+                result = importing.converted(diff, naming, tree, progress, "--base", diffs)
             except importing.ForAnotherTree as error:
                 note(f"{name} is not for this tree: {error.problems[0].cause}")
                 misplaced += error.problems
                 continue
-            patch, diffs[name] = result.patch, diff
+            patch = result.patch
+            if patch.name != name:
+                note(f"{source} is named {patch.name} here, since {name} is another patch")
+            diffs[patch.name] = diff
             for text in result.notes:
-                note(f"{name}: {text}")
+                note(f"{patch.name}: {text}")
         if patch.name in patches:
             raise refusal(f"two different patches are named {patch.name}", "rename one of them")
         patches[patch.name] = patch
@@ -71,20 +82,18 @@ def load_patches(
     return list(patches.values())
 
 
-@explaining_os_errors()
-def patch_names(reference: PatchReference) -> list[str]:
-    """A diff is not read for this, so it needs no base."""
-    return [
-        (isinstance(it, Path) and diff_name(it)) or _patch_of(it).name
-        for it in _sources([reference])
-    ]
+def _unique_name(name: str, file: Path, taken: Collection[str], under: Sequence[str]) -> str:
+    return free_name(name, file, {*taken, *under})
 
 
-def _sources(references: Sequence[PatchReference]) -> list[Source]:
+def sources_of(references: Sequence[PatchReference], note: Note = ignore) -> list[Source]:
     """Each once, however it was spelled."""
     sources: list[Source] = []
+    named = [Path(os.path.expanduser(path)) for path in references if not isinstance(path, Patch)]
     for reference in references:
-        for found in [reference] if isinstance(reference, Patch) else patch_sources(reference):
+        for found in (
+            [reference] if isinstance(reference, Patch) else patch_sources(reference, note, named)
+        ):
             # A diff is named after its file, and a link may give it a number for its turn.
             source = found.resolve() if isinstance(found, Path) and not is_diff(found) else found
             source = source.parent.resolve() / source.name if isinstance(source, Path) else source
@@ -92,7 +101,7 @@ def _sources(references: Sequence[PatchReference]) -> list[Source]:
     return sources
 
 
-def _patch_of(source: Source) -> Patch:
+def patch_of(source: Source) -> Patch:
     if isinstance(source, Plugin):
         return source.load()
     return source if isinstance(source, Patch) else load_file(source)

@@ -1,12 +1,16 @@
 """Planning patches on a tree that may have some of them already."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from patchkit.agent.trial import compile_error
 from patchkit.api import relations
 from patchkit.api.loading import Loading
+from patchkit.api.origins import source_of
+from patchkit.edits.file import FileEdit
+from patchkit.edits.move_file import MoveFile
 from patchkit.errors import PatchkitError, Problem
 from patchkit.ledger import Change, Record
 from patchkit.patch.model import Patch
@@ -19,6 +23,7 @@ from patchkit.state.moves import former_path
 from patchkit.state.refusals import InTheWay
 from patchkit.state.transaction import Transaction
 from patchkit.syntax.broken import already_broken
+from patchkit.target.beside import require_none_left_out
 from patchkit.target.tree import Tree
 
 
@@ -29,23 +34,42 @@ class Run:
     patches: Sequence[Patch]
     """In the order in which they apply."""
     catalogued: Collection[str]
+    files: Mapping[str, Path]
     plans: dict[str, Plan] = field(default_factory=dict)
     in_place: set[str] = field(default_factory=set)
     """Those that the tree has just as they are now."""
     skipped: dict[str, NotForThisTree] = field(default_factory=dict)
+    replaced: dict[str, Record] = field(default_factory=dict)
+    """The earlier versions that were in effect."""
 
     def notes(self) -> list[str]:
         """All that is not done as the patches say."""
         made = [f"{name}: {note}" for name, it in self.plans.items() for note in it.notes]
         problems = (problem for it in self.skipped.values() for problem in it.problems)
+        made += filter(None, map(self._replacement_note, self.plans))
         return [*made, *("; ".join([it.cause, *it.details]) for it in problems)]
+
+    def _replacement_note(self, name: str) -> str | None:
+        old, new = self.replaced.get(name), self.plans[name].record
+        if old is None or name in self.in_place or old.changes == new.changes:
+            return None
+        note = f"{name} replaces the version of it that was applied"
+        if dropped := [path for path in old.changes if path not in new.changes]:
+            return f"{note}, whose changes to {', '.join(dropped)} are taken out"
+        return note
 
 
 def plan_all(loading: Loading, transaction: Transaction, partial: bool = False) -> Run:
     """Raises with the problems of all the patches, or if none is for this tree."""
     patches, recorded = loading.patches, transaction.ledger
-    run = Run(in_order(patches), loading.catalogued)
+    run = Run(in_order(patches), loading.catalogued, loading.files)
     expect_needs(patches, transaction.workspace)
+    run.replaced = {
+        record.name: record
+        for record in recorded.records
+        if any(patch.name == record.name for patch in patches)
+        and transaction.state(record) != "lost"
+    }
     problems: list[Problem] = []
     for patch in run.patches:
         workspace, ledger = transaction.workspace.branch(), transaction.ledger
@@ -97,11 +121,19 @@ def _plan_one(patch: Patch, transaction: Transaction, run: Run, partial: bool) -
     else:
         _take_out(patch.name, transaction, run)
         planned = plan(patch, transaction.workspace, lenient)
+        require_none_left_out(patch.name, transaction.tree, _file_paths(planned))
         if planned.record.changes or planned.record.partial:
-            transaction.add(planned.record, own=patch.name not in run.catalogued)
+            source = source_of(run.files[patch.name]) if patch.name in run.files else None
+            own = patch.name not in run.catalogued
+            transaction.add(replace(planned.record, source=source), own=own)
     if planned.record.partial and not partial:
         raise PatchkitError(*planned.misfits, *planned.faults)
     run.plans[patch.name] = planned
+
+
+def _file_paths(planned: Plan) -> list[str]:
+    edits = [edit for edit in planned.variant.edits if isinstance(edit, FileEdit)]
+    return [edit.path for edit in edits] + [edit.to for edit in edits if isinstance(edit, MoveFile)]
 
 
 def _take_out(name: str, transaction: Transaction, run: Run) -> None:

@@ -2,12 +2,16 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from patchkit.errors import PatchkitError
 from patchkit.find.trees import patched_tree
-from patchkit.patch.names import catalogue_files, catalogue_names, is_diff, patch_sources
-from patchkit.progress import Progress
+from patchkit.patch.names import catalogue_files, catalogue_names, diff_name
+from patchkit.progress import Note, Progress
+from patchkit.state.transaction import Transaction
 from patchkit.target.host import Where
 from patchkit.target.tree import Tree
 
@@ -35,17 +39,44 @@ def is_unknown_name(reference: "PatchReference") -> bool:
     return is_name and reference not in catalogue_names()
 
 
-def loaded(reference: "PatchReference") -> "Sequence[Patch | str]":
-    """Where there is a diff, only names: reading it would need its base."""
-    from patchkit.api.patches import (  # late: a recorded name needs neither
-        load_patches,
-        patch_names,
-    )
+@dataclass(frozen=True)
+class Meant:
+    """A patch that an argument names. A diff has no `patch`: reading it would need its base."""
 
-    sources = patch_sources(reference) if isinstance(reference, str | os.PathLike) else []
-    has_diff = any(isinstance(it, Path) and is_diff(it) for it in sources)
-    return patch_names(reference) if has_diff else load_patches(reference)
+    name: str
+    file: Path | None = None
+    patch: "Patch | None" = None
+    is_unclear: bool = False
+    """Whether the applied patch of that name may be another."""
 
 
-def name_of(patch: "Patch | str") -> str:
-    return patch if isinstance(patch, str) else patch.name
+def meant_by(
+    references: "Sequence[PatchReference]", transaction: Transaction | None, note: Note
+) -> list[Meant]:
+    """Each under the name that the tree has for it, or one that the tree does not have."""
+    if not references:
+        return []
+    from patchkit.api import origins, patches  # late: a recorded name needs neither
+
+    found = []
+    for source in patches.sources_of(references, note):
+        file = source if isinstance(source, Path) else None
+        if file and (name := diff_name(file)):
+            found.append(Meant(name, file))
+        else:
+            patch = patches.patch_of(source)
+            found.append(Meant(patch.name, file, patch))
+    if transaction is None:
+        return found
+    tree, by_file = transaction.tree, {meant.file: meant for meant in found if meant.file}
+
+    def load(file: Path) -> "Patch | None":
+        with suppress(PatchkitError):
+            loaded = by_file[file].patch
+            return loaded or patches.load_patches(file, base=tree, host=tree.host, recount=True)[0]
+        return None
+
+    names = {file: meant.name for file, meant in by_file.items()}
+    for file, (name, verdict) in origins.identities(names, transaction, load).items():
+        by_file[file] = replace(by_file[file], name=name, is_unclear=verdict == "unclear")
+    return [by_file[meant.file] if meant.file else meant for meant in found]

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 from patchkit.api import leftovers
 from patchkit.api.hosts import HostReference, reaching
 from patchkit.api.in_git import InGit
-from patchkit.api.recorded import is_unknown_name, loaded, name_of, tree_of
+from patchkit.api.recorded import is_unknown_name, meant_by, tree_of
 from patchkit.errors import PatchkitError, explaining_os_errors, refusal
 from patchkit.find.trees import require_own_copy
 from patchkit.ledger import Record
-from patchkit.progress import Progress, silent
+from patchkit.progress import Progress, ignore, silent
 from patchkit.state.transaction import Transaction
 from patchkit.target.host import Location, Where
 from patchkit.target.interpreter import serving
@@ -20,7 +20,6 @@ from patchkit.workspace import Fate
 
 if TYPE_CHECKING:
     from patchkit.api.patches import PatchReference
-    from patchkit.patch.model import Patch
 
 
 @dataclass(frozen=True)
@@ -105,19 +104,28 @@ def _records(patches: "Sequence[PatchReference]", transaction: Transaction | Non
     """A recorded name needs neither the patch's file nor libcst. Anything else is loaded."""
     recorded = {it.name: it for it in transaction.ledger.records} if transaction else {}
     others = [it for it in patches if not (isinstance(it, str) and it in recorded)]
-    found = [it for reference in others for it in _load(reference, recorded)]
-    whole = [it for it in found if not isinstance(it, str)]
+    for reference in others:
+        _require_known(reference, recorded)
+    found = meant_by(others, transaction, transaction.notes.append if transaction else ignore)
+    for meant in found:
+        if meant.is_unclear:
+            raise refusal(
+                f"the {meant.name} that is applied came from another file, with other changes",
+                f"to take it out, name it: `patchkit revert {meant.name}`",
+                place=str(meant.file),
+            )
+    whole = [meant.patch for meant in found if meant.patch]
     if transaction and (whole or not recorded) and (stranded := transaction.unrecorded(whole)):
         raise refusal(
             f"{', '.join(stranded)} is in this tree, but there is no record to revert it from",
             "copy the state folder from the tree that was patched, or restore the package",
             place=str(transaction.tree.store.folder),
         )
-    wanted = [*patches, *map(name_of, found)]
+    wanted = [*patches, *(meant.name for meant in found)]
     return [record for name, record in recorded.items() if name in wanted or not patches]
 
 
-def _load(reference: "PatchReference", recorded: Mapping[str, Record]) -> "Sequence[Patch | str]":
+def _require_known(reference: "PatchReference", recorded: Mapping[str, Record]) -> None:
     if is_unknown_name(reference):
         raise refusal(
             f"unknown patch {reference!r}: it is not applied, not in the catalogue and not a path",
@@ -125,4 +133,3 @@ def _load(reference: "PatchReference", recorded: Mapping[str, Record]) -> "Seque
             if recorded
             else "`patchkit status` shows what is applied",
         )
-    return loaded(reference)

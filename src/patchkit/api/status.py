@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING
 
 from patchkit.agent.store import digest
 from patchkit.api.hosts import HostReference, reaching
-from patchkit.api.recorded import is_unknown_name, loaded, name_of, tree_of
+from patchkit.api.recorded import Meant, is_unknown_name, meant_by, tree_of
 from patchkit.errors import PatchkitError, explaining_os_errors
 from patchkit.ledger import Record
 from patchkit.patch.names import name_from
-from patchkit.progress import Progress, silent
+from patchkit.progress import Progress, ignore, silent
 from patchkit.state.health import PatchState, State
 from patchkit.state.transaction import Transaction
 from patchkit.target.host import Location, Where, meanwhile
@@ -53,24 +53,27 @@ def status(
     target: Location = None,
     python: Location = None,
     host: HostReference = None,
+    recount: bool = False,
     progress: Progress = silent,
 ) -> Status:
     """Compare the tree with its records, byte for byte. An `expected` patch may be `absent`."""
     with reaching(target, python, host, progress) as where:
-        return _status(expected, where, progress)
+        return _status(expected, where, recount, progress)
 
 
-def _status(expected: "Sequence[PatchReference]", where: Where, progress: Progress) -> Status:
+def _status(
+    expected: "Sequence[PatchReference]", where: Where, recount: bool, progress: Progress
+) -> Status:
     tree = tree_of(expected, where, progress)
     if tree is None:
-        return Status(None, None, _absent(_meant(expected, ()), ()))
+        return Status(None, None, _absent(_meant(expected, None), ()))
     transaction = Transaction(tree, progress)
     recorded = [it.name for it in transaction.ledger.records]
-    meant = _meant(expected, recorded)
+    meant = _meant(expected, transaction)
     patches = [
         PatchStatus(
             record.name,
-            _state(record, meant.get(record.name), transaction, progress),
+            _state(record, meant.get(record.name), transaction, recount, progress),
             record.variant,
             transaction.states(record),
             _fingerprint(record),
@@ -97,36 +100,47 @@ def _status(expected: "Sequence[PatchReference]", where: Where, progress: Progre
 
 
 def _meant(
-    expected: "Sequence[PatchReference]", recorded: Sequence[str]
-) -> dict[str, "PatchReference"]:
+    expected: "Sequence[PatchReference]", transaction: Transaction | None
+) -> dict[str, Meant]:
     """By name. A plain one needs no file: with its state gone, nothing else may be left of it."""
-    found: dict[str, PatchReference] = {}
-    for it in (it for it in expected if it not in recorded):
-        is_plain = isinstance(it, str) and it == name_from(it) and not it.endswith(_SUFFIXES)
-        for patch in [str(it)] if is_plain and is_unknown_name(it) else loaded(it):
-            found[name_of(patch)] = it if isinstance(patch, str) else patch
-    return found
+    recorded = [record.name for record in transaction.ledger.records] if transaction else []
+    references = [reference for reference in expected if reference not in recorded]
+    plain = [
+        name
+        for name in references
+        if isinstance(name, str)
+        and name == name_from(name)
+        and not name.endswith(_SUFFIXES)
+        and is_unknown_name(name)
+    ]
+    others = [reference for reference in references if reference not in plain]
+    found = meant_by(others, transaction, transaction.notes.append if transaction else ignore)
+    return {meant.name: meant for meant in (*map(Meant, plain), *found)}
 
 
 def _state(
-    record: Record, named: "PatchReference | None", transaction: Transaction, progress: Progress
+    record: Record, meant: Meant | None, transaction: Transaction, recount: bool, progress: Progress
 ) -> PatchState:
     """A patch that was named by its file must be there as that file has it now."""
-    if (state := transaction.state(record)) != "applied" or named is None:
+    if (state := transaction.state(record)) != "applied" or meant is None:
         return state
-    from patchkit.api.patches import load_patches  # late: a recorded name needs neither
+    from patchkit.api.origins import is_unchanged  # late: a recorded name needs none of these
+    from patchkit.api.patches import load_patches
     from patchkit.api.planning import replanned
 
-    tree = transaction.tree
-    try:
-        patches = load_patches(named, base=tree, host=tree.host, progress=progress)
-    except PatchkitError as error:  # a diff that needs its --base
-        transaction.notes.append(
-            f"{record.name} was checked by name only: {error.problems[0].cause}"
-        )
-        return state
-    same = (it for it in patches if it.name == record.name)
-    return state if any(replanned(it, record, transaction, False) for it in same) else "outdated"
+    tree, patches = transaction.tree, [meant.patch] if meant.patch else []
+    if meant.file and not patches:
+        if is_unchanged(meant.file, record):
+            return state
+        try:
+            patches = load_patches(
+                meant.file, base=tree, host=tree.host, recount=recount, progress=progress
+            )
+        except PatchkitError as error:
+            cause = error.problems[0].cause
+            transaction.notes.append(f"{meant.file} is not the file that was applied, and {cause}")
+    is_current = any(replanned(patch, record, transaction, False) for patch in patches)
+    return state if is_current else "outdated"
 
 
 def _absent(names: Iterable[str], recorded: Sequence[str]) -> list[PatchStatus]:

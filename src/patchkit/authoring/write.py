@@ -7,9 +7,10 @@ from pathlib import Path
 from patchkit.authoring.arguments import meaning
 from patchkit.authoring.render import patch_text
 from patchkit.errors import refusal
+from patchkit.patch.folder import ENTRY, has_diff_suffix
 from patchkit.patch.load import load_file
 from patchkit.patch.model import Patch
-from patchkit.patch.names import ENTRY, is_diff, name_from
+from patchkit.patch.names import name_from
 
 
 def patch_file(out: Path) -> Path:
@@ -29,7 +30,7 @@ def default_name(out: Path) -> str:
 
 def require_free(out: Path) -> Path:
     """The patch's file, if a new patch can go to `out`."""
-    if is_diff(out):
+    if has_diff_suffix(out):
         raise refusal(
             f"{out} is named like a diff, and a patch is Python",
             f"give --out a .py file or a folder, such as {out.with_suffix('.py')}",

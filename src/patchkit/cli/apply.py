@@ -6,7 +6,7 @@ import typer
 
 import patchkit
 from patchkit.cli import hosts, output
-from patchkit.cli.options import Base, DryRun, Hosts, Json, Python, Target, patch_argument
+from patchkit.cli.options import Base, DryRun, Hosts, Json, Python, Recount, Target, patch_argument
 
 if TYPE_CHECKING:
     from patchkit import ApplyResult, Verification
@@ -45,6 +45,7 @@ def command(
         ),
     ] = False,
     base: Base = None,
+    recount: Recount = False,
     as_json: Json = False,
 ) -> None:
     """Verify, back up and apply patches: all of them or none."""
@@ -62,6 +63,7 @@ def command(
             partial=partial,
             lost=lost,
             base=base,
+            recount=recount,
             progress=progress,
         )
     with output.after_the_change():

@@ -6,7 +6,7 @@ import typer
 
 import patchkit
 from patchkit.cli import hosts, output
-from patchkit.cli.options import Base, Json, OneHost, Python, Target, patch_argument
+from patchkit.cli.options import Base, Json, OneHost, Python, Recount, Target, patch_argument
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan", "d": "yellow"}
 
@@ -20,6 +20,7 @@ def command(
     python: Python = None,
     host: OneHost = None,
     base: Base = None,
+    recount: Recount = False,
     as_json: Json = False,
 ) -> None:
     """Show what patches change, as a diff for git apply."""
@@ -30,6 +31,7 @@ def command(
             python=python,
             host=hosts.only(host),
             base=base,
+            recount=recount,
             progress=progress,
         )
     unified = result.unified()

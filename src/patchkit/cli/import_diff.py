@@ -6,7 +6,7 @@ import typer
 
 import patchkit
 from patchkit.cli import hosts, output
-from patchkit.cli.options import Json, OneHost, Python, Target
+from patchkit.cli.options import Json, OneHost, Python, Recount, Target
 
 
 def command(
@@ -26,6 +26,7 @@ def command(
         str | None,
         typer.Option("--name", metavar="NAME", help="The patch's name; by default, that of --out."),
     ] = None,
+    recount: Recount = False,
     as_json: Json = False,
 ) -> None:
     """Turn a diff, made against the target, into a patch."""
@@ -33,7 +34,14 @@ def command(
     diff = sys.stdin.buffer if file == "-" else file
     with output.running(as_json) as progress:
         result = patchkit.import_diff(
-            diff, out=out, target=target, python=python, host=machine, name=name, progress=progress
+            diff,
+            out=out,
+            target=target,
+            python=python,
+            host=machine,
+            name=name,
+            recount=recount,
+            progress=progress,
         )
     with output.after_the_change():
         output.notes(result.notes)

@@ -47,5 +47,9 @@ Base = Annotated[
         help="The tree that a .patch or .diff file was made against, such as sglang==0.5.9.",
     ),
 ]
+Recount = Annotated[
+    bool,
+    typer.Option("--recount", help="Read a diff in which a hunk has fewer lines than it counts."),
+]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Do everything but write.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]

@@ -6,7 +6,7 @@ import typer
 import patchkit
 from patchkit.api.next_steps import with_options
 from patchkit.cli import agreement, hosts, output
-from patchkit.cli.options import Hosts, Json, Python, Target, patch_argument
+from patchkit.cli.options import Hosts, Json, Python, Recount, Target, patch_argument
 
 if TYPE_CHECKING:
     from patchkit import Agreement, Status
@@ -33,6 +33,7 @@ def command(
     target: Target = None,
     python: Python = None,
     host: Hosts = None,
+    recount: Recount = False,
     as_json: Json = False,
 ) -> None:
     """Show whether each patch is applied, edited or lost.
@@ -44,11 +45,16 @@ def command(
     with output.running(as_json) as progress:
         if hosts.are_several(host):
             found = patchkit.compare_hosts(
-                host, *names, target=target, python=python, progress=progress
+                host, *names, target=target, python=python, recount=recount, progress=progress
             )
         else:
             found = patchkit.status(
-                *names, target=target, python=python, host=hosts.only(host), progress=progress
+                *names,
+                target=target,
+                python=python,
+                host=hosts.only(host),
+                recount=recount,
+                progress=progress,
             )
     if not isinstance(found, patchkit.Status):
         agreement.present(found, as_json, _document)

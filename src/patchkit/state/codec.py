@@ -1,13 +1,14 @@
 """The ledger as `state.json`, which names file contents by the hashes of their backups."""
 
 from collections.abc import Callable
+from dataclasses import asdict
 from functools import cache
 from typing import Any
 
 from patchkit.agent import documents
 from patchkit.agent.documents import hash_or_none, label, name, tree_path
 from patchkit.agent.store import digest
-from patchkit.ledger import Change, Ledger, Record
+from patchkit.ledger import Change, Ledger, Record, Source
 
 FORMAT = 2
 """It adds removed files, made folders, requirements, conflicts and partial patches to format 1."""
@@ -28,6 +29,7 @@ def encode(ledger: Ledger) -> bytes | None:
             },
             **_set(requires=record.requires, conflicts=record.conflicts, partial=record.partial),
             **_set(commit=record.commit, own=record.own),
+            **_set(source=record.source and asdict(record.source)),
         }
         for record in ledger.records
     ]
@@ -70,6 +72,7 @@ def _ledger(document: dict[str, Any], backup: Callable[[str], bytes]) -> Ledger:
             bool(patch.get("partial")),
             name(patch["commit"]) if "commit" in patch else None,
             bool(patch.get("own")),
+            _source(patch["source"]) if "source" in patch else None,
         )
         for patch in document["patches"]
     )
@@ -77,6 +80,10 @@ def _ledger(document: dict[str, Any], backup: Callable[[str], bytes]) -> Ledger:
         raise ValueError("it has no patch, or the same one twice")
     python = None if document["python"] is None else label(document["python"])
     return Ledger(records, python, frozenset(map(tree_path, document.get("folders", ()))))
+
+
+def _source(entry: dict[str, Any]) -> Source:
+    return Source(name(entry["path"]), name(entry["content"]))
 
 
 def _change(entry: dict[str, Any], backup: Callable[[str], bytes]) -> Change:

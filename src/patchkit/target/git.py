@@ -1,5 +1,6 @@
 """What patchkit asks of git. Everything else works where git is missing or refuses."""
 
+import hashlib
 import io
 import os
 import re
@@ -159,6 +160,11 @@ def _filtered(root: Path, requests: list[str]) -> dict[str, bytes] | None:
     if len(parts) != len(requests):
         return None
     return {request: part[:-1] for request, part in zip(requests, parts, strict=True)}
+
+
+def blob_id(content: bytes) -> str:
+    """What git calls a file, in a repository that uses SHA-1."""
+    return hashlib.sha1(b"blob %d\0%s" % (len(content), content), usedforsecurity=False).hexdigest()
 
 
 def contents(root: Path, ids: Iterable[str]) -> dict[str, bytes] | None:

@@ -1,6 +1,5 @@
 """What git has done to patched files: commits that came in or were made here, and stashes."""
 
-import hashlib
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
@@ -92,8 +91,7 @@ def holdings(
     index = (folder and files.read(folder / "index")) or b""
 
     def is_staged(content: bytes) -> bool:  # the index names files by hash, so no git runs
-        blob = b"blob %d\0%s" % (len(content), content)
-        return hashlib.sha1(blob, usedforsecurity=False).digest() in index
+        return bytes.fromhex(git.blob_id(content)) in index
 
     moves = git.moves(tree.root) or []
     has_commits = any(_own_commits(tree, moves, commit) for commit in since)

@@ -9,6 +9,10 @@ from patchkit.target.marks import LAYOUTS, has_modules, is_project, state_homes
 from patchkit.target.tree import Tree
 
 FRAMEWORKS = ("sglang", "vllm")
+REPOSITORY_FOLDERS = frozenset(
+    {"benchmark", "benchmarks", "csrc", "docs", "examples", "scripts", "test", "tests", "tools"}
+)
+"""What a repository keeps beside its package."""
 BESIDE_THE_PACKAGE = {"benchmarks", "docs", "examples", "scripts", "test", "tests", *LAYOUTS}
 
 

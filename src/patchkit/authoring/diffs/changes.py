@@ -8,9 +8,11 @@ from patchkit.target.tree import Tree
 from patchkit.workspace import Workspace
 
 
-def read_changes(data: bytes, tree: Tree, only: str | None = None) -> list[FileChange]:
+def read_changes(
+    data: bytes, tree: Tree, only: str | None = None, recount: bool = False
+) -> list[FileChange]:
     """On the tree as it is, and less the files that it cannot show. `only` is one file's path."""
-    diff = DiffFile.read(data, "the diff")
+    diff = DiffFile.read(data, "the diff", recount)
     reading = diff.on(Base(tree, Workspace(tree)), only)
     if not reading.fits:
         raise misfit(diff, reading)

@@ -19,6 +19,8 @@ _QUOTED = rb'"(?:[^"\\]|\\.)*"'
 _TIME = re.compile(rb"\t| (?=\d{4}-\d\d-\d\d[ T]\d\d:|\w{3} \w{3} [ \d]\d \d\d:)")
 _EPOCH = re.compile(rb"1970-01-01|1969-12-31|Jan  1 .{,40} 1970|Dec 31 .{,40} 1969|\(nonexistent\)")
 _EMPTY_FILE = re.compile(rb"(0+|e69de29\w*|473a0f4\w*)\.\.(0+|e69de29\w*|473a0f4\w*)")
+_BLOBS = re.compile(rb"([0-9a-f]{7,})\.\.([0-9a-f]{7,})")
+_MODE = re.compile(rb"100[0-7]{3}")
 _NO_FILE = ("/dev/null", "nul", "NUL")
 _LONGEST_LINE = 2**15  # two of the longest paths, with every byte escaped
 _GIT_PREFIX = re.compile("[abciow12]/")
@@ -36,18 +38,10 @@ class Header:
     def label(self) -> str:
         return self._paths()[1]
 
-    def mode_notes(self) -> list[str]:
-        modes = (self.git.get(it) for it in (b"new mode", b"new file mode"))
-        if (mode := next(filter(None, modes), None)) and (
-            self.git.get(b"old mode") or mode != b"100644"
-        ):
-            return [
-                f"{self.label}: a patch carries no modes, so mode {os.fsdecode(mode)} is left out"
-            ]
-        return []
+    def binary_section(self) -> Section:
+        return Section(self.number, "binary", *self._paths(), is_git=self._is_git)
 
-    def section(self, hunks: Sequence[Hunk]) -> Section | None:
-        """None where only the mode changes."""
+    def section(self, hunks: Sequence[Hunk]) -> Section:
         if any(it.split()[-1:] in ([b"120000"], [b"160000"]) for it in self.git.values()):
             raise BadLine(
                 self.number,
@@ -59,11 +53,26 @@ class Header:
             raise BadLine(self.number, f"no hunk follows the header of {self.label}", REMAKE)
         if not all(self._paths()):
             raise BadLine(self.number, "the header names no file", REMAKE)
-        return (
-            Section(self.number, action, *self._paths(), hunks)
-            if hunks or action != "change"
-            else None
+        blobs = _BLOBS.match(self.git.get(b"index", b""))
+        mode = self.git.get(b"new mode") or self.git.get(b"new file mode")
+        return Section(
+            self.number,
+            action if hunks or action != "change" else "mode",
+            *self._paths(),
+            hunks,
+            is_git=self._is_git,
+            mode=int(mode[3:], 8) if mode and _MODE.fullmatch(mode) else None,
+            blobs=(blobs[1].decode(), blobs[2].decode()) if blobs else None,
         )
+
+    @property
+    def _is_git(self) -> bool:
+        return bool(self.git) or self._has_git_prefixes
+
+    @property
+    def _has_git_prefixes(self) -> bool:
+        names = [name for name in (self.old, self.new) if name and name not in _NO_FILE]
+        return self.old[:2] != self.new[:2] and all(map(_GIT_PREFIX.match, names))
 
     def _action(self, hunks: Sequence[Hunk]) -> Action:
         if b"rename from" in self.git or b"copy from" in self.git:
@@ -94,7 +103,7 @@ class Header:
             if verb + b" from" in self.git:
                 return _path(self.git[verb + b" from"]), _path(self.git.get(verb + b" to", b""))
         old, new = ("" if it in _NO_FILE else it for it in (self.old, self.new))
-        if old[:2] != new[:2] and all(_GIT_PREFIX.match(it) for it in (old, new) if it):
+        if self._has_git_prefixes:
             old, new = old[2:], new[2:]
         return old or new, new or old
 

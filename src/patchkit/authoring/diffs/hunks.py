@@ -24,8 +24,11 @@ def begins_file(lines: Sequence[bytes], at: int) -> bool:
     return [line[:4].replace(b"\t", b" ") for line in lines[at : at + 2]] == [b"--- ", b"+++ "]
 
 
-def read_hunk(lines: Sequence[bytes], at: int, notes: list[str]) -> tuple[Hunk, int]:
-    """The hunk whose header is `lines[at]`, and the index of the first line after it."""
+def read_hunk(lines: Sequence[bytes], at: int, notes: list[str], recount: bool) -> tuple[Hunk, int]:
+    """The hunk whose header is `lines[at]`, and the index of the first line after it.
+
+    With `recount`, lines that it counts and does not have are not taken to be missing.
+    """
     starts, counts, heading = _header(lines[at], at + 1)
     stop, counted_stop = _extent(lines, at + 1, counts)
     rest = lines[counted_stop:stop] if counted_stop else []
@@ -47,19 +50,18 @@ def read_hunk(lines: Sequence[bytes], at: int, notes: list[str]) -> tuple[Hunk, 
                 "the lines below the hunk could be more of it, or text",
                 "correct the hunk's counts, or delete that text",
             )
-        if counts and (old < counts[0] or new < counts[1]):
-            lacking = counts[0] - old, counts[1] - new
+    if counts and not recount and (old < counts[0] or new < counts[1]):
+        lacking = counts[0] - old, counts[1] - new
     if counts and not is_as_counted:
         notes.append(
             f"line {at + 1} of the diff counts {counts[0]} old and {counts[1]} new lines; the "
             f"hunk was read as it stands, with {old} and {new}"
-            + ("; see that the diff was not cut off there" if lacking else "")
         )
     # An empty side gives the line before it, and any other its own first line.
     old_start, new_start = (
         (max(starts[0] - bool(old), 0), max(starts[1] - bool(new), 0)) if starts else (None, None)
     )
-    return Hunk(at + 1, old_start, new_start, heading, body, lacking), stop
+    return Hunk(at + 1, old_start, new_start, heading, body, lacking, stop == len(lines)), stop
 
 
 _Pair = tuple[int, int] | None

@@ -1,8 +1,8 @@
 """From a diff and its base to a patch, in memory."""
 
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from patchkit.authoring.convert import edits_for
@@ -13,6 +13,7 @@ from patchkit.errors import PatchkitError, Problem, refusal
 from patchkit.find.trees import any_tree
 from patchkit.patch.model import Patch
 from patchkit.progress import Progress, Step
+from patchkit.target.beside import require_none_left_out
 from patchkit.target.host import Where
 from patchkit.target.layout import FRAMEWORKS
 from patchkit.target.tree import Tree
@@ -31,12 +32,12 @@ class Converted:
     notes: Sequence[str]
 
 
-def open_diff(file: Path) -> DiffFile:
+def open_diff(file: Path, recount: bool = False) -> DiffFile:
     if file.is_dir() or not file.exists():
         problem = "is a folder" if file.is_dir() else "does not exist"
         raise refusal(f"the diff {os.fspath(file)!r} {problem}", "name a .patch or .diff file")
     with file.open("rb") as stream:
-        return DiffFile.read(read_limited(stream), str(file))
+        return DiffFile.read(read_limited(stream), str(file), recount)
 
 
 def base_tree(diff: DiffFile, where: Where, progress: Progress) -> Tree:
@@ -53,16 +54,26 @@ def base_tree(diff: DiffFile, where: Where, progress: Progress) -> Tree:
 
 def converted(
     diff: DiffFile,
-    name: str,
+    naming: Callable[[Sequence[str]], str],
     tree: Tree,
     progress: Progress,
     option: str,
     earlier: Mapping[str, DiffFile] | None = None,
 ) -> Converted:
-    """`option` named the base. `earlier` are the diffs that are applied before this one."""
+    """`option` named the base. `earlier` are the diffs that are applied before this one.
+
+    `naming` gives the patch's name, once the patches that it stands on are known.
+    """
     reading, under = fitting(diff, tree, earlier or {}, option, progress)
+    name = naming(under)
     changes, notes = reading.replay.changes(), list(reading.notes)
-    if all(tree.locate(it.path) is None for it in changes):
+    named = [path for change in changes for path in (change.path, change.moved_from) if path]
+    paths = [*named, *(edit.subject for edit in reading.unseen)]
+    is_for_another = all(tree.locate(change.path) is None for change in changes)
+    if is_for_another:  # a set may have diffs for several packages, but others would be lost
+        paths = [path for path in paths if not _is_in_a_package(path, tree)]
+    require_none_left_out(name, tree, paths)
+    if is_for_another:
         raise ForAnotherTree(
             Problem(
                 f"the diff changes no file that {reading.base} has here",
@@ -71,11 +82,17 @@ def converted(
                 (*notes[:5], *(f"adds, outside the package: {it.path}" for it in changes[:5])),
             )
         )
-    changed = {path for it in changes for path in (it.path, it.moved_from)}
+    changed = set(named)
     notes += [f"{it} ends up as it was" for it in reading.replay.contents if it not in changed]
     notes += [f"the diff stands on the changes of {it}, so the patch requires it" for it in under]
     progress(Step("finding the edits"))
-    edits = [*edits_for(changes, tree, notes.append), *reading.unseen]
+    scripts = {
+        section.new_path
+        for section in reading.sections
+        if section.action == "add" and (section.mode or 0) & 0o100
+    }
+    changes = [replace(change, executable=change.path in scripts) for change in changes]
+    edits = [*edits_for(changes, tree, notes.append, keep_layout=True), *reading.unseen]
     summary, *others = diff.parsed.subjects or [f"The changes of {Path(diff.label).name}"]
     patch = Patch(
         name,
@@ -93,3 +110,8 @@ def converted(
     )
     files = {it.path: it.fate for it in changes}
     return Converted(patch, files | {it.subject: "unchecked" for it in reading.unseen}, notes)
+
+
+def _is_in_a_package(path: str, tree: Tree) -> bool:
+    top = path.partition("/")[0]
+    return top.isidentifier() and tree.is_folder(top)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
-Action = Literal["change", "add", "remove", "move", "copy"]
+Action = Literal["change", "add", "remove", "move", "copy", "binary", "mode"]
 
 _OPPOSITE_SIGN = {b"+": b"-", b"-": b"+", b" ": b" "}
 _OPPOSITE_ACTION: dict[Action, Action] = {"add": "remove", "remove": "add", "copy": "remove"}
@@ -33,7 +33,9 @@ class Hunk:
     heading: bytes
     lines: Sequence[Line]
     lacking: tuple[int, int] | None = None
-    """Where the diff ends before the counts are met: how many old and new lines are not there."""
+    """Where it has fewer lines than it counts: how many old and new lines are not there."""
+    ends_abruptly: bool = False
+    """Whether the diff ends with it, and shows no sign that blank lines were trimmed off."""
 
     @property
     def old(self) -> list[bytes]:
@@ -67,6 +69,12 @@ class Section:
     new_path: str
     hunks: Sequence[Hunk] = ()
     mail: int = 0
+    is_git: bool = False
+    """Whether it had git's header or prefixes, so that its paths start at a known folder."""
+    mode: int | None = None
+    """The new mode, if the diff gives a new file one or changes it."""
+    blobs: tuple[str, str] | None = None
+    """The starts of git's hashes of the file, before and after."""
 
     def opposite(self) -> "Section":
         action = _OPPOSITE_ACTION.get(self.action, self.action)
@@ -81,6 +89,8 @@ class Parsed:
     sections: list[Section] = field(default_factory=list)
     subjects: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    may_end_early: bool = False
+    """Whether the last line is an added one, and has no newline."""
 
 
 def shown(line: bytes) -> str:

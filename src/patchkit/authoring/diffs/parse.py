@@ -25,17 +25,26 @@ _LITTER = re.compile(
 _OTHER_FORMAT = re.compile(rb"\d+(?:,\d+)?[acd]\d+(?:,\d+)?\s*$|\*{15}(?: .*)?\s*$")
 _NOT_PROSE = re.compile(rb"@@|Only in [^\s/]*/\S*: |Binary files \S+ and \S+ differ")
 _ENCODED = re.compile(rb"Content-Transfer-Encoding: *(?:quoted-printable|base64)", re.I)
+_START_OF_HEADER = re.compile(rb"diff -|(?:d|di|dif|diff ?|@)\r?$")
+_DIFFSTAT = re.compile(rb" \d+ files? changed\b")
 _LONGEST_SUBJECT = 2000
 
 
-def parse(lines: Sequence[bytes]) -> Parsed:
+def parse(lines: Sequence[bytes], recount: bool = False) -> Parsed:
     parsed, at, in_message = Parsed(), 0, False
+    announced: int | None = None  # a line that promises a file which has not come yet
     while at < len(lines):
         line = lines[at]
         is_header = line.startswith(GIT_HEADER) or begins_file(lines, at)
         if is_header and not (in_message and _is_only_words(lines, at)):
-            at, in_message = _read_file(lines, at, parsed), False
+            at, in_message = _read_file(lines, at, parsed, recount), False
+            announced = None
             continue
+        if not in_message and _is_index(lines, at):
+            _require_delivered(lines, announced)
+            announced = at
+        elif not in_message and parsed.subjects and _DIFFSTAT.match(line):
+            announced = at
         if line.startswith(b"Subject:") and not in_message:
             parsed.subjects.append(_subject(lines, at))
             in_message = True
@@ -48,7 +57,23 @@ def parse(lines: Sequence[bytes]) -> Parsed:
         elif not in_message or _NOT_PROSE.match(line):
             _pass_over(lines, at, parsed)
         at += 1
+    _require_delivered(lines, announced)
     return parsed
+
+
+def _is_index(lines: Sequence[bytes], at: int) -> bool:
+    """Subversion, CVS and quilt name each file in a line of its own."""
+    below = lines[at + 1] if at + 1 < len(lines) else b"===="
+    return lines[at].startswith(b"Index: ") and below.startswith(b"====")
+
+
+def _require_delivered(lines: Sequence[bytes], announced: int | None) -> None:
+    if announced is not None:
+        raise BadLine(
+            announced + 1,
+            f"no diff follows `{shown(lines[announced].strip())}`",
+            "if the diff was cut off, get all of it; for an empty file, use `svn diff --git`",
+        )
 
 
 def _is_only_words(lines: Sequence[bytes], at: int) -> bool:
@@ -56,23 +81,22 @@ def _is_only_words(lines: Sequence[bytes], at: int) -> bool:
     return not header.git and not any(map(begins_hunk, lines[end : end + 1]))
 
 
-def _read_file(lines: Sequence[bytes], at: int, parsed: Parsed) -> int:
+def _read_file(lines: Sequence[bytes], at: int, parsed: Parsed, recount: bool) -> int:
     header, at = read_header(lines, at)
     if at < len(lines) and _WITHOUT_CONTENT.match(lines[at]):
-        _without_content(
-            f"{header.label} is binary", header.label.encode(errors="replace"), at + 1, parsed
-        )
+        if _LITTER.search(header.label.encode(errors="replace")):
+            parsed.notes.append(f"passed over as bytecode or a backup: {header.label} is binary")
+        else:
+            parsed.sections.append(header.binary_section())
         return at + 1
     hunks = []
     while at < len(lines) and (begins_hunk(lines[at]) or not lines[at].strip()):
         if lines[at].strip():
-            hunk, at = read_hunk(lines, at, parsed.notes)
+            hunk, at = read_hunk(lines, at, parsed.notes, recount)
             hunks.append(hunk)
         else:
             at += 1
-    if section := header.section(hunks):
-        parsed.sections.append(replace(section, mail=len(parsed.subjects)))
-    parsed.notes += header.mode_notes()
+    parsed.sections.append(replace(header.section(hunks), mail=len(parsed.subjects)))
     return at
 
 
@@ -80,7 +104,7 @@ def _pass_over(lines: Sequence[bytes], at: int, parsed: Parsed) -> None:
     """Text may stand between files, but nothing that speaks of a change."""
     line, following = lines[at], b"".join(lines[at + 1 : at + 2])
     if _WITHOUT_CONTENT.match(line):
-        _without_content(f"`{shown(line)}`", line, at + 1, parsed)
+        _without_content(line, at + 1, parsed)
     elif line.startswith((b"@@ -", b"@@@ -")) or (
         line.startswith(b"+++ ") and begins_hunk(following)
     ):
@@ -91,12 +115,15 @@ def _pass_over(lines: Sequence[bytes], at: int, parsed: Parsed) -> None:
         )
     elif _OTHER_FORMAT.match(line) and following.startswith((b"< ", b"> ", b"*** ")):
         raise BadLine(at + 1, "this is not a unified diff", "make it with `diff -u` or `git diff`")
-    elif re.match(rb"diff -\w+ ", line) and not following:
+    elif line.startswith(b"Cannot display: "):  # Subversion's word for a binary file
+        _without_content(line, at + 1, parsed)
+    elif not following and _START_OF_HEADER.match(line):
         raise BadLine(at + 1, "the diff is cut off here", "make it again")
 
 
-def _without_content(what: str, name: bytes, number: int, parsed: Parsed) -> None:
-    if not _LITTER.search(name):
+def _without_content(line: bytes, number: int, parsed: Parsed) -> None:
+    what = f"`{shown(line)}`"
+    if not _LITTER.search(line):
         raise BadLine(
             number,
             f"a file differs, and the diff does not have its text: {what}",

@@ -1,8 +1,9 @@
 """A diff, and what it comes to on one base."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from patchkit.authoring.diffs.base import Base
 from patchkit.authoring.diffs.fit import Misfit
@@ -14,6 +15,7 @@ from patchkit.authoring.diffs.text import lines_of
 from patchkit.authoring.diffs.unseen import split_off_unseen
 from patchkit.edits.base import Edit
 from patchkit.errors import refusal
+from patchkit.target.git import blob_id
 
 
 @dataclass(frozen=True)
@@ -47,10 +49,15 @@ class DiffFile:
     parsed: Parsed
 
     @classmethod
-    def read(cls, data: bytes, label: str) -> "DiffFile":
+    def read(cls, data: bytes, label: str, recount: bool = False) -> "DiffFile":
         lines = lines_of(data, label)
         with _naming_lines(label):
-            parsed = parse(lines)
+            parsed = parse(lines, recount)
+        parsed.may_end_early = not (recount or data.endswith(b"\n")) and lines[-1].startswith(b"+")
+        if parsed.sections and _is_trimmed(data):
+            last = parsed.sections[-1]
+            hunks = [replace(hunk, ends_abruptly=False) for hunk in last.hunks]
+            parsed.sections[-1] = replace(last, hunks=hunks)
         if not parsed.sections:
             raise refusal(
                 "this is empty"
@@ -69,7 +76,32 @@ class DiffFile:
             wanted = [it for it in sections if only in (None, it.old_path, it.new_path)]
             seen, unseen = split_off_unseen(wanted, base, notes)
             replay = Replay.of(seen, base.read)
+            if self.parsed.may_end_early and seen[-1:] == sections[-1:]:
+                _require_hash(seen[-1], replay)
         return Reading(base, seen, replay, unseen, list(dict.fromkeys(notes)))
+
+
+def _is_trimmed(data: bytes) -> bool:
+    """Whether an editor took the final newline, or the space that begins each blank line."""
+    hunks = data.partition(b"\n@@")[2].replace(b"\r\n", b"\n")
+    lost_spaces = b"\n \n" not in hunks and re.search(rb"\n\n[-+ @]", hunks) is not None
+    return lost_spaces or not data.rstrip(b"\0").endswith(b"\n")
+
+
+def _require_hash(section: Section, replay: Replay) -> None:
+    """Editors drop a final newline too. Only git's hashes show that a line was cut short."""
+    if not section.blobs or section.new_path not in replay.contents:
+        return
+    (old_hash, new_hash), new = section.blobs, replay.contents[section.new_path] or b""
+    is_base = section.action == "add" or blob_id(replay.read(section.old_path) or b"").startswith(
+        old_hash
+    )
+    if is_base and not blob_id(new).startswith(new_hash):
+        raise BadLine(
+            section.hunks[-1].number if section.hunks else section.number,
+            "the diff ends inside the last line of this hunk",
+            "if it was cut off, get all of it; else add a final newline, or pass --recount",
+        )
 
 
 @contextmanager

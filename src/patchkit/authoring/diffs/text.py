@@ -30,4 +30,13 @@ def lines_of(data: bytes, label: str) -> list[bytes]:
                 f"the diff is not valid UTF-16: {error}", "save it as UTF-8", place=label
             ) from error
     lines = at_newlines(data if data.endswith(b"\n") else data + b"\n")
-    return [line.removeprefix(codecs.BOM_UTF8) for line in lines]  # files get concatenated
+    return _dedented([line.removeprefix(codecs.BOM_UTF8) for line in lines])  # files get joined
+
+
+def _dedented(lines: list[bytes]) -> list[bytes]:
+    """A diff that was pasted from YAML or Markdown is indented as a whole."""
+    first = next((line for line in lines if line.strip()), b"")
+    indent = first[: len(first) - len(first.lstrip(b" \t"))]
+    if indent and all(line.startswith(indent) or not line.strip() for line in lines):
+        return [line.removeprefix(indent) for line in lines]
+    return lines

@@ -7,11 +7,14 @@ from collections.abc import Sequence
 from hashlib import sha256
 
 from patchkit.authoring.diffs.base import Base
+from patchkit.authoring.diffs.fit import cut_off
 from patchkit.authoring.diffs.model import BadLine, Section
 from patchkit.authoring.text_edits import replacing
+from patchkit.edits.add_file import AddFile
 from patchkit.edits.base import Edit
 from patchkit.edits.move_file import MoveFile
 from patchkit.edits.remove_file import RemoveFile
+from patchkit.target.beside import held_beside
 
 
 def split_off_unseen(
@@ -22,6 +25,13 @@ def split_off_unseen(
     reasons: dict[str, str | None] = {}
     for section in sections:
         path = section.old_path
+        if section.action == "binary":
+            _leave_out_binary(section, base, notes)
+            continue
+        if section.mode and section.action != "add":
+            _leave_out_mode(section, base, notes)
+        if section.action == "mode":
+            continue
         if path not in reasons:
             reasons[path] = None if section.action == "add" else base.cannot_show(path)
         reasons[section.new_path] = reason = reasons[path]
@@ -33,11 +43,45 @@ def split_off_unseen(
     return seen, edits
 
 
+def _leave_out_binary(section: Section, base: Base, notes: list[str]) -> None:
+    path = section.new_path
+    if base.tree.locate(path) or held_beside(base.tree, (path,)):
+        raise BadLine(
+            section.number,
+            f"a file differs, and the diff does not have its text: {path} is binary",
+            "take it out of the diff, and put it into the patch with AddFile",
+        )
+    notes.append(f"not in the patch: {path}: it is binary, and lies outside the package")
+
+
+def _leave_out_mode(section: Section, base: Base, notes: list[str]) -> None:
+    """A patch cannot change a mode. That matters only to a script which has to be run."""
+    path, wanted = section.old_path, section.mode or 0
+    located = base.tree.locate(path)
+    mode = base.tree.mode(located) if located and base.has(path) else None
+    if mode is not None and mode & 0o100 == wanted & 0o100:
+        return
+    if mode is not None and wanted & 0o100 and (base.read(path) or b"").startswith(b"#!"):
+        raise BadLine(
+            section.number,
+            f"the diff makes the script {path} executable, and a patch cannot change a mode",
+            "run `chmod +x` on it first",
+        )
+    notes.append(f"{path}: a patch cannot change a mode, so mode 100{wanted:o} is left out")
+
+
 def _edits(section: Section, reason: str) -> list[Edit]:
+    for hunk in section.hunks:
+        if hunk.lacking:
+            raise cut_off(hunk)
     old_path, path = section.old_path, section.new_path
     sides = [(b"".join(hunk.old), b"".join(hunk.new)) for hunk in section.hunks]
     if section.action == "remove":
         return [RemoveFile(old_path, sha256(b"".join(old for old, _ in sides)).hexdigest())]
+    if section.action == "change" and [(hunk.old, hunk.old_start) for hunk in section.hunks] == [
+        ([], 0)
+    ]:
+        return [RemoveFile(path, sha256().hexdigest()), AddFile(path, sides[0][1])]  # it was empty
     if section.action in ("add", "copy") or not all(old for old, _ in sides):
         raise BadLine(
             section.number,
