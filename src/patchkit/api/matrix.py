@@ -31,6 +31,7 @@ def matrix(
     latest: bool = False,
     together: bool = False,
     base: Location = None,
+    recount: bool = False,
     jobs: int | None = None,
     timeout: float = 120,
     progress: Progress = silent,
@@ -45,7 +46,14 @@ def matrix(
     ranges = [Range.parse(it) for it in ([releases] if isinstance(releases, str) else releases)]
     notes: list[str] = []
     loaded = (
-        load_patches(*patches, base=base, needs_base=True, progress=progress, note=notes.append)
+        load_patches(
+            *patches,
+            base=base,
+            needs_base=True,
+            recount=recount,
+            progress=progress,
+            note=notes.append,
+        )
         if patches
         else catalogue(notes.append)
     )

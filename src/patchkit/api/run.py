@@ -36,6 +36,7 @@ def run(
     host: HostReference = None,
     verify: VerifyMode = "auto",
     base: Location = None,
+    recount: bool = False,
     progress: Progress = silent,
 ) -> RunResult:
     """Run a command to its end, with the patches in effect and the tree untouched.
@@ -46,7 +47,7 @@ def run(
         raise TypeError(f"command is a list of words, as in {command.split()[:2]!r}")
     words = [os.fspath(it) for it in command]
     with reaching(target, python, host, progress, relays_signals=True) as where:
-        planned, ready = prepare(patches, words, where, verify, base, progress)
+        planned, ready = prepare(patches, words, where, verify, base, progress, recount)
         return RunResult(planned, run_to_its_end(ready))
 
 
@@ -58,6 +59,7 @@ def prepare(
     verify: VerifyMode,
     base: Location,
     progress: Progress,
+    recount: bool = False,
 ) -> tuple[ApplyResult, Command]:
     """Plan and verify, in the command's own interpreter and with its variables."""
     launch = read_launch(where, words)
@@ -74,6 +76,7 @@ def prepare(
             dry_run=True,
             verify=verify,
             base=base,
+            recount=recount,
             progress=progress,
         )
     tree, unused = planned.tree, ""

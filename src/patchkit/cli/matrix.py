@@ -8,7 +8,7 @@ import typer
 
 import patchkit
 from patchkit.cli import grid, output
-from patchkit.cli.options import Base, Json, patch_argument
+from patchkit.cli.options import Base, Json, Recount, patch_argument
 from patchkit.errors import explaining_os_errors, refusal
 
 if TYPE_CHECKING:
@@ -49,6 +49,7 @@ def command(
         int, typer.Option(min=1, max=86400, metavar="SECONDS", help="The limit for each cell.")
     ] = 120,
     base: Base = None,
+    recount: Recount = False,
     as_json: Json = False,
 ) -> None:
     """Try patches on releases: apply, verify, apply again, revert.
@@ -67,6 +68,7 @@ def command(
             latest=latest,
             together=together,
             base=base,
+            recount=recount,
             jobs=jobs,
             timeout=timeout,
             progress=progress,

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from patchkit.cli import apply, hosts, output, usage
-from patchkit.cli.options import Base, OneHost, Python, Target, patch_argument
+from patchkit.cli.options import Base, OneHost, Python, Recount, Target, patch_argument
 from patchkit.errors import PatchkitError, explaining_os_errors
 
 if TYPE_CHECKING:
@@ -38,6 +38,7 @@ def command(
     host: OneHost = None,
     verify: Annotated[apply.Verify, typer.Option(help="As for apply.")] = apply.Verify.AUTO,
     base: Base = None,
+    recount: Recount = False,
 ) -> None:
     """Run a command with patches in effect and the tree untouched.
 
@@ -51,7 +52,7 @@ def command(
         with output.running(as_json=False) as progress:
             connecting = reaching(target, python, hosts.only(host), progress, relays_signals=True)
             where = stack.enter_context(connecting)
-            planned, ready = prepare(patches, words, where, verify.value, base, progress)
+            planned, ready = prepare(patches, words, where, verify.value, base, progress, recount)
         _print_lines(planned)
         try:
             if ready.host is None:

@@ -9,7 +9,7 @@ import typer
 
 import patchkit
 from patchkit.cli import output
-from patchkit.cli.options import Base, Json, patch_argument
+from patchkit.cli.options import Base, Json, Recount, patch_argument
 from patchkit.errors import refusal
 
 if TYPE_CHECKING:
@@ -21,13 +21,14 @@ _text = partial(output.labelled, prose=True)
 def command(
     name: Annotated[str, patch_argument("A catalogue name or a patch's path.", "PATCH")],
     base: Base = None,
+    recount: Recount = False,
     as_json: Json = False,
 ) -> None:
     """Show a patch's purpose, its edits and what was proven."""
     notes: list[str] = []
     with output.running(as_json) as progress:
         patch, *others = patches = patchkit.load_patches(
-            name, base=base, progress=progress, note=notes.append
+            name, base=base, recount=recount, progress=progress, note=notes.append
         )
         if others:
             names = ", ".join(it.name for it in patches)
