@@ -23,9 +23,11 @@ def fitting(
     readings = []
     for base, under in _bases(tree, earlier):
         readings.append(reading := diff.on(base))
-        if reading.fits:
+        if reading.fits and reading.sections:  # with none, an earlier diff may add its files
             touched = {tree.locate(path) for path in reading.replay.contents}
             return reading, [name for name, paths in under.items() if touched.intersection(paths)]
+    if not (readings := [reading for reading in readings if not reading.fits]):
+        return reading, []
     if unapplied := _unapplied(diff, readings[0]):
         return unapplied, []
     from patchkit.authoring.diffs.elsewhere import elsewhere  # late: most diffs fit
