@@ -98,3 +98,12 @@ def test_a_link_to_a_missing_diff_is_refused(tree, tmp_path):
     (write(tmp_path / "set", {"a.patch": step(1)}) / "b.patch").symlink_to("gone")
 
     assert "b.patch is a link that leads nowhere" in refused(applied, tmp_path / "set", tree)
+
+
+def test_a_diff_of_a_file_that_an_earlier_one_adds_is_not_skipped(tree, tmp_path):
+    first = step(1).replace("pkg/", "") + unified_diff("new.py", None, b"A = 1\n").decode()
+    second = unified_diff("new.py", b"A = 1\n", b"A = 2\n").decode()
+
+    applied(write(tmp_path / "set", {"1.patch": first, "2.patch": second}), tree)
+
+    assert (tree / "pkg/new.py").read_text() == "A = 2\n"

@@ -98,6 +98,16 @@ def test_an_edit_that_was_not_mended_is_not_dropped(mine):
     assert port(mine).variant == "2"
 
 
+def test_a_port_keeps_the_claims_that_are_still_true(mine):
+    claims = 'relies_on=["pkg.mod:Args.first", "pkg.mod:Gone"], checks='
+    mine.write_text(MINE.replace("checks=", claims))
+    patchkit.apply(mine, target="pkg==2", partial=True)
+    mend()
+
+    assert "pkg.mod:Gone" in " ".join(port(mine).notes)
+    assert list(patchkit.load_patches(mine)[0].variants[1].relies_on) == ["pkg.mod:Args.first"]
+
+
 def test_the_edits_that_fit_are_not_dropped(mine):
     mend()
 

@@ -55,6 +55,7 @@ def read(root):
 FORMS = {
     "plain": DIFF,
     "crlf": DIFF.replace(b"\n", b"\r\n"),
+    "cr": DIFF.replace(b"\n", b"\r"),
     "bom": b"\xef\xbb\xbf" + DIFF,
     "powershell": DIFF.decode().replace("\n", "\r\n").encode("utf-16"),
     "stripped": re.sub(rb" +\n", b"\n", DIFF),

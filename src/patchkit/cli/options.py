@@ -44,7 +44,7 @@ Base = Annotated[
     typer.Option(
         "--base",
         metavar="TREE",
-        help="The tree that a .patch or .diff file was made against, such as sglang==0.5.9.",
+        help="The tree that a diff was made against, such as sglang==0.5.9.",
     ),
 ]
 Recount = Annotated[

@@ -29,6 +29,8 @@ def lines_of(data: bytes, label: str) -> list[bytes]:
             raise refusal(
                 f"the diff is not valid UTF-16: {error}", "save it as UTF-8", place=label
             ) from error
+    if b"\n" not in data:  # saved with the line ends of classic Mac OS
+        data = data.replace(b"\r", b"\n")
     lines = at_newlines(data if data.endswith(b"\n") else data + b"\n")
     return _dedented([line.removeprefix(codecs.BOM_UTF8) for line in lines])  # files get joined
 

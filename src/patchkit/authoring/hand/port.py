@@ -16,7 +16,8 @@ from patchkit.ledger import Record
 from patchkit.patch.load import load_file
 from patchkit.patch.model import Patch, Variant
 from patchkit.plan.planner import plan
-from patchkit.plan.variants import candidates
+from patchkit.plan.unused import unused
+from patchkit.plan.variants import candidates, lack
 from patchkit.workspace import Workspace
 
 
@@ -41,17 +42,27 @@ class Port:
         # Last, with the `when` of those that break here: the releases that work keep their variant.
         when = self._when or (rivals[0].when if rivals else ())
         variant = replace(draft.patch.variants[0], name=self._variant, when=tuple(when))
+        source = self._source(variant.package, rivals, baseline.own)
+        variant, notes = self._with_claims(variant, source, base) if source else (variant, [])
         patch = self._patch.with_variant(variant, first=bool(self._when))
         self._require_chosen(variant, patch, base)
         require_complete(self._patch, draft, baseline)
-        source = self._source(variant.package, rivals, baseline.own)
-        notes = [
-            f"the new variant does not have the `{claims}` of {source.name!r}"
-            for claims in ("relies_on", "in_use")
-            if source and getattr(source, claims)
-        ]
         write = partial(add_variant, self.file, self._patch, variant, source, bool(self._when))
         return Prepared(patch, notes, write)
+
+    def _with_claims(
+        self, variant: Variant, source: Variant, base: Workspace
+    ) -> tuple[Variant, list[str]]:
+        """With what the old variant claims of a tree and is true here, and notes on the rest."""
+        relies_on = tuple(name for name in source.relies_on if not lack(name, base))
+        in_use = tuple(claim for claim in source.in_use if not list(unused(self.name, claim, base)))
+        untrue = [name for name in source.relies_on if name not in relies_on]
+        untrue += [", ".join(claim.hooks) for claim in source.in_use if claim not in in_use]
+        notes = [
+            f"this tree lacks or does not use {names}, so the new variant makes no claim about it"
+            for names in untrue
+        ]
+        return replace(variant, relies_on=relies_on, in_use=in_use), notes
 
     def _require_chosen(self, variant: Variant, patch: Patch, base: Workspace) -> None:
         if variant not in candidates(patch, base):
