@@ -326,3 +326,14 @@ def test_a_set_does_not_skip_a_diff_of_the_metadata(site, tmp_path):
     )
 
     assert "beside pkg: pkg-1.0" in refused(patchkit.apply, tmp_path / "set", target=site / "pkg")
+
+
+@pytest.mark.parametrize(
+    "paths", [("tests/util.py", "pkg/util.py"), ("pkg/old.py", "tests/old.py")]
+)
+def test_a_move_into_or_out_of_an_installed_package_is_not_left_out(site, paths):
+    fix = with_the_package(site)
+    move = "diff --git a/{0} b/{1}\nrename from {0}\nrename to {1}\n".format(*paths)
+    fix.write_text(fix.read_text() + move)
+
+    assert "git diff --no-renames" in refused(patchkit.apply, fix, target=site)

@@ -151,3 +151,11 @@ def test_a_start_up_check_never_passes_a_diff_by_its_name_alone(root, diff, appl
     changed = diff("one/fix.patch", "A = 1\nOTHER = 1\n", A=5)
 
     assert [patch.state for patch in patchkit.status(changed).patches] == ["outdated"]
+
+
+def test_an_unrelated_diff_that_is_saved_over_another_does_not_replace_it(root, diff, apply):
+    apply(file := diff("one/fix.patch", A=2))
+    file.write_bytes(unified_diff("pkg/new.py", None, b"NEW = 1\n"))
+
+    assert "changes none of the files" in refused(apply, file)
+    assert module(root) == setting(A=2)

@@ -241,3 +241,11 @@ def test_a_link_to_an_environment_or_to_a_checkout_is_followed(venv, tree, tmp_p
 
     (make_venv(tmp_path / "editable") / "pkg").symlink_to(commit_all(tree) / "pkg")
     assert patchkit.apply(PATCH, target=tmp_path / "editable").tree.root == tree
+
+
+def test_a_link_to_a_folder_of_another_name_is_refused(venv, tmp_path):
+    link = site_of(venv) / "pkg"
+    link.symlink_to(link.rename(tmp_path / "pkg-1.0"))
+
+    for options in ({"target": venv}, {"python": venv}):
+        assert "is a link to a folder of another name" in refused(patchkit.apply, PATCH, **options)

@@ -11,8 +11,9 @@ from patchkit.api.loading import Loading
 from patchkit.api.origins import source_of
 from patchkit.edits.file import FileEdit
 from patchkit.edits.move_file import MoveFile
-from patchkit.errors import PatchkitError, Problem
+from patchkit.errors import PatchkitError, Problem, refusal
 from patchkit.ledger import Change, Record
+from patchkit.patch.folder import is_diff
 from patchkit.patch.model import Patch
 from patchkit.plan.needs import expect_needs
 from patchkit.plan.planner import Plan, plan
@@ -121,7 +122,8 @@ def _plan_one(patch: Patch, transaction: Transaction, run: Run, partial: bool) -
     else:
         _take_out(patch.name, transaction, run)
         planned = plan(patch, transaction.workspace, lenient)
-        require_none_left_out(patch.name, transaction.tree, _file_paths(planned))
+        _require_whole(planned, transaction.tree)
+        _require_related(planned.record, run)
         if planned.record.changes or planned.record.partial:
             source = source_of(run.files[patch.name]) if patch.name in run.files else None
             own = patch.name not in run.catalogued
@@ -131,9 +133,31 @@ def _plan_one(patch: Patch, transaction: Transaction, run: Run, partial: bool) -
     run.plans[patch.name] = planned
 
 
-def _file_paths(planned: Plan) -> list[str]:
+def _require_whole(planned: Plan, tree: Tree) -> None:
+    """Only edits that have nothing to do with this tree may be left out."""
+    name = planned.record.name
     edits = [edit for edit in planned.variant.edits if isinstance(edit, FileEdit)]
-    return [edit.path for edit in edits] + [edit.to for edit in edits if isinstance(edit, MoveFile)]
+    moves = [edit for edit in edits if isinstance(edit, MoveFile)]
+    require_none_left_out(
+        name, tree, [*(edit.path for edit in edits), *(move.to for move in moves)]
+    )
+    for move in moves if tree.kind != "scratch" else ():
+        if (tree.locate(move.path) is None) != (tree.locate(move.to) is None):
+            raise refusal(
+                f"{name} moves {move.path} to {move.to}, and this tree has only the package",
+                "add or remove the package's file instead, as `git diff --no-renames` does",
+            )
+
+
+def _require_related(new: Record, run: Run) -> None:
+    """People save one diff over another, and the first may then be nowhere but in the tree."""
+    old, file = run.replaced.get(new.name), run.files.get(new.name)
+    if old and file and is_diff(file) and old.changes.keys().isdisjoint(new.changes):
+        raise refusal(
+            f"this diff changes none of the files of the {new.name} that is applied",
+            f"if it is a new version of that, run `patchkit revert {new.name}`; else rename it",
+            place=str(file),
+        )
 
 
 def _take_out(name: str, transaction: Transaction, run: Run) -> None:

@@ -103,7 +103,7 @@ def _found(
 ) -> list[Tree]:
     if target is None:
         interpreter = _asked(python, packages)
-        return list(interpreter.trees) if interpreter else []
+        return _named(interpreter.trees if interpreter else [], packages)
     if isinstance(target, Tree):
         return [target]
     if release := named_release(target):
@@ -114,7 +114,18 @@ def _found(
     trees = layout.regular_in(folder, packages)
     if not trees and layout.is_environment(folder):  # an editable install lies elsewhere
         trees = list(probe(folder, packages).trees)
-    return trees or layout.namespaces_in(folder, packages)
+    return _named(trees or layout.namespaces_in(folder, packages), packages)
+
+
+def _named(trees: Sequence[Tree], packages: Sequence[str]) -> list[Tree]:
+    """A package takes its name from its folder, which a link may have changed."""
+    if renamed := [tree for tree in trees if tree.package not in packages]:
+        raise refusal(
+            "the package is a link to a folder of another name, which others may share",
+            "replace the link with a copy of the folder",
+            place=str(renamed[0].folder),
+        )
+    return list(trees)
 
 
 def _patched_or_frameworks(target: Location, python: Location, progress: Progress) -> list[Tree]:
