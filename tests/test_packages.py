@@ -52,8 +52,11 @@ def site(tmp_path):
         ("shared", "shared_part-4.0", None),
     ],
 )
-def test_a_package_is_found_with_its_version_and_record(site, package, distribution, version):
+def test_a_package_is_found_with_its_version_and_record(
+    site, package, distribution, version, monkeypatch
+):
     venv, before = site.parents[2], contents(site)
+    monkeypatch.setenv("VIRTUAL_ENV", str(venv))  # the system's Python may have a yaml too
 
     result = patchkit.apply(patch_of(package), target=venv, verify="import")
 
