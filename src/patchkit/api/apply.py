@@ -10,6 +10,7 @@ from patchkit.api.outcomes import PatchOutcome, notes_on, outcome_of
 from patchkit.api.patches import PatchReference
 from patchkit.api.planning import plan_all
 from patchkit.errors import Problem, explaining_os_errors, refusal
+from patchkit.find.trees import require_own_copy
 from patchkit.plan.planner import Plan
 from patchkit.plan.variants import NotForThisTree
 from patchkit.progress import Progress, Step, silent
@@ -68,17 +69,19 @@ def apply(
     partial: bool = False,
     lost: bool = False,
     base: Location = None,
+    recount: bool = False,
     progress: Progress = silent,
 ) -> ApplyResult:
     """Plan, verify, back up and write: all the patches, or none and a `PatchkitError`.
 
     `lost` adds every patch that the tree has lost. `partial` puts the edits that fit into a scratch
     copy. `base` is the tree that a diff among the patches was made against, by default the target.
+    `recount` reads a diff in which a hunk has fewer lines than it counts.
     """
     if verify not in ("auto", "static", "import"):
         raise ValueError(f"verify must be 'auto', 'static' or 'import', not {verify!r}")
     with reaching(target, python, host, progress) as where:
-        loading = Loading(where, base, progress)
+        loading = Loading(where, base, progress, recount)
         transaction = loading.with_lost(patches) if lost else loading.named(patches)
         return _apply(loading, transaction, dry_run, verify, partial)
 
@@ -107,6 +110,8 @@ def _apply(
     if changed := workspace.changed():
         if not to_mend:
             check_statically(workspace, trial)
+        with transaction.noted_in_dry_run(dry_run):
+            require_own_copy(tree, where, interpreter.search_path if interpreter else ())
         transaction.require_writable(dry_run)
     # Asking for the import is a way to check patches that went in where it could not run.
     checked = [

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from patchkit.authoring.hand.add_variant import add_variant
 from patchkit.authoring.hand.baseline import Baseline
+from patchkit.authoring.hand.complete import require_complete
 from patchkit.authoring.hand.drafting import Drafted
 from patchkit.authoring.hand.fresh import Prepared
 from patchkit.authoring.write import patch_file
@@ -15,7 +16,8 @@ from patchkit.ledger import Record
 from patchkit.patch.load import load_file
 from patchkit.patch.model import Patch, Variant
 from patchkit.plan.planner import plan
-from patchkit.plan.variants import candidates
+from patchkit.plan.unused import unused
+from patchkit.plan.variants import candidates, lack
 from patchkit.workspace import Workspace
 
 
@@ -40,23 +42,27 @@ class Port:
         # Last, with the `when` of those that break here: the releases that work keep their variant.
         when = self._when or (rivals[0].when if rivals else ())
         variant = replace(draft.patch.variants[0], name=self._variant, when=tuple(when))
+        source = self._source(variant.package, rivals, baseline.own)
+        variant, notes = self._with_claims(variant, source, base) if source else (variant, [])
         patch = self._patch.with_variant(variant, first=bool(self._when))
         self._require_chosen(variant, patch, base)
-        source = self._source(variant.package, rivals, baseline.own)
-        notes = [
-            f"the new variant does not have the `{claims}` of {source.name!r}"
-            for claims in ("relies_on", "in_use")
-            if source and getattr(source, claims)
-        ]
-        if baseline.own and baseline.own.partial and not baseline.has_mending:
-            notes.append("nothing was mended by hand, so the variant has only the edits that fit")
-        notes += [
-            f"the new variant stands on {name}: add that to the patch's `requires`"
-            for name in draft.requires
-            if name not in self._patch.requires
-        ]
+        require_complete(self._patch, draft, baseline)
         write = partial(add_variant, self.file, self._patch, variant, source, bool(self._when))
         return Prepared(patch, notes, write)
+
+    def _with_claims(
+        self, variant: Variant, source: Variant, base: Workspace
+    ) -> tuple[Variant, list[str]]:
+        """With what the old variant claims of a tree and is true here, and notes on the rest."""
+        relies_on = tuple(name for name in source.relies_on if not lack(name, base))
+        in_use = tuple(claim for claim in source.in_use if not list(unused(self.name, claim, base)))
+        untrue = [name for name in source.relies_on if name not in relies_on]
+        untrue += [", ".join(claim.hooks) for claim in source.in_use if claim not in in_use]
+        notes = [
+            f"this tree lacks or does not use {names}, so the new variant makes no claim about it"
+            for names in untrue
+        ]
+        return replace(variant, relies_on=relies_on, in_use=in_use), notes
 
     def _require_chosen(self, variant: Variant, patch: Patch, base: Workspace) -> None:
         if variant not in candidates(patch, base):
