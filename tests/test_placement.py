@@ -213,7 +213,7 @@ def test_a_check_that_moved_into_a_helper_is_not_removed_already(carry):
 
 
 METHOD = "def {}(self):; >>self.start_the_work(); {}>>self.finish_the_work()"
-OURS = ">>self.ours(); "
+OURS = ">>print(self); "
 
 
 @pytest.mark.parametrize(

@@ -109,6 +109,7 @@ def test_a_port_keeps_the_claims_that_are_still_true(mine):
 
 
 def test_the_edits_that_fit_are_not_dropped(mine):
+    add_field(scratch(2))
     mend()
 
     assert "not in: pkg/extra.py" in refused(port, mine)
