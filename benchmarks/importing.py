@@ -20,9 +20,9 @@ from benchmarks.cases import repeated
 from patchkit.authoring.changes import FileChange
 from patchkit.authoring.diffs.changes import read_changes
 from patchkit.authoring.diffs.importing import base_tree, open_diff
-from patchkit.lines import hunks
-from patchkit.progress import silent
-from patchkit.target.host import Where
+from patchkit.host.dispatch import Where
+from patchkit.host.progress import silent
+from patchkit.linediff import hunks
 from patchkit.unified import unified_diff
 
 ROUNDS = 3

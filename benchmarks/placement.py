@@ -17,10 +17,10 @@ from benchmarks import corpus, guard_oracle
 from benchmarks.guard_oracle import Place
 from benchmarks.line_tools import MERGE, merged
 from patchkit import Patch, PatchkitError, Tree
-from patchkit.agent.trial import compile_error
 from patchkit.authoring.changes import FileChange
 from patchkit.authoring.convert import edits_for
 from patchkit.authoring.twins import Twins
+from patchkit.host.scripts.import_hook import compile_error
 from patchkit.plan.planner import plan
 from patchkit.workspace import Workspace
 

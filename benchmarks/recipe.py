@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import patchkit
-from patchkit.syntax.walk import Definition, Scope
+from patchkit.host.ast_walk import Definition, Scope
 
 PATCH = "spec-disable"
 PEERS = ("usual", "bare")

@@ -12,12 +12,12 @@ from faults import Killed, order_of
 
 import patchkit
 from patchkit import AddField, AddModule, MoveFile, Patch, RemoveFile, Replace
-from patchkit.agent.files import stop_syncing
-from patchkit.agent.store import digest
-from patchkit.errors import explaining_os_errors
-from patchkit.state import stored
-from patchkit.target import registry
-from patchkit.target.tree import Tree
+from patchkit.host import store_io
+from patchkit.host.errors import explaining_os_errors
+from patchkit.host.files import stop_syncing
+from patchkit.host.store.state_dir import digest
+from patchkit.host.tree import registry
+from patchkit.host.tree.tree import Tree
 from support import write
 
 COMMANDS = ["apply", "revert"]
@@ -101,13 +101,13 @@ class Scene:
     @explaining_os_errors()
     def command(self):
         tree = Tree(self.root / "pkg")
-        stored.opened(tree)
-        stored.write(tree, self.order, "rollout")
+        store_io.opened(tree)
+        store_io.write(tree, self.order, "rollout")
 
     @explaining_os_errors()
     def next_command(self, *, bare=False):
         trees = registry.patched_trees() if bare else [Tree(self.root / "pkg")]
-        return [note for tree in trees for note in stored.opened(tree).notes]
+        return [note for tree in trees for note in store_io.opened(tree).notes]
 
     def tree(self):
         """Less what may go or stay: bytecode, and saved copies with the folders that hold them."""

@@ -12,7 +12,7 @@ from unittest import mock
 
 import pytest
 
-from patchkit.state import stored
+from patchkit.host import store_io
 
 FAULTS = ["kill", "ENOSPC", "EACCES", "EIO", "Ctrl-C"]
 _AUDITED = {"open", "fcntl.flock"} | {
@@ -85,7 +85,7 @@ class Operations:
 
 def order_of(command):
     """What a command would have committed. Planning once makes many commits cheap."""
-    with mock.patch.object(stored, "write", return_value=stored.Written()) as write:
+    with mock.patch.object(store_io, "write", return_value=store_io.Written()) as write:
         command()
     return write.call_args.args[1]
 

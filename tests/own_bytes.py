@@ -9,7 +9,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 import patchkit
-from patchkit.syntax.walk import bound_names, statements
+from patchkit.host.ast_walk import bound_names, statements
 from support import FILE, edited
 
 MODULE = "pkg.mod"

@@ -6,10 +6,10 @@ import subprocess
 import time
 
 import patchkit
-from patchkit.lookup.flags import server_flags
-from patchkit.lookup.modules import Modules
-from patchkit.lookup.names import Names
-from patchkit.target.host import Where
+from patchkit.host.dispatch import Where
+from patchkit.host.probe.flags import server_flags
+from patchkit.host.probe.modules import Modules
+from patchkit.host.probe.names import Names
 
 BUILD = {
     "sglang": """

@@ -11,11 +11,11 @@ from pathlib import Path
 import pytest
 
 import patchkit
+from patchkit.host.progress import silent
+from patchkit.host.tree.tree import Tree
 from patchkit.plan.planner import plan
-from patchkit.progress import silent
 from patchkit.snapshots.fetch import cached_file
 from patchkit.snapshots.ranges import pinned
-from patchkit.target.tree import Tree
 from patchkit.workspace import Workspace
 
 FILE = "pkg/mod.py"

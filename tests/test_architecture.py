@@ -37,4 +37,4 @@ def test_only_the_agent_writes_to_a_tree(tree, tmp_path):
 
     writers = subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()
 
-    assert {it.split(".")[1] for it in writers} == {"agent"}
+    assert {it.split(".")[1] for it in writers} == {"host"}

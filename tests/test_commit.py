@@ -15,10 +15,9 @@ from faults import in_child, killed_at, mount, order_of
 
 import patchkit
 from patchkit import AddField, AddModule, MoveFile, Patch, Replace
-from patchkit.agent import lock
-from patchkit.state import stored
+from patchkit.host import lock, store_io
+from patchkit.host.tree.tree import Tree
 from patchkit.state.transaction import Transaction
-from patchkit.target.tree import Tree
 from support import contents, refused, write
 
 PATCH = Patch(
@@ -98,7 +97,7 @@ def test_a_file_that_changes_while_other_hosts_catch_up_is_not_overwritten(tree)
 
     before, order = contents(tree), order_of(lambda: apply(tree))
 
-    assert "a file changed" in refused(stored.write, Tree(tree / "pkg"), order, "rollout", edit)
+    assert "a file changed" in refused(store_io.write, Tree(tree / "pkg"), order, "rollout", edit)
     assert contents(tree) == before | {"pkg/other.py": (ANY, b"MINE = 1\n")}
 
 
@@ -106,11 +105,11 @@ def test_a_plan_made_during_anothers_commit_is_not_written(tree):
     before, order = contents(tree), order_of(lambda: apply(tree))
     killed_at(lambda: apply(tree), "new.py")
 
-    assert "another run was interrupted" in refused(stored.write, Tree(tree / "pkg"), order)
+    assert "another run was interrupted" in refused(store_io.write, Tree(tree / "pkg"), order)
     patchkit.status()
     assert contents(tree) == before
     apply(tree)
-    assert "another run applied a while" in refused(stored.write, Tree(tree / "pkg"), order)
+    assert "another run applied a while" in refused(store_io.write, Tree(tree / "pkg"), order)
 
 
 def test_a_plan_that_stands_on_a_commit_that_is_undone_is_not_written(tree):
@@ -119,7 +118,7 @@ def test_a_plan_that_stands_on_a_commit_that_is_undone_is_not_written(tree):
     order = order_of(lambda: patchkit.apply(user, target=tree, verify="static"))
     (tree / "pkg/new.py").unlink()
 
-    assert "a file changed" in refused(stored.write, Tree(tree / "pkg"), order)
+    assert "a file changed" in refused(store_io.write, Tree(tree / "pkg"), order)
 
 
 def test_the_second_of_two_is_told_who_is_first_and_a_kill_frees_the_lock(tree, monkeypatch):
@@ -184,7 +183,7 @@ def test_a_disk_that_really_fills_up_at_any_point(tree, tmp_path, resource):
                     fillers[-1].write_bytes(b"x" * 8192 if resource == "size" else b"")
             for refusals, filler in enumerate(fillers):  # noqa: B007
                 try:
-                    stored.write(Tree(root / "pkg"), order)
+                    store_io.write(Tree(root / "pkg"), order)
                     break
                 except OSError as error:
                     assert error.errno == errno.ENOSPC  # noqa: PT017

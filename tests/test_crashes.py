@@ -20,7 +20,7 @@ from crashing import (
 )
 from faults import FAULTS, Operations, in_child
 
-from patchkit.agent import files
+from patchkit.host import files
 from support import contents, write
 
 SAFETY = (Path(__file__).parents[1] / "docs" / "safety.md").read_text()

@@ -13,12 +13,12 @@ from hypothesis import strategies as st
 
 import patchkit
 from patchkit import AddField, AddModule, Patch, PatchkitError, RemoveFile, Replace
-from patchkit.agent.files import Access
-from patchkit.agent.journal import Entry, Journal
-from patchkit.agent.store import digest
-from patchkit.ledger import Change, Ledger, Record
-from patchkit.state import codec
-from patchkit.target import git as asking_git
+from patchkit.host import git as asking_git
+from patchkit.host.files import Access
+from patchkit.host.store import codec
+from patchkit.host.store.journal import Entry, Journal
+from patchkit.host.store.ledger import Change, Ledger, Record
+from patchkit.host.store.state_dir import digest
 from support import cli, commit_all, contents, git, refused, write
 
 PATCH = Patch(

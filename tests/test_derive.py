@@ -7,8 +7,8 @@ import zipfile
 
 import pytest
 
-from patchkit.agent.trial import compile_error
-from patchkit.authoring.derive import derive_edits
+from patchkit.authoring.derive.module import derive_edits
+from patchkit.host.scripts.import_hook import compile_error
 from support import code, edited
 
 

@@ -13,7 +13,7 @@ import typer
 import patchkit
 from pages import PAGES, ROOT, anchors, blocks, joined, replaced, tokens
 from patchkit.cli import app
-from patchkit.folders import user_cache
+from patchkit.host.folders import user_cache
 from support import release_file
 
 COMMANDS = typer.main.get_command(app)

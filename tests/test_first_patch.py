@@ -12,7 +12,7 @@ import pytest
 
 import patchkit
 from patchkit import AddField, Patch
-from patchkit.folders import user_cache
+from patchkit.host.folders import user_cache
 from patchkit.testing import assert_applies
 from support import cli_json, commit_all, contents, git, refused, write
 

@@ -19,9 +19,9 @@ import patchkit
 from index_server import MODULE, make_wheel
 from patchkit.authoring.changes import FileChange
 from patchkit.authoring.convert import edits_for
-from patchkit.folders import user_cache
+from patchkit.host.folders import user_cache
+from patchkit.host.tree.tree import Tree
 from patchkit.plan.planner import plan
-from patchkit.target.tree import Tree
 from patchkit.unified import unified_diff
 from patchkit.workspace import Workspace
 from support import FILE, cli, commit_all, contents, git, refused, shape, write

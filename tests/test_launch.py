@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from patchkit import PatchkitError
-from patchkit.launching.launch import read_launch
-from patchkit.target.host import Where
+from patchkit.host.dispatch import Where
+from patchkit.host.launch.command import read_launch
 
 
 @pytest.fixture

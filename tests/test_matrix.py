@@ -28,7 +28,7 @@ from patchkit import (
     Verdict,
 )
 from patchkit.api import matrix_cell as cell
-from patchkit.folders import user_cache, user_state
+from patchkit.host.folders import user_cache, user_state
 from support import cli, cli_json, contents, refused, write
 
 RENAMED = {"pkg/mod.py": MODULE.replace("first", "former")}

@@ -6,10 +6,10 @@ import pytest
 
 import patchkit
 from patchkit import AddModule, Patch, Replace
-from patchkit.find.trees import any_tree
-from patchkit.folders import user_state
-from patchkit.progress import silent
-from patchkit.target.host import Where
+from patchkit.host.dispatch import Where
+from patchkit.host.folders import user_state
+from patchkit.host.progress import silent
+from patchkit.host.tree.find import any_tree
 from support import cli, commit_all, contents, make_venv, refused, write
 
 DISTRIBUTIONS = {

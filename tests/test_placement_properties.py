@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 import patchkit
-from patchkit.authoring.derive import derive_edits
-from patchkit.ledger import Change
+from patchkit.authoring.derive.module import derive_edits
+from patchkit.host.store.ledger import Change
 from patchkit.plan.planner import plan
 from patchkit.state.merge import Overlap, without
 from patchkit.workspace import Workspace

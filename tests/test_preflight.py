@@ -16,8 +16,8 @@ from tripwires import dying_at_a_port, never_opened
 
 import patchkit
 from patchkit import Insert, Patch
-from patchkit.agent.rehearsal.hardware import depends_on_gpu
-from patchkit.redaction import Secrets
+from patchkit.host.redaction import Secrets
+from patchkit.host.scripts.preflight.hardware import depends_on_gpu
 from support import cli, contents, make_venv, refused, write
 
 SGLANG = "python -m sglang.launch_server --model-path model"

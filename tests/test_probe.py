@@ -11,11 +11,11 @@ import pytest
 
 import patchkit
 import tools
-from patchkit.progress import silent
+from patchkit.host.dispatch import Where
+from patchkit.host.progress import silent
 from patchkit.remote.connection import Connection
 from patchkit.snapshots.fetch import cached_file
 from patchkit.snapshots.ranges import pinned
-from patchkit.target.host import Where
 from support import cli, cli_json, make_venv, refused, write
 
 PACKAGE = {

@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 
 import own_bytes
 from patchkit import Patch, Replace, ReplaceText, Wrap, apply
-from patchkit.agent.trial import compile_error
-from patchkit.ledger import Change
+from patchkit.host.scripts.import_hook import compile_error
+from patchkit.host.store.ledger import Change
+from patchkit.host.tree.tree import Tree
 from patchkit.state.merge import without
 from patchkit.syntax import source
-from patchkit.target.tree import Tree
 from patchkit.unified import unified_diff
 from patchkit.verify import static
 from patchkit.workspace import Workspace

@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 from patchkit.authoring.changes import FileChange
 from patchkit.authoring.diffs.changes import read_changes
 from patchkit.authoring.diffs.text import MOST_BYTES
-from patchkit.errors import PatchkitError
-from patchkit.target.tree import Tree
+from patchkit.host.errors import PatchkitError
+from patchkit.host.tree.tree import Tree
 from support import commit_all, git, refused, write
 
 OLD = b"".join(b"\n" if n % 4 == 0 else b"line_%d = %d\n" % (n, n) for n in range(1, 31))

@@ -10,10 +10,10 @@ import pytest
 
 import patchkit
 from patchkit import AddField, AddImport, AddModule, Check, Patch, Replace
-from patchkit.remote import bundle
+from patchkit.host.rpc import bundle
+from patchkit.host.rpc.wire import Wire
 from patchkit.remote.connection import Connection
 from patchkit.remote.ssh import Ssh
-from patchkit.remote.wire import Wire
 from support import cli, cli_json, commit_all, contents, make_venv, refused, write
 
 PATCH = Patch("a", edits=[AddField("pkg.mod:Args", "a = 0"), AddModule("pkg.sub.new", "X = 1\n")])
@@ -177,7 +177,7 @@ def test_a_dropped_connection_ends_the_import_check(there, tmp_path):
 
 def test_a_host_that_hears_nothing_more_undoes_its_change_and_lets_go(there, monkeypatch):
     sources, before = bundle.sources(), contents(there)
-    sources["patchkit.remote.channel"] += "SECONDS_OF_SILENCE = 5\n"
+    sources["patchkit.host.rpc.channel"] += "SECONDS_OF_SILENCE = 5\n"
     monkeypatch.setattr(bundle, "sources", lambda: sources)
 
     def fall_silent(self, stage):
@@ -207,10 +207,10 @@ def test_a_result_does_not_pass_for_a_local_tree(there):
 @pytest.mark.parametrize(
     "answer",
     [
-        ["function", "patchkit.agent.files:write"],
+        ["function", "patchkit.host.files:write"],
         ["record", "os:system", ["dict"], ["dict"]],
-        ["record", "patchkit.agent.files:os.system", ["dict"], ["dict"]],
-        ["record", "patchkit.agent.files:read", ["dict", "path", ["path", "/"]], ["dict"]],
+        ["record", "patchkit.host.files:os.system", ["dict"], ["dict"]],
+        ["record", "patchkit.host.files:read", ["dict", "path", ["path", "/"]], ["dict"]],
     ],
 )
 def test_a_hosts_answer_runs_nothing_here(answer):

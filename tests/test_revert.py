@@ -10,7 +10,7 @@ import pytest
 
 import patchkit
 from patchkit import AddField, AddImport, AddModule, Insert, MoveFile, Patch, Replace
-from patchkit.lines import hunks
+from patchkit.linediff import hunks
 from support import cli, contents, refused, write
 
 ARGS, RUN = "pkg.mod:Args", "pkg.mod:Args.run"

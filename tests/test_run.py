@@ -15,7 +15,7 @@ import pytest
 import patchkit
 import tools
 from patchkit import AddFile, AddModule, Patch
-from patchkit.agent.startup import hold
+from patchkit.host.scripts.startup import hold
 from support import cli, code, contents, make_venv, refused, write
 
 PATCH_FILE = """
@@ -348,7 +348,7 @@ def test_the_folder_is_private_and_only_stale_ones_are_swept(box, output):
 
 def test_a_temporary_folder_that_others_could_change_is_not_used(box, output, monkeypatch):
     (second := box.folder / "second").mkdir(mode=0o700)
-    monkeypatch.setattr("patchkit.launching.overlay.SECOND_HOME", second)
+    monkeypatch.setattr("patchkit.host.launch.overlay.SECOND_HOME", second)
     box.temporary.chmod(0o777)
 
     assert f"{second}/patchkit-run-" in output(

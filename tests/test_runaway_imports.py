@@ -12,9 +12,9 @@ from faults import in_child
 
 import patchkit
 from patchkit import Check, Insert, Patch
-from patchkit.errors import Problem
-from patchkit.redaction import without_values
-from patchkit.target import trial
+from patchkit.host.errors import Problem
+from patchkit.host.redaction import without_values
+from patchkit.host.tree import import_checker
 from support import cli, code, contents, refused, write
 
 FAMILY = """
@@ -63,11 +63,11 @@ def test_no_descendant_outlives_the_check(tree, tmp_path, monkeypatch, ending, m
         """The time is up as soon as the family is whole, and only once."""
         ready = select.select([*streams, server], [], [])[0]
         if server in ready:
-            trial.select = select
+            import_checker.select = select
         return [it for it in ready if it is not server], [], []
 
     if message and "hung" in message:
-        monkeypatch.setattr(trial, "select", SimpleNamespace(select=until_connected))
+        monkeypatch.setattr(import_checker, "select", SimpleNamespace(select=until_connected))
     monkeypatch.chdir(tmp_path)
     with socket.socket(socket.AF_UNIX) as server:
         server.bind("socket")

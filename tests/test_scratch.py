@@ -9,7 +9,7 @@ import pytest
 
 import patchkit
 from patchkit import AddField, AddImport, Patch
-from patchkit.folders import user_cache
+from patchkit.host.folders import user_cache
 from support import cli, contents, refused
 
 FIELD = Patch("field", edits=[AddField("pkg.mod:Args", "third = 3")])

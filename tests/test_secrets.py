@@ -6,7 +6,7 @@ import pytest
 
 import patchkit
 from patchkit import Insert, Patch
-from patchkit.redaction import is_secret, without_secrets
+from patchkit.host.redaction import is_secret, without_secrets
 from support import cli, refused, write
 
 KEY = "correcthorse"  # known for a key only by where it stands

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 import index_server
 import patchkit
 from index_server import MODULE, make_wheel
-from patchkit.folders import user_cache
+from patchkit.host.folders import user_cache
 from patchkit.snapshots import lock
 from patchkit.snapshots.pip_settings import PipSettings
 from patchkit.snapshots.remote import merged

@@ -16,8 +16,8 @@ from stack_model import ADDED, EDITS, HOOK, INSIDE, MOD, OUTSIDE, TOOL, Model, R
 
 import patchkit
 from index_server import make_wheel
-from patchkit.agent import files
-from patchkit.target.trial import Trial
+from patchkit.host import files
+from patchkit.host.tree.import_checker import Trial
 from support import contents, refused
 
 NAMES = st.sampled_from(sorted(EDITS))

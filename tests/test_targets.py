@@ -7,7 +7,7 @@ import pytest
 
 import patchkit
 from patchkit import AddField, AddModule, Patch
-from patchkit.folders import user_state
+from patchkit.host.folders import user_state
 from support import commit_all, contents, git, make_venv, refused, write
 
 PATCH = Patch("a", edits=[AddField("pkg.mod:Args", "a = 0"), AddModule("pkg.new", "X = 1\n")])

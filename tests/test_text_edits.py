@@ -41,7 +41,7 @@ def test_the_work_of_importing_grows_with_the_size(tmp_path, monkeypatch):
         ReplaceText, "replaced", lambda edit, it: searched.append(len(it)) or replaced(edit, it)
     )
     monkeypatch.setattr(
-        "patchkit.lines.SequenceMatcher",
+        "patchkit.linediff.SequenceMatcher",
         lambda junk, a, b: compared.append(len(a)) or SequenceMatcher(junk, a, b),
     )
 

@@ -10,7 +10,7 @@ import pytest
 from installers import pip, run, uv_pip, wheel_in
 
 import patchkit
-from patchkit.folders import user_state
+from patchkit.host.folders import user_state
 from patchkit.state.transaction import Transaction
 from support import cli, cli_json, commit_all, contents, git, make_venv, refused, write
 

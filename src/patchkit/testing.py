@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from textwrap import indent
 
 from patchkit.api.matrix import matrix
-from patchkit.api.patches import PatchReference
 from patchkit.compatibility.results import Matrix
-from patchkit.errors import PatchkitError
+from patchkit.host.errors import PatchkitError
+from patchkit.resolve.references import PatchReference
 
 
 def assert_applies(

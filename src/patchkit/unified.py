@@ -7,7 +7,7 @@ import string
 import zlib
 from collections.abc import Iterator
 
-from patchkit.lines import Hunk, at_newlines, hunks
+from patchkit.linediff import Hunk, at_newlines, hunks
 
 _CONTEXT = 3
 _LENGTHS = string.ascii_uppercase + string.ascii_lowercase

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from itertools import chain
 from typing import Literal, NamedTuple, Protocol
 
+from patchkit.parses import Parses
 from patchkit.syntax.limits import refusing_past_limits
 from patchkit.syntax.newer import parse_newer
-from patchkit.syntax.parses import Parses
 from patchkit.syntax.source import Source
 
 Fate = Literal["added", "changed", "removed"]

@@ -15,7 +15,7 @@ from installers import WHEEL
 
 import patchkit
 from pages import ROOT, blocks, joined, replaced
-from patchkit.folders import user_cache
+from patchkit.host.folders import user_cache
 from support import contents, make_venv, release_file
 
 PAGE = "docs/recipes.md"

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 from patchkit.api.hosts import each_host
 from patchkit.api.status import Status, status
-from patchkit.errors import PatchkitError
-from patchkit.progress import Progress, silent
-from patchkit.target.host import Location
+from patchkit.host.dispatch import Location
+from patchkit.host.errors import PatchkitError
+from patchkit.host.progress import Progress, silent
 
 if TYPE_CHECKING:
-    from patchkit.api.patches import PatchReference
+    from patchkit.resolve.references import PatchReference
 
 
 @dataclass(frozen=True)

@@ -5,22 +5,22 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from patchkit.api.hosts import HostReference, reaching
-from patchkit.api.loading import Loading
-from patchkit.api.outcomes import PatchOutcome, notes_on, outcome_of
-from patchkit.api.patches import PatchReference
-from patchkit.api.planning import plan_all
-from patchkit.errors import Problem, explaining_os_errors, refusal
-from patchkit.find.trees import require_own_copy
+from patchkit.host.dispatch import Location, meanwhile
+from patchkit.host.errors import Problem, explaining_os_errors, refusal
+from patchkit.host.progress import Progress, Step, silent
+from patchkit.host.tree.find import require_own_copy
+from patchkit.host.tree.import_checker import Trial
+from patchkit.host.tree.interpreter import serving, stand_in
+from patchkit.host.tree.stale import made_stale, still_stale
+from patchkit.host.tree.tree import Tree
+from patchkit.plan.apply import plan_all
+from patchkit.plan.outcomes import PatchOutcome, notes_on, outcome_of
 from patchkit.plan.planner import Plan
 from patchkit.plan.variants import NotForThisTree
-from patchkit.progress import Progress, Step, silent
+from patchkit.resolve.references import PatchReference
+from patchkit.resolve.requested import Loading
 from patchkit.state.transaction import Transaction
-from patchkit.target.host import Location, meanwhile
-from patchkit.target.interpreter import serving, stand_in
-from patchkit.target.stale import made_stale, still_stale
-from patchkit.target.tree import Tree
-from patchkit.target.trial import Trial
-from patchkit.verify.imports import Verification, check_imports
+from patchkit.verify.import_check import Verification, check_imports
 from patchkit.verify.static import check_statically
 from patchkit.workspace import Fate, Workspace
 

@@ -6,21 +6,21 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from patchkit.api.hosts import HostReference, reaching
-from patchkit.authoring.hand import manage as managing
-from patchkit.authoring.hand.baseline import Baseline
-from patchkit.authoring.hand.drafting import drafted
-from patchkit.authoring.hand.find import surveyed
-from patchkit.authoring.hand.fresh import Fresh
-from patchkit.authoring.hand.port import Port
+from patchkit.authoring.capture import manage as managing
+from patchkit.authoring.capture.baseline import Baseline
+from patchkit.authoring.capture.draft import drafted
+from patchkit.authoring.capture.find import surveyed
+from patchkit.authoring.capture.fresh import Fresh
+from patchkit.authoring.capture.variant import Port
 from patchkit.authoring.write import files_folder
-from patchkit.errors import PatchkitError, explaining_os_errors, first_few, refusal
-from patchkit.find.trees import any_tree
+from patchkit.host.dispatch import Location
+from patchkit.host.errors import PatchkitError, explaining_os_errors, first_few, refusal
+from patchkit.host.progress import Progress, Step, silent
+from patchkit.host.tree.find import any_tree
+from patchkit.host.tree.tree import Tree
 from patchkit.patch.model import Patch
-from patchkit.progress import Progress, Step, silent
+from patchkit.state.patch_locations import remember
 from patchkit.state.transaction import Transaction
-from patchkit.state.whereabouts import remember
-from patchkit.target.host import Location
-from patchkit.target.tree import Tree
 
 _MOST_DETAILS = 10
 

@@ -4,17 +4,17 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from patchkit.api.hosts import HostReference, reaching
-from patchkit.api.recorded import is_unknown_name, tree_of
-from patchkit.errors import PatchkitError, explaining_os_errors
-from patchkit.find.trees import knows_patched_trees, patched_tree
-from patchkit.progress import Progress, silent
+from patchkit.host.dispatch import Location, Where
+from patchkit.host.errors import PatchkitError, explaining_os_errors
+from patchkit.host.progress import Progress, silent
+from patchkit.host.tree.find import knows_patched_trees, patched_tree
+from patchkit.host.tree.tree import Tree
+from patchkit.resolve.applied import is_unknown_name, tree_of
 from patchkit.state.transaction import Transaction
-from patchkit.target.host import Location, Where
-from patchkit.target.tree import Tree
 from patchkit.unified import unified_diff
 
 if TYPE_CHECKING:
-    from patchkit.api.patches import PatchReference
+    from patchkit.resolve.references import PatchReference
 
 
 @dataclass(frozen=True)
@@ -71,8 +71,8 @@ def _diff(
         if all(it in recorded for it in patches):
             return _changes_of([it for it in recorded if it in patches or not patches], transaction)
 
-    from patchkit.api.loading import Loading
-    from patchkit.api.planning import plan_all
+    from patchkit.plan.apply import plan_all
+    from patchkit.resolve.requested import Loading
 
     loading = Loading(where, base, progress, recount)
     transaction = loading.named(patches)

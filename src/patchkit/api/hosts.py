@@ -5,12 +5,12 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from patchkit.api.next_steps import repeating
-from patchkit.errors import PatchkitError, Problem, refusal
-from patchkit.find.trees import named_release
-from patchkit.progress import Progress, Step, silent
-from patchkit.target.host import Host, Location, Where
-from patchkit.target.tree import Tree
+from patchkit.host.dispatch import Host, Location, Where
+from patchkit.host.errors import PatchkitError, Problem, refusal
+from patchkit.host.progress import Progress, Step, silent
+from patchkit.host.tree.find import named_release
+from patchkit.host.tree.tree import Tree
+from patchkit.remote.next_steps import repeating
 
 HostReference = str | Host | None
 _R = TypeVar("_R")

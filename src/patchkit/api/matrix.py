@@ -5,18 +5,18 @@ from functools import partial
 from importlib import import_module
 
 from patchkit.api.matrix_cell import run_cell
-from patchkit.api.patches import PatchReference, load_patches
 from patchkit.compatibility.pool import Died, run_all
 from patchkit.compatibility.releases import Release, gather
 from patchkit.compatibility.results import Cell, Matrix, Verdict
-from patchkit.errors import PatchkitError, Problem, explaining_os_errors
+from patchkit.host.dispatch import Location
+from patchkit.host.errors import PatchkitError, Problem, explaining_os_errors
+from patchkit.host.progress import Progress, Step, silent
 from patchkit.patch.load import catalogue
 from patchkit.patch.model import Patch
 from patchkit.plan.sets import in_order
-from patchkit.progress import Progress, Step, silent
+from patchkit.resolve.references import PatchReference, load_patches
 from patchkit.snapshots.fetch import Fetched, Fetcher
 from patchkit.snapshots.ranges import Range
-from patchkit.target.host import Location
 
 _LOADED_LATE = ("libcst.native", "patchkit.syntax.nesting")
 

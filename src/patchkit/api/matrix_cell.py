@@ -7,12 +7,12 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from patchkit.agent import files
 from patchkit.api.apply import apply
 from patchkit.api.revert import revert
 from patchkit.compatibility.results import Stage, Verdict
 from patchkit.compatibility.tree import SparseTree
-from patchkit.errors import PatchkitError, Problem, refusal
+from patchkit.host import files
+from patchkit.host.errors import PatchkitError, Problem, refusal
 from patchkit.patch.model import Patch
 from patchkit.plan.variants import OutOfReach
 from patchkit.snapshots.cache import Snapshot

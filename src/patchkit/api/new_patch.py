@@ -5,7 +5,7 @@ from pathlib import Path
 
 from patchkit.authoring.scaffold import patch_source, test_source
 from patchkit.authoring.write import create_files, default_name, patch_file
-from patchkit.errors import explaining_os_errors, refusal
+from patchkit.host.errors import explaining_os_errors, refusal
 from patchkit.patch.folder import has_diff_suffix
 from patchkit.snapshots.ranges import pinned
 

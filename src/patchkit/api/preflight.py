@@ -7,14 +7,14 @@ from difflib import get_close_matches
 from typing import Any
 
 from patchkit.api.hosts import HostReference, reaching
-from patchkit.api.next_steps import with_options
 from patchkit.api.status import PatchStatus, Status, status
-from patchkit.errors import Problem, explaining_os_errors
-from patchkit.launching.rehearsal import Rehearsal, rehearse
-from patchkit.progress import Progress, Step, silent
-from patchkit.target.host import Location
-from patchkit.target.tree import Tree
-from patchkit.target.trial import Trial
+from patchkit.host.dispatch import Location
+from patchkit.host.errors import Problem, explaining_os_errors
+from patchkit.host.launch.preflight import Rehearsal, rehearse
+from patchkit.host.progress import Progress, Step, silent
+from patchkit.host.tree.import_checker import Trial
+from patchkit.host.tree.tree import Tree
+from patchkit.remote.next_steps import with_options
 
 
 @dataclass(frozen=True)

@@ -3,23 +3,23 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from patchkit.api import leftovers
 from patchkit.api.hosts import HostReference, reaching
-from patchkit.api.in_git import InGit
-from patchkit.api.recorded import is_unknown_name, meant_by, tree_of
-from patchkit.errors import PatchkitError, explaining_os_errors, refusal
-from patchkit.find.trees import require_own_copy
-from patchkit.ledger import Record
-from patchkit.progress import Progress, ignore, silent
+from patchkit.host.dispatch import Location, Where
+from patchkit.host.errors import PatchkitError, explaining_os_errors, refusal
+from patchkit.host.progress import Progress, ignore, silent
+from patchkit.host.store.ledger import Record
+from patchkit.host.tree.find import require_own_copy
+from patchkit.host.tree.interpreter import serving
+from patchkit.host.tree.stale import made_stale
+from patchkit.host.tree.tree import Tree
+from patchkit.plan import revert as leftovers
+from patchkit.plan.in_git import InGit
+from patchkit.resolve.applied import is_unknown_name, meant_by, tree_of
 from patchkit.state.transaction import Transaction
-from patchkit.target.host import Location, Where
-from patchkit.target.interpreter import serving
-from patchkit.target.stale import made_stale
-from patchkit.target.tree import Tree
 from patchkit.workspace import Fate
 
 if TYPE_CHECKING:
-    from patchkit.api.patches import PatchReference
+    from patchkit.resolve.references import PatchReference
 
 
 @dataclass(frozen=True)

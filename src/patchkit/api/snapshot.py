@@ -4,16 +4,16 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchkit.errors import PatchkitError, explaining_os_errors, refusal
-from patchkit.find.trees import any_tree
-from patchkit.progress import Progress, Step, silent
+from patchkit.host.dispatch import Where
+from patchkit.host.errors import PatchkitError, explaining_os_errors, refusal
+from patchkit.host.progress import Progress, Step, silent
+from patchkit.host.tree.find import any_tree
+from patchkit.host.tree.layout import FRAMEWORKS
 from patchkit.snapshots import cache, lock
 from patchkit.snapshots.checkout import Checkout
 from patchkit.snapshots.fetch import Fetched, Fetcher, all_fetched
 from patchkit.snapshots.lock import Pin
 from patchkit.snapshots.ranges import Range, pinned
-from patchkit.target.host import Where
-from patchkit.target.layout import FRAMEWORKS
 
 
 @dataclass(frozen=True)

@@ -2,23 +2,23 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from patchkit.agent.store import digest
 from patchkit.api.hosts import HostReference, reaching
-from patchkit.api.recorded import Meant, is_unknown_name, meant_by, tree_of
-from patchkit.errors import PatchkitError, explaining_os_errors
-from patchkit.ledger import Record
-from patchkit.patch.names import name_from
-from patchkit.progress import Progress, ignore, silent
-from patchkit.state.health import PatchState, State
+from patchkit.host.dispatch import Location, Where, meanwhile
+from patchkit.host.errors import PatchkitError, explaining_os_errors
+from patchkit.host.progress import Progress, ignore, silent
+from patchkit.host.store.ledger import Record
+from patchkit.host.store.state_dir import digest
+from patchkit.host.tree.interpreter import serving
+from patchkit.host.tree.owner import is_anothers
+from patchkit.host.tree.stale import still_stale
+from patchkit.host.tree.tree import Tree
+from patchkit.patch.discovery import name_from
+from patchkit.resolve.applied import Meant, is_unknown_name, meant_by, tree_of
 from patchkit.state.transaction import Transaction
-from patchkit.target.host import Location, Where, meanwhile
-from patchkit.target.interpreter import serving
-from patchkit.target.owner import is_anothers
-from patchkit.target.stale import still_stale
-from patchkit.target.tree import Tree
+from patchkit.state.tree_state import PatchState, State
 
 if TYPE_CHECKING:
-    from patchkit.api.patches import PatchReference
+    from patchkit.resolve.references import PatchReference
 
 _SUFFIXES = (".py", ".patch", ".diff")
 
@@ -124,9 +124,9 @@ def _state(
     """A patch that was named by its file must be there as that file has it now."""
     if (state := transaction.state(record)) != "applied" or meant is None:
         return state
-    from patchkit.api.origins import is_unchanged  # late: a recorded name needs none of these
-    from patchkit.api.patches import load_patches
-    from patchkit.api.planning import replanned
+    from patchkit.plan.apply import replanned
+    from patchkit.resolve.identity import is_unchanged  # late: a recorded name needs none of these
+    from patchkit.resolve.references import load_patches
 
     tree, patches = transaction.tree, [meant.patch] if meant.patch else []
     if meant.file and not patches:

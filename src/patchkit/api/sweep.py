@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchkit.errors import Problem, refusal
-from patchkit.progress import Progress, Step, silent
+from patchkit.host.errors import Problem, refusal
+from patchkit.host.progress import Progress, Step, silent
 from patchkit.tuning.advice import Limit, advice, doubts, finding, listed
 from patchkit.tuning.batches import climb, planned_batches, refine
 from patchkit.tuning.bench import Bench, other_requests

@@ -5,7 +5,7 @@ from functools import partial
 from hashlib import sha256
 
 from patchkit.authoring.changes import FileChange
-from patchkit.authoring.derive import derive_edits
+from patchkit.authoring.derive.module import derive_edits
 from patchkit.authoring.parameters import with_parameters_settled
 from patchkit.authoring.text_edits import text_edits
 from patchkit.authoring.twins import Twins
@@ -14,12 +14,12 @@ from patchkit.edits.add_module import AddModule
 from patchkit.edits.base import Edit
 from patchkit.edits.move_file import MoveFile
 from patchkit.edits.remove_file import RemoveFile
-from patchkit.errors import refusal
-from patchkit.plan.files import make_file_edit
-from patchkit.progress import Note, ignore
+from patchkit.host.errors import refusal
+from patchkit.host.progress import Note, ignore
+from patchkit.host.tree.tree import Tree
+from patchkit.plan.file_edits import make_file_edit
 from patchkit.syntax.mismatch import LeftOut
 from patchkit.syntax.source import Source
-from patchkit.target.tree import Tree
 from patchkit.workspace import Workspace
 
 

@@ -12,7 +12,7 @@ from patchkit.authoring.arguments import CarriedFile, Code, arguments
 from patchkit.authoring.constants import Constants
 from patchkit.authoring.literals import block, line_by_line, quoted
 from patchkit.edits.base import Edit
-from patchkit.errors import refusal
+from patchkit.host.errors import refusal
 from patchkit.patch.model import Patch, Variant
 
 _WIDTH = 88

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from patchkit.edits.replace_text import ReplaceText
-from patchkit.lines import Hunk, at_newlines, hunks
+from patchkit.linediff import Hunk, at_newlines, hunks
 from patchkit.syntax.mismatch import Mismatch
 
 _CONTEXT = 2

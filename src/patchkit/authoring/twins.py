@@ -5,9 +5,9 @@ from collections import defaultdict
 from functools import cached_property
 
 from patchkit.edits.base import SyntaxEdit
+from patchkit.host.tree.listing import definitions
+from patchkit.host.tree.tree import Tree
 from patchkit.syntax.resemblance import words_of
-from patchkit.target.listing import definitions
-from patchkit.target.tree import Tree
 
 
 class Twins:

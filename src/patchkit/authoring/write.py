@@ -6,11 +6,11 @@ from pathlib import Path
 
 from patchkit.authoring.arguments import meaning
 from patchkit.authoring.render import patch_text
-from patchkit.errors import refusal
+from patchkit.host.errors import refusal
+from patchkit.patch.discovery import name_from
 from patchkit.patch.folder import ENTRY, has_diff_suffix
 from patchkit.patch.load import load_file
 from patchkit.patch.model import Patch
-from patchkit.patch.names import name_from
 
 
 def patch_file(out: Path) -> Path:

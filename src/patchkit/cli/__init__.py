@@ -10,6 +10,7 @@ import typer
 from patchkit.cli import (
     apply,
     capture,
+    catalogue,
     diff,
     import_diff,
     listing,
@@ -20,7 +21,6 @@ from patchkit.cli import (
     probe,
     revert,
     run,
-    show,
     snapshot,
     status,
     streams,
@@ -45,7 +45,7 @@ _patching("revert")(revert.command)
 _patching("status")(status.command)
 _patching("diff")(diff.command)
 _patching("list")(listing.command)
-_patching("show")(show.command)
+_patching("show")(catalogue.command)
 
 _serving = partial(_patching, rich_help_panel="Launch and tune it")
 _serving("probe", context_settings=probe.SETTINGS)(probe.command)

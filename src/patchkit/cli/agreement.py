@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from patchkit.cli import output
-from patchkit.text import printable
+from patchkit.host.text import printable
 
 if TYPE_CHECKING:
     from patchkit import Agreement, Status

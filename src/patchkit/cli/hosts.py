@@ -8,7 +8,7 @@ import typer
 
 import patchkit
 from patchkit.cli import output
-from patchkit.errors import PatchkitError
+from patchkit.host.errors import PatchkitError
 
 _R = TypeVar("_R")
 

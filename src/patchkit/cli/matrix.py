@@ -9,7 +9,7 @@ import typer
 import patchkit
 from patchkit.cli import grid, output
 from patchkit.cli.options import Base, Json, Recount, patch_argument
-from patchkit.errors import explaining_os_errors, refusal
+from patchkit.host.errors import explaining_os_errors, refusal
 
 if TYPE_CHECKING:
     from patchkit import Matrix

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from patchkit.patch.names import catalogue_names
+from patchkit.patch.discovery import catalogue_names
 
 
 def complete_patch(incomplete: str) -> list[str]:

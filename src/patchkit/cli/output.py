@@ -14,11 +14,11 @@ from typing import TextIO
 import typer
 
 from patchkit.cli.progress import showing_progress
-from patchkit.errors import PatchkitError, Problem
-from patchkit.progress import Progress
-from patchkit.redaction import without_secrets
-from patchkit.target.tree import Tree
-from patchkit.text import printable
+from patchkit.host.errors import PatchkitError, Problem
+from patchkit.host.progress import Progress
+from patchkit.host.redaction import without_secrets
+from patchkit.host.text import printable
+from patchkit.host.tree.tree import Tree
 
 STATE_COLOURS = {
     "applied": "green",

@@ -10,7 +10,7 @@ import typer
 import patchkit
 from patchkit.cli import hosts, output
 from patchkit.cli.options import Hosts, Json, Python, Target
-from patchkit.errors import PatchkitError
+from patchkit.host.errors import PatchkitError
 
 if TYPE_CHECKING:
     from patchkit import Preflight

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import patchkit
-from patchkit.api.next_steps import with_options
 from patchkit.cli import hosts, output
 from patchkit.cli.options import Hosts, Json, Python, Target
+from patchkit.remote.next_steps import with_options
 
 if TYPE_CHECKING:
     from patchkit import Answer, Probed

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 import typer
 
-from patchkit.progress import Progress, Step
-from patchkit.text import printable
+from patchkit.host.progress import Progress, Step
+from patchkit.host.text import printable
 
 _PATIENCE_SECONDS = 0.5
 

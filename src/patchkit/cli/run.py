@@ -5,7 +5,7 @@ import typer
 
 from patchkit.cli import apply, hosts, output, usage
 from patchkit.cli.options import Base, OneHost, Python, Recount, Target, patch_argument
-from patchkit.errors import PatchkitError, explaining_os_errors
+from patchkit.host.errors import PatchkitError, explaining_os_errors
 
 if TYPE_CHECKING:
     from patchkit import ApplyResult

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import patchkit
-from patchkit.api.next_steps import with_options
 from patchkit.cli import agreement, hosts, output
 from patchkit.cli.options import Hosts, Json, Python, Recount, Target, patch_argument
+from patchkit.remote.next_steps import with_options
 
 if TYPE_CHECKING:
     from patchkit import Agreement, Status

@@ -12,7 +12,7 @@ import typer
 
 from patchkit.cli import output
 from patchkit.cli.threshold import server_line
-from patchkit.errors import refusal
+from patchkit.host.errors import refusal
 
 if TYPE_CHECKING:
     from patchkit import Level, Rate, SweepResult

@@ -9,7 +9,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from patchkit.cli import output
-from patchkit.errors import Problem
+from patchkit.host.errors import Problem
 
 _UsageError: Any = typer.BadParameter.__base__  # typer has no public name for it
 

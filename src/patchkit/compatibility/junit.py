@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from patchkit.compatibility.results import Cell, Matrix
-from patchkit.text import printable
+from patchkit.host.text import printable
 
 
 def report(matrix: Matrix) -> str:

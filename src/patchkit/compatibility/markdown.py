@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from patchkit.compatibility.results import Cell, Matrix
-from patchkit.text import printable
+from patchkit.host.text import printable
 
 
 def report(matrix: Matrix) -> str:

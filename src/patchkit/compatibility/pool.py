@@ -18,7 +18,7 @@ from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from patchkit.errors import described
+from patchkit.host.errors import described
 
 Key = TypeVar("Key")
 Result = TypeVar("Result")

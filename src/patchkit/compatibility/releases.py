@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
-from patchkit.errors import PatchkitError, refusal
+from patchkit.host.errors import PatchkitError, refusal
 from patchkit.snapshots.fetch import Fetched, Fetcher
 from patchkit.snapshots.lock import Pin, pins
 from patchkit.snapshots.ranges import Range, covers, in_order, require_pinned

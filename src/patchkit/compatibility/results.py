@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal
 
-from patchkit.errors import Problem
+from patchkit.host.errors import Problem
 
 Outcome = Literal["applies", "already there", "breaks", "error"]
 """`breaks` is a verdict on the patch. `error` is none: it could not be tried, or hung or died."""

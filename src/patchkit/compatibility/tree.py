@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from patchkit.host.tree.package import Kind
+from patchkit.host.tree.tree import Tree
+from patchkit.parses import Parses
 from patchkit.snapshots.cache import Snapshot
-from patchkit.syntax.parses import Parses
-from patchkit.target.package import Kind
-from patchkit.target.tree import Tree
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,8 @@ from dataclasses import KW_ONLY, dataclass
 from typing import cast
 
 from patchkit.edits.base import SyntaxEdit, neighbour
-from patchkit.errors import refusal
+from patchkit.host.ast_walk import Run, declared_flags, statements
+from patchkit.host.errors import refusal
 from patchkit.syntax import blocks
 from patchkit.syntax.blocks import Side
 from patchkit.syntax.compare import same
@@ -12,7 +13,6 @@ from patchkit.syntax.mismatch import Mismatch, ambiguous, missing, superseded
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Source, Splice
-from patchkit.syntax.walk import Run, declared_flags, statements
 
 # argparse formats help with %, so a stray one would crash --help.
 _PERCENT = re.compile(r"%%|%(?!\(\w+\)[srdf])")

@@ -3,7 +3,8 @@ from dataclasses import KW_ONLY, dataclass
 from typing import cast
 
 from patchkit.edits.base import SyntaxEdit
-from patchkit.errors import refusal
+from patchkit.host.ast_walk import Run, statements
+from patchkit.host.errors import refusal
 from patchkit.syntax import blocks
 from patchkit.syntax.clauses import branches, is_elif
 from patchkit.syntax.compare import same
@@ -14,7 +15,6 @@ from patchkit.syntax.resemblance import is_telling
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet, dedented
 from patchkit.syntax.source import Source, Splice
-from patchkit.syntax.walk import Run, statements
 
 _STAND_IN = "if 0:\n    pass\n"
 

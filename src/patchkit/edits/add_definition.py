@@ -1,9 +1,9 @@
 import ast
 from dataclasses import dataclass
 
-from patchkit.edits.member import AddMember
+from patchkit.edits.members import AddMember
+from patchkit.host.ast_walk import Run
 from patchkit.syntax.blocks import Side
-from patchkit.syntax.walk import Run
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,11 @@
 import ast
 from dataclasses import KW_ONLY, dataclass
 
-from patchkit.edits.member import AddMember
+from patchkit.edits.members import AddMember
+from patchkit.host.ast_walk import Run, bound_names, is_docstring
 from patchkit.syntax.blocks import Side
 from patchkit.syntax.mismatch import superseded
 from patchkit.syntax.search import Search
-from patchkit.syntax.walk import Run, bound_names, is_docstring
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 
-from patchkit.edits.file import FileEdit, encoded
-from patchkit.errors import refusal
+from patchkit.edits.files import FileEdit, encoded
+from patchkit.host.errors import refusal
 
 
 @dataclass(frozen=True)

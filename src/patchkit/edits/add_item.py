@@ -2,7 +2,7 @@ import ast
 from dataclasses import KW_ONLY, dataclass, replace
 
 from patchkit.edits.base import SyntaxEdit, neighbour
-from patchkit.edits.item import ItemEdit
+from patchkit.edits.items import ItemEdit
 from patchkit.syntax.compare import same
 from patchkit.syntax.items import Holder, Item, items, name_of, spliced, taken_number
 from patchkit.syntax.mismatch import shorten, superseded

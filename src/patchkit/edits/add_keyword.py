@@ -4,7 +4,7 @@ from itertools import dropwhile
 from typing import cast
 
 from patchkit.edits.base import SyntaxEdit
-from patchkit.errors import refusal
+from patchkit.host.errors import refusal
 from patchkit.syntax.compare import fits, same
 from patchkit.syntax.items import items, name_of, spliced
 from patchkit.syntax.mismatch import missing, shorten, superseded

@@ -2,9 +2,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchkit.edits.base import Edit
-from patchkit.edits.file import require_plain
+from patchkit.edits.files import require_plain
 from patchkit.edits.script import read_script
-from patchkit.errors import refusal
+from patchkit.host.errors import refusal
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 import libcst as cst
 
 from patchkit.edits.base import SyntaxEdit
-from patchkit.errors import refusal
+from patchkit.host.errors import refusal
 from patchkit.syntax.commas import insert_item
 from patchkit.syntax.compare import same
 from patchkit.syntax.fragment import cst_of, rewrite

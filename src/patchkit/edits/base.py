@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import TypeVar
 
-from patchkit.errors import refusal
+from patchkit.host.ast_walk import COMPOUND
+from patchkit.host.errors import refusal
 from patchkit.syntax.address import Address
 from patchkit.syntax.blocks import Side
 from patchkit.syntax.branches import Headers
@@ -13,7 +14,6 @@ from patchkit.syntax.guards import guards_of
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Source, Splice
-from patchkit.syntax.walk import COMPOUND
 
 _Self = TypeVar("_Self", bound="SyntaxEdit")
 

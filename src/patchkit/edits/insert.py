@@ -2,17 +2,17 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Literal
 
 from patchkit.edits.base import SyntaxEdit
-from patchkit.errors import refusal
+from patchkit.host.ast_walk import Run
+from patchkit.host.errors import refusal
 from patchkit.syntax import blocks
+from patchkit.syntax.anchors import between
 from patchkit.syntax.blocks import Side
 from patchkit.syntax.flow import doing_the_like
 from patchkit.syntax.gaps import start_of
-from patchkit.syntax.landmarks import between
 from patchkit.syntax.mismatch import headline, shorten, superseded
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Splice
-from patchkit.syntax.walk import Run
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 
-from patchkit.edits.file import FileEdit, require_plain
-from patchkit.errors import refusal
+from patchkit.edits.files import FileEdit, require_plain
+from patchkit.host.errors import refusal
 
 
 @dataclass(frozen=True)

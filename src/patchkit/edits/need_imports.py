@@ -1,12 +1,12 @@
 from dataclasses import dataclass
 
-from patchkit.edits.add_import import AddImport
 from patchkit.edits.base import SyntaxEdit
+from patchkit.edits.imports import AddImport
+from patchkit.host.ast_walk import bound_names, statements
 from patchkit.syntax.imports import imports_in, imports_of
 from patchkit.syntax.mismatch import shorten
 from patchkit.syntax.search import Search
 from patchkit.syntax.source import Splice
-from patchkit.syntax.walk import bound_names, statements
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
 import re
 from dataclasses import dataclass
 
-from patchkit.edits.file import FileEdit
-from patchkit.errors import refusal
+from patchkit.edits.files import FileEdit
+from patchkit.host.errors import refusal
 
 
 @dataclass(frozen=True)

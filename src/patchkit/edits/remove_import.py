@@ -2,7 +2,8 @@ import ast
 from dataclasses import dataclass
 
 from patchkit.edits.base import SyntaxEdit
-from patchkit.errors import refusal
+from patchkit.host.ast_walk import Run, bound_names
+from patchkit.host.errors import refusal
 from patchkit.syntax import blocks
 from patchkit.syntax.address import members_named
 from patchkit.syntax.compare import same
@@ -10,7 +11,6 @@ from patchkit.syntax.imports import imports_in, is_like, with_names
 from patchkit.syntax.mismatch import shorten, superseded
 from patchkit.syntax.search import Search
 from patchkit.syntax.source import Source, Splice
-from patchkit.syntax.walk import Run, bound_names
 
 
 @dataclass(frozen=True)

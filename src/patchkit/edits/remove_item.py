@@ -1,6 +1,6 @@
 from dataclasses import dataclass
 
-from patchkit.edits.item import ItemEdit
+from patchkit.edits.items import ItemEdit
 from patchkit.syntax.items import items, name_of, spliced
 from patchkit.syntax.mismatch import shorten
 from patchkit.syntax.search import Search

@@ -2,7 +2,8 @@ import ast
 from dataclasses import KW_ONLY, dataclass
 
 from patchkit.edits.base import SyntaxEdit
-from patchkit.errors import refusal
+from patchkit.host.ast_walk import encloses
+from patchkit.host.errors import refusal
 from patchkit.syntax import blocks
 from patchkit.syntax.compare import same
 from patchkit.syntax.headers import are_headers, headers, replace_header
@@ -13,7 +14,6 @@ from patchkit.syntax.resemblance import is_telling
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Splice
-from patchkit.syntax.walk import encloses
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ from dataclasses import KW_ONLY, dataclass
 from itertools import accumulate
 
 from patchkit.edits.base import headers_given
-from patchkit.edits.file import FileEdit, encoded
-from patchkit.errors import refusal
-from patchkit.lines import at_newlines, hunks
+from patchkit.edits.files import FileEdit, encoded
+from patchkit.host.errors import refusal
+from patchkit.linediff import at_newlines, hunks
 from patchkit.syntax.branches import described
-from patchkit.syntax.headings import first_indentation, headings
+from patchkit.syntax.indentation import first_indentation, headings
 from patchkit.syntax.mismatch import Mismatch, missing, shorten
 
 _SHOWN = 5

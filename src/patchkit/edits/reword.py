@@ -2,13 +2,13 @@ import ast
 from dataclasses import dataclass
 
 from patchkit.edits.base import SyntaxEdit
-from patchkit.errors import refusal
+from patchkit.host.ast_walk import child_blocks
+from patchkit.host.errors import refusal
 from patchkit.syntax.clauses import is_elif
 from patchkit.syntax.compare import same_but_for_docstrings
 from patchkit.syntax.mismatch import LeftOut, shorten
 from patchkit.syntax.search import Search
 from patchkit.syntax.source import Source, Splice, last_line, parse
-from patchkit.syntax.walk import child_blocks
 
 
 @dataclass(frozen=True)

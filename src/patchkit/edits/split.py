@@ -1,7 +1,8 @@
 from dataclasses import KW_ONLY, dataclass
 
 from patchkit.edits.base import SyntaxEdit
-from patchkit.errors import refusal
+from patchkit.host.ast_walk import Function, bound_names
+from patchkit.host.errors import refusal
 from patchkit.syntax import blocks
 from patchkit.syntax.clauses import list_of
 from patchkit.syntax.compare import fits, is_hole
@@ -10,7 +11,6 @@ from patchkit.syntax.render import render
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Splice
-from patchkit.syntax.walk import Function, bound_names
 
 
 @dataclass(frozen=True)

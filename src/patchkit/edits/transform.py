@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import libcst as cst
 
 from patchkit.edits.base import SyntaxEdit
-from patchkit.errors import described, refusal
+from patchkit.host.errors import described, refusal
 from patchkit.syntax.fragment import rewrite, rewrite_block
 from patchkit.syntax.mismatch import Mismatch, Unworkable
 from patchkit.syntax.search import Search

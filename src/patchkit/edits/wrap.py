@@ -3,7 +3,8 @@ import re
 from dataclasses import KW_ONLY, dataclass
 
 from patchkit.edits.base import SyntaxEdit
-from patchkit.errors import refusal
+from patchkit.host.ast_walk import Run, encloses, statements
+from patchkit.host.errors import refusal
 from patchkit.syntax import blocks
 from patchkit.syntax.compare import same
 from patchkit.syntax.mismatch import shorten
@@ -13,7 +14,6 @@ from patchkit.syntax.resemblance import is_telling
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Source, Splice, parse
-from patchkit.syntax.walk import Run, encloses, statements
 
 _MARK = "__wrapped_code__"
 _MARK_LINE = re.compile(rf"(?<![^\r\n])([ \t]*){_MARK} *(#[^\r\n]*)?(?:\r\n|\r|\n)")

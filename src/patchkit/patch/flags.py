@@ -7,9 +7,9 @@ from patchkit.edits.add_argument import AddArgument
 from patchkit.edits.add_field import AddField
 from patchkit.edits.base import Edit
 from patchkit.edits.insert import Insert
+from patchkit.host.ast_walk import declared_flags
 from patchkit.patch.load import catalogue
 from patchkit.syntax.snippet import Snippet
-from patchkit.syntax.walk import declared_flags
 
 
 def flags_added(package: str) -> dict[str, str]:

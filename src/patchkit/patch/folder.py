@@ -5,8 +5,8 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from patchkit.errors import first_few, refusal
-from patchkit.progress import Note
+from patchkit.host.errors import first_few, refusal
+from patchkit.host.progress import Note
 
 ENTRY = "patch.py"
 SERIES = "series"

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 
-from patchkit.errors import refusal
+from patchkit.host.errors import refusal
 from patchkit.syntax.address import Address
 
 

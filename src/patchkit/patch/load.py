@@ -8,11 +8,11 @@ from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from pathlib import Path
 
-from patchkit.errors import PatchkitError, described, refusal
+from patchkit.host.errors import PatchkitError, described, refusal
+from patchkit.host.progress import Note, ignore
+from patchkit.patch.discovery import catalogue_files
 from patchkit.patch.model import Patch
-from patchkit.patch.names import catalogue_files
 from patchkit.patch.plugins import plugins
-from patchkit.progress import Note, ignore
 
 
 def shipped_patches() -> list[Patch]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from patchkit.edits.base import Edit
 from patchkit.edits.script import read_script
-from patchkit.errors import refusal
+from patchkit.host.errors import refusal
 from patchkit.patch.in_use import InUse
 from patchkit.syntax.address import Address
 

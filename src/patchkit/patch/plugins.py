@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from patchkit.errors import described, refusal
+from patchkit.host.errors import described, refusal
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from patchkit.edits.base import SyntaxEdit
 from patchkit.edits.insert import Insert
+from patchkit.host.ast_walk import COMPOUND, Function, is_docstring, own_nodes
 from patchkit.syntax.address import Address
 from patchkit.syntax.blocks import SharedLine
 from patchkit.syntax.branches import (
@@ -29,7 +30,6 @@ from patchkit.syntax.resemblance import may_have_become
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Source, Splice
-from patchkit.syntax.walk import COMPOUND, Function, is_docstring, own_nodes
 
 
 class Place(NamedTuple):

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from patchkit.edits.base import SyntaxEdit
-from patchkit.errors import PatchkitError, Problem
+from patchkit.host.ast_walk import Scope
+from patchkit.host.errors import PatchkitError, Problem
 from patchkit.plan.draft import Draft
 from patchkit.syntax.address import Address
 from patchkit.syntax.blocks import SharedLine
@@ -14,7 +15,6 @@ from patchkit.syntax.broken import already_broken, too_new
 from patchkit.syntax.mismatch import LeftOut, Mismatch, Unworkable
 from patchkit.syntax.newer import parse_newer
 from patchkit.syntax.source import Source
-from patchkit.syntax.walk import Scope
 from patchkit.workspace import Workspace
 
 

@@ -4,16 +4,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from patchkit.edits.add_import import AddImport
 from patchkit.edits.base import Edit, SyntaxEdit
+from patchkit.edits.imports import AddImport
 from patchkit.edits.need_imports import NeedImports
 from patchkit.edits.reword import Reword
-from patchkit.errors import PatchkitError, Problem
+from patchkit.host.errors import PatchkitError, Problem
 from patchkit.patch.model import Variant
+from patchkit.plan.already_applied import ImportEdit, was_taken
 from patchkit.plan.editor import Editor
-from patchkit.plan.files import make_file_edit, paths_of
-from patchkit.plan.moves import elsewhere
-from patchkit.plan.taken import ImportEdit, was_taken
+from patchkit.plan.file_edits import make_file_edit, paths_of
+from patchkit.plan.moved_code import elsewhere
 from patchkit.plan.verdict import verdict
 from patchkit.syntax.branches import described
 from patchkit.syntax.imports import imports_in, imports_of, names_used

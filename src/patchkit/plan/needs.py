@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from patchkit.edits.add_module import AddModule
-from patchkit.edits.file import FileEdit
-from patchkit.errors import PatchkitError
+from patchkit.edits.files import FileEdit
+from patchkit.host.errors import PatchkitError
 from patchkit.patch.model import Patch, Variant
-from patchkit.plan.files import paths_of
+from patchkit.plan.file_edits import paths_of
 from patchkit.plan.variants import candidates
 from patchkit.syntax.address import Address
 from patchkit.syntax.mismatch import LeftOut

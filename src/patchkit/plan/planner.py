@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from patchkit.edits.base import Edit
-from patchkit.edits.file import FileEdit
-from patchkit.errors import PatchkitError, Problem
-from patchkit.ledger import Change, Record
+from patchkit.edits.files import FileEdit
+from patchkit.host.errors import PatchkitError, Problem
+from patchkit.host.store.ledger import Change, Record
 from patchkit.patch.model import Patch, Variant
+from patchkit.plan.already_applied import all_there
+from patchkit.plan.in_use import unused
 from patchkit.plan.making import make_edits
-from patchkit.plan.taken import all_there
-from patchkit.plan.unused import unused
 from patchkit.plan.variants import OutOfReach, candidates, for_package, lack, no_variant
 from patchkit.syntax.limits import refusing_past_limits
 from patchkit.verify.static import name_problems

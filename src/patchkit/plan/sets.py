@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from patchkit.errors import refusal
+from patchkit.host.errors import refusal
 from patchkit.patch.model import Patch
 
 

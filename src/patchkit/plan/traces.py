@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from patchkit.edits.base import Edit, SyntaxEdit
 from patchkit.edits.remove import Remove
 from patchkit.edits.replace import Replace
+from patchkit.host.ast_walk import Function, own_nodes, statements
 from patchkit.syntax.mismatch import headline
 from patchkit.syntax.resemblance import ALIKE, remnants, resembles, shared_words
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
-from patchkit.syntax.walk import Function, own_nodes, statements
 
 
 def traces(edit: Replace | Remove, edits: Sequence[Edit], search: Search) -> list[ast.stmt]:

@@ -1,9 +1,9 @@
 """Which of a patch's variants a tree may take."""
 
-from patchkit.errors import PatchkitError, Problem
+from patchkit.host.errors import PatchkitError, Problem
 from patchkit.patch.model import Patch, Variant
+from patchkit.plan.already_applied import all_there
 from patchkit.plan.editor import Editor
-from patchkit.plan.taken import all_there
 from patchkit.syntax.address import Address
 from patchkit.syntax.mismatch import Mismatch
 from patchkit.workspace import Workspace

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from typing import Any
 
-from patchkit.agent.writes import Stage
-from patchkit.progress import Progress, silent
-from patchkit.remote.channel import Channel, answers
+from patchkit.host.dispatch import Question, Where
+from patchkit.host.progress import Progress, silent
+from patchkit.host.rpc.channel import Channel, answers
+from patchkit.host.store.writes import Stage
+from patchkit.parses import Parses
 from patchkit.remote.rollout import Rollout
 from patchkit.remote.ssh import Ssh
-from patchkit.syntax.parses import Parses
-from patchkit.target.host import Question, Where
 
 
 class Connection:

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import get_args
 
-from patchkit.agent.writes import Stage
-from patchkit.errors import PatchkitError, Problem
-from patchkit.syntax.parses import Parses
+from patchkit.host.errors import PatchkitError, Problem
+from patchkit.host.store.writes import Stage
+from patchkit.parses import Parses
 
 CALLED_OFF = Problem("another host failed, so this one is as it was", "mend that, and run again")
 _STAGES = get_args(Stage)

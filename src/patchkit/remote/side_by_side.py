@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
-from patchkit.errors import PatchkitError
-from patchkit.progress import Progress, Step
+from patchkit.host.dispatch import Host, Where
+from patchkit.host.errors import PatchkitError
+from patchkit.host.progress import Progress, Step
 from patchkit.remote.connection import Connection
 from patchkit.remote.rollout import Rollout
-from patchkit.target.host import Host, Where
 
 _LOGINS_AT_ONCE = 8  # from ten on, sshd drops some (MaxStartups), and hosts may share a jump host
 

@@ -12,11 +12,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import IO
 
-from patchkit.errors import PatchkitError, refusal
-from patchkit.progress import Progress, Step
+from patchkit.host.dispatch import Where
+from patchkit.host.errors import PatchkitError, refusal
+from patchkit.host.progress import Progress, Step
+from patchkit.host.rpc.channel import MARK, PIECE, SECONDS_OF_SILENCE
 from patchkit.remote import start
-from patchkit.remote.channel import MARK, PIECE, SECONDS_OF_SILENCE
-from patchkit.target.host import Where
 
 _SSH_FAILED = 255
 _NO_ROUTE = re.compile(r"ssh: (connect to|Could not resolve) host|channel \d+: open failed")

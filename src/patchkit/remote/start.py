@@ -2,11 +2,10 @@
 
 import os
 import shlex
-from pathlib import Path
 
-from patchkit.remote import bundle
-from patchkit.remote.channel import packed
-from patchkit.target.host import Where
+from patchkit.host.dispatch import Where
+from patchkit.host.rpc import bundle
+from patchkit.host.rpc.channel import packed
 
 ENDED = "patchkit-ended "
 """Begins the last line, with the exit status. A job of the login shell may keep the stream open."""
@@ -47,7 +46,7 @@ def command(name: str, where: Where, may_prompt: bool) -> list[str]:
 
 
 def first_input(where: Where) -> bytes:
-    boot = Path(__file__).with_name("boot.py").read_text("utf-8")
+    boot = bundle.sources()["patchkit.host.rpc.boot"]
     places = (os.fspath(it or "") for it in (where.python, where.target))
     hints = (it.removeprefix("~/").replace("\n", " ") for it in places)
     return os.fsencode("\n".join([_GUARD, *hints, ascii(boot), ""])) + packed(bundle.sources())

@@ -9,7 +9,7 @@ import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
-from patchkit.folders import user_cache
+from patchkit.host.folders import user_cache
 from patchkit.snapshots.lock import Pin
 from patchkit.snapshots.manifest import Corrupt, Manifest
 

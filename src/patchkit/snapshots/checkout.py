@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from patchkit.errors import PatchkitError, refusal
+from patchkit.host import git
+from patchkit.host.errors import PatchkitError, refusal
+from patchkit.host.tree.marks import LAYOUTS
 from patchkit.snapshots import cache
 from patchkit.snapshots.lock import Pin
 from patchkit.snapshots.manifest import Corrupt, Manifest
-from patchkit.target import git
-from patchkit.target.marks import LAYOUTS
 
 _PLAIN_FILE = re.compile(r"100\d+ blob (\w+)\t(.+\.py)")
 

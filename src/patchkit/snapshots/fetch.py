@@ -8,8 +8,8 @@ from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeVar
 
-from patchkit.errors import PatchkitError, Problem, explaining_os_errors, first_few
-from patchkit.progress import Progress, Step, silent
+from patchkit.host.errors import PatchkitError, Problem, explaining_os_errors, first_few
+from patchkit.host.progress import Progress, Step, silent
 from patchkit.snapshots import cache
 from patchkit.snapshots.lock import Pin
 

@@ -12,7 +12,7 @@ from unearth.auth import MultiDomainBasicAuth
 from unearth.collector import is_secure_origin
 from unearth.fetchers import PyPIClient
 
-from patchkit.errors import PatchkitError, refusal
+from patchkit.host.errors import PatchkitError, refusal
 from patchkit.snapshots.lock import project_of
 from patchkit.snapshots.pip_settings import PipSettings
 from patchkit.snapshots.ranges import Range

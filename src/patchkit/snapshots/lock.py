@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from patchkit.agent import files
-from patchkit.agent.lock import locked
-from patchkit.errors import refusal
-from patchkit.folders import bundled, user_state
+from patchkit.host import files
+from patchkit.host.errors import refusal
+from patchkit.host.folders import bundled, user_state
+from patchkit.host.lock import locked
 
 _FOLDER_NAME = re.compile(r"\w+-\d[\w.+!]*")
 

@@ -6,7 +6,7 @@ import io
 from collections.abc import Iterable
 from functools import cached_property
 
-from patchkit.target.distribution import has_hash, record_hash
+from patchkit.host.tree.distribution import has_hash, record_hash
 
 _LONGEST_PATH = 1024
 

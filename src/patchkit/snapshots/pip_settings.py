@@ -6,7 +6,7 @@ import re
 import subprocess
 import sys
 
-from patchkit.errors import refusal
+from patchkit.host.errors import refusal
 
 _SECTIONS = ("global", "download", ":env:")  # each overrides the one before
 # These would change what `pip config` prints.

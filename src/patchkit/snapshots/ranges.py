@@ -7,7 +7,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from patchkit.errors import PatchkitError, refusal
+from patchkit.host.errors import PatchkitError, refusal
 from patchkit.snapshots.lock import Pin, pin_named, pins
 
 

@@ -5,11 +5,11 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from patchkit.agent.lock import locked
-from patchkit.progress import Progress, Step
+from patchkit.host.lock import locked
+from patchkit.host.progress import Progress, Step
+from patchkit.host.tree.marks import has_modules, scratch_folder
+from patchkit.host.tree.tree import Tree
 from patchkit.snapshots.lock import Pin, pins
-from patchkit.target.marks import has_modules, scratch_folder
-from patchkit.target.tree import Tree
 
 
 def scratch_tree(package: str, version: str, progress: Progress) -> Tree:

@@ -12,8 +12,8 @@ from typing import IO, TypeVar
 
 from unearth import Link
 
-from patchkit.errors import PatchkitError, refusal
-from patchkit.progress import Progress, Step
+from patchkit.host.errors import PatchkitError, refusal
+from patchkit.host.progress import Progress, Step
 from patchkit.snapshots import cache, members
 from patchkit.snapshots.index import CHECK_THE_NETWORK, Index
 from patchkit.snapshots.lock import Pin, canonical, pin_named, project_of

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from patchkit.ledger import Change
-from patchkit.lines import Hunk, hunks
+from patchkit.host.store.ledger import Change
+from patchkit.linediff import Hunk, hunks
 from patchkit.state.traces import ALIKE, likeness
-from patchkit.syntax.headings import (
+from patchkit.syntax.indentation import (
     all_headings,
     early_exits,
     first_indentation,

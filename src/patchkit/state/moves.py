@@ -2,7 +2,7 @@
 
 from pathlib import PurePosixPath
 
-from patchkit.ledger import Record
+from patchkit.host.store.ledger import Record
 
 
 def former_path(record: Record, path: str) -> str | None:

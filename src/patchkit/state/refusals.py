@@ -4,9 +4,9 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from patchkit.errors import PatchkitError, Problem, first_few
-from patchkit.ledger import Change, Ledger, Record, changes_to
-from patchkit.lines import hunks
+from patchkit.host.errors import PatchkitError, Problem, first_few
+from patchkit.host.store.ledger import Change, Ledger, Record, changes_to
+from patchkit.linediff import hunks
 from patchkit.workspace import Workspace
 
 _SHOWN_LINES = 8

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from patchkit.ledger import Change, Record
+from patchkit.host.store.ledger import Change, Record
 from patchkit.state.merge import Overlap, is_intact, overriding, without
 from patchkit.state.traces import has_trace
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Iterable
 from difflib import SequenceMatcher
 
-from patchkit.ledger import Change
-from patchkit.lines import hunks
+from patchkit.host.store.ledger import Change
+from patchkit.linediff import hunks
 
 _LAYOUT = b" \t\r\n\f,'\"()\\"
 _ASSIGNED = re.compile(rb"[\w.]+(?==|:.)")

@@ -6,18 +6,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from patchkit.agent.store import LEDGER_PATH
-from patchkit.agent.writes import Write
-from patchkit.errors import PatchkitError
-from patchkit.ledger import Ledger, Record
-from patchkit.progress import Progress, silent
-from patchkit.state import codec, folders, stored
-from patchkit.state.health import Health, Layer, PatchState, State, worst
-from patchkit.state.takeout import Takeout
-from patchkit.target.history import head
-from patchkit.target.host import Host
-from patchkit.target.record import record_writes
-from patchkit.target.tree import Tree
+from patchkit.host import store_io
+from patchkit.host.dispatch import Host
+from patchkit.host.errors import PatchkitError
+from patchkit.host.progress import Progress, silent
+from patchkit.host.store import codec, folders
+from patchkit.host.store.ledger import Ledger, Record
+from patchkit.host.store.state_dir import LEDGER_PATH
+from patchkit.host.store.writes import Write
+from patchkit.host.tree.history import head
+from patchkit.host.tree.tree import Tree
+from patchkit.state.record import record_writes
+from patchkit.state.tree_state import Health, Layer, PatchState, State, worst
+from patchkit.state.unapply import Takeout
 from patchkit.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ class Transaction:
     def __init__(self, tree: Tree, progress: Progress = silent) -> None:
         if tree.host:
             tree.host.forget()  # opening may undo an interrupted run
-        self._opened, self._progress = stored.opened(tree, progress), progress
+        self._opened, self._progress = store_io.opened(tree, progress), progress
         self.tree, self.workspace = tree, Workspace(tree, self._opened.live)
         self.ledger, self.notes = self._opened.ledger, list(self._opened.notes)
         self._adding: set[str] = set()
@@ -80,7 +81,7 @@ class Transaction:
 
     def require_writable(self, dry_run: bool) -> None:
         with self.noted_in_dry_run(dry_run):
-            stored.require_writable(self.tree, self.workspace.changed())
+            store_io.require_writable(self.tree, self.workspace.changed())
 
     @contextmanager
     def noted_in_dry_run(self, dry_run: bool) -> Iterator[None]:
@@ -108,17 +109,17 @@ class Transaction:
         if host and host.rollout:
             written = self._write_in_step(order, host)
         else:
-            written = stored.write(self.tree, order, progress=self._progress)
+            written = store_io.write(self.tree, order, progress=self._progress)
         self.notes += written.notes
         return written.saved
 
-    def _order(self, pycache_prefix: str | None, keep: Sequence[str]) -> stored.Order:
+    def _order(self, pycache_prefix: str | None, keep: Sequence[str]) -> store_io.Order:
         workspace, changed = self.workspace, self.workspace.changed()
         self.tree.expect(paths=[workspace.origin(path).path for path in changed])
         writes = [Write(it, workspace.live(it), workspace[it], self.mode(it)) for it in changed]
         made = self.ledger.folders
         if self._adding:
-            made |= stored.folders_made_for(self.tree, self._adding)
+            made |= store_io.folders_made_for(self.tree, self._adding)
         emptied = made - folders.above(self.ledger.added())
         self.ledger = replace(self.ledger, folders=made - emptied)
         added = [path for path in self.ledger.added() if workspace[path] is not None]
@@ -127,12 +128,12 @@ class Transaction:
         writes += [Write(path, it, it) for path, it in workspace.only_read().items()]
         writes.append(Write(LEDGER_PATH, self._opened.stored, codec.encode(self.ledger)))
         kept = {path: workspace.live(path) or b"" for path in keep}
-        return stored.Order(writes, _backups(self.ledger), emptied, pycache_prefix, kept)
+        return store_io.Order(writes, _backups(self.ledger), emptied, pycache_prefix, kept)
 
-    def _write_in_step(self, order: stored.Order, host: Host) -> stored.Written:
+    def _write_in_step(self, order: store_io.Order, host: Host) -> store_io.Written:
         """No host closes its journal until all have written, so a failure undoes itself."""
         host.reach("verified")
-        written = stored.write(self.tree, order, host.rollout, host.reach, self._progress)
+        written = store_io.write(self.tree, order, host.rollout, host.reach, self._progress)
         try:
             host.reach("closed")
         except PatchkitError:  # one was lost in that last moment
@@ -142,8 +143,8 @@ class Transaction:
                     it._replace(old=it.new, new=it.old) for it in order.writes if it.old != it.new
                 ]
                 made = self.ledger.folders - old.folders
-                stored.write(
-                    self.tree, stored.Order(back, _backups(old), made, order.pycache_prefix)
+                store_io.write(
+                    self.tree, store_io.Order(back, _backups(old), made, order.pycache_prefix)
                 )
             raise
         return written

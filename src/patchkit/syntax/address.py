@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import cast
 
-from patchkit.errors import refusal
+from patchkit.host.ast_walk import Definition, Run, Scope, bound_names, set_on_self, statements
+from patchkit.host.errors import refusal
 from patchkit.syntax.mismatch import ambiguous, missing
-from patchkit.syntax.walk import Definition, Run, Scope, bound_names, set_on_self, statements
 
 
 @dataclass(frozen=True)

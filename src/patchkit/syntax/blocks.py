@@ -4,12 +4,12 @@ import ast
 import re
 from typing import Literal
 
+from patchkit.host.ast_walk import Definition, Run
 from patchkit.syntax.clauses import is_elif
 from patchkit.syntax.mismatch import Unworkable, headline, shorten
 from patchkit.syntax.render import render
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Source, Splice, last_line
-from patchkit.syntax.walk import Definition, Run
 
 Side = Literal["before", "after"]
 

@@ -11,8 +11,8 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from patchkit.host.ast_walk import COMPOUND, Definition, Placed, Scope, region
 from patchkit.syntax.mismatch import shorten
-from patchkit.syntax.walk import COMPOUND, Definition, Placed, Scope, region
 
 Headers = tuple[str, ...]
 Block = list[ast.stmt]

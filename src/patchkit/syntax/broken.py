@@ -2,7 +2,7 @@
 
 import sys
 
-from patchkit.errors import Problem
+from patchkit.host.errors import Problem
 
 
 def already_broken(place: str, message: str) -> Problem:

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Sequence
 from typing import Any
 
-from patchkit.syntax.walk import is_docstring
+from patchkit.host.ast_walk import is_docstring
 
 _IRRELEVANT = frozenset({"ctx", "kind", "type_comment"})
 BELOW_THE_HEADER = {"body", "orelse", "handlers", "finalbody", "cases", "decorator_list"}

@@ -4,8 +4,8 @@ import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from patchkit.host.ast_walk import COMPOUND, Definition, statements
 from patchkit.syntax.compare import same
-from patchkit.syntax.walk import COMPOUND, Definition, statements
 
 _EXITS = (ast.Return, ast.Break, ast.Continue)
 _Chain = tuple[str, ...]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import libcst as cst
 
-from patchkit.lines import hunks
+from patchkit.linediff import hunks
 from patchkit.syntax.limits import MOST_LEVELS
 from patchkit.syntax.mismatch import Unworkable, parse_piece, unread
 from patchkit.syntax.source import split_lines

@@ -4,8 +4,8 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from patchkit.host.ast_walk import Run, is_docstring, region
 from patchkit.syntax.blocks import Side
-from patchkit.syntax.walk import Run, is_docstring, region
 
 
 class Gap(NamedTuple):

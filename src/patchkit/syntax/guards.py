@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
-from patchkit.errors import refusal
+from patchkit.host.errors import refusal
 from patchkit.syntax.branches import Headers, is_exit, is_inside_a_statement
 from patchkit.syntax.source import parse
 

@@ -2,13 +2,13 @@
 
 import ast
 
+from patchkit.host.ast_walk import Run
 from patchkit.syntax.clauses import header_span, is_elif, is_header
 from patchkit.syntax.compare import same, same_header
 from patchkit.syntax.render import render
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Splice
-from patchkit.syntax.walk import Run
 
 
 def are_headers(old: Snippet, new: Snippet) -> bool:

@@ -6,11 +6,11 @@ import re
 from collections.abc import Sequence
 from functools import partial
 
-from patchkit.errors import refusal
+from patchkit.host.ast_walk import bound_names
+from patchkit.host.errors import refusal
 from patchkit.syntax.mismatch import shorten
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Source, Splice
-from patchkit.syntax.walk import bound_names
 
 Import = ast.Import | ast.ImportFrom
 

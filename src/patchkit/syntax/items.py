@@ -3,13 +3,13 @@
 import ast
 from functools import partial
 
-from patchkit.errors import PatchkitError
+from patchkit.host.ast_walk import region
+from patchkit.host.errors import PatchkitError
 from patchkit.syntax.compare import same_value
 from patchkit.syntax.conditions import with_operands
 from patchkit.syntax.render import render
 from patchkit.syntax.snippet import Snippet, dedented
 from patchkit.syntax.source import Source, Splice
-from patchkit.syntax.walk import region
 
 Holder = ast.Call | ast.List | ast.Set | ast.Tuple | ast.Dict | ast.BoolOp
 Item = list[ast.expr | ast.keyword]

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from patchkit.errors import refusal
+from patchkit.host.errors import refusal
 
 MOST_BYTES = 5 * 2**20
 MOST_LEVELS = 200

@@ -2,9 +2,9 @@
 
 import ast
 
+from patchkit.host.ast_walk import Expression
 from patchkit.syntax.render import parenthesized
 from patchkit.syntax.source import Source, Splice
-from patchkit.syntax.walk import Expression
 
 _OPERATORS = (ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp, ast.Lambda, ast.Await)
 _NEVER_BARE = (ast.Tuple, ast.NamedExpr, ast.Yield, ast.YieldFrom)

@@ -8,9 +8,9 @@ import tokenize
 from collections.abc import Iterator
 from itertools import accumulate
 
+from patchkit.host.ast_walk import is_docstring, statements
 from patchkit.syntax.mismatch import parse_piece
 from patchkit.syntax.source import Source, last_line
-from patchkit.syntax.walk import is_docstring, statements
 
 _BREAKS = (tokenize.NL, tokenize.NEWLINE)
 

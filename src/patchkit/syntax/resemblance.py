@@ -4,11 +4,11 @@ import ast
 import re
 from collections import Counter
 
+from patchkit.host.ast_walk import bound_names, statements
 from patchkit.syntax.compare import same
 from patchkit.syntax.mismatch import headline
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
-from patchkit.syntax.walk import bound_names, statements
 
 ALIKE = 0.5
 _TELLING_LENGTH = 16

@@ -6,6 +6,18 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TypeVar
 
+from patchkit.host.ast_walk import (
+    COMPOUND,
+    Definition,
+    Expression,
+    Region,
+    Run,
+    Sieve,
+    bound_names,
+    expressions,
+    region,
+    statements,
+)
 from patchkit.syntax.address import Address, members_named
 from patchkit.syntax.branches import (
     Branch,
@@ -22,18 +34,6 @@ from patchkit.syntax.guards import guards_of
 from patchkit.syntax.mismatch import Mismatch, ambiguous, headline, missing
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Source
-from patchkit.syntax.walk import (
-    COMPOUND,
-    Definition,
-    Expression,
-    Region,
-    Run,
-    Sieve,
-    bound_names,
-    expressions,
-    region,
-    statements,
-)
 
 Found = TypeVar("Found", Run, Expression)
 Comparison = Callable[[object, object], bool]

@@ -4,7 +4,7 @@ import ast
 import textwrap
 from functools import cached_property
 
-from patchkit.errors import refusal
+from patchkit.host.errors import refusal
 from patchkit.syntax.compare import is_hole, mark_literal_ellipses
 from patchkit.syntax.mismatch import shorten
 from patchkit.syntax.source import parse

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 
+from patchkit.host.ast_walk import Placed, Sieve
 from patchkit.syntax.limits import TOO_DEEP, PastLimit, require_small
-from patchkit.syntax.walk import Placed, Sieve
 
 _FAR = 2000
 _LINKS, _SAFE_LINKS = "+-*/%@&|^<>.([", 20_000

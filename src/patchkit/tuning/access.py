@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from patchkit.errors import refusal
+from patchkit.host.errors import refusal
 
 API_KEY, ADMIN_KEY = "SGLANG_API_KEY", "SGLANG_ADMIN_API_KEY"
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from patchkit.errors import refusal
+from patchkit.host.errors import refusal
 from patchkit.tuning.advice import Limit
 from patchkit.tuning.bench import BatchNotHeld, Bench
 from patchkit.tuning.crossing import Level, doubling, next_batch

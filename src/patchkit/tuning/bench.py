@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from statistics import mean
 from typing import TypeVar
 
-from patchkit.errors import refusal
-from patchkit.progress import Progress, Step
+from patchkit.host.errors import refusal
+from patchkit.host.progress import Progress, Step
 from patchkit.tuning.connection import Json
 from patchkit.tuning.crossing import Level, Rate
 from patchkit.tuning.server import Server

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import aiohttp
 
-from patchkit.errors import PatchkitError, Problem, refusal
+from patchkit.host.errors import PatchkitError, Problem, refusal
 from patchkit.tuning.access import ADMIN_KEY, API_KEY, key_in, require_admitted, root_of
 from patchkit.tuning.loop import background_loop
 

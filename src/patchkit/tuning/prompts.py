@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from patchkit.errors import refusal
+from patchkit.host.errors import refusal
 from patchkit.tuning.connection import Json
 from patchkit.tuning.server import Server
 

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from patchkit.errors import PatchkitError, Problem
+from patchkit.host.errors import PatchkitError, Problem
 from patchkit.tuning.server import Server
 from patchkit.tuning.setting import Setting
 

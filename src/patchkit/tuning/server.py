@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from patchkit.errors import PatchkitError, refusal
+from patchkit.host.errors import PatchkitError, refusal
 from patchkit.tuning.connection import Connection, Event, Json, TimedOut
 from patchkit.tuning.setting import Setting, from_wire, to_wire
 from patchkit.tuning.steady import Reply, Sample

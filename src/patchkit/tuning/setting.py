@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from patchkit.errors import refusal
+from patchkit.host.errors import refusal
 
 # Speculate up to this batch size, at every size, or at none.
 Setting = int | Literal["always", "never"]

@@ -9,16 +9,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from patchkit.errors import Problem
-from patchkit.syntax.walk import (
-    COMPOUND,
-    Function,
-    bound_names,
-    child_blocks,
-    is_type_checking,
-)
-from patchkit.target.import_graph import modules_in_cycles, with_parents
-from patchkit.target.tree import Tree
+from patchkit.host.ast_walk import COMPOUND, Function, bound_names, child_blocks, is_type_checking
+from patchkit.host.errors import Problem
+from patchkit.host.tree.import_graph import modules_in_cycles, with_parents
+from patchkit.host.tree.tree import Tree
 from patchkit.verify.exports import block_names
 from patchkit.verify.references import expects, imported_module
 from patchkit.workspace import Workspace

@@ -3,7 +3,13 @@
 import ast
 from collections.abc import Iterator
 
-from patchkit.syntax.walk import Definition, bound_names, child_blocks, is_type_checking, statements
+from patchkit.host.ast_walk import (
+    Definition,
+    bound_names,
+    child_blocks,
+    is_type_checking,
+    statements,
+)
 
 _ALWAYS = {"__doc__", "__file__", "__name__", "__package__", "__path__", "__spec__"}
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pyflakes import messages
 from pyflakes.checker import AnnotationState, Binding, Checker, FunctionScope, Importation
 
-from patchkit.syntax.walk import (
+from patchkit.host.ast_walk import (
     COMPOUND,
     Definition,
     bound_names,

@@ -10,9 +10,9 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from patchkit.lines import Hunk, hunks
+from patchkit.host.ast_walk import Definition
+from patchkit.linediff import Hunk, hunks
 from patchkit.syntax.source import Source, decode, last_line, split_lines
-from patchkit.syntax.walk import Definition
 
 _REACHES_THE_MODULE = re.compile(r"\b(global|del)\b")
 _HEADER = re.compile(r"^(?:async def|def|class) (\w+)", re.M)

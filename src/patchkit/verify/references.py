@@ -5,7 +5,7 @@ import importlib.util
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from patchkit.syntax.walk import COMPOUND, child_blocks, is_type_checking
+from patchkit.host.ast_walk import COMPOUND, child_blocks, is_type_checking
 from patchkit.verify.exports import global_names, runtime_names, type_only_names
 from patchkit.workspace import Workspace
 

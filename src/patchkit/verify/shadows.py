@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from patchkit.errors import Problem
-from patchkit.target.trial import Trial
+from patchkit.host.errors import Problem
+from patchkit.host.tree.import_checker import Trial
 from patchkit.workspace import Workspace
 
 

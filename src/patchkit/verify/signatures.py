@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from patchkit.syntax.walk import Function
+from patchkit.host.ast_walk import Function
 from patchkit.verify.symbols import TRANSPARENT, Instance, Method, Scope, Symbols, last_name
 
 

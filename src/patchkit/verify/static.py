@@ -6,12 +6,12 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from patchkit.errors import PatchkitError, Problem
+from patchkit.host.dispatch import meanwhile
+from patchkit.host.errors import PatchkitError, Problem
+from patchkit.host.tree.import_checker import Trial
 from patchkit.syntax.broken import already_broken
 from patchkit.syntax.limits import refusing_past_limits, require_small
 from patchkit.syntax.source import split_lines
-from patchkit.target.host import meanwhile
-from patchkit.target.trial import Trial
 from patchkit.verify.cycles import cycle_problems
 from patchkit.verify.exports import runtime_names
 from patchkit.verify.findings import Finding, findings

@@ -14,8 +14,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from patchkit.errors import PatchkitError
-from patchkit.syntax.walk import Definition, Function, bound_names, set_on_self, statements
+from patchkit.host.ast_walk import Definition, Function, bound_names, set_on_self, statements
+from patchkit.host.errors import PatchkitError
 from patchkit.verify.references import imported_module
 from patchkit.workspace import Workspace
 

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import chain
 
-from patchkit.lines import hunks
-from patchkit.syntax.walk import Definition, Function, is_docstring, is_type_checking
+from patchkit.host.ast_walk import Definition, Function, is_docstring, is_type_checking
+from patchkit.linediff import hunks
 from patchkit.verify.findings import Finding
 from patchkit.verify.references import expects, module_exists, references
 from patchkit.verify.signatures import has_fields, signature_of

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import pairwise
 
-from patchkit.lines import Hunk
+from patchkit.linediff import Hunk
 
 Pair = tuple[int, int]
 Likeness = Callable[[int, int], float]

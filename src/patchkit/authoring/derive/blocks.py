@@ -7,22 +7,22 @@ from dataclasses import replace
 from patchkit.authoring.derive.align import Pair, gaps
 from patchkit.authoring.derive.chains import branch_edits, pair_branches
 from patchkit.authoring.derive.comparison import frame
-from patchkit.authoring.derive.insertions import insertion
 from patchkit.authoring.derive.members import import_edits, member_edits
-from patchkit.authoring.derive.pairing import is_kept, pair_up
 from patchkit.authoring.derive.replacements import header_replacement, replacement
 from patchkit.authoring.derive.signatures import parameter_edits
 from patchkit.authoring.derive.site import Site, Unplaceable
 from patchkit.authoring.derive.splits import Halves, split, split_functions, spots_beside
 from patchkit.authoring.derive.spot import Spot
+from patchkit.authoring.derive.statements import insertion
+from patchkit.authoring.derive.structure import is_kept, pair_up
 from patchkit.authoring.derive.values import value_edits
 from patchkit.authoring.derive.wraps import nesting, wrap
 from patchkit.edits.base import SyntaxEdit
+from patchkit.host.ast_walk import COMPOUND, Definition, Function, Run
 from patchkit.syntax.branches import clauses, exits
 from patchkit.syntax.clauses import branches
 from patchkit.syntax.compare import same
 from patchkit.syntax.mismatch import Mismatch
-from patchkit.syntax.walk import COMPOUND, Definition, Function, Run
 
 Block = list[ast.stmt]
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from patchkit.authoring.derive.align import Pair, align, gaps
-from patchkit.authoring.derive.outlines import header
+from patchkit.authoring.derive.patterns import header
 from patchkit.authoring.derive.quoting import quoted_lines
 from patchkit.authoring.derive.site import Site, Unplaceable, statements_of
 from patchkit.edits.add_branch import AddBranch
-from patchkit.errors import PatchkitError
+from patchkit.host.errors import PatchkitError
 from patchkit.syntax.resemblance import shared_words
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import last_line

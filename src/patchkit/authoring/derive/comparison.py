@@ -5,11 +5,11 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from patchkit.lines import Hunk
+from patchkit.host.ast_walk import COMPOUND, Definition, child_blocks, is_docstring
+from patchkit.linediff import Hunk
 from patchkit.syntax.clauses import list_of
 from patchkit.syntax.compare import same, same_header
 from patchkit.syntax.source import Source, last_line
-from patchkit.syntax.walk import COMPOUND, Definition, child_blocks, is_docstring
 
 Names = tuple[str, ...]
 

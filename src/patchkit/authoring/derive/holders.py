@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
-from patchkit.authoring.derive.outlines import call_outlines
+from patchkit.authoring.derive.patterns import call_outlines
 from patchkit.authoring.derive.quoting import one_line, quoted
 from patchkit.authoring.derive.site import Aim, Site, Unplaceable, code_of
 from patchkit.authoring.derive.spot import Kept
@@ -14,7 +14,7 @@ from patchkit.edits.add_keyword import AddKeyword
 from patchkit.edits.base import SyntaxEdit
 from patchkit.edits.remove_item import RemoveItem
 from patchkit.edits.replace_item import ReplaceItem
-from patchkit.lines import Hunk
+from patchkit.linediff import Hunk
 from patchkit.syntax.compare import fits, same
 from patchkit.syntax.conditions import LOOSER_THAN_NOT, operator_of
 from patchkit.syntax.items import Holder, Item, items, name_of, taken_number

@@ -10,14 +10,14 @@ from patchkit.authoring.derive.site import Aim, Site, Unplaceable
 from patchkit.authoring.derive.spot import Spot
 from patchkit.edits.add_definition import AddDefinition
 from patchkit.edits.add_field import AddField
-from patchkit.edits.add_import import AddImport
 from patchkit.edits.add_method import AddMethod
 from patchkit.edits.base import SyntaxEdit
-from patchkit.edits.member import AddMember
+from patchkit.edits.imports import AddImport
+from patchkit.edits.members import AddMember
 from patchkit.edits.remove_import import RemoveImport
+from patchkit.host.ast_walk import Run, Scope, bound_names, is_docstring
 from patchkit.syntax.address import members_named
 from patchkit.syntax.imports import Import, imported_names, module_of
-from patchkit.syntax.walk import Run, Scope, bound_names, is_docstring
 
 Kind = type[AddMember] | type[AddImport]
 

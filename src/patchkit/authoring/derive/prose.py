@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from patchkit.authoring.derive.comparison import Comparison
 from patchkit.edits.reword import Reword, is_reworded, places
-from patchkit.lines import Hunk, hunks
+from patchkit.linediff import Hunk, hunks
 from patchkit.syntax.address import Address
 from patchkit.syntax.mismatch import Mismatch
 from patchkit.syntax.search import Search

@@ -3,8 +3,8 @@
 import ast
 from collections.abc import Sequence
 
+from patchkit.host.ast_walk import Placed, is_docstring
 from patchkit.syntax.source import Source, last_line, split_lines
-from patchkit.syntax.walk import Placed, is_docstring
 
 
 def quoted(source: Source, nodes: Sequence[Placed]) -> str:

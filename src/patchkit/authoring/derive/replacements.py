@@ -7,14 +7,14 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
-from patchkit.authoring.derive.outlines import header, outlines
+from patchkit.authoring.derive.patterns import header, outlines
 from patchkit.authoring.derive.quoting import quoted
 from patchkit.authoring.derive.site import Site, Unplaceable, code_of, statements_of
 from patchkit.authoring.derive.spot import Spot
 from patchkit.edits.base import SyntaxEdit
 from patchkit.edits.remove import Remove
 from patchkit.edits.replace import Replace
-from patchkit.errors import PatchkitError
+from patchkit.host.errors import PatchkitError
 from patchkit.syntax.compare import same, same_header
 from patchkit.syntax.headers import headers
 from patchkit.syntax.search import Search

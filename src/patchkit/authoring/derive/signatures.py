@@ -4,8 +4,8 @@ from patchkit.authoring.derive.quoting import one_line
 from patchkit.authoring.derive.site import Site, Unplaceable
 from patchkit.edits.add_parameter import AddParameter, parameters
 from patchkit.edits.base import SyntaxEdit
+from patchkit.host.ast_walk import Function
 from patchkit.syntax.compare import same
-from patchkit.syntax.walk import Function
 
 
 def parameter_edits(site: Site, old: Function, new: Function) -> list[SyntaxEdit]:

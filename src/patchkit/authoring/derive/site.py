@@ -6,8 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypedDict
 
-from patchkit.authoring.derive.outlines import outlines
-from patchkit.errors import PatchkitError
+from patchkit.authoring.derive.patterns import outlines
+from patchkit.host.ast_walk import COMPOUND, Placed, Region, region
+from patchkit.host.errors import PatchkitError
 from patchkit.syntax.address import Address
 from patchkit.syntax.branches import Headers, headers_inside
 from patchkit.syntax.compare import fits
@@ -15,7 +16,6 @@ from patchkit.syntax.mismatch import Mismatch
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Source
-from patchkit.syntax.walk import COMPOUND, Placed, Region, region
 
 Finder = Callable[[Search, Snippet], Sequence[Placed]]
 Within = tuple[str, ...]

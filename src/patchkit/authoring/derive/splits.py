@@ -7,14 +7,14 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from patchkit.authoring.derive.align import Pair, gaps
-from patchkit.authoring.derive.pairing import pair_up
 from patchkit.authoring.derive.quoting import quoted_lines
 from patchkit.authoring.derive.site import Site, Unplaceable, anchors_of
 from patchkit.authoring.derive.spot import Spot
+from patchkit.authoring.derive.structure import pair_up
 from patchkit.edits.split import Split
-from patchkit.errors import PatchkitError
+from patchkit.host.ast_walk import Function, Run, bound_names
+from patchkit.host.errors import PatchkitError
 from patchkit.syntax.blocks import top_line
-from patchkit.syntax.walk import Function, Run, bound_names
 
 
 class Halves(NamedTuple):

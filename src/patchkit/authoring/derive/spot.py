@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from patchkit.authoring.derive.quoting import quoted_lines
 from patchkit.authoring.derive.site import Site
-from patchkit.lines import Hunk
+from patchkit.host.ast_walk import Run
+from patchkit.linediff import Hunk
 from patchkit.syntax.blocks import top_line
 from patchkit.syntax.source import last_line
-from patchkit.syntax.walk import Run
 
 Kept = tuple[ast.stmt, ast.stmt]
 """One statement, before and after any change of its own."""

@@ -6,14 +6,14 @@ from contextlib import suppress
 
 from patchkit.authoring.derive.align import align, gaps
 from patchkit.authoring.derive.holders import Holders
-from patchkit.authoring.derive.outlines import call_outlines
+from patchkit.authoring.derive.patterns import call_outlines
 from patchkit.authoring.derive.quoting import one_line
 from patchkit.authoring.derive.site import Site, Unplaceable, code_of
 from patchkit.authoring.derive.spot import Kept
 from patchkit.edits.base import SyntaxEdit
 from patchkit.edits.replace import Replace
 from patchkit.edits.wrap import Wrap
-from patchkit.errors import PatchkitError
+from patchkit.host.errors import PatchkitError
 from patchkit.syntax.compare import BELOW_THE_HEADER, same
 from patchkit.syntax.items import Holder, Item, items, name_of
 

@@ -4,16 +4,16 @@ import ast
 from typing import NamedTuple
 
 from patchkit.authoring.derive.align import Pair
-from patchkit.authoring.derive.outlines import outlines
-from patchkit.authoring.derive.pairing import pair_up
+from patchkit.authoring.derive.patterns import outlines
 from patchkit.authoring.derive.quoting import quoted, quoted_lines
 from patchkit.authoring.derive.site import Aim, Unplaceable, anchors_of, statements_of
 from patchkit.authoring.derive.spot import Spot
+from patchkit.authoring.derive.structure import pair_up
 from patchkit.edits.wrap import Wrap
-from patchkit.errors import PatchkitError
+from patchkit.host.ast_walk import Definition, Run, child_blocks, statements
+from patchkit.host.errors import PatchkitError
 from patchkit.syntax.clauses import is_elif
 from patchkit.syntax.source import Source, last_line
-from patchkit.syntax.walk import Definition, Run, child_blocks, statements
 
 
 class Nesting(NamedTuple):

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from patchkit.target.listing import files_named
-from patchkit.target.tree import Tree
+from patchkit.host.tree.listing import files_named
+from patchkit.host.tree.tree import Tree
 from patchkit.workspace import Workspace
 
 

@@ -4,7 +4,7 @@ from patchkit.authoring.changes import FileChange
 from patchkit.authoring.diffs.base import Base
 from patchkit.authoring.diffs.misfit import misfit
 from patchkit.authoring.diffs.reading import DiffFile
-from patchkit.target.tree import Tree
+from patchkit.host.tree.tree import Tree
 from patchkit.workspace import Workspace
 
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 from patchkit.authoring.diffs.base import Base
 from patchkit.authoring.diffs.misfit import misfit
 from patchkit.authoring.diffs.reading import DiffFile, Reading
-from patchkit.progress import Progress
+from patchkit.host.progress import Progress
+from patchkit.host.tree.listing import uncommitted
+from patchkit.host.tree.tree import Tree
 from patchkit.state.transaction import Transaction
-from patchkit.target.listing import uncommitted
-from patchkit.target.tree import Tree
 from patchkit.workspace import Workspace
 
 _Under = Mapping[str, Sequence[str]]
@@ -30,7 +30,7 @@ def fitting(
         return reading, []
     if unapplied := _unapplied(diff, readings[0]):
         return unapplied, []
-    from patchkit.authoring.diffs.elsewhere import elsewhere  # late: most diffs fit
+    from patchkit.authoring.diffs.matching_releases import elsewhere  # late: most diffs fit
 
     raise misfit(diff, readings[0], elsewhere(readings[0], progress), option)
 

@@ -9,14 +9,14 @@ from patchkit.authoring.convert import edits_for
 from patchkit.authoring.diffs.fitting import fitting
 from patchkit.authoring.diffs.reading import DiffFile
 from patchkit.authoring.diffs.text import read_limited
-from patchkit.errors import PatchkitError, Problem, refusal
-from patchkit.find.trees import any_tree
+from patchkit.host.dispatch import Where
+from patchkit.host.errors import PatchkitError, Problem, refusal
+from patchkit.host.progress import Progress, Step
+from patchkit.host.tree.beside import require_none_left_out
+from patchkit.host.tree.find import any_tree
+from patchkit.host.tree.layout import FRAMEWORKS
+from patchkit.host.tree.tree import Tree
 from patchkit.patch.model import Patch
-from patchkit.progress import Progress, Step
-from patchkit.target.beside import require_none_left_out
-from patchkit.target.host import Where
-from patchkit.target.layout import FRAMEWORKS
-from patchkit.target.tree import Tree
 
 _MOST_GUESSES = 20
 

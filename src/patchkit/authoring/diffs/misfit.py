@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from patchkit.authoring.diffs.reading import DiffFile, Reading
-from patchkit.errors import PatchkitError, first_few, refusal
+from patchkit.host.errors import PatchkitError, first_few, refusal
 
 _MOST_FILES = 8
 

@@ -5,17 +5,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+from patchkit.authoring.diffs.apply_hunks import Misfit
 from patchkit.authoring.diffs.base import Base
-from patchkit.authoring.diffs.fit import Misfit
 from patchkit.authoring.diffs.model import BadLine, Parsed, Section
 from patchkit.authoring.diffs.parse import parse
-from patchkit.authoring.diffs.places import placed
+from patchkit.authoring.diffs.paths import placed
 from patchkit.authoring.diffs.replay import Replay
 from patchkit.authoring.diffs.text import lines_of
 from patchkit.authoring.diffs.unseen import split_off_unseen
 from patchkit.edits.base import Edit
-from patchkit.errors import refusal
-from patchkit.target.git import blob_id
+from patchkit.host.errors import refusal
+from patchkit.host.git import blob_id
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from patchkit.authoring.changes import FileChange
-from patchkit.authoring.diffs.fit import Misfit, cut_off, fitted
+from patchkit.authoring.diffs.apply_hunks import Misfit, cut_off, fitted
 from patchkit.authoring.diffs.model import Section
 
 Read = Callable[[str], bytes | None]

@@ -3,8 +3,8 @@
 import codecs
 from typing import BinaryIO
 
-from patchkit.errors import refusal
-from patchkit.lines import at_newlines
+from patchkit.host.errors import refusal
+from patchkit.linediff import at_newlines
 
 MOST_BYTES = 10 * 2**20
 MOST_LINES = 500_000

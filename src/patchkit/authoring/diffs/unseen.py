@@ -6,15 +6,15 @@ Their hunks go into the patch unchecked, as exact text, and count wherever a tre
 from collections.abc import Sequence
 from hashlib import sha256
 
+from patchkit.authoring.diffs.apply_hunks import cut_off
 from patchkit.authoring.diffs.base import Base
-from patchkit.authoring.diffs.fit import cut_off
 from patchkit.authoring.diffs.model import BadLine, Section
 from patchkit.authoring.text_edits import for_hunk
 from patchkit.edits.add_file import AddFile
 from patchkit.edits.base import Edit
 from patchkit.edits.move_file import MoveFile
 from patchkit.edits.remove_file import RemoveFile
-from patchkit.target.beside import held_beside
+from patchkit.host.tree.beside import held_beside
 
 
 def split_off_unseen(

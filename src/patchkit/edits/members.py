@@ -1,0 +1,136 @@
+"""What adding a field, a method and a definition have in common."""
+
+import ast
+from abc import abstractmethod
+from dataclasses import KW_ONLY, dataclass, replace
+from itertools import takewhile
+from typing import ClassVar
+
+from patchkit.edits.base import SyntaxEdit
+from patchkit.host.ast_walk import Run, bound_names, is_docstring
+from patchkit.host.errors import refusal
+from patchkit.syntax import blocks
+from patchkit.syntax.address import members_named
+from patchkit.syntax.blocks import Side
+from patchkit.syntax.compare import same, same_value
+from patchkit.syntax.mismatch import Mismatch, Unworkable, shorten, superseded
+from patchkit.syntax.search import Search
+from patchkit.syntax.snippet import Snippet
+from patchkit.syntax.source import Source, Splice
+
+
+@dataclass(frozen=True)
+class AddMember(SyntaxEdit):
+    """Add named statements, `after` or `before` the member of that name.
+
+    Given both, either will do. With `or_last`, they take the default place if none is left.
+    """
+
+    home: ClassVar[type[ast.AST]] = ast.ClassDef
+    noun: ClassVar[str]
+    example: ClassVar[str]
+    node_types: ClassVar[tuple[type[ast.stmt], ...]]
+
+    code: str
+    _: KW_ONLY
+    after: str | None = None
+    before: str | None = None
+    or_last: bool = False
+
+    @abstractmethod
+    def default_place(self, body: list[ast.stmt]) -> tuple[Side, Run]:
+        """Where the member goes when the patch names no neighbour."""
+
+    def validate(self) -> None:
+        body = Snippet(self.code).body
+        if is_docstring(body[0]) or not all(
+            isinstance(it, self.node_types) and bound_names(it) for it in self._members()
+        ):
+            raise refusal(
+                f"{shorten(self.code)!r} is not one {self.noun}", f"write it like `{self.example}`"
+            )
+
+    def describe(self) -> str:
+        owner = f"{self.where.label}." if self.where.names else ""
+        return f"add {self.noun} {owner}{self._names()}"
+
+    def splice(self, search: Search) -> Splice | None:
+        if not isinstance(search.scope, self.home):
+            kind = "class" if self.home is ast.ClassDef else "module"
+            raise Unworkable(
+                f"{self.where.label} is not a {kind}", next_step=f"address a {kind}, or use Insert"
+            )
+        code = Snippet(self.code)
+        if not (needed := _not_there(code, search)):
+            return None
+        if len(needed) < len(code.body):
+            code = Snippet("\n".join(map(Source(code.text.encode()).code, needed)))
+        if not search.scope.body:
+            return blocks.append_to_empty(search.source, code)
+        side, anchor = self._place(search)
+        self._require_free_values(search, needed, anchor)
+        if is_docstring(anchor.following):  # a field's docstring stands below it
+            anchor = Run(anchor.block, anchor.start, anchor.stop + 1)
+        return blocks.insert(search.source, anchor, side, code)
+
+    def sought(self) -> str:
+        return f"{self._names()} {self.after or ''} {self.before or ''}"
+
+    def new_code(self) -> str:
+        return self.code
+
+    def witnessed(self) -> SyntaxEdit | None:
+        return replace(self, or_last=False) if self.after or self.before else None
+
+    def _members(self) -> list[ast.stmt]:
+        return [it for it in Snippet(self.code).body if not is_docstring(it)]
+
+    def _names(self) -> str:
+        return ", ".join(dict.fromkeys(bound_names(it)[0] for it in self._members()))
+
+    def _require_free_values(self, search: Search, new: list[ast.stmt], anchor: Run) -> None:
+        """Upstream may have given the next number to a constant of its own."""
+        bases = map(ast.unparse, getattr(search.scope, "bases", ()))
+        is_enum = any(base.endswith(("Enum", "Flag")) for base in bases)
+        if not (is_enum or self.or_last):
+            return
+        others = search.block if is_enum else _constants_around(anchor)
+        values = [node.value for node in others if isinstance(node, ast.Assign)]
+        for node in new:
+            if isinstance(node, ast.Assign) and (taken := same_value(node.value, values, is_enum)):
+                raise superseded(f"the value of {bound_names(node)[0]}", taken, taken.lineno)
+
+    def _place(self, search: Search) -> tuple[Side, Run]:
+        sides: dict[Side, str | None] = {"after": self.after, "before": self.before}
+        mismatches = []
+        for side, name in sides.items():
+            try:
+                if name:
+                    return side, search.member(name)
+            except Mismatch as mismatch:
+                mismatches.append(mismatch)
+        if mismatches and not self.or_last:
+            raise mismatches[0]
+        return self.default_place(search.block)
+
+
+def _constants_around(anchor: Run) -> list[ast.stmt]:
+    def is_constant(node: ast.stmt) -> bool:
+        return isinstance(node, ast.Assign) and isinstance(node.value, ast.Constant)
+
+    above, below = anchor.block[: anchor.start][::-1], anchor.block[anchor.start :]
+    return [*takewhile(is_constant, above), *takewhile(is_constant, below)]
+
+
+def _not_there(code: Snippet, search: Search) -> list[ast.stmt]:
+    needed: list[ast.stmt] = []
+    is_needed = False
+    for statement in code.body:
+        if not is_docstring(statement):
+            name = bound_names(statement)[0]
+            existing = [run.first for run in members_named(search.scope, name)]
+            if existing and not any(same(statement, it) for it in existing):
+                raise superseded(name, existing[0], existing[0].lineno)
+            is_needed = not existing
+        needed += [statement] * is_needed
+    return needed

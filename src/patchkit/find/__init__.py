@@ -1,1 +1,0 @@
-"""From what the user typed to the one tree that is meant."""

@@ -1,0 +1,103 @@
+"""Running a function on the machine that has the tree, be that this one or another."""
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import wraps
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
+
+from patchkit.host.store.writes import Stage
+
+if TYPE_CHECKING:
+    from patchkit.parses import Parses
+
+_TURN_SECONDS = 0.0001
+
+Location = str | os.PathLike[str] | None
+Question = tuple[Callable[..., Any], tuple[Any, ...]]
+
+
+class Host(Protocol):
+    """Another machine, for the length of one command."""
+
+    name: str
+
+    @property
+    def rollout(self) -> str | None:
+        """Names the run, if other hosts take part in it."""
+
+    def reach(self, stage: Stage) -> None:
+        """Wait until those have come as far. Raises if one has failed."""
+
+    def parses(self) -> "Parses":
+        """Shared with those, which mostly have the same files."""
+
+    def call(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any: ...
+
+    def ask_ahead(self, questions: Sequence[Question]) -> None:
+        """Make these calls in one round trip, and keep their answers until `forget`."""
+
+    def forget(self) -> None: ...
+
+    def resumed(self) -> AbstractContextManager[None]:
+        """Connect once more, if the command is over."""
+
+
+@dataclass(frozen=True)
+class Where:
+    """What `--target`, `--python` and `--host` say."""
+
+    target: Location = None
+    python: Location = None
+    host: Host | None = None
+    relays_signals: bool = False
+    """Whether the connection must outlive a Ctrl-C, to pass it on."""
+
+
+class _Placed(Protocol):
+    @property
+    def host(self) -> Host | None: ...
+
+
+_T = TypeVar("_T", bound=_Placed)
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+_S = TypeVar("_S")
+
+
+def on_host(function: Callable[Concatenate[_T, _P], _R]) -> Callable[Concatenate[_T, _P], _R]:
+    """Run it where its first argument lies. There, that argument has no host.
+
+    On another machine each call is a round trip, and only `patchkit.host` can be imported.
+    """
+
+    @wraps(function)
+    def dispatch(placed: _T, /, *arguments: _P.args, **options: _P.kwargs) -> _R:
+        if placed.host is None:
+            return function(placed, *arguments, **options)
+        result: _R = placed.host.call(dispatch, placed, *arguments, **options)
+        return result
+
+    return dispatch
+
+
+def meanwhile(
+    placed: _Placed, waiting: Callable[[], _R], working: Callable[[], _S]
+) -> tuple[_R, _S]:
+    """Work while waiting for another process. A connection takes one call at a time."""
+    if placed.host:
+        return waiting(), working()
+    from concurrent.futures import ThreadPoolExecutor  # late: it loads logging
+
+    # Starting a process takes many system calls, and after each the thread would wait its turn.
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(_TURN_SECONDS)
+    try:
+        with ThreadPoolExecutor(max_workers=1) as pool:
+            future = pool.submit(waiting)
+            done = working()
+            return future.result(), done
+    finally:
+        sys.setswitchinterval(usual)

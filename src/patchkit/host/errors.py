@@ -1,0 +1,82 @@
+"""The one exception that patchkit raises, and the problems that it carries."""
+
+import errno
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from patchkit.host.redaction import without_secrets, without_values
+
+_FREE_SPACE = "free some space there, then run the command again"
+_NEXT_STEPS = {
+    errno.ENOSPC: _FREE_SPACE,
+    errno.EDQUOT: _FREE_SPACE,
+    errno.EBUSY: "it is mounted by itself (a bind mount, `docker run -v FILE`), so it cannot be "
+    "replaced: mount its folder instead, or unmount it",
+    errno.EFBIG: "patchkit neither reads nor writes so large a file; move it away, or leave it out",
+}
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One reason why patchkit refused: what is wrong, where, and what to do next."""
+
+    cause: str
+    next_step: str
+    place: str | None = None
+    details: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        # Each may quote what the user typed, or what another program said.
+        object.__setattr__(self, "cause", without_secrets(self.cause))
+        object.__setattr__(self, "next_step", without_secrets(self.next_step))
+        object.__setattr__(self, "place", self.place and without_secrets(self.place))
+        object.__setattr__(self, "details", tuple(map(without_secrets, self.details)))
+
+    def __str__(self) -> str:
+        place = [f"at: {self.place}"] if self.place else []
+        return "\n  ".join([self.cause, *place, *self.details, f"next: {self.next_step}"])
+
+
+class PatchkitError(Exception):
+    """patchkit refused or failed. `problems` holds every reason that the run found."""
+
+    def __init__(self, *problems: Problem) -> None:
+        super().__init__(*problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))
+
+
+def refusal(cause: str, next_step: str, *details: str, place: str | None = None) -> PatchkitError:
+    """An error with a single problem."""
+    return PatchkitError(Problem(cause, next_step, place, details))
+
+
+def first_few(details: Iterable[str], most: int, noun: str = "") -> tuple[str, ...]:
+    """With a count in place of the rest, where that saves a line."""
+    lines = tuple(details)
+    if len(lines) <= most + 1:
+        return lines
+    return (*lines[:most], f"and {len(lines) - most} more {noun}".rstrip())
+
+
+def described(error: BaseException) -> str:
+    """What someone else's code raised. Its text may quote any variable of the environment."""
+    return f"{type(error).__name__}: {without_values(str(error), os.environ)}"
+
+
+@contextmanager
+def explaining_os_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        file = error.filename2 or error.filename
+        raise refusal(
+            f"a file operation failed: {error.strerror or error}",
+            _NEXT_STEPS.get(error.errno or 0)
+            or "check the file, its permissions and its mount, then run the command again",
+            place=os.fsdecode(file) if isinstance(file, str | bytes | os.PathLike) else None,
+        ) from error

@@ -1,0 +1,207 @@
+"""What patchkit asks of git. Everything else works where git is missing or refuses."""
+
+import hashlib
+import io
+import os
+import re
+import subprocess
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from patchkit.host import files
+
+_SECONDS = 60
+_COMMIT = re.compile(rb"[0-9a-f]{40}|[0-9a-f]{64}")
+# In a hook, or under `git rebase --exec`, these name the caller's repository.
+_ELSEWHERE = (
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_COMMON_DIR",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+)
+
+
+class Move(NamedTuple):
+    """HEAD went from one commit to another. `how` is as in the reflog: "pull", "commit (amend)"."""
+
+    old: str
+    new: str
+    how: str
+
+
+def folder_of(root: Path) -> Path | None:
+    """The git folder of a checkout whose top is `root`. An enclosing checkout does not count."""
+    folder = marker = root / ".git"
+    if marker.is_file():  # a worktree or a submodule
+        folder = (
+            root / os.fsdecode(files.read(marker, 2**20) or b"").removeprefix("gitdir:").strip()
+        )
+    if not folder.is_dir():
+        return None
+    is_own = folder == marker and not marker.is_symlink()
+    return folder.resolve() if is_own or _belongs_to(folder, marker) else None
+
+
+def _belongs_to(folder: Path, marker: Path) -> bool:
+    """State is kept there, so a `.git` must not send root into a folder of someone else's."""
+    if not (folder / "HEAD").exists():
+        return False
+    if (original := _way_back(folder)) and os.path.isfile(original):
+        return original.parent.samefile(marker.parent)  # a copy must not use its original's state
+    return marker.lstat().st_uid in (0, folder.stat().st_uid)
+
+
+def _way_back(folder: Path) -> Path | None:
+    """The `.git` file of the worktree or the submodule that a git folder was made for."""
+    if named := files.read(folder / "gitdir"):
+        return folder / os.fsdecode(named.strip())
+    found = re.search(rb"^\s*worktree = (.+)$", files.read(folder / "config") or b"", re.M)
+    return folder / os.fsdecode(found[1]) / ".git" if found else None
+
+
+def _shared_folder(folder: Path) -> Path:
+    """Where the refs are, which all worktrees have in common."""
+    return folder / os.fsdecode(files.read(folder / "commondir") or b".").strip()
+
+
+def describe(root: Path) -> str | None:
+    described = _run(root, "describe", "--tags", "--always") or b""
+    return described.decode(errors="replace").strip().removeprefix("v") or None
+
+
+def uncommitted(root: Path) -> set[str]:
+    rows = _run(root, "--no-optional-locks", "status", "--porcelain", "-z", "-uall", "--no-renames")
+    return {os.fsdecode(row[3:]) for row in (rows or b"").split(b"\0") if row}
+
+
+def head(root: Path) -> str | None:
+    """The current commit. Plain files usually have it, also where git is missing or refuses."""
+    if (folder := folder_of(root)) is None:
+        return None
+    value = (files.read(folder / "HEAD") or b"").strip()
+    if branch := re.fullmatch(rb"ref: (refs/heads/[^\0]+)", value):
+        shared = _shared_folder(folder)
+        packed = rb"^(\w+) %b$" % re.escape(branch[1])
+        value = (files.read(shared / os.fsdecode(branch[1])) or b"").strip() or b"".join(
+            re.findall(packed, files.read(shared / "packed-refs") or b"", re.M)
+        )
+    if not _COMMIT.fullmatch(value):  # a reftable, or no commit yet
+        value = (_run(root, "rev-parse", "--quiet", "--verify", "HEAD") or b"").strip()
+    return value.decode() or None
+
+
+def moves(root: Path) -> list[Move] | None:
+    """HEAD's reflog, oldest first. None if git cannot be asked."""
+    log = _run(root, "log", "--walk-reflogs", "--no-show-signature", "--format=%H %P%x09%gs", "-z")
+    if log is None:
+        return None
+    found: list[Move] = []
+    for entry in reversed(log.decode(errors="replace").split("\0")[:-1]):
+        commits, _, message = entry.partition("\t")
+        new, *parents = commits.split()
+        how = message.partition(":")[0]
+        # Entries expire, so the one before is used only where the commit does not tell.
+        old = found[-1].new if found and how != "commit" else next(iter(parents), new)
+        found.append(Move(old, new, how))
+    return found
+
+
+def unpublished(root: Path, since: str) -> list[tuple[str, str]]:
+    """The commits after `since` that no remote, tag or fetch has, each after its parent."""
+    theirs = ("--remotes", "--tags", "FETCH_HEAD")
+    options = ("--parents", "--no-merges", "--ignore-missing")
+    listed = _run(root, "rev-list", *options, "HEAD", "--not", *theirs, "--end-of-options", since)
+    rows = (line.split() for line in (listed or b"").decode().splitlines())
+    return [(row[1], row[0]) for row in rows if len(row) == 2]
+
+
+def branches(root: Path) -> list[str]:
+    return os.fsdecode(
+        _run(root, "for-each-ref", "--format=%(refname)", "refs/heads") or b""
+    ).split()
+
+
+def stash_entries(root: Path) -> list[str] | None:
+    """None if there may be some, and git cannot be asked."""
+    if (folder := folder_of(root)) is None:
+        return []
+    shared = _shared_folder(folder)
+    if not any((shared / it).exists() for it in ("logs/refs/stash", "reftable")):
+        return []
+    listed = _run(root, "stash", "list", "--no-show-signature", "--format=%gd")
+    return None if listed is None else listed.decode().split()
+
+
+def blobs(root: Path, wanted: Iterable[tuple[str, str]]) -> dict[tuple[str, str], bytes] | None:
+    """Files by commit and path, as a checkout would write them. None if git cannot be asked.
+
+    Those that do not exist are left out.
+    """
+    keys = [it for it in dict.fromkeys(wanted) if "".join(it).isprintable()]
+    listed = _cat(root, "--batch-check", map(":".join, keys))
+    if listed is None:
+        return None
+    rows = zip(keys, (line.split() for line in listed.splitlines()), strict=True)
+    ids = {key: row[0].decode() for key, row in rows if row[-2] == b"blob" and row[-1].isdigit()}
+    requests = {key: f"{blob} {key[1]}" for key, blob in ids.items()}
+    found = _filtered(root, list(dict.fromkeys(requests.values())))
+    return None if found is None else {key: found[request] for key, request in requests.items()}
+
+
+def _filtered(root: Path, requests: list[str]) -> dict[str, bytes] | None:
+    """Blobs with the line endings and filters of their paths. A request is "ID PATH"."""
+    # git reports each size from before the filters, so a random line separates the files.
+    separator = os.urandom(16).hex()
+    given = os.fsencode("".join(f"{request}\n" for request in requests))
+    output = _run(root, "cat-file", f"--batch={separator}", "--filters", given=given)
+    parts = (output or b"").split(f"{separator}\n".encode())[1:]
+    if len(parts) != len(requests):
+        return None
+    return {request: part[:-1] for request, part in zip(requests, parts, strict=True)}
+
+
+def blob_id(content: bytes) -> str:
+    """What git calls a file, in a repository that uses SHA-1."""
+    return hashlib.sha1(b"blob %d\0%s" % (len(content), content), usedforsecurity=False).hexdigest()
+
+
+def contents(root: Path, ids: Iterable[str]) -> dict[str, bytes] | None:
+    """Blobs by their ids. None if git cannot be asked, or lacks one."""
+    unique = list(dict.fromkeys(ids))  # most commits leave a file alone
+    stream, found = io.BytesIO(_cat(root, "--batch", unique) or b""), {}
+    for it in unique:
+        if not (size := stream.readline().strip().rpartition(b" ")[2]).isdigit():
+            return None
+        found[it] = stream.read(int(size) + 1)[:-1]
+    return found
+
+
+def _cat(root: Path, option: str, names: Iterable[str]) -> bytes | None:
+    return _run(root, "cat-file", option, given=os.fsencode("".join(f"{it}\n" for it in names)))
+
+
+def attempt(root: Path, *arguments: str, given: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+    """Raises OSError where git does not run."""
+    environment = {name: value for name, value in os.environ.items() if name not in _ELSEWHERE}
+    try:
+        return subprocess.run(
+            # A checkout's settings can name programs: a monitor, and one to fetch what it lacks.
+            ["git", "-c", "core.fsmonitor=", *arguments],
+            cwd=root,
+            env={**environment, "GIT_ALLOW_PROTOCOL": ""},
+            input=given,
+            capture_output=True,
+            timeout=_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        raise TimeoutError(f"git gave no answer in {_SECONDS} s") from None
+
+
+def _run(root: Path, *arguments: str, given: bytes = b"") -> bytes | None:
+    try:
+        process = attempt(root, *arguments, given=given)
+    except OSError:
+        return None
+    return None if process.returncode else process.stdout

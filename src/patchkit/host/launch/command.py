@@ -1,0 +1,102 @@
+"""What a launch command would start: which interpreter, on which code, with which arguments."""
+
+import os
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from patchkit.host.dispatch import Host, Where, on_host
+from patchkit.host.errors import refusal
+from patchkit.host.redaction import Secrets
+from patchkit.host.tree.command_line import python_line, script_line, without_prefix
+from patchkit.host.tree.layout import FRAMEWORKS
+
+_PYTHON = re.compile(r"(python|pypy)[\d.]*t?")
+
+
+@dataclass(frozen=True, repr=False)  # the words and the variables may hold a key
+class Launch:
+    words: Sequence[str]
+    """The command, less the variables and the `env` before it."""
+    variables: Mapping[str, str | None]
+    """What the command sets, or with None unsets."""
+    program: str | None
+    """The path of the first word, or None if there is no such program."""
+    python: str | None = None
+    """None if the program is missing, or is neither Python nor a script for it."""
+    python_options: Sequence[str] = ()
+    """Those of the command or of the script's first line, such as `-u`."""
+    module: str | None = None
+    """What follows `-m`."""
+    script: str | None = None
+    arguments: Sequence[str] = ()
+    """What the module or the script is given."""
+    host: Host | None = field(default=None, kw_only=True)
+
+    @property
+    def framework(self) -> str | None:
+        program = os.path.basename(self.script or self.words[0])
+        name = self.module.partition(".")[0] if self.module else program
+        return name if name in FRAMEWORKS else None
+
+    @property
+    def shown_program(self) -> str:
+        """The first word, which by a slip may be a flag with its key."""
+        secrets = Secrets()
+        secrets.learn_words(self.words)
+        return secrets.hidden(self.words[0])
+
+    def environment(self) -> dict[str, str]:
+        """The command's. Call it on the command's machine."""
+        merged = {**os.environ, **self.variables}
+        return {name: value for name, value in merged.items() if value is not None}
+
+
+@on_host
+def read_launch(where: Where, command: Sequence[str]) -> Launch:
+    """A bare name is sought in the environment that `where` names, as if that were active."""
+    variables, words = without_prefix(command)
+    if not words:
+        raise refusal("there is no command to launch", "put the server's command after --")
+    launch = Launch(words, variables, _program(words[0], variables, where), arguments=words[1:])
+    if launch.program is None and len(words[0].split()) > 1:  # not quoted: it may hold a key
+        raise refusal(
+            "the command is one word with spaces in it, and no program has that name",
+            "leave out the quotes around the command, or put `sh -c` before them",
+        )
+    if _is_python(words[0]):
+        return _by_python(launch, launch.program, words[1:])
+    line = script_line(launch.program) if launch.program else []
+    if not line or not _is_python(line[0]):
+        return launch
+    python = _program(line[0], variables, where)
+    return _by_python(launch, python, [*line[1:], str(launch.program), *words[1:]])
+
+
+def _by_python(launch: Launch, python: str | None, words: Sequence[str]) -> Launch:
+    options, module, script, arguments = python_line(words)
+    return replace(
+        launch,
+        python=python,
+        python_options=options,
+        module=module,
+        script=script,
+        arguments=arguments,
+    )
+
+
+def _is_python(program: str) -> bool:
+    return bool(_PYTHON.fullmatch(os.path.basename(program)))
+
+
+def _program(name: str, variables: Mapping[str, str | None], where: Where) -> str | None:
+    """Never resolved: following a venv's link would leave the venv."""
+    python, target = (os.path.expanduser(it or "") for it in (where.python, where.target))
+    first = [os.path.join(it, "bin") for it in (python, target) if os.path.isdir(it)]
+    if not os.path.isdir(python) and (named := shutil.which(python)):
+        first.insert(0, os.path.dirname(os.path.abspath(named)))
+        name = named if name in ("python", "python3") and "PATH" not in variables else name
+    path = variables.get("PATH") or os.pathsep.join([*first, *os.get_exec_path()])
+    found = shutil.which(os.path.expanduser(name), path=path)
+    return found and os.path.abspath(found)

@@ -1,0 +1,121 @@
+"""Running a launch command as far as its argument checks, through `scripts/preflight/`."""
+
+import os
+import re
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from patchkit.host.dispatch import Where, on_host
+from patchkit.host.errors import refusal
+from patchkit.host.launch.command import Launch, read_launch
+from patchkit.host.progress import Progress
+from patchkit.host.tree.find import tree_to_patch
+from patchkit.host.tree.import_checker import supervised
+from patchkit.host.tree.interpreter import probe, script_command, serving, source_of
+from patchkit.host.tree.tree import Tree
+
+# Each after those that it imports.
+_MODULES = """
+    hardware report guards json_values failures misread arguments models
+    frameworks for_vllm main
+"""
+_COMMAND_LINES = {"sglang": "sglang.cli.main", "vllm": "vllm.entrypoints.cli.main"}
+_SERVERS = ("sglang.launch_server", "vllm.entrypoints.openai.api_server")
+_OTHER_SERVER = re.compile(r" --omni\b| --model-type[ =](?!llm\b|auto\b)")
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    tree: Tree
+    python: str
+    findings: Sequence[tuple[str, Any]]
+    """Each with its kind, as `scripts/preflight/report.py` sends them."""
+    is_interrupted: bool
+    """Whether a run was cut off in this tree. Asking for its status would undo that, and write."""
+
+
+@on_host
+def rehearse(where: Where, command: Sequence[str], progress: Progress) -> Rehearsal:
+    launch = read_launch(where, command)
+    package = _framework(launch)
+    named = None if where.target is None else tree_to_patch(where, [package], progress)
+    if named and where.python is None and (interpreter := serving(named, where)):
+        launch = read_launch(replace(where, python=interpreter.executable), command)
+    python = _python(launch, where, package)
+    findings: list[tuple[str, Any]] = []
+    if launch.program is None and not (named and named.kind == "scratch"):
+        findings.append(("unchecked", f"the program {package}: none was found, so its module ran"))
+        findings.append(("no program", None))
+    names = [
+        "patchkit.host.redaction",
+        *(f"patchkit.host.scripts.preflight.{it}" for it in _MODULES.split()),
+    ]
+    request = {
+        "modules": {name: source_of(name) for name in names},
+        "package": package,
+        "module": launch.module,
+        "command_line": _COMMAND_LINES[package],
+        "script": launch.script,
+        "arguments": list(launch.arguments),  # on standard input, out of the process list
+        "folder": named and str(named.folder),
+        "is_scratch": bool(named and named.kind == "scratch"),
+    }
+    _, *start = script_command(python, "preflight.start")
+    with tempfile.TemporaryDirectory() as scratch:
+        environment = launch.environment() | {"TMPDIR": scratch}
+        answers, ending = supervised([python, *launch.python_options, *start], request, environment)
+    findings += map(tuple, answers)
+    if "folder" not in dict(findings):
+        raise refusal(f"{python} ran no check: {ending}", "preflight needs Python 3.10 or later")
+    if "finished" not in dict(findings):
+        cause = f"the checks did not finish: {ending}"
+        findings.append(("problem", [cause, "run the command, to see what it prints", None, []]))
+    tree = _imported(dict(findings)["folder"], named, python, package)
+    return Rehearsal(tree, python, findings, tree.store.journal.exists())
+
+
+def _framework(launch: Launch) -> str:
+    is_command_line = launch.module in (None, *_COMMAND_LINES.values())
+    serves = [*launch.arguments[:1]] == ["serve"] if is_command_line else launch.module in _SERVERS
+    if launch.framework and serves and not _OTHER_SERVER.search(" ".join(launch.arguments)):
+        return launch.framework
+    raise refusal(
+        "this is not a launch command that preflight knows",
+        "give the server's own command, as separate words, without a wrapper such as nohup",
+        "it knows, for language models: vllm serve, sglang serve",
+        *(f"and: python -m {module}" for module in _SERVERS),
+    )
+
+
+def _python(launch: Launch, where: Where, package: str) -> str:
+    """The command's own, which has to be in the environment that was named."""
+    named = probe(where.python, [package]).executable if where.python else None
+    if launch.python and named and os.path.dirname(launch.python) != os.path.dirname(named):
+        raise refusal(
+            f"the command runs {launch.python}, and --python names {named}",
+            "leave out --python, or give the command of that environment",
+        )
+    is_bare_name = launch.program is None and launch.words[0] == package
+    if python := launch.python or (named if is_bare_name else None):
+        return python
+    if launch.program:
+        cause = f"{launch.program} is not a script for a Python that is there"
+        raise refusal(cause, "give the program that pip or uv installed, or install it again")
+    cause = f"there is no program {launch.shown_program}"
+    raise refusal(cause, "give its full path, or name its environment with --python")
+
+
+def _imported(folder: str | None, named: Tree | None, python: str, package: str) -> Tree:
+    if folder is None:
+        raise refusal(f"{python} has no {package}", "name the serving interpreter with --python")
+    if named and str(named.folder) != folder:
+        raise refusal(
+            f"the command imports another copy of {package} than the target",
+            "leave out --target, or see to the command's interpreter, PYTHONPATH and folder",
+            f"target: {named.folder}",
+            f"imports: {folder}",
+        )
+    return Tree(Path(folder))

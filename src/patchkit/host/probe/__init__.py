@@ -1,0 +1,1 @@
+"""What `probe` reads in a tree's source."""

@@ -1,0 +1,79 @@
+"""Calls and answers over a pair of streams. The ends take turns, and a call may call back."""
+
+import base64
+import json
+import sys
+import traceback
+import zlib
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from patchkit.host.dispatch import Host, Question
+from patchkit.host.errors import PatchkitError, Problem, described, explaining_os_errors
+from patchkit.host.rpc.wire import Wire
+
+MARK = b"patchkit-message "
+"""Begins each message, which is a line. A login shell may print anything around them."""
+PIECE = b"patchkit-piece "
+"""Begins a line that has the next part of a long message from a host. Its last part has `MARK`."""
+SECONDS_OF_SILENCE = 90
+"""After which the remote end takes the connection for lost."""
+
+
+def packed(document: object) -> bytes:
+    return base64.b64encode(zlib.compress(json.dumps(document).encode(), 1)) + b"\n"
+
+
+class Channel:
+    """`exchange` sends a line, and gives the next message of the other end."""
+
+    def __init__(self, exchange: Callable[[bytes], bytes], host: Host | None = None) -> None:
+        self._exchange, self._wire = exchange, Wire(host, self.call)
+        self._is_remote = host is None
+
+    def call(self, function: object, /, *arguments: Any, **options: Any) -> Any:
+        return self.converse(("call", function, arguments, options))
+
+    def converse(self, message: object) -> Any:
+        """Send a message, and answer the other end's calls until it returns or raises."""
+        while True:
+            line = self._exchange(b"\n" + MARK + packed(self._wire.encode(message)))
+            document = json.loads(zlib.decompress(base64.b64decode(line.removeprefix(MARK))))
+            match self._wire.decode(document):
+                case "call", function, arguments, options:
+                    message = self._outcome(function, arguments, options)
+                case "raise", problems:
+                    raise PatchkitError(*problems)
+                case _, result:
+                    return result
+
+    def _outcome(self, function: Callable[..., Any], given: Any, options: Any) -> tuple[str, Any]:
+        try:
+            with explaining_os_errors():
+                return "return", function(*given, **options)
+        except PatchkitError as error:
+            return "raise", error.problems
+        except Exception as error:
+            if not self._is_remote:
+                raise
+            return "raise", [_unexpected(error)]
+
+
+def answers(questions: Sequence[Question]) -> dict[int, Any]:
+    """By position. One that fails is left out, to fail again if it is really asked."""
+    found = {}
+    for position, (function, arguments) in enumerate(questions):
+        with suppress(PatchkitError, OSError):
+            found[position] = function(*arguments)
+    return found
+
+
+def _unexpected(error: Exception) -> Problem:
+    """A host's traceback would be lost, so the error has the place where it began."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return Problem(
+        f"patchkit itself failed on the host, with {described(error)}",
+        "report this as a fault of patchkit; `patchkit status` shows what the host has",
+        f"{frame.filename}:{frame.lineno}, in Python {sys.version.split()[0]}",
+    )

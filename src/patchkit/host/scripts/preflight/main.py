@@ -1,0 +1,75 @@
+"""Starting the command's own entry point, with the hooks in place."""
+
+import argparse
+import importlib.util
+import os
+import runpy
+import sys
+from contextlib import suppress
+from typing import NoReturn
+
+from patchkit.host.scripts.preflight.arguments import Again, Reader
+from patchkit.host.scripts.preflight.failures import judge
+from patchkit.host.scripts.preflight.for_vllm import Vllm
+from patchkit.host.scripts.preflight.frameworks import Sglang
+from patchkit.host.scripts.preflight.guards import Guards
+from patchkit.host.scripts.preflight.models import Models, is_on
+from patchkit.host.scripts.preflight.report import Report
+
+
+def rehearse(
+    package: str,
+    module: str | None,
+    script: str | None,
+    command_line: str,
+    arguments: list[str],
+    folder: str | None,
+    is_scratch: bool,
+) -> NoReturn:
+    """With no module and no script, `command_line` has the `main`. `folder` is the target's."""
+    report = Report()
+    report.secrets.learn_words(arguments)
+    if not (sys.flags.isolated or getattr(sys.flags, "safe_path", False)):  # as at a launch
+        sys.path.insert(0, os.path.dirname(os.path.realpath(script)) if script else os.getcwd())
+    if folder and is_scratch:
+        sys.path.insert(0, os.path.dirname(folder))
+    found = _folder_of(package)
+    report.send("folder", found)
+    if found is None or found != (folder or found):
+        report.finish()
+    sys.argv = [script or package, *arguments]
+    models = Models(report, is_offline=is_on("HF_HUB_OFFLINE"))
+    guards = Guards()
+    try:
+        framework = (Sglang if package == "sglang" else Vllm)(report, models)
+
+        def adjust(parsed: argparse.Namespace, parser: argparse.ArgumentParser) -> None:
+            guards.trusts_remote_code = bool(getattr(parsed, "trust_remote_code", False))
+            framework.adjust(parsed, parser)
+
+        Reader(report, adjust)
+        while True:
+            with suppress(Again):
+                _enter(module, script, command_line)
+    except SystemExit as ending:
+        cause = f"the command ends with status {ending.code or 0} before it serves"
+        report.problem(cause, "leave out --help and the like; or run it, to see what it prints")
+    except BaseException as error:
+        judge(error, report, found)
+    report.finish()
+
+
+def _enter(module: str | None, script: str | None, command_line: str) -> NoReturn:
+    if script:
+        runpy.run_path(script, run_name="__main__")
+    elif module:
+        runpy.run_module(module, run_name="__main__", alter_sys=True)
+    else:
+        importlib.import_module(command_line).main()
+    sys.exit(0)
+
+
+def _folder_of(package: str) -> str | None:
+    spec = importlib.util.find_spec(package)
+    places = [*((spec and spec.submodule_search_locations) or ())]
+    return os.path.realpath(places[0]) if places else None

@@ -1,0 +1,1 @@
+"""Finding trees and the interpreters that serve them, and reading them."""

@@ -1,0 +1,102 @@
+"""What an installer put a package there as. Its name need not be the package's."""
+
+import base64
+import csv
+import hashlib
+import io
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar
+
+from patchkit.host import files
+
+
+@dataclass(frozen=True)
+class Distribution:
+    folder: Path
+    """The `.dist-info` or `.egg-info` folder."""
+
+    FACTS: ClassVar = ("record",)
+
+    @property
+    def name(self) -> str:
+        return self.folder.stem.partition("-")[0]
+
+    @property
+    def version(self) -> str:
+        return self.folder.stem.partition("-")[2]
+
+    @cached_property
+    def record(self) -> bytes:
+        return files.read(self.folder / "RECORD") or b""
+
+    @cached_property
+    def hashes(self) -> dict[str, str]:
+        """RECORD's rows. The hash is empty where it has none, as for a file that a patch added."""
+        rows = csv.reader(io.StringIO(self.record.decode(errors="surrogateescape"), newline=""))
+        return {row[0]: row[1] for row in rows if len(row) > 1}
+
+    @property
+    def top_level(self) -> list[str]:
+        return (files.read(self.folder / "top_level.txt") or b"").decode(errors="replace").split()
+
+    @cached_property
+    def _unquoted(self) -> bytes:
+        return b"\n" + self.record.replace(b'"', b"")
+
+    def lists(self, start: str) -> bool:
+        """Whether a path in RECORD begins like this."""
+        return b"\n" + start.replace('"', "").encode(errors="surrogateescape") in self._unquoted
+
+    def has_file(self, path: str) -> bool:
+        """Whether the installer put a file there. Most are told without reading every row."""
+        return self.lists(f"{path},") and bool(self.hashes.get(path))
+
+    def shipped(self, path: str, content: bytes) -> bool:
+        return has_hash(content, self.hashes.get(path))
+
+
+def record_hash(content: bytes, algorithm: str = "sha256") -> str:
+    digest = hashlib.new(algorithm, content, usedforsecurity=False).digest()
+    return f"{algorithm}={base64.urlsafe_b64encode(digest).decode().rstrip('=')}"
+
+
+def has_hash(content: bytes, listed: str | None) -> bool:
+    """A row of RECORD may name any algorithm that every Python has."""
+    algorithm, _, digest = (listed or "").partition("=")
+    if algorithm not in hashlib.algorithms_guaranteed or algorithm.startswith("shake"):
+        return False
+    return record_hash(content, algorithm) == f"{algorithm}={digest.rstrip('=')}"
+
+
+def distributions_of(package: Path) -> list[Distribution]:
+    """The one that holds a package, or all that share a namespace package."""
+
+    def unlikeness(it: Distribution) -> tuple[bool, bool, Path]:
+        name, wanted = _normal(it.name), _normal(package.name)
+        return name != wanted, wanted not in name, it.folder
+
+    beside = sorted(map(Distribution, package.parent.glob("*.dist-info")), key=unlikeness)
+    if (package / "__init__.py").exists():
+        # A plug-in may put files into the package too. The likely names come first, for speed.
+        for it in beside:
+            if it.lists(f"{package.name}/__init__.py,"):
+                return [it]
+    return [it for it in beside if it.lists(f"{package.name}/")]
+
+
+def unlisted_version(package: Path) -> str | None:
+    """That of an install with no RECORD, as conda and system packages may be."""
+    versions = {
+        it.version.partition("-")[0]
+        for it in map(Distribution, package.parent.glob("*-*.*-info"))
+        if not (it.folder / "RECORD").exists()
+        and (_normal(it.name) == _normal(package.name) or package.name in it.top_level)
+    }
+    return versions.pop() if len(versions) == 1 else None
+
+
+def _normal(name: str) -> str:
+    return re.sub(r"[-_.]+", "_", name).lower()

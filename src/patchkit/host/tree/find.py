@@ -1,0 +1,185 @@
+"""From `--target` and `--python`, or neither, to one tree."""
+
+import os
+import re
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from patchkit.host.dispatch import Location, Where, on_host
+from patchkit.host.errors import PatchkitError, refusal
+from patchkit.host.progress import Progress
+from patchkit.host.tree import layout, refusals, registry
+from patchkit.host.tree.interpreter import Interpreter, active, probe
+from patchkit.host.tree.layout import FRAMEWORKS
+from patchkit.host.tree.tree import Tree
+
+_RELEASE = re.compile(r"([\w.-]+) *== *([\w.+!-]*)")
+
+
+@on_host
+def tree_to_patch(
+    where: Where, packages: Sequence[str], progress: Progress, preferred: Sequence[str] = ()
+) -> Tree:
+    """The tree of one of `packages` that was named, or else the active environment's."""
+    target, python = where.target, where.python
+    if trees := _found(packages, target, python, progress):
+        return _only([tree for tree in trees if tree.package in preferred] or trees)
+    raise _not_there(packages, target, python)
+
+
+@on_host
+def patched_tree(
+    where: Where, progress: Progress, packages: Callable[[], Sequence[str]] = tuple
+) -> Tree | None:
+    """The tree that was named, or else the one that has patches, or else the active one.
+
+    A patched tree is not taken for the active environment's copy of its package, or of one of the
+    `packages` that the command is about. Those are asked for only where it matters.
+    """
+    target, python = where.target, where.python
+    if target is not None or python is not None:
+        if trees := _patched_or_frameworks(target, python, progress):
+            return _only(trees)
+        trees = [] if target is None else _all_in(target)
+        return trees[0] if len(trees) == 1 else None
+    known, imported = registry.patched_trees(), _imported(None)
+    real = [tree for tree in known if tree.kind not in ("scratch", "uninstalled")]
+    # The active tree may have been patched by another user, or while an image was built.
+    real += [tree for tree in imported if tree.has_patches and tree not in real]
+    if not (real or known):
+        frameworks = [tree for tree in imported if tree.package in FRAMEWORKS]
+        return frameworks[0] if len(frameworks) == 1 else None
+    patched = _only(real or known)
+    if imported and patched not in imported:
+        meant = {patched.package, *packages()}
+        if rivals := [tree for tree in imported if tree.package in meant]:
+            raise refusals.not_active(patched, rivals[0])
+    return patched
+
+
+@on_host
+def require_own_copy(tree: Tree, where: Where, search_path: Sequence[Path]) -> None:
+    """Refuse a tree that was reached through a link out of its environment. Others may share it.
+
+    `search_path` is the serving interpreter's. A link to a repository is an editable install.
+    """
+    target = where.target
+    if tree.is_repository or isinstance(target, Tree) or named_release(target):
+        return
+    if target is None:
+        places = [place for folder in search_path for place in layout.entries_of(folder, tree)]
+    else:
+        places = layout.ways_to(tree, Path(os.path.abspath(os.path.expanduser(target))))
+    if places and (link := layout.link_out_of_environment(places[0])):
+        raise refusals.shared(link, tree)
+
+
+@on_host
+def any_tree(where: Where, progress: Progress, likely: Sequence[str] = ()) -> Tree:
+    """The tree that is meant where no patch says which package. `likely` names are tried first."""
+    target, python = where.target, where.python
+    unlikely = layout.BESIDE_THE_PACKAGE | sys.stdlib_module_names
+    likely = [name for name in likely if name.isidentifier() and name not in unlikely]
+    named = _found(likely, target, python, progress) if likely else []
+    # Any folder of scripts passes for a namespace package, so its name is a weak sign.
+    sure = [it for it in named if it.distributions or not layout.is_namespace(it.folder)]
+    if trees := sure or _patched_or_frameworks(target, python, progress) or named:
+        by_name = ([it for it in trees if it.package == name] for name in likely)
+        return _only(next(filter(None, by_name), trees))
+    if target is None:
+        raise _not_there(FRAMEWORKS, target, python)
+    return _only(_all_in(target))
+
+
+@on_host
+def knows_patched_trees(where: Where) -> bool:
+    return bool(registry.patched_trees())
+
+
+def _found(
+    packages: Sequence[str], target: Location, python: Location, progress: Progress
+) -> list[Tree]:
+    if target is None:
+        interpreter = _asked(python, packages)
+        return _named(interpreter.trees if interpreter else [], packages)
+    if isinstance(target, Tree):
+        return [target]
+    if release := named_release(target):
+        from patchkit.snapshots.scratch import scratch_tree  # late: most runs never download
+
+        return [scratch_tree(release[1].lower(), release[2], progress)]
+    folder = _folder(target)
+    trees = layout.regular_in(folder, packages)
+    if not trees and layout.is_environment(folder):  # an editable install lies elsewhere
+        trees = list(probe(folder, packages).trees)
+    return _named(trees or layout.namespaces_in(folder, packages), packages)
+
+
+def _named(trees: Sequence[Tree], packages: Sequence[str]) -> list[Tree]:
+    """A package takes its name from its folder, which a link may have changed."""
+    if renamed := [tree for tree in trees if tree.package not in packages]:
+        raise refusal(
+            "the package is a link to a folder of another name, which others may share",
+            "replace the link with a copy of the folder",
+            place=str(renamed[0].folder),
+        )
+    return list(trees)
+
+
+def _patched_or_frameworks(target: Location, python: Location, progress: Progress) -> list[Tree]:
+    if target is None:
+        trees = _imported(python)
+    elif isinstance(target, Tree) or named_release(target):
+        trees = _found((), target, python, progress)
+    elif not (trees := layout.patched_in(folder := _folder(target))):
+        trees = layout.regular_in(folder, FRAMEWORKS)
+        if layout.is_environment(folder):
+            trees = list(dict.fromkeys([*trees, *_imported(folder)]))
+    return [it for it in trees if it.has_patches] or [
+        it for it in trees if it.package in FRAMEWORKS or it.kind == "scratch" or it == target
+    ]
+
+
+def _imported(python: Location) -> list[Tree]:
+    """An interpreter's frameworks, and every package of its that may have patches."""
+    packages = {*FRAMEWORKS, *(tree.package for tree in registry.patched_trees())}
+    if (interpreter := _asked(python, sorted(packages))) is None:
+        return []
+    if others := {*layout.patched_names(interpreter.search_path)} - packages:
+        return [*interpreter.trees, *probe(interpreter.executable, sorted(others)).trees]
+    return list(interpreter.trees)
+
+
+def _asked(python: Location, packages: Sequence[str]) -> Interpreter | None:
+    return active(packages) if python is None else probe(python, packages)
+
+
+def named_release(target: Location) -> re.Match[str] | None:
+    return _RELEASE.fullmatch(target.strip()) if isinstance(target, str) else None
+
+
+def _folder(target: str | os.PathLike[str]) -> Path:
+    folder = Path(os.path.expanduser(target))
+    if not target or not folder.is_dir():
+        problem = "is not a folder" if target and folder.exists() else "does not exist"
+        raise refusal(f"the target {os.fspath(target)!r} {problem}", refusals.TARGET_FORMS)
+    return folder.resolve()
+
+
+def _all_in(target: str | os.PathLike[str]) -> list[Tree]:
+    if trees := layout.all_in(folder := _folder(target)):
+        return trees
+    raise refusals.no_package_in(folder)
+
+
+def _not_there(packages: Sequence[str], target: Location, python: Location) -> PatchkitError:
+    if target is None:
+        return refusals.not_imported(packages, _asked(python, packages), python is not None)
+    return refusals.not_in(_folder(target), packages)
+
+
+def _only(trees: list[Tree]) -> Tree:
+    if len(trees) > 1:
+        raise refusals.several(trees)
+    return trees[0]

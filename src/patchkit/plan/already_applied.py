@@ -1,0 +1,171 @@
+"""Whether a tree has a patch's changes already, however they got there."""
+
+import ast
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from patchkit.edits.add_keyword import AddKeyword
+from patchkit.edits.base import Edit, SyntaxEdit
+from patchkit.edits.imports import AddImport
+from patchkit.edits.need_imports import NeedImports
+from patchkit.edits.remove import Remove
+from patchkit.edits.remove_import import RemoveImport
+from patchkit.edits.replace import Replace
+from patchkit.edits.replace_item import ReplaceItem
+from patchkit.edits.reword import Reword
+from patchkit.edits.wrap import Wrap
+from patchkit.host.errors import PatchkitError
+from patchkit.patch.model import Variant
+from patchkit.plan.editor import Editor
+from patchkit.plan.file_edits import file_looks_done, make_file_edit
+from patchkit.plan.traces import bringing, traces
+from patchkit.syntax.branches import Headers, all_branches, enclosing, is_inside_a_statement
+from patchkit.syntax.items import name_of, parsed
+from patchkit.syntax.mismatch import LeftOut, Mismatch
+from patchkit.syntax.resemblance import (
+    ALIKE,
+    is_telling,
+    may_have_become,
+    resembles,
+    shared_words,
+    words_of,
+)
+from patchkit.syntax.search import Search
+from patchkit.syntax.snippet import Snippet
+from patchkit.syntax.source import Source
+from patchkit.workspace import Workspace
+
+ImportEdit = AddImport | NeedImports | RemoveImport
+
+
+def all_there(variant: Variant, workspace: Workspace) -> bool:
+    """Some edits can only say that they look done. That counts beside one that is sure."""
+    is_sure = False
+    edits = (it for it in variant.edits if not isinstance(it, Reword))
+    for edit in sorted(edits, key=lambda it: isinstance(it, SyntaxEdit)):  # files need no parse
+        try:
+            if _is_done(edit, workspace.branch()):
+                # Upstream may well have or lack an import, for reasons of its own.
+                is_sure |= not isinstance(edit, ImportEdit)
+            elif was_taken(edit, variant, workspace):
+                is_sure = True
+            elif not _looks_done(edit, variant, workspace):
+                return False
+        except LeftOut:
+            continue
+    return is_sure
+
+
+def was_taken(edit: Edit, variant: Variant, workspace: Workspace) -> bool:
+    """The old code is gone, nothing like it is left, and something shows that it went this way."""
+    if not isinstance(edit, SyntaxEdit):
+        return False
+    if renamed := _in_renamed_call(edit, variant, workspace):
+        return _is_done(renamed, workspace.branch()) or was_taken(renamed, variant, workspace)
+    with suppress(Mismatch, PatchkitError):
+        search = edit.search(Editor(workspace, edit.subject).source())
+        is_done = _has_proof(edit, variant, search) and edit.looks_done(search)
+        return is_done and not _is_still_there(edit, variant, search)
+    return False
+
+
+def _in_renamed_call(edit: SyntaxEdit, variant: Variant, workspace: Workspace) -> SyntaxEdit | None:
+    """An edit of a call's arguments, where upstream has renamed that call as the patch does."""
+    field = "call" if isinstance(edit, AddKeyword) else "holder"
+    function, bracket, rest = getattr(edit, field, "").partition("(")
+    for other in variant.edits if bracket else ():
+        if not (isinstance(other, Replace) and other.old == function and "(" not in other.new):
+            continue
+        is_beside = (other.address, other.headers) == (edit.address, edit.headers)
+        if is_beside and was_taken(other, variant, workspace):
+            changes: dict[str, Any] = {field: f"{other.new}({rest}"}
+            return replace(edit, **changes)
+    return None
+
+
+def _has_proof(edit: SyntaxEdit, variant: Variant, search: Search) -> bool:
+    match edit:
+        case Remove():
+            return edit.has_left_its_neighbours(search)
+        case _ if not variant.follow_moves:
+            return False
+        case Replace(old=old, new=new):
+            is_in_a_statement = bool(edit.within) and not search.blocks
+            was, now = Snippet(old).body[0], Snippet(new).body[0]
+            # In the very branch, which lacked the new code, a weaker likeness will do.
+            is_akin = may_have_become(was, now) or shared_words(old, new) >= ALIKE
+            is_alike = resembles(was, now) or (is_akin and edit.under is not None)
+            return is_telling(new) or is_in_a_statement or is_alike
+        case ReplaceItem(new=new):
+            return is_telling(new) or any(
+                map(name_of, parsed(new, ast.Call) or parsed(new, ast.Dict))
+            )
+    return isinstance(edit, Wrap)
+
+
+def _is_done(edit: Edit, scratch: Workspace) -> bool:
+    with suppress(Mismatch, PatchkitError):
+        if isinstance(edit, SyntaxEdit):
+            return not Editor(scratch, edit.subject).make(edit)
+        return not make_file_edit("", edit, scratch)
+    return False
+
+
+def _looks_done(edit: Edit, variant: Variant, workspace: Workspace) -> bool:
+    with suppress(Mismatch, PatchkitError):
+        if not isinstance(edit, SyntaxEdit):
+            return file_looks_done(edit, workspace)
+        source = Editor(workspace, edit.subject).source()
+        for search in _searches(edit, variant, source):
+            with suppress(Mismatch):
+                is_done = edit.looks_done(search) or _was_moved(edit, variant, workspace, search)
+                if is_done and not _is_still_there(edit, variant, search):
+                    return True
+    return False
+
+
+def _searches(edit: SyntaxEdit, variant: Variant, source: Source) -> Iterator[Search]:
+    """Where the result can be. The patch itself may have changed a header above it."""
+    for headers in [None] if edit.under is None else _patched_headers(edit, variant, source):
+        for steps in (edit.steps, ()):
+            with suppress(Mismatch):
+                yield Search(source, edit.where, steps, headers)
+                break
+
+
+def _patched_headers(edit: SyntaxEdit, variant: Variant, source: Source) -> Iterator[Headers]:
+    """The edit's headers, and any that differ from them only by words of the other edits."""
+    yield (headers := edit.headers or ())
+    others = [
+        other
+        for other in variant.edits
+        if isinstance(other, SyntaxEdit) and other.address == edit.address and other is not edit
+    ]
+    inside = tuple(filter(is_inside_a_statement, headers))
+    own = enclosing(headers)
+    lasting = words_of(*own) - words_of(*(other.sought() for other in others))
+    known = words_of(*own, *(other.new_code() for other in others), "if elif")
+    for branch in all_branches(Search(source, edit.where).body) if others else ():
+        now = enclosing(branch.headers)
+        if now != own and len(now) >= len(own) and lasting - {"if"} <= words_of(*now) <= known:
+            yield (*now, *inside)
+
+
+def _was_moved(edit: SyntaxEdit, variant: Variant, workspace: Workspace, search: Search) -> bool:
+    """Whether the old code is there only because the patch has put it in again elsewhere."""
+    if not isinstance(edit, Replace | Remove):
+        return False
+    again = (it for it in bringing(edit.old_code(), edit, variant.edits) if it is not edit)
+    if not any(
+        _is_done(it, workspace.branch()) or was_taken(it, variant, workspace) for it in again
+    ):
+        return False
+    return isinstance(edit, Remove) or bool(search.anchors(Snippet(edit.new)))
+
+
+def _is_still_there(edit: SyntaxEdit, variant: Variant, search: Search) -> bool:
+    if not isinstance(edit, Replace | Remove):
+        return False
+    return len(traces(edit, variant.edits, search)) > edit.lookalikes

@@ -1,0 +1,160 @@
+"""Making the edits that take a file as a whole, or as text."""
+
+from pathlib import PurePosixPath
+
+from patchkit.edits.add_file import AddFile
+from patchkit.edits.add_module import AddModule
+from patchkit.edits.base import Edit
+from patchkit.edits.move_file import MoveFile
+from patchkit.edits.remove_file import RemoveFile
+from patchkit.edits.replace_text import ReplaceText
+from patchkit.host.errors import refusal
+from patchkit.host.store.state_dir import digest
+from patchkit.syntax.mismatch import LeftOut, Mismatch
+from patchkit.workspace import Origin, Workspace
+
+_UNPACKED = "a release is unpacked with its .py files only"
+
+
+def make_file_edit(patch: str, edit: Edit, workspace: Workspace) -> bool:
+    """Make an edit, and say whether there was anything to do. Raises `LeftOut`."""
+    path = _path(edit, workspace)
+    try:
+        match edit:
+            case AddModule():
+                return _add_module(edit, path, workspace)
+            case AddFile():
+                is_new = _add(path, edit.content(), workspace)
+                if is_new and edit.executable:
+                    workspace.origins[path] = Origin(path, workspace.live(path), 0o755)
+                return is_new
+            case RemoveFile():
+                return _remove(edit, path, workspace)
+            case MoveFile():
+                return _move(path, _located(edit.to, workspace), workspace)
+        assert isinstance(edit, ReplaceText)
+        return _replace(edit, path, workspace)
+    except Mismatch as mismatch:
+        raise refusal(
+            f"{patch}: {mismatch.cause}",
+            mismatch.next_step,
+            f"edit: {edit.describe()}",
+            *mismatch.details,
+            place=workspace.tree.place(path, mismatch.line),
+        ) from None
+
+
+def file_looks_done(edit: Edit, workspace: Workspace) -> bool:
+    """Whether a file is as this edit would have left it, where that proves nothing alone."""
+    if not isinstance(edit, ReplaceText):
+        return False
+    content = _existing(_path(edit, workspace), workspace)
+    return content is not None and edit.looks_done(content)
+
+
+def paths_of(edit: Edit, workspace: Workspace) -> list[str]:
+    """The files whose content the edit looks at. Raises `LeftOut`."""
+    path = _path(edit, workspace)
+    return [path, _located(edit.to, workspace)] if isinstance(edit, MoveFile) else [path]
+
+
+def _path(edit: Edit, workspace: Workspace) -> str:
+    if isinstance(edit, AddModule):
+        return workspace.module_file(edit.subject) or f"{workspace.tree.path_of(edit.subject)}.py"
+    return _located(edit.subject, workspace)
+
+
+def _located(path: str, workspace: Workspace) -> str:
+    if (located := workspace.tree.locate(path)) is None:
+        raise LeftOut(f"{path} lies outside the package, and this tree is not a repository")
+    return located
+
+
+def _content(path: str, workspace: Workspace) -> bytes | None:
+    if workspace.tree.is_link(path):
+        raise Mismatch("the path is a link, or leads through one", next_step="name the file itself")
+    if workspace.is_folder(path):
+        raise Mismatch("a folder has that path")
+    return workspace[path]
+
+
+def _existing(path: str, workspace: Workspace) -> bytes | None:
+    """Where a tree holds only a part of its release, a file's absence says nothing."""
+    content = _content(path, workspace)
+    is_unknown = workspace.tree.kind == "scratch" and not path.endswith(".py")
+    if content is None and is_unknown and not workspace.is_planned(path):
+        raise LeftOut(f"{path} is not here, since {_UNPACKED}")
+    return content
+
+
+def _add_module(edit: AddModule, path: str, workspace: Workspace) -> bool:
+    parent = edit.subject.rpartition(".")[0]
+    if not (workspace.module_file(parent) or "__init__.py").endswith("__init__.py"):
+        raise Mismatch(f"{parent} is a module in this tree, not a package")
+    if workspace[path] is None:
+        return _create(path, edit.content(), workspace)
+    return _require_same(edit.subject, workspace[path] or b"", edit.content())
+
+
+def _add(path: str, content: bytes, workspace: Workspace) -> bool:
+    if (existing := _content(path, workspace)) is not None:
+        return _require_same("the file", existing, content)
+    if workspace.tree.withholds(path):
+        raise LeftOut(f"this release has that file, and {_UNPACKED}")
+    return _create(path, content, workspace)
+
+
+def _require_same(what: str, existing: bytes, content: bytes) -> bool:
+    is_text = b"\0" not in content
+    if existing == content or (is_text and existing.splitlines() == content.splitlines()):
+        return False
+    raise Mismatch(
+        f"{what} is already there, with other content",
+        next_step="if it is left from an earlier patch, remove it; else give yours another name",
+    )
+
+
+def _create(path: str, content: bytes, workspace: Workspace) -> bool:
+    for folder in map(str, PurePosixPath(path).parents[:-1]):
+        if workspace.tree.is_folder(folder):
+            break
+        if workspace.live(folder) is not None or workspace[folder] is not None:
+            raise Mismatch(f"{folder} is a file, where a folder is needed")
+    workspace[path] = content
+    return True
+
+
+def _remove(edit: RemoveFile, path: str, workspace: Workspace) -> bool:
+    if (content := _existing(path, workspace)) is None:
+        return False
+    if digest(content) != edit.sha256:
+        raise Mismatch(
+            "the file is not the one that the patch removes",
+            f"sought: sha256 {edit.sha256}",
+            f"found: sha256 {digest(content)}",
+            next_step="see what changed in it; if it can still go, give the edit the new hash",
+        )
+    workspace[path] = None
+    return True
+
+
+def _move(path: str, to: str, workspace: Workspace) -> bool:
+    is_taken = _content(to, workspace) is not None
+    if is_taken and _content(path, workspace) is None:
+        return False
+    if (content := _existing(path, workspace)) is None:
+        raise Mismatch("the file is not in this tree")
+    if is_taken:
+        raise Mismatch(f"{to} is already there, and so is the file that would move there")
+    _create(to, content, workspace)
+    workspace.origins[to] = workspace.origin(path)
+    workspace[path] = None
+    return True
+
+
+def _replace(edit: ReplaceText, path: str, workspace: Workspace) -> bool:
+    if (content := _existing(path, workspace)) is None:
+        raise Mismatch("the file is not in this tree")
+    if (replaced := edit.replaced(content)) is not None:
+        workspace[path] = replaced
+    return replaced is not None

@@ -1,0 +1,159 @@
+"""Which applied patch a file is. Two files may have one name, and one patch may have moved."""
+
+import os
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from patchkit.host import files
+from patchkit.host.errors import PatchkitError, refusal
+from patchkit.host.store.ledger import Change, Record, Source
+from patchkit.host.store.state_dir import digest
+from patchkit.linediff import hunks
+from patchkit.patch.discovery import free_name
+from patchkit.patch.folder import is_diff
+from patchkit.state.merge import is_intact
+from patchkit.state.patch_locations import recall
+from patchkit.state.transaction import Transaction
+
+if TYPE_CHECKING:
+    from patchkit.patch.model import Patch
+
+Verdict = Literal["same", "other", "unclear"]
+
+
+class Identity(NamedTuple):
+    """The name under which a tree has a file's patch, or would have it."""
+
+    name: str
+    verdict: Verdict = "same"
+    """Whether it is the applied patch of its usual name, if there is one."""
+
+
+def source_of(file: Path) -> Source:
+    return _source(str(file), digest(files.read(file)))
+
+
+def is_unchanged(file: Path, record: Record) -> bool:
+    """Whether the patch was applied from a file with just this content."""
+    return source_of(file).content in {source.content for source in _sources(record)}
+
+
+def identities(
+    names: Mapping[Path, str],
+    transaction: Transaction,
+    load: "Callable[[Path], Patch | None]",
+    requires: Callable[[Path], Collection[str]] = lambda file: (),
+) -> dict[Path, Identity]:
+    """`names` has each file's usual name. `load` is called only where its path does not tell."""
+    ledger, found = transaction.ledger, dict[Path, Identity]()
+    for _, _, file, name in sorted(_matches(names, transaction, requires), reverse=True):
+        if file not in found and Identity(name) not in found.values():
+            found[file] = Identity(name)
+    for file, name in names.items():
+        if file in found:
+            continue
+        claimed = {identity.name for identity in found.values()}
+        verdict: Verdict = "other" if name in claimed else "same"
+        if verdict == "same" and (record := ledger.get(name)):
+            verdict = _compare(load(file), is_diff(file), record, transaction)
+        if verdict == "other":
+            taken = {*claimed, *names.values(), *(record.name for record in ledger.records)}
+            name = free_name(name, file, taken)
+        found[file] = Identity(name, verdict)
+    return {file: found[file] for file in names}
+
+
+def namesake(name: str, file: Path) -> PatchkitError:
+    return refusal(
+        f"the {name} that is applied came from another file, and this one has other changes",
+        f"if this is a new version of it, run `patchkit revert {name}`; else rename this patch",
+        place=str(file),
+    )
+
+
+def _source(path: str, content: str | None) -> Source:
+    """A link to a diff is a patch of its own name, so only the folders are resolved."""
+    folder, name = os.path.split(os.path.abspath(path))
+    return Source(
+        str(digest(os.fsencode(os.path.join(os.path.realpath(folder), name)))), str(content)
+    )
+
+
+def _sources(record: Record) -> set[Source]:
+    """The tree knows the file that was applied, and this user's own list any copies of it."""
+    recalled = {_source(entry.file, entry.hashes.get(entry.file)) for entry in recall(record)}
+    return recalled | {record.source} if record.source else recalled
+
+
+def _matches(
+    names: Mapping[Path, str], transaction: Transaction, requires: Callable[[Path], Collection[str]]
+) -> Iterator[tuple[tuple[bool, bool], int, Path, str]]:
+    """Files and the records that have their content or their path, after how good a match it is."""
+    for file, name in names.items():
+        for rank, record in enumerate(transaction.ledger.records):
+            if record.name != name and not (is_diff(file) and record.name.endswith(f"-{name}")):
+                continue
+            own, known = source_of(file), _sources(record)
+            has_content = any(source.content == own.content for source in known)
+            has_path = any(source.path == own.path for source in known)
+            if has_content or (has_path and record.name not in requires(file)):
+                yield (has_content, has_path), rank, file, record.name
+
+
+def _compare(
+    patch: "Patch | None", from_diff: bool, record: Record, transaction: Transaction
+) -> Verdict:
+    """A new version keeps all the old one's changes, or under a declared name makes them anew."""
+    if patch is None:
+        return "unclear"
+    if record.name in patch.requires:
+        return "other"
+    is_named_alike = not (from_diff and _sources(record))
+    if is_named_alike and transaction.state(record) == "lost":
+        return "same"
+    changes = _planned(
+        patch, transaction, {path: old.before for path, old in record.changes.items()}
+    )
+    if changes is None:
+        # One that fits nowhere is refused for that, which says more.
+        return "other" if from_diff or _planned(patch, transaction, {}) is not None else "same"
+    pairs = [(old, changes.get(path)) for path, old in record.changes.items()]
+    if all(new and is_intact(old, new.after) for old, new in pairs):
+        return "same"
+    touched = [is_touched for old, new in pairs for is_touched in _touched(old, new)]
+    if is_named_alike and all(touched):
+        return "same"
+    return "unclear" if any(touched) else "other"
+
+
+def _planned(
+    patch: "Patch", transaction: Transaction, contents: Mapping[str, bytes | None]
+) -> Mapping[str, Change] | None:
+    from patchkit.plan.planner import plan  # late: most files are known by their path
+
+    workspace = transaction.workspace.branch()
+    for path, content in contents.items():
+        workspace[path] = content
+    with suppress(PatchkitError):
+        return plan(patch, workspace).record.changes
+    return None
+
+
+def _touched(old: Change, new: Change | None) -> list[bool]:
+    """For each place that one change has in a file, whether the other has it too."""
+    if new is None or old.before is None or old.after is None or new.after is None:
+        return [new is not None]
+    before = old.before.splitlines(True)
+    ours, theirs = (
+        [hunk.old for hunk in hunks(before, after.splitlines(True))]
+        for after in (old.after, new.after)
+    )
+    return [any(_overlap(one, other) for other in theirs) for one in ours]
+
+
+def _overlap(one: range, other: range) -> bool:
+    """Two insertions overlap where they go in at one line."""
+    is_same = (one.start, one.stop) == (other.start, other.stop)
+    return is_same or (one.start < other.stop and other.start < one.stop)

@@ -1,0 +1,151 @@
+"""From what was asked for to loaded patches and their tree."""
+
+import os
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from patchkit.host.dispatch import Location, Where
+from patchkit.host.errors import refusal
+from patchkit.host.progress import Progress
+from patchkit.host.store.ledger import Ledger
+from patchkit.host.tree.find import named_release, patched_tree, tree_to_patch
+from patchkit.patch.discovery import catalogue_files, diff_name
+from patchkit.patch.folder import is_diff
+from patchkit.patch.model import Patch
+from patchkit.patch.plugins import Plugin
+from patchkit.resolve.identity import Identity, identities, namesake
+from patchkit.resolve.lost import find_again, lost_patches
+from patchkit.resolve.references import PatchReference, Source, load_patches
+from patchkit.state import patch_locations
+from patchkit.state.transaction import Transaction
+
+
+@dataclass
+class Loading:
+    """A diff is read against `base`, which is on this machine, or else against the target."""
+
+    where: Where
+    base: Location
+    progress: Progress
+    recount: bool = False
+    patches: list[Patch] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    lost: Sequence[str] = ()
+    """The names of the patches that are to be put back."""
+    _sources: dict[str, tuple[Source, Location]] = field(default_factory=dict)
+
+    def named(self, references: Sequence[PatchReference]) -> Transaction:
+        """Where there are several trees, it opens the one that all the patches are for."""
+        self._load(references, self.base, self.where.target, self.recount)
+        if not self.patches:
+            raise refusal("no patch was named", "`patchkit list` shows the catalogue")
+        packages = list(dict.fromkeys(it for patch in self.patches for it in patch.packages))
+        shared = [it for it in packages if all(it in patch.packages for patch in self.patches)]
+        tree = tree_to_patch(self.where, packages, self.progress, shared)
+        transaction = Transaction(tree, self.progress)
+        self._tell_apart(references, self.where.target, transaction)
+        return transaction
+
+    def with_lost(self, references: Sequence[PatchReference]) -> Transaction:
+        """Those of the patched tree, in their old order. A named patch stands in for its name."""
+        tree = patched_tree(self.where, self.progress)
+        if references and not (tree and tree.has_patches):
+            return self.named(references)
+        if tree is None:
+            raise refusal("no patched tree was found", "name it with --target or --python")
+        if tree.kind == "uninstalled":
+            next_step = "install it first, or give its patches up with `patchkit revert`"
+            raise refusal(f"{tree.package} is not installed", next_step, place=str(tree.root))
+        transaction = Transaction(tree, self.progress)
+        self.lost = lost_patches(transaction)
+        self._load(references, self.base, tree, self.recount)
+        self._tell_apart(references, tree, transaction)
+        for base, found in find_again(transaction, self.lost, self._sources).items():
+            # These very files were applied before, with whatever counts they have.
+            names = {Path(file): name for name, file in found.items()}
+            self._load(list(found.values()), self.base or base, tree, True, names)
+        ranks = {it.name: rank for rank, it in enumerate(transaction.ledger.records)}
+        self.patches.sort(key=lambda it: ranks.get(it.name, len(ranks)))
+        return transaction
+
+    @property
+    def catalogued(self) -> Collection[str]:
+        shipped = {it.resolve() for it in catalogue_files().values()}
+        return {
+            name
+            for name, (source, _) in self._sources.items()
+            if isinstance(source, Plugin) or (isinstance(source, Path) and source in shipped)
+        }
+
+    @property
+    def files(self) -> dict[str, Path]:
+        """Those of the user's own patches."""
+        catalogued = self.catalogued
+        return {
+            name: source
+            for name, (source, _) in self._sources.items()
+            if isinstance(source, Path) and name not in catalogued
+        }
+
+    def remember(self, ledger: Ledger) -> None:
+        """Note where the files of the applied patches are, for the day when one is lost."""
+        catalogued = self.catalogued
+        for patch in (it for it in self.patches if it.name not in catalogued):
+            source, base = self._sources[patch.name]
+            if isinstance(source, Path) and (record := ledger.get(patch.name)):
+                lasting = _absolute(base) if is_diff(source) else None
+                self.notes += patch_locations.remember(record, patch, source, lasting)
+
+    def _tell_apart(
+        self, references: Sequence[PatchReference], target: Location, transaction: Transaction
+    ) -> None:
+        """See that no patch replaces an applied one with which it shares only its name."""
+        ledger, catalogued = transaction.ledger, self.catalogued
+        loaded = {
+            source: patch
+            for patch in self.patches
+            if isinstance(source := self._sources[patch.name][0], Path)
+            and (
+                patch.name not in catalogued or ((record := ledger.get(patch.name)) and record.own)
+            )
+        }
+        usual = {file: diff_name(file) or patch.name for file, patch in loaded.items()}
+        found = identities(usual, transaction, loaded.get, lambda file: loaded[file].requires)
+        names: dict[Path, str] = {}
+        for file, (name, verdict) in found.items():
+            is_claimed = Identity(usual[file]) in found.values() or usual[file] in names.values()
+            if verdict != "same" and usual[file] in self.lost and not is_claimed:
+                name = usual[file]  # it was named to stand in for the lost one
+            elif verdict == "unclear" or (verdict == "other" and not is_diff(file)):
+                raise namesake(usual[file], file)
+            names[file] = name
+        if any(name != loaded[file].name for file, name in names.items()):
+            self.patches, self.notes, self._sources = [], [], {}
+            self._load(references, self.base, target, self.recount, names)
+
+    def _load(
+        self,
+        references: Sequence[PatchReference],
+        base: Location,
+        target: Location,
+        recount: bool,
+        names: Mapping[Path, str] | None = None,
+    ) -> None:
+        self.patches += load_patches(
+            *references,
+            base=base or target,
+            python=self.where.python,
+            host=None if base else self.where.host,
+            recount=recount,
+            names=names,
+            progress=self.progress,
+            note=self.notes.append,
+            found=lambda name, source: self._sources.update({name: (source, base)}),
+        )
+
+
+def _absolute(base: Location) -> str | None:
+    if base is None:
+        return None
+    return os.fspath(base) if named_release(base) else os.path.abspath(os.path.expanduser(base))

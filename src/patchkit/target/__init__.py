@@ -1,1 +1,0 @@
-"""Finding trees and the interpreters that serve them."""
