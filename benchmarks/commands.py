@@ -55,7 +55,7 @@ def on_a_tree(samples: Samples, tree: str, out: Path) -> None:
 
 def on_a_server(samples: Samples) -> None:
     """The mock answers at once, so a sweep's time is patchkit's own work and its pauses."""
-    with from_tests("mock_sglang.py")["MockSGLang"]() as server:
+    with from_tests("support/mock_sglang.py")["MockSGLang"]() as server:
         samples.measure("threshold", PATCHKIT, "threshold", server.url)
         samples.call("library: threshold", "threshold", server.url)
         sweep = ("sweep", server.url, "--batches=1,8", "--repeats=1")

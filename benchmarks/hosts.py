@@ -52,7 +52,7 @@ def side_by_side(machines: Any, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    serving = from_tests("sshd.py")["serving"]
+    serving = from_tests("support/sshd.py")["serving"]
     with tempfile.TemporaryDirectory() as scratch, serving(Path(scratch)) as started:
         os.environ["PATCHKIT_SSH"] = started.client
         round_trips(Path(scratch))

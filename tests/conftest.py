@@ -5,12 +5,16 @@ import zipfile
 import pytest
 from hypothesis import settings
 
-pytest.register_assert_rewrite("support", "own_bytes")
+pytest.register_assert_rewrite("support")
 
-import index_server  # noqa: E402
-import sshd  # noqa: E402
-import tools  # noqa: E402
-from support import commit_all, release_file, write  # noqa: E402
+from support import (  # noqa: E402
+    commit_all,
+    index_server,
+    release_file,
+    sshd,
+    tools,
+    write,
+)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.register_profile("long", settings.get_profile("seeded"), max_examples=10_000)

@@ -11,10 +11,10 @@ import pytest
 import typer
 
 import patchkit
-from pages import PAGES, ROOT, anchors, blocks, joined, replaced, tokens
 from patchkit.cli import app
 from patchkit.host.folders import user_cache
-from support import release_file
+from support import CHECKOUT, release_file
+from support.pages import PAGES, anchors, blocks, joined, replaced, tokens
 
 COMMANDS = typer.main.get_command(app)
 HOSTS = {"node1": "box", "node2": "two"}
@@ -70,7 +70,7 @@ def banner(tmp_path):
 
 
 def test_the_generated_parts_are_fresh():
-    for path, content in runpy.run_path(ROOT / "scripts/reference.py")["pages"]().items():
+    for path, content in runpy.run_path(CHECKOUT / "scripts/reference.py")["pages"]().items():
         assert path.read_text() == content, "run scripts/reference"
 
 
@@ -137,7 +137,7 @@ def test_every_link_leads_somewhere(page):
     assert len({*anchors(page)}) == len(anchors(page)), "two headings have one anchor"
     for link in (it.attrs["href"] for it in tokens(page) if it.type == "link_open"):
         path, _, anchor = link.partition("#")
-        file = (ROOT / page).parent / path if path else ROOT / page
+        file = (CHECKOUT / page).parent / path if path else CHECKOUT / page
         assert file.exists(), link
         assert not anchor or anchor in anchors(file), link
 
@@ -145,13 +145,13 @@ def test_every_link_leads_somewhere(page):
 @pytest.mark.parametrize("page", PAGES)
 def test_every_file_of_the_project_that_a_page_names_exists(page):
     own = r"(?<![\w/.-])(?:scripts|benchmarks|vendor_snapshots|tests/long|\.ci)/[\w./-]*[\w/]"
-    for path in re.findall(own, (ROOT / page).read_text()):
-        assert (ROOT / path).exists(), path
+    for path in re.findall(own, (CHECKOUT / page).read_text()):
+        assert (CHECKOUT / path).exists(), path
 
 
 def test_every_page_that_the_code_names_exists():
     for folder in ("src", "patches", "benchmarks", "scripts", ".ci", ".github"):
-        for file in (ROOT / folder).rglob("*"):
+        for file in (CHECKOUT / folder).rglob("*"):
             if file.is_file() and file.suffix in (".py", ".sh", ".yml", ""):
                 for page, anchor in re.findall(r"(docs/[\w-]+\.md)#?([\w-]*)", file.read_text()):
                     assert page in PAGES, file
@@ -165,18 +165,20 @@ def test_the_readme_leads_to_every_page():
 
 
 def test_the_architecture_names_every_package():
-    page = (ROOT / "docs/architecture.md").read_text()
+    page = (CHECKOUT / "docs/architecture.md").read_text()
 
-    for package in (ROOT / "src/patchkit").glob("*/__init__.py"):
+    for package in (CHECKOUT / "src/patchkit").glob("*/__init__.py"):
         assert f"`{package.parent.name}/`" in page
 
 
 def test_the_changelog_has_this_version():
-    declared = re.search(r'^version = "(.*)"', (ROOT / "pyproject.toml").read_text(), re.M)[1]
+    declared = re.search(r'^version = "(.*)"', (CHECKOUT / "pyproject.toml").read_text(), re.M)[1]
 
-    assert f"\n## {declared}\n" in (ROOT / "CHANGELOG.md").read_text()
+    assert f"\n## {declared}\n" in (CHECKOUT / "CHANGELOG.md").read_text()
 
 
 @pytest.mark.parametrize("page", PAGES)
 def test_no_page_installs_the_unrelated_project_of_that_name(page):
-    assert not re.search(r"""install (-\S+ )*["']?patchkit(?![-\w])""", (ROOT / page).read_text())
+    assert not re.search(
+        r"""install (-\S+ )*["']?patchkit(?![-\w])""", (CHECKOUT / page).read_text()
+    )

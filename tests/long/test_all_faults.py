@@ -1,8 +1,16 @@
 """More faults: in a second patch, at every `stat`, and in the recovery from every kill."""
 
 import pytest
-from crashing import COMMANDS, Scene, each_fault, each_fault_in_recovery, picture, real_signals
-from faults import FAULTS, Operations, in_child
+
+from support.crashing import (
+    COMMANDS,
+    Scene,
+    each_fault,
+    each_fault_in_recovery,
+    picture,
+    real_signals,
+)
+from support.faults import FAULTS, Operations, in_child
 
 each_command = pytest.mark.parametrize("command", [*COMMANDS, "stack"])
 

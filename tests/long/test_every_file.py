@@ -5,8 +5,7 @@ from collections import Counter
 
 import pytest
 
-import own_bytes
-from support import release_file
+from support import own_bytes, release_file
 
 
 @pytest.mark.filterwarnings("ignore:invalid escape sequence")

@@ -1,8 +1,7 @@
 """A module within the size limit whose syntax tree does not fit in memory."""
 
-from test_limits import MIB, apply, capped, module
-
 from patchkit import AddImport
+from support.limits import MIB, apply, capped, module
 
 
 def test_running_out_of_memory_is_a_refusal(tmp_path):

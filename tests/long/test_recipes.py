@@ -11,12 +11,12 @@ from pathlib import Path
 
 import pytest
 import yaml
-from installers import WHEEL
 
 import patchkit
-from pages import ROOT, blocks, joined, replaced
 from patchkit.host.folders import user_cache
-from support import contents, make_venv, release_file
+from support import CHECKOUT, contents, make_venv, release_file
+from support.installers import WHEEL
+from support.pages import blocks, joined, replaced
 
 PAGE = "docs/recipes.md"
 UNUSED = ("/multimodal_gen/", "/models/", "/test/", ".dist-info/")
@@ -87,7 +87,7 @@ def built():
         [dockerfile] = map(image.placed, blocks(PAGE, "dockerfile"))
         [copy] = re.findall(r"^COPY patchkit (.*)", dockerfile, re.M)
         unwanted = shutil.ignore_patterns(".*")
-        shutil.copytree(ROOT, copy, ignore=unwanted)
+        shutil.copytree(CHECKOUT, copy, ignore=unwanted)
         image.steps = re.findall(r"^RUN (.*)", dockerfile, re.M)
         folders = {"XDG_STATE_HOME": root / "state", "XDG_CACHE_HOME": root / "cache"}
         image.log = shell("\n".join(image.steps), PATH=os.defpath, PIP_COMPILE=0, **folders)

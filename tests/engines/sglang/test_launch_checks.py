@@ -6,10 +6,10 @@ import shutil
 import pytest
 from copies import patched_copy
 from jobs import FLAG, ON_A_GPU
-from tripwires import dying_at_a_port, never_opened
 
 import patchkit
 from support import write
+from support.tripwires import dying_at_a_port, never_opened
 
 KEY = "sk-0123456789abcdef"
 EAGLE = "--speculative-algorithm EAGLE --speculative-draft-model-path"

@@ -7,9 +7,9 @@ from harness import environment_for, requests
 from proof import GATED, assert_gated, assert_plain_tokens
 from server import launched
 
-from real_parsers import assert_agrees
 from support import contents
-from through_run import python_through_run
+from support.real_parsers import assert_agrees
+from support.through_run import python_through_run
 
 
 def test_probe_reads_the_flags_of_the_real_parser(release):

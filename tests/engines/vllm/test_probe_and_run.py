@@ -4,9 +4,9 @@ from harness import Engines, environment_for, requests
 from proof import GATED, assert_gated
 from server import alone_crowded_alone
 
-from real_parsers import assert_agrees
 from support import contents
-from through_run import python_through_run
+from support.real_parsers import assert_agrees
+from support.through_run import python_through_run
 
 
 def test_probe_reads_the_flags_of_the_real_parser(release, python, tmp_path):

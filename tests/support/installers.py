@@ -1,0 +1,70 @@
+"""The real pip, uv and micromamba, and packages for them that need no index."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+import tarfile
+
+import uv
+
+from support import tools
+from support.index_server import make_wheel
+
+WHEEL = "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+
+
+def run(*command, **variables):
+    environment = os.environ | {name: str(value) for name, value in variables.items()}
+    process = subprocess.run(command, capture_output=True, text=True, env=environment, cwd="/")
+    assert process.returncode == 0, process.stdout + process.stderr
+    return process.stdout
+
+
+def metadata(version):
+    return f"Metadata-Version: 2.1\nName: pkg\nVersion: {version}\n"
+
+
+def wheel_in(folder, files, version="1.0"):
+    about = {
+        f"pkg-{version}.dist-info/METADATA": metadata(version),
+        f"pkg-{version}.dist-info/WHEEL": WHEEL,
+    }
+    wheel = folder / f"pkg-{version}-py3-none-any.whl"
+    wheel.write_bytes(make_wheel(version, files | about))
+    return wheel
+
+
+def pip(venv, command, *arguments, **variables):
+    options = ["--isolated", "--disable-pip-version-check", "--python", venv / "bin" / "python"]
+    own = {"install": ["--no-index"], "uninstall": ["--yes"]}.get(command, [])
+    return run(sys.executable, "-m", "pip", *options, command, *own, *arguments, **variables)
+
+
+def uv_pip(venv, command, *arguments, **variables):
+    """Environments of one folder share the cache `uv-cache` there."""
+    options = ["--no-config", "--offline", "--cache-dir", venv.parent / "uv-cache"]
+    options += ["--python", venv / "bin" / "python"]
+    return run(uv.find_uv_bin(), "pip", command, *options, *arguments, **variables)
+
+
+def micromamba(root, command, *arguments, **variables):
+    """`root` gets the package cache."""
+    program = tools.program("micromamba")
+    return run(program, command, "--yes", "--root-prefix", root, *arguments, **variables)
+
+
+def conda_package(folder, version, files):
+    """As conda-build leaves what `setup.py install` made: with an egg-info, and no RECORD."""
+    files = files | {f"pkg-{version}-py3.10.egg-info/PKG-INFO": metadata(version)}
+    files = {f"lib/python3.10/site-packages/{path}": text for path, text in files.items()}
+    index = {"name": "pkg", "version": version, "build": "0", "build_number": 0, "depends": []}
+    files |= {"info/files": "\n".join(files), "info/index.json": json.dumps(index)}
+    package = folder / f"pkg-{version}-0.tar.bz2"
+    with tarfile.open(package, "w:bz2") as archive:
+        for path, text in files.items():
+            member = tarfile.TarInfo(path)
+            member.size = len(text)
+            archive.addfile(member, io.BytesIO(text.encode()))
+    return package
