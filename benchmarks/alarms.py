@@ -11,7 +11,7 @@ from itertools import pairwise
 
 from benchmarks import corpus
 from patchkit import PatchkitError, Tree
-from patchkit.authoring.diffs.changes import read_changes
+from patchkit.authoring.diffs.reading import read_changes
 from patchkit.verify.cycles import cycle_problems
 from patchkit.verify.usage import usage_faults
 from patchkit.workspace import Workspace

@@ -9,7 +9,7 @@ from pathlib import Path
 import patchkit
 from benchmarks.measure import PATCHKIT, Samples
 from benchmarks.recipe import CODEMOD, PATCH, PEERS, Recipe
-from patchkit.compatibility.tree import SparseTree
+from patchkit.compatibility.releases import SparseTree
 from patchkit.snapshots.cache import Snapshot
 
 

@@ -18,8 +18,7 @@ from benchmarks.guard_oracle import Place
 from benchmarks.line_tools import MERGE, merged
 from patchkit import Patch, PatchkitError, Tree
 from patchkit.authoring.changes import FileChange
-from patchkit.authoring.convert import edits_for
-from patchkit.authoring.twins import Twins
+from patchkit.authoring.convert import Twins, edits_for
 from patchkit.host.scripts.import_hook import compile_error
 from patchkit.plan.planner import plan
 from patchkit.workspace import Workspace

@@ -14,9 +14,8 @@ from benchmarks.agreement import EXPLAINED, changed_classes, compare
 from benchmarks.line_tools import MERGE, carried
 from patchkit import Patch, PatchkitError, Tree
 from patchkit.authoring.changes import FileChange
-from patchkit.authoring.convert import edits_for
-from patchkit.authoring.diffs.changes import read_changes
-from patchkit.authoring.twins import Twins
+from patchkit.authoring.convert import Twins, edits_for
+from patchkit.authoring.diffs.reading import read_changes
 from patchkit.host.scripts.import_hook import compile_error
 from patchkit.plan.planner import plan
 from patchkit.verify.static import name_problems

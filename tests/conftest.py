@@ -32,7 +32,7 @@ def own_folders(tmp_path_factory, monkeypatch):
         monkeypatch.setenv(variable, str(tmp_path_factory.mktemp("xdg")))
     for variable in ("VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "PYTHONDONTWRITEBYTECODE"):
         monkeypatch.delenv(variable, raising=False)
-    monkeypatch.setattr("patchkit.host.tree.environments.SHARED_PLACES", ())
+    monkeypatch.setattr("patchkit.host.tree.interpreter.SHARED_PLACES", ())
     monkeypatch.setenv("PATH", tools.SEARCH_PATH)
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
 

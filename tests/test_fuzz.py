@@ -14,15 +14,14 @@ from hypothesis import strategies as st
 
 import patchkit
 from patchkit import AddFile, AddModule, MoveFile, PatchkitError, RemoveFile, ReplaceText
-from patchkit.authoring.diffs.changes import read_changes
-from patchkit.authoring.diffs.reading import DiffFile
+from patchkit.authoring.diffs.reading import DiffFile, read_changes
 from patchkit.edits.files import require_plain
 from patchkit.host.folders import user_cache
 from patchkit.host.store.state_dir import digest
 from patchkit.host.tree.tree import Tree
 from patchkit.linediff import hunks
 from patchkit.plan.planner import plan
-from patchkit.snapshots.manifest import Corrupt, Manifest
+from patchkit.snapshots.cache import Corrupt, Manifest
 from patchkit.syntax.address import Address
 from patchkit.workspace import Workspace
 from support import FILE, commit_all, contents, git, refused, write

@@ -1,16 +1,46 @@
 """A tree's files in memory, with the changes planned so far laid over them."""
 
 import ast
+import gc
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import Literal, NamedTuple, Protocol
 
-from patchkit.parses import Parses
-from patchkit.syntax.limits import refusing_past_limits
-from patchkit.syntax.newer import parse_newer
-from patchkit.syntax.source import Source
+from patchkit.syntax.source import Source, parse_newer, refusing_past_limits
 
 Fate = Literal["added", "changed", "removed"]
+
+_MOST_KEPT = 2 * 2**20  # of source; its trees take some 30 times as much
+
+
+@dataclass
+class Parses:
+    """A cache of parsed files, since parsing is most of a run's time.
+
+    It keeps a file's first and latest versions while memory allows, or with `keep_all` every one.
+    """
+
+    keep_all: bool = False
+    _versions: dict[str, list[Source]] = field(default_factory=dict)
+
+    def of(self, path: str, content: bytes) -> Source:
+        if known := next((it for it in self._versions.get(path, ()) if it.data == content), None):
+            return known
+        if not self.keep_all:
+            self._make_room(path, len(content))
+        self._versions.setdefault(path, []).append(source := Source(content))
+        return source
+
+    def clear(self) -> None:
+        self._versions.clear()
+
+    def _make_room(self, path: str, size: int) -> None:
+        del self._versions.get(path, [])[1:]
+        kept = sum(len(it.data) for versions in self._versions.values() for it in versions)
+        if kept and kept + size > _MOST_KEPT:
+            self.clear()
+            gc.collect()  # pyflakes links each node to its parent, and commands pause the collector
 
 
 class Files(Protocol):

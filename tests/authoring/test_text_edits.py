@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import patchkit
 from patchkit import ReplaceText
-from patchkit.authoring import text_edits as module
+from patchkit.authoring import changes as module
 from support import write
 
 LINES = [b"a\n", b"a\r\n", b"ba\n", b"\n", b"a", *(b"%d\n" % it for it in range(12))]

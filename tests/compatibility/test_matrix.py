@@ -26,7 +26,7 @@ from patchkit import (
     Transform,
     Verdict,
 )
-from patchkit.api import matrix_cell as cell
+from patchkit.api import matrix as cell
 from patchkit.host.folders import user_cache, user_state
 from support import cli, cli_json, contents, refused, write
 from support.index_server import MODULE

@@ -15,9 +15,9 @@ from patchkit import Patch, Replace, ReplaceText, Wrap, apply
 from patchkit.host.scripts.import_hook import compile_error
 from patchkit.host.store.ledger import Change
 from patchkit.host.tree.tree import Tree
+from patchkit.linediff import unified_diff
 from patchkit.state.merge import without
 from patchkit.syntax import source
-from patchkit.unified import unified_diff
 from patchkit.verify import static
 from patchkit.workspace import Workspace
 from support import FILE, edited, own_bytes, refused, shape

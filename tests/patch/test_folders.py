@@ -5,7 +5,7 @@ import gzip
 import pytest
 
 import patchkit
-from patchkit.unified import unified_diff
+from patchkit.linediff import unified_diff
 from support import contents, refused, write
 
 

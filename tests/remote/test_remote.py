@@ -10,8 +10,8 @@ import pytest
 
 import patchkit
 from patchkit import AddField, AddImport, AddModule, Check, Patch, Replace
-from patchkit.host.rpc import bundle
 from patchkit.host.rpc.wire import Wire
+from patchkit.remote import ssh
 from patchkit.remote.connection import Connection
 from patchkit.remote.ssh import Ssh
 from support import cli, cli_json, commit_all, contents, make_venv, refused, write
@@ -176,9 +176,9 @@ def test_a_dropped_connection_ends_the_import_check(there, tmp_path):
 
 
 def test_a_host_that_hears_nothing_more_undoes_its_change_and_lets_go(there, monkeypatch):
-    sources, before = bundle.sources(), contents(there)
+    sources, before = ssh.host_sources(), contents(there)
     sources["patchkit.host.rpc.channel"] += "SECONDS_OF_SILENCE = 5\n"
-    monkeypatch.setattr(bundle, "sources", lambda: sources)
+    monkeypatch.setattr(ssh, "host_sources", lambda: sources)
 
     def fall_silent(self, stage):
         if stage == "written":
@@ -219,11 +219,11 @@ def test_a_hosts_answer_runs_nothing_here(answer):
 
 
 def test_the_bundle_needs_only_the_standard_library():
-    boot = os.path.join(os.path.dirname(bundle.__file__), "boot.py")
+    boot = os.path.join(os.path.dirname(ssh.__file__), "boot.py")
     script = (
         "import importlib, json, runpy, sys; sources = json.load(sys.stdin); "
         f"sys.meta_path.insert(0, runpy.run_path({boot!r})['Bundle'](sources)); "
         "[importlib.import_module(name) for name in sources]"
     )
-    sources = json.dumps(bundle.sources()).encode()
+    sources = json.dumps(ssh.host_sources()).encode()
     subprocess.run([sys.executable, "-IS", "-c", script], input=sources, check=True)

@@ -14,9 +14,9 @@ import pytest
 
 import patchkit
 from patchkit import AddField, AddModule, Patch
-from patchkit.cli.progress import showing_progress
+from patchkit.cli.output import showing_progress
 from patchkit.host.progress import Step
-from patchkit.host.rpc import bundle
+from patchkit.remote import ssh
 from patchkit.remote.connection import Connection
 from support import contents, refused, write
 
@@ -115,9 +115,9 @@ def test_a_host_with_plain_sh_and_no_locale_takes_accented_paths(machines, tree)
 
 
 def test_a_fault_on_the_host_is_no_lost_connection(there, monkeypatch):
-    sources = bundle.sources()
+    sources = ssh.host_sources()
     sources["patchkit.host.store.commit"] += "def require_writable(*_): return {}['absent']\n"
-    monkeypatch.setattr(bundle, "sources", lambda: sources)
+    monkeypatch.setattr(ssh, "host_sources", lambda: sources)
 
     error = refused(patchkit.apply, PATCH, host="box", target=there)
 

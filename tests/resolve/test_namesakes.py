@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 import patchkit
-from patchkit.unified import unified_diff
+from patchkit.linediff import unified_diff
 from support import commit_all, contents, git, refused, write
 
 BASE = "".join(f"{name} = 1\n" for name in "ABCDEFGHIJKLMNOP")

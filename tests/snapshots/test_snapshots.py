@@ -18,7 +18,7 @@ import patchkit
 from patchkit.host.folders import user_cache
 from patchkit.snapshots import lock
 from patchkit.snapshots.pip_settings import PipSettings
-from patchkit.snapshots.remote import merged
+from patchkit.snapshots.wheel import merged
 from support import cli, cli_json, commit_all, contents, git, index_server, refused, write
 from support.index_server import MODULE, make_wheel
 

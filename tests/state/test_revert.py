@@ -295,8 +295,7 @@ def test_the_merges_grow_with_the_number_of_patches_and_no_faster(tree, monkeypa
     patchkit.apply(*patches, target=tree, verify="static")
     edit(tree, "import os", "import os  # mine")
     compared = mock.Mock(wraps=hunks)
-    for module in ("merge", "traces"):
-        monkeypatch.setattr(f"patchkit.state.{module}.hunks", compared)
+    monkeypatch.setattr("patchkit.state.merge.hunks", compared)
 
     patchkit.revert(*names[::2])
 

@@ -14,7 +14,7 @@ from patchkit.host import store_io
 from patchkit.host.errors import explaining_os_errors
 from patchkit.host.files import stop_syncing
 from patchkit.host.store.state_dir import digest
-from patchkit.host.tree import registry
+from patchkit.host.tree import find
 from patchkit.host.tree.tree import Tree
 from support import write
 from support.faults import Killed, order_of
@@ -105,7 +105,7 @@ class Scene:
 
     @explaining_os_errors()
     def next_command(self, *, bare=False):
-        trees = registry.patched_trees() if bare else [Tree(self.root / "pkg")]
+        trees = find.patched_trees() if bare else [Tree(self.root / "pkg")]
         return [note for tree in trees for note in store_io.opened(tree).notes]
 
     def tree(self):

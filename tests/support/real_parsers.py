@@ -8,8 +8,7 @@ import time
 import patchkit
 from patchkit.host.dispatch import Where
 from patchkit.host.probe.flags import server_flags
-from patchkit.host.probe.modules import Modules
-from patchkit.host.probe.names import Names
+from patchkit.host.probe.names import Modules, Names
 
 BUILD = {
     "sglang": """

@@ -19,10 +19,10 @@ from patchkit import (
     Transform,
     Wrap,
 )
+from patchkit.authoring.diffs.parse import MOST_LINES
 from patchkit.authoring.diffs.reading import DiffFile
-from patchkit.authoring.diffs.text import MOST_LINES
-from patchkit.snapshots import members
-from patchkit.syntax.limits import MOST_BYTES, MOST_LEVELS
+from patchkit.snapshots import wheel
+from patchkit.syntax.source import MOST_BYTES, MOST_LEVELS
 from support import FILE, contents, write
 from support.limits import MIB, MORE_MEMORY, apply, capped, module, refusal_text
 
@@ -184,7 +184,7 @@ def local_wheel(tmp_path, monkeypatch, sizes, method=zipfile.ZIP_DEFLATED):
 @pytest.mark.parametrize(
     ("sizes", "method", "said"),
     [
-        ([members.MOST_MEMBER_BYTES + 1], zipfile.ZIP_DEFLATED, "more than 64 MiB"),
+        ([wheel.MOST_MEMBER_BYTES + 1], zipfile.ZIP_DEFLATED, "more than 64 MiB"),
         ([60 * MIB] * 18, zipfile.ZIP_DEFLATED, "more than 1024 MiB"),
         ([6], zipfile.ZIP_BZIP2, "other than deflate"),
     ],
@@ -208,4 +208,4 @@ def test_a_member_is_not_unpacked_past_the_size_that_it_claims(tmp_path):
 
 def read_member(file):
     with zipfile.ZipFile(file) as archive:
-        members.read(archive, "a.py")
+        wheel._read_member(archive, "a.py")

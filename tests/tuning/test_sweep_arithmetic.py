@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from patchkit.tuning.crossing import Level, Rate, Verdict, doubling, judge, next_batch
-from patchkit.tuning.steady import Reply, Sample, throughput, tokens_per_step
+from patchkit.tuning.server import Reply, Sample, throughput, tokens_per_step
 
 
 def level(batch, on, off=(100, 100, 100)):

@@ -2,8 +2,7 @@ import re
 
 import pytest
 
-from patchkit.tuning.builtin_prompts import builtin_prompts
-from patchkit.tuning.prompts import question, read_prompts
+from patchkit.tuning.prompts import builtin_prompts, question, read_prompts
 from support import refused
 
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import patchkit
 from patchkit import AddImport, AddModule, Check, Insert, Patch, Remove, Replace, Variant
 from patchkit.host.tree.tree import Tree
-from patchkit.syntax.newer import parse_newer
+from patchkit.syntax.source import parse_newer
 from patchkit.verify.cycles import cycle_problems
 from patchkit.workspace import Workspace
 from support import cli, code, contents, make_venv, refused, tools, write
@@ -391,7 +391,7 @@ def test_the_serving_environment_is_found_where_operators_keep_it(
     tree, tmp_path, monkeypatch, place
 ):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
-    monkeypatch.setattr("patchkit.host.tree.environments.SHARED_PLACES", [str(tmp_path / "opt")])
+    monkeypatch.setattr("patchkit.host.tree.interpreter.SHARED_PLACES", [str(tmp_path / "opt")])
     serving_environment(tmp_path / "home/a-decoy", shutil.copytree(tree, tmp_path / "copy"))
     folder = serving_environment(tmp_path / place, tree)
 

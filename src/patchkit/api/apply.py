@@ -4,19 +4,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from patchkit.api.hosts import HostReference, reaching
 from patchkit.host.dispatch import Location, meanwhile
 from patchkit.host.errors import Problem, explaining_os_errors, refusal
 from patchkit.host.progress import Progress, Step, silent
 from patchkit.host.tree.find import require_own_copy
 from patchkit.host.tree.import_checker import Trial
 from patchkit.host.tree.interpreter import serving, stand_in
-from patchkit.host.tree.stale import made_stale, still_stale
+from patchkit.host.tree.processes import made_stale, still_stale
 from patchkit.host.tree.tree import Tree
-from patchkit.plan.apply import plan_all
-from patchkit.plan.outcomes import PatchOutcome, notes_on, outcome_of
+from patchkit.plan.apply import PatchOutcome, notes_on, outcome_of, plan_all
 from patchkit.plan.planner import Plan
 from patchkit.plan.variants import NotForThisTree
+from patchkit.remote.connect import HostReference, reaching
 from patchkit.resolve.references import PatchReference
 from patchkit.resolve.requested import Loading
 from patchkit.state.transaction import Transaction

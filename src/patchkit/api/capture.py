@@ -5,12 +5,9 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from patchkit.api.hosts import HostReference, reaching
-from patchkit.authoring.capture import manage as managing
-from patchkit.authoring.capture.baseline import Baseline
-from patchkit.authoring.capture.draft import drafted
-from patchkit.authoring.capture.find import surveyed
-from patchkit.authoring.capture.fresh import Fresh
+from patchkit.authoring.capture.baseline import Baseline, commit_as_applied, stage_as_applied
+from patchkit.authoring.capture.bases import surveyed
+from patchkit.authoring.capture.draft import Fresh, drafted
 from patchkit.authoring.capture.variant import Port
 from patchkit.authoring.write import files_folder
 from patchkit.host.dispatch import Location
@@ -19,6 +16,7 @@ from patchkit.host.progress import Progress, Step, silent
 from patchkit.host.tree.find import any_tree
 from patchkit.host.tree.tree import Tree
 from patchkit.patch.model import Patch
+from patchkit.remote.connect import HostReference, reaching
 from patchkit.state.patch_locations import remember
 from patchkit.state.transaction import Transaction
 
@@ -53,7 +51,7 @@ class Captured:
         known = len(self._transaction.notes)
         with self.tree.host.resumed() if self.tree.host else nullcontext():
             self._transaction.require_writable(dry_run=False)
-            saved = managing.commit(self._transaction)
+            saved = commit_as_applied(self._transaction)
         notes = [*self.notes, *self._transaction.notes[known:]]
         notes += remember(self._transaction.ledger.records[-1], self.patch, self.written[0])
         return replace(self, managed=True, saved=saved, notes=notes)
@@ -108,7 +106,7 @@ def _capture(
     progress(Step("finding the edits"))
     draft = drafted(destination.name, baseline, tree)
     prepared = destination.prepare(draft, baseline)
-    managing.stage(prepared.patch, baseline, survey, transaction)
+    stage_as_applied(prepared.patch, baseline, survey, transaction)
     if manage:
         transaction.require_writable(dry_run=False)
     result = Captured(

@@ -3,15 +3,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from patchkit.api.hosts import HostReference, reaching
 from patchkit.host.dispatch import Location, Where
 from patchkit.host.errors import PatchkitError, explaining_os_errors
 from patchkit.host.progress import Progress, silent
 from patchkit.host.tree.find import knows_patched_trees, patched_tree
 from patchkit.host.tree.tree import Tree
+from patchkit.linediff import unified_diff
+from patchkit.remote.connect import HostReference, reaching
 from patchkit.resolve.applied import is_unknown_name, tree_of
 from patchkit.state.transaction import Transaction
-from patchkit.unified import unified_diff
 
 if TYPE_CHECKING:
     from patchkit.resolve.references import PatchReference

@@ -1,48 +1,17 @@
-"""Running a command on another machine, or on several."""
+"""Running a command on several hosts, and comparing what they serve."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import replace
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
-from patchkit.host.dispatch import Host, Location, Where
-from patchkit.host.errors import PatchkitError, Problem, refusal
-from patchkit.host.progress import Progress, Step, silent
-from patchkit.host.tree.find import named_release
-from patchkit.host.tree.tree import Tree
-from patchkit.remote.next_steps import repeating
+from patchkit.api.status import Status, status
+from patchkit.host.dispatch import Location
+from patchkit.host.errors import PatchkitError, Problem
+from patchkit.host.progress import Progress, silent
+from patchkit.remote.connect import _R, each_host
 
-HostReference = str | Host | None
-_R = TypeVar("_R")
-
-
-@contextmanager
-def reaching(
-    target: Location,
-    python: Location,
-    host: HostReference,
-    progress: Progress,
-    *,
-    relays_signals: bool = False,
-) -> Iterator[Where]:
-    """Holds the one connection that serves a command."""
-    where = Where(target, python, target.host if isinstance(target, Tree) else None)
-    if host is not None and named_release(target):
-        raise refusal(
-            f"{target} would be a scratch copy, and those are made on this machine only",
-            "leave out --host, or give --target a folder of that host",
-        )
-    if not isinstance(host, str):
-        with repeating(replace(where, host=host or where.host)) as where:
-            yield where
-        return
-    from patchkit.remote.connection import Connection  # late: most runs are local
-
-    with closing(Connection(host, replace(where, relays_signals=relays_signals))) as connection:
-        connection.open(progress)
-        progress(Step("working"))
-        with repeating(replace(where, host=connection)) as where:
-            yield where
+if TYPE_CHECKING:
+    from patchkit.resolve.references import PatchReference
 
 
 def on_hosts(
@@ -64,21 +33,42 @@ def on_hosts(
     return results
 
 
-def each_host(
-    hosts: Sequence[str], command: Callable[..., _R], *arguments: Any, **options: Any
-) -> tuple[dict[str, _R], dict[str, PatchkitError]]:
-    """The results, and the errors of the hosts that have none."""
-    from patchkit.remote.side_by_side import side_by_side
+@dataclass(frozen=True)
+class Agreement:
+    statuses: Mapping[str, Status]
+    failures: Mapping[str, PatchkitError]
+    """Of the hosts that gave no status."""
 
-    if isinstance(hosts, str):
-        raise TypeError(f"hosts is a list of names, as in [{hosts!r}]")
-    outcomes = side_by_side(
-        hosts,
-        Where(options.get("target"), options.get("python")),
-        lambda host: command(*arguments, host=host, **options),
-        options.get("progress", silent),
-    ).items()
-    return (
-        {name: it for name, it in outcomes if not isinstance(it, PatchkitError)},
-        {name: it for name, it in outcomes if isinstance(it, PatchkitError)},
-    )
+    @property
+    def patches(self) -> list[str]:
+        return sorted({patch.name for it in self.statuses.values() for patch in it.patches})
+
+    @property
+    def differences(self) -> list[str]:
+        """`release`, and the patches that are not the same on all hosts that answered."""
+        statuses = self.statuses.values()
+        releases = {it.tree and (it.tree.package, it.tree.version) for it in statuses}
+        rows = [{(p.name, p.state, p.fingerprint) for p in it.patches} for it in statuses]
+        uneven = {it[0] for row in rows for it in row if not all(it in other for other in rows)}
+        return [*(["release"] if len(releases) > 1 else []), *sorted(uneven)]
+
+    @property
+    def agree(self) -> bool:
+        return not self.failures and not self.differences
+
+    @property
+    def ok(self) -> bool:
+        return self.agree and all(it.ok for it in self.statuses.values())
+
+
+def compare_hosts(
+    hosts: Sequence[str],
+    *expected: "PatchReference",
+    target: Location = None,
+    python: Location = None,
+    recount: bool = False,
+    progress: Progress = silent,
+) -> Agreement:
+    """The status of each host. One that cannot be reached does not hide the others."""
+    options = {"target": target, "python": python, "recount": recount, "progress": progress}
+    return Agreement(*each_host(hosts, status, *expected, **options))

@@ -4,16 +4,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from patchkit.api.hosts import HostReference, reaching
 from patchkit.authoring.diffs.importing import base_tree, converted, open_diff
+from patchkit.authoring.diffs.parse import read_limited
 from patchkit.authoring.diffs.reading import DiffFile
-from patchkit.authoring.diffs.text import read_limited
 from patchkit.authoring.write import default_name, require_free, write_patch
 from patchkit.host.dispatch import Location
 from patchkit.host.errors import explaining_os_errors
 from patchkit.host.progress import Progress, silent
 from patchkit.host.tree.tree import Tree
 from patchkit.patch.model import Patch
+from patchkit.remote.connect import HostReference, reaching
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,15 @@ import re
 from contextlib import ExitStack
 from pathlib import Path
 
-from patchkit.authoring.scaffold import patch_source, test_source
-from patchkit.authoring.write import create_files, default_name, patch_file
+from patchkit.authoring.write import (
+    create_files,
+    default_name,
+    patch_file,
+    patch_source,
+    test_source,
+)
 from patchkit.host.errors import explaining_os_errors, refusal
-from patchkit.patch.folder import has_diff_suffix
+from patchkit.patch.discovery import has_diff_suffix
 from patchkit.snapshots.ranges import pinned
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Any
 
-from patchkit.api.hosts import HostReference, reaching
 from patchkit.api.status import PatchStatus, Status, status
 from patchkit.host.dispatch import Location
 from patchkit.host.errors import Problem, explaining_os_errors
@@ -14,7 +13,7 @@ from patchkit.host.launch.preflight import Rehearsal, rehearse
 from patchkit.host.progress import Progress, Step, silent
 from patchkit.host.tree.import_checker import Trial
 from patchkit.host.tree.tree import Tree
-from patchkit.remote.next_steps import with_options
+from patchkit.remote.connect import HostReference, reaching, with_options
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from patchkit.api.hosts import HostReference, reaching
 from patchkit.host.dispatch import Location
 from patchkit.host.errors import explaining_os_errors, refusal
 from patchkit.host.probe.answer import Answer
 from patchkit.host.probe.lookup import ask, is_flag
 from patchkit.host.progress import Progress, silent
 from patchkit.host.tree.tree import Tree
+from patchkit.remote.connect import HostReference, reaching
 
 _NAME = re.compile(r"--?\w[^\s=]*(=.*)?|\w+(\.\w+)*(:\w+(\.\w+)*)?", re.DOTALL)
 _FORMS = "write it as package.module, package.module:Class.method or --flag"

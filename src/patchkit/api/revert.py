@@ -3,17 +3,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from patchkit.api.hosts import HostReference, reaching
 from patchkit.host.dispatch import Location, Where
 from patchkit.host.errors import PatchkitError, explaining_os_errors, refusal
 from patchkit.host.progress import Progress, ignore, silent
 from patchkit.host.store.ledger import Record
 from patchkit.host.tree.find import require_own_copy
 from patchkit.host.tree.interpreter import serving
-from patchkit.host.tree.stale import made_stale
+from patchkit.host.tree.processes import made_stale
 from patchkit.host.tree.tree import Tree
-from patchkit.plan import revert as leftovers
-from patchkit.plan.in_git import InGit
+from patchkit.plan.revert import (
+    InGit,
+    require_history,
+    require_not_required,
+    require_not_stashed,
+    require_not_used,
+)
+from patchkit.remote.connect import HostReference, reaching
 from patchkit.resolve.applied import is_unknown_name, meant_by, tree_of
 from patchkit.state.transaction import Transaction
 from patchkit.workspace import Fate
@@ -66,15 +71,15 @@ def _revert(
     interpreter = serving(tree, where) if where.python else None
     names = [record.name for record in records]
     if not force:
-        leftovers.require_not_required(names, transaction.ledger.records)
+        require_not_required(names, transaction.ledger.records)
     in_git = InGit(tree, transaction.ledger, records, workspace)
     takeout = transaction.take_out(names, force=force)
     if takeout.outdated:
         raise PatchkitError(*takeout.outdated)
     if not force:
-        leftovers.require_history(transaction)
-        leftovers.require_not_stashed(tree, records, takeout)
-        leftovers.require_not_used(takeout)
+        require_history(transaction)
+        require_not_stashed(tree, records, takeout)
+        require_not_used(takeout)
         transaction.notes += in_git.spare_modules()
     if workspace.changed():
         with transaction.noted_in_dry_run(dry_run):

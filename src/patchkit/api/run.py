@@ -5,17 +5,21 @@ from dataclasses import dataclass, replace
 from signal import SIGTERM
 
 from patchkit.api.apply import ApplyResult, VerifyMode, apply
-from patchkit.api.hosts import HostReference, reaching
 from patchkit.host.dispatch import Location, Where
 from patchkit.host.errors import explaining_os_errors, refusal
 from patchkit.host.launch.command import Launch, read_launch
 from patchkit.host.launch.overlay import Overlay
-from patchkit.host.launch.reach import require_reach, set_variables
-from patchkit.host.launch.relay import relayed
-from patchkit.host.launch.run import Command, catching_signals
+from patchkit.host.launch.run import (
+    Command,
+    catching_signals,
+    relayed,
+    require_reach,
+    set_variables,
+)
 from patchkit.host.progress import Progress, silent
 from patchkit.host.tree.find import tree_to_patch
 from patchkit.host.tree.interpreter import NOT_FOUND_BY_ITSELF
+from patchkit.remote.connect import HostReference, reaching
 from patchkit.resolve.references import PatchReference
 from patchkit.state.transaction import NOT_WRITABLE
 

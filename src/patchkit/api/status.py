@@ -2,17 +2,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from patchkit.api.hosts import HostReference, reaching
 from patchkit.host.dispatch import Location, Where, meanwhile
 from patchkit.host.errors import PatchkitError, explaining_os_errors
 from patchkit.host.progress import Progress, ignore, silent
 from patchkit.host.store.ledger import Record
 from patchkit.host.store.state_dir import digest
 from patchkit.host.tree.interpreter import serving
-from patchkit.host.tree.owner import is_anothers
-from patchkit.host.tree.stale import still_stale
-from patchkit.host.tree.tree import Tree
+from patchkit.host.tree.processes import still_stale
+from patchkit.host.tree.tree import Tree, is_anothers
 from patchkit.patch.discovery import name_from
+from patchkit.remote.connect import HostReference, reaching
 from patchkit.resolve.applied import Meant, is_unknown_name, meant_by, tree_of
 from patchkit.state.transaction import Transaction
 from patchkit.state.tree_state import PatchState, State
@@ -125,8 +124,10 @@ def _state(
     if (state := transaction.state(record)) != "applied" or meant is None:
         return state
     from patchkit.plan.apply import replanned
-    from patchkit.resolve.identity import is_unchanged  # late: a recorded name needs none of these
     from patchkit.resolve.references import load_patches
+    from patchkit.state.patch_locations import (
+        is_unchanged,  # late: a recorded name needs none of these
+    )
 
     tree, patches = transaction.tree, [meant.patch] if meant.patch else []
     if meant.file and not patches:

@@ -6,15 +6,11 @@ from pathlib import Path
 
 from patchkit.host.errors import Problem, refusal
 from patchkit.host.progress import Progress, Step, silent
-from patchkit.tuning.advice import Limit, advice, doubts, finding, listed
-from patchkit.tuning.batches import climb, planned_batches, refine
-from patchkit.tuning.bench import Bench, other_requests
-from patchkit.tuning.builtin_prompts import builtin_prompts
+from patchkit.tuning.bench import Bench, climb, other_requests, planned_batches, refine
 from patchkit.tuning.connection import connect
-from patchkit.tuning.crossing import Level, Outcome, judge
-from patchkit.tuning.prompts import as_inputs, question, read_prompts
-from patchkit.tuning.restore import restoring
-from patchkit.tuning.server import Server, ServerInfo
+from patchkit.tuning.crossing import Level, Limit, Outcome, advice, doubts, finding, judge, listed
+from patchkit.tuning.prompts import as_inputs, builtin_prompts, question, read_prompts
+from patchkit.tuning.server import Server, ServerInfo, restoring
 from patchkit.tuning.setting import Setting
 
 _DEFAULT_TOKENS, _FEWEST_TOKENS = 256, 16

@@ -1,26 +1,76 @@
-"""From files before and after to the edits that make the one of the other."""
+"""From files before and after a change to the edits that make that change."""
 
+import ast
+import re
+from collections import defaultdict
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
 from hashlib import sha256
 
-from patchkit.authoring.changes import FileChange
+from patchkit.authoring.changes import FileChange, text_edits
 from patchkit.authoring.derive.module import derive_edits
-from patchkit.authoring.parameters import with_parameters_settled
-from patchkit.authoring.text_edits import text_edits
-from patchkit.authoring.twins import Twins
-from patchkit.edits.add_file import AddFile
-from patchkit.edits.add_module import AddModule
-from patchkit.edits.base import Edit
-from patchkit.edits.move_file import MoveFile
-from patchkit.edits.remove_file import RemoveFile
+from patchkit.edits.add_parameter import AddParameter
+from patchkit.edits.base import Edit, SyntaxEdit
+from patchkit.edits.files import AddFile, AddModule, MoveFile, RemoveFile
+from patchkit.edits.items import AddItem, ReplaceItem
+from patchkit.edits.members import AddField
 from patchkit.host.errors import refusal
 from patchkit.host.progress import Note, ignore
-from patchkit.host.tree.tree import Tree
+from patchkit.host.tree.tree import Tree, definitions
 from patchkit.plan.file_edits import make_file_edit
+from patchkit.syntax.items import name_of, parsed
 from patchkit.syntax.mismatch import LeftOut
+from patchkit.syntax.search import words_of
 from patchkit.syntax.source import Source
 from patchkit.workspace import Workspace
+
+
+class Twins:
+    """The names that more than one module of a tree defines. The tree is read on first use."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self._named: dict[tuple[str, bytes], list[str]] = {}
+
+    def _defined_beside(self, path: str, name: str) -> bool:
+        """Whether a module other than the one at `path` has a class or function of that name."""
+        return any(it != path for it in self._homes.get(name, ()))
+
+    def has_lookalike(self, path: str, text: bytes, edit: SyntaxEdit) -> bool:
+        """Whether other code of the tree would pass for the edit's, if that were gone.
+
+        That is a definition with the same name, or such a method in a class that `text` names.
+        """
+        names = edit.where.names
+        if not names or self._defined_beside(path, names[0]):
+            return bool(names)
+        if len(names) == 1:
+            return False
+        words = words_of(edit.sought()) - words_of(edit.new_code()) - {"None", "True", "False", "0"}
+        method = re.compile(
+            rf"\n +(?:async +)?def {names[1]}\(.*?(?=\n {{,4}}(?:async|def|class) |\Z)", re.S
+        )
+        others = self._modules_named_in(path, text)
+        return any(words <= words_of(found) for other in others for found in method.findall(other))
+
+    def _modules_named_in(self, path: str, text: bytes) -> list[str]:
+        if (path, text) not in self._named:
+            names = (word for word in words_of(text.decode(errors="replace")) if word[0].isupper())
+            homes = {home for name in names for home in self._homes.get(name, ())} - {path}
+            located = [*filter(None, map(self._tree.locate, homes))]
+            self._tree.expect((), located)
+            contents = (self._tree.read(home) or b"" for home in located)
+            self._named = {(path, text): [data.decode(errors="replace") for data in contents]}
+        return self._named[path, text]
+
+    @cached_property
+    def _homes(self) -> dict[str, list[str]]:
+        homes = defaultdict(list)
+        for path, names in definitions(self._tree).items():
+            for name in names:
+                homes[name].append(path)
+        return homes
 
 
 def edits_for(
@@ -58,7 +108,7 @@ def edits_for(
         return [edit for change in layout_only for edit in base.as_text(change)]
     for change in layout_only:
         note(f"{change.path} is left out, since only its layout changes")
-    return with_parameters_settled(edits)
+    return _with_parameters_settled(edits)
 
 
 def _turn(change: FileChange) -> tuple[bool, bool]:
@@ -146,3 +196,53 @@ class _Trial:
                 f"the edits do not give {path} the content that it should have",
                 "report this as a bug in patchkit, with the input",
             )
+
+
+def _with_parameters_settled(edits: Sequence[Edit]) -> list[Edit]:
+    """Where a new last parameter or field goes once upstream has added one of its own.
+
+    Before upstream's, it would shift their callers, and behind it, those of the patch. So it may go
+    last only if the patch passes it by name.
+    """
+    calls = [_brings(it) for it in edits if isinstance(it, SyntaxEdit)]
+    settled = list(edits)
+    for index, edit in enumerate(edits):
+        if isinstance(edit, AddParameter):
+            settled[index] = _settled(edit, calls)
+        elif isinstance(edit, AddField) and edit.strict and edit.or_last:
+            settled[index] = _settled_field(edit, edits)
+    return settled
+
+
+def _settled_field(field: AddField, edits: Sequence[Edit]) -> AddField:
+    owner = field.where.names[-1]
+    if any(_passes_by_position(edit, owner) for edit in edits):
+        return replace(field, or_last=False)
+    if field.before:
+        return replace(field, strict=False)
+    return replace(field, after=None, or_last=False, strict=False)
+
+
+def _passes_by_position(edit: Edit, owner: str) -> bool:
+    if isinstance(edit, AddItem | ReplaceItem) and f"{owner}(" in edit.holder:
+        return not all(map(name_of, parsed(edit.new_code(), ast.Call)))
+    code = edit.new_code() if isinstance(edit, SyntaxEdit) else ""
+    code = edit.content().decode(errors="replace") if isinstance(edit, AddModule) else code
+    return re.search(rf"\b{owner}\((?!\s*(\)|\*\*|\w+=[^=]))", code) is not None
+
+
+def _brings(edit: SyntaxEdit) -> str:
+    holder = edit.holder if isinstance(edit, AddItem | ReplaceItem) else ""
+    return f"{holder} {edit.new_code()}"
+
+
+def _settled(edit: AddParameter, calls: list[str]) -> AddParameter:
+    if not (edit.strict and edit.or_last):
+        return edit
+    *owners, function = edit.where.names
+    callees = [function, *owners[-1:]] if function == "__init__" else [function]
+    ours = [it for it in calls if any(f"{callee}(" in it for callee in callees)]
+    by_name = re.compile(rf"\b{re.split(r'[:=]', edit.parameter)[0].strip()}=")
+    if all(map(by_name.search, ours)):
+        return replace(edit, after=None, or_last=False, strict=False)
+    return replace(edit, or_last=False)

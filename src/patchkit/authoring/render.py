@@ -1,22 +1,35 @@
 """Patches as Python source: each dataclass as the call that makes it, less its defaults.
 
-A call goes on one line if it fits, and else gets a line for each argument and a trailing comma,
-which ruff and black leave as it is.
+Repeated addresses and paths become constants, and strings are quoted as `ruff format` would.
 """
 
+import ast
+import re
+import textwrap
 import unicodedata
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, is_dataclass
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any
 
-from patchkit.authoring.arguments import CarriedFile, Code, arguments
-from patchkit.authoring.constants import Constants
-from patchkit.authoring.literals import block, line_by_line, quoted
-from patchkit.edits.base import Edit
+from patchkit.edits.base import Edit, SyntaxEdit
+from patchkit.edits.files import AddFile, AddModule, read_script
+from patchkit.edits.reword import Reword
 from patchkit.host.errors import refusal
-from patchkit.patch.model import Patch, Variant
+from patchkit.patch.model import Check, Patch, Variant
+from patchkit.syntax.snippet import dedented
+from patchkit.syntax.source import parse
 
 _WIDTH = 88
 _STEP = "    "
+
+# The arguments of syntax edits that are dedented when they are read.
+_CODE = {"code", "old", "new", "into", "item", "keyword"}
+_CODE |= {"pattern", "holder", "call", "through", "leaves", "ending", "after", "before", "within"}
+_SAID_LAST = {"under", "within", "stay", "exact", "edits", "variants"}
+
+_RESERVED = ("PATCH", "FILES")
 
 
 @dataclass
@@ -33,7 +46,7 @@ class Rendered:
 
 def patch_text(patch: Patch, files_folder: str) -> Rendered:
     """A whole patch file."""
-    constants = Constants([edit for variant in patch.variants for edit in variant.edits])
+    constants = _Constants([edit for variant in patch.variants for edit in variant.edits])
     renderer = _Renderer(constants, files_folder, ["FILES"])
     definition = f"PATCH = {renderer.code(patch, '', len('PATCH = '))}"
     result = renderer.result
@@ -47,9 +60,31 @@ def patch_text(patch: Patch, files_folder: str) -> Rendered:
 
 def variant_text(variant: Variant, files_folder: str, depth: int = 0) -> Rendered:
     """An expression that can go into any patch file, on a line that is indented `depth` times."""
-    renderer = _Renderer(Constants(), files_folder, _beside(files_folder))
+    renderer = _Renderer(_Constants(), files_folder, _beside(files_folder))
     renderer.result.text = renderer.code(variant, _STEP * depth, _WIDTH)
     return renderer.result
+
+
+def import_text(module: str, names: set[str]) -> str:
+    line = f"from {module} import {', '.join(sorted(names, key=str.lower))}"
+    if len(line) <= _WIDTH:
+        return line
+    lines = (f"{_STEP}{name},\n" for name in sorted(names, key=str.lower))
+    return f"from {module} import (\n{''.join(lines)})"
+
+
+def meaning(value: object) -> object:
+    """Equal for values that differ only in how their code is indented, or where it is kept."""
+    if is_dataclass(value):
+        return type(value), [(name, meaning(it)) for name, it, _ in _arguments_of(value)]
+    return list(map(meaning, value)) if isinstance(value, list | tuple) else value
+
+
+def quoted(text: str) -> str:
+    """One line, exact for any text."""
+    quote = "'" if text.count('"') > text.count("'") else '"'
+    escaped = (it if it.isprintable() and it != "\\" else ascii(it)[1:-1] for it in text)
+    return quote + "".join(escaped).replace(quote, f"\\{quote}") + quote
 
 
 @dataclass
@@ -59,9 +94,46 @@ class _Source:
     text: str
 
 
+class _Constants:
+    """Names for the addresses and paths that a patch would otherwise repeat.
+
+    One for a class or function that several edits address, else for their module or file.
+    """
+
+    def __init__(self, edits: Sequence[Edit] = ()) -> None:
+        scopes = Counter(map(_outermost_scope, edits))
+        stems = Counter(
+            _outermost_scope(it) if scopes[_outermost_scope(it)] > 1 else it.subject for it in edits
+        )
+        self.names: dict[str, str] = {}
+        taken = set(_RESERVED)
+        repeated = [it for it, count in stems.items() if count > 1]
+        # A class is often named after its module, and has the first choice.
+        for stem in sorted(repeated, key=lambda it: ":" not in it):
+            self.names[stem] = _name(stem, taken)
+            taken.add(self.names[stem])
+        self.names = {stem: self.names[stem] for stem in repeated}
+
+    def address(self, edit: Edit) -> str:
+        """The code for an edit's first argument."""
+        for stem in (_outermost_scope(edit), edit.subject):
+            if name := self.names.get(stem):
+                rest = edit.address.removeprefix(stem)
+                return f'f"{{{name}}}{rest}"' if rest else name
+        return quoted(edit.address)
+
+
+@dataclass(frozen=True)
+class _CarriedFile:
+    """A `source`, and the path under which it is best kept."""
+
+    path: str
+    content: bytes
+
+
 @dataclass
 class _Renderer:
-    constants: Constants
+    constants: _Constants
     folder: str
     folder_code: Sequence[str]
     result: Rendered = field(default_factory=Rendered)
@@ -70,15 +142,19 @@ class _Renderer:
         """`used` is how much of the line is taken by what stands around the value."""
         if isinstance(value, _Source):
             return value.text
-        if isinstance(value, CarriedFile):
+        if isinstance(value, _CarriedFile):
             operands = [*self.folder_code, quoted(self._keep(value))]
             fits = used + _width(" / ".join(operands)) <= _WIDTH
             return (" / " if fits else f"\n{indent}/ ").join(operands)
         if isinstance(value, str):
-            if "\n" in value and isinstance(value, Code) and (text := block(value, indent)):
+            if (
+                "\n" in value
+                and isinstance(value, _Code)
+                and (text := _block_literal(value, indent))
+            ):
                 return text
             fits = used + _width(quoted(value)) <= _WIDTH
-            return quoted(value) if fits else f"\n{indent}".join(line_by_line(value))
+            return quoted(value) if fits else f"\n{indent}".join(_line_by_line(value))
         if isinstance(value, list | tuple):
             has_calls = any(map(is_dataclass, value))
             items = [("", it) for it in value]
@@ -88,7 +164,7 @@ class _Renderer:
             return self._bracketed("{", entries, "}", indent, used)
         if is_dataclass(value):
             self.result.names.add(name := type(value).__name__)
-            items = [(f"{key}=" * is_named, it) for key, it, is_named in arguments(value)]
+            items = [(f"{key}=" * is_named, it) for key, it, is_named in _arguments_of(value)]
             if isinstance(value, Edit):
                 items[0] = ("", _Source(self.constants.address(value)))
             return self._bracketed(f"{name}(", items, ")", indent, used)
@@ -107,7 +183,7 @@ class _Renderer:
         lines = "".join(f"{inner}{part},\n" for part in parts)
         return f"{left}\n{lines}{indent}{right}"
 
-    def _keep(self, file: CarriedFile) -> str:
+    def _keep(self, file: _CarriedFile) -> str:
         """Variants may add one path with different contents."""
         path, number = file.path, 1
         while self.result.files.setdefault(f"{self.folder}/{path}", file.content) != file.content:
@@ -126,15 +202,107 @@ def _assignment(name: str, literal: str) -> str:
     return f"{name} = (\n{_STEP}{literal}\n)" if fits_below else line
 
 
-def import_text(module: str, names: set[str]) -> str:
-    line = f"from {module} import {', '.join(sorted(names, key=str.lower))}"
-    if len(line) <= _WIDTH:
-        return line
-    lines = (f"{_STEP}{name},\n" for name in sorted(names, key=str.lower))
-    return f"from {module} import (\n{''.join(lines)})"
-
-
 def _width(text: str) -> int:
     if text.isascii():
         return len(text)
     return sum(1 + (unicodedata.east_asian_width(it) in "WF") for it in text)
+
+
+class _Code(str):
+    """Text to which its indentation as a whole means nothing."""
+
+
+def _arguments_of(call: Any) -> Iterator[tuple[str, object, bool]]:
+    """Each argument that is not the default, and whether it needs its keyword."""
+    after_gap = False
+    for parameter in sorted(
+        fields(call), key=lambda it: (it.kw_only is True, it.name in _SAID_LAST)
+    ):
+        value = getattr(call, parameter.name)
+        if (
+            _is_implied(call, parameter.name)
+            or value == parameter.default
+            or (value == [] and parameter.default == ())
+            or (value == {} and parameter.default_factory is dict)
+        ):
+            after_gap = True
+            continue
+        if parameter.name == "source":
+            content = call.content() if isinstance(call, AddFile) else read_script(value)
+            value = _CarriedFile(_file_name(call), content)
+        elif (
+            parameter.name in _CODE
+            and isinstance(call, SyntaxEdit)
+            and not isinstance(call, Reword)
+        ):
+            value = _as_code(value)
+        yield (
+            parameter.name,
+            value,
+            after_gap or parameter.kw_only is True or parameter.name == "sha256",
+        )
+
+
+def _is_implied(call: object, name: str) -> bool:
+    if isinstance(call, Patch | Variant) and name == "package":
+        return any(edit.package for edit in call.edits)
+    return isinstance(call, Patch) and name == "variants" and bool(call.edits)
+
+
+def _as_code(value: object) -> object:
+    if isinstance(value, list | tuple):
+        return list(map(_as_code, value))
+    if not (isinstance(value, str) and "\n" in value):
+        return value
+    # Dedenting empties blank lines, which matters only inside a string.
+    code = dedented(value)
+    tidy = textwrap.dedent(code)
+    with suppress(SyntaxError):
+        if tidy == code or ast.dump(parse(tidy)) == ast.dump(parse(code)):
+            return _Code(tidy)
+    return code
+
+
+def _file_name(owner: Edit | Check) -> str:
+    if isinstance(owner, Check):
+        return f"checks/{owner.module}.py"
+    if isinstance(owner, AddModule):
+        return f"{owner.subject.replace('.', '/')}.py"
+    return owner.subject
+
+
+def _outermost_scope(edit: Edit) -> str:
+    if isinstance(edit, SyntaxEdit) and edit.where.names:
+        return f"{edit.where.module}:{edit.where.names[0]}"
+    return edit.subject
+
+
+def _name(stem: str, taken: set[str]) -> str:
+    """From as few of the last parts as tell it from the others, with no word said twice."""
+    parts = stem.split("/") if "/" in stem else re.split("[.:]", stem)
+    words: list[str] = []
+    for part in reversed(parts):
+        words = [it for it in _words(part) if it not in words] + words
+        if (name := "_".join(words)).isidentifier() and name not in taken:
+            return name
+    return f"PLACE_{len(taken)}"
+
+
+def _words(part: str) -> list[str]:
+    spaced = re.sub("(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z])", " ", part)
+    return re.findall("[A-Z0-9]+", spaced.upper())
+
+
+def _line_by_line(text: str) -> list[str]:
+    """Adjacent literals, one for each line, exact for any text."""
+    *whole, rest = text.split("\n")
+    return [quoted(f"{line}\n") for line in whole] + ([quoted(rest)] if rest or not whole else [])
+
+
+def _block_literal(code: str, indent: str) -> str | None:
+    """Triple-quoted and indented, for code that is dedented when read. None where unreadable."""
+    quote = next((it for it in ('"""', "'''") if it not in code), None)
+    if quote is None or not code.replace("\n", "").replace("\t", "").isprintable():
+        return None
+    prefix = "r" if "\\" in code else ""
+    return f"{prefix}{quote}\n{textwrap.indent(code, indent)}\n{indent}{quote}"

@@ -1,14 +1,12 @@
-"""Putting a patch on disk. Nothing that is there is ever overwritten."""
+"""Putting a patch, or the scaffold of a first one, on disk. Nothing is ever overwritten."""
 
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
-from patchkit.authoring.arguments import meaning
-from patchkit.authoring.render import patch_text
+from patchkit.authoring.render import meaning, patch_text, quoted
 from patchkit.host.errors import refusal
-from patchkit.patch.discovery import name_from
-from patchkit.patch.folder import ENTRY, has_diff_suffix
+from patchkit.patch.discovery import ENTRY, has_diff_suffix, name_from
 from patchkit.patch.load import load_file
 from patchkit.patch.model import Patch
 
@@ -71,3 +69,41 @@ def create_files(folder: Path, contents: Mapping[str, bytes], undo: ExitStack) -
             undo.callback(path.unlink)
             stream.write(content)
     return paths
+
+
+def patch_source(name: str, package: str) -> str:
+    notice = f"print('{package} is patched with {name}', file=sys.stderr)".replace("'", '"')
+    return f"""\
+from patchkit import AddImport, Insert, Patch
+
+# An address is `package.module`, or `package.module:Class.method`.
+MODULE = {quoted(package)}
+
+PATCH = Patch(
+    {quoted(name)},
+    {quoted(f"Say at import that {package} is patched")},
+    edits=[
+        # Put your own edits here. They are listed in patchkit's docs/edits.md.
+        AddImport(MODULE, "import sys"),
+        Insert(
+            MODULE,
+            {quoted(notice)},
+            at="end",
+        ),
+    ],
+)
+"""
+
+
+def test_source(file_name: str, releases: str) -> str:
+    return f"""\
+from pathlib import Path
+
+from patchkit.testing import assert_applies
+
+PATCH = Path(__file__).with_name({quoted(file_name)})
+
+
+def test_it_applies_and_reverts():
+    assert_applies(PATCH, releases={quoted(releases)})
+"""

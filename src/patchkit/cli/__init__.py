@@ -13,9 +13,9 @@ from patchkit.cli import (
     catalogue,
     diff,
     import_diff,
-    listing,
     matrix,
     new_patch,
+    options,
     output,
     preflight,
     probe,
@@ -23,15 +23,13 @@ from patchkit.cli import (
     run,
     snapshot,
     status,
-    streams,
     sweep,
     threshold,
-    usage,
 )
 
 app = typer.Typer(
     name="patchkit",
-    cls=usage.Commands,
+    cls=options.Commands,
     help="Patch an installed model server, with checks before and an exact way back.",
     epilog="Start with: patchkit apply spec-disable --target /root/sglang --dry-run",
     rich_markup_mode=None,
@@ -39,13 +37,13 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-_patching = partial(app.command, cls=usage.Command, rich_help_panel="Patch a server")
+_patching = partial(app.command, cls=options.Command, rich_help_panel="Patch a server")
 _patching("apply")(apply.command)
 _patching("revert")(revert.command)
 _patching("status")(status.command)
 _patching("diff")(diff.command)
-_patching("list")(listing.command)
-_patching("show")(catalogue.command)
+_patching("list")(catalogue.list_command)
+_patching("show")(catalogue.show_command)
 
 _serving = partial(_patching, rich_help_panel="Launch and tune it")
 _serving("probe", context_settings=probe.SETTINGS)(probe.command)
@@ -81,7 +79,7 @@ def _options(
 
 
 def main() -> None:
-    streams.reopen()
+    output.reopen_streams()
     gc.disable()  # a run is short, and what it makes lives to the end
     try:
         app(prog_name="patchkit")

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import patchkit
-from patchkit.api.hosts import reaching
 from patchkit.cli import hosts, output
 from patchkit.cli.options import Json, OneHost, Python, Target
+from patchkit.remote.connect import reaching
 
 if TYPE_CHECKING:
     from patchkit import Captured

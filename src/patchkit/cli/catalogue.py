@@ -1,3 +1,5 @@
+"""`list` and `show`."""
+
 import inspect
 from collections import defaultdict
 from collections.abc import Sequence
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
 _text = partial(output.labelled, prose=True)
 
 
-def command(
+def show_command(
     name: Annotated[str, patch_argument("A catalogue name or a patch's path.", "PATCH")],
     base: Base = None,
     recount: Recount = False,
@@ -46,6 +48,27 @@ def command(
         )
     else:
         _print_lines(patch)
+
+
+def list_command(as_json: Json = False) -> None:
+    """List the patches in the catalogue."""
+    notes: list[str] = []
+    with output.running(as_json):
+        patches = patchkit.catalogue(note=notes.append)
+    output.notes(notes)
+    if as_json:
+        output.print_json(
+            patches=[
+                {"name": patch.name, "summary": patch.summary, "packages": patch.packages}
+                for patch in patches
+            ],
+            notes=notes,
+        )
+        return
+    width = max(len(patch.name) for patch in patches)
+    for patch in patches:
+        text = f"{patch.summary} ({', '.join(patch.packages)})"
+        output.labelled(f"{patch.name:{width}}  ", text, "cyan")
 
 
 def _variant_json(variant: "Variant") -> dict[str, object]:

@@ -34,7 +34,7 @@ def ask_each(
     """For a command that changes nothing: one host's error does not hide the others' answers."""
     if not are_several(hosts):
         return {**on_each(hosts, command, *arguments, **options)}
-    from patchkit.api.hosts import each_host
+    from patchkit.remote.connect import each_host
 
     results, failures = each_host(hosts, command, *arguments, **options)
     return {host: failures.get(host) or results[host] for host in hosts}

@@ -1,5 +1,7 @@
 import os
 import re
+import shutil
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -7,12 +9,18 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import patchkit
-from patchkit.cli import grid, output
+from patchkit.cli import output
 from patchkit.cli.options import Base, Json, Recount, patch_argument
 from patchkit.host.errors import explaining_os_errors, refusal
+from patchkit.host.redaction import printable
 
 if TYPE_CHECKING:
-    from patchkit import Matrix
+    from patchkit import Cell, Matrix
+
+_GAP = 2
+_COLOURS = {"applies": "green", "already there": "cyan", "breaks": "red", "error": "yellow"}
+_Column = list[tuple[str, str | None]]
+"""Texts and their colours, the heading first."""
 
 
 def command(
@@ -120,7 +128,7 @@ def _print_json(result: "Matrix") -> None:
 
 
 def _print_lines(result: "Matrix") -> None:
-    grid.print_grids(result)
+    _print_grids(result)
     for broken in result.breaks:
         output.labelled(f"{broken.first.verdict.outcome}: ", broken.headline, "red")
         for problem in broken.first.verdict.problems:
@@ -135,3 +143,57 @@ def _print_lines(result: "Matrix") -> None:
     if any(cell.label == "applies, has run" for cell in result.cells):
         output.notes(['"has run" is from the evidence: `patchkit show` says what ran'])
     output.line("Matrix", result.summary, "green" if result.ok else "red")
+
+
+def _print_grids(matrix: "Matrix") -> None:
+    """The matrix as a grid: a row for each release, and a column for each patch."""
+    width = shutil.get_terminal_size().columns
+    for package, grid in matrix.grids().items():
+        rows = list(grid.values())
+        releases: _Column = [(package, None), *((_release(row[0]), None) for row in rows)]
+        patches = [_column(cells) for cells in zip(*rows, strict=True)]
+        for block in _blocks(patches, width - _width(releases)):
+            _print_block([releases, *block, *_variants(rows)], width)
+
+
+def _release(cell: "Cell") -> str:
+    return cell.version if cell.pinned else f"{cell.version} (new)"
+
+
+def _column(cells: "Sequence[Cell]") -> _Column:
+    return [(cells[0].patch, None), *((it.label, _COLOURS[it.verdict.outcome]) for it in cells)]
+
+
+def _variants(rows: "Sequence[Sequence[Cell]]") -> list[_Column]:
+    """There is room for them beside a single patch."""
+    names = [" ".join(printable(row[0].verdict.variant or "").split()) for row in rows]
+    if len(rows[0]) > 1 or set(names) <= {"", "default"}:
+        return []
+    return [[(name, None) for name in ("variant", *names)]]
+
+
+def _blocks(columns: Sequence[_Column], room: int) -> Iterator[list[_Column]]:
+    """Columns that do not fit go in a further grid."""
+    block: list[_Column] = []
+    for column in columns:
+        if block and sum(map(_width, (*block, column))) - _GAP > room:
+            yield block
+            block = []
+        block.append(column)
+    yield block
+
+
+def _width(column: _Column) -> int:
+    return max(len(text) for text, _ in column) + _GAP
+
+
+def _print_block(columns: Sequence[_Column], room: int) -> None:
+    widths = [_width(column) for column in columns]
+    for number, row in enumerate(zip(*columns, strict=True)):
+        line, left = "", room
+        for (text, colour), width in zip(row, widths, strict=True):
+            shown = text if len(text) <= left else f"{text[: max(left - 3, 0)]}..."[: max(left, 0)]
+            line += output.styled(shown, colour, bold=number == 0) + " " * (width - len(shown))
+            left -= width
+        typer.echo(line.rstrip())
+    typer.echo()

@@ -1,23 +1,23 @@
-"""Lines, JSON and errors. Results go to standard output, and everything else to standard error."""
+"""Lines, JSON, errors and progress. Results go to standard output, the rest to standard error."""
 
+import io
 import json
 import os
 import re
 import shutil
 import sys
 import textwrap
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
-from typing import TextIO
+from typing import Any, TextIO
 
 import typer
 
-from patchkit.cli.progress import showing_progress
 from patchkit.host.errors import PatchkitError, Problem
-from patchkit.host.progress import Progress
-from patchkit.host.redaction import without_secrets
-from patchkit.host.text import printable
+from patchkit.host.progress import Progress, Step
+from patchkit.host.redaction import printable, without_secrets
 from patchkit.host.tree.tree import Tree
 
 STATE_COLOURS = {
@@ -30,6 +30,8 @@ STATE_COLOURS = {
 }
 _VERB_WIDTH = 9
 _QUOTED_COMMAND = re.compile(r"`patchkit [^`]*`")
+
+_PATIENCE_SECONDS = 0.5
 
 
 def line(verb: str, text: str, colour: str = "green", *, err: bool = False) -> None:
@@ -115,16 +117,6 @@ def print_json(**document: object) -> None:
     typer.echo(json.dumps(_with_safe_notes(document), indent=2))
 
 
-def _with_safe_notes(document: object) -> object:
-    """With several hosts, each has notes of its own."""
-    if not isinstance(document, dict):
-        return document
-    safe = {name: _with_safe_notes(value) for name, value in document.items()}
-    if isinstance(texts := document.get("notes"), list | tuple):
-        safe["notes"] = [without_secrets(text) for text in texts]
-    return safe
-
-
 @contextmanager
 def after_the_change() -> Iterator[None]:
     """Exit 1 would say that nothing changed, so a full log disk is let pass."""
@@ -151,3 +143,105 @@ def running(as_json: bool) -> Iterator[Progress]:
         if as_json:
             print_json(errors=[asdict(problem) for problem in error.problems])
         raise typer.Exit(1) from None
+
+
+@contextmanager
+def showing_progress() -> Iterator[Progress]:
+    """Progress on standard error: a spinner or a bar on a terminal, and a plain line in a log.
+
+    Shows nothing, and loads nothing, for a run that is over at once.
+    """
+    steps, finished = [Step("working")], threading.Event()
+
+    def watch() -> None:
+        finished.wait(_PATIENCE_SECONDS)
+        while not finished.is_set():
+            _log(steps, finished)
+            if not finished.is_set():
+                _animate(steps, finished)
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield steps.append
+    finally:
+        finished.set()
+        watcher.join()
+
+
+def reopen_streams() -> None:
+    """Make standard output and error take any text, whether or not anyone still reads them."""
+    sys.stdout, sys.stderr = _reopened(sys.stdout), _reopened(sys.stderr)
+
+
+def _with_safe_notes(document: object) -> object:
+    """With several hosts, each has notes of its own."""
+    if not isinstance(document, dict):
+        return document
+    safe = {name: _with_safe_notes(value) for name, value in document.items()}
+    if isinstance(texts := document.get("notes"), list | tuple):
+        safe["notes"] = [without_secrets(text) for text in texts]
+    return safe
+
+
+def _animate(steps: list[Step], finished: threading.Event) -> None:
+    from rich.console import Console
+    from rich.live import Live
+    from rich.progress_bar import ProgressBar
+    from rich.spinner import Spinner
+    from rich.table import Table
+    from rich.text import Text
+
+    spinner = Spinner("dots", style="cyan")
+
+    def view() -> Table:
+        step, row = steps[-1], Table.grid(padding=(0, 1))
+        bar = [ProgressBar(step.total, step.done, width=24)] if step.total else []
+        row.add_row(spinner, Text(step.text), *bar, _count(step))
+        return row
+
+    if steps[-1].may_prompt:  # it came while rich was loading
+        return
+    with Live(
+        console=Console(stderr=True), transient=True, get_renderable=view, refresh_per_second=10
+    ):
+        while not (steps[-1].may_prompt or finished.wait(0.01)):
+            pass
+
+
+def _count(step: Step) -> str:
+    if not step.total:
+        return ""
+    if step.unit == "bytes":
+        return f"{step.done / 2**20:.1f}/{step.total / 2**20:.1f} MiB"
+    return f"{step.done}/{step.total} {step.unit}"
+
+
+def _log(steps: list[Step], finished: threading.Event) -> None:
+    """On a terminal, only while an animation would wipe out a question."""
+    shown = {"working", "planning"}
+    while not finished.is_set() and (steps[-1].may_prompt or not sys.stderr.isatty()):
+        text = steps[-1].text
+        would_follow_a_question = text.startswith("connecting to ") and sys.stderr.isatty()
+        if text not in shown and not would_follow_a_question:
+            shown.add(text)
+            typer.echo(f"{printable(text)} ...", err=True)
+        finished.wait(0.1)
+
+
+class _Pipe(io.FileIO):
+    """After `| grep -q`, the exit code must still be that of the result."""
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            return len(data)
+
+
+def _reopened(stream: TextIO | None) -> TextIO:
+    """It is None after `>&-`."""
+    descriptor = stream.fileno() if stream else os.open(os.devnull, os.O_WRONLY)
+    file = io.BufferedWriter(_Pipe(descriptor, "w", closefd=False))
+    encoding = stream.encoding if stream else "utf-8"
+    return io.TextIOWrapper(file, encoding, errors="backslashreplace", line_buffering=True)

@@ -7,7 +7,7 @@ import typer
 import patchkit
 from patchkit.cli import hosts, output
 from patchkit.cli.options import Hosts, Json, Python, Target
-from patchkit.remote.next_steps import with_options
+from patchkit.remote.connect import with_options
 
 if TYPE_CHECKING:
     from patchkit import Answer, Probed

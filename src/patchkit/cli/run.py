@@ -3,8 +3,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from patchkit.cli import apply, hosts, output, usage
-from patchkit.cli.options import Base, OneHost, Python, Recount, Target, patch_argument
+from patchkit.cli import apply, hosts, output
+from patchkit.cli.options import Base, Command, OneHost, Python, Recount, Target, patch_argument
 from patchkit.host.errors import PatchkitError, explaining_os_errors
 
 if TYPE_CHECKING:
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 _COMMAND = "patchkit.command"
 
 
-class SplitAtDashes(usage.Command):
+class SplitAtDashes(Command):
     """The parser drops `--`, and with it the line between the patches and the command."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -44,8 +44,8 @@ def command(
 
     Plans and verifies as apply does. The exit code is the command's.
     """
-    from patchkit.api.hosts import reaching  # late: these load libcst
     from patchkit.api.run import prepare, run_to_its_end
+    from patchkit.remote.connect import reaching  # late: these load libcst
 
     words = context.meta[_COMMAND]
     with ExitStack() as stack:

@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import patchkit
-from patchkit.cli import output, usage
-from patchkit.cli.options import Json
+from patchkit.cli import output
+from patchkit.cli.options import Command, Commands, Json
 
 if TYPE_CHECKING:
     from patchkit import Fetched, Pin
 
 app = typer.Typer(
-    help="List, fetch, add and remove pinned releases.", cls=usage.Commands, rich_markup_mode=None
+    help="List, fetch, add and remove pinned releases.", cls=Commands, rich_markup_mode=None
 )
 
 _RANGE = "sglang, sglang==0.5.9 or 'sglang>=0.5.9,<0.5.14'"
@@ -24,7 +24,7 @@ SomeRanges = Annotated[
 ]
 
 
-@app.command("list", cls=usage.Command)
+@app.command("list", cls=Command)
 def list_command(releases: Ranges = None, as_json: Json = False) -> None:
     """List the pinned releases, and which are cached."""
     with output.running(as_json):
@@ -40,7 +40,7 @@ def list_command(releases: Ranges = None, as_json: Json = False) -> None:
         output.labelled(f"{it.pin!s:{width}}  ", state, "cyan")
 
 
-@app.command("fetch", cls=usage.Command)
+@app.command("fetch", cls=Command)
 def fetch_command(releases: Ranges = None, as_json: Json = False) -> None:
     """Cache pinned releases, so that they work offline."""
     with output.running(as_json) as progress:
@@ -54,7 +54,7 @@ def fetch_command(releases: Ranges = None, as_json: Json = False) -> None:
     output.line("Cached", f"{output.counted(len(fetched), 'release')} in {fetched[0].file.parent}")
 
 
-@app.command("add", cls=usage.Command)
+@app.command("add", cls=Command)
 def add_command(
     releases: SomeRanges,
     checkout: Annotated[
@@ -84,7 +84,7 @@ def add_command(
             output.line("Unchanged", f"pinned already: {', '.join(releases)}")
 
 
-@app.command("remove", cls=usage.Command)
+@app.command("remove", cls=Command)
 def remove_command(releases: SomeRanges, as_json: Json = False) -> None:
     """Unpin releases that you added."""
     with output.running(as_json):

@@ -1,12 +1,14 @@
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import patchkit
-from patchkit.cli import agreement, hosts, output
+from patchkit.cli import hosts, output
 from patchkit.cli.options import Hosts, Json, Python, Recount, Target, patch_argument
-from patchkit.remote.next_steps import with_options
+from patchkit.host.redaction import printable
+from patchkit.remote.connect import with_options
 
 if TYPE_CHECKING:
     from patchkit import Agreement, Status
@@ -24,6 +26,8 @@ _NEXT_STEPS = {
     "partial": "mend the rest by hand and capture it, or revert",
     "outdated": "apply this version, which replaces the other",
 }
+
+_WORST_FIRST = ("absent", "lost", "outdated", "partial", "edited", "applied")
 
 
 def command(
@@ -57,7 +61,7 @@ def command(
                 progress=progress,
             )
     if not isinstance(found, patchkit.Status):
-        agreement.present(found, as_json, _document)
+        _print_agreement(found, as_json, _document)
     elif as_json:
         output.notes(found.notes)
         output.print_json(**_document(found))
@@ -93,3 +97,66 @@ def _print_lines(
         output.line("Next", with_options(step, target, python, host), "cyan")
     if not (result.tree and result.patches):
         output.line("Patches", output.no_patches(result.tree, target or python), "cyan")
+
+
+def _print_agreement(
+    found: "Agreement", as_json: bool, document: Callable[["Status"], dict[str, object]]
+) -> None:
+    """The status of several hosts, as one table."""
+    output.notes(f"{host}: {it}" for host, status in found.statuses.items() for it in status.notes)
+    for error in found.failures.values():
+        output.problems(error.problems, "error: ", "red")
+    if as_json:
+        failures = {
+            host: {"errors": [asdict(it) for it in error.problems]}
+            for host, error in found.failures.items()
+        }
+        output.print_json(
+            agree=found.agree,
+            differences=found.differences,
+            patches=[{"name": name, "state": _worst(name, found)} for name in found.patches],
+            hosts={host: document(status) for host, status in found.statuses.items()} | failures,
+        )
+        return
+    _print_table(found)
+    if found.agree:
+        output.line("Agree", f"all {len(found.statuses)} hosts have the same release and patches")
+    if found.differences:
+        output.line("Differ", f"the hosts differ in {', '.join(found.differences)}", "red")
+    if found.failures:
+        output.line("Unknown", f"no status from {', '.join(found.failures)}", "red")
+
+
+def _worst(name: str, found: "Agreement") -> str:
+    """A host that lacks the patch counts as one that has lost it."""
+    states = (
+        {p.name: p.state for p in it.patches}.get(name, "lost") for it in found.statuses.values()
+    )
+    return min(states, key=_WORST_FIRST.index)
+
+
+def _print_table(found: "Agreement") -> None:
+    """A row for each host and patch, so that it stays narrow however many there are."""
+    rows = [["host", "release", "patch", "state", "fingerprint"]]
+    for host, status in found.statuses.items():
+        tree, patches = status.tree, {it.name: it for it in status.patches}
+        release = f"{tree.package} {tree.version or '?'}" if tree else "none found"
+        for name in found.patches or ["none"]:
+            it = patches.get(name)
+            absent = ["absent" if found.patches else "", ""]
+            rows.append([host, release, name, *([it.state, it.fingerprint] if it else absent)])
+    rows += [[host, "?", "?", "unknown", ""] for host in found.failures]
+    rows = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        is_header = row is rows[0]
+        cells = [cell.ljust(width) for cell, width in zip(row, widths, strict=True)]
+        colours = [
+            None,
+            None,
+            None,
+            None if is_header else output.STATE_COLOURS.get(row[3], "red"),
+            None,
+        ]
+        styled = (output.styled(*it, bold=is_header) for it in zip(cells, colours, strict=True))
+        typer.echo("  ".join(styled).rstrip())

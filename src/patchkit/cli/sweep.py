@@ -1,15 +1,28 @@
 import gc
+import io
+import os
+import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import patchkit
-from patchkit.cli import output, sweep_report
+from patchkit.cli import output
 from patchkit.cli.options import Json
-from patchkit.cli.threshold import Url
+from patchkit.cli.threshold import Url, server_line
+from patchkit.host.errors import refusal
+
+if TYPE_CHECKING:
+    from patchkit import Level, Rate, SweepResult
+
+_COLUMNS = "{:>6}{:>15}{:>15}{:>8}{:>8}{:>10}{:>9}{:>8}"
+_PLOT_WIDTH = 80
+_ASCII_FRAME = str.maketrans("─│┌┐└┘├┤┬┴┼", "-|+++++++++")
 
 
 def command(
@@ -48,7 +61,7 @@ def command(
     sizes = None if batches is None else _parse_batches(batches)
     with _reassuring(), output.running(as_json) as progress:
         if plot:
-            sweep_report.check_plot_path(plot)
+            _check_plot_path(plot)
         result = patchkit.sweep(
             url,
             prompts=prompts,
@@ -62,14 +75,14 @@ def command(
         )
     if as_json:
         output.notes(result.notes)
-        sweep_report.print_json(result)
+        _print_json(result)
     else:
-        sweep_report.print_report(result)
+        _print_report(result)
     with output.running(as_json=False):  # the figures are out, whatever fails from here on
         problems = [result.not_restored] if result.not_restored else []
         try:
             if plot:
-                sweep_report.save_plot(result, plot)
+                _save_plot(result, plot)
         except OSError as error:
             cause = f"the plot was not saved: {error.strerror}"
             problems.append(patchkit.Problem(cause, "check the free space there", str(plot)))
@@ -92,3 +105,89 @@ def _parse_batches(text: str) -> list[int]:
         return [int(word) for word in text.replace(",", " ").split()]
     except ValueError:
         raise typer.BadParameter("write whole numbers, as 1,8,32", param_hint="--batches") from None
+
+
+def _check_plot_path(path: Path) -> None:
+    if path.suffix not in (".svg", ".txt"):
+        raise refusal("a plot is saved as .svg or .txt", "change the name", place=str(path))
+    writable = os.access(path if os.path.exists(path) else path.parent, os.W_OK)
+    if os.path.isdir(path) or not (os.path.isdir(path.parent) and writable):
+        raise refusal("the plot cannot be written", "name a writable file", place=str(path))
+
+
+def _print_json(result: "SweepResult") -> None:
+    def rate(it: "Rate | None") -> dict[str, object] | None:
+        return {"median": it.median, "spread": it.spread} | asdict(it) if it else None
+
+    levels = [
+        {"batch": it.batch, "on": rate(it.on), "off": rate(it.off), "tuned": rate(it.tuned)}
+        | {"speedup": it.speedup, "faster": it.faster, "share": it.share}
+        for it in result.levels
+    ]
+    output.print_json(**asdict(result) | {"levels": levels, "worst_share": result.worst_share})
+
+
+def _print_report(result: "SweepResult") -> None:
+    server_line(result.server)
+    runs = len(result.levels[0].on.runs)
+    work = f"{result.tokens} tokens a request; " + (
+        f"medians of {runs} runs" if runs > 1 else "1 run"
+    )
+    if result.server.ranks > 1:
+        work += "; the batch is each rank's, and tok/s the whole server's"
+    output.line("Measured", work, "cyan")
+    _show("", _table(result), "")
+    if len(result.levels) > 1:
+        _show(_plot(result, min(shutil.get_terminal_size().columns, _PLOT_WIDTH)), "")
+    output.notes(result.notes)
+    if not result.not_restored:
+        output.line("Restored", f"the server's earlier threshold ({result.original})", "cyan")
+    output.line("Found", result.finding)
+    if result.worst_share is not None:
+        share = f"{result.worst_share:.1%} of the better side at its worst; the goal is 95%"
+        output.line("Checked", f"N = {result.threshold} gave {share}")
+    output.line("Next", result.advice)
+
+
+def _table(result: "SweepResult") -> str:
+    def rate(it: "Rate") -> str:
+        return _speed(it) + (f" {f'±{it.spread:.0%}':>4}" if len(it.runs) > 1 else "")
+
+    def row(it: "Level") -> tuple[object, ...]:
+        tuned = (_speed(it.tuned), f"{it.share:.0%}") if it.tuned else ("", "")
+        compared = f"{it.speedup:.2f}x", it.faster, f"{it.on.tokens_per_step:.2f}"
+        return it.batch, rate(it.on), rate(it.off), *compared, *tuned
+
+    tuned = (f"N = {result.threshold}", "of best") if result.worst_share else ("", "")
+    head = ("batch", "on, tok/s", "off, tok/s", "on/off", "faster", "tok/step", *tuned)
+    return "\n".join(_COLUMNS.format(*it).rstrip() for it in (head, *map(row, result.levels)))
+
+
+def _speed(rate: "Rate") -> str:
+    return f"{rate.median:,.{1 if rate.median < 100 else 0}f}"
+
+
+def _plot(result: "SweepResult", width: int) -> str:
+    from patchkit.tuning.plot import plot
+
+    return plot(result.levels, result.threshold, width)
+
+
+def _show(*lines: str) -> None:
+    text = "\n".join(lines)
+    if not sys.stdout.encoding.lower().startswith("utf"):
+        text = text.translate(_ASCII_FRAME).replace("±", "~")
+    typer.echo(text, color=False if os.environ.get("NO_COLOR") else None)
+
+
+def _save_plot(result: "SweepResult", path: Path) -> None:
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console(file=io.StringIO(), record=True, width=_PLOT_WIDTH)
+    console.print(Text.from_ansi(_plot(result, _PLOT_WIDTH)), no_wrap=True)
+    console.print("", _table(result), sep="\n", highlight=False)
+    as_svg = path.suffix == ".svg"
+    saved = console.export_svg(title=result.server.model) if as_svg else console.export_text()
+    path.write_text(saved, encoding="utf-8")
+    output.line("Saved", str(path), err=True)

@@ -1,11 +1,16 @@
-"""What the matrix found."""
+"""What the matrix found, and its reports as Markdown and as JUnit XML."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement
 
 from patchkit.host.errors import Problem
+from patchkit.host.redaction import printable
 
 Outcome = Literal["applies", "already there", "breaks", "error"]
 """`breaks` is a verdict on the patch. `error` is none: it could not be tried, or hung or died."""
@@ -110,11 +115,92 @@ class Matrix:
         return grids
 
     def markdown(self) -> str:
-        from patchkit.compatibility.markdown import report  # late: it imports this module
-
-        return report(self)
+        return _junit_report(self)
 
     def junit(self) -> str:
-        from patchkit.compatibility.junit import report  # late: it imports this module
+        return _junit_report(self)
 
-        return report(self)
+
+def support_table(matrix: Matrix) -> str:
+    """A row for each range of releases that fare alike."""
+    rows = (
+        [
+            run[0].patch,
+            f"{run[0].package} {_span(run)}",
+            run[0].verdict.variant or "",
+            f"{run[0].verdict.outcome} ({len(run)})",
+            ", ".join(_engine_spans(run)) or "none",
+        ]
+        for run in matrix.runs(lambda cell: (cell.verdict.outcome, cell.verdict.variant))
+    )
+    return _table(["patch", "releases", "variant", "matrix", "has also run on"], rows)
+
+
+def _markdown_report(matrix: Matrix) -> str:
+    parts = [f"## patchkit matrix: {matrix.summary}", support_table(matrix)]
+    for broken in matrix.breaks:
+        problems = "\n".join(map(str, broken.first.verdict.problems))
+        parts += [f"### {_text(broken.headline)}", _fenced(problems)]
+    parts += [f"Note: {_text(note)}" for note in matrix.notes]
+    for package, grid in matrix.grids().items():
+        head = [package, *(cell.patch for cell in next(iter(grid.values())))]
+        rows = ([version, *(cell.label for cell in row)] for version, row in grid.items())
+        parts += ["<details><summary>Each release</summary>", _table(head, rows), "</details>"]
+    return "\n\n".join(parts) + "\n"
+
+
+def _engine_spans(cells: Sequence[Cell]) -> Iterator[str]:
+    for ran, group in groupby(cells, lambda cell: cell.ran_on_engine):
+        if ran:
+            yield _span(list(group))
+
+
+def _span(cells: Sequence[Cell]) -> str:
+    return " to ".join(dict.fromkeys([cells[0].version, cells[-1].version]))
+
+
+def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    first, *rest = (f"| {' | '.join(map(_text, row))} |" for row in (head, *rows))
+    return "\n".join([first, "|---" * len(head) + "|", *rest])
+
+
+def _text(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&~#$@:]", r"\\\g<0>", printable(" ".join(text.split())))
+
+
+def _fenced(text: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}text\n{printable(text)}\n{fence}"
+
+
+def _junit_report(matrix: Matrix) -> str:
+    """The matrix as JUnit XML: a suite for each patch, and a case for each release."""
+    root = Element("testsuites", _totals("patchkit matrix", matrix.cells))
+    for patch, group in groupby(matrix.cells, lambda cell: cell.patch):
+        cells = list(group)
+        SubElement(root, "testsuite", _totals(patch, cells)).extend(map(_case, cells))
+    ElementTree.indent(root)
+    return ElementTree.tostring(root, "utf-8", xml_declaration=True).decode() + "\n"  # type: ignore[no-any-return]
+
+
+def _totals(name: str, cells: Sequence[Cell]) -> dict[str, str]:
+    outcomes = Counter(cell.verdict.outcome for cell in cells)
+    return {
+        "name": name,
+        "tests": str(len(cells)),
+        "failures": str(outcomes["breaks"]),
+        "errors": str(outcomes["error"]),
+        "time": f"{sum(cell.verdict.seconds for cell in cells):.3f}",
+    }
+
+
+def _case(cell: Cell) -> Element:
+    verdict = cell.verdict
+    time = f"{verdict.seconds:.3f}"
+    case = Element("testcase", classname=cell.patch, name=cell.release, time=time)
+    if not verdict.ok:
+        tag = "failure" if verdict.outcome == "breaks" else "error"
+        message = printable(verdict.problems[0].cause)
+        failure = SubElement(case, tag, message=message, type=verdict.stage or "run")
+        failure.text = printable("\n".join(map(str, verdict.problems)))
+    return case

@@ -8,10 +8,9 @@ from patchkit.host.ast_walk import Run, declared_flags, statements
 from patchkit.host.errors import refusal
 from patchkit.syntax import blocks
 from patchkit.syntax.blocks import Side
-from patchkit.syntax.compare import same
 from patchkit.syntax.mismatch import Mismatch, ambiguous, missing, superseded
 from patchkit.syntax.search import Search
-from patchkit.syntax.snippet import Snippet
+from patchkit.syntax.snippet import Snippet, same
 from patchkit.syntax.source import Source, Splice
 
 # argparse formats help with %, so a stray one would crash --help.

@@ -6,14 +6,12 @@ from patchkit.edits.base import SyntaxEdit
 from patchkit.host.ast_walk import Run, statements
 from patchkit.host.errors import refusal
 from patchkit.syntax import blocks
-from patchkit.syntax.clauses import branches, is_elif
-from patchkit.syntax.compare import same
+from patchkit.syntax.branches import branches, is_elif
 from patchkit.syntax.guards import condition_of
 from patchkit.syntax.mismatch import Mismatch, headline, shorten, superseded
 from patchkit.syntax.render import render
-from patchkit.syntax.resemblance import is_telling
-from patchkit.syntax.search import Search
-from patchkit.syntax.snippet import Snippet, dedented
+from patchkit.syntax.search import Search, is_telling
+from patchkit.syntax.snippet import Snippet, dedented, same
 from patchkit.syntax.source import Source, Splice
 
 _STAND_IN = "if 0:\n    pass\n"

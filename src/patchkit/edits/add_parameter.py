@@ -6,11 +6,10 @@ import libcst as cst
 from patchkit.edits.base import SyntaxEdit
 from patchkit.host.errors import refusal
 from patchkit.syntax.commas import insert_item
-from patchkit.syntax.compare import same
 from patchkit.syntax.fragment import cst_of, rewrite
 from patchkit.syntax.mismatch import Unworkable, missing, superseded
 from patchkit.syntax.search import Search
-from patchkit.syntax.snippet import Snippet
+from patchkit.syntax.snippet import Snippet, same
 from patchkit.syntax.source import Splice
 
 _MARKS: dict[type, str] = {cst.ParamStar: "*", cst.ParamSlash: "/"}

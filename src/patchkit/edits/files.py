@@ -1,16 +1,27 @@
-"""What the edits that take a path have in common."""
+"""The edits that take a file as a whole, or as text."""
 
 import os
-from dataclasses import dataclass
-from pathlib import PurePosixPath
+import re
+import textwrap
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from itertools import accumulate
+from pathlib import Path, PurePosixPath
 
-from patchkit.edits.base import Edit
+from patchkit.edits.base import Edit, headers_given
 from patchkit.host.errors import refusal
 from patchkit.host.files import STAGED
-from patchkit.host.store.documents import is_foreign
+from patchkit.host.store.state_dir import is_foreign
+from patchkit.linediff import at_newlines, hunks
+from patchkit.syntax.branches import described
+from patchkit.syntax.indentation import first_indentation, headings
+from patchkit.syntax.mismatch import Mismatch, missing, shorten
 
 _NOT_A_NAME = {"", ".", ".."}
 _LONGEST_NAME = 240  # bytes: a staged copy's name is longer, and must fit in 255
+
+_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -53,6 +64,217 @@ def require_plain(path: object) -> None:
             raise refusal(f"a name in {path!r} is too long", f"keep it to {_LONGEST_NAME} bytes")
 
 
-def encoded(text: str) -> bytes:
+@dataclass(frozen=True)
+class AddFile(FileEdit):
+    """Add a file of any kind, and its folders. `source` is a file's path, or the exact content."""
+
+    source: Path | str | bytes
+    _: KW_ONLY
+    executable: bool = False
+
+    def validate(self) -> None:
+        if not isinstance(self.source, Path | str | bytes):
+            raise refusal(f"{self.path} has no content", "give it a Path, a string or bytes")
+        self.content()
+
+    def describe(self) -> str:
+        return f"add {self.path}"
+
+    def content(self) -> bytes:
+        if isinstance(self.source, Path):
+            return self.source.read_bytes()
+        return _encoded(self.source) if isinstance(self.source, str) else self.source
+
+
+@dataclass(frozen=True)
+class AddModule(Edit):
+    """Add a module, and its folders. `source` is a file's path, or the code itself."""
+
+    source: Path | str | bytes
+
+    def validate(self) -> None:
+        if self.where.names or "." not in self.where.module:
+            raise refusal(f"{self.address!r} is not a module's name", "write it as package.module")
+        require_plain(f"{self.address.replace('.', '/')}.py")
+        self.content()
+
+    def describe(self) -> str:
+        return "add the module"
+
+    def content(self) -> bytes:
+        return read_script(self.source)
+
+
+@dataclass(frozen=True)
+class MoveFile(FileEdit):
+    """Give a file another path. Later edits address it there."""
+
+    to: str
+
+    def validate(self) -> None:
+        require_plain(self.to)
+        if self.to == self.path:
+            raise refusal(f"{self.path} is moved to itself", "give it another path")
+
+    def describe(self) -> str:
+        return f"move {self.path} to {self.to}"
+
+
+@dataclass(frozen=True)
+class RemoveFile(FileEdit):
+    """Remove a file, if it has the content that the patch's author saw."""
+
+    sha256: str
+
+    def validate(self) -> None:
+        if not (isinstance(self.sha256, str) and re.fullmatch("[0-9a-f]{64}", self.sha256)):
+            raise refusal(
+                f"{self.sha256!r} is not a SHA-256", f"give what `sha256sum` says of {self.path}"
+            )
+
+    def describe(self) -> str:
+        return f"remove {self.path}"
+
+
+@dataclass(frozen=True)
+class ReplaceText(FileEdit):
+    """Replace exact text that stands once in a file. Put enough context in both sides.
+
+    A newline means the file's own line ending, unless a side spells out a carriage return.
+    `under` has headings that the text must stand under, such as its function or its section.
+    """
+
+    old: str
+    new: str
+    _: KW_ONLY
+    under: Sequence[str] = ()
+
+    def validate(self) -> None:
+        if not (isinstance(self.old, str) and isinstance(self.new, str)) or self.old == self.new:
+            raise refusal(f"nothing is replaced in {self.path}", "give two strings that differ")
+        headers_given(self.under)
+
+    def describe(self) -> str:
+        old, new = self.old.splitlines(), self.new.splitlines()
+        added = [line for line in new if line.strip() and line not in old]
+        removed = [line for line in old if line.strip() and line not in new]
+        if added and not removed:
+            return f"add the text {shorten(added[0])}"
+        return f"{'replace' if added else 'remove'} the text {shorten((removed or [self.old])[0])}"
+
+    def replaced(self, content: bytes) -> bytes | None:
+        """The new content, or None if the change is already there. Raises `Mismatch`."""
+        found = self._find(self.old, content)
+        for done in self._results(content):
+            is_used_up = all(done.start <= it.start and it.stop <= done.stop for it in found)
+            if is_used_up and self._is_proof(done, content):
+                return None
+        if len(found) != 1:
+            raise self._ambiguous(found, content) if found else self._missing(content)
+        start, stop = found[0].start, found[0].stop
+        return b"".join([content[:start], self._rewritten(content, start, stop), content[stop:]])
+
+    def looks_done(self, content: bytes) -> bool:
+        """Whether the file is as this edit would have left it, where that proves nothing alone."""
+        return not self._find(self.old, content) and bool(not self.new or self._results(content))
+
+    @property
+    def _is_exact(self) -> bool:
+        return "\r" in self.old + self.new
+
+    def _find(self, text: str, content: bytes) -> list[range]:
+        places = self._find_anywhere(text, content)
+        return [place for place in places if self._is_under(content, place.start)]
+
+    def _is_under(self, content: bytes, start: int) -> bool:
+        if not self.under:
+            return True
+        above = iter(self.headings_at(at_newlines(content), content.count(b"\n", 0, start)))
+        return all(heading in above for heading in headers_given(self.under))
+
+    def headings_at(self, lines: Sequence[bytes], start: int) -> list[str]:
+        """Those above the first line that changes, if the text begins at `lines[start]`."""
+        old, new = (at_newlines(_encoded(text)) for text in (self.old, self.new))
+        change = hunks(old, new)[0]
+        changed = [*old[change.old.start : change.old.stop], *new[change.new.start :]]
+        found = headings(lines, start + change.old.start, first_indentation(changed))
+        return [heading.decode(errors="surrogateescape") for heading in found]
+
+    def _find_anywhere(self, text: str, content: bytes) -> list[range]:
+        """Overlapping places count too."""
+        wanted, dropped = _encoded(text), []
+        if b"\r" in content and not self._is_exact:
+            *lines, _ = pieces = content.split(b"\r\n")
+            content = b"\n".join(pieces)
+            dropped = [end - 1 for end in accumulate(len(it) + 1 for it in lines)]
+        found, start = [], -1
+        while (start := content.find(wanted, start + 1)) >= 0:
+            ends = (at + bisect_left(dropped, at) for at in (start, start + len(wanted)))
+            found.append(range(*ends))
+        return found
+
+    def _results(self, content: bytes) -> list[range]:
+        """The place of the new text, if it has just one."""
+        found = self._find(self.new, content)
+        return found if len(found) == 1 else []
+
+    def _is_proof(self, done: range, content: bytes) -> bool:
+        """What is left after a removal was there before too, unless the file now ends with it."""
+        if self.new not in self.old:
+            return True
+        head, _, tail = self.old.partition(self.new)
+        return (not head or done.start == 0) and (not tail or done.stop == len(content))
+
+    def _rewritten(self, content: bytes, start: int, stop: int) -> bytes:
+        """The new text, in which the context keeps the line endings that it has."""
+        if self._is_exact:
+            return _encoded(self.new)
+        line_end = content.find(b"\n", start)
+        line_end = content.rfind(b"\n") if line_end < 0 else line_end
+        ending = b"\r\n" if content.endswith(b"\r\n", 0, line_end + 1) else b"\n"
+        there, old, new = (
+            it.splitlines(keepends=True)
+            for it in (content[start:stop], _encoded(self.old), _encoded(self.new))
+        )
+        for hunk in reversed(hunks(old, new)):
+            there[hunk.old.start : hunk.old.stop] = [
+                new[it].replace(b"\n", ending) for it in hunk.new
+            ]
+        return b"".join(there)
+
+    def _missing(self, content: bytes) -> Mismatch:
+        if elsewhere := self._find_anywhere(self.old, content):
+            return Mismatch(
+                "the text is not under the headings that the edit was made under",
+                f"made: {described(headers_given(self.under))}",
+                line=content.count(b"\n", 0, elsewhere[0].start) + 1,
+            )
+        text = content.decode(errors="replace")
+        wanted = [line for line in self.old.splitlines() if line.strip()]
+        sought = next((line for line in wanted if line not in text), self.old)
+        lines = enumerate(text.split("\n"), 1)
+        return missing(sought, "the file", ((it, number) for number, it in lines if it.strip()))
+
+    def _ambiguous(self, found: list[range], content: bytes) -> Mismatch:
+        lines = [content.count(b"\n", 0, it.start) + 1 for it in found[:_SHOWN]]
+        return Mismatch(
+            f"the text stands in {len(found)} places in the file",
+            f"sought: {shorten(self.old)}",
+            f"found: lines {', '.join(map(str, lines))}{', ...' * (len(found) > _SHOWN)}",
+            line=lines[0],
+            next_step="put more of the text around it into both sides of the edit",
+        )
+
+
+def read_script(source: Path | str | bytes) -> bytes:
+    """Code that a patch carries: a file beside it, a few lines in a string, or exact bytes."""
+    if isinstance(source, Path):
+        return source.read_bytes()
+    if isinstance(source, bytes):
+        return source
+    return textwrap.dedent(source).lstrip("\n").encode()
+
+
+def _encoded(text: str) -> bytes:
     """UTF-8, in which a lone surrogate stands for a byte of another encoding."""
     return text.encode(errors="surrogateescape")

@@ -1,3 +1,5 @@
+"""The edits of a module's imports."""
+
 import ast
 import copy
 import sys
@@ -6,7 +8,8 @@ from dataclasses import KW_ONLY, dataclass
 from itertools import takewhile
 
 from patchkit.edits.base import SyntaxEdit, neighbour
-from patchkit.host.ast_walk import Run, bound_names, is_docstring
+from patchkit.host.ast_walk import Run, bound_names, is_docstring, statements
+from patchkit.host.errors import refusal
 from patchkit.syntax import blocks
 from patchkit.syntax.address import members_named
 from patchkit.syntax.blocks import Side
@@ -14,14 +17,15 @@ from patchkit.syntax.imports import (
     Import,
     imported_names,
     imports_in,
+    imports_of,
     is_like,
     module_of,
     with_names,
 )
 from patchkit.syntax.mismatch import shorten, superseded
 from patchkit.syntax.search import Search
-from patchkit.syntax.snippet import Snippet
-from patchkit.syntax.source import Splice
+from patchkit.syntax.snippet import Snippet, same
+from patchkit.syntax.source import Source, Splice
 
 _STANDARD = sys.stdlib_module_names - {"__future__"}
 
@@ -87,6 +91,63 @@ class AddImport(SyntaxEdit):
         return with_names(search.source, host, index, index, new.names)
 
 
+@dataclass(frozen=True)
+class RemoveImport(SyntaxEdit):
+    """Take names out of the import statement that has them. Those that are gone count as done."""
+
+    code: str
+
+    def validate(self) -> None:
+        if len(imports_in(self.code)) > 1:
+            raise refusal(f"{shorten(self.code)!r} is not one import", "use an edit for each")
+
+    def describe(self) -> str:
+        return f"remove `{shorten(self.code)}`"
+
+    def splice(self, search: Search) -> Splice | None:
+        [unwanted], source = imports_in(self.code), search.source
+        for index, host in enumerate(search.block):
+            if same(host, unwanted):
+                return blocks.remove(source, Run.at(search.block, index))
+            if not (isinstance(host, ast.ImportFrom) and is_like(host, unwanted)):
+                continue
+            gone = [
+                n for n, it in enumerate(host.names) if any(same(it, a) for a in unwanted.names)
+            ]
+            if len(gone) == len(host.names):
+                return blocks.remove(source, Run.at(search.block, index))
+            if gone:
+                return Splice(source.start(host), source.end(host), _without(source, host, gone))
+        for name in bound_names(unwanted):
+            for other in (it.first for it in members_named(search.scope, name)):
+                if same(other, unwanted) or is_like(other, unwanted):
+                    raise superseded(f"the import of {name}", other, other.lineno)
+        return None
+
+
+@dataclass(frozen=True)
+class NeedImports(SyntaxEdit):
+    """Imports that new code relies on. One is added only if nothing in the module has its name."""
+
+    code: str
+
+    def validate(self) -> None:
+        imports_in(self.code)
+
+    def describe(self) -> str:
+        return f"see to it that there is `{shorten(self.code)}`"
+
+    def splice(self, search: Search) -> Splice | None:
+        members = statements(search.scope, nested=False)
+        present = {name for run in members for name in bound_names(run.first)}
+        wanted = {name for it in imports_in(self.code) for name in bound_names(it)}
+        code = imports_of(imports_in(self.code), wanted - present)
+        return AddImport(self.address, code, join=True).splice(search) if code else None
+
+    def sought(self) -> str:
+        return " ".join(name for it in imports_in(self.code) for name in bound_names(it))
+
+
 def _is_imported(
     search: Search, statement: Import, alias: ast.alias, early: Sequence[ast.stmt]
 ) -> bool:
@@ -141,3 +202,11 @@ def _place(body: list[ast.stmt], new: Import) -> tuple[Side, Run]:
         return "before", Run.at(body, body.index(kin[0]))
     above = [*earlier] or [*imports] or body[: is_docstring(body[0])]
     return ("after", Run.at(body, body.index(above[-1]))) if above else ("before", Run.at(body, 0))
+
+
+def _without(source: Source, host: ast.ImportFrom, indices: list[int]) -> str:
+    text = with_names(source, host, indices[-1], indices[-1] + 1).text
+    rest = Source(text.encode())
+    statement = rest.tree.body[0]
+    assert isinstance(statement, ast.ImportFrom)
+    return _without(rest, statement, indices[:-1]) if indices[:-1] else text

@@ -5,10 +5,8 @@ from patchkit.edits.base import SyntaxEdit
 from patchkit.host.ast_walk import Run
 from patchkit.host.errors import refusal
 from patchkit.syntax import blocks
-from patchkit.syntax.anchors import between
+from patchkit.syntax.anchors import between, doing_the_like, start_of
 from patchkit.syntax.blocks import Side
-from patchkit.syntax.flow import doing_the_like
-from patchkit.syntax.gaps import start_of
 from patchkit.syntax.mismatch import headline, shorten, superseded
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet

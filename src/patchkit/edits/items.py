@@ -1,16 +1,17 @@
-"""What the edits of one item in a call or a collection have in common."""
+"""The edits of one item in a call or a collection."""
 
 import ast
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, replace
+from itertools import dropwhile
 from typing import cast
 
-from patchkit.edits.base import SyntaxEdit
+from patchkit.edits.base import SyntaxEdit, neighbour
 from patchkit.host.errors import refusal
-from patchkit.syntax.compare import fits
-from patchkit.syntax.items import Holder, Item, items, parsed
-from patchkit.syntax.mismatch import Mismatch, ambiguous, headline, missing, shorten
+from patchkit.syntax.items import Holder, Item, items, name_of, parsed, spliced, taken_number
+from patchkit.syntax.mismatch import Mismatch, ambiguous, headline, missing, shorten, superseded
 from patchkit.syntax.search import Search
-from patchkit.syntax.snippet import Snippet
+from patchkit.syntax.snippet import Snippet, dedented, fits, same
+from patchkit.syntax.source import Splice
 
 
 @dataclass(frozen=True)
@@ -68,3 +69,187 @@ class ItemEdit(SyntaxEdit):
     def _unfit(self, why: str, node: ast.AST) -> Mismatch:
         line = getattr(node, "lineno", None)
         return Mismatch(f"`{shorten(self.holder)}` {why}", f"found: {headline(node)}", line=line)
+
+
+@dataclass(frozen=True)
+class AddItem(ItemEdit):
+    """Add arguments or entries, `after` or `before` an item, or as the last.
+
+    With `or_last`, they go last where that neighbour is gone. With `strict`, no positional item may
+    stand behind them, as it would be shifted.
+    """
+
+    item: str
+    _: KW_ONLY
+    after: str | None = None
+    before: str | None = None
+    or_last: bool = False
+    strict: bool = False
+
+    def validate(self) -> None:
+        neighbour(self.after, self.before)
+        self._require_items(self.item, self.after, self.before)
+
+    def describe(self) -> str:
+        return f"add `{shorten(self.item)}` to `{shorten(self.holder)}` in {self.where.label}"
+
+    def splice(self, search: Search) -> Splice | None:
+        holder = self._find(search)
+        new, present = self._items(self.item, holder), items(holder)
+        if self._is_in_place(holder):
+            return None
+        for item in new:
+            for it in present:
+                if same(item, it) or (name_of(item) and name_of(item) == name_of(it)):
+                    raise superseded(name_of(it) or ast.unparse(it[0]), it[-1], it[0].lineno)
+        if self.or_last and (taken := taken_number(holder, new)):
+            raise superseded(f"the value of `{shorten(self.item)}`", taken, taken.lineno)
+        index = self._index(holder, new[0])
+        behind = [it[0] for it in present[index:] if not isinstance(it[0], ast.keyword)]
+        if self.strict and behind:
+            raise superseded("an item at that position", behind[0], behind[0].lineno)
+        return spliced(search.source, holder, index, index, self.item)
+
+    def looks_done(self, search: Search) -> bool:
+        return self._is_in_place(self._find(search, having=self.item))
+
+    def new_code(self) -> str:
+        return self.item
+
+    def unmoored(self) -> SyntaxEdit | None:
+        return replace(self.without_frames(), or_last=False) if self.after or self.before else None
+
+    def _is_in_place(self, holder: Holder) -> bool:
+        new, present = self._items(self.item, holder), items(holder)
+        if all(map(name_of, new)) or isinstance(holder, ast.Set | ast.BoolOp):
+            return all(any(same(item, it) for it in present) for item in new)
+        beside = self._matches(text, holder) if (text := self.after or self.before) else []
+        return any(
+            (it.stop <= copy.start if self.after else copy.stop <= it.start) or it == copy
+            for copy in self._matches(self.item, holder)
+            for it in beside or [copy]
+        )
+
+    def _index(self, holder: Holder, first: Item) -> int:
+        beside = neighbour(self.after, self.before)
+        if beside and not (self.or_last and len(self._matches(beside[1], holder)) != 1):
+            span = self._only(beside[1], holder)
+            return span.stop if self.after else span.start
+        if isinstance(holder, ast.Call) and not isinstance(first[0], ast.keyword):
+            return len(holder.args)
+        return len(items(holder))
+
+
+@dataclass(frozen=True)
+class ReplaceItem(ItemEdit):
+    """Replace an argument or an entry, as `limit=8` with `limit=16`."""
+
+    old: str
+    new: str
+
+    def validate(self) -> None:
+        self._require_items(self.old, self.new)
+
+    def describe(self) -> str:
+        change = f"`{shorten(self.old)}` with `{shorten(self.new)}`"
+        return f"replace {change} in `{shorten(self.holder)}` in {self.where.label}"
+
+    def splice(self, search: Search) -> Splice | None:
+        holder = self._find(search, having=self.old)
+        span = self._only(self.old, holder)
+        if any({*span} <= {*it} for it in self._matches(self.new, holder)):  # `new` may hold `old`
+            return None
+        return spliced(search.source, holder, span.start, span.stop, self.new)
+
+    def looks_done(self, search: Search) -> bool:
+        holder = self._find(search, having=self.new)
+        return bool(self._matches(self.new, holder)) and not self._matches(self.old, holder)
+
+    def new_code(self) -> str:
+        return self.new
+
+
+@dataclass(frozen=True)
+class RemoveItem(ItemEdit):
+    """Remove an argument or an entry."""
+
+    item: str
+
+    def validate(self) -> None:
+        self._require_items(self.item)
+
+    def describe(self) -> str:
+        return f"remove `{shorten(self.item)}` from `{shorten(self.holder)}` in {self.where.label}"
+
+    def splice(self, search: Search) -> Splice:
+        holder = self._find(search, having=self.item)
+        span = self._only(self.item, holder)
+        return spliced(search.source, holder, span.start, span.stop)
+
+    def looks_done(self, search: Search) -> bool:
+        holder = self._find(search)
+        names = {name_of(it) for it in self._items(self.item, holder)} - {None}
+        return not self._matches(self.item, holder) and names.isdisjoint(
+            map(name_of, items(holder))
+        )
+
+
+@dataclass(frozen=True)
+class AddKeyword(SyntaxEdit):
+    """Add `name=value` to the call that matches `call`: `after` another keyword, or as the last."""
+
+    call: str
+    keyword: str
+    _: KW_ONLY
+    after: str | None = None
+    or_last: bool = False
+
+    def validate(self) -> None:
+        if not isinstance(Snippet(self.call).expression, ast.Call):
+            raise refusal(f"{shorten(self.call)!r} is not a call", "write it like `Worker(...)`")
+        self._keyword()
+
+    def describe(self) -> str:
+        return f"pass `{shorten(self.keyword)}` to `{shorten(self.call)}` in {self.where.label}"
+
+    def splice(self, search: Search) -> Splice | None:
+        pattern, keyword = Snippet(self.call), self._keyword()
+
+        def fits_but_for_keyword(wanted: object, node: object) -> bool:
+            if not isinstance(node, ast.Call):
+                return False
+            others = [it for it in node.keywords if it.arg != keyword.arg]
+            return fits(wanted, node) or fits(wanted, ast.Call(node.func, node.args, others))
+
+        match = search.only(search.expressions(pattern, fits_but_for_keyword), pattern)
+        call = cast(ast.Call, match.node)
+        for existing in call.keywords:
+            if existing.arg == keyword.arg:
+                if same(existing, keyword):
+                    return None
+                raise superseded(f"the keyword {keyword.arg}", existing, existing.lineno)
+        names = [name_of(it) if isinstance(it[0], ast.keyword) else "" for it in items(call)]
+        if self.after and self.after in names:
+            index = names.index(self.after) + 1
+        elif self.after and not self.or_last:
+            keywords = [(it.arg, it.lineno) for it in call.keywords if it.arg]
+            raise missing(self.after, f"the keywords of `{shorten(self.call)}`", keywords)
+        else:  # before any `**options`
+            index = len(list(dropwhile(lambda it: it is None, reversed(names))))
+        return spliced(search.source, call, index, index, self.keyword)
+
+    def looks_done(self, search: Search) -> bool:
+        calls = (vars(it.node) for it in search.expressions(Snippet(self.call)))
+        return any(same(self._keyword(), it) for call in calls for it in call["keywords"])
+
+    def new_code(self) -> str:
+        return self.keyword
+
+    def unmoored(self) -> SyntaxEdit | None:
+        return replace(self.without_frames(), or_last=False) if self.after else None
+
+    def _keyword(self) -> ast.keyword:
+        match Snippet(f"f({dedented(self.keyword)})").expression:
+            case ast.Call(args=[], keywords=[ast.keyword(arg=str()) as keyword]):
+                return keyword
+        raise refusal(f"{self.keyword!r} is not one keyword", "write it like `limit=args.limit`")

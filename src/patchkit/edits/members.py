@@ -1,4 +1,4 @@
-"""What adding a field, a method and a definition have in common."""
+"""The edits that add a field, a method or a definition to a class or a module."""
 
 import ast
 from abc import abstractmethod
@@ -12,10 +12,9 @@ from patchkit.host.errors import refusal
 from patchkit.syntax import blocks
 from patchkit.syntax.address import members_named
 from patchkit.syntax.blocks import Side
-from patchkit.syntax.compare import same, same_value
 from patchkit.syntax.mismatch import Mismatch, Unworkable, shorten, superseded
 from patchkit.syntax.search import Search
-from patchkit.syntax.snippet import Snippet
+from patchkit.syntax.snippet import Snippet, same, same_value
 from patchkit.syntax.source import Source, Splice
 
 
@@ -112,6 +111,68 @@ class AddMember(SyntaxEdit):
         if mismatches and not self.or_last:
             raise mismatches[0]
         return self.default_place(search.block)
+
+
+@dataclass(frozen=True)
+class AddField(AddMember):
+    """Add a field to a dataclass, or an attribute to any class. By default, as its last.
+
+    It goes behind the fields that upstream has put between its two neighbours, so as not to shift
+    them. With `strict` those are refused, as is any field behind it where it has no `before`.
+    """
+
+    noun = "field"
+    example = "limit: int = 0"
+    node_types = (ast.AnnAssign, ast.Assign)
+
+    _: KW_ONLY
+    strict: bool = False
+
+    def _place(self, search: Search) -> tuple[Side, Run]:
+        side, anchor = super()._place(search)
+        block = search.block
+        start = anchor.stop if side == "after" else anchor.start
+        named = (index for index, node in enumerate(block) if self.before in bound_names(node))
+        stop = next(named, len(block))
+        between = [node for node in block[start:stop] if isinstance(node, self.node_types)]
+        if between and self.strict:
+            raise superseded("a field at that position", between[0], between[0].lineno)
+        if between and self.before and (stop < len(block) or self.or_last):
+            return "after", Run.at(block, block.index(between[-1]))
+        return side, anchor
+
+    def default_place(self, body: list[ast.stmt]) -> tuple[Side, Run]:
+        fields = [index for index, node in enumerate(body) if isinstance(node, self.node_types)]
+        if fields:
+            return "after", Run.at(body, fields[-1])
+        return "after" if is_docstring(body[0]) else "before", Run.at(body, 0)
+
+
+@dataclass(frozen=True)
+class AddMethod(AddMember):
+    """Add a method to a class. By default, at its end."""
+
+    noun = "method"
+    example = "def name(self): pass"
+    node_types = (ast.FunctionDef, ast.AsyncFunctionDef)
+
+    def default_place(self, body: list[ast.stmt]) -> tuple[Side, Run]:
+        return "after", Run.at(body, len(body) - 1)
+
+
+@dataclass(frozen=True)
+class AddDefinition(AddMember):
+    """Add functions, classes or constants to a module. By default, as its last."""
+
+    home = ast.Module
+    noun = "definition"
+    example = "def name(): pass"
+    node_types = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Assign, ast.AnnAssign)
+
+    def default_place(self, body: list[ast.stmt]) -> tuple[Side, Run]:
+        last = body[-1]
+        runs_the_module = isinstance(last, ast.If) and "__main__" in ast.unparse(last.test)
+        return "before" if runs_the_module else "after", Run.at(body, len(body) - 1)
 
 
 def _constants_around(anchor: Run) -> list[ast.stmt]:

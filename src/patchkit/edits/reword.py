@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from patchkit.edits.base import SyntaxEdit
 from patchkit.host.ast_walk import child_blocks
 from patchkit.host.errors import refusal
-from patchkit.syntax.clauses import is_elif
-from patchkit.syntax.compare import same_but_for_docstrings
+from patchkit.syntax.branches import is_elif
 from patchkit.syntax.mismatch import LeftOut, shorten
 from patchkit.syntax.search import Search
+from patchkit.syntax.snippet import same_but_for_docstrings
 from patchkit.syntax.source import Source, Splice, last_line, parse
 
 

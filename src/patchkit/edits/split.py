@@ -4,12 +4,11 @@ from patchkit.edits.base import SyntaxEdit
 from patchkit.host.ast_walk import Function, bound_names
 from patchkit.host.errors import refusal
 from patchkit.syntax import blocks
-from patchkit.syntax.clauses import list_of
-from patchkit.syntax.compare import fits, is_hole
+from patchkit.syntax.branches import list_of
 from patchkit.syntax.mismatch import Unworkable, shorten, superseded
 from patchkit.syntax.render import render
 from patchkit.syntax.search import Search
-from patchkit.syntax.snippet import Snippet
+from patchkit.syntax.snippet import Snippet, fits, is_hole
 from patchkit.syntax.source import Splice
 
 

@@ -6,13 +6,10 @@ from patchkit.edits.base import SyntaxEdit
 from patchkit.host.ast_walk import Run, encloses, statements
 from patchkit.host.errors import refusal
 from patchkit.syntax import blocks
-from patchkit.syntax.compare import same
 from patchkit.syntax.mismatch import shorten
-from patchkit.syntax.operands import needs_parentheses, replace_expression
-from patchkit.syntax.render import parenthesized, render
-from patchkit.syntax.resemblance import is_telling
-from patchkit.syntax.search import Search
-from patchkit.syntax.snippet import Snippet
+from patchkit.syntax.render import needs_parentheses, parenthesized, render, replace_expression
+from patchkit.syntax.search import Search, is_telling
+from patchkit.syntax.snippet import Snippet, same
 from patchkit.syntax.source import Source, Splice, parse
 
 _MARK = "__wrapped_code__"
@@ -92,7 +89,10 @@ class Wrap(SyntaxEdit):
         return replace_expression(source, match, outer, code.replace(_MARK, inner))
 
     def _wrap_statements(self, search: Search, into: Snippet) -> Splice | None:
-        from patchkit.syntax import nesting  # late: listing a patch needs no libcst
+        from patchkit.syntax.fragment import (  # late: listing a patch needs no libcst
+            reindented,
+            unfold,
+        )
 
         pattern, source = Snippet(self.pattern), search.source
         run = search.only(search.anchors(pattern), pattern)
@@ -104,7 +104,7 @@ class Wrap(SyntaxEdit):
                 if it.block is run.block and it.stop >= run.stop
             ]
             run = Run(run.block, run.start, search.only(later, through).stop)
-        unfolded = nesting.unfolded(_marked(into).text)
+        unfolded = unfold(_marked(into).text)
         if any(copy.holds(run.first) for copy in search.copies(_filled(unfolded, run))):
             return None
         first, last = blocks.own_lines(source, run)
@@ -114,7 +114,7 @@ class Wrap(SyntaxEdit):
         head += depth + comment + newline if comment else ""
         body = source.text[start:end]
         unended = body[-1] not in "\r\n"
-        text = head + nesting.reindented(body + newline * unended, indent, depth, newline) + tail
+        text = head + reindented(body + newline * unended, indent, depth, newline) + tail
         return Splice(start, end, text.removesuffix(newline) if unended else text)
 
 

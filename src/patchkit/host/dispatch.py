@@ -6,17 +6,29 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import wraps
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
-
-from patchkit.host.store.writes import Stage
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    Literal,
+    ParamSpec,
+    Protocol,
+    TypeVar,
+)
 
 if TYPE_CHECKING:
-    from patchkit.parses import Parses
+    from patchkit.workspace import Parses
 
 _TURN_SECONDS = 0.0001
-
 Location = str | os.PathLike[str] | None
 Question = tuple[Callable[..., Any], tuple[Any, ...]]
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+_S = TypeVar("_S")
+
+Stage = Literal["verified", "staged", "written", "closed"]
+Reached = Callable[[Stage], None]
+"""Told how far a commit has come. It raises to have the commit undone."""
 
 
 class Host(Protocol):
@@ -62,9 +74,6 @@ class _Placed(Protocol):
 
 
 _T = TypeVar("_T", bound=_Placed)
-_P = ParamSpec("_P")
-_R = TypeVar("_R")
-_S = TypeVar("_S")
 
 
 def on_host(function: Callable[Concatenate[_T, _P], _R]) -> Callable[Concatenate[_T, _P], _R]:

@@ -1,21 +1,30 @@
-"""Durable file operations that never write in place.
+"""Durable file operations that never write in place, and locks on folders.
 
-An installed file may be a link into uv's cache, so a new file is renamed over it.
+An installed file may be a link into uv's cache, so a new file is renamed over it. A lock is taken
+on the folder itself, so it leaves no file behind and is released when its process is killed.
 """
 
 import errno
+import fcntl
 import os
+import pwd
 import stat
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from patchkit.host.errors import refusal
+from patchkit.host.progress import Progress, Step, silent
+
 MOST_BYTES = 256 * 2**20
 STAGED = ".patchkit-new"
-
 _STAYS = (errno.ENOENT, errno.ENOTDIR, errno.ENOTEMPTY, errno.EEXIST, errno.EBUSY)
 _syncing = True
+
+WAIT_SECONDS = 10
+"""Not for ever: two rollouts may each hold a host that the other needs."""
 
 
 class Access(NamedTuple):
@@ -121,6 +130,18 @@ def stop_syncing() -> None:
 
 
 @contextmanager
+def locked(
+    folder: Path, progress: Progress = silent, unless: Callable[[], bool] = bool
+) -> Iterator[bool]:
+    """Lock a folder. Yields False, and no lock, if `unless` becomes true during the wait."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        yield _try_lock(descriptor) or _wait(descriptor, folder, progress, unless)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
 def _opened(path: Path, flags: int, shown: Path | None = None) -> Iterator[int]:
     try:
         descriptor = os.open(path, flags, 0o600)
@@ -154,3 +175,47 @@ def _set_access(descriptor: int, access: Access) -> None:
             if not isinstance(error, PermissionError) and error.errno != errno.EINVAL:
                 raise
     os.chmod(descriptor, access.mode)
+
+
+def _wait(descriptor: int, folder: Path, progress: Progress, unless: Callable[[], bool]) -> bool:
+    progress(Step(f"waiting for {_holder(descriptor)} to release the lock"))
+    deadline = time.monotonic() + WAIT_SECONDS
+    while not (is_held := _try_lock(descriptor)) and not unless():
+        if time.monotonic() > deadline:
+            raise refusal(
+                f"{_holder(descriptor)} has held the lock for over {WAIT_SECONDS} s",
+                "let it finish, or end it, then run the command again",
+                place=str(folder),
+            )
+        time.sleep(0.01)
+    progress(Step("working"))
+    return is_held
+
+
+def _try_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _holder(descriptor: int) -> str:
+    """Its number, name and user. Never its arguments, which may hold a key."""
+    status = os.fstat(descriptor)
+    device = f"{os.major(status.st_dev):02x}:{os.minor(status.st_dev):02x}:"
+    with suppress(OSError, ValueError):
+        rows = [line.split() for line in Path("/proc/locks").read_text().splitlines()]
+        held = [it[4:6] for it in rows if it[1] == "FLOCK" and it[5].endswith(f":{status.st_ino}")]
+        # btrfs and overlayfs show another device here than to `stat`.
+        pid, _ = max(held, key=lambda it: it[1].startswith(device))
+        process = Path("/proc", pid)
+        name = (process / "comm").read_text(errors="replace").strip()
+        return f"process {pid} ({name}, run by {_user(process.stat().st_uid)})"
+    return "a process that cannot be seen from here, such as one in another container,"
+
+
+def _user(number: int) -> str:
+    with suppress(KeyError):
+        return pwd.getpwuid(number).pw_name
+    return f"user {number}"

@@ -1,4 +1,4 @@
-"""What a secret is, and keeping secrets out of messages. Every message goes through here."""
+"""Making text safe to show: secrets are hidden, and control characters are escaped."""
 
 import json
 import os
@@ -19,6 +19,7 @@ _NAME = (
     r"|(?<![a-z])(?:pass|auth))"
     r"|(?:KEY|TOKEN|SECRET|PASS(?:W(?:OR)?D)?|CREDENTIAL|AUTH)S?(?:[_\d][A-Z\d_]{0,60})?)"
 )
+
 # Patterns are compiled on first use: most commands print no error.
 _IN_A_COMMAND = (
     # As JSON, YAML or a query has it, whole or with its quotes gone.
@@ -27,6 +28,7 @@ _IN_A_COMMAND = (
     rf"""{_NAME}: ?([^"',{{}}\[\]]+)[,}}]""",
     r"://[^/\s:@]*:([^/\s]+)@",
 )
+
 # A message may quote source code too, where `key=name` and `token: int` are no secrets.
 _IN_ANY_TEXT = (
     rf"""{_NAME}\\?["']?\]? ?[:=] ?\[?\\?["']([^"'\s]+?)\\?["']""",
@@ -36,8 +38,11 @@ _IN_ANY_TEXT = (
     r"(?<![\w/.-])(hf_[A-Za-z\d]{30,}|sk-[\w-]{20,}|gh[pousr]_[A-Za-z\d]{30,})",
 )
 _LOGIN = r"(?<=://)(?!\*\*\*@)[^/\s]+(?=@)"
+
 # Shorter ones, such as "1" or "true", are in any text by chance.
 _SHORTEST_SECRET, _SHORTEST_VALUE = 6, 8
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
 def is_secret(name: str) -> bool:
@@ -84,6 +89,11 @@ def without_secrets(text: str) -> str:
 def without_values(text: str, environment: Mapping[str, str]) -> str:
     """Hide secrets, and every other variable too. For text that another program wrote."""
     return without_secrets(_with_variable_names(text, environment))
+
+
+def printable(text: str) -> str:
+    """The text with escapes for what a terminal would obey, or XML refuse."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def _with_variable_names(text: str, environment: Mapping[str, str]) -> str:

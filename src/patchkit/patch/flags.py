@@ -4,9 +4,9 @@ import ast
 from collections.abc import Iterator
 
 from patchkit.edits.add_argument import AddArgument
-from patchkit.edits.add_field import AddField
 from patchkit.edits.base import Edit
 from patchkit.edits.insert import Insert
+from patchkit.edits.members import AddField
 from patchkit.host.ast_walk import declared_flags
 from patchkit.patch.load import catalogue
 from patchkit.syntax.snippet import Snippet

@@ -10,9 +10,8 @@ from pathlib import Path
 
 from patchkit.host.errors import PatchkitError, described, refusal
 from patchkit.host.progress import Note, ignore
-from patchkit.patch.discovery import catalogue_files
+from patchkit.patch.discovery import catalogue_files, plugins
 from patchkit.patch.model import Patch
-from patchkit.patch.plugins import plugins
 
 
 def shipped_patches() -> list[Patch]:

@@ -1,14 +1,13 @@
 """A patch is data: edits, the trees that they are for, and what was proven of them."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 
 from patchkit.edits.base import Edit
-from patchkit.edits.script import read_script
+from patchkit.edits.files import read_script
 from patchkit.host.errors import refusal
-from patchkit.patch.in_use import InUse
 from patchkit.syntax.address import Address
 
 
@@ -33,6 +32,34 @@ class Evidence:
     hardware: str
     proven: Sequence[str]
     not_proven: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class InUse:
+    """Upstream must be able to choose each class in `hooks`, and none that lacks their changes.
+
+    A hook is a class, or a method that a subclass must not replace. The choice is what the first of
+    `chosen_in` that exists returns, or assigns to `into`. `given` settles conditions on the way.
+    """
+
+    hooks: Sequence[str]
+    _: KW_ONLY
+    chosen_in: Sequence[str]
+    into: str = ""
+    given: Mapping[str, bool] = field(default_factory=dict, hash=False)
+
+    def __post_init__(self) -> None:
+        for addresses in (self.hooks, self.chosen_in):
+            is_list = isinstance(addresses, list | tuple) and addresses
+            if not (is_list and all(Address.parse(it).names for it in addresses)):
+                raise refusal(
+                    "InUse needs a list of hooks, and a list of places that choose among them",
+                    'write InUse(["pkg.worker:Worker.run"], chosen_in=["pkg.main:make_worker"])',
+                )
+
+    @property
+    def modules(self) -> list[str]:
+        return [Address.parse(it).module for it in (*self.hooks, *self.chosen_in)]
 
 
 @dataclass(frozen=True)

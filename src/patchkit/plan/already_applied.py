@@ -1,38 +1,35 @@
 """Whether a tree has a patch's changes already, however they got there."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from patchkit.edits.add_keyword import AddKeyword
 from patchkit.edits.base import Edit, SyntaxEdit
-from patchkit.edits.imports import AddImport
-from patchkit.edits.need_imports import NeedImports
-from patchkit.edits.remove import Remove
-from patchkit.edits.remove_import import RemoveImport
-from patchkit.edits.replace import Replace
-from patchkit.edits.replace_item import ReplaceItem
+from patchkit.edits.imports import AddImport, NeedImports, RemoveImport
+from patchkit.edits.items import AddKeyword, ReplaceItem
+from patchkit.edits.replace import Remove, Replace
 from patchkit.edits.reword import Reword
 from patchkit.edits.wrap import Wrap
+from patchkit.host.ast_walk import Function, own_nodes, statements
 from patchkit.host.errors import PatchkitError
 from patchkit.patch.model import Variant
 from patchkit.plan.editor import Editor
 from patchkit.plan.file_edits import file_looks_done, make_file_edit
-from patchkit.plan.traces import bringing, traces
 from patchkit.syntax.branches import Headers, all_branches, enclosing, is_inside_a_statement
 from patchkit.syntax.items import name_of, parsed
-from patchkit.syntax.mismatch import LeftOut, Mismatch
-from patchkit.syntax.resemblance import (
+from patchkit.syntax.mismatch import LeftOut, Mismatch, headline
+from patchkit.syntax.search import (
     ALIKE,
+    Search,
     is_telling,
     may_have_become,
+    remnants,
     resembles,
     shared_words,
     words_of,
 )
-from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Source
 from patchkit.workspace import Workspace
@@ -69,6 +66,24 @@ def was_taken(edit: Edit, variant: Variant, workspace: Workspace) -> bool:
         is_done = _has_proof(edit, variant, search) and edit.looks_done(search)
         return is_done and not _is_still_there(edit, variant, search)
     return False
+
+
+def traces(edit: Replace | Remove, edits: Sequence[Edit], search: Search) -> list[ast.stmt]:
+    """The statements that are like the old code, and not of the patch's own making."""
+    old, lines = Snippet(edit.old_code()), search.source.lines
+    search = search.in_any_branch()
+    alike = _rewordings(search, old) if isinstance(edit, Remove) else remnants(search, old)
+    found = [node for node in alike if not _bringing(lines[node.lineno - 1], edit, edits)]
+    if isinstance(edit, Remove) or not found:
+        return found
+    # With the new code in sight, only a close likeness nearby speaks against it.
+    made = [run.first for run in search.anchors(Snippet(edit.new))]
+    return [
+        it
+        for it in found
+        if it not in made and search.is_within(it)
+        if any(shared_words(headline(it), headline(was)) >= ALIKE for was in old.body)
+    ]
 
 
 def _in_renamed_call(edit: SyntaxEdit, variant: Variant, workspace: Workspace) -> SyntaxEdit | None:
@@ -157,7 +172,7 @@ def _was_moved(edit: SyntaxEdit, variant: Variant, workspace: Workspace, search:
     """Whether the old code is there only because the patch has put it in again elsewhere."""
     if not isinstance(edit, Replace | Remove):
         return False
-    again = (it for it in bringing(edit.old_code(), edit, variant.edits) if it is not edit)
+    again = (it for it in _bringing(edit.old_code(), edit, variant.edits) if it is not edit)
     if not any(
         _is_done(it, workspace.branch()) or was_taken(it, variant, workspace) for it in again
     ):
@@ -169,3 +184,39 @@ def _is_still_there(edit: SyntaxEdit, variant: Variant, search: Search) -> bool:
     if not isinstance(edit, Replace | Remove):
         return False
     return len(traces(edit, variant.edits, search)) > edit.lookalikes
+
+
+def _rewordings(search: Search, code: Snippet) -> list[ast.stmt]:
+    """An `assert` may be an `if` now, and may have gone into a function that the scope calls."""
+    called = {_name(node.func) for node in ast.walk(search.scope) if isinstance(node, ast.Call)}
+    owners = (search.source.tree, search.address.outer.scope(search.source.tree))
+    helpers = (
+        node
+        for owner in owners
+        for node in owner.body
+        if isinstance(node, Function) and node.name in called and isinstance(search.scope, Function)
+    )
+    present = (run.first for scope in {search.scope, *helpers} for run in statements(scope))
+    subjects = [(old, _names(old)) for old in code.body]
+    return [
+        now
+        for now in present
+        if any(
+            resembles(old, now) or 2 * len(names & _names(now)) > len(names)
+            for old, names in subjects
+        )
+    ]
+
+
+def _names(statement: ast.stmt) -> set[str]:
+    return set(map(_name, own_nodes(statement))) - {"", "self"}
+
+
+def _name(node: ast.AST) -> str:
+    return node.id if isinstance(node, ast.Name) else getattr(node, "attr", "")
+
+
+def _bringing(code: str, edit: SyntaxEdit, edits: Sequence[Edit]) -> list[SyntaxEdit]:
+    """The edits of the same scope whose new code has this."""
+    beside = (it for it in edits if isinstance(it, SyntaxEdit) and it.address == edit.address)
+    return [it for it in beside if "".join(code.split()) in "".join(it.new_code().split())]

@@ -1,35 +1,36 @@
-"""Planning patches on a tree that may have some of them already."""
+"""Planning `apply`: several patches, on a tree that may have some of them already.
 
-from collections.abc import Collection, Mapping, Sequence
+This settles their order, what they require of each other and which conflict. `plan.planner` plans
+each one.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
-from patchkit.edits.files import FileEdit
-from patchkit.edits.move_file import MoveFile
+from patchkit.edits.files import FileEdit, MoveFile
 from patchkit.host.errors import PatchkitError, Problem, refusal
 from patchkit.host.scripts.import_hook import compile_error
 from patchkit.host.store.ledger import Change, Record
-from patchkit.host.tree.beside import require_none_left_out
+from patchkit.host.tree.layout import require_none_left_out
 from patchkit.host.tree.tree import Tree
-from patchkit.patch.folder import is_diff
+from patchkit.patch.discovery import catalogue_names, is_diff
 from patchkit.patch.model import Patch
-from patchkit.plan import relations
-from patchkit.plan.needs import expect_needs
 from patchkit.plan.planner import Plan, plan
-from patchkit.plan.sets import in_order
-from patchkit.plan.variants import NotForThisTree, for_package
-from patchkit.resolve.identity import source_of
+from patchkit.plan.variants import NotForThisTree, expect_needs, for_package
+from patchkit.resolve.references import load_patches
 from patchkit.resolve.requested import Loading
 from patchkit.state.merge import is_intact
-from patchkit.state.moves import former_path
-from patchkit.state.refusals import InTheWay
+from patchkit.state.patch_locations import source_of
 from patchkit.state.transaction import Transaction
-from patchkit.syntax.broken import already_broken
+from patchkit.state.unapply import InTheWay, former_path
+from patchkit.syntax.source import already_broken
 
 
 @dataclass
-class Run:
+class ApplyPlan:
     """What becomes of each patch, by its name."""
 
     patches: Sequence[Patch]
@@ -60,10 +61,10 @@ class Run:
         return note
 
 
-def plan_all(loading: Loading, transaction: Transaction, partial: bool = False) -> Run:
+def plan_all(loading: Loading, transaction: Transaction, partial: bool = False) -> ApplyPlan:
     """Raises with the problems of all the patches, or if none is for this tree."""
     patches, recorded = loading.patches, transaction.ledger
-    run = Run(in_order(patches), loading.catalogued, loading.files)
+    run = ApplyPlan(in_order(patches), loading.catalogued, loading.files)
     expect_needs(patches, transaction.workspace)
     run.replaced = {
         record.name: record
@@ -77,7 +78,7 @@ def plan_all(loading: Loading, transaction: Transaction, partial: bool = False) 
         unmet = []
         try:
             _require_possible(patch, transaction.tree, run.skipped)
-            unmet = list(relations.unmet(patch, [it.name for it in patches], transaction))
+            unmet = list(_unmet_requirements(patch, [it.name for it in patches], transaction))
             _plan_one(patch, transaction, run, partial)
             problems += unmet if run.plans[patch.name].record.changes else []
         except PatchkitError as error:
@@ -91,7 +92,7 @@ def plan_all(loading: Loading, transaction: Transaction, partial: bool = False) 
                 problems += unmet or error.problems
     wanted = [patch for patch in run.patches if patch.name not in run.skipped]
     upstream = [name for name in run.plans if not transaction.ledger.get(name)]
-    problems[:0] = relations.conflicts(wanted, upstream, transaction)
+    problems[:0] = _conflicts(wanted, upstream, transaction)
     problems += [
         Problem(f"{it} is lost, and does not fit this tree", f"give it up: `patchkit revert {it}`")
         for it in loading.lost
@@ -105,6 +106,87 @@ def plan_all(loading: Loading, transaction: Transaction, partial: bool = False) 
     return run
 
 
+def replanned(patch: Patch, record: Record, transaction: Transaction, partial: bool) -> Plan | None:
+    """Plan the patch on its backups: the same bytes mean the same patch, wherever it came from."""
+    past = transaction.workspace.branch()
+    for path, change in record.changes.items():
+        past[path] = change.before
+    with suppress(PatchkitError):
+        again = plan(patch, past, partial)
+        if (again.record.changes, again.record.partial) == (record.changes, record.partial):
+            return again
+    return None
+
+
+@dataclass(frozen=True)
+class PatchOutcome:
+    """`already there` means that the tree has the patch's code and no record of applying it."""
+
+    name: str
+    variant: str | None
+    outcome: Literal[
+        "applied", "already applied", "already there", "partly applied", "not for this tree"
+    ]
+
+
+def outcome_of(name: str, run: ApplyPlan) -> PatchOutcome:
+    if (plan := run.plans.get(name)) is None:
+        return PatchOutcome(name, None, "not for this tree")
+    variant = plan.variant.name
+    if plan.record.partial:
+        return PatchOutcome(name, variant, "partly applied")
+    if name in run.in_place:
+        return PatchOutcome(name, variant, "already applied")
+    return PatchOutcome(name, variant, "applied" if plan.record.changes else "already there")
+
+
+def notes_on(
+    patch: Patch, plan: Plan | None, outcome: PatchOutcome, transaction: Transaction
+) -> list[str]:
+    tree, name = transaction.tree, patch.name
+    if plan is None:
+        return (
+            [f"what an earlier run applied of {name} stays"] if transaction.ledger.get(name) else []
+        )
+    if not plan.variant.edits:  # upstream's own code, which the plan has noted
+        return []
+    if outcome.outcome == "already there":
+        return [f"this tree has no record of applying {name}, so patchkit cannot revert it"]
+    if outcome.outcome == "already applied":
+        states = transaction.states(transaction.ledger.get(name) or plan.record)
+        edited = [path for path, it in states.items() if it == "edited"]
+        return [f"{path} was edited by hand after {name} was applied" for path in edited]
+    notes = [f"{name}: already there: {edit.describe()}" for edit in plan.already_there]
+    releases = (it.partition("==") for evidence in patch.evidence for it in evidence.releases)
+    proven = dict.fromkeys(version for package, _, version in releases if package == tree.package)
+    if patch.evidence and tree.version not in proven:
+        where = f"{tree.package} {', '.join(proven)}" if proven else f"no release of {tree.package}"
+        where = f"{len(proven)} other releases" if len(proven) > 3 else where
+        notes.append(
+            f"{name} was proven on {where}; this tree's version is {tree.version or 'unknown'}"
+        )
+    return notes
+
+
+def in_order(patches: Sequence[Patch], among: Sequence[Patch] = ()) -> list[Patch]:
+    """The patches as given, but each after those that it requires, which may come from `among`."""
+    known = {patch.name: patch for patch in (*among, *patches)}
+    ordered: dict[str, Patch] = {}
+
+    def visit(name: str, waiting: tuple[str, ...]) -> None:
+        if name in waiting:
+            circle = " requires ".join([*waiting[waiting.index(name) :], name])
+            raise refusal(f"patches require each other: {circle}", "drop one of these requirements")
+        if name in known and name not in ordered:
+            for required in known[name].requires:
+                visit(required, (*waiting, name))
+            ordered[name] = known[name]
+
+    for patch in patches:
+        visit(patch.name, ())
+    return list(ordered.values())
+
+
 def _require_possible(patch: Patch, tree: Tree, skipped: Collection[str]) -> None:
     for_package(patch, tree.package)
     for name in (it for it in patch.requires if it in skipped):
@@ -112,7 +194,7 @@ def _require_possible(patch: Patch, tree: Tree, skipped: Collection[str]) -> Non
         raise NotForThisTree(Problem(cause, f"use a tree that {name} is for"))
 
 
-def _plan_one(patch: Patch, transaction: Transaction, run: Run, partial: bool) -> None:
+def _plan_one(patch: Patch, transaction: Transaction, run: ApplyPlan, partial: bool) -> None:
     record = transaction.ledger.get(patch.name)
     # The faults of a partial patch are in the tree by now, where later checks take them as given.
     lenient = partial or bool(record and record.partial)
@@ -149,7 +231,7 @@ def _require_whole(planned: Plan, tree: Tree) -> None:
             )
 
 
-def _require_related(new: Record, run: Run) -> None:
+def _require_related(new: Record, run: ApplyPlan) -> None:
     """People save one diff over another, and the first may then be nowhere but in the tree."""
     old, file = run.replaced.get(new.name), run.files.get(new.name)
     if old and file and is_diff(file) and old.changes.keys().isdisjoint(new.changes):
@@ -160,7 +242,7 @@ def _require_related(new: Record, run: Run) -> None:
         )
 
 
-def _take_out(name: str, transaction: Transaction, run: Run) -> None:
+def _take_out(name: str, transaction: Transaction, run: ApplyPlan) -> None:
     """What is left of a lost or an older one. A patch that stands on it may go back in after it."""
     order, going = [it.name for it in run.patches], [name]
     while transaction.ledger.get(name):
@@ -183,18 +265,6 @@ def _as_recorded(
     return replanned(patch, record, transaction, partial)
 
 
-def replanned(patch: Patch, record: Record, transaction: Transaction, partial: bool) -> Plan | None:
-    """Plan the patch on its backups: the same bytes mean the same patch, wherever it came from."""
-    past = transaction.workspace.branch()
-    for path, change in record.changes.items():
-        past[path] = change.before
-    with suppress(PatchkitError):
-        again = plan(patch, past, partial)
-        if (again.record.changes, again.record.partial) == (record.changes, record.partial):
-            return again
-    return None
-
-
 def _still_works(path: str, record: Record, transaction: Transaction) -> bool:
     """Whether a file that was edited by hand compiles, and has the patch's lines as they were."""
     content = transaction.workspace[path] or b""
@@ -204,3 +274,51 @@ def _still_works(path: str, record: Record, transaction: Transaction) -> bool:
     if former := former_path(record, path):
         change = Change(record.changes[former].before, change.after)
     return is_intact(change, transaction.layer(record, path).content)
+
+
+def _unmet_requirements(
+    patch: Patch, in_run: Collection[str], transaction: Transaction
+) -> Iterator[Problem]:
+    """A requirement is met by a patch of the same run, or one that the tree has."""
+    for name in (it for it in patch.requires if it not in in_run):
+        if record := transaction.ledger.get(name):
+            if (state := transaction.state(record)) in ("applied", "edited"):
+                continue
+            reason = "is lost" if state == "lost" else "is only partly applied"
+        elif name in catalogue_names() and transaction.unrecorded(load_patches(name)):
+            continue
+        else:
+            reason = "is not applied"
+        yield Problem(
+            f"{patch.name} requires {name}, which {reason}",
+            f"name {name} in the same run; it counts as done if upstream has taken it",
+        )
+
+
+def _conflicts(
+    patches: Sequence[Patch], upstream: Collection[str], transaction: Transaction
+) -> Iterator[Problem]:
+    """Either side may declare one. `upstream` names the patches that are there with no record."""
+    in_run = {patch.name: patch.conflicts for patch in patches}
+    declared: Mapping[str, Sequence[str]] = {
+        record.name: record.conflicts
+        for record in transaction.ledger.records
+        if {*transaction.states(record).values()} != {"lost"}
+    } | in_run
+    pairs = ({name, other} for name in declared for other in declared[name] if other in declared)
+    # The one that is being applied comes first.
+    ordered = (
+        sorted(it, key=lambda name: (name in upstream, name not in in_run, name)) for it in pairs
+    )
+    for name, other in dict.fromkeys(map(tuple, ordered)):
+        if name not in in_run or name in upstream:
+            continue
+        if other in upstream:
+            yield Problem(
+                f"{name} conflicts with {other}, which this tree has", f"leave {name} out"
+            )
+        elif other in in_run:
+            yield Problem(f"{name} conflicts with {other}", "leave one of them out")
+        else:
+            cause = f"{name} conflicts with {other}, which is applied"
+            yield Problem(cause, f"first run `patchkit revert {other}`")

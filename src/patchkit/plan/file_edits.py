@@ -2,12 +2,8 @@
 
 from pathlib import PurePosixPath
 
-from patchkit.edits.add_file import AddFile
-from patchkit.edits.add_module import AddModule
 from patchkit.edits.base import Edit
-from patchkit.edits.move_file import MoveFile
-from patchkit.edits.remove_file import RemoveFile
-from patchkit.edits.replace_text import ReplaceText
+from patchkit.edits.files import AddFile, AddModule, MoveFile, RemoveFile, ReplaceText
 from patchkit.host.errors import refusal
 from patchkit.host.store.state_dir import digest
 from patchkit.syntax.mismatch import LeftOut, Mismatch

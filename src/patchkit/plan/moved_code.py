@@ -1,18 +1,36 @@
-"""Where the code that an edit is aimed at may have gone."""
+"""Where an edit's code is, once upstream has moved it or changed the conditions above it."""
 
 import ast
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from patchkit.edits.base import SyntaxEdit
-from patchkit.host.ast_walk import COMPOUND, Function
-from patchkit.plan.changed_guards import under_changed_guards
+from patchkit.edits.insert import Insert
+from patchkit.host.ast_walk import COMPOUND, Function, is_docstring, own_nodes
 from patchkit.plan.editor import Editor, scope_at
 from patchkit.syntax.address import Address
-from patchkit.syntax.resemblance import remnants
-from patchkit.syntax.search import Search
+from patchkit.syntax.blocks import SharedLine
+from patchkit.syntax.branches import (
+    Branch,
+    Headers,
+    all_branches,
+    clause_meant,
+    clauses,
+    enclosing,
+    exits,
+    headers_inside,
+    is_exit,
+    is_inside_a_statement,
+)
+from patchkit.syntax.guards import guards_of
+from patchkit.syntax.mismatch import LeftOut, Mismatch
+from patchkit.syntax.search import Search, may_have_become, remnants
 from patchkit.syntax.snippet import Snippet
+from patchkit.syntax.source import Source, Splice
 from patchkit.workspace import Workspace
 
 
@@ -26,14 +44,37 @@ def elsewhere(
         yield (edit := moved)
     source = Editor(workspace, edit.subject).source()
     has_guards = edit.under is not None or edit.without_frames().within
-    if has_guards and not edit.exact and (moved := under_changed_guards(edit, source, is_taken)):
+    if has_guards and not edit.exact and (moved := _under_changed_guards(edit, source, is_taken)):
         yield moved
     if edit.stay or not isinstance(scope_at(edit.where, workspace), Function):
         return
     if (loose := edit.unmoored()) and not _has_traces(edit, workspace):
         yield loose  # in its branch, and in another statement
-        if moved := under_changed_guards(loose, source, is_taken, into_helpers=True):
+        if moved := _under_changed_guards(loose, source, is_taken, into_helpers=True):
             yield moved
+
+
+class Place(NamedTuple):
+    """A block in which all of an edit's guards hold."""
+
+    address: Address
+    branch: Branch
+    is_trusted: bool
+    """False under a new condition of its own, where one statement alone could be a look-alike."""
+    path: tuple[ast.stmt, ...]
+    """The statements that lead to it: compound ones, and calls."""
+
+
+def fits_under_other_guards(edit: SyntaxEdit, source: Source) -> bool:
+    """Whether a look-alike would pass for the edit's code with extended guards, were that gone."""
+    own = guards_of(edit.headers or ())
+    places = []
+    with suppress(Mismatch):
+        for branch in all_branches(Search(source, edit.where).body):
+            guards = guards_of(branch.headers_past())
+            if own.are_extended_in(guards) and not own.are_kept_in(guards):
+                places.append(Place(edit.where, branch, True, ()))
+    return any(_attempt(moved, source)[0] for moved, _ in _aimed(edit, places))
 
 
 def _in_new_home(edit: SyntaxEdit, workspace: Workspace) -> SyntaxEdit | None:
@@ -142,3 +183,160 @@ def _modules_defining(name: str, workspace: Workspace) -> list[str]:
 def _text(module: str, workspace: Workspace) -> str:
     path = workspace.module_file(module)
     return ((path and workspace[path]) or b"").decode(errors="replace")
+
+
+def _under_changed_guards(
+    edit: SyntaxEdit,
+    source: Source,
+    is_taken: Callable[[SyntaxEdit], bool],
+    *,
+    into_helpers: bool = False,
+) -> SyntaxEdit | None:
+    """The edit as aimed at the one such block that it fits, or that has its result.
+
+    With `into_helpers`, the blocks are those of the functions beside its own that this one calls.
+    """
+    places = _places(edit, source, into_helpers)
+    found = []
+    for moved, same in _aimed(edit, places):
+        if (moved.address != edit.address) == into_helpers:
+            fits, splice = _attempt(moved, source)
+            if fits or (not into_helpers and is_taken(moved)):
+                found.append((moved, same, splice))
+    if len(found) != 1:
+        return None
+    moved, same, splice = found[0]
+    others = [place for place in places if place.address in (edit.where, moved.where)]
+    return None if splice and _has_lookalike(source, splice, same, others) else moved
+
+
+def _places(edit: SyntaxEdit, source: Source, into_helpers: bool) -> list[Place]:
+    try:
+        search = Search(source, edit.where)
+    except Mismatch:
+        return []
+    helpers = _helpers(search) if into_helpers else {}
+    return list(_Walk(_headers(edit), helpers).places(Place(edit.where, search.body, True, ()), ()))
+
+
+def _helpers(search: Search) -> dict[str, Function]:
+    """The functions beside the scope that have one call. With more, they may serve other guards."""
+    if not isinstance(search.scope, Function):
+        return {}
+    owner = search.address.outer.scope(search.source.tree)
+    calls = Counter(_callee(node) for node in ast.walk(owner))
+    functions = (node for node in owner.body if isinstance(node, Function))
+    return {node.name: node for node in functions if calls[node.name] == 1 and node != search.scope}
+
+
+def _headers(edit: SyntaxEdit) -> Headers:
+    """Those of `under`, and of the blocks that `within` names."""
+    headers = edit.headers or ()
+    for pattern in (Snippet(step).body[0] for step in edit.steps):
+        meant = clause_meant(pattern, pattern)
+        headers += next((own for block, own in clauses(pattern) if block is meant), ())
+    return headers
+
+
+@dataclass
+class _Walk:
+    made_under: Headers
+    helpers: dict[str, Function]
+
+    def places(self, place: Place, callers: Headers) -> Iterator[Place]:
+        """`callers` are the headers above the calls that lead here."""
+        block, headers = place.branch
+        if self._hold(callers + place.branch.headers_past()):
+            yield place
+        is_alone = sum(not is_docstring(node) for node in block) == 1
+        for node in block:
+            path, is_outside = (*place.path, node), not self._hold(callers + headers)
+            # While the old block is there, a new branch beside it is for other cases.
+            old = [own for own in clauses(node) if self._is_the_old_block(callers + headers, own)]
+            for clause in old or clauses(node):
+                came_along = place.is_trusted and (is_alone or _always_runs(clause.headers))
+                branch = Branch(clause.block, headers + clause.headers)
+                inner = Place(place.address, branch, bool(old) or is_outside or came_along, path)
+                yield from self.places(inner, callers)
+            for helper in self._called_by(node):
+                address = Address(place.address.module, (*place.address.names[:-1], helper.name))
+                inner = Place(address, Branch(helper.body, ()), place.is_trusted, path)
+                yield from self.places(inner, callers + headers)
+            headers += tuple(exits(node))
+
+    def _hold(self, headers: Headers) -> bool:
+        return guards_of(self.made_under).are_extended_in(guards_of(headers))
+
+    def _is_the_old_block(self, above: Headers, clause: Branch) -> bool:
+        header = clause.headers[-1].removeprefix("el")
+        own = [text.removeprefix("el") for text in enclosing(self.made_under)]
+        return own[-1:] == [header] and self._hold(above + clause.headers)
+
+    def _called_by(self, statement: ast.stmt) -> Iterator[Function]:
+        for node in own_nodes(statement) if self.helpers else ():
+            helper = self.helpers.get(_callee(node))
+            if helper and isinstance(node, ast.Call) and not headers_inside(statement, node):
+                yield helper
+
+
+def _callee(node: ast.AST) -> str:
+    match getattr(node, "func", None):
+        case ast.Name(id=name) | ast.Attribute(value=ast.Name(id="self" | "cls"), attr=name):
+            return name
+    return ""
+
+
+def _always_runs(headers: Headers) -> bool:
+    return headers[-1].partition(" ")[0] in ("with", "try")
+
+
+def _aimed(edit: SyntaxEdit, places: list[Place]) -> Iterator[tuple[SyntaxEdit, list[Place]]]:
+    """The edit for each set of headers, with the blocks that stand under them."""
+    guards, groups = guards_of(_headers(edit)), dict[tuple[Address, Headers], list[Place]]()
+    inside = tuple(header for header in edit.headers or () if is_inside_a_statement(header))
+    # Two neighbours that still touch show that the code came along.
+    has_witnesses = isinstance(edit, Insert) and edit.after and edit.before
+    for place in places:
+        if place.is_trusted or has_witnesses:
+            headers = tuple(
+                header
+                for header in place.branch.headers_past()
+                if not is_exit(header) or guards.needs(guards_of((header,)).exits[0])
+            )
+            groups.setdefault((place.address, headers + inside), []).append(place)
+    frames = [step for step in edit.steps if not isinstance(Snippet(step).body[0], COMPOUND)]
+    edit = replace(edit, strict=True) if isinstance(edit, Insert) else edit
+    for (address, headers), same in groups.items():
+        yield replace(edit, address=str(address), under=headers, within=frames), same
+
+
+def _attempt(edit: SyntaxEdit, source: Source) -> tuple[bool, Splice | None]:
+    try:
+        return True, edit.splice(edit.search(source))
+    except SharedLine as shared:
+        return True, shared.unfolding
+    except (Mismatch, LeftOut):
+        return False, None
+
+
+def _has_lookalike(
+    source: Source, splice: Splice, chosen: list[Place], places: list[Place]
+) -> bool:
+    """Whether upstream has split the branch, and kept a changed copy of the code in another."""
+    place = min(chosen, key=lambda place: _distance(source, splice, place.branch.block))
+    block = place.branch.block
+    code = [node for node in block if not _distance(source, splice, [node])]
+    if splice.start == splice.end or not code:  # an insertion goes by its neighbours
+        above = [node for node in block if source.start(node) < splice.start]
+        code = [*above[-1:], *block[len(above) : len(above) + 1]]
+    for other in places:
+        if other not in chosen and set(block).isdisjoint(other.path):
+            rivals = [node for node in other.branch.block if node not in place.path]
+            if all(any(may_have_become(node, rival) for rival in rivals) for node in code):
+                return True
+    return False
+
+
+def _distance(source: Source, splice: Splice, block: list[ast.stmt]) -> int:
+    """In characters, and 0 where they overlap."""
+    return max(source.start(block[0]) - splice.end + 1, splice.start - source.end(block[-1]), 0)

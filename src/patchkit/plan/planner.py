@@ -1,18 +1,28 @@
-"""Working out what a patch does to a tree."""
+"""Planning one patch: choosing its variant, and making that variant's edits one after the other."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
 
-from patchkit.edits.base import Edit
+from patchkit.edits.base import Edit, SyntaxEdit
 from patchkit.edits.files import FileEdit
+from patchkit.edits.imports import AddImport, NeedImports
+from patchkit.edits.reword import Reword
 from patchkit.host.errors import PatchkitError, Problem
 from patchkit.host.store.ledger import Change, Record
 from patchkit.patch.model import Patch, Variant
-from patchkit.plan.already_applied import all_there
+from patchkit.plan.already_applied import ImportEdit, all_there, was_taken
+from patchkit.plan.editor import Editor
+from patchkit.plan.file_edits import make_file_edit, paths_of
 from patchkit.plan.in_use import unused
-from patchkit.plan.making import make_edits
+from patchkit.plan.moved_code import elsewhere
 from patchkit.plan.variants import OutOfReach, candidates, for_package, lack, no_variant
-from patchkit.syntax.limits import refusing_past_limits
+from patchkit.syntax.branches import described
+from patchkit.syntax.imports import imports_in, imports_of, names_used
+from patchkit.syntax.mismatch import Contested, LeftOut, Mismatch, Superseded, Unworkable
+from patchkit.syntax.search import Search
+from patchkit.syntax.source import Source, refusing_past_limits
 from patchkit.verify.static import name_problems
 from patchkit.workspace import Origin, Workspace
 
@@ -76,12 +86,21 @@ def plan(patch: Patch, workspace: Workspace, partial: bool = False) -> Plan:
     return planned
 
 
+@dataclass
+class Made:
+    """An edit that does not fit gives a problem, and the others are still made."""
+
+    already_there: list[Edit] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
 def _attempt(patch: Patch, variant: Variant, workspace: Workspace) -> Plan:
     record = Record(patch.name, variant.name, {}, None, (*patch.requires,), (*patch.conflicts,))
     if all_there(variant, workspace):
         return Plan(variant, record, variant.edits, _left_out(variant, workspace))
     before = workspace.branch()
-    made = make_edits(patch.name, variant, workspace)
+    made = _make_edits(patch.name, variant, workspace)
     problems = made.problems
     for names, label, cause in (
         (variant.when, "when", "it is for trees with a name that this one lacks"),
@@ -105,7 +124,7 @@ def _attempt(patch: Patch, variant: Variant, workspace: Workspace) -> Plan:
 
 def _left_out(variant: Variant, workspace: Workspace) -> list[str]:
     edits = [edit for edit in variant.edits if isinstance(edit, FileEdit)]
-    return make_edits("", replace(variant, edits=edits), workspace.branch()).notes if edits else []
+    return _make_edits("", replace(variant, edits=edits), workspace.branch()).notes if edits else []
 
 
 def _faults(before: Workspace, after: Workspace, record: Record) -> list[Problem]:
@@ -127,3 +146,123 @@ def _relocated(patch: Patch, planned: Plan, workspace: Workspace) -> list[Proble
     again = _attempt(patch, planned.variant, workspace.settled()).misfits
     moved = {key(it): it for it in again if [*map(key, again)].count(key(it)) == 1}
     return [moved.get(key(it), it) for it in planned.misfits]
+
+
+def _make_edits(name: str, variant: Variant, workspace: Workspace) -> Made:
+    """Make a variant's edits in a workspace, one after the other."""
+    maker = _Maker(name, variant, workspace)
+    for edit in variant.edits:
+        maker.make(edit)
+    maker.flush()
+    return maker.made
+
+
+def _followed(edit: SyntaxEdit, moved: SyntaxEdit) -> str:
+    if moved.address == edit.address and moved.headers != edit.headers:
+        now = described(moved.headers or ())
+        return f"followed a guard that changed: {edit.describe()}: now {now}"
+    return f"followed code that moved: {edit.describe()}: now {moved.address}"
+
+
+@dataclass
+class _Maker:
+    name: str
+    variant: Variant
+    workspace: Workspace
+    made: Made = field(default_factory=Made)
+    editors: dict[str, Editor] = field(default_factory=dict)
+
+    def make(self, edit: Edit) -> None:
+        try:
+            if isinstance(edit, SyntaxEdit):
+                is_new = self._make_or_follow(edit)
+            else:
+                for path in self.editors.keys() & paths_of(edit, self.workspace):
+                    self.editors[path].flush()
+                is_new = make_file_edit(self.name, edit, self.workspace)
+        except LeftOut as reason:
+            self.made.notes.append(f"left out: {edit.describe()}: {reason}")
+        except PatchkitError as error:
+            self.made.problems += error.problems
+        else:
+            self.made.already_there += [] if is_new or isinstance(edit, NeedImports) else [edit]
+
+    def flush(self) -> None:
+        for editor in self.editors.values():
+            editor.flush()
+
+    def _editor(self, edit: SyntaxEdit) -> Editor:
+        editor = Editor(self.workspace, edit.subject)
+        return self.editors.setdefault(editor.path, editor)  # `a.__init__` is `a` too
+
+    def _make_or_follow(self, edit: SyntaxEdit) -> bool:
+        editor = self._editor(edit)
+        try:
+            return editor.make(edit)
+        except Mismatch as error:
+            mismatch = error
+        self.flush()
+        if was_taken(edit, self.variant, self.workspace):
+            return False
+        may_follow = self.variant.follow_moves and not isinstance(mismatch, Contested)
+        if may_follow and (is_new := self._follow(edit)) is not None:
+            return is_new
+        if isinstance(edit, Reword):
+            raise LeftOut(mismatch.cause)
+        raise PatchkitError(self._problem(edit, editor.mismatch_on_disk(edit) or mismatch))
+
+    def _follow(self, edit: SyntaxEdit) -> bool | None:
+        siblings = [it for it in self.variant.edits if it.subject == edit.subject]
+        has_code = any(isinstance(it, SyntaxEdit) and it.where.names for it in siblings)
+        is_gone = not self.workspace.module_file(edit.subject)
+        if isinstance(edit, ImportEdit) and is_gone and has_code:
+            raise LeftOut("the module is gone, so imports go where its code has gone")
+        is_taken = partial(was_taken, variant=self.variant, workspace=self.workspace)
+        for moved in elsewhere(edit, self.workspace, is_taken):
+            with suppress(Mismatch):
+                is_new = not is_taken(moved) and self._editor(moved).make(moved)
+                self.made.notes.append(_followed(edit, moved))
+                if moved.subject != edit.subject:
+                    self._bring_imports(moved, siblings)
+                return is_new
+        return None
+
+    def _bring_imports(self, moved: SyntaxEdit, siblings: list[Edit]) -> None:
+        codes = (it.code for it in siblings if isinstance(it, AddImport | NeedImports))
+        absolute = [it for code in codes for it in imports_in(code) if not getattr(it, "level", 0)]
+        if code := imports_of(absolute, names_used(moved.new_code())):
+            self._editor(moved).make(NeedImports(moved.subject, code))
+
+    def _problem(self, edit: SyntaxEdit, mismatch: Mismatch) -> Problem:
+        editor, source = self._editor(edit), None
+        with suppress(Mismatch):
+            source = editor.source()
+        problem = editor.problem(
+            mismatch, f"{self.name}: {mismatch.cause}", f"edit: {edit.describe()}"
+        )
+        if isinstance(mismatch, Unworkable):
+            return problem
+        return replace(
+            problem,
+            details=(*problem.details, f"upstream: {_upstream_verdict(edit, mismatch, source)}"),
+        )
+
+
+def _upstream_verdict(edit: SyntaxEdit, mismatch: Mismatch, source: Source | None) -> str:
+    """What upstream has done about an edit that no longer fits."""
+    if isinstance(mismatch, Superseded):
+        return "has made a change of its own there"
+    if source is None:
+        return "has moved or removed this module"
+    try:
+        scope = Search(source, edit.where)
+    except Mismatch:
+        return f"has renamed, moved or removed {edit.where.label}"
+    with suppress(Mismatch):
+        if edit.looks_done(scope):
+            return (
+                "seems to have taken this change"
+                if edit.new_code()
+                else "has removed or changed it"
+            )
+    return "has changed the code there, and not in this way"

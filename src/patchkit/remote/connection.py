@@ -1,18 +1,75 @@
-"""Another machine, as the rest of patchkit sees it."""
+"""A connection to another machine, and keeping several of them in step through one command."""
 
+import os
+import threading
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
-from typing import Any
+from typing import Any, TypeVar, get_args
 
-from patchkit.host.dispatch import Question, Where
-from patchkit.host.progress import Progress, silent
+from patchkit.host.dispatch import Host, Question, Stage, Where
+from patchkit.host.errors import PatchkitError, Problem
+from patchkit.host.progress import Progress, Step, silent
 from patchkit.host.rpc.channel import Channel, answers
-from patchkit.host.store.writes import Stage
-from patchkit.parses import Parses
-from patchkit.remote.rollout import Rollout
 from patchkit.remote.ssh import Ssh
+from patchkit.workspace import Parses
+
+CALLED_OFF = Problem("another host failed, so this one is as it was", "mend that, and run again")
+_STAGES = get_args(Stage)
+
+_LOGINS_AT_ONCE = 8  # from ten on, sshd drops some (MaxStartups), and hosts may share a jump host
+_R = TypeVar("_R")
+
+
+class Rollout:
+    """Keeps several hosts in step through one command.
+
+    Each host has a thread. One runs at a time, and the others wait or are waiting for ssh.
+
+    So the machines work side by side, and neither patchkit nor a patch need be thread-safe.
+    """
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.id = os.urandom(8).hex()
+        self.parses = Parses()
+        self._turn = threading.Condition(threading.Lock())
+        self._reached = dict.fromkeys(names, -1)
+        self._has_failed = False
+
+    @contextmanager
+    def taking_part(self, name: str) -> Iterator[None]:
+        """A host that ends well, as with nothing to change, holds no other up."""
+        with self._turn:
+            try:
+                yield
+                self._reached[name] = len(_STAGES)
+            except BaseException:
+                self._has_failed = True
+                raise
+            finally:
+                self._turn.notify_all()
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        self._turn.release()
+        try:
+            yield
+        finally:
+            self._turn.acquire()
+
+    def reach(self, name: str, stage: Stage) -> None:
+        self._reached[name] = goal = _STAGES.index(stage)
+        self._turn.notify_all()
+        self._turn.wait_for(lambda: self._has_failed or min(self._reached.values()) >= goal)
+        if min(self._reached.values()) < goal:
+            raise PatchkitError(CALLED_OFF)
+
+    def call_off(self) -> None:
+        with self._turn:
+            self._has_failed = True
+            self._turn.notify_all()
 
 
 class Connection:
@@ -88,3 +145,51 @@ class Connection:
 
     def _waiting(self) -> AbstractContextManager[None]:
         return self._rollout.waiting() if self._rollout else nullcontext()
+
+
+def side_by_side(
+    names: Sequence[str], where: Where, command: Callable[[Host], _R], progress: Progress
+) -> dict[str, _R | PatchkitError]:
+    """Run one command on several hosts at once. Returns each host's result or error."""
+    rollout = Rollout(names)
+    hosts = [Connection(name, where, rollout) for name in dict.fromkeys(names)]
+
+    def run(host: Connection) -> _R | PatchkitError:
+        try:
+            with rollout.taking_part(host.name):
+                opened[host].result()
+                return command(host)
+        except PatchkitError as error:
+            return error
+        finally:
+            host.close()
+
+    with ThreadPoolExecutor(len(hosts) or 1) as pool, ThreadPoolExecutor(_LOGINS_AT_ONCE) as logins:
+        try:
+            # All first: a spinner would wipe out ssh's questions.
+            opened = _opened(hosts, logins, progress)
+            progress(Step("working"))
+            outcomes = {host.name: pool.submit(run, host) for host in hosts}
+            wait(outcomes.values())  # whatever one raises, the others have their undoing to finish
+            return {name: it.result() for name, it in outcomes.items()}
+        except BaseException:
+            rollout.call_off()
+            logins.shutdown(wait=False, cancel_futures=True)
+            for host in hosts:
+                host.close()
+            raise
+        finally:
+            rollout.parses.clear()  # the results keep their connections
+
+
+def _opened(
+    hosts: Sequence[Connection], pool: Executor, progress: Progress
+) -> dict[Connection, Future[None]]:
+    """Side by side with no questions, and then one at a time those that may have one to ask."""
+    opened = {host: pool.submit(host.open, progress, len(hosts) == 1) for host in hosts}
+    wait(opened.values())
+    for host in hosts:
+        if len(hosts) > 1 and host.renew_if_turned_away():
+            opened[host] = pool.submit(host.open, progress)
+            wait([opened[host]])
+    return opened

@@ -1,4 +1,4 @@
-"""A Python on another machine, through the system's OpenSSH client."""
+"""Starting a Python on another machine through OpenSSH, and sending it `patchkit.host`."""
 
 import os
 import queue
@@ -10,18 +10,48 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import IO
 
 from patchkit.host.dispatch import Where
 from patchkit.host.errors import PatchkitError, refusal
 from patchkit.host.progress import Progress, Step
-from patchkit.host.rpc.channel import MARK, PIECE, SECONDS_OF_SILENCE
-from patchkit.remote import start
+from patchkit.host.rpc.channel import MARK, PIECE, SECONDS_OF_SILENCE, packed
 
 _SSH_FAILED = 255
 _NO_ROUTE = re.compile(r"ssh: (connect to|Could not resolve) host|channel \d+: open failed")
 _SECONDS_TO_UNDO = 10
 _SECONDS_TO_EXIT = 1
+
+_ENDED = "patchkit-ended "
+"""Begins the last line, with the exit status. A job of the login shell may keep the stream open."""
+_NO_PYTHON = 86
+
+# A host's settings may be meant for logins or tunnels. Keys and routes are left alone.
+_SETTINGS = (
+    "RemoteCommand=none",
+    "PermitLocalCommand=no",
+    "ClearAllForwardings=yes",
+    "ControlMaster=no",  # an open master is used; ours would take others' sessions down with it
+    "LogLevel=INFO",  # the default, at which a failure has its cause
+    "ServerAliveInterval=15",  # ssh gives up after three of these
+    "IgnoreUnknown=*",  # the rest came with OpenSSH 8.7. A list would replace the user's own
+    "SessionType=default",
+    "StdinNull=no",
+    "ForkAfterAuthentication=no",
+)
+_SHIELD = ("/bin/sh", "-c", 'trap "" INT QUIT TERM USR1 USR2; exec "$@"', "sh")
+
+# A start-up file may hand standard input to another shell, which must not run what follows.
+_GUARD = "exit 1"
+
+# The login shell parses this, so it never varies. The user's words come on standard input.
+_SCRIPT = f"""exec sh -c 'read -r guard; IFS= read -r a; IFS= read -r b; status={_NO_PYTHON}; \
+for p in "$a" "$a/bin/python" "$b/bin/python" "$b/.venv/bin/python" python3 python \
+python3.14 python3.13 python3.12 python3.11 python3.10; do \
+[ "$("$p" -ISc "import sys; print(sys.version_info >= (3, 10))" 2>/dev/null </dev/null)" \
+= True ] || continue; "$p" -IBSXutf8 -c "import sys; exec(eval(sys.stdin.buffer.readline()))"; \
+status=$?; break; done; printf "\\n{_ENDED}%s\\n" $status; exit $status'"""
 
 
 class Ssh:
@@ -47,7 +77,7 @@ class Ssh:
     def start(self, progress: Progress, may_prompt: bool = True) -> None:
         progress(Step(f"connecting to {self._name}", may_prompt=True))
         try:
-            command, pipe = start.command(self._name, self._where, may_prompt), subprocess.PIPE
+            command, pipe = _ssh_command(self._name, self._where, may_prompt), subprocess.PIPE
             self._process = process = subprocess.Popen(
                 command, stdin=pipe, stdout=pipe, stderr=pipe
             )
@@ -57,7 +87,7 @@ class Ssh:
             ) from error
         self._listener = _started(self._listen, process.stderr, progress)
         _started(self._receive, process.stdout)
-        self.exchange(start.first_input(self._where))
+        self.exchange(_first_input(self._where))
         self._is_up = True
         self._said.clear()
         _started(self._beat)
@@ -105,7 +135,7 @@ class Ssh:
             )
         if self._status is None:
             self._status = self._process.returncode
-        if self._status == start.NO_PYTHON:
+        if self._status == _NO_PYTHON:
             return refusal(
                 f"{self._name} has no Python 3.10 or later on its PATH",
                 "give --python the full path of the interpreter that runs the server there",
@@ -136,7 +166,7 @@ class Ssh:
                 elif line.startswith(MARK) and line.endswith(b"\n"):
                     self._messages.put(b"".join([MARK, *pieces, line[len(MARK) :]]))
                     pieces.clear()
-                elif status := re.fullmatch(rf"{start.ENDED}(\d{{1,3}})\n".encode(), line):
+                elif status := re.fullmatch(rf"{_ENDED}(\d{{1,3}})\n".encode(), line):
                     self._status = int(status[1])
                     break
         self._ended.set()
@@ -151,6 +181,19 @@ class Ssh:
                         progress(Step(f"{self._name}: {text}", may_prompt=True))
 
 
+def host_sources() -> dict[str, str]:
+    """The modules that are sent to another machine.
+
+    By module. The packages around them are left empty.
+    """
+    package = Path(__file__).parents[1]
+    return {
+        ".".join(file.relative_to(package.parent).with_suffix("").parts): file.read_text("utf-8")
+        for file in (package / "host").rglob("*.py")
+        if file.stem != "__init__"
+    }
+
+
 def _started(function: Callable[..., object], *arguments: object) -> threading.Thread:
     thread = threading.Thread(target=function, args=arguments, daemon=True)
     thread.start()
@@ -160,3 +203,19 @@ def _started(function: Callable[..., object], *arguments: object) -> threading.T
 def _shut(stream: IO[bytes]) -> None:
     with suppress(OSError):
         stream.close()
+
+
+def _ssh_command(name: str, where: Where, may_prompt: bool) -> list[str]:
+    """The first value of a setting counts, so those in PATCHKIT_SSH win."""
+    client = shlex.split(os.environ.get("PATCHKIT_SSH", "")) or ["ssh"]
+    settings = [f"-o{it}" for it in (*_SETTINGS, *([] if may_prompt else ["BatchMode=yes"]))]
+    shield = _SHIELD if where.relays_signals else ()
+    return [*shield, *client, "-T", "-x", *settings, "--", name, _SCRIPT]
+
+
+def _first_input(where: Where) -> bytes:
+    sources = host_sources()
+    boot = sources["patchkit.host.rpc.boot"]
+    places = (os.fspath(it or "") for it in (where.python, where.target))
+    hints = (it.removeprefix("~/").replace("\n", " ") for it in places)
+    return os.fsencode("\n".join([_GUARD, *hints, ascii(boot), ""])) + packed(sources)

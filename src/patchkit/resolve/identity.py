@@ -1,20 +1,16 @@
 """Which applied patch a file is. Two files may have one name, and one patch may have moved."""
 
-import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from patchkit.host import files
 from patchkit.host.errors import PatchkitError, refusal
-from patchkit.host.store.ledger import Change, Record, Source
-from patchkit.host.store.state_dir import digest
+from patchkit.host.store.ledger import Change, Record
 from patchkit.linediff import hunks
-from patchkit.patch.discovery import free_name
-from patchkit.patch.folder import is_diff
+from patchkit.patch.discovery import free_name, is_diff
 from patchkit.state.merge import is_intact
-from patchkit.state.patch_locations import recall
+from patchkit.state.patch_locations import _sources, source_of
 from patchkit.state.transaction import Transaction
 
 if TYPE_CHECKING:
@@ -29,15 +25,6 @@ class Identity(NamedTuple):
     name: str
     verdict: Verdict = "same"
     """Whether it is the applied patch of its usual name, if there is one."""
-
-
-def source_of(file: Path) -> Source:
-    return _source(str(file), digest(files.read(file)))
-
-
-def is_unchanged(file: Path, record: Record) -> bool:
-    """Whether the patch was applied from a file with just this content."""
-    return source_of(file).content in {source.content for source in _sources(record)}
 
 
 def identities(
@@ -71,20 +58,6 @@ def namesake(name: str, file: Path) -> PatchkitError:
         f"if this is a new version of it, run `patchkit revert {name}`; else rename this patch",
         place=str(file),
     )
-
-
-def _source(path: str, content: str | None) -> Source:
-    """A link to a diff is a patch of its own name, so only the folders are resolved."""
-    folder, name = os.path.split(os.path.abspath(path))
-    return Source(
-        str(digest(os.fsencode(os.path.join(os.path.realpath(folder), name)))), str(content)
-    )
-
-
-def _sources(record: Record) -> set[Source]:
-    """The tree knows the file that was applied, and this user's own list any copies of it."""
-    recalled = {_source(entry.file, entry.hashes.get(entry.file)) for entry in recall(record)}
-    return recalled | {record.source} if record.source else recalled
 
 
 def _matches(

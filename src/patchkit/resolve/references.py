@@ -9,11 +9,9 @@ from typing import TYPE_CHECKING
 from patchkit.host.dispatch import Host, Location, Where
 from patchkit.host.errors import PatchkitError, Problem, explaining_os_errors, refusal
 from patchkit.host.progress import Note, Progress, ignore, silent
-from patchkit.patch.discovery import diff_name, free_name, patch_sources
-from patchkit.patch.folder import is_diff
+from patchkit.patch.discovery import Plugin, diff_name, free_name, is_diff, patch_sources
 from patchkit.patch.load import load_file
 from patchkit.patch.model import Patch
-from patchkit.patch.plugins import Plugin
 
 if TYPE_CHECKING:
     from patchkit.authoring.diffs.reading import DiffFile

@@ -1,4 +1,4 @@
-"""From what was asked for to loaded patches and their tree."""
+"""The patches that `apply` was asked for, by name or as lost ones, and their tree."""
 
 import os
 from collections.abc import Collection, Mapping, Sequence
@@ -6,19 +6,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from patchkit.host.dispatch import Location, Where
-from patchkit.host.errors import refusal
+from patchkit.host.errors import PatchkitError, Problem, refusal
 from patchkit.host.progress import Progress
-from patchkit.host.store.ledger import Ledger
+from patchkit.host.store.ledger import Ledger, Record
 from patchkit.host.tree.find import named_release, patched_tree, tree_to_patch
-from patchkit.patch.discovery import catalogue_files, diff_name
-from patchkit.patch.folder import is_diff
+from patchkit.patch.discovery import Plugin, catalogue_files, catalogue_names, diff_name, is_diff
 from patchkit.patch.model import Patch
-from patchkit.patch.plugins import Plugin
 from patchkit.resolve.identity import Identity, identities, namesake
-from patchkit.resolve.lost import find_again, lost_patches
 from patchkit.resolve.references import PatchReference, Source, load_patches
 from patchkit.state import patch_locations
+from patchkit.state.patch_locations import recall
 from patchkit.state.transaction import Transaction
+from patchkit.state.unapply import InTheWay, Takeout
+
+Found = Mapping[str | None, Mapping[str, str]]
+"""Each patch's catalogue name or path, under the base that a diff among them needs."""
 
 
 @dataclass
@@ -58,10 +60,10 @@ class Loading:
             next_step = "install it first, or give its patches up with `patchkit revert`"
             raise refusal(f"{tree.package} is not installed", next_step, place=str(tree.root))
         transaction = Transaction(tree, self.progress)
-        self.lost = lost_patches(transaction)
+        self.lost = _lost_patches(transaction)
         self._load(references, self.base, tree, self.recount)
         self._tell_apart(references, tree, transaction)
-        for base, found in find_again(transaction, self.lost, self._sources).items():
+        for base, found in _find_again(transaction, self.lost, self._sources).items():
             # These very files were applied before, with whatever counts they have.
             names = {Path(file): name for name, file in found.items()}
             self._load(list(found.values()), self.base or base, tree, True, names)
@@ -149,3 +151,53 @@ def _absolute(base: Location) -> str | None:
     if base is None:
         return None
     return os.fspath(base) if named_release(base) else os.path.abspath(os.path.expanduser(base))
+
+
+def _lost_patches(transaction: Transaction) -> list[str]:
+    return [it.name for it in transaction.ledger.records if transaction.state(it) == "lost"]
+
+
+def _find_again(transaction: Transaction, lost: Sequence[str], named: Collection[str]) -> Found:
+    """The lost patches that were not `named`, and those that stand on what is left of them."""
+    found: dict[str | None, dict[str, str]] = {}
+    problems = []
+    wanted = _with_those_on_top(lost, transaction).difference(named)
+    for record in (it for it in transaction.ledger.records if it.name in wanted):
+        if not record.own and record.name in catalogue_names():
+            reference = catalogue_files().get(record.name, record.name)
+            found.setdefault(None, {})[record.name] = str(reference)
+        elif same := next((it for it in recall(record) if not it.differences()), None):
+            found.setdefault(same.base, {})[record.name] = same.file
+        else:
+            problems.append(_not_found(record, record.name in lost))
+    if problems:
+        raise PatchkitError(*problems)
+    return found
+
+
+def _with_those_on_top(lost: Sequence[str], transaction: Transaction) -> set[str]:
+    going = set(lost)
+    trial = Takeout(transaction.workspace.branch(), transaction.ledger, transaction.health, True)
+    while True:
+        try:
+            trial.remove(going)
+        except InTheWay as error:
+            going.add(error.name)
+        else:
+            return going
+
+
+def _not_found(record: Record, is_lost: bool) -> Problem:
+    known = recall(record)
+    start = f"{record.name} {'is lost' if is_lost else 'stands on a lost patch'}, and"
+    next_step = (
+        "name its file, as in `patchkit apply --lost PATH`, or give it up with "
+        f"`patchkit revert {record.name}`"
+    )
+    if not known:
+        return Problem(f"{start} this user has not applied it from a file", next_step)
+    latest = next((it for it in known if os.path.exists(it.file)), None)
+    if latest is None:
+        return Problem(f"{start} its file is gone", next_step, known[0].file)
+    details = tuple(f"differs: {it}" for it in latest.differences() if it != latest.file)
+    return Problem(f"{start} it has changed since it was applied", next_step, latest.file, details)

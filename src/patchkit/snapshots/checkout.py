@@ -9,10 +9,10 @@ from pathlib import Path
 
 from patchkit.host import git
 from patchkit.host.errors import PatchkitError, refusal
-from patchkit.host.tree.marks import LAYOUTS
+from patchkit.host.tree.tree import LAYOUTS
 from patchkit.snapshots import cache
+from patchkit.snapshots.cache import Corrupt, Manifest
 from patchkit.snapshots.lock import Pin
-from patchkit.snapshots.manifest import Corrupt, Manifest
 
 _PLAIN_FILE = re.compile(r"100\d+ blob (\w+)\t(.+\.py)")
 

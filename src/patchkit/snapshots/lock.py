@@ -6,10 +6,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from packaging.version import InvalidVersion, Version
+
 from patchkit.host import files
 from patchkit.host.errors import refusal
+from patchkit.host.files import locked
 from patchkit.host.folders import bundled, user_state
-from patchkit.host.lock import locked
 
 _FOLDER_NAME = re.compile(r"\w+-\d[\w.+!]*")
 
@@ -87,8 +89,6 @@ def read(lock: Path) -> list[Pin]:
 
 
 def update(lock: Path, add: Iterable[Pin] = (), remove: Sequence[Pin] = ()) -> None:
-    from patchkit.snapshots.ranges import in_order  # late: reading a lock needs no version order
-
     lock.parent.mkdir(parents=True, exist_ok=True)
     with locked(lock.parent):
         document: dict[str, dict[str, object]] = {}
@@ -96,6 +96,13 @@ def update(lock: Path, add: Iterable[Pin] = (), remove: Sequence[Pin] = ()) -> N
             entry = {key: value for key, value in asdict(pin).items() if value}
             document.setdefault(entry.pop("package"), {})[entry.pop("version")] = entry
         files.write(lock, json.dumps(document, indent=2).encode() + b"\n", files.Access.of(lock))
+
+
+def in_order(releases: Iterable[Pin]) -> list[Pin]:
+    try:
+        return sorted(releases, key=lambda pin: (pin.package, Version(pin.version)))
+    except InvalidVersion as error:
+        raise refusal(f"a lock is damaged: {error}", "correct or remove that entry") from error
 
 
 def _checked(pin: Pin) -> Pin:

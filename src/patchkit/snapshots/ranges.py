@@ -1,14 +1,14 @@
 """Releases as users name them: `sglang`, `sglang==0.5.9` or `sglang>=0.5.9,<0.5.14`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from patchkit.host.errors import PatchkitError, refusal
-from patchkit.snapshots.lock import Pin, pin_named, pins
+from patchkit.snapshots.lock import Pin, in_order, pin_named, pins
 
 
 @dataclass(frozen=True)
@@ -46,13 +46,6 @@ class Range:
             and self.versions.contains(version, prereleases=True)
             and self.exact in (None, Version(version))
         )
-
-
-def in_order(releases: Iterable[Pin]) -> list[Pin]:
-    try:
-        return sorted(releases, key=lambda pin: (pin.package, Version(pin.version)))
-    except InvalidVersion as error:
-        raise refusal(f"a lock is damaged: {error}", "correct or remove that entry") from error
 
 
 def covers(ranges: Sequence[Range], package: str, version: str) -> bool:

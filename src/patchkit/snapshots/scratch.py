@@ -5,10 +5,9 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from patchkit.host.lock import locked
+from patchkit.host.files import locked
 from patchkit.host.progress import Progress, Step
-from patchkit.host.tree.marks import has_modules, scratch_folder
-from patchkit.host.tree.tree import Tree
+from patchkit.host.tree.tree import Tree, has_modules, scratch_folder
 from patchkit.snapshots.lock import Pin, pins
 
 

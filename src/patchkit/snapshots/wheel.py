@@ -1,6 +1,12 @@
-"""Taking a release's `.py` files from its wheel on the index."""
+"""Taking a release's `.py` files from its wheel on the index.
 
+Only the parts that are read get downloaded. Members are read within limits, since a few bytes of
+a zip can unpack to any size.
+"""
+
+import io
 import re
+import tempfile
 import time
 import zipfile
 import zlib
@@ -10,23 +16,31 @@ from functools import partial
 from itertools import pairwise
 from typing import IO, TypeVar
 
+import httpx2
 from unearth import Link
 
 from patchkit.host.errors import PatchkitError, refusal
 from patchkit.host.progress import Progress, Step
-from patchkit.snapshots import cache, members
+from patchkit.snapshots import cache
+from patchkit.snapshots.cache import Corrupt, Manifest
 from patchkit.snapshots.index import CHECK_THE_NETWORK, Index
 from patchkit.snapshots.lock import Pin, canonical, pin_named, project_of
-from patchkit.snapshots.manifest import Corrupt, Manifest
-from patchkit.snapshots.remote import DownloadError, RemoteFile
 
 _PAUSES_SECONDS = (0.1, 1.0)
+
 # What zipfile raises for bytes that are no zip, or for a member that is missing.
 _BAD_ZIP = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError)
-
 _Taken = TypeVar("_Taken")
 _Prefetch = Callable[[set[str]], None]
 """Gets members in few requests, where reading them would take one each."""
+
+Span = tuple[int, int]
+_TAIL = 2**16  # where a zip says what it holds
+_GAP = 2**17  # less than this between two members costs less than another request
+_RANGES_REFUSED = (400, 405, 416, 501)
+
+MOST_BYTES = 2**30
+MOST_MEMBER_BYTES = 64 * 2**20
 
 
 def download(
@@ -35,7 +49,7 @@ def download(
     """Put a release in the cache, and give its pin and the bytes that were transferred."""
 
     def take(archive: zipfile.ZipFile, prefetch: _Prefetch) -> Pin:
-        record = members.read(archive, _record_name(archive))
+        record = _read_member(archive, _record_name(archive))
         name = pinned.package if pinned else _package_in(archive, package)
         manifest, project = Manifest(name, record), project_of(package)
         distribution = None if canonical(project) == canonical(name) else project
@@ -43,7 +57,7 @@ def download(
         cache.require_pinned(pin, manifest)
         if not cache.intact(pin):
             prefetch(set(manifest.sources))
-            cache.store(pin, manifest, partial(members.read, archive))
+            cache.store(pin, manifest, partial(_read_member, archive))
         return pin
 
     return _from_wheel(index, index.link(package, wheel), f"{package}=={version}", take, progress)
@@ -60,10 +74,21 @@ def read_members(
     def take(archive: zipfile.ZipFile, prefetch: _Prefetch) -> dict[str, bytes]:
         prefetch(wanted)
         return {
-            path: members.read(archive, path) for path in wanted.intersection(archive.namelist())
+            path: _read_member(archive, path) for path in wanted.intersection(archive.namelist())
         }
 
     return _from_wheel(index, wheel.link, f"{package}=={version}", take, progress)[0]
+
+
+def merged(spans: Iterable[Span], gap: int) -> list[Span]:
+    """The fewest runs that cover the spans and bridge nothing wider than `gap`."""
+    runs: list[Span] = []
+    for start, stop in sorted(spans):
+        if runs and start - runs[-1][1] <= gap:
+            runs[-1] = runs[-1][0], max(runs[-1][1], stop)
+        else:
+            runs.append((start, stop))
+    return runs
 
 
 def _from_wheel(
@@ -78,8 +103,8 @@ def _from_wheel(
 
     def open_and_take(file: IO[bytes]) -> _Taken:
         def prefetch(names: set[str]) -> None:
-            members.require_small(archive, names)
-            if isinstance(file, RemoteFile):
+            _require_small_members(archive, names)
+            if isinstance(file, _RemoteFile):
                 file.load(_spans(archive, names))
 
         with zipfile.ZipFile(file) as archive:
@@ -93,14 +118,14 @@ def _from_wheel(
             if link.is_file:
                 with link.file_path.open("rb") as local:
                     return open_and_take(local), 0
-            with RemoteFile(index.client, link.url_without_fragment, report) as remote:
+            with _RemoteFile(index.client, link.url_without_fragment, report) as remote:
                 return open_and_take(remote), remote.transferred  # type: ignore[arg-type]
-        except DownloadError as error:
+        except _DownloadError as error:
             if not (error.may_pass and pauses):
                 cause = f"could not download {release}"
                 raise refusal(cause, CHECK_THE_NETWORK, str(error)) from None
             time.sleep(pauses.pop(0))
-        except members.TooLarge as error:
+        except _TooLarge as error:
             cause = f"the wheel of {release} is too large, or corrupt: {error}"
             raise refusal(cause, "install it, and give --target that environment") from None
         except (Corrupt, *_BAD_ZIP) as error:
@@ -145,3 +170,110 @@ def _discarded(release: str, error: Exception) -> PatchkitError:
         "check which index pip uses (`pip config list`), then try again",
         str(error) or type(error).__name__,
     )
+
+
+class _DownloadError(Exception):
+    """The message has no URL, as that may hold a password."""
+
+    def __init__(self, message: str, *, may_pass: bool = True) -> None:
+        super().__init__(message)
+        self.may_pass = may_pass
+
+
+class _RemoteFile(io.RawIOBase):
+    """Where the server has no ranges, the first request downloads all of it."""
+
+    def __init__(
+        self, client: httpx2.Client, url: str, report: Callable[[int, int | None], None]
+    ) -> None:
+        self._client, self._url, self._report = client, url, report
+        self._copy = tempfile.TemporaryFile()  # noqa: SIM115 - sparse; `close` closes it
+        self._loaded: list[Span] = []
+        self._position = self._size = self.transferred = 0
+        self._expected: int | None = None
+        self._request((0, 1))  # not "the last N bytes", which some servers refuse
+        self.load([(max(self._size - _TAIL, 0), self._size)])
+
+    def load(self, spans: Iterable[Span]) -> None:
+        runs = [run for run in merged(spans, _GAP) if not self._has(run)]
+        self._expected = self.transferred + sum(stop - start for start, stop in runs)
+        for run in runs:
+            if not self._has(run):
+                self._request(run)
+
+    def read(self, size: int = -1) -> bytes:
+        start = self._position
+        self._position = self._size if size < 0 else min(start + size, self._size)
+        if start >= self._position:
+            return b""
+        self.load([(start, self._position)])
+        self._copy.seek(start)
+        return self._copy.read(self._position - start)
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        position = (0, self._position, self._size)[whence] + offset
+        if position < 0:
+            raise OSError("seeking before the start")
+        self._position = position
+        return position
+
+    def seekable(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        self._copy.close()
+        super().close()
+
+    def _has(self, span: Span) -> bool:
+        return any(start <= span[0] and span[1] <= stop for start, stop in self._loaded)
+
+    def _request(self, span: Span | None) -> None:
+        headers = {"Accept-Encoding": "identity"}
+        if span:
+            headers["Range"] = f"bytes={span[0]}-{span[1] - 1}"
+        try:
+            with self._client.stream("GET", self._url, headers=headers) as response:
+                if span and response.status_code in _RANGES_REFUSED:
+                    self._request(None)
+                else:
+                    self._receive(response, span)
+        except httpx2.RequestError as error:
+            raise _DownloadError(str(error) or type(error).__name__) from None
+
+    def _receive(self, response: httpx2.Response, span: Span | None) -> None:
+        if not response.is_success:
+            status = f"{response.status_code} {response.reason_phrase}"
+            message = f"{response.url.host} answered {status}"
+            raise _DownloadError(message, may_pass=response.is_server_error)
+        part = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", response.headers.get("Content-Range", ""))
+        if not part and (length := response.headers.get("Content-Length")):
+            self._expected = self.transferred + int(length)
+        start = self._copy.seek(int(part[1]) if part else 0)
+        for chunk in response.iter_bytes():
+            self.transferred += self._copy.write(chunk)
+            self._report(self.transferred, self._expected)
+        self._size = int(part[2]) if part else self._copy.tell()
+        self._loaded = merged([*self._loaded, (start, self._copy.tell())], 0)
+        if part and span and not self._has(span):
+            raise _DownloadError("the server did not send all that was asked for")
+
+
+class _TooLarge(Exception):
+    """Or of a size that cannot be known before it is unpacked."""
+
+
+def _require_small_members(archive: zipfile.ZipFile, names: set[str]) -> None:
+    members = [it for it in archive.infolist() if it.filename in names]
+    if sum(it.file_size for it in members) > MOST_BYTES:
+        raise _TooLarge(f"its files unpack to more than {MOST_BYTES // 2**20} MiB")
+
+
+def _read_member(archive: zipfile.ZipFile, name: str) -> bytes:
+    """`ZipFile.read` would unpack all that is there, whatever size the member claims."""
+    member = archive.getinfo(name)
+    if member.file_size > MOST_MEMBER_BYTES:
+        raise _TooLarge(f"{name} unpacks to more than {MOST_MEMBER_BYTES // 2**20} MiB")
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise _TooLarge(f"{name} is packed with a method other than deflate")
+    with archive.open(member) as stream:
+        return stream.read(member.file_size + 1)

@@ -1,13 +1,13 @@
-"""Taking one recorded change out of a file that may have moved on since."""
+"""Finding one recorded change in a file that may have been edited since, and taking it out."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from difflib import SequenceMatcher
 from functools import cache
 from typing import NamedTuple
 
 from patchkit.host.store.ledger import Change
 from patchkit.linediff import Hunk, hunks
-from patchkit.state.traces import ALIKE, likeness
 from patchkit.syntax.indentation import (
     all_headings,
     early_exits,
@@ -20,6 +20,10 @@ from patchkit.syntax.source import decode, parse
 _MOST_PAIRS = 2500
 _FARTHEST = 50
 _DEFINITION = re.compile(rb"@|(async +)?def |class ")
+
+_LAYOUT = b" \t\r\n\f,'\"()\\"
+_ASSIGNED = re.compile(rb"[\w.]+(?==|:.)")
+_ALIKE = 0.6
 
 
 class Overlap(Exception):
@@ -75,6 +79,46 @@ def overriding(change: Change, content: bytes, is_python: bool) -> bytes | None:
     return result
 
 
+def has_trace(
+    change: Change, content: bytes | None, original: bytes | None = None, *, by_place: bool = True
+) -> bool:
+    """In doubt it is, since an edited patch is refused, while a lost one is left where it stands.
+
+    The lines of `original`, the file before any patch, are no rewording of the change's. With
+    `by_place`, any line counts that stands just where the change's did, if nothing else differs.
+    """
+    if content == change.after:
+        return True
+    if content is None or content == change.before or change.after is None:
+        return False
+    if change.before is None:
+        return True
+    old_text, text = _bare(change.before), _bare(content)
+    fresh = set(change.after.splitlines()).difference(change.before.splitlines())
+    added = {line for line in map(_bare, fresh) if line not in old_text}
+    if any(line in text for line in added):
+        return True
+    before, after, now = map(_bare_lines, (change.before, change.after, content))
+    mine, theirs = hunks(before, after), hunks(before, now)
+    known = set(_bare_lines(original or b""))
+    # An upgrade differs in other places too.
+    is_only_there = by_place and all(it.old in [ours.old for ours in mine] for it in theirs)
+    for ours in mine:
+        put_in = added.intersection(after[ours.new.start : ours.new.stop])
+        taken_out = before[ours.old.start : ours.old.stop]
+        near = [it for it in theirs if _touch(it.old, ours.old)]
+        if near and not put_in:  # in doubt, unless it only took lines out and they are all back
+            gone = b"".join(taken_out)
+            if ours.new or not gone or text.count(gone) < old_text.count(gone):
+                return True
+        for hunk in near if put_in else ():
+            rivals = [*taken_out, *before[hunk.old.start : hunk.old.stop]]
+            lines = set(now[hunk.new.start : hunk.new.stop]) - known - {b""}
+            if any(_rewords(line, put_in, rivals, is_only_there) for line in lines):
+                return True
+    return False
+
+
 def _lines(*contents: bytes) -> list[list[bytes]]:
     """Each with its ending, or a line added at the end would count as an edit of the last one."""
     split = [it.splitlines(True) for it in contents]
@@ -97,10 +141,10 @@ def _parts(hunk: Hunk, old: Sequence[bytes], new: Sequence[bytes]) -> Iterator[H
     """Neighbouring edits make one hunk. A line that was only reworded is an edit of its own."""
     i, j = hunk.old.start, hunk.new.start
     for one in hunk.old if len(hunk.old) * len(hunk.new) <= _MOST_PAIRS else ():
-        scores = {it: likeness(new[it], [old[one]]) for it in range(j, hunk.new.stop)}
+        scores = {it: _likeness(new[it], [old[one]]) for it in range(j, hunk.new.stop)}
         other = max(scores, key=scores.__getitem__, default=None)
         if other is not None and scores[other] >= max(
-            ALIKE, likeness(new[other], old[one : hunk.old.stop])
+            _ALIKE, _likeness(new[other], old[one : hunk.old.stop])
         ):
             yield Hunk(range(i, one), range(j, other))
             yield Hunk(range(one, one + 1), range(other, other + 1))
@@ -191,3 +235,33 @@ def _occurrences(wanted: list[bytes], lines: list[bytes]) -> Iterator[int]:
         index = lines.index(wanted[0], index + 1)
         if lines[index : index + len(wanted)] == wanted:
             yield index
+
+
+def _touch(one: range, other: range) -> bool:
+    return one.start <= other.stop and other.start <= one.stop
+
+
+def _rewords(
+    line: bytes, ours: Collection[bytes], rivals: Collection[bytes], is_only_there: bool
+) -> bool:
+    """Whether a line is one of `ours` rewritten, and not one of the `rivals` that stood near."""
+    if _assigned([line]) & (_assigned(ours) - _assigned(rivals)):
+        return True
+    score, rival = _likeness(line, ours), _likeness(line, rivals)
+    return score >= max(_ALIKE, rival) or (is_only_there and rival < _ALIKE)
+
+
+def _assigned(lines: Iterable[bytes]) -> set[bytes]:
+    return {found[0] for found in map(_ASSIGNED.match, lines) if found}
+
+
+def _bare(content: bytes) -> bytes:
+    return content.translate(None, _LAYOUT)
+
+
+def _bare_lines(content: bytes) -> list[bytes]:
+    return list(map(_bare, content.splitlines()))
+
+
+def _likeness(line: bytes, others: Iterable[bytes]) -> float:
+    return max((SequenceMatcher(None, line, other).ratio() for other in others), default=0.0)

@@ -1,5 +1,7 @@
 """A tree opened for one command: its ledger and its files in memory, until `commit`."""
 
+import csv
+import io
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,13 +12,11 @@ from patchkit.host import store_io
 from patchkit.host.dispatch import Host
 from patchkit.host.errors import PatchkitError
 from patchkit.host.progress import Progress, silent
-from patchkit.host.store import codec, folders
-from patchkit.host.store.ledger import Ledger, Record
-from patchkit.host.store.state_dir import LEDGER_PATH
-from patchkit.host.store.writes import Write
+from patchkit.host.store.ledger import Ledger, Record, encode_ledger
+from patchkit.host.store.state_dir import LEDGER_PATH, Write
+from patchkit.host.store_io import folders_above
 from patchkit.host.tree.history import head
 from patchkit.host.tree.tree import Tree
-from patchkit.state.record import record_writes
 from patchkit.state.tree_state import Health, Layer, PatchState, State, worst
 from patchkit.state.unapply import Takeout
 from patchkit.workspace import Workspace
@@ -96,8 +96,7 @@ class Transaction:
     def unrecorded(self, patches: "Sequence[Patch] | None" = None) -> list[str]:
         """The patches, by default patchkit's own, that are in the tree but not in its ledger."""
         from patchkit.patch.load import shipped_patches  # late: a recorded patch needs neither
-        from patchkit.plan.needs import expect_needs
-        from patchkit.plan.variants import is_there
+        from patchkit.plan.variants import expect_needs, is_there
 
         unknown = [it for it in patches or shipped_patches() if not self.ledger.get(it.name)]
         expect_needs(unknown, self.workspace)
@@ -120,13 +119,13 @@ class Transaction:
         made = self.ledger.folders
         if self._adding:
             made |= store_io.folders_made_for(self.tree, self._adding)
-        emptied = made - folders.above(self.ledger.added())
+        emptied = made - folders_above(self.ledger.added())
         self.ledger = replace(self.ledger, folders=made - emptied)
         added = [path for path in self.ledger.added() if workspace[path] is not None]
-        writes += record_writes(self.tree, self._opened.ledger.added(), added)
+        writes += _record_writes(self.tree, self._opened.ledger.added(), added)
         # These are only checked: the plan may have seen half of another run's commit.
         writes += [Write(path, it, it) for path, it in workspace.only_read().items()]
-        writes.append(Write(LEDGER_PATH, self._opened.stored, codec.encode(self.ledger)))
+        writes.append(Write(LEDGER_PATH, self._opened.stored, encode_ledger(self.ledger)))
         kept = {path: workspace.live(path) or b"" for path in keep}
         return store_io.Order(writes, _backups(self.ledger), emptied, pycache_prefix, kept)
 
@@ -158,3 +157,29 @@ def _backups(ledger: Ledger) -> list[tuple[str, bytes]]:
         for content in (change.before, change.after)
         if content is not None
     ]
+
+
+def _record_writes(tree: Tree, were_added: Sequence[str], added: Sequence[str]) -> Iterator[Write]:
+    """List added files in a wheel's RECORD, so that `pip uninstall` removes them too.
+
+    The rows for `were_added` are replaced with rows for `added`.
+    """
+    stale = {_row(tree, path) for path in were_added if tree.in_package(path)}
+    for distribution in tree.distributions:
+        path = (distribution.folder / "RECORD").relative_to(tree.root).as_posix()
+        old = tree.read(path) or b""
+        kept = [line for line in old.splitlines(keepends=True) if line not in stale]
+        ours = [
+            _row(tree, it)
+            for it in added
+            if tree.owner(it) == distribution and not distribution.has_file(tree.as_installed(it))
+        ]
+        # At the top, where they can be taken out exactly however the file ends.
+        if (new := b"".join([*ours, *kept])) != old:
+            yield Write(path, old, new)
+
+
+def _row(tree: Tree, path: str) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerow([tree.as_installed(path), "", ""])
+    return text.getvalue().encode()

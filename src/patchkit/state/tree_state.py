@@ -6,8 +6,7 @@ from typing import Literal, NamedTuple
 from patchkit.host.store.ledger import Ledger, Record
 from patchkit.host.tree.history import History, histories
 from patchkit.host.tree.tree import Tree
-from patchkit.state.merge import Overlap, is_intact, overriding, without
-from patchkit.state.traces import has_trace
+from patchkit.state.merge import Overlap, has_trace, is_intact, overriding, without
 
 State = Literal["applied", "edited", "lost"]
 PatchState = Literal[State, "partial", "outdated", "absent"]

@@ -1,16 +1,20 @@
 """Taking patches out of a workspace and a ledger, from under whatever came later."""
 
-from collections.abc import Collection, Iterator
+import shlex
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from pathlib import PurePosixPath
+from typing import NamedTuple
 
-from patchkit.host.errors import PatchkitError, Problem
-from patchkit.host.store.ledger import Change, Ledger, Record
-from patchkit.state import refusals
-from patchkit.state.merge import Overlap, overriding, without
-from patchkit.state.moves import former_path
-from patchkit.state.restack import Restack, StandsOn
+from patchkit.host.errors import PatchkitError, Problem, first_few
+from patchkit.host.store.ledger import Change, Ledger, Record, changes_to
+from patchkit.linediff import hunks
+from patchkit.state.merge import Overlap, has_trace, is_intact, overriding, without
 from patchkit.state.tree_state import Health, Layer
 from patchkit.workspace import Origin, Workspace
+
+_SHOWN_LINES = 8
 
 
 @dataclass
@@ -45,7 +49,7 @@ class Takeout:
                     if self._undo(record, path, restacks[path], result):
                         settled.add(path)
                 except Overlap:
-                    problems.append(refusals.hand_edits(record, path, self.ledger, self.workspace))
+                    problems.append(_hand_edits_problem(record, path, self.ledger, self.workspace))
                     settled.add(path)
         if problems:
             raise PatchkitError(*problems)
@@ -54,14 +58,14 @@ class Takeout:
         staying = (it for it in self.ledger.records if it.name not in names)
         self.ledger = replace(self.ledger, records=tuple(_rebased(it, restacks) for it in staying))
 
-    def _restack(self, path: str, going: Collection[str], layers: dict[str, Layer]) -> Restack:
+    def _restack(self, path: str, going: Collection[str], layers: dict[str, Layer]) -> "_Restack":
         lost = {name for name, it in layers.items() if it.state == "lost"}
         try:
-            return Restack(path, self.ledger.stack(path), going, lost)
-        except StandsOn as it:
-            raise refusals.InTheWay(it.upper, it.lower, self.workspace.tree.place(path)) from None
+            return _Restack(path, self.ledger.stack(path), going, lost)
+        except _StandsOn as it:
+            raise InTheWay(it.upper, it.lower, self.workspace.tree.place(path)) from None
 
-    def _undo(self, record: Record, path: str, restack: Restack, result: Workspace) -> bool:
+    def _undo(self, record: Record, path: str, restack: "_Restack", result: Workspace) -> bool:
         """Says whether that took all the patches that go out of this file."""
         change, content, undo = record.changes[path], result[path], restack.undo
         if undo and self.workspace[path] == undo.after and not restack.drops_edits:
@@ -104,12 +108,179 @@ class Takeout:
         for path, record in oldest.items():
             history = self.health.history(record, path)
             if history and (lines := history.undone_by(self.workspace[path], result[path])):
-                yield refusals.outdated(record, path, lines, self.workspace)
+                yield _outdated_problem(record, path, lines, self.workspace)
 
 
-def _rebased(record: Record, restacks: dict[str, Restack]) -> Record:
+class InTheWay(PatchkitError):
+    """The patch `name` has to come out before another can."""
+
+    def __init__(self, name: str, lower: str, place: str) -> None:
+        cause = f"{name} stands on changed lines of {lower}"
+        super().__init__(Problem(cause, f"revert {name} first, or name both", place))
+        self.name = name
+
+
+def former_path(record: Record, path: str) -> str | None:
+    """Which of a patch's added files is one of its removed files, moved.
+
+    As for git, most of its lines are the same. A tie goes to the same name, or to neither.
+    """
+    added = record.changes[path]
+    if added.before is not None or added.after is None:
+        return None
+    lines, name = set(added.after.splitlines()), PurePosixPath(path).name
+    ranked = sorted(
+        (share, PurePosixPath(other).name == name, other)
+        for other, it in record.changes.items()
+        if it.after is None and (share := _share(lines, set((it.before or b"").splitlines()))) > 0.5
+    )
+    is_clear = len(ranked) == 1 or (ranked and ranked[-1][:2] != ranked[-2][:2])
+    return ranked[-1][2] if is_clear else None
+
+
+def _rebased(record: Record, restacks: "dict[str, _Restack]") -> Record:
     changes = {
         path: restacks[path].changes.get(record.name, it) if path in restacks else it
         for path, it in record.changes.items()
     }
     return replace(record, changes=changes)
+
+
+class _Restack:
+    """One file's records, as they would be if some of its patches had never been applied.
+
+    Goes up the stack once, with all that goes carried along as a single change.
+    """
+
+    def __init__(
+        self, path: str, stack: Sequence[Record], going: Collection[str], lost: Collection[str]
+    ) -> None:
+        self.changes: dict[str, Change] = {}
+        """Of the patches that stay and lie above one that goes."""
+        self.undo: Change | None = None
+        """The file without and with what goes, as the last of these that is not lost left it."""
+        self.drops_edits = False
+        """Whether `undo` also takes out hand edits that were made between two patches."""
+        self._path, self._lost = path, lost
+        self._below: list[Record] = []
+        self._carried: Change | None = None
+        for record in stack:
+            if record.name in going or self._below:
+                self._pass(record, record.name in going)
+
+    def _pass(self, record: Record, goes: bool) -> None:
+        # In a later release, what looks like a lost patch's lines is upstream's.
+        below = [it for it in self._below if it.name not in self._lost or it.base == record.base]
+        if len(below) < len(self._below):
+            self._below, self._carried = below, None
+        change = record.changes[self._path]
+        before = self._bared(change.before)
+        if goes:
+            self._below.append(record)
+            self._carried = Change(before, change.after)
+            return
+        try:
+            after = self._lifted(change, before)
+        except Overlap:
+            there = [it for it in reversed(self._below) if it.name not in self._lost]
+            if there and record.name not in self._lost:
+                under = (it for it in there if not is_intact(it.changes[self._path], change.after))
+                raise _StandsOn(record.name, next(under, there[0]).name) from None
+            self._carried = None
+            return
+        self.changes[record.name] = replace(change, before=before, after=after)
+        self._carried = Change(after, change.after)
+        if record.name not in self._lost:
+            self.undo = self._carried
+
+    def _lifted(self, change: Change, before: bytes | None) -> bytes | None:
+        """What a change makes of `before`, which is its own less what goes."""
+        if before == change.before:
+            return change.after
+        with suppress(Overlap):
+            return without(Change(before, change.before), change.after)
+        after = change.after  # it may lie between two that go, whose lines then count as one block
+        for record in reversed(self._below):
+            if has_trace(record.changes[self._path], change.before):
+                after = without(record.changes[self._path], after)
+        if self.drops_edits or after is None:
+            raise Overlap
+        return after
+
+    def _bared(self, content: bytes | None) -> bytes | None:
+        """What a patch was applied to, less what goes."""
+        if self._carried and content == self._carried.after:
+            return self._carried.before
+        for record in reversed(self._below):  # the file was edited or replaced between two patches
+            if has_trace(change := record.changes[self._path], content):
+                try:
+                    content = without(change, content)
+                except Overlap:
+                    if record.name in self._lost:  # it was another patch's line that looks alike
+                        continue
+                    content = overriding(change, content or b"", self._path.endswith(".py"))
+                    self.drops_edits = True
+        return content
+
+
+class _StandsOn(Exception):
+    """A patch that stays has changed lines of one that goes."""
+
+    def __init__(self, upper: str, lower: str) -> None:
+        self.upper, self.lower = upper, lower
+
+
+def _hand_edits_problem(record: Record, path: str, ledger: Ledger, workspace: Workspace) -> Problem:
+    """Shows what was done to its lines between the later patches, and after the last."""
+    changes = changes_to(path, (record, *ledger.after(record.name)))
+    own = {*(changes[0].after or b"").splitlines()} - {*(changes[0].before or b"").splitlines()}
+    found = [*(it.before for it in changes[1:]), workspace[path]]
+    edits = [it for pair in zip(changes, found, strict=True) for it in _edits(*pair, own)]
+    edits = [it for it in edits if it.is_inside] or edits
+    shown = [line for it in edits for line in it.shown]
+    return Problem(
+        f"{record.name}: the patch's own lines were edited by hand",
+        f"undo those edits, or run `patchkit revert {record.name} --force`, which saves the "
+        "file first",
+        workspace.tree.place(path, edits[0].line if edits else None),
+        _few(shown or ["only the line endings differ"]),
+    )
+
+
+def _outdated_problem(
+    record: Record, path: str, lines: Sequence[bytes], workspace: Workspace
+) -> Problem:
+    return Problem(
+        f"taking {record.name} out would undo what git has brought in since it was applied",
+        f"keep a copy of the file, run `git checkout HEAD -- {shlex.quote(path)}` at the "
+        "checkout's top, and try again",
+        workspace.tree.place(path),
+        _few([_marked("line:", it) for it in lines]),
+    )
+
+
+class _Edit(NamedTuple):
+    line: int
+    shown: list[str]
+    is_inside: bool
+
+
+def _edits(change: Change, content: bytes | None, own: set[bytes]) -> Iterator[_Edit]:
+    old, new = (change.after or b"").splitlines(), (content or b"").splitlines()
+    for hunk in hunks(old, new):
+        gone, come = old[hunk.old.start : hunk.old.stop], new[hunk.new.start : hunk.new.stop]
+        shown = [*(_marked("-", it) for it in gone), *(_marked("+", it) for it in come)]
+        around = old[max(hunk.old.start - 1, 0) : hunk.old.stop + 1]
+        yield _Edit(hunk.new.start + 1, shown, not own.isdisjoint(gone or around))
+
+
+def _marked(sign: str, line: bytes) -> str:
+    return f"{sign} {line.decode(errors='replace').strip()}"
+
+
+def _few(lines: list[str]) -> tuple[str, ...]:
+    return first_few(lines, _SHOWN_LINES, "lines")
+
+
+def _share(one: set[bytes], other: set[bytes]) -> float:
+    return 1.0 if one == other else len(one & other) / max(len(one), len(other))

@@ -1,16 +1,34 @@
-"""Finding the place between two landmarks, where upstream may have changed one of them."""
+"""Finding the gap between two anchors, where upstream may have changed one or added code between.
+
+Whether the order of two pieces of code matters is judged from the names that they use.
+"""
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from patchkit.host.ast_walk import Definition, Run, child_blocks
+from patchkit.host.ast_walk import (
+    COMPOUND,
+    Definition,
+    Run,
+    child_blocks,
+    is_docstring,
+    region,
+    statements,
+)
 from patchkit.syntax.blocks import Side
-from patchkit.syntax.flow import why_order_matters
-from patchkit.syntax.gaps import Gap, start_of, unconditional
 from patchkit.syntax.mismatch import Contested, Mismatch, ambiguous, headline, shorten
-from patchkit.syntax.resemblance import may_have_become
-from patchkit.syntax.search import Search
-from patchkit.syntax.snippet import Snippet
+from patchkit.syntax.search import Search, may_have_become
+from patchkit.syntax.snippet import Snippet, same
+
+_EXITS = (ast.Return, ast.Break, ast.Continue)
+_Chain = tuple[str, ...]
+"""`a.b[0].c` as ("a", "b", "c")."""
+_Call = tuple[str, str]
+"""A function's own name, and the text that is its first argument, as a flag is."""
+_LOGGERS = {"logger", "logging", "print", "warnings"}
+_TOO_WIDE = {(), ("self",), ("logger",)}
 
 
 def between(
@@ -30,6 +48,37 @@ def between(
     return marks.by_one_of_them()
 
 
+class Gap(NamedTuple):
+    """The place before `block[index]`."""
+
+    block: list[ast.stmt]
+    at: int
+
+    def meets(self, other: "Gap") -> bool:
+        return self.block is other.block and self.at == other.at
+
+    @property
+    def position(self) -> tuple[int, int]:
+        return region([self.block[self.at - 1]])[1] if self.at else region(self.block)[0]
+
+    def anchor(self, side: Side) -> tuple[Side, Run]:
+        if self.at == len(self.block) or (side == "after" and self.at):
+            return "after", Run.at(self.block, self.at - 1)
+        return "before", Run.at(self.block, self.at)
+
+
+def start_of(block: list[ast.stmt]) -> Gap:
+    """Below what has to stay first: the docstring and `__future__` imports."""
+    futures = sum(isinstance(it, ast.ImportFrom) and it.module == "__future__" for it in block)
+    return Gap(block, is_docstring(block[0]) + futures)
+
+
+def doing_the_like(ours: list[ast.stmt], block: list[ast.stmt]) -> list[ast.stmt]:
+    """The statements of a block that make a call of ours for its effect, or set what ours set."""
+    own = list(_simple(ours))
+    return [node for node in block if any(_does_the_like(mine, node) for mine in own)]
+
+
 class _Landmarks:
     def __init__(
         self, search: Search, after: Snippet | None, before: Snippet | None, code: Snippet
@@ -44,7 +93,7 @@ class _Landmarks:
 
     def by_one_of_them(self) -> tuple[Side, Run] | None:
         """A landmark by itself is trusted only under the very conditions that the edit names."""
-        near = {id(it) for block in self.search.blocks for it in unconditional(block)}
+        near = {id(it) for block in self.search.blocks for it in _unconditional(block)}
         left, right = (
             [it for it in side if id(it.block) in near] for side in (self.lefts, self.rights)
         )
@@ -106,7 +155,7 @@ class _Landmarks:
     def _require_unrelated(self, neighbours: Sequence[ast.stmt]) -> None:
         """Upstream has put code of its own there. Either may go first, unless that shows."""
         for statement in neighbours:
-            if why := why_order_matters(self.code.body, statement):
+            if why := _why_order_matters(self.code.body, statement):
                 raise Contested(
                     f"upstream has changed the code at that place in {self.search.address.label}, "
                     "and the order matters",
@@ -145,3 +194,117 @@ class _Landmarks:
 def _touching(run: Run, lefts: list[Gap], rights: list[Gap]) -> tuple[bool, bool]:
     start, stop = Gap(run.block, run.start), Gap(run.block, run.stop)
     return any(map(start.meets, lefts)), any(map(stop.meets, rights))
+
+
+def _unconditional(block: list[ast.stmt]) -> Iterator[list[ast.stmt]]:
+    """A block, and those in it that run whenever it does: the bodies of `with` and `try`."""
+    yield block
+    for statement in block:
+        if isinstance(statement, ast.With | ast.AsyncWith | ast.Try):
+            yield from _unconditional(statement.body)
+
+
+def _why_order_matters(ours: list[ast.stmt], theirs: ast.stmt) -> str | None:
+    # A check of ours may run on either side of other code, and ours may need a check of theirs.
+    if _has(ours, _EXITS) or _has([theirs], (*_EXITS, ast.Raise, ast.Assert)):
+        return "one can leave the block before the other runs"
+    one, other = _Names(ours), _Names([theirs])
+    if called := sorted(_effects(ours) & _calls([theirs]) | _effects([theirs]) & _calls(ours)):
+        return f"both call: {', '.join(name for name, _ in called)}"
+    alike = one.methods & other.methods  # two flags on one parser go in either order
+    return _both_use([*one.changes_for(other, alike), *other.changes_for(one, alike)])
+
+
+def _has(code: list[ast.stmt], kinds: tuple[type, ...]) -> bool:
+    return any(isinstance(node, kinds) for node in _simple(code))
+
+
+def _does_the_like(mine: ast.stmt, theirs: ast.stmt) -> bool:
+    if attributes := _attributes_set(mine):
+        return not attributes.isdisjoint(_attributes_set(theirs))
+    call, other = _call_of(mine), _call_of(theirs)
+    if not (call and other and _effects([mine]) & _calls([theirs]) and same(call.func, other.func)):
+        return False
+    # `rows.append(a)` and `rows.append(b)` are two things.
+    one, two = ({ast.dump(node) for node in _arguments(each)} for each in (call, other))
+    return not one or not two or not one.isdisjoint(two)
+
+
+def _attributes_set(statement: ast.stmt) -> set[str]:
+    targets = getattr(statement, "targets", [getattr(statement, "target", None)])
+    return {ast.unparse(target) for target in targets if isinstance(target, ast.Attribute)}
+
+
+def _arguments(call: ast.Call) -> list[ast.expr]:
+    return [*call.args, *(keyword.value for keyword in call.keywords)]
+
+
+def _call_of(statement: ast.stmt) -> ast.Call | None:
+    value = getattr(statement, "value", None)
+    value = value.value if isinstance(value, ast.Await) else value
+    return value if isinstance(value, ast.Call) else None
+
+
+def _simple(code: list[ast.stmt]) -> Iterator[ast.stmt]:
+    nodes = (run.first for run in statements(ast.Module(code, []), nested=False))
+    return (node for node in nodes if not isinstance(node, COMPOUND))
+
+
+def _effects(code: list[ast.stmt]) -> set[_Call]:
+    """The calls whose result is not used."""
+    return _calls([node for node in _simple(code) if isinstance(node, ast.Expr)])
+
+
+def _calls(code: list[ast.stmt]) -> set[_Call]:
+    found = set()
+    for call in filter(None, map(_call_of, _simple(code))):
+        if (chain := _chain(call.func)) and chain[0] not in _LOGGERS:
+            first = getattr(call.args[0], "value", None) if call.args else None
+            found.add((chain[-1], first if isinstance(first, str) else ""))
+    return found
+
+
+def _both_use(chains: Iterable[_Chain]) -> str | None:
+    names = ", ".join(sorted({".".join(it) for it in chains}))
+    return f"both use: {names}" if names else None
+
+
+@dataclass
+class _Names:
+    code: list[ast.stmt]
+    used: set[_Chain] = field(default_factory=set)
+    written: set[_Chain] = field(default_factory=set)
+    methods: set[_Chain] = field(default_factory=set)
+    """Called for their effect, which is taken to be on their object."""
+
+    def __post_init__(self) -> None:
+        nodes = [node for statement in self.code for node in ast.walk(statement)]
+        inner = {id(it.value) for it in nodes if isinstance(it, ast.Attribute | ast.Subscript)}
+        loops = (it.target for it in nodes if isinstance(it, ast.comprehension))
+        own = {it.id for target in loops for it in ast.walk(target) if isinstance(it, ast.Name)}
+        for node in nodes:
+            chain = (node.name,) if isinstance(node, Definition) else _chain(node)
+            if chain and chain[0] not in own and (id(node) not in inner):
+                self.used.add(chain)
+                if not isinstance(getattr(node, "ctx", None), ast.Load):
+                    self.written.add(chain)
+            if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+                self.methods.add(_chain(node.value.func))
+
+    def changes_for(self, other: "_Names", harmless: set[_Chain]) -> Iterator[_Chain]:
+        objects = {it[:-1] for it in self.methods - harmless}
+        for changed in (self.written | objects) - _TOO_WIDE:
+            for used in other.used - _TOO_WIDE:
+                if all(a == b for a, b in zip(changed, used, strict=False)):
+                    yield min(changed, used, key=len)
+
+
+def _chain(node: ast.AST) -> _Chain:
+    match node:
+        case ast.Name(id=name):
+            return (name,)
+        case ast.Subscript(value=value):
+            return _chain(value)
+        case ast.Attribute(value=value, attr=name) if start := _chain(value):
+            return (*start, name)
+    return ()

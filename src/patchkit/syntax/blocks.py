@@ -1,18 +1,18 @@
-"""Adding, replacing and removing whole statements, with the blank lines that go with them."""
+"""Adding, replacing and removing statements or their headers, with the blank lines around them."""
 
 import ast
 import re
 from typing import Literal
 
 from patchkit.host.ast_walk import Definition, Run
-from patchkit.syntax.clauses import is_elif
+from patchkit.syntax.branches import header_span, is_elif, is_header
 from patchkit.syntax.mismatch import Unworkable, headline, shorten
 from patchkit.syntax.render import render
-from patchkit.syntax.snippet import Snippet
+from patchkit.syntax.search import Search
+from patchkit.syntax.snippet import Snippet, same, same_header
 from patchkit.syntax.source import Source, Splice, last_line
 
 Side = Literal["before", "after"]
-
 _JUMPS = (ast.Return, ast.Raise, ast.Break, ast.Continue)
 _REST_OF_LINE = re.compile(r"[ \t;]*(#|[\r\n]|$)")
 
@@ -106,28 +106,6 @@ def own_lines(source: Source, run: Run) -> tuple[int, int]:
     return first, last
 
 
-def _starts_line(source: Source, statement: ast.stmt) -> bool:
-    line = source.line_start(source.first_line(statement))
-    return not source.text[line : source.start(statement)].strip()
-
-
-def _unfold(source: Source, block: list[ast.stmt], index: int) -> Splice:
-    """Give each statement that shares a line with `block[index]` a line of its own."""
-    start, stop = index, index + 1
-    while start and last_line(block[start - 1]) == block[start].lineno:
-        start -= 1
-    while stop < len(block) and last_line(block[stop - 1]) == block[stop].lineno:
-        stop += 1
-    line, begin = block[start].lineno, source.start(block[start])
-    separator = source.newline(line) + source.indent(line)
-    lead = ""
-    if not _starts_line(source, block[start]):
-        lead = separator = separator + source.indent_unit
-        begin = len(source.text[:begin].rstrip(" \t"))
-    text = lead + separator.join(map(source.code, block[start:stop]))
-    return Splice(begin, source.end(block[stop - 1]), text)
-
-
 def top_line(source: Source, run: Run) -> int:
     """The first line of a run, counting the comment right above it."""
     first = line = source.first_line(run.first)
@@ -150,8 +128,72 @@ def bottom_line(source: Source, run: Run) -> int:
     return line
 
 
+def are_headers(old: Snippet, new: Snippet) -> bool:
+    kinds = {type(it.body[0]).__name__.removeprefix("Async") for it in (old, new)}
+    return is_header(old.body) and is_header(new.body) and len(kinds) == 1
+
+
+def headers(search: Search, pattern: Snippet, other: Snippet) -> list[Run]:
+    """Where `pattern` stands, the scope's own header included. What `other` shares may be loose."""
+    ours, theirs = pattern.body[0], other.body[0]
+
+    def is_match(_: object, node: object) -> bool:
+        if _decorators(ours) + _decorators(theirs) and not same(
+            _decorators(ours), _decorators(node)
+        ):
+            return False
+        if same_header(ours, theirs):
+            return getattr(node, "name", None) == getattr(ours, "name", "")
+        return same_header(ours, node)
+
+    own = [] if isinstance(search.scope, ast.Module) else [search.scope]
+    return [Run([it], 0, 1) for it in own if is_match(ours, it)] or search.runs(pattern, is_match)
+
+
+def replace_header(search: Search, old: Snippet, new: Snippet) -> Splice:
+    source, node = search.source, search.only(headers(search, old, new), old).first
+    indent, has_decorators = (
+        source.indent(node.lineno),
+        _decorators(old.body[0]) + _decorators(new.body[0]),
+    )
+    text = render(new.text, source, node.lineno, indent).strip().removesuffix("...").rstrip()
+    start, end = header_span(source, node, decorators=bool(has_decorators))
+    if same_header(old.body[0], new.body[0]):
+        kept = new.body[0].lineno - 1
+        end = source.offset(node.lineno, node.col_offset)
+        text = "".join(text.splitlines(keepends=True)[:kept]) + indent * bool(kept)
+    return Splice(start, end, "el" * is_elif(source, node) + text)
+
+
+def _starts_line(source: Source, statement: ast.stmt) -> bool:
+    line = source.line_start(source.first_line(statement))
+    return not source.text[line : source.start(statement)].strip()
+
+
+def _unfold(source: Source, block: list[ast.stmt], index: int) -> Splice:
+    """Give each statement that shares a line with `block[index]` a line of its own."""
+    start, stop = index, index + 1
+    while start and last_line(block[start - 1]) == block[start].lineno:
+        start -= 1
+    while stop < len(block) and last_line(block[stop - 1]) == block[stop].lineno:
+        stop += 1
+    line, begin = block[start].lineno, source.start(block[start])
+    separator = source.newline(line) + source.indent(line)
+    lead = ""
+    if not _starts_line(source, block[start]):
+        lead = separator = separator + source.indent_unit
+        begin = len(source.text[:begin].rstrip(" \t"))
+    text = lead + separator.join(map(source.code, block[start:stop]))
+    return Splice(begin, source.end(block[stop - 1]), text)
+
+
 def _blank_lines(source: Source, line: int, step: int) -> int:
     count = 0
     while 1 <= line <= len(source.lines) and not source.lines[line - 1].strip():
         count, line = count + 1, line + step
     return count
+
+
+def _decorators(node: object) -> list[ast.expr]:
+    decorators: list[ast.expr] = getattr(node, "decorator_list", [])
+    return decorators

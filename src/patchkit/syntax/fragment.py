@@ -5,9 +5,8 @@ from collections.abc import Callable
 import libcst as cst
 
 from patchkit.linediff import hunks
-from patchkit.syntax.limits import MOST_LEVELS
 from patchkit.syntax.mismatch import Unworkable, parse_piece, unread
-from patchkit.syntax.source import split_lines
+from patchkit.syntax.source import MOST_LEVELS, split_lines
 
 ModuleTransform = Callable[[cst.Module], cst.Module]
 
@@ -57,6 +56,34 @@ def rewrite_block(
     return rewrite(text, newline, inside_header, before="if 1:\n")
 
 
+def unfold(code: str) -> str:
+    return cst_of(code).visit(_UnfoldSuites()).code
+
+
+def reindented(body: str, old: str, new: str, newline: str) -> str:
+    """libcst moves code, comments and continuation lines, and leaves the inside of strings."""
+    if old:
+        return rewrite_block(body, newline, lambda block: block.with_changes(indent=new))
+    if not new:
+        return body
+
+    def indent(module: cst.Module) -> cst.Module:
+        block = cst.IndentedBlock(module.body, indent=new)
+        return module.with_changes(body=[cst.If(cst.Integer("1"), block)])
+
+    return rewrite(body, newline, indent).removeprefix(f"if 1:{newline}")
+
+
 def _with_lf(line: str) -> str:
     text = line.rstrip("\r\n")
     return text if text == line else text + "\n"
+
+
+class _UnfoldSuites(cst.CSTTransformer):
+    """Turns `with lock: x` into a block that more lines can stand in."""
+
+    def leave_SimpleStatementSuite(
+        self, original_node: cst.SimpleStatementSuite, updated_node: cst.SimpleStatementSuite
+    ) -> cst.IndentedBlock:
+        line = cst.SimpleStatementLine(updated_node.body)
+        return cst.IndentedBlock([line], header=updated_node.trailing_whitespace)

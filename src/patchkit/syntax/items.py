@@ -1,19 +1,23 @@
 """The items of a call, a list, a set, a tuple or a dict, and the operands of `and` or `or`."""
 
 import ast
+import re
 from functools import partial
+from itertools import pairwise
 
 from patchkit.host.ast_walk import region
 from patchkit.host.errors import PatchkitError
-from patchkit.syntax.compare import same_value
-from patchkit.syntax.conditions import with_operands
+from patchkit.syntax.mismatch import Mismatch
 from patchkit.syntax.render import render
-from patchkit.syntax.snippet import Snippet, dedented
+from patchkit.syntax.snippet import Snippet, dedented, same_value
 from patchkit.syntax.source import Source, Splice
 
 Holder = ast.Call | ast.List | ast.Set | ast.Tuple | ast.Dict | ast.BoolOp
 Item = list[ast.expr | ast.keyword]
 """One node, or a dict's key and value."""
+
+LOOSER_THAN_NOT = (ast.BoolOp, ast.IfExp, ast.Lambda, ast.NamedExpr, ast.Yield, ast.YieldFrom)
+_TO_THE_OPERATOR = re.compile(r"(?:[\s)\\]|#[^\r\n]*)*")
 
 
 def items(holder: Holder) -> list[Item]:
@@ -67,7 +71,7 @@ def spliced(source: Source, holder: Holder, start: int, stop: int, code: str = "
     from patchkit.syntax.fragment import rewrite
 
     if isinstance(holder, ast.BoolOp):
-        return with_operands(source, holder, start, stop, enclosed(code, ast.List))
+        return _with_operands(source, holder, start, stop, enclosed(code, ast.List))
     line = max([holder.lineno, *(it[0].lineno for it in items(holder))])
     new = render(enclosed(code, type(holder)), source, line, source.indent(line))
     change = partial(with_items, start, stop, new.strip().replace(source.newline(line), "\n"))
@@ -75,3 +79,35 @@ def spliced(source: Source, holder: Holder, start: int, stop: int, code: str = "
         source.code(holder), source.newline(holder.lineno), change, before="(", after=")"
     )
     return Splice(source.start(holder), source.end(holder), text)
+
+
+def operator_of(condition: ast.BoolOp) -> str:
+    return "and" if isinstance(condition.op, ast.And) else "or"
+
+
+def _with_operands(
+    source: Source, condition: ast.BoolOp, start: int, stop: int, new: str
+) -> Splice:
+    """Put the entries of the list `new` in place of the operands from `start` to `stop`."""
+    word, begin, end = operator_of(condition), source.start(condition), source.end(condition)
+    # Cut before each operator, every piece keeps its own brackets and comments.
+    gaps = (_TO_THE_OPERATOR.match(source.text, source.end(it)) for it in condition.values[:-1])
+    cuts = [begin, *(it.end() for it in gaps if it), end]
+    pieces = [f"{word} " * (a == begin) + source.text[a:b] for a, b in pairwise(cuts)]
+    space = re.split(r"[^\r\n ]", pieces[0])[-1]
+    pieces[-1] += space
+    entries: list[ast.expr] = vars(ast.parse(new, mode="eval").body)["elts"]
+    pieces[start:stop] = [f"{word} {_operand(new, it)}{space or ' '}" for it in entries]
+    if not pieces:
+        raise Mismatch("the condition would be left empty", line=condition.lineno)
+    text = "".join(it if it[-1].isspace() else it + " " for it in pieces).removeprefix(word).strip()
+    if "#" in text.splitlines()[-1] and stop == len(condition.values) and not entries:
+        text += space  # a comment must not swallow what follows
+    return Splice(begin, end, text)
+
+
+def _operand(code: str, node: ast.expr) -> str:
+    text = (
+        ast.get_source_segment(code, node) if node.lineno == node.end_lineno else ast.unparse(node)
+    )
+    return f"({text})" if isinstance(node, LOOSER_THAN_NOT) else f"{text}"

@@ -5,8 +5,7 @@ import copy
 from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
 
-from patchkit.syntax.limits import MOST_LEVELS, SIMPLIFY, TOO_DEEP, PastLimit, is_too_deep
-from patchkit.syntax.source import parse
+from patchkit.syntax.source import MOST_LEVELS, SIMPLIFY, TOO_DEEP, PastLimit, is_too_deep, parse
 
 _WIDTH = 100
 _COMPARED = 300

@@ -1,18 +1,20 @@
-"""New code as the file that gets it would write it.
+"""New code as the file that gets it would write it: indented, and with the parentheses it needs."""
 
-Tokens are enough for that, so an edit that only adds statements does not wait for libcst to load.
-"""
-
+import ast
 import io
 import tokenize
 from collections.abc import Iterator
 from itertools import accumulate
 
-from patchkit.host.ast_walk import is_docstring, statements
+from patchkit.host.ast_walk import Expression, is_docstring, statements
 from patchkit.syntax.mismatch import parse_piece
-from patchkit.syntax.source import Source, last_line
+from patchkit.syntax.source import Source, Splice, last_line
 
 _BREAKS = (tokenize.NL, tokenize.NEWLINE)
+
+_OPERATORS = (ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp, ast.Lambda, ast.Await)
+_NEVER_BARE = (ast.Tuple, ast.NamedExpr, ast.Yield, ast.YieldFrom)
+_TAKE_OPERANDS = (*_OPERATORS, ast.Attribute, ast.Starred, ast.comprehension)
 
 
 def render(code: str, source: Source, line: int, indent: str) -> str:
@@ -27,6 +29,34 @@ def parenthesized(code: str) -> str:
     inner = [it for it in words if it.strip()][1:-1]
     depths = [*accumulate((it == "(") - (it == ")") for it in inner)]
     return code if len(depths) > 1 and all(depths[:-1]) else wrapped
+
+
+def needs_parentheses(new: ast.expr, old: ast.expr, parent: ast.AST) -> bool:
+    """Whether `new`, written where `old` stands in `parent`, could be read another way."""
+    if isinstance(new, _NEVER_BARE):
+        return not isinstance(parent, ast.stmt) or isinstance(new, ast.NamedExpr)
+    if isinstance(parent, ast.Attribute) and isinstance(new, ast.Constant):
+        return isinstance(new.value, int)  # 1.real is a syntax error
+    if not isinstance(new, _OPERATORS):
+        return False
+    match parent:
+        case ast.Call(func=head) | ast.Subscript(value=head):
+            return head is old
+        case ast.Dict(keys=keys, values=values):
+            return any(key is None and it is old for key, it in zip(keys, values, strict=True))
+    return isinstance(parent, _TAKE_OPERANDS)
+
+
+def replace_expression(source: Source, old: Expression, new: ast.expr, code: str) -> Splice:
+    start, end = source.start(old.node), source.end(old.node)
+    if needs_parentheses(new, old.node, old.parent):
+        code = parenthesized(code)
+    if isinstance(old.parent, ast.Call) and source.end(old.parent) == end:
+        code = f"({code})"  # the position of the generator in f(x for x in y) takes in the brackets
+    # `return(a, b)` and `not"x"` need a space once a word follows the keyword.
+    lead = " " if source.text[start - 1 : start].isalnum() and code[0] not in "([{" else ""
+    tail = " " if source.text[end : end + 1].isalnum() and code[-1] not in ")]}" else ""
+    return Splice(start, end, lead + code + tail)
 
 
 def _indented(code: str, indent: str, unit: str) -> str:

@@ -1,7 +1,9 @@
-"""Finding the one place in a scope that a pattern means."""
+"""Finding the one place in a scope that a pattern means, or what that code may have become."""
 
 import ast
 import copy
+import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TypeVar
@@ -24,19 +26,21 @@ from patchkit.syntax.branches import (
     Headers,
     body_of,
     branches_in,
+    clause_meant,
     described,
     headers_above,
     headers_inside,
 )
-from patchkit.syntax.clauses import clause_meant
-from patchkit.syntax.compare import fits, same
 from patchkit.syntax.guards import guards_of
 from patchkit.syntax.mismatch import Mismatch, ambiguous, headline, missing
-from patchkit.syntax.snippet import Snippet
+from patchkit.syntax.snippet import Snippet, fits, same
 from patchkit.syntax.source import Source
 
 Found = TypeVar("Found", Run, Expression)
 Comparison = Callable[[object, object], bool]
+
+ALIKE = 0.5
+_TELLING_LENGTH = 16
 
 
 class Search:
@@ -213,5 +217,57 @@ class Search:
         return missing(pattern.text, self.address.label, candidates)
 
 
+def remnants(search: Search, code: Snippet) -> list[ast.stmt]:
+    """The statements of the whole scope that resemble one of the code's."""
+    present = (run.first for run in statements(search.scope))
+    return [it for it in present if any(resembles(old, it) for old in code.body)]
+
+
+def resembles(old: ast.stmt, now: ast.stmt) -> bool:
+    """It sets the same thing, calls the same function, or has most of the same words."""
+    if subject := _subject(old):
+        other = _subject(now)
+        return bool(other) and all(map(same, subject, other))
+    if names := bound_names(old):
+        return not set(names).isdisjoint(bound_names(now))
+    words = (headline(it).partition(" ")[2] for it in (old, now))  # less the keyword
+    return type(old) is type(now) and shared_words(*words) >= ALIKE
+
+
+def may_have_become(old: ast.stmt, now: ast.stmt) -> bool:
+    """Like `resembles`, and also where it sets more than it did, or returns something else."""
+    both_return = isinstance(old, ast.Return) and isinstance(now, ast.Return)
+    shares_a_name = not set(bound_names(old)).isdisjoint(bound_names(now))
+    return both_return or shares_a_name or resembles(old, now)
+
+
+def is_telling(code: str) -> bool:
+    """Whether there is too much of it to stand somewhere by chance."""
+    return sum(map(len, re.findall(r"\w+", code))) >= _TELLING_LENGTH
+
+
+def words_of(*texts: str) -> set[str]:
+    return {word for text in texts for word in re.findall(r"\w+", text)}
+
+
+def shared_words(one: str, other: str) -> float:
+    """From 0 for texts with no word in common, to 1."""
+    ours, theirs = (Counter(re.findall(r"\w+", it)) for it in (one, other))
+    return 2 * (ours & theirs).total() / (ours.total() + theirs.total() or 1)
+
+
 def _node(found: Run | Expression) -> ast.stmt | ast.expr:
     return found.first if isinstance(found, Run) else found.node
+
+
+def _subject(statement: ast.stmt) -> list[ast.expr]:
+    match statement:
+        case ast.Assign(targets=targets):
+            return targets
+        case ast.AnnAssign(target=target) | ast.AugAssign(target=target):
+            return [target]
+        case ast.Expr(value=ast.Call(func=function, args=[ast.Constant(value=str()) as text, *_])):
+            return [function, text]
+        case ast.Expr(value=ast.Call(func=function) | ast.Await(value=ast.Call(func=function))):
+            return [function]
+    return []

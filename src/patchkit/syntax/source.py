@@ -1,26 +1,36 @@
-"""A Python file as text and syntax tree, and replacements of parts of that text."""
+"""A Python file as text and syntax tree, and replacements of parts of that text.
+
+docs/safety.md states the same limits of size and nesting as this module.
+"""
 
 import ast
 import io
 import re
+import subprocess
 import sys
 import tokenize
 import warnings
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate
+from pathlib import Path
 
 from patchkit.host.ast_walk import Placed, Sieve
-from patchkit.syntax.limits import TOO_DEEP, PastLimit, require_small
+from patchkit.host.errors import Problem, refusal
 
 _FAR = 2000
 _LINKS, _SAFE_LINKS = "+-*/%@&|^<>.([", 20_000
 _PIECE = 2**17
 _BEFORE_DEFINITION = re.compile(r"\n\r?\n(?=class |def |@)")
 _CODE_LINE = re.compile(r"(?:^|[\r\n])[ \t\f]*[^#\s]")
+
+MOST_BYTES = 5 * 2**20
+MOST_LEVELS = 200
+TOO_DEEP = "the code is nested too deeply, or a chain of operators or elifs is too long"
+SIMPLIFY = "split that code up, or leave it out of the patch"
 
 
 @dataclass(frozen=True, order=True)
@@ -64,19 +74,6 @@ def parse(code: str) -> ast.Module:
             raise PastLimit(f"memory ran out, or {TOO_DEEP}") from error
         except ValueError as error:
             raise SyntaxError(str(error)) from error
-
-
-def _parse_in_pieces(code: str) -> ast.Module:
-    """While it works, the parser takes twice the memory of the tree that it leaves."""
-    body: list[ast.stmt] = []
-    start = above = 0
-    while cut := _BEFORE_DEFINITION.search(code, start + _PIECE):
-        try:
-            body += ast.parse("\n" * above + code[start : cut.end()]).body
-        except SyntaxError:  # the cut may lie in a string
-            break
-        start, above = cut.end(), above + len(split_lines(code[start : cut.end()]))
-    return ast.Module(body + ast.parse("\n" * above + code[start:]).body, [])
 
 
 class Source:
@@ -191,3 +188,87 @@ class Source:
 
 def last_line(node: Placed) -> int:
     return node.end_lineno or node.lineno
+
+
+def parse_newer(content: bytes) -> ast.Module | None:
+    """Parse a module that is written for a newer Python than the one that runs patchkit.
+
+    An equivalent tree in older syntax, for reading only. None if no Python would parse it.
+    """
+    code = _downgraded(content)
+    try:
+        return ast.increment_lineno(parse(code), -1) if code else None
+    except SyntaxError:
+        return None
+
+
+class PastLimit(SyntaxError):
+    """The code may well be valid."""
+
+
+def require_small(size: int) -> None:
+    if size > MOST_BYTES:
+        raise PastLimit(f"the module is larger than {MOST_BYTES // 2**20} MiB")
+
+
+@contextmanager
+def refusing_past_limits(place: str | None = None) -> Iterator[None]:
+    try:
+        yield
+    except PastLimit as error:
+        raise refusal(error.msg, SIMPLIFY, place=place) from None
+    except RecursionError:  # `ast.unparse` and pyflakes give up at some hundreds of levels
+        raise refusal(TOO_DEEP, SIMPLIFY, place=place) from None
+
+
+def is_too_deep(tree: ast.AST) -> bool:
+    """As libcst would nest it: there, each operand of `and` or `or` is a level of its own."""
+    waiting = [(tree, 0)]
+    while waiting:
+        node, depth = waiting.pop()
+        if depth > MOST_LEVELS:
+            return True
+        depth += len(node.values) - 1 if isinstance(node, ast.BoolOp) else 1
+        waiting += [(child, depth) for child in ast.iter_child_nodes(node)]
+    return False
+
+
+def already_broken(place: str, message: str) -> Problem:
+    return Problem(
+        f"the file is already broken: {message}",
+        "mend it or restore it (git checkout, or reinstall the package), then apply again; if it "
+        "is valid for a newer Python, run patchkit with that Python",
+        place,
+    )
+
+
+def too_new(place: str) -> Problem:
+    version = "{}.{}".format(*sys.version_info)
+    return Problem(
+        f"the file has syntax that is newer than Python {version}, on which patchkit runs",
+        "to edit this file, install patchkit with a Python as new as the server's",
+        place,
+    )
+
+
+def _parse_in_pieces(code: str) -> ast.Module:
+    """While it works, the parser takes twice the memory of the tree that it leaves."""
+    body: list[ast.stmt] = []
+    start = above = 0
+    while cut := _BEFORE_DEFINITION.search(code, start + _PIECE):
+        try:
+            body += ast.parse("\n" * above + code[start : cut.end()]).body
+        except SyntaxError:  # the cut may lie in a string
+            break
+        start, above = cut.end(), above + len(split_lines(code[start : cut.end()]))
+    return ast.Module(body + ast.parse("\n" * above + code[start:]).body, [])
+
+
+@lru_cache(maxsize=32)
+def _downgraded(content: bytes) -> str | None:
+    """In a process of its own, since libcst crashes on a very long chain of operators."""
+    script = Path(__file__).with_name("downgrade.py").read_text()
+    process = subprocess.run(
+        [sys.executable, "-B", "-c", script], input=content, capture_output=True, cwd="/"
+    )
+    return process.stdout.decode() if process.returncode == 0 else None

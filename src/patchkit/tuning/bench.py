@@ -1,7 +1,8 @@
-"""Runs on the server: which prompts, in what order, and whether the replies can be trusted."""
+"""Runs on the server: which batch sizes and prompts, and whether the replies can be trusted."""
 
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from statistics import mean
 from typing import TypeVar
@@ -9,16 +10,16 @@ from typing import TypeVar
 from patchkit.host.errors import refusal
 from patchkit.host.progress import Progress, Step
 from patchkit.tuning.connection import Json
-from patchkit.tuning.crossing import Level, Rate
-from patchkit.tuning.server import Server
+from patchkit.tuning.crossing import Level, Limit, Rate, doubling, next_batch
+from patchkit.tuning.server import Reply, Server, throughput, tokens_per_step
 from patchkit.tuning.setting import Setting
-from patchkit.tuning.steady import Reply, throughput, tokens_per_step
 
 _WARM_UP_TOKENS = 16
 _SETTLE_TRIES, _SETTLE_SECONDS = 12, 0.25
 _SIDES: dict[Setting, str] = {"always": "speculation on", "never": "speculation off"}
-
 T = TypeVar("T")
+
+_DEFAULT_MAX_BATCH = 512
 
 
 class BatchNotHeld(Exception):
@@ -92,6 +93,42 @@ def other_requests(server: Server) -> int | None:
             break
         time.sleep(_SETTLE_SECONDS)
     return count
+
+
+def planned_batches(
+    batches: Sequence[int] | None, max_batch: int | None, cap: int | None, notes: list[str]
+) -> list[int]:
+    asked = max(batches) if batches else max_batch
+    top = asked or _DEFAULT_MAX_BATCH
+    top = min(top, cap or top)
+    if asked and asked > top:
+        notes.append(f"the server runs at most {cap} requests at once, so the sweep ends there")
+    return sorted({min(batch, top) for batch in batches}) if batches else doubling(top)
+
+
+def climb(bench: Bench, planned: Sequence[int], notes: list[str]) -> tuple[list[Level], Limit]:
+    levels: list[Level] = []
+    for batch in bench.counting(planned):
+        try:
+            levels.append(bench.compare(batch))
+        except BatchNotHeld:
+            cause = f"the server did not keep a batch of {batch} decoding together"
+            remedy = (
+                "if its KV cache is full, lower --tokens or shorten the prompts; if requests "
+                "finish before the last one starts, raise --tokens"
+            )
+            if not levels:
+                raise refusal(cause, remedy) from None
+            notes.append(f"{cause}, so the sweep ends at {levels[-1].batch}; {remedy}")
+            return levels, "capacity"
+    return levels, "cap" if planned[-1] == bench.server.info.max_running_requests else "options"
+
+
+def refine(bench: Bench, levels: list[Level]) -> list[Level]:
+    with suppress(BatchNotHeld):
+        while batch := next_batch(levels):
+            levels = sorted([*levels, bench.compare(batch)], key=lambda level: level.batch)
+    return levels
 
 
 def _check_side(setting: Setting, per_step: float | None) -> None:

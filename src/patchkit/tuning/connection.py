@@ -4,24 +4,26 @@ import asyncio
 import json
 import os
 import resource
+import threading
 import time
 from collections.abc import AsyncIterator, Coroutine, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 import aiohttp
 
 from patchkit.host.errors import PatchkitError, Problem, refusal
-from patchkit.tuning.access import ADMIN_KEY, API_KEY, key_in, require_admitted, root_of
-from patchkit.tuning.loop import background_loop
 
 _STREAM_TIMEOUT = aiohttp.ClientTimeout(sock_connect=30, sock_read=600)
 _LONGEST_EVENT = 2**22  # each event repeats the whole answer so far
-
 T = TypeVar("T")
 Json = dict[str, Any]
+
 # When an event arrived, and its `meta_info`.
 Event = tuple[float, Json]
+
+API_KEY, ADMIN_KEY = "SGLANG_API_KEY", "SGLANG_ADMIN_API_KEY"
 
 
 class TimedOut(PatchkitError):
@@ -32,8 +34,8 @@ class Connection:
     """Blocking calls. Their event loop has a thread of its own, so Ctrl-C stays the caller's."""
 
     def __init__(self, url: str, loop: asyncio.AbstractEventLoop) -> None:
-        self.url, self._loop = root_of(url), loop
-        self._keys = {name: key for name in (API_KEY, ADMIN_KEY) if (key := key_in(name))}
+        self.url, self._loop = _root_of(url), loop
+        self._keys = {name: key for name in (API_KEY, ADMIN_KEY) if (key := _key_in(name))}
 
     def call(
         self, path: str, body: Json | None = None, *, admin: bool = False, seconds: float = 60
@@ -122,7 +124,7 @@ class Connection:
                 headers={"Authorization": f"Bearer {key}"} if key else {},
                 allow_redirects=False,
             ) as reply:
-                require_admitted(reply.status, key_name, bool(key), self.url + path)
+                _require_admitted(reply.status, key_name, bool(key), self.url + path)
                 yield reply
         except (aiohttp.ClientError, asyncio.TimeoutError, OSError) as error:
             problem = Problem(
@@ -136,7 +138,7 @@ class Connection:
 
 @contextmanager
 def connect(url: str) -> Iterator[Connection]:
-    with background_loop() as loop:
+    with _background_loop() as loop:
         yield Connection(url, loop)
 
 
@@ -161,3 +163,66 @@ def _allow_open_files(count: int) -> None:
                 f"this batch needs {count} open files, and the limit is {hard}",
                 "raise `ulimit -Hn`, or lower --max-batch",
             ) from None
+
+
+def _root_of(url: str) -> str:
+    """Takes `host:port` too, and the `/v1` address that OpenAI clients are given."""
+    with suppress(ValueError):
+        parts = urlsplit(url.strip() if "://" in url else f"http://{url.strip()}")
+        extras = parts.username or parts.password or parts.query or parts.fragment
+        host = (parts.hostname or "").encode("idna")
+        if parts.scheme in ("http", "https") and host and parts.port != 0 and not extras:
+            return f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/').removesuffix('/v1')}"
+    raise refusal(  # not quoted, since it may hold a password
+        "that is not a server's URL",
+        f"write it as http://HOST:PORT; a key goes in the environment variable {API_KEY}",
+    )
+
+
+def _key_in(variable: str) -> str:
+    key = os.environ.get(variable, "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise refusal(f"{variable} has characters that a key cannot have", "set it again")
+    return key
+
+
+def _require_admitted(status: int, key_name: str, has_key: bool, url: str) -> None:
+    if status == 403 and key_name == ADMIN_KEY:
+        raise refusal(
+            "the server forbids changes, as SGLang 1.0.1 does if it has no admin key",
+            f"launch it with --admin-api-key, and put that key in {ADMIN_KEY}",
+            place=url,
+        )
+    if status in (401, 403):
+        flag = "--admin-api-key" if key_name == ADMIN_KEY else "--api-key"
+        raise refusal(
+            "the server refused the key" if has_key else "the server wants a key",
+            f"put the value of its {flag} in the environment variable {key_name}",
+            place=url,
+        )
+    if 300 <= status < 400:
+        raise refusal(
+            "the server answered with a redirect, which patchkit does not follow",
+            "give the SGLang server's own URL, and check http:// against https://",
+            place=url,
+        )
+
+
+@contextmanager
+def _background_loop() -> Iterator[asyncio.AbstractEventLoop]:
+    """An event loop in a thread of its own."""
+    loop = asyncio.new_event_loop()
+    thread = threading.Thread(target=loop.run_forever, daemon=True)
+    thread.start()
+    try:
+        yield loop
+    finally:
+        asyncio.run_coroutine_threadsafe(_drain(), loop).result()
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
+        loop.close()
+
+
+async def _drain() -> None:
+    others = asyncio.all_tasks() - {asyncio.current_task()}
+    await asyncio.gather(*others, return_exceptions=True)

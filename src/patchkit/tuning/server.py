@@ -1,13 +1,16 @@
-"""SGLang's HTTP API, as far as it is needed here, on every release from 0.5.5."""
+"""SGLang's HTTP API on every release from 0.5.5: its threshold, and timed replies to a batch."""
 
+import signal
+import threading
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from patchkit.host.errors import PatchkitError, refusal
+from patchkit.host.errors import PatchkitError, Problem, refusal
 from patchkit.tuning.connection import Connection, Event, Json, TimedOut
 from patchkit.tuning.setting import Setting, from_wire, to_wire
-from patchkit.tuning.steady import Reply, Sample
 
 _FIELD = "speculative_disable_batch_threshold"
 _FLAG = "--speculative-disable-batch-threshold"
@@ -28,6 +31,20 @@ class ServerInfo:
     max_prompt_tokens: int | None
     has_tokenizer: bool
     launched_with: int
+
+
+class Sample(NamedTuple):
+    seconds: float
+    tokens: int
+
+
+@dataclass(frozen=True)
+class Reply:
+    """One request's progress. `steps` is the server's count of verify passes, 0 if it gave none."""
+
+    samples: Sequence[Sample]
+    steps: int = 0
+    retracted: bool = False
 
 
 class Server:
@@ -163,3 +180,83 @@ class Server:
             "give the host and port of `sglang.launch_server` itself, not of a router or gateway",
             place=self._connection.url,
         )
+
+
+def throughput(replies: Sequence[Reply]) -> float | None:
+    """Tokens a second while every request was decoding, or None if they never all were.
+
+    That span runs from the last first token to the first finish, so it holds neither prefill nor
+    the smaller batches at either end.
+    """
+    if any(reply.retracted for reply in replies):
+        return None
+    start = max(reply.samples[0].seconds for reply in replies)
+    end = min(reply.samples[-1].seconds for reply in replies)
+    tokens, seconds = 0, 0.0
+    for reply in replies:
+        # The final step is cut short at the length limit, which would count against speculation.
+        if inside := [it for it in reply.samples[:-1] if start <= it.seconds <= end]:
+            tokens += inside[-1].tokens - inside[0].tokens
+            seconds += inside[-1].seconds - inside[0].seconds
+    return len(replies) * tokens / seconds if tokens and seconds else None
+
+
+def tokens_per_step(replies: Sequence[Reply]) -> float | None:
+    """1 without speculation, more with it, and None if the server counted no verify pass."""
+    counted = [reply for reply in replies if reply.steps]
+    decoded = sum(reply.samples[-1].tokens - 1 for reply in counted)  # prefill gives the first
+    return decoded / sum(reply.steps for reply in counted) if counted else None
+
+
+@contextmanager
+def restoring(server: Server, original: Setting) -> Iterator[list[Problem]]:
+    """Put the server's threshold back, however the block ends.
+
+    If the threshold cannot be restored, an error says so too.
+
+    After a body that succeeded, that problem goes into the yielded list, to save its results.
+    """
+    problems: list[Problem] = []
+    with _exiting_on_signals():
+        try:
+            yield problems
+        except BaseException as error:
+            if problem := _restore(server, original):
+                earlier = error.problems if isinstance(error, PatchkitError) else ()
+                raise PatchkitError(*earlier, problem) from error
+            raise
+        if problem := _restore(server, original):
+            problems.append(problem)
+
+
+def _restore(server: Server, original: Setting) -> Problem | None:
+    with suppress(KeyboardInterrupt, SystemExit):  # a second Ctrl-C gives up, and says so
+        with suppress(PatchkitError):
+            server.set_threshold(original)
+            return None
+        with suppress(PatchkitError):  # a server that refuses every change still has it
+            if server.threshold() == original:
+                return None
+    return Problem(
+        f"the server's threshold could not be put back to {original}",
+        f"run `patchkit threshold {server.info.url} {original}`",
+    )
+
+
+@contextmanager
+def _exiting_on_signals() -> Iterator[None]:
+    """By default SIGTERM and a closed terminal end Python without running its `except` blocks."""
+
+    def leave(number: int, frame: object) -> None:
+        raise SystemExit(128 + number)
+
+    in_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGTERM, signal.SIGHUP) if in_main else ()
+    taken = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    for number in taken:
+        signal.signal(number, leave)
+    try:
+        yield
+    finally:
+        for number in taken:
+            signal.signal(number, signal.SIG_DFL)

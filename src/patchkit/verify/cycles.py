@@ -13,8 +13,7 @@ from patchkit.host.ast_walk import COMPOUND, Function, bound_names, child_blocks
 from patchkit.host.errors import Problem
 from patchkit.host.tree.import_graph import modules_in_cycles, with_parents
 from patchkit.host.tree.tree import Tree
-from patchkit.verify.exports import block_names
-from patchkit.verify.references import expects, imported_module
+from patchkit.verify.references import block_names, expects, imported_module
 from patchkit.workspace import Workspace
 
 _NEXT_STEP = "move one of these imports into the function that needs it"

@@ -15,7 +15,7 @@ from patchkit.host.ast_walk import (
     declared_flags,
     statements,
 )
-from patchkit.verify.exports import type_only_names
+from patchkit.verify.references import type_only_names
 
 _Member = tuple[str, Hashable, int]
 """What is declared, in what, and on which line."""

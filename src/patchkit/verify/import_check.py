@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from patchkit.edits.script import read_script
+from patchkit.edits.files import read_script
 from patchkit.host.errors import PatchkitError, Problem
 from patchkit.host.tree.import_checker import Failure, Trial
 from patchkit.patch.model import Check

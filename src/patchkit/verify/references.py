@@ -1,13 +1,21 @@
-"""Whether a file's imports from its own package lead anywhere."""
+"""The names that a module has, and whether a file's imports from its own package lead anywhere."""
 
 import ast
 import importlib.util
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from patchkit.host.ast_walk import COMPOUND, child_blocks, is_type_checking
-from patchkit.verify.exports import global_names, runtime_names, type_only_names
+from patchkit.host.ast_walk import (
+    COMPOUND,
+    Definition,
+    bound_names,
+    child_blocks,
+    is_type_checking,
+    statements,
+)
 from patchkit.workspace import Workspace
+
+_ALWAYS = {"__doc__", "__file__", "__name__", "__package__", "__path__", "__spec__"}
 
 
 class Reference(NamedTuple):
@@ -46,6 +54,55 @@ def expects(node: ast.AST, *errors: str) -> bool:
     return any(error in ast.unparse(kinds) for kinds in caught for error in errors)
 
 
+def resolves(reference: Reference, importer: str, workspace: Workspace) -> bool:
+    module, name, for_typing = reference
+    if module.startswith("."):  # more dots than there are parents
+        return False
+    if module_exists(str(reference), workspace):
+        return True
+    path = workspace.module_file(module)
+    if path is None or name is None:
+        return workspace.tree.is_compiled(module)
+    if path == importer:  # `from . import x` in __init__.py would count as defining x
+        return False
+    try:
+        tree = workspace.syntax(path, workspace[path] or b"")
+    except SyntaxError:
+        return False
+    # With a star import or a module's __getattr__, only a real import can tell.
+    return (
+        not runtime_names(tree).isdisjoint({name, "*", "__getattr__"})
+        or name in _global_names(tree)
+        or (for_typing and name in type_only_names(tree))
+    )
+
+
+def module_exists(module: str, workspace: Workspace) -> bool:
+    tree, folder = workspace.tree, workspace.tree.path_of(module)
+    # The folder of a removed package stays, and would import as an empty one.
+    was_regular = workspace.live(f"{folder}/__init__.py") is not None
+    return bool(
+        workspace.module_file(module)
+        or (workspace.is_folder(folder) and not was_regular)
+        or tree.is_compiled(module)
+    )
+
+
+def runtime_names(tree: ast.Module) -> set[str]:
+    return {*_ALWAYS, *block_names(tree.body)}
+
+
+def block_names(block: list[ast.stmt]) -> set[str]:
+    """Those that some of a module's statements give it."""
+    return set(_bound(block, skip_typing=True))
+
+
+def type_only_names(tree: ast.Module) -> set[str]:
+    """Names that a type checker sees, and a running program does not."""
+    guards = [node for node in tree.body if is_type_checking(node)]
+    return set(_bound(guards, skip_typing=False)) - runtime_names(tree) if guards else set()
+
+
 def _references(
     owner: ast.AST, path: str, workspace: Workspace, for_typing: bool
 ) -> Iterator[tuple[Reference, int]]:
@@ -65,35 +122,19 @@ def _references(
                 yield from _references(node, path, workspace, typing)
 
 
-def resolves(reference: Reference, importer: str, workspace: Workspace) -> bool:
-    module, name, for_typing = reference
-    if module.startswith("."):  # more dots than there are parents
-        return False
-    if module_exists(str(reference), workspace):
-        return True
-    path = workspace.module_file(module)
-    if path is None or name is None:
-        return workspace.tree.is_compiled(module)
-    if path == importer:  # `from . import x` in __init__.py would count as defining x
-        return False
-    try:
-        tree = workspace.syntax(path, workspace[path] or b"")
-    except SyntaxError:
-        return False
-    # With a star import or a module's __getattr__, only a real import can tell.
-    return (
-        not runtime_names(tree).isdisjoint({name, "*", "__getattr__"})
-        or name in global_names(tree)
-        or (for_typing and name in type_only_names(tree))
-    )
+def _global_names(tree: ast.Module) -> set[str]:
+    """Names that the module's functions may give it."""
+    nodes = (run.first for run in statements(tree))
+    return {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
 
 
-def module_exists(module: str, workspace: Workspace) -> bool:
-    tree, folder = workspace.tree, workspace.tree.path_of(module)
-    # The folder of a removed package stays, and would import as an empty one.
-    was_regular = workspace.live(f"{folder}/__init__.py") is not None
-    return bool(
-        workspace.module_file(module)
-        or (workspace.is_folder(folder) and not was_regular)
-        or tree.is_compiled(module)
-    )
+def _bound(block: list[ast.stmt], *, skip_typing: bool) -> Iterator[str]:
+    for node in block:
+        yield from bound_names(node)
+        if isinstance(node, Definition):
+            continue
+        items = (item.optional_vars for item in getattr(node, "items", ()))
+        for target in filter(None, (*items, getattr(node, "target", None))):
+            yield from (it.id for it in ast.walk(target) if isinstance(it, ast.Name))
+        for inner in list(child_blocks(node))[skip_typing and is_type_checking(node) :]:
+            yield from _bound(inner, skip_typing=skip_typing)

@@ -1,28 +1,39 @@
 """The checks that need no import. Only what a change brings in counts against it."""
 
 import ast
+import re
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from patchkit.host.ast_walk import Definition
 from patchkit.host.dispatch import meanwhile
 from patchkit.host.errors import PatchkitError, Problem
 from patchkit.host.tree.import_checker import Trial
-from patchkit.syntax.broken import already_broken
-from patchkit.syntax.limits import refusing_past_limits, require_small
-from patchkit.syntax.source import split_lines
+from patchkit.linediff import Hunk, hunks
+from patchkit.syntax.source import (
+    Source,
+    already_broken,
+    decode,
+    last_line,
+    refusing_past_limits,
+    require_small,
+    split_lines,
+)
 from patchkit.verify.cycles import cycle_problems
-from patchkit.verify.exports import runtime_names
 from patchkit.verify.findings import Finding, findings
-from patchkit.verify.narrow import Versions, narrowed
-from patchkit.verify.references import Reference, references, resolves
-from patchkit.verify.shadows import shadow_problems
+from patchkit.verify.references import Reference, references, resolves, runtime_names
 from patchkit.verify.usage import usage_faults
 from patchkit.workspace import Workspace
 
 CORRECT_THE_PATCH = "correct the patch; `patchkit diff PATCH` shows what it would write"
 _BRING_THE_REST = "add the change that this code depends on to the patch, or correct the code"
+
+_REACHES_THE_MODULE = re.compile(r"\b(global|del)\b")
+_HEADER = re.compile(r"^(?:async def|def|class) (\w+)", re.M)
+_GLOBAL = re.compile(r"global\b(?<!\wglobal)")  # with the word first, `re` finds it far sooner
 
 
 def check_statically(workspace: Workspace, trial: Trial) -> None:
@@ -47,19 +58,6 @@ def check_statically(workspace: Workspace, trial: Trial) -> None:
         raise PatchkitError(*problems)
 
 
-def _package_problems(workspace: Workspace, trial: Trial) -> list[Problem]:
-    """What shows only in how the changed modules, each sound by itself, meet the rest."""
-    with refusing_past_limits(str(trial.tree.folder)):
-        return [
-            *shadow_problems(workspace, trial),
-            *cycle_problems(workspace.unrecorded(), trial.tree),
-            *(
-                _problem(path, fault, workspace, _BRING_THE_REST)
-                for path, fault in usage_faults(workspace)
-            ),
-        ]
-
-
 def name_problems(workspace: Workspace, next_step: str = CORRECT_THE_PATCH) -> list[Problem]:
     """Undefined and repeated names, and imports that lead nowhere."""
     versions = {path: _narrowed(path, workspace) for path in workspace.modules()}
@@ -79,6 +77,19 @@ def name_problems(workspace: Workspace, next_step: str = CORRECT_THE_PATCH) -> l
         (path, it.fault(path, workspace) if isinstance(it, _Suspect) else it) for path, it in found
     )
     return [_problem(path, fault, workspace, next_step) for path, fault in faults if fault]
+
+
+def _package_problems(workspace: Workspace, trial: Trial) -> list[Problem]:
+    """What shows only in how the changed modules, each sound by itself, meet the rest."""
+    with refusing_past_limits(str(trial.tree.folder)):
+        return [
+            *_shadow_problems(workspace, trial),
+            *cycle_problems(workspace.unrecorded(), trial.tree),
+            *(
+                _problem(path, fault, workspace, _BRING_THE_REST)
+                for path, fault in usage_faults(workspace)
+            ),
+        ]
 
 
 class _Suspect(NamedTuple):
@@ -106,8 +117,15 @@ def _names_gone(path: str, workspace: Workspace) -> set[str]:
     return before - after
 
 
+class _Versions(NamedTuple):
+    """A file before and after a change."""
+
+    old: bytes
+    new: bytes
+
+
 class _Narrow(NamedTuple):
-    versions: Versions
+    versions: _Versions
     imported: Collection[Reference]
     """By the whole old file, whose tree may not be kept until its turn."""
 
@@ -117,7 +135,7 @@ def _narrowed(path: str, workspace: Workspace) -> _Narrow | None:
     with suppress(SyntaxError):
         if new is not None and path not in workspace.origins:
             old = workspace.parse(path, workspace.live(path) or b"")
-            if versions := narrowed(old, new):
+            if versions := _narrowed_versions(old, new):
                 with refusing_past_limits(workspace.tree.place(path)):
                     return _Narrow(versions, references(old.tree, path, workspace))
     return None
@@ -128,7 +146,7 @@ def _new_faults(
 ) -> Iterator[Finding | _Suspect]:
     """No tree is held while the next is parsed, as a large file's would not fit beside it."""
     origin = workspace.origin(path)
-    whole = Versions(origin.content or b"", workspace[path] or b"")
+    whole = _Versions(origin.content or b"", workspace[path] or b"")
     old, new = narrow.versions if narrow else whole
 
     def tree(content: bytes) -> ast.Module:
@@ -166,3 +184,81 @@ def _problem(path: str, fault: Finding, workspace: Workspace, next_step: str) ->
         workspace.tree.place(path, fault.line),
         tuple(f"line: {text.strip()}" for text in lines[fault.line - 1 : fault.line]),
     )
+
+
+def _narrowed_versions(old: Source, new: bytes) -> _Versions | None:
+    """Both versions with the untouched functions emptied, which makes them quicker to check.
+
+    A function's body sees its own names and the module's. While a change takes no name from the
+    module, the functions that it does not touch are as sound as they were. Returns None where it
+    may take one. Line numbers are kept.
+    """
+    new_text, encoding = decode(new)
+    old_lines, new_lines = list(old.lines), split_lines(new_text)
+    changes = hunks(old_lines, new_lines)
+    if _may_take_a_name(old, new_lines, changes):
+        return None
+    for function, end in _functions(old.tree.body, len(old_lines), old):
+        first = function.body[0]
+        body = range(old.first_line(first) - 1, last_line(function))
+        shares_header_line = old.text[old.line_start(body.start + 1) : old.start(first)].strip()
+        if shares_header_line or _GLOBAL.search("".join(old_lines[body.start : body.stop])):
+            continue
+        # Lines added below a function, up to the next statement, may continue it.
+        above = bisect_right(changes, end, key=lambda it: it.old.start)
+        previous = changes[above - 1] if above else Hunk(range(-1), range(-1))
+        if previous.old.stop < function.lineno - 1:
+            shift = previous.new.stop - previous.old.stop
+            stub = [old.indent(body.start + 1) + "pass\n", *["\n"] * (len(body) - 1)]
+            old_lines[body.start : body.stop] = stub
+            new_lines[body.start + shift : body.stop + shift] = stub
+    return _Versions("".join(old_lines).encode(old.encoding), "".join(new_lines).encode(encoding))
+
+
+def _may_take_a_name(old: Source, new_lines: list[str], changes: list[Hunk]) -> bool:
+    """A function or a class gives the module its own name, and without `global` no other."""
+    for hunk in changes:  # quotes that open here and close elsewhere turn code into a string
+        text = "".join([*(old.lines[it] for it in hunk.old), *(new_lines[it] for it in hunk.new)])
+        if any(text.count(mark * 3) % 2 for mark in "\"'"):
+            return True
+    added = "".join(new_lines[index] for hunk in changes for index in hunk.new)
+    removed = {index for hunk in changes for index in hunk.old}
+    defined = set(_HEADER.findall(added))
+    for node in old.tree.body if removed else ():
+        if isinstance(node, Definition):
+            own = range(node.lineno - (node.name in defined), last_line(node))
+            removed.difference_update(it for it in own if not _GLOBAL.search(old.lines[it]))
+    return bool(removed or _REACHES_THE_MODULE.search(added))
+
+
+def _functions(
+    block: list[ast.stmt], block_end: int, source: Source
+) -> Iterator[tuple[ast.FunctionDef | ast.AsyncFunctionDef, int]]:
+    """Functions and methods, each with the index of the line where the next statement begins."""
+    ends = [*(source.first_line(node) - 1 for node in block[1:]), block_end]
+    for node, end in zip(block, ends, strict=False):
+        if isinstance(node, ast.ClassDef):
+            yield from _functions(node.body, end, source)
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            yield node, end
+
+
+def _shadow_problems(workspace: Workspace, trial: Trial) -> Iterator[Problem]:
+    """Changed modules that Python would never read, as it finds another of that name first."""
+    tree, paths = workspace.tree, workspace.modules()
+    tree.expect(map(tree.module_of, paths))
+    for path, compiled in zip(paths, trial.compiled_twins(paths), strict=True):
+        removed = {
+            other for other in compiled if workspace.is_planned(other) and not workspace[other]
+        }
+        if rivals := sorted({*compiled} - removed):
+            next_step = "install the package from source, without that compiled module"
+        elif workspace[path] is not None and workspace.module_file(tree.module_of(path)) != path:
+            rivals, next_step = [f"{path.removesuffix('.py')}/"], "change that package instead"
+        else:
+            continue
+        yield Problem(
+            f"the change would have no effect: Python imports {rivals[0]} in this file's place",
+            next_step,
+            tree.place(path),
+        )

@@ -19,8 +19,8 @@ from patchkit.authoring.changes import FileChange
 from patchkit.authoring.convert import edits_for
 from patchkit.host.folders import user_cache
 from patchkit.host.tree.tree import Tree
+from patchkit.linediff import unified_diff
 from patchkit.plan.planner import plan
-from patchkit.unified import unified_diff
 from patchkit.workspace import Workspace
 from support import FILE, cli, commit_all, contents, git, refused, shape, write
 from support.hand_edits import install

@@ -14,8 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from patchkit.authoring.changes import FileChange
-from patchkit.authoring.diffs.changes import read_changes
-from patchkit.authoring.diffs.text import MOST_BYTES
+from patchkit.authoring.diffs.parse import MOST_BYTES
+from patchkit.authoring.diffs.reading import read_changes
 from patchkit.host.errors import PatchkitError
 from patchkit.host.tree.tree import Tree
 from support import commit_all, git, refused, write

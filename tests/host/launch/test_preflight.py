@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import patchkit
 from patchkit import Insert, Patch
 from patchkit.host.redaction import Secrets
-from patchkit.host.scripts.preflight.hardware import depends_on_gpu
+from patchkit.host.scripts.preflight.report import depends_on_gpu
 from support import cli, contents, make_venv, mock_launchers, refused, write
 from support.tripwires import dying_at_a_port, never_opened
 

@@ -14,7 +14,7 @@ import pytest
 
 import patchkit
 from patchkit import AddField, AddModule, MoveFile, Patch, Replace
-from patchkit.host import lock, store_io
+from patchkit.host import files, store_io
 from patchkit.host.tree.tree import Tree
 from patchkit.state.transaction import Transaction
 from support import contents, refused, write
@@ -127,7 +127,7 @@ def test_the_second_of_two_is_told_who_is_first_and_a_kill_frees_the_lock(tree, 
         "print(flush=True); input()"
     )
     command = [sys.executable, "-c", hold, tree, "--api-key=hunter22"]
-    monkeypatch.setattr(lock, "WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(files, "WAIT_SECONDS", 0.05)
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as first:
         first.stdout.readline()
         steps = []

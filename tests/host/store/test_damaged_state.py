@@ -14,7 +14,7 @@ import patchkit
 from patchkit import AddField, AddModule, Patch, PatchkitError, RemoveFile, Replace
 from patchkit.host import git as asking_git
 from patchkit.host.files import Access
-from patchkit.host.store import codec
+from patchkit.host.store import ledger
 from patchkit.host.store.journal import Entry, Journal
 from patchkit.host.store.ledger import Change, Ledger, Record
 from patchkit.host.store.state_dir import digest
@@ -295,8 +295,8 @@ JOURNAL = Journal("1.2", [ENTRY], ["pkg/d"], {"pkg/e": Access(0o755, 0, 0)}, "/p
 PARSERS = {
     "ledger": (
         LEDGER,
-        codec.encode,
-        lambda it: codec.decode(it, lambda n: CONTENTS.get(n, b""), ""),
+        ledger.encode_ledger,
+        lambda it: ledger.decode_ledger(it, lambda n: CONTENTS.get(n, b""), ""),
     ),
     "journal": (JOURNAL, Journal.encoded, lambda it: Journal.decoded(it, "")),
 }

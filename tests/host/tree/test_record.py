@@ -9,7 +9,7 @@ import pytest
 
 import patchkit
 from patchkit.host import git as asking_git
-from patchkit.snapshots.manifest import Corrupt, Manifest
+from patchkit.snapshots.cache import Corrupt, Manifest
 from support import commit_all, contents, git, write
 
 FILES = {"pkg/__init__.py": "", "pkg/a,b.py": "", "pkg/value.py": "VALUE = 1\n"}

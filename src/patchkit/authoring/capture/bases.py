@@ -1,27 +1,62 @@
-"""Where pristine files come from: a release, a wheel or another tree.
+"""What a tree's hand edits are found against: a commit, a release, a wheel or another tree.
 
-Paths begin with the package's name, as in RECORD.
+A base's paths begin with the package's name, as in RECORD.
 """
 
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from patchkit.host.dispatch import Where
-from patchkit.host.errors import refusal
-from patchkit.host.progress import Progress, silent
+from patchkit.host.dispatch import Location, Where
+from patchkit.host.errors import PatchkitError, first_few, refusal
+from patchkit.host.progress import Progress, Step, silent
+from patchkit.host.scan import Survey, compared, survey_checkout
+from patchkit.host.store.ledger import Ledger, changes_to
+from patchkit.host.tree.distribution import has_hash
 from patchkit.host.tree.find import tree_to_patch
-from patchkit.host.tree.listing import package_files
-from patchkit.host.tree.tree import Tree
-from patchkit.snapshots.cache import Snapshot
+from patchkit.host.tree.tree import Tree, package_files
+from patchkit.snapshots.cache import Corrupt, Manifest, Snapshot
 from patchkit.snapshots.fetch import Fetcher, cached_file
 from patchkit.snapshots.lock import pins
-from patchkit.snapshots.manifest import Manifest
 from patchkit.snapshots.ranges import Range, pinned
+
+_WAY_ON = (
+    "give --base the wheel that was installed or a pristine copy of the tree, or leave files out "
+    "with --exclude"
+)
+
+
+def surveyed(
+    tree: Tree,
+    ledger: Ledger,
+    since: str | None,
+    base: Location,
+    exclude: Sequence[str],
+    progress: Progress,
+) -> Survey:
+    if since is not None and (base is not None or tree.kind != "checkout"):
+        raise refusal(
+            "--since needs a git checkout, and no --base",
+            "leave out one of them" if base is not None else "leave it out",
+            place=str(tree.root),
+        )
+    progress(Step("looking for hand edits"))
+    survey = Survey(tree, exclude)
+    if base is not None:
+        return _survey_release(survey, _named_base(base, tree.package, progress), ledger)
+    if tree.kind == "checkout":
+        return survey_checkout(survey, "HEAD" if since is None else since)
+    if tree.distributions:
+        return _survey_release(survey, AsInstalled(tree, progress), ledger)
+    raise refusal(
+        "this tree has neither git nor a RECORD to tell what is pristine",
+        f"give --base a wheel, a pristine tree, or a release such as {tree.package}==VERSION",
+        place=str(tree.root),
+    )
 
 
 @dataclass(frozen=True)
@@ -136,7 +171,7 @@ class OtherTree:
 Base = Release | AsInstalled | Wheel | OtherTree
 
 
-def named_base(base: str | os.PathLike[str], package: str, progress: Progress) -> Base:
+def _named_base(base: str | os.PathLike[str], package: str, progress: Progress) -> Base:
     path = Path(os.path.expanduser(base))
     if path.is_file():
         return Wheel(package, path)
@@ -148,3 +183,65 @@ def named_base(base: str | os.PathLike[str], package: str, progress: Progress) -
         f"the base {str(base)!r} is neither a path nor a release of {package}",
         f"give --base a wheel, a pristine tree, or a release such as {package}==VERSION",
     )
+
+
+def _survey_release(survey: Survey, base: Base, ledger: Ledger) -> Survey:
+    """Compare a tree with a RECORD: its own, or else that of the base that the user named."""
+    tree = survey.tree
+    survey.base = str(base)
+    manifest = (AsInstalled(tree, silent) if tree.distributions else base).manifest()
+    survey, differing = compared(survey, _listed(manifest))
+    for name, content in _originals(differing, manifest, base, tree, ledger).items():
+        survey.originals[tree.from_installed(name)] = content
+    return survey
+
+
+def _originals(
+    names: Sequence[str], manifest: Manifest, base: Base, tree: Tree, ledger: Ledger
+) -> dict[str, bytes]:
+    found = {
+        name: change.before
+        for name in names
+        for change in changes_to(tree.from_installed(name), ledger.records)
+        if change.before is not None and _is_pristine(manifest, name, change.before)
+    }
+    missing = [name for name in names if name not in found]
+    try:
+        found |= base.read(missing)
+    except PatchkitError as error:
+        problems = (
+            replace(
+                problem,
+                details=(*problem.details, *_some("needed: the original of", missing)),
+                next_step=f"{problem.next_step}; or {_WAY_ON}",
+            )
+            for problem in error.problems
+        )
+        raise PatchkitError(*problems) from error
+    if wrong := [name for name in missing if not _is_pristine(manifest, name, found.get(name))]:
+        raise refusal(
+            f"{base} does not have the originals of files that were changed here",
+            _WAY_ON,
+            *_some("missing there, or not as RECORD has it:", wrong),
+        )
+    return found
+
+
+def _listed(manifest: Manifest) -> dict[str, str]:
+    """A row without a hash is bytecode, or a file that a patch added."""
+    try:
+        return {name: digest for name, digest in manifest.hashes.items() if digest}
+    except Corrupt as error:
+        raise refusal(
+            f"the list of {manifest.package}'s pristine files cannot be used: {error}",
+            "name a wheel or a tree of this package with --base, and a copy of the package's "
+            "folder with --target",
+        ) from error
+
+
+def _is_pristine(manifest: Manifest, name: str, content: bytes | None) -> bool:
+    return content is not None and has_hash(content, manifest.hashes.get(name))
+
+
+def _some(label: str, names: Sequence[str]) -> Iterable[str]:
+    return first_few((f"{label} {name}" for name in names), 5)

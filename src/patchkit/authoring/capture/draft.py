@@ -1,14 +1,25 @@
-"""From a tree's hand edits to a patch's edits, checked as `apply` would check them."""
+"""From a tree's hand edits to a new patch, checked as `apply` would check it."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 
 from patchkit.authoring.capture.baseline import Baseline, Contents
-from patchkit.authoring.capture.renames import with_renames
 from patchkit.authoring.changes import FileChange
 from patchkit.authoring.convert import edits_for
 from patchkit.authoring.derive.comparison import Comparison
+from patchkit.authoring.render import patch_text
+from patchkit.authoring.write import (
+    default_name,
+    files_folder,
+    patch_file,
+    require_free,
+    write_patch,
+)
+from patchkit.host import files
 from patchkit.host.errors import PatchkitError, refusal
 from patchkit.host.tree.import_checker import Trial
 from patchkit.host.tree.tree import Tree
@@ -17,6 +28,8 @@ from patchkit.plan.planner import plan
 from patchkit.syntax.source import Source
 from patchkit.verify.static import check_statically
 from patchkit.workspace import Workspace
+
+_ALIKE = 0.6
 
 
 @dataclass(frozen=True)
@@ -41,8 +54,48 @@ def drafted(name: str, baseline: Baseline, tree: Tree) -> Drafted:
     return replace(draft, requires=[record.name for record in beside or baseline.records])
 
 
+@dataclass(frozen=True)
+class Prepared:
+    """A patch that is ready to be written."""
+
+    patch: Patch
+    notes: Sequence[str]
+    write: Callable[[], list[Path]]
+
+
+class Fresh:
+    packages: Sequence[str] = ()
+
+    def __init__(self, out: Path, name: str | None) -> None:
+        self._out, self.file = out, patch_file(out)
+        self.name = default_name(out) if name is None else name
+        if not self.file.is_file():
+            require_free(out)
+
+    def prepare(self, draft: Drafted, baseline: Baseline) -> Prepared:
+        first, *others = (change.path for change in draft.changes)
+        summary = f"Hand edits of {first}" + (f" and {len(others)} more" if others else "")
+        patch = replace(draft.patch, summary=summary, variants=(), requires=draft.requires)
+        notes = [f"the edits stand on {it}, so the patch requires it" for it in draft.requires]
+        if baseline.own:
+            notes.append(f"{self.name} is applied here, so its changes are in the patch too")
+        write = self._written if self.file.is_file() else partial(write_patch, out=self._out)
+        return Prepared(patch, notes, partial(write, patch))
+
+    def _written(self, patch: Patch) -> list[Path]:
+        """The very same patch may be there, from a run that did not manage the edits."""
+        rendered = patch_text(patch, files_folder(self.file))
+        contents = {self.file.name: rendered.text.encode(), **rendered.files}
+        if any(files.read(self.file.parent / name) != it for name, it in contents.items()):
+            raise refusal(
+                f"{self.file} already exists",
+                "move it away or choose another --out; to port it to this tree, add --variant NAME",
+            )
+        return [self.file.parent / name for name in contents]
+
+
 def _checked(name: str, baseline: Baseline, old: Contents, new: Contents, tree: Tree) -> Drafted:
-    changes = with_renames(
+    changes = _with_renames(
         [
             FileChange(tree.as_installed(path) if tree.in_package(path) else path, old[path], it)
             for path, it in new.items()
@@ -89,3 +142,33 @@ def _is_alike(made: bytes | None, wanted: bytes | None) -> bool:
         if made != wanted and made is not None and wanted is not None:
             return Comparison(Source(made), Source(wanted)).is_faithful
     return made == wanted
+
+
+def _with_renames(changes: Sequence[FileChange]) -> list[FileChange]:
+    """A removed file and an added one that have most lines in common become one change."""
+    removed = {it.path: _lines(it.old) for it in changes if it.old and it.new is None}
+    added = {it.path: _lines(it.new) for it in changes if it.new and it.old is None}
+    pairs = [
+        (-likeness, _name(old) != _name(new), old, new)
+        for old, before in removed.items()
+        for new, after in added.items()
+        if old.endswith(".py") == new.endswith(".py")
+        and (likeness := _likeness(before, after)) >= _ALIKE
+    ]
+    by_path = {it.path: it for it in changes}
+    for *_, old, new in sorted(pairs):
+        if old in by_path and not by_path[new].moved_from:
+            by_path[new] = FileChange(new, by_path.pop(old).old, by_path[new].new, old)
+    return list(by_path.values())
+
+
+def _lines(content: bytes) -> Counter[bytes]:
+    return Counter(line for line in content.splitlines() if line.strip())
+
+
+def _likeness(one: Counter[bytes], other: Counter[bytes]) -> float:
+    return (one & other).total() / max(one.total(), other.total(), 1)
+
+
+def _name(path: str) -> str:
+    return path.rpartition("/")[2]

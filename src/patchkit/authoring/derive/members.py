@@ -1,23 +1,20 @@
-"""Named edits for what a module or a class gains: imports, fields, methods and definitions."""
+"""Named edits for what a scope gains: imports, fields, methods, definitions and parameters."""
 
 import ast
 import re
 from collections.abc import Iterator
 from itertools import groupby
 
-from patchkit.authoring.derive.align import align, gaps
-from patchkit.authoring.derive.site import Aim, Site, Unplaceable
-from patchkit.authoring.derive.spot import Spot
-from patchkit.edits.add_definition import AddDefinition
-from patchkit.edits.add_field import AddField
-from patchkit.edits.add_method import AddMethod
+from patchkit.authoring.derive.patterns import one_line
+from patchkit.authoring.derive.site import Aim, Site, Spot, Unplaceable, align, gaps
+from patchkit.edits.add_parameter import AddParameter, parameters
 from patchkit.edits.base import SyntaxEdit
-from patchkit.edits.imports import AddImport
-from patchkit.edits.members import AddMember
-from patchkit.edits.remove_import import RemoveImport
-from patchkit.host.ast_walk import Run, Scope, bound_names, is_docstring
+from patchkit.edits.imports import AddImport, RemoveImport
+from patchkit.edits.members import AddDefinition, AddField, AddMember, AddMethod
+from patchkit.host.ast_walk import Function, Run, Scope, bound_names, is_docstring
 from patchkit.syntax.address import members_named
 from patchkit.syntax.imports import Import, imported_names, module_of
+from patchkit.syntax.snippet import same
 
 Kind = type[AddMember] | type[AddImport]
 
@@ -58,6 +55,54 @@ def import_edits(site: Site, old: ast.ImportFrom, new: ast.ImportFrom) -> list[S
         after, before = (names[added.start - 1], None) if added.start else (None, names[added.stop])
         edits.append(
             AddImport(str(site), code, after=after, before=before, join=True, **_aim(site))
+        )
+    return edits
+
+
+def parameter_edits(site: Site, old: Function, new: Function) -> list[SyntaxEdit]:
+    """Edits for a function that gained parameters.
+
+    `site` is the function's own.
+    """
+    was, now = parameters(old.args), parameters(new.args)
+    added = [name for name in now if name not in was]
+    if not same([old.decorator_list, old.returns], [new.decorator_list, new.returns]):
+        raise Unplaceable
+    edits: list[SyntaxEdit] = []
+    if [it for it in now if it in was] != [*was] or type(old) is not type(new):
+        raise Unplaceable
+    if not all(same([*was[it]], [*now[it]]) and _group(old, it) == _group(new, it) for it in was):
+        raise Unplaceable
+    for name in added:
+        index = [*now].index(name)
+        above = [*now][index - 1] if index else None
+        group = _group(new, name)
+        if group == "kwonlyargs" and (not above or _group(new, above) not in (group, "vararg")):
+            above = "*" if old.args.kwonlyargs else None
+        elif above and group not in ("kwonlyargs", _group(new, above)):
+            above = None
+        if not above:
+            raise Unplaceable
+        parameter, default = now[name]
+        code = name
+        if parameter.annotation:
+            code += f": {one_line(site.new, parameter.annotation)}"
+        if default:
+            code += (" = " if parameter.annotation else "=") + one_line(site.new, default)
+        later = [it for it in [*now][index:] if it in was and _group(new, it) == group]
+        strict = group != "kwonlyargs" and not later
+        ends_the_list = not (new.args.vararg or new.args.kwonlyargs)
+        or_last = bool(default) and (ends_the_list or not strict)
+        edits.append(
+            AddParameter(
+                str(site),
+                code,
+                after=above,
+                before=later[0] if later and group != "kwonlyargs" else None,
+                or_last=or_last,
+                strict=strict,
+                under=site.aim()["under"] or None,
+            )
         )
     return edits
 
@@ -139,3 +184,11 @@ def _name(spot: Spot, neighbours: list[ast.stmt], is_kept: bool) -> str | None:
         if (old, new) == (is_kept, 1) and name.isidentifier():
             return name
     return None
+
+
+def _group(function: Function, name: str) -> str:
+    for group in ("posonlyargs", "args", "vararg", "kwonlyargs", "kwarg"):
+        value = getattr(function.args, group)
+        if any(it and it.arg == name for it in (value if isinstance(value, list) else [value])):
+            break
+    return group

@@ -1,32 +1,47 @@
 """From two versions of a module to the edits that a person would write.
 
-The syntax trees are compared from the top down, and each difference gets the finest edit whose
-pattern matches once. The edits are then made, and a scope that comes out wrong gets coarser ones.
+It goes through the module block by block, and takes the finest edits that can be placed.
 """
 
+import ast
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 
-from patchkit.authoring.derive.blocks import block_edits
-from patchkit.authoring.derive.comparison import Comparison, Names
-from patchkit.authoring.derive.prose import rewords
-from patchkit.authoring.derive.site import Site, Unplaceable
+from patchkit.authoring.derive.comparison import Comparison, Names, frame, rewords
+from patchkit.authoring.derive.members import import_edits, member_edits, parameter_edits
+from patchkit.authoring.derive.site import Pair, Site, Spot, Unplaceable, gaps
+from patchkit.authoring.derive.statements import header_replacement, insertion, replacement
+from patchkit.authoring.derive.structure import (
+    Halves,
+    branch_edits,
+    is_kept,
+    nesting,
+    pair_branches,
+    pair_up,
+    split,
+    split_functions,
+    spots_beside,
+    wrap,
+)
+from patchkit.authoring.derive.values import value_edits
 from patchkit.edits.base import Edit, SyntaxEdit
+from patchkit.edits.imports import NeedImports, RemoveImport
 from patchkit.edits.insert import Insert
-from patchkit.edits.need_imports import NeedImports
-from patchkit.edits.remove import Remove
-from patchkit.edits.remove_import import RemoveImport
-from patchkit.edits.replace import Replace
-from patchkit.host.ast_walk import bound_names
-from patchkit.plan.changed_guards import fits_under_other_guards
-from patchkit.plan.draft import Draft
-from patchkit.plan.traces import traces
+from patchkit.edits.replace import Remove, Replace
+from patchkit.host.ast_walk import COMPOUND, Definition, Function, Run, bound_names
+from patchkit.plan.already_applied import traces
+from patchkit.plan.editor import Draft
+from patchkit.plan.moved_code import fits_under_other_guards
 from patchkit.syntax.address import Address
+from patchkit.syntax.branches import branches, clauses, exits
 from patchkit.syntax.imports import Import, imports_of, names_used
 from patchkit.syntax.mismatch import LeftOut, Mismatch
 from patchkit.syntax.search import Search
+from patchkit.syntax.snippet import same
 from patchkit.syntax.source import Source
+
+Block = list[ast.stmt]
 
 
 def derive_edits(
@@ -87,7 +102,7 @@ def _code_edits(site: Site) -> list[SyntaxEdit]:
         code = site.new.text[site.new.start(new[0]) : site.new.end(new[-1])]
         return [Insert(str(site), code, at="end")]
     # Outer scopes go first: their patterns look into the inner ones, as the base has them.
-    edits = block_edits(site, old, new)
+    edits = _block_edits(site, old, new)
     return sorted(
         edits, key=lambda it: (len(it.where.names), not isinstance(it, Remove | RemoveImport))
     )
@@ -112,3 +127,137 @@ def _coarser(names: Names, coarse: frozenset[Names]) -> Names:
         if names[:depth] not in coarse:
             return names[:depth]
     raise Unplaceable
+
+
+def _block_edits(site: Site, old: Block, new: Block) -> list[SyntaxEdit]:
+    """From two versions of a block to the edits between them: the finest that can be placed."""
+    splits, done = [], []
+    for halves in split_functions(site, old, new) if not site.is_nested else ():
+        with suppress(Unplaceable):
+            splits += _split_edits(site.inside(halves.old.name), halves)
+            new = [it for it in new if it is not halves.second]
+            done.append(halves.old)
+    pairs = pair_up(site, old, new)
+    spots = [Spot.of(site, old, new, gap) for gap in gaps(pairs, len(old), len(new))]
+    return _edits(site, old, new, [it for it in pairs if old[it[0]] not in done], spots) + splits
+
+
+def _split_edits(site: Site, halves: Halves) -> list[SyntaxEdit]:
+    spots, cut = spots_beside(site, halves)
+    edits = _edits(site, halves.old.body, halves.joined, halves.pairs, spots)
+    return [*edits, split(cut, halves), *header_replacement(site, halves.old, halves.first)]
+
+
+def _edits(
+    site: Site, old: Block, new: Block, pairs: list[Pair], spots: list[Spot]
+) -> list[SyntaxEdit]:
+    """Additions come first, while their neighbours are still as the base has them."""
+    sites = _sites(site, old, new, pairs)
+    spots = [replace(spot, site=sites[spot.old.start]) for spot in spots]
+    edits = [edit for spot in spots if not spot.removed for edit in _spot_edits(spot)]
+    for a, b in (pair for pair in pairs if not is_kept(site, old[pair[0]], new[pair[1]])):
+        try:
+            edits += _statement_edits(sites[a], old[a], new[b])
+        except Unplaceable:
+            edits.append(_whole(Spot(sites[a], Run.at(old, a), Run.at(new, b))))
+    return edits + [edit for spot in spots if spot.removed for edit in _spot_edits(spot)]
+
+
+def _sites(site: Site, old: Block, new: Block, pairs: list[Pair]) -> list[Site]:
+    """For each place in the block, past the early exits above it that the patch keeps."""
+    sites, partners = [site], dict(pairs)
+    for index, statement in enumerate(old):
+        kept = set(exits(new[partners[index]])) if index in partners else set()
+        passed = [header for header in exits(statement) if header in kept]
+        sites.append(sites[-1].past(passed) if passed else sites[-1])
+    return sites
+
+
+def _spot_edits(spot: Spot) -> list[SyntaxEdit]:
+    with suppress(Unplaceable):
+        return member_edits(spot)
+    with suppress(Unplaceable):
+        return _wrap_edits(spot) if spot.removed else [insertion(spot)]
+    return [_whole(spot)]
+
+
+def _whole(spot: Spot) -> SyntaxEdit:
+    """A statement that is too common to be found by itself takes a neighbour along."""
+    with suppress(Unplaceable):
+        if spot.removed:
+            return replacement(spot)
+    for neighbour, up, down in (spot.above, 1, 0), (spot.below, 0, 1):
+        if neighbour and not isinstance(neighbour[0], COMPOUND) and same(*neighbour):
+            old, new = (Run(it.block, it.start - up, it.stop + down) for it in (spot.old, spot.new))
+            with suppress(Unplaceable):
+                return replacement(Spot(spot.site, old, new))
+    raise Unplaceable
+
+
+def _wrap_edits(spot: Spot) -> list[SyntaxEdit]:
+    site, old = spot.site, spot.old.block
+    inner, pairs = nested = nesting(spot)
+    spots = [Spot.of(site, old, inner, gap) for gap in gaps(pairs, len(old), len(inner))]
+    between = [it for it in spots if pairs[0][0] < it.old.start <= pairs[-1][0]]
+    nothing = Run(inner, 0, 0)
+    around = [Run(old, spot.old.start, pairs[0][0]), Run(old, pairs[-1][0] + 1, spot.old.stop)]
+    removals = [replacement(Spot(site, it, nothing)) for it in around if it.start < it.stop]
+    return [*_edits(site, old, inner, pairs, between), *removals, wrap(spot, nested)]
+
+
+def _statement_edits(site: Site, old: ast.stmt, new: ast.stmt) -> list[SyntaxEdit]:
+    if isinstance(old, Definition) and isinstance(new, Definition):
+        return _definition_edits(site, old, new)
+    if isinstance(old, ast.If) and isinstance(new, ast.If):
+        return _if_edits(site, old, new)
+    if isinstance(old, ast.ImportFrom) and isinstance(new, ast.ImportFrom):
+        return import_edits(site, old, new)
+    if not isinstance(old, COMPOUND):
+        return value_edits(site, old, new)
+    if not same(frame(old), frame(new)):
+        raise Unplaceable
+    edits = []
+    for was, now in zip(clauses(old), clauses(new), strict=True):
+        inner = site.under(was.headers)
+        own = _block_edits(inner, was.block, now.block)
+        # Only its body tells the handlers of one `try` from those of another.
+        if own and was.headers[:-1] == ("try",) and len(inner.search().blocks) > 1:
+            raise Unplaceable
+        edits += own
+    return edits + _header_edits(site, old, new)
+
+
+def _header_edits(site: Site, old: ast.stmt, new: ast.stmt) -> list[SyntaxEdit]:
+    with suppress(Unplaceable):
+        return value_edits(site, old, new)
+    return header_replacement(site, old, new)
+
+
+def _if_edits(site: Site, old: ast.If, new: ast.If) -> list[SyntaxEdit]:
+    was, now = branches(site.old, old), branches(site.new, new)
+    pairs, edits = pair_branches(site, was, now), []
+    sites = [site.under(clause.headers) for clause in clauses(old)]
+    for a, b in pairs:
+        edits += _block_edits(sites[a], was[a].body, now[b].body)
+    if was[-1].orelse:
+        edits += _block_edits(sites[-1], was[-1].orelse, now[-1].orelse)
+    edits += branch_edits(site, was, now, pairs)
+    return edits + [edit for a, b in pairs for edit in _header_edits(site, was[a], now[b])]
+
+
+def _definition_edits(site: Site, old: Definition, new: Definition) -> list[SyntaxEdit]:
+    inner = site.inside(old.name)
+    try:
+        is_addressed = [inner.address.scope(it.tree) for it in (site.old, site.new)] == [old, new]
+    except Mismatch:
+        is_addressed = False
+    if not is_addressed:  # a property with a setter, say
+        edits = _block_edits(site.under(next(clauses(old)).headers), old.body, new.body)
+        return edits + header_replacement(site, old, new)
+    if inner.address.names in site.coarse and isinstance(old, Function):
+        raise Unplaceable
+    edits = _block_edits(inner, old.body, new.body)
+    with suppress(Unplaceable):
+        if isinstance(old, Function) and isinstance(new, Function):
+            return edits + parameter_edits(inner, old, new)
+    return edits + header_replacement(inner, old, new)

@@ -1,24 +1,34 @@
-"""A place in both versions of a module, and patterns that match there and nowhere else."""
+"""A place in both versions of a module: what changed there, and patterns that match only there."""
 
 import ast
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from difflib import SequenceMatcher
+from itertools import pairwise
 from typing import NamedTuple, TypedDict
 
-from patchkit.authoring.derive.patterns import outlines
-from patchkit.host.ast_walk import COMPOUND, Placed, Region, region
+from patchkit.authoring.derive.patterns import outlines, quoted_lines
+from patchkit.host.ast_walk import COMPOUND, Placed, Region, Run, region
 from patchkit.host.errors import PatchkitError
+from patchkit.linediff import Hunk
 from patchkit.syntax.address import Address
+from patchkit.syntax.blocks import top_line
 from patchkit.syntax.branches import Headers, headers_inside
-from patchkit.syntax.compare import fits
 from patchkit.syntax.mismatch import Mismatch
 from patchkit.syntax.search import Search
-from patchkit.syntax.snippet import Snippet
-from patchkit.syntax.source import Source
+from patchkit.syntax.snippet import Snippet, fits
+from patchkit.syntax.source import Source, last_line
 
 Finder = Callable[[Search, Snippet], Sequence[Placed]]
 Within = tuple[str, ...]
+
+Kept = tuple[ast.stmt, ast.stmt]
+"""One statement, before and after any change of its own."""
+
+Pair = tuple[int, int]
+Likeness = Callable[[int, int], float]
+_MOST_COMPARISONS = 10_000
 
 
 class Unplaceable(Exception):
@@ -166,3 +176,85 @@ class Site:
     def _was_added(self, node: Placed) -> bool:
         start, end = region([node])
         return any(first <= start and end <= last for first, last in self.added)
+
+
+@dataclass(frozen=True)
+class Spot:
+    """Statements that came or went, between two that stayed."""
+
+    site: Site
+    old: Run
+    new: Run
+
+    @classmethod
+    def of(cls, site: Site, old: list[ast.stmt], new: list[ast.stmt], gap: Hunk) -> "Spot":
+        return cls(
+            site, Run(old, gap.old.start, gap.old.stop), Run(new, gap.new.start, gap.new.stop)
+        )
+
+    @property
+    def removed(self) -> list[ast.stmt]:
+        return self.old.block[self.old.start : self.old.stop]
+
+    @property
+    def added(self) -> list[ast.stmt]:
+        return self.new.block[self.new.start : self.new.stop]
+
+    @property
+    def above(self) -> Kept | None:
+        old, new = self.old.previous, self.new.previous
+        return (old, new) if old and new else None
+
+    @property
+    def below(self) -> Kept | None:
+        old, new = self.old.following, self.new.following
+        return (old, new) if old and new else None
+
+    def new_lines(self, run: Run | None = None) -> tuple[int, int]:
+        """The lines of added statements, with the comment above them if that is new too."""
+        run, source = run or self.new, self.site.new
+        first, top = source.first_line(run.first), top_line(source, run)
+        if self.old.start < len(self.old.block):
+            old, there = self.site.old, Run.at(self.old.block, self.old.start)
+            known = old.lines[top_line(old, there) - 1 : old.first_line(there.first) - 1]
+            while top < first and source.lines[top - 1].strip() in map(str.strip, known):
+                top += 1
+        return top, last_line(run.last)
+
+    def code(self, run: Run | None = None) -> str:
+        run = run or self.new
+        return quoted_lines(self.site.new, *self.new_lines(run), run.block[run.start : run.stop])
+
+
+def align(
+    old: Sequence[Hashable], new: Sequence[Hashable], likeness: Likeness | None = None
+) -> list[Pair]:
+    """Pairs of indices, in order: equal keys, and between those the most alike."""
+    blocks = SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks()
+    equal = [(it.a + step, it.b + step) for it in blocks for step in range(it.size)]
+    rest = gaps(equal, len(old), len(new)) if likeness else ()
+    return sorted([*equal, *(pair for it in rest if likeness for pair in _best(it, likeness))])
+
+
+def gaps(pairs: Sequence[Pair], old_size: int, new_size: int) -> Iterator[Hunk]:
+    """What the pairs leave over."""
+    for (old_from, new_from), (old_to, new_to) in pairwise(
+        [(-1, -1), *pairs, (old_size, new_size)]
+    ):
+        gap = Hunk(range(old_from + 1, old_to), range(new_from + 1, new_to))
+        if gap.old or gap.new:
+            yield gap
+
+
+def _best(gap: Hunk, likeness: Likeness) -> tuple[Pair, ...]:
+    if len(gap.old) * len(gap.new) > _MOST_COMPARISONS:
+        return ()
+    row: list[tuple[float, tuple[Pair, ...]]] = [(0, ())] * (len(gap.new) + 1)
+    for old in gap.old:
+        above, row = row, row[:1]
+        for column, new in enumerate(gap.new):
+            options = [above[column + 1], row[-1]]
+            if score := likeness(old, new):
+                options.append((above[column][0] + score, (*above[column][1], (old, new))))
+            row.append(max(options, key=lambda it: it[0]))
+    return row[-1][1]

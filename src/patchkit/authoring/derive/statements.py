@@ -1,24 +1,41 @@
-"""An Insert for added statements, with the sturdiest landmarks that their neighbours offer."""
+"""`Insert`, `Replace` and `Remove` edits for whole statements.
 
+The last two give the old code in full, so that a change of upstream's is never overwritten.
+"""
+
+import ast
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from typing import Literal
 
-from patchkit.authoring.derive.patterns import outlines
-from patchkit.authoring.derive.site import Unplaceable, anchors_of
-from patchkit.authoring.derive.spot import Kept, Spot
+from patchkit.authoring.derive.patterns import header, outlines, quoted
+from patchkit.authoring.derive.site import (
+    Kept,
+    Site,
+    Spot,
+    Unplaceable,
+    anchors_of,
+    code_of,
+    statements_of,
+)
+from patchkit.edits.base import SyntaxEdit
 from patchkit.edits.insert import Insert
+from patchkit.edits.replace import Remove, Replace
 from patchkit.host.ast_walk import is_docstring
 from patchkit.host.errors import PatchkitError
-from patchkit.syntax.anchors import between
-from patchkit.syntax.flow import doing_the_like
-from patchkit.syntax.gaps import Gap, start_of
+from patchkit.syntax.anchors import Gap, between, doing_the_like, start_of
+from patchkit.syntax.blocks import headers
 from patchkit.syntax.mismatch import Mismatch
 from patchkit.syntax.search import Search
-from patchkit.syntax.snippet import Snippet
+from patchkit.syntax.snippet import Snippet, same, same_header
+from patchkit.syntax.source import Source, last_line
 
 End = Literal["start", "end"] | None
+
+_FEW_WORDS = 3
 
 
 def insertion(spot: Spot) -> Insert:
@@ -28,6 +45,45 @@ def insertion(spot: Spot) -> Insert:
             for edit in candidates(spot, code):
                 spot.site.note_added(spot.added)
                 return replace(edit, lookalikes=_lookalikes(spot))
+    raise Unplaceable
+
+
+def replacement(spot: Spot) -> SyntaxEdit:
+    site, old = spot.site, quoted(spot.site.old, spot.removed)
+    is_common = len(re.findall(r"\w+", old)) <= _FEW_WORDS
+    try:
+        if not spot.added:
+            untouched = replace(site, added=[])  # removals are made first
+            _, aim = untouched.locate([old], statements_of, is_common=is_common)
+            return _with_evidence(Remove(str(site), old, **aim), spot)
+        code = spot.code()
+        if _rest_of_line(site.old, spot.old.last):  # that comment stays, and would come twice
+            code = code.removesuffix(_rest_of_line(site.new, spot.new.last)).rstrip()
+        find = code_of if Snippet(code).expression else statements_of
+        _, aim = site.locate([old], find, is_common=is_common, news=code)
+        site.note_added(spot.added)
+        return Replace(str(site), old, code, **aim)
+    except PatchkitError:
+        raise Unplaceable from None
+
+
+def header_replacement(site: Site, old: ast.stmt, new: ast.stmt) -> list[SyntaxEdit]:
+    decorators = not same(*(getattr(it, "decorator_list", []) for it in (old, new)))
+    if same_header(old, new) and not decorators:
+        return []
+    was, now = header(site.old, old, decorators), header(site.new, new, decorators)
+    if same_header(old, new):  # so the parameters can be left open
+        name = next(outlines(site.old, old))
+        was = was.removesuffix(header(site.old, old)) + name
+        now = now.removesuffix(header(site.new, new)) + name
+    with suppress(PatchkitError):
+
+        def find(search: Search, pattern: Snippet) -> list[ast.stmt]:
+            other = Snippet(now if pattern.text == was else was)
+            return [run.first for run in headers(search, pattern, other)]
+
+        _, aim = site.locate([was], find, new, news=now)
+        return [Replace(str(site), was, now, **aim)]
     raise Unplaceable
 
 
@@ -107,3 +163,19 @@ def _fits(spot: Spot, search: Search, after: str | None, before: str | None, cod
             gap = Gap(run.block, run.stop if side == "after" else run.start)
             return gap.meets(Gap(spot.old.block, spot.old.start))
     return False
+
+
+def _with_evidence(edit: Remove, spot: Spot) -> Remove:
+    """With the neighbours as they are left, if the base has them so nowhere."""
+    neighbours = [kept for kept in (spot.above, spot.below) if kept]
+    patterns = [text for kept in neighbours for text in islice(spot.site.lasting(*kept), 1)]
+    if not patterns or len(patterns) < len(neighbours):
+        return edit
+    shown = replace(edit, leaves="\n".join(patterns))
+    if len(patterns) == 1:
+        shown = replace(shown, at="end" if spot.above else "start")
+    return edit if shown.has_left_its_neighbours(spot.site.search()) else shown
+
+
+def _rest_of_line(source: Source, node: ast.stmt) -> str:
+    return source.text[source.end(node) : source.line_start(last_line(node) + 1)].strip()

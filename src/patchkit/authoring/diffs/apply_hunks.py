@@ -1,14 +1,15 @@
-"""Applying hunks to a file. A hunk may lie at an offset, but never with fuzz, or by a guess."""
+"""Applying a diff's hunks in memory: perhaps at an offset, but never with fuzz or by a guess."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import sha1, sha256
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from patchkit.authoring.diffs.hunks import REMAKE
-from patchkit.authoring.diffs.model import BadLine, Hunk, shown
+from patchkit.authoring.changes import FileChange
+from patchkit.authoring.diffs.hunks import REMAKE, BadLine, Hunk, Section, shown
 from patchkit.linediff import at_newlines
 from patchkit.syntax.indentation import (
     first_indentation,
@@ -24,19 +25,14 @@ _SHORTEST_CUT = 38  # `diff -p` cuts a heading at 40 characters, and then drops 
 _USUAL_CONTEXT = 3
 _MOST_PLACES = 200
 
+Read = Callable[[str], bytes | None]
+
 
 class Misfit(Exception):
     """The diff's line `number` is not true of a file."""
 
     def __init__(self, number: int, reason: str) -> None:
         self.number, self.reason = number, reason
-
-
-class _Splice(NamedTuple):
-    start: int
-    stop: int
-    lines: list[bytes]
-    number: int
 
 
 def fitted(content: bytes, hunks: Sequence[Hunk], blob: str = "") -> bytes:
@@ -65,6 +61,88 @@ def fits(content: bytes | None, hunks: Sequence[Hunk]) -> bool:
         return content is not None and fitted(content, hunks) is not None
     except Misfit:
         return False
+
+
+def cut_off(hunk: Hunk) -> BadLine:
+    return BadLine(
+        hunk.number,
+        "this hunk has fewer lines than it counts",
+        "if the diff was cut off, get all of it; if only the counts are wrong, pass --recount",
+    )
+
+
+@dataclass
+class Replay:
+    """Applies a diff's sections in turn, in memory. A series of mails may touch a file many times.
+
+    `misfits` has the first of each file that does not fit.
+    """
+
+    read: Read
+    misfits: dict[str, Misfit] = field(default_factory=dict)
+    contents: dict[str, bytes | None] = field(default_factory=dict)
+    _origins: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, sections: Iterable[Section], read: Read, stop_at_misfit: bool = False) -> "Replay":
+        replay = cls(read)
+        for _, mail in groupby(sections, lambda it: it.mail):
+            before_mail = dict(replay.contents)
+            for section in mail:
+                try:
+                    # Git copies a file as it was before the commit's other changes.
+                    replay._apply(
+                        section, before_mail if section.action == "copy" else replay.contents
+                    )
+                except Misfit as misfit:
+                    replay.misfits.setdefault(section.old_path, misfit)
+                    if stop_at_misfit:
+                        return replay
+        return replay
+
+    def changes(self) -> list[FileChange]:
+        moves = {
+            to: origin
+            for to, origin in self._origins.items()
+            if self.read(to) is None
+            and self.contents[to] is not None
+            and self.read(origin) is not None
+            and self.contents[origin] is None
+        }
+        origins = set(moves.values())
+        return [
+            FileChange(path, self.read(moves.get(path, path)), new, moves.get(path))
+            for path, new in self.contents.items()
+            if path not in origins and new != self.read(path)
+        ]
+
+    def _content(self, path: str, changed: Mapping[str, bytes | None]) -> bytes | None:
+        return changed[path] if path in changed else self.read(path)
+
+    def _apply(self, section: Section, so_far: Mapping[str, bytes | None]) -> None:
+        action, old_path, new_path = section.action, section.old_path, section.new_path
+        old = self._content(old_path, so_far)
+        makes_all = not any(hunk.old or hunk.old_start for hunk in section.hunks)
+        if old is None and not (action == "add" or (action == "change" and makes_all)):
+            raise Misfit(section.number, "the file is not there")
+        if action in ("add", "move", "copy") and self._content(new_path, self.contents) is not None:
+            raise Misfit(section.number, f"{new_path} is there already")
+        if old is None and (cut := next((it for it in section.hunks if it.lacking), None)):
+            raise cut_off(cut)
+        new = fitted(old or b"", section.hunks, section.blobs[0] if old and section.blobs else "")
+        if action == "remove" and new and section.hunks:
+            raise Misfit(section.number, "the file has more lines than the diff removes with it")
+        if action == "move":
+            self.contents[old_path] = None
+            self._origins[new_path] = self._origins.pop(old_path, old_path)
+        self.contents[new_path] = None if action == "remove" else new
+
+
+class _Splice(NamedTuple):
+    start: int
+    stop: int
+    lines: list[bytes]
+    number: int
 
 
 def _has_hash(content: bytes, blob: str) -> bool:
@@ -238,11 +316,3 @@ def _possible_headings(upwards: Iterator[bytes], hunk: Hunk) -> Iterator[bytes]:
 def _is_heading(heading: bytes, line: bytes) -> bool:
     is_cut = len(heading) >= _SHORTEST_CUT and line.strip().startswith(heading)
     return is_cut or heading_of(heading) == heading_of(line)
-
-
-def cut_off(hunk: Hunk) -> BadLine:
-    return BadLine(
-        hunk.number,
-        "this hunk has fewer lines than it counts",
-        "if the diff was cut off, get all of it; if only the counts are wrong, pass --recount",
-    )

@@ -8,17 +8,15 @@ from contextlib import closing, suppress
 from multiprocessing import TimeoutError as StillWaiting
 from multiprocessing.pool import ThreadPool
 
-from patchkit.authoring.diffs.misfit import Elsewhere
-from patchkit.authoring.diffs.model import BadLine, Section
-from patchkit.authoring.diffs.reading import Reading
-from patchkit.authoring.diffs.replay import Read, Replay
+from patchkit.authoring.diffs.apply_hunks import Read, Replay
+from patchkit.authoring.diffs.hunks import BadLine, Section
+from patchkit.authoring.diffs.reading import Elsewhere, Reading
 from patchkit.host.errors import PatchkitError
 from patchkit.host.progress import Progress, Step, silent
 from patchkit.snapshots import cache
+from patchkit.snapshots.cache import Corrupt
 from patchkit.snapshots.fetch import Fetcher
-from patchkit.snapshots.lock import Pin, pins
-from patchkit.snapshots.manifest import Corrupt
-from patchkit.snapshots.ranges import in_order
+from patchkit.snapshots.lock import Pin, in_order, pins
 
 _AT_ONCE = 4
 _PATIENCE_SECONDS = 20

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from patchkit.authoring.diffs.apply_hunks import fits
 from patchkit.authoring.diffs.base import Base
-from patchkit.authoring.diffs.model import BadLine, Section
+from patchkit.authoring.diffs.hunks import BadLine, Section
 from patchkit.host.tree.layout import REPOSITORY_FOLDERS
 
 _ABOVE_PACKAGE = r"^(?:python/|src/|(?:.*/)?(?:site|dist)-packages/)(?={}/)"

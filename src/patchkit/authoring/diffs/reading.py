@@ -1,21 +1,23 @@
-"""A diff, and what it comes to on one base."""
+"""A diff, what it comes to on one base, and the error where it does not apply."""
 
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from patchkit.authoring.diffs.apply_hunks import Misfit
-from patchkit.authoring.diffs.base import Base
-from patchkit.authoring.diffs.model import BadLine, Parsed, Section
-from patchkit.authoring.diffs.parse import parse
+from patchkit.authoring.changes import FileChange
+from patchkit.authoring.diffs.apply_hunks import Misfit, Replay
+from patchkit.authoring.diffs.base import Base, split_off_unseen
+from patchkit.authoring.diffs.hunks import BadLine, Parsed, Section
+from patchkit.authoring.diffs.parse import lines_of, parse
 from patchkit.authoring.diffs.paths import placed
-from patchkit.authoring.diffs.replay import Replay
-from patchkit.authoring.diffs.text import lines_of
-from patchkit.authoring.diffs.unseen import split_off_unseen
 from patchkit.edits.base import Edit
-from patchkit.host.errors import refusal
+from patchkit.host.errors import PatchkitError, first_few, refusal
 from patchkit.host.git import blob_id
+from patchkit.host.tree.tree import Tree
+from patchkit.workspace import Workspace
+
+_MOST_FILES = 8
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,64 @@ class DiffFile:
             if self.parsed.may_end_early and seen[-1:] == sections[-1:]:
                 _require_hash(seen[-1], replay)
         return Reading(base, seen, replay, unseen, list(dict.fromkeys(notes)))
+
+
+@dataclass(frozen=True)
+class Elsewhere:
+    """The pinned releases that a diff fits, and how many could not be tried."""
+
+    fitting: Sequence[str] = ()
+    tried: int = 0
+    untried: int = 0
+
+
+def misfit(
+    diff: DiffFile, reading: Reading, elsewhere: Elsewhere | None = None, option: str = "--target"
+) -> PatchkitError:
+    """`option` is the one with which the user names the base."""
+    base, misfits, elsewhere = reading.base, reading.replay.misfits, elsewhere or Elsewhere()
+    undoing = reading.backwards()
+    details = [
+        f"{path}: has the change already"
+        if path in undoing.contents and path not in undoing.misfits
+        else f"{path}: {it.reason} (line {it.number} of the diff)"
+        for path, it in misfits.items()
+    ]
+    details = [*first_few(details, _MOST_FILES, "files")]
+    cause = f"the diff does not fit {base}"
+    next_step = f"give {option} the tree or the commit that the diff was made against"
+    if not undoing.misfits:
+        cause, details = f"the diff is reversed, or is already applied in {base}", []
+        next_step = f"if it is reversed, make it again with its sides swapped; else {next_step}"
+    elif elsewhere.fitting:
+        cause = f"the diff is for another release: it does not fit {base}"
+    if elsewhere.fitting:
+        details.append(f"it fits: {', '.join(elsewhere.fitting)}")
+        next_step = (
+            f"use {option} {elsewhere.fitting[-1]}; the patch can then go onto other releases"
+        )
+    elif elsewhere.tried:
+        details.append(f"it fits none of {elsewhere.tried} pinned releases")
+    if elsewhere.untried and not elsewhere.fitting:
+        details.append(
+            f"it may be for another release: {elsewhere.untried} that are pinned could not be "
+            f"tried; `patchkit snapshot fetch {base.package}` gets them"
+        )
+    return refusal(cause, next_step, *details, place=diff.label)
+
+
+def read_changes(
+    data: bytes, tree: Tree, only: str | None = None, recount: bool = False
+) -> list[FileChange]:
+    """The files before and after a diff.
+
+    On the tree as it is, and less the files that it cannot show. `only` is one file's path.
+    """
+    diff = DiffFile.read(data, "the diff", recount)
+    reading = diff.on(Base(tree, Workspace(tree)), only)
+    if not reading.fits:
+        raise misfit(diff, reading)
+    return reading.replay.changes()
 
 
 def _is_trimmed(data: bytes) -> bool:

@@ -18,10 +18,7 @@ from patchkit.host.tree.interpreter import probe, script_command, serving, sourc
 from patchkit.host.tree.tree import Tree
 
 # Each after those that it imports.
-_MODULES = """
-    hardware report guards json_values failures misread arguments models
-    frameworks for_vllm main
-"""
+_MODULES = ("report", "failures", "arguments", "frameworks", "main")
 _COMMAND_LINES = {"sglang": "sglang.cli.main", "vllm": "vllm.entrypoints.cli.main"}
 _SERVERS = ("sglang.launch_server", "vllm.entrypoints.openai.api_server")
 _OTHER_SERVER = re.compile(r" --omni\b| --model-type[ =](?!llm\b|auto\b)")
@@ -51,7 +48,7 @@ def rehearse(where: Where, command: Sequence[str], progress: Progress) -> Rehear
         findings.append(("no program", None))
     names = [
         "patchkit.host.redaction",
-        *(f"patchkit.host.scripts.preflight.{it}" for it in _MODULES.split()),
+        *(f"patchkit.host.scripts.preflight.{it}" for it in _MODULES),
     ]
     request = {
         "modules": {name: source_of(name) for name in names},

@@ -1,17 +1,24 @@
-"""All the names of one `probe`, in one round trip."""
+"""Looking up modules, definitions and flags in a tree, all in one round trip."""
 
-from collections.abc import Sequence
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
+from itertools import chain, islice
 
+from patchkit.host.ast_walk import Function
 from patchkit.host.dispatch import Where, on_host
 from patchkit.host.probe.answer import Answer
-from patchkit.host.probe.definitions import find_definition
 from patchkit.host.probe.flags import find_flag, server_flags
-from patchkit.host.probe.modules import Modules
-from patchkit.host.probe.names import Names
+from patchkit.host.probe.names import Binding, Modules, Names, Unparsable, Unreadable
+from patchkit.host.probe.values import Values, declared, default_of
 from patchkit.host.progress import Progress
 from patchkit.host.tree.find import any_tree
+from patchkit.host.tree.import_checker import Trial
 from patchkit.host.tree.layout import FRAMEWORKS
 from patchkit.host.tree.tree import Tree
+
+_MOST_NEAR = 5
 
 
 def is_flag(name: str) -> bool:
@@ -30,6 +37,114 @@ def ask(where: Where, asked: Sequence[str], progress: Progress) -> tuple[Tree, l
     names = Names(modules)
     flags = server_flags(names) if has_flags else {}
     return tree, [
-        find_flag(it, flags, tree.package) if is_flag(it) else find_definition(it, names)
+        find_flag(it, flags, tree.package) if is_flag(it) else _find_definition(it, names)
         for it in asked
     ]
+
+
+def _find_definition(name: str, names: Names) -> Answer:
+    """Whether a tree has a module or a definition.
+
+    Takes `package.module`, `package.module:Class.member`, or all of that with dots.
+    """
+    try:
+        return _from_the_source(name, names)
+    except Unparsable as error:
+        if names.modules.interpreter is None:
+            raise
+        parts = name.replace(":", ".").split(".")
+        depth = sum(bool(names.module(".".join(parts[: index + 1]))) for index in range(len(parts)))
+        reason = error.problems[0].cause
+        return _by_import(name, ".".join(parts[:depth]), parts[depth:], reason, names)
+
+
+def _from_the_source(name: str, names: Names) -> Answer:
+    module, colon, inside = name.partition(":")
+    parts = [*module.split("."), *filter(None, inside.split("."))]
+    found, depth = None, 0  # the first `depth` parts name a module
+    for index, part in enumerate(parts):
+        owner, may_be_module = found, index == depth <= module.count(".")
+        found = names.module(".".join(parts[: index + 1])) if may_be_module else None
+        depth += found is not None
+        try:
+            if owner and not found and not (colon and may_be_module):
+                found = names.member(owner, part)
+        except Unreadable as reason:
+            return _by_import(name, ".".join(parts[:depth]), parts[depth:], str(reason), names)
+        if found is None:
+            return _missing(name, owner, parts[index:], names)
+    assert found is not None
+    return _described(name, found, names)
+
+
+def _described(name: str, found: Binding, names: Names) -> Answer:
+    statement, (annotation, options) = found.statement, declared(found)
+    kind, type_, default = "variable", ast.unparse(annotation) if annotation else None, None
+    help = found.doc
+    if statement is None:
+        kind = "package" if found.module.folder else "module"
+        kind = f"compiled {kind}" if found.module.is_compiled else kind
+    elif isinstance(statement, ast.ClassDef):
+        kind = "class"
+    elif isinstance(statement, Function):
+        kind = "method" if found.in_class else "function"
+        if any(ast.unparse(it).endswith("property") for it in statement.decorator_list):
+            kind = "property"
+        returns = f" -> {ast.unparse(statement.returns)}" if statement.returns else ""
+        type_ = f"({ast.unparse(statement.args)}){returns}"
+    elif isinstance(statement, ast.Import | ast.ImportFrom):
+        kind = "import"
+    else:
+        kind, default = "field" if found.in_class else kind, default_of(found, names)
+        if options and "help" in options:
+            help = str(Values(names, found.module, {}).of(options["help"]))
+    return Answer(name, "found", kind, found.address, found.place, type_, default, help)
+
+
+def _missing(name: str, owner: Binding | None, rest: list[str], names: Names) -> Answer:
+    """`rest` begins with the name that `owner` lacks."""
+    tree, close = names.modules.tree, []
+    if owner:
+        modules = () if owner.names else owner.module.submodules()
+        known = {it: f"{owner.address}.{it}" for it in modules}
+        joint = "." if owner.names else ":"
+        known |= {it: f"{owner.address}{joint}{it}" for it in names.members(owner)}
+        alike = get_close_matches(rest[0], known, _MOST_NEAR, cutoff=0.7)
+        close = [known[it] for it in [*alike, *(it for it in sorted(known) if rest[0] in it)]]
+    is_ours = owner is None or (not owner.names and owner.address.split(".")[0] == tree.package)
+    moved = _elsewhere(tree, rest) if is_ours else ()
+    near = list(islice(dict.fromkeys(chain(moved, close)), _MOST_NEAR))
+    if owner:
+        return Answer(name, "missing", remark=f"{owner.address} has no {rest[0]}", near=near)
+    if names.modules.is_known(rest[0]):
+        return Answer(name, "missing", remark=f"there is no package {rest[0]}", near=near)
+    remark = f"{rest[0]} is not in this tree; to look in other packages, give --python"
+    return Answer(name, "unknown", remark=remark, near=near)
+
+
+def _elsewhere(tree: Tree, wanted: list[str]) -> Iterator[str]:
+    """Modules and top-level definitions of the last name, or else of the first."""
+    files = sorted(tree.folder.rglob("*.py"))
+    modules = [tree.module_of(str(it.relative_to(tree.root))) for it in files]
+    for name in dict.fromkeys([wanted[-1], wanted[0]]):
+        if same := [it for it in modules if it.endswith(f".{name}")]:
+            yield from same
+            return
+        definition = re.compile(rf"\n(?:class|def|async def) {name}\b".encode())
+        for file, module in zip(files, modules, strict=True):
+            if file.is_file() and definition.search(b"\n" + file.read_bytes()):
+                yield f"{module}:{name}"
+
+
+def _by_import(name: str, module: str, path: list[str], reason: str, names: Names) -> Answer:
+    """The last resort, which takes as long as the module takes to import."""
+    if (interpreter := names.modules.interpreter) is None:
+        return Answer(name, "unknown", remark=f"{reason}; to import it, give --python")
+    check = f"import functools, sys; functools.reduce(getattr, {path!r}, sys.modules[{module!r}])"
+    trial = Trial(names.modules.tree, interpreter.executable)
+    not_imported, failure = trial.imports({}, [module], [(module, check.encode())])
+    if failure is None:
+        return Answer(name, "found", remark=f"{reason}, so it was imported")
+    if not_imported or not failure.error.startswith("AttributeError"):
+        return Answer(name, "unknown", remark=f"{reason}, and its import fails: {failure.error}")
+    return Answer(name, "missing", remark=failure.error)

@@ -32,4 +32,4 @@ class Bundle:
 if __name__ == "__main__":
     packed = base64.b64decode(sys.stdin.buffer.readline())
     sys.meta_path.insert(0, Bundle(json.loads(zlib.decompress(packed))))
-    importlib.import_module("patchkit.host.rpc.serve").main()
+    importlib.import_module("patchkit.host.rpc.channel").serve()

@@ -1,8 +1,16 @@
-"""Calls and answers over a pair of streams. The ends take turns, and a call may call back."""
+"""Calls and answers over a pair of streams, and the loop that serves them on the remote machine.
+
+The two ends take turns, and a call may call back.
+"""
 
 import base64
 import json
+import os
+import queue
+import select
+import signal
 import sys
+import threading
 import traceback
 import zlib
 from collections.abc import Callable, Sequence
@@ -19,6 +27,9 @@ PIECE = b"patchkit-piece "
 """Begins a line that has the next part of a long message from a host. Its last part has `MARK`."""
 SECONDS_OF_SILENCE = 90
 """After which the remote end takes the connection for lost."""
+
+# A job of the login shell may print into the same pipe, and could do so inside a longer write.
+_AT_ONCE = select.PIPE_BUF - len(MARK) - 2
 
 
 def packed(document: object) -> bytes:
@@ -67,6 +78,38 @@ def answers(questions: Sequence[Question]) -> dict[int, Any]:
         with suppress(PatchkitError, OSError):
             found[position] = function(*arguments)
     return found
+
+
+def serve() -> None:
+    """Answer calls until the connection ends, which stops the one in hand as Ctrl-C would."""
+    for number in (signal.SIGINT, signal.SIGHUP, signal.SIGTERM, signal.SIGALRM):
+        signal.signal(number, signal.default_int_handler)
+    messages: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    main_thread = threading.get_ident()
+
+    def listen() -> None:
+        for line in sys.stdin.buffer:
+            signal.alarm(SECONDS_OF_SILENCE)
+            if line.startswith(MARK) and line.endswith(b"\n"):
+                messages.put(line)
+        signal.pthread_kill(main_thread, signal.SIGINT)
+
+    def exchange(line: bytes) -> bytes:
+        text = line.strip().removeprefix(MARK)
+        for at in range(0, len(text), _AT_ONCE):
+            mark = PIECE if at + _AT_ONCE < len(text) else MARK
+            sys.stdout.buffer.write(b"\n%b%b\n" % (mark, text[at : at + _AT_ONCE]))
+            sys.stdout.buffer.flush()
+        return messages.get()
+
+    try:
+        threading.Thread(target=listen, daemon=True).start()
+        Channel(exchange).converse(("return", "ready"))
+    except KeyboardInterrupt:
+        os._exit(0)  # a plain exit would trip over the listener's hold on standard input
+    except Exception:
+        traceback.print_exc()
+    os._exit(1)
 
 
 def _unexpected(error: Exception) -> Problem:

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from patchkit.host.dispatch import Host
-from patchkit.host.rpc import bundle
 
 _COLLECTIONS = {it.__name__: it for it in (list, tuple, set, frozenset)}
 
@@ -44,7 +43,7 @@ class Wire:
             return ["dict", *(self.encode(it) for item in value.items() for it in item)]
         if not callable(value):
             return [type(value).__name__, *map(self.encode, value)]
-        if bundle.has(getattr(value, "__module__", None) or "") and "<" not in _name(value):
+        if _is_host_module(getattr(value, "__module__", None) or "") and "<" not in _name(value):
             return ["function", _name(value)]
         self._callbacks.append(value)
         return ["callback", len(self._callbacks) - 1]
@@ -84,7 +83,7 @@ class Wire:
         return {it: getattr(record, it) for it in given}, {it: getattr(record, it) for it in facts}
 
     def _record(self, kind: Any, given: dict[str, Any], facts: dict[str, Any]) -> Any:
-        if not bundle.has(kind.__module__):
+        if not _is_host_module(kind.__module__):
             raise ValueError(f"{kind} cannot be sent")
         record = kind(**given | ({"host": self._host} if "host" in _field_names(kind) else {}))
         for name in getattr(kind, "FACTS", ()) if self._host else ():
@@ -109,6 +108,10 @@ def _name(definition: Any) -> str:
 
 def _named(name: str) -> Any:
     module, _, path = name.partition(":")
-    if not bundle.has(module):
+    if not _is_host_module(module):
         raise ValueError(f"{name} cannot be sent")
     return reduce(getattr, path.split("."), importlib.import_module(module))
+
+
+def _is_host_module(module: str) -> bool:
+    return module.startswith("patchkit.host.")

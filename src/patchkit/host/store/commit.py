@@ -11,13 +11,18 @@ from datetime import datetime
 from pathlib import Path
 
 from patchkit.host import files
+from patchkit.host.dispatch import Reached
 from patchkit.host.errors import refusal
 from patchkit.host.files import Access
-from patchkit.host.store import recovery
-from patchkit.host.store.journal import Entry, Journal, line_marks
-from patchkit.host.store.state_dir import LEDGER_PATH, Store, digest
-from patchkit.host.store.tidying import tidy
-from patchkit.host.store.writes import Reached, Write
+from patchkit.host.store.journal import (
+    Entry,
+    Journal,
+    line_marks,
+    remove_folders,
+    tidy,
+    undo_failed,
+)
+from patchkit.host.store.state_dir import LEDGER_PATH, Store, Write, digest
 
 
 def require_writable(store: Store, paths: Collection[str]) -> None:
@@ -65,13 +70,13 @@ def commit(
         for write in writes:
             _require_unchanged(store, write)  # the disk, or another host, may have been slow
             journal.put_in_place(store.at(write.path), write.new is not None)
-        recovery.remove_folders(store, emptied)
+        remove_folders(store, emptied)
         journal.sync(store)
         if reached:
             reached("written")
         os.replace(store.journal, store.finished)
     except BaseException as error:
-        recovery.undo_failed(store, error)
+        undo_failed(store, error)
         raise
     tidy(store)
     return store.saved / journal.run if keep else None

@@ -1,24 +1,32 @@
 """A tree's state folder: the ledger, the backups and the journal.
 
-Root may work on a tree that another user can write, so nothing in it is taken on trust.
+Root may work on a tree that another user can write, so nothing in it is trusted. Documents have a
+checksum, every value in them is validated, and no path may lead out of the tree.
 """
 
 import hashlib
+import json
 import os
+import re
 import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
 
 from patchkit.host import files
-from patchkit.host.errors import refusal
+from patchkit.host.errors import PatchkitError, refusal
 from patchkit.host.files import Access
-from patchkit.host.store import confinement
-from patchkit.host.store.documents import damaged
 
 LEDGER_PATH = ""
 """Stands for the ledger among a tree's paths, as it does not always lie under the root."""
 MOST_DOCUMENT_BYTES = 16 * 2**20
 IGNORE = ".gitignore"
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udc7f\udd00-\udfff]")
+_DEEPEST = 200
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
 def digest(content: bytes | None) -> str | None:
@@ -65,7 +73,7 @@ class Store:
 
     def file(self, path: str) -> Path:
         """The file at a path of the tree. The last link is not followed: a rename replaces it."""
-        return confinement.file_in(self.root, path, self.folder.parent)
+        return _file_in(self.root, path, self.folder.parent)
 
     def at(self, path: str) -> Path:
         return self.ledger if path == LEDGER_PATH else self.file(path)
@@ -109,9 +117,136 @@ class Store:
             self._require(folder, stat.S_IFDIR)
 
     def _require(self, path: Path, kind: int) -> None:
-        if fault := confinement.fault_of(path, kind, self.root / self.folder.name):
+        if fault := _fault_of(path, kind, self.root / self.folder.name):
             raise refusal(
                 f"the state is not as patchkit writes it: {path.name} {fault}",
                 "find out who put that there, and move it away",
                 place=str(path),
             )
+
+
+class Write(NamedTuple):
+    """One file's change in a commit. None stands for a file that does not exist."""
+
+    path: str
+    old: bytes | None
+    new: bytes | None
+    mode: int | None = None
+    """For a file that is moved or put back. Any other keeps its own, or gets its folder's."""
+
+
+def with_checksum(document: dict[str, Any]) -> bytes:
+    return json.dumps({**document, "checksum": _checksum(document)}, indent=2).encode() + b"\n"
+
+
+@contextmanager
+def reading_document(data: bytes, what: str, newest: int, place: str) -> Iterator[dict[str, Any]]:
+    """What the block cannot make sense of is damage. Earlier releases wrote no checksum."""
+    try:
+        document = json.loads(data)
+        if (number := document.get("format", 1)) > newest:
+            raise refusal(
+                f"{what} has format {number!s:.20}, and this patchkit reads {newest}",
+                "upgrade patchkit",
+                place=place,
+            )
+        yield document
+        if "checksum" in document and document.pop("checksum") != _checksum(document):
+            raise ValueError("it does not have its checksum")
+    except _MALFORMED as error:
+        reason = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+        raise damaged(f"{what} is damaged: {reason:.200}", place) from error
+
+
+def damaged(cause: str, place: object) -> PatchkitError:
+    return refusal(
+        cause,
+        "put that file back from a copy; or restore the package (git checkout, or reinstall) "
+        "and move the state folder away",
+        place=str(place),
+    )
+
+
+def is_foreign(path: PurePosixPath) -> bool:
+    """Whether a path is git's or patchkit's own, where a file could be run or be believed."""
+    return any(part.lower() in (".git", ".patchkit") for part in path.parts)
+
+
+def tree_path(value: str) -> str:
+    parts = value.split("/")
+    if {"", ".", ".."} & {*parts} or len(parts) > _DEEPEST or _CONTROL.search(value):
+        raise ValueError(f"{value!r} is not a path inside the tree")
+    if is_foreign(PurePosixPath(value)):
+        raise ValueError(f"{value!r} belongs to git or to patchkit")
+    return value
+
+
+def hash_or_none(value: str | None) -> str | None:
+    if value is not None and not re.fullmatch("[0-9a-f]{64}", value):
+        raise ValueError(f"{value!r} is not a hash")
+    return value
+
+
+def checked_name(value: str) -> str:
+    if not value or _CONTROL.search(value):
+        raise ValueError(f"{value!r} is not a name")
+    return value
+
+
+def label(value: str) -> str:
+    """Text that is only shown. It cannot begin a line of its own."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], value)
+
+
+def _checksum(document: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()
+
+
+def _file_in(root: Path, path: str, state_home: Path) -> Path:
+    file = root / path
+    real = Path(os.path.realpath(file.parent), file.name)
+    if file.name == ".." or not real.parent.is_relative_to(root):
+        raise refusal(
+            f"the path leads out of the tree, to {real.parent}",
+            "patch the tree that really holds the file",
+            place=str(file),
+        )
+    # A git folder that lies in the tree may have any name.
+    private = state_home if state_home.name == ".patchkit" else state_home.parent
+    is_private = private.is_relative_to(root) and real.is_relative_to(private)
+    if is_private or is_foreign(PurePosixPath(real.relative_to(root))):
+        raise refusal(
+            f"the path leads to {real}, which belongs to git or to patchkit",
+            "leave that file out",
+            place=str(file),
+        )
+    if os.geteuid() == 0 and _is_borrowed(file):
+        raise refusal(
+            "the file is one user's link to another's file, which root does not copy",
+            "run the command as the link's owner, or replace the link with a copy",
+            place=str(file),
+        )
+    return file
+
+
+def _fault_of(path: Path, kind: int, package: Path) -> str | None:
+    """What is wrong with a file or a folder of the state, if it is there."""
+    try:
+        status = path.lstat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    if stat.S_ISLNK(status.st_mode):
+        return "is a link"
+    if stat.S_IFMT(status.st_mode) != kind:
+        return f"is not a {'folder' if kind == stat.S_IFDIR else 'regular file'}"
+    if status.st_uid not in (0, os.geteuid()) and path.parent.stat().st_mode & stat.S_ISVTX:
+        # Anyone can put a file into a folder like /tmp, but not into a package that lies there.
+        owner = package.stat().st_uid if package.exists() else None
+        return None if status.st_uid == owner else "belongs to another user than the package"
+    return None
+
+
+def _is_borrowed(file: Path) -> bool:
+    if not (file.is_symlink() and file.exists()):
+        return False
+    return file.lstat().st_uid not in (0, file.stat().st_uid)

@@ -1,20 +1,36 @@
-"""From `--target` and `--python`, or neither, to one tree."""
+"""From `--target` and `--python`, or neither, to one tree.
 
+A per-user list of patched trees lets a bare `revert` work from any folder. It has a file for each
+tree, so that runs on different trees need no lock.
+"""
+
+import glob
 import os
 import re
+import shlex
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from patchkit.host import files
 from patchkit.host.dispatch import Location, Where, on_host
-from patchkit.host.errors import PatchkitError, refusal
+from patchkit.host.errors import PatchkitError, first_few, refusal
+from patchkit.host.folders import user_state
 from patchkit.host.progress import Progress
-from patchkit.host.tree import layout, refusals, registry
+from patchkit.host.store.state_dir import digest
+from patchkit.host.tree import layout
 from patchkit.host.tree.interpreter import Interpreter, active, probe
 from patchkit.host.tree.layout import FRAMEWORKS
 from patchkit.host.tree.tree import Tree
 
 _RELEASE = re.compile(r"([\w.-]+) *== *([\w.+!-]*)")
+
+_TARGET_FORMS = (
+    "give --target a repository root, the package's folder, a site-packages folder, a virtual "
+    "environment, or a release such as sglang==0.5.9"
+)
+_MOST_LISTED = 10
 
 
 @on_host
@@ -43,7 +59,7 @@ def patched_tree(
             return _only(trees)
         trees = [] if target is None else _all_in(target)
         return trees[0] if len(trees) == 1 else None
-    known, imported = registry.patched_trees(), _imported(None)
+    known, imported = patched_trees(), _imported(None)
     real = [tree for tree in known if tree.kind not in ("scratch", "uninstalled")]
     # The active tree may have been patched by another user, or while an image was built.
     real += [tree for tree in imported if tree.has_patches and tree not in real]
@@ -54,7 +70,7 @@ def patched_tree(
     if imported and patched not in imported:
         meant = {patched.package, *packages()}
         if rivals := [tree for tree in imported if tree.package in meant]:
-            raise refusals.not_active(patched, rivals[0])
+            raise _not_active_error(patched, rivals[0])
     return patched
 
 
@@ -72,7 +88,7 @@ def require_own_copy(tree: Tree, where: Where, search_path: Sequence[Path]) -> N
     else:
         places = layout.ways_to(tree, Path(os.path.abspath(os.path.expanduser(target))))
     if places and (link := layout.link_out_of_environment(places[0])):
-        raise refusals.shared(link, tree)
+        raise _shared_link_error(link, tree)
 
 
 @on_host
@@ -94,7 +110,35 @@ def any_tree(where: Where, progress: Progress, likely: Sequence[str] = ()) -> Tr
 
 @on_host
 def knows_patched_trees(where: Where) -> bool:
-    return bool(registry.patched_trees())
+    return bool(patched_trees())
+
+
+def named_release(target: Location) -> re.Match[str] | None:
+    return _RELEASE.fullmatch(target.strip()) if isinstance(target, str) else None
+
+
+def remember_tree(tree: Tree) -> None:
+    entry, folder = _registry_entry(tree), os.fsencode(tree.folder)
+    if files.read(entry) != folder:  # a whole entry is never put at risk
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        files.create(entry, folder, files.Access.of(entry))
+
+
+def forget_tree(tree: Tree) -> None:
+    with suppress(OSError):  # an entry whose tree has no patches is passed over anyway
+        if not tree.has_patches:  # or there is tidying left, which a bare command must find
+            _registry_entry(tree).unlink()
+
+
+def patched_trees() -> list[Tree]:
+    found = []
+    for entry in glob.glob(f"{glob.escape(str(user_state()))}/trees/*"):
+        with suppress(OSError):  # a tree that cannot be read must not block the others
+            tree = Tree(Path(os.fsdecode(files.read(Path(entry)) or b"")))
+            is_whole = os.path.basename(entry) == _registry_entry(tree).name
+            if is_whole and tree.has_patches:
+                found.append(tree)
+    return sorted(found, key=lambda tree: tree.folder)
 
 
 def _found(
@@ -143,7 +187,7 @@ def _patched_or_frameworks(target: Location, python: Location, progress: Progres
 
 def _imported(python: Location) -> list[Tree]:
     """An interpreter's frameworks, and every package of its that may have patches."""
-    packages = {*FRAMEWORKS, *(tree.package for tree in registry.patched_trees())}
+    packages = {*FRAMEWORKS, *(tree.package for tree in patched_trees())}
     if (interpreter := _asked(python, sorted(packages))) is None:
         return []
     if others := {*layout.patched_names(interpreter.search_path)} - packages:
@@ -155,31 +199,101 @@ def _asked(python: Location, packages: Sequence[str]) -> Interpreter | None:
     return active(packages) if python is None else probe(python, packages)
 
 
-def named_release(target: Location) -> re.Match[str] | None:
-    return _RELEASE.fullmatch(target.strip()) if isinstance(target, str) else None
-
-
 def _folder(target: str | os.PathLike[str]) -> Path:
     folder = Path(os.path.expanduser(target))
     if not target or not folder.is_dir():
         problem = "is not a folder" if target and folder.exists() else "does not exist"
-        raise refusal(f"the target {os.fspath(target)!r} {problem}", refusals.TARGET_FORMS)
+        raise refusal(f"the target {os.fspath(target)!r} {problem}", _TARGET_FORMS)
     return folder.resolve()
 
 
 def _all_in(target: str | os.PathLike[str]) -> list[Tree]:
     if trees := layout.all_in(folder := _folder(target)):
         return trees
-    raise refusals.no_package_in(folder)
+    raise _no_package_error(folder)
 
 
 def _not_there(packages: Sequence[str], target: Location, python: Location) -> PatchkitError:
     if target is None:
-        return refusals.not_imported(packages, _asked(python, packages), python is not None)
-    return refusals.not_in(_folder(target), packages)
+        return _not_imported_error(packages, _asked(python, packages), python is not None)
+    return _not_in_error(_folder(target), packages)
 
 
 def _only(trees: list[Tree]) -> Tree:
     if len(trees) > 1:
-        raise refusals.several(trees)
+        raise _several_trees_error(trees)
     return trees[0]
+
+
+def _registry_entry(tree: Tree) -> Path:
+    return user_state() / "trees" / str(digest(os.fsencode(tree.folder)))
+
+
+def _not_imported_error(
+    packages: Sequence[str], interpreter: Interpreter | None, was_named: bool
+) -> PatchkitError:
+    if interpreter and interpreter.single_files:
+        return _single_file_error(interpreter.single_files[0])
+    if interpreter and was_named:
+        return refusal(
+            f"{interpreter.executable} cannot find {' or '.join(packages)}",
+            "give --python the serving interpreter, or name the tree with --target",
+        )
+    return refusal(
+        f"the active environment has no {' or '.join(packages)}",
+        "name the tree with --target, or the serving interpreter with --python",
+    )
+
+
+def _not_in_error(folder: Path, packages: Sequence[str]) -> PatchkitError:
+    for file in filter(Path.is_file, layout.places_in(folder, [f"{it}.py" for it in packages])):
+        return _single_file_error(file)
+    near = filter(Path.is_dir, (*folder.parents, *(folder / package for package in packages)))
+    trees = [tree for other in near for tree in layout.regular_in(other, packages)]
+    related = [it for it in trees if folder.is_relative_to(it.root) or it.root.parent == folder]
+    return refusal(f"there is no {' or '.join(packages)} in {folder}", _suggestion(related))
+
+
+def _no_package_error(folder: Path) -> PatchkitError:
+    around = [Tree(it) for it in reversed(folder.parents) if layout.is_regular(it)]
+    return refusal(f"there is no top-level package in {folder}", _suggestion(around))
+
+
+def _several_trees_error(trees: Sequence[Tree]) -> PatchkitError:
+    options = first_few(map(_option, trees), _MOST_LISTED)
+    return refusal(f"{len(trees)} trees could be meant", "choose one of these", *options)
+
+
+def _not_active_error(patched: Tree, active: Tree) -> PatchkitError:
+    return refusal(
+        f"the patched {patched.package} is not the install that the active environment uses",
+        "choose one of these",
+        f"patched: {_option(patched)}",
+        f"active, with no patches: {_option(active)}",
+    )
+
+
+def _shared_link_error(link: Path, tree: Tree) -> PatchkitError:
+    return refusal(
+        f"{link.name} is a link to a folder that other environments may share",
+        "replace the link with a copy of the folder; or, to change every environment that uses "
+        f"it, name the folder itself: {_option(tree)}",
+        f"leads to: {link.resolve()}",
+        place=str(link),
+    )
+
+
+def _single_file_error(file: Path) -> PatchkitError:
+    return refusal(
+        f"{file.name} is a single file, and patchkit patches packages only",
+        "change it by hand, or patch the package that imports it",
+        place=str(file),
+    )
+
+
+def _suggestion(trees: Sequence[Tree]) -> str:
+    return f"did you mean {_option(trees[0])}?" if trees else _TARGET_FORMS
+
+
+def _option(tree: Tree) -> str:
+    return f"--target {shlex.quote(str(tree.folder))}"

@@ -1,4 +1,4 @@
-"""The Python that serves a tree."""
+"""Finding the Python that serves a tree, also in environments that are not active."""
 
 import importlib.util
 import json
@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,15 +17,26 @@ from patchkit.host.dispatch import Location, Where, on_host
 from patchkit.host.errors import PatchkitError, refusal
 from patchkit.host.progress import Note, ignore
 from patchkit.host.redaction import without_values
-from patchkit.host.tree.environments import environments_of, is_trusted
 from patchkit.host.tree.layout import is_namespace
-from patchkit.host.tree.running import running_pythons
+from patchkit.host.tree.processes import leads_to, running_pythons, trusted_users
 from patchkit.host.tree.tree import Tree
 
 # The working folder may hold a `sglang` that shadows the install. -I would drop PYTHONPATH too.
 _WITHOUT_WORKING_FOLDER = "import sys; sys.path[:] = filter(None, sys.path); "
 _PROBE_SECONDS = 60
 NOT_FOUND_BY_ITSELF = "does not find this tree by itself"
+
+SHARED_PLACES = ("/opt",)
+
+# Of the tools that keep environments, those whose folder lies deeper than a plain search goes.
+_IN_A_HOME = (
+    ".cache/pypoetry/virtualenvs",
+    ".local/share/mamba/envs",
+    ".local/share/uv/tools",
+    ".local/share/virtualenvs",
+    ".pyenv/versions",
+)
+_MOST_ENTRIES = 1000  # a folder with more holds data
 
 
 @dataclass(frozen=True)
@@ -132,6 +144,11 @@ def stand_in(tree: Tree, where: Where) -> str:
     return best.executable if best else sys.executable
 
 
+def active(packages: Iterable[str]) -> Interpreter | None:
+    """What a plain `python` would run here."""
+    return next(_working(_active(), packages), None)
+
+
 def _first_to_import(tree: Tree, target: Location, note: Note) -> Interpreter | None:
     others = []
     for interpreter in _candidates(tree, target):
@@ -151,14 +168,14 @@ def _candidates(tree: Tree, target: Location) -> Iterator[Interpreter]:
     packages, seen = [tree.package], set[Path]()
     yield from _working(_own(tree, target), packages, seen)
     for python in running_pythons(tree):
-        if is_trusted(python, tree):
+        if _is_trusted(python, tree):
             with suppress(PatchkitError):
                 # It may have the tree through its own folder or PYTHONPATH.
                 yield replace(probe(python, packages), trees=[tree])
     yield from _working(_active(), packages, seen)
-    kept = (prefix / "bin" for prefix in environments_of(tree))
+    kept = (prefix / "bin" for prefix in _environments_of(tree))
     yield from _working(
-        (folder for folder in kept if is_trusted(folder / "python", tree)), packages, seen
+        (folder for folder in kept if _is_trusted(folder / "python", tree)), packages, seen
     )
 
 
@@ -175,11 +192,6 @@ def _copy_of(interpreter: Interpreter) -> str | None:
     user_base = Path(os.path.expanduser(os.environ.get("PYTHONUSERBASE") or "~/.local"), "lib")
     is_users = places[0].is_relative_to(user_base.resolve())
     return f"{places[0]} (in the user's site-packages)" if is_users else str(places[0])
-
-
-def active(packages: Iterable[str]) -> Interpreter | None:
-    """What a plain `python` would run here."""
-    return next(_working(_active(), packages), None)
 
 
 def _own(tree: Tree, target: Location) -> list[Path]:
@@ -208,3 +220,46 @@ def _working(
             seen.add(folder.resolve())
             with suppress(PatchkitError):
                 yield probe(python, packages)
+
+
+def _environments_of(tree: Tree) -> Iterator[Path]:
+    """The prefixes of those that have this tree installed. Only files are read to tell."""
+    seen = set()
+    for prefix in _prefixes(tree):
+        if prefix not in seen and os.path.exists(f"{prefix}/bin/python"):
+            seen.add(prefix)
+            sites = Path(prefix).glob("lib/python*/site-packages")
+            if any(leads_to(site, tree) for site in sites):
+                yield Path(prefix)
+
+
+def _is_trusted(python: Path, tree: Tree) -> bool:
+    """Whether only root, this user and the tree's owner could have made this interpreter."""
+    with suppress(OSError):
+        owners = trusted_users(tree)
+        sites = python.parents[1].glob("lib/python*/site-packages")
+        files = [python, python.resolve(), *sites]
+        parts = {*files, *(folder for file in files for folder in file.parents)}
+        return all(part.lstat().st_uid in owners for part in parts)
+    return False
+
+
+def _prefixes(tree: Tree) -> Iterator[str]:
+    home = os.path.expanduser("~")
+    for near in (tree.root, tree.folder.parent, tree.root.parent):
+        yield from _folders_in(str(near))
+    for place in (home, *SHARED_PLACES):
+        for folder in _folders_in(place):
+            yield folder
+            yield from _folders_in(folder)  # ~/venvs/serve, /opt/app/.venv
+            yield from _folders_in(f"{folder}/envs")  # conda's
+    for place in _IN_A_HOME:
+        yield from _folders_in(f"{home}/{place}")
+    with suppress(OSError):
+        yield from os.fsdecode(Path(home, ".conda/environments.txt").read_bytes()).splitlines()
+
+
+def _folders_in(folder: str) -> list[str]:
+    with suppress(OSError), os.scandir(folder) as entries:
+        return sorted(entry.path for entry in islice(entries, _MOST_ENTRIES) if entry.is_dir())
+    return []

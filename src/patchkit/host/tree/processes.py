@@ -1,52 +1,117 @@
-"""This machine's Python processes, as /proc shows them. One may end at any moment."""
+"""Which processes run a tree, and what has to be restarted or recompiled after it changes.
+
+Processes are read from /proc, and one may end at any moment.
+"""
 
 import os
+import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-PROC = "/proc"
+from patchkit.host.dispatch import on_host
+from patchkit.host.tree.command_line import python_line
+from patchkit.host.tree.tree import Tree
+
+_PROC = "/proc"
+
 # Fields of `stat`, counted from the one after the name.
 _PARENT, _FAULTS_OF_CHILDREN, _START = 1, 8, 19
 
+_MOST_NAMED = 8
+
+# What a compiled graph is made of. vLLM's cache notices a change only in a file that it traced.
+_IN_GRAPHS = ("compilation/", "model_executor/", "ir/", "kernels/", "_custom_ops.py")
+
+
+def running_pythons(tree: Tree) -> Iterator[Path]:
+    """The interpreter that each was started with."""
+    for _, launcher in _servers(tree):
+        with suppress(OSError):
+            if python := _started_by(launcher):
+                yield python
+
+
+def running_pycache_prefix(tree: Tree) -> str | None:
+    """The PYTHONPYCACHEPREFIX of one that belongs to root, this user or the tree's owner."""
+    for _, launcher in _servers(tree):
+        prefix = launcher.variables.get("PYTHONPYCACHEPREFIX", "")
+        with suppress(OSError):
+            if os.path.isabs(prefix) and os.stat(f"{_PROC}/{launcher.pid}").st_uid in trusted_users(
+                tree
+            ):
+                return prefix
+    return None
+
+
+def trusted_users(tree: Tree) -> set[int]:
+    """The import check runs the code of the tree's owner anyway."""
+    return {0, os.geteuid(), tree.folder.stat().st_uid}
+
+
+def leads_to(site: Path, tree: Tree) -> bool:
+    """Whether a site-packages folder has the tree, or an editable install of it."""
+    folders = _site_path(site, tree.package, Path)
+    with suppress(OSError):
+        return any(
+            os.path.realpath(folder / tree.package) == str(tree.folder) for folder in folders
+        )
+    return False
+
+
+@on_host
+def made_stale(tree: Tree, changed: Sequence[str]) -> list[str]:
+    """By a change of these files. Ask just before the commit, as nothing may fail after it."""
+    return [*_restart(tree, _running(tree)), *_compile_cache(tree, changed)] if changed else []
+
+
+@on_host
+def still_stale(tree: Tree, patched: Sequence[str]) -> list[str]:
+    """Some time after: the last change is that of the state, or of one of these files."""
+    files = (tree.store.ledger, *(tree.root / path for path in patched))
+    times = [it.stat().st_mtime for it in files if it.exists()]
+    return _restart(tree, _running(tree, before=max(times))) if times else []
+
 
 @dataclass(frozen=True)
-class Process:
+class _Process:
     pid: int
     executable: str
     """With links followed. Empty for another user's process."""
     words: list[str] = field(repr=False)  # they may hold a key
 
     @classmethod
-    def of(cls, pid: int) -> "Process | None":
+    def of(cls, pid: int) -> "_Process | None":
         """None for one that is known not to be Python, as most are."""
         executable = ""
         try:
             with suppress(PermissionError):
-                executable = os.readlink(f"{PROC}/{pid}/exe").removesuffix(" (deleted)")
+                executable = os.readlink(f"{_PROC}/{pid}/exe").removesuffix(" (deleted)")
             if executable and not os.path.basename(executable).startswith("python"):
                 return None
-            return cls(pid, executable, _strings(f"{PROC}/{pid}/cmdline"))
+            return cls(pid, executable, _strings(f"{_PROC}/{pid}/cmdline"))
         except OSError:
             return None
 
     @property
-    def parent(self) -> "Process | None":
-        return Process.of(int(_stat(f"{PROC}/{self.pid}")[_PARENT]))
+    def parent(self) -> "_Process | None":
+        return _Process.of(int(_stat(f"{_PROC}/{self.pid}")[_PARENT]))
 
     @cached_property
     def variables(self) -> dict[str, str]:
         with suppress(PermissionError):
-            return dict(it.partition("=")[::2] for it in _strings(f"{PROC}/{self.pid}/environ"))
+            return dict(it.partition("=")[::2] for it in _strings(f"{_PROC}/{self.pid}/environ"))
         return {}
 
     def path(self, name: str) -> Path:
         """A path of the process's, which may have another root, as in a container."""
         if self.executable:
-            return Path(PROC, str(self.pid), "root" if name[:1] == "/" else "cwd", name.lstrip("/"))
+            return Path(
+                _PROC, str(self.pid), "root" if name[:1] == "/" else "cwd", name.lstrip("/")
+            )
         return Path(name if name[:1] == "/" else os.devnull)
 
     def ran_before(self, moment: float) -> bool:
@@ -55,7 +120,7 @@ class Process:
         Linux dates a process from its fork. One that has waited for a child may have been a script
         that applied a patch and then became the server, so there only its threads tell.
         """
-        folder = f"{PROC}/{self.pid}"
+        folder = f"{_PROC}/{self.pid}"
         stats = [own := _stat(folder)]
         if int(own[_FAULTS_OF_CHILDREN]):
             threads = (it for it in os.listdir(f"{folder}/task") if it != str(self.pid))
@@ -64,11 +129,11 @@ class Process:
         return any(boot + (int(it[_START]) + 1) / os.sysconf("SC_CLK_TCK") < moment for it in stats)
 
 
-def python_processes() -> Iterator[Process]:
+def _python_processes() -> Iterator[_Process]:
     """None at all on a system without /proc."""
     with suppress(OSError):
-        pids = (int(it) for it in os.listdir(PROC) if it.isdigit())
-        yield from filter(None, (Process.of(it) for it in pids if it != os.getpid()))
+        pids = (int(it) for it in os.listdir(_PROC) if it.isdigit())
+        yield from filter(None, (_Process.of(it) for it in pids if it != os.getpid()))
 
 
 def _stat(folder: str) -> list[bytes]:
@@ -79,3 +144,132 @@ def _stat(folder: str) -> list[bytes]:
 def _strings(path: str) -> list[str]:
     with open(path, "rb", buffering=0) as file:
         return os.fsdecode(file.read().rstrip(b"\0")).split("\0")
+
+
+def _running(tree: Tree, before: float | None = None) -> list[int]:
+    """Their ids, and with `before`, only of those that were running at that time."""
+    pids = []
+    for process, _ in _servers(tree):
+        with suppress(OSError, IndexError):  # it has ended meanwhile
+            if before is None or process.ran_before(before):
+                pids.append(process.pid)
+    return sorted(pids)
+
+
+def _servers(tree: Tree) -> Iterator[tuple[_Process, _Process]]:
+    """Each process, with the one whose command started it, which may be itself."""
+    for process in _python_processes():
+        with suppress(OSError, IndexError):  # it has ended meanwhile
+            if launcher := _launcher(process, tree):
+                yield process, launcher
+
+
+def _started_by(process: _Process) -> Path | None:
+    """As it was typed, since following a venv's link would leave the venv."""
+    folder = _typed_folder(process)
+    if folder is None or not process.executable:
+        return None
+    python = Path(os.readlink(f"{_PROC}/{process.pid}/cwd"), folder, Path(process.words[0]).name)
+    # In a container, that path leads to another file than it does here.
+    return python if python.samefile(f"{_PROC}/{process.pid}/exe") else None
+
+
+def _launcher(process: _Process, tree: Tree) -> _Process | None:
+    """Python keeps no module's file open, so this goes by the command, and by where it imports."""
+    launcher: _Process | None = process
+    while launcher and launcher.words[0].lower().startswith(f"{tree.package.lower()}::"):
+        launcher = launcher.parent  # a worker has written a title over its command
+    if launcher is None or (launcher is process and not _names(process.words, tree.package)):
+        return None
+    copies = (folder / tree.package for folder in _search_path(launcher, tree.package))
+    regular = (tree.folder / "__init__.py").exists()
+    copy = next(
+        (it for it in copies if os.path.exists(it / "__init__.py" if regular else it)), None
+    )
+    return launcher if copy is not None and copy.samefile(tree.folder) else None
+
+
+def _names(words: Sequence[str], package: str) -> bool:
+    """Whether a command runs a module or a script of that name or folder, or imports it in -c."""
+    if not os.path.basename(words[0]).startswith("python"):
+        return False
+    _, module, script, arguments = python_line(words[1:])
+    if module:
+        return module.partition(".")[0] == package
+    if script:
+        return package in Path(script).parts[-2:]
+    code = " ".join(words[1 : len(words) - len(arguments)])
+    return bool(re.search(rf"\b(import|from) {re.escape(package)}\b", code))
+
+
+def _search_path(process: _Process, package: str) -> Iterator[Path]:
+    """What `sys.path` would be, less the standard library."""
+    script = python_line(process.words[1:])[2]
+    first = [os.path.dirname(script or ""), *process.variables.get("PYTHONPATH", "").split(":")]
+    yield from (process.path(it) for position, it in enumerate(first) if it or not position)
+    for site in _sites(process):
+        yield from _site_path(site, package, process.path)
+
+
+def _site_path(site: Path, package: str, locate: Callable[[str], Path]) -> Iterator[Path]:
+    """A site-packages folder, and those that its editable installs add."""
+    yield site
+    for file in sorted(site.glob("*.pth")):
+        lines = os.fsdecode(file.read_bytes()).splitlines()
+        yield from (locate(it) for it in lines if it.startswith("/"))
+    for file in site.glob("__editable__*finder.py"):  # setuptools's other kind
+        mapped = re.findall(rf"'{re.escape(package)}': '(/[^']*)'", os.fsdecode(file.read_bytes()))
+        yield from (locate(os.path.dirname(it)) for it in mapped)
+
+
+def _typed_folder(process: _Process) -> str | None:
+    """Where the first word of its command lies."""
+    typed, path = process.words[0], process.variables.get("PATH", "")
+    name, folders = (
+        os.path.basename(typed),
+        [os.path.dirname(typed)] if "/" in typed else path.split(":"),
+    )
+    return next(
+        (folder for folder in folders if os.path.lexists(process.path(f"{folder}/{name}"))), None
+    )
+
+
+def _sites(process: _Process) -> Iterator[Path]:
+    """Those of its virtual environment, of its user, and of the Python under it."""
+    folder, variables = _typed_folder(process), process.variables
+    own = [process.path(f"{folder}/..")] if folder else []
+    prefixes = [it for it in own if (it / "pyvenv.cfg").exists()]
+    prefixes.append(
+        process.path(variables.get("PYTHONUSERBASE") or f"{variables.get('HOME')}/.local")
+    )
+    prefixes += [process.path(process.executable).parents[1]] if process.executable else own
+    version = os.path.basename(process.executable) or "python"
+    for prefix in prefixes:
+        for layout in ("local/lib", "lib", "lib64"):
+            yield from (prefix / layout).glob(f"{version}*/*-packages")
+
+
+def _restart(tree: Tree, pids: Sequence[int]) -> list[str]:
+    if not pids:
+        return []
+    named = ", ".join(map(str, pids[:_MOST_NAMED]))
+    more = f" and {len(pids) - _MOST_NAMED} more" if len(pids) > _MOST_NAMED else ""
+    return [
+        f"restart the server: {tree.package} has been running since before the last change to "
+        f"this tree (pid {named}{more})"
+    ]
+
+
+def _compile_cache(tree: Tree, changed: Sequence[str]) -> list[str]:
+    in_graphs = tuple(f"{tree.path_of('vllm')}/{it}" for it in _IN_GRAPHS)
+    if tree.package != "vllm" or not any(path.startswith(in_graphs) for path in changed):
+        return []
+    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "vllm")
+    cache = os.path.expanduser(
+        Path(os.environ.get("VLLM_CACHE_ROOT", default), "torch_compile_cache")
+    )
+    note = (
+        f"vLLM may reuse graphs that it compiled before this change; move {cache} away, or "
+        "launch with VLLM_DISABLE_COMPILE_CACHE=1"
+    )
+    return [note] if os.path.isdir(cache) else []

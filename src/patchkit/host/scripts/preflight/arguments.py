@@ -1,20 +1,32 @@
-"""The framework's own parser, made to go on after an error so that all of them are reported."""
+"""Running the framework's own argument parser, and explaining the arguments that it rejects.
+
+The parser is made to continue after an error, so that all of them are reported.
+"""
 
 import argparse
+import json
+import os
 import re
+import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import dropwhile
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
-from patchkit.host.redaction import is_secret
+from patchkit.host.redaction import MASK, is_secret
 from patchkit.host.scripts.preflight.failures import plain
-from patchkit.host.scripts.preflight.misread import FLAG, MEND, Misread, name_of
 from patchkit.host.scripts.preflight.report import Report
 
 Parser: Any = argparse.ArgumentParser
 _OWN = dict(vars(Parser))
 _HOOKED = ("parse_args", "error", "_get_values", "_match_argument", "_get_option_tuples")
+
+_FLAG = re.compile(r"--?[A-Za-z_][^=\s]*")
+_MEND = "correct that in the command"
+
+_OPENS = re.compile(r"""['"]?(\{(?![{%#])|\[[{"])""")  # not a Jinja template
+_PAIR = re.compile(r"[A-Za-z_]\w*:(?!//)")  # what is left after bash's brace expansion
+_BARE = re.compile(r"""([{\[,]\s*)([^\s"{}\[\],:]+)(?=\s*:)|(:\s*)([^\s"{}\[\],][^"{}\[\],]*)""")
 
 
 class Again(BaseException):
@@ -28,7 +40,7 @@ class Reader:
         self._report, self._then = report, then
         self._parser: Any = None
         self._required: list[argparse.Action] = []
-        self._misread = Misread(report)
+        self._misread = _Misread(report)
         self._short_of_values: dict[argparse.Action, str] = {}
         for name in _HOOKED:
             setattr(Parser, name, self._hook(name))
@@ -56,7 +68,7 @@ class Reader:
             setattr(Parser, name, _OWN[name])
         self._misread.explain(parsed, words, extras, [*self._parser._option_string_actions])
         if missing := [it for it in self._required if getattr(parsed, it.dest) is None]:
-            self.error(parser, f"the command lacks {', '.join(map(name_of, missing))}")
+            self.error(parser, f"the command lacks {', '.join(map(_name_of, missing))}")
         self._report.has_read_arguments = True
         self._then(parsed, self._parser)
         self._report.flush()
@@ -64,13 +76,13 @@ class Reader:
 
     def error(self, parser: Any, message: str) -> NoReturn:
         cause, *details = message.splitlines() or [""]
-        self._report.problem(cause, MEND, *details)
+        self._report.problem(cause, _MEND, *details)
         named = re.match(r"argument (--?[\w.-]+)", message)
         for at, word in enumerate(sys.argv):
             if named and word.partition("=")[0].replace("_", "-") == named[1]:
-                sys.argv[at:] = dropwhile(lambda it: not FLAG.match(it), sys.argv[at + 1 :])
+                sys.argv[at:] = dropwhile(lambda it: not _FLAG.match(it), sys.argv[at + 1 :])
                 self._report.left_out.append(named[1])
-                self._misread = Misread(self._report)
+                self._misread = _Misread(self._report)
                 raise Again
         self._report.unchecked("the rest: the parser stops at that error")
         self._report.finish()
@@ -101,3 +113,119 @@ class Reader:
         if matches and typed.startswith("--"):
             self._report.add("abbreviation", [typed, matches[0][1]])
         return matches
+
+
+class _Stray(NamedTuple):
+    flag: str
+    after: str | None
+    """None for the values of an unknown flag."""
+    words: list[str]
+
+    def follows(self, action: argparse.Action, values: Sequence[str]) -> bool:
+        """The flag may be abbreviated, and may be one word with its value."""
+        is_named = any(it.startswith(self.flag) for it in action.option_strings)
+        return is_named and any(str(self.after).endswith(it) for it in values[-1:])
+
+
+class _Misread:
+    """Explains the arguments that the parser rejected or left over."""
+
+    def __init__(self, report: Report) -> None:
+        self._report = report
+        self.given: list[tuple[argparse.Action, list[str], str | None]] = []
+        """Each argument with its words, and why they were refused."""
+        self.ambiguous: dict[str, list[str]] = {}
+
+    def explain(
+        self, parsed: object, words: Sequence[str], extras: list[str], flags: Sequence[str]
+    ) -> None:
+        report, strays = self._report, self._strays(parsed, words, extras, flags)
+        for action, values, refusal in self.given:
+            own = [it for it in strays if it.follows(action, values)]
+            if _is_mangled(action, values, bool(refusal or own)):
+                strays = [it for it in strays if it not in own[:1]]
+                _explain(report, _name_of(action), [*values, *(own[0].words if own else ())])
+                setattr(parsed, action.dest, action.default)
+            elif refusal:
+                report.problem(f"{_name_of(action)}: {refusal}", _MEND)
+            else:
+                continue
+            report.left_out.append(_name_of(action))
+        for stray in strays:  # never shown: one may be a key that lost its flag
+            count = "a word" if len(stray.words) == 1 else f"{len(stray.words)} words"
+            next_step = "look for a missing flag, missing quotes, or a space after a backslash"
+            report.problem(f"no flag takes {count} after {stray.flag}", next_step)
+
+    def _strays(
+        self, parsed: object, words: Sequence[str], extras: list[str], flags: Sequence[str]
+    ) -> list[_Stray]:
+        found, previous = [_Stray("the start", "", [])], ""
+        for word in words:
+            is_extra, flag = bool(extras) and word is extras[0], _FLAG.match(word)
+            del extras[:is_extra]
+            if flag and is_extra:
+                follows_secret = previous.startswith("-") and is_secret(previous)
+                self._unknown(MASK if follows_secret else flag[0], word, flags)
+                found.append(_Stray(MASK, None, []))
+            elif is_extra:
+                found[-1].words.append(word)
+            elif flag or found[-1].after is not None or os.path.exists(word):
+                found.append(_Stray(flag[0] if flag else found[-1].flag, word, []))
+            elif vars(parsed).get("model_tag") is word:  # the unknown flag's value, maybe a key
+                vars(parsed)["model_tag"] = None
+            previous = word
+        return [it for it in found if it.words and it.after is not None]
+
+    def _unknown(self, name: str, word: str, flags: Sequence[str]) -> None:
+        if joined := [it for it in flags if is_secret(it) and name.startswith(it) and name != it]:
+            name = joined[0] + MASK
+        self._report.left_out.append(name)
+        if name in flags and word != name:
+            self._report.problem(f"{name} and its value are one word", f"write {name}=VALUE")
+        elif name in self.ambiguous:
+            first, more = self.ambiguous[name][:3], self.ambiguous[name][3:]
+            choices = f"it could be {', '.join(first)}" + (f" or {len(more)} more" if more else "")
+            self._report.problem(f"{name} is short for several flags", "write one out", choices)
+        else:
+            self._report.add("unknown", [name, flags])
+
+
+def _name_of(action: argparse.Action) -> str:
+    return next((it for it in action.option_strings if it.startswith("--")), action.dest)
+
+
+def _is_mangled(action: argparse.Action, words: Sequence[str], is_refused: bool) -> bool:
+    """Some flags take any text, and fail on it only once the model loads."""
+    takes_json = "json" in f"{action.dest} {action.help}".lower() or action.dest.endswith("config")
+    if not words or not (takes_json or is_refused) or _parses(words[0]):
+        return False
+    return bool(_OPENS.match(words[0]) or (takes_json and is_refused and _PAIR.match(words[0])))
+
+
+def _explain(report: Report, flag: str, words: Sequence[str]) -> None:
+    arrived = " ".join(words)
+    details = [f"it arrived as: {arrived}"]
+    if len(words) > 1:
+        details.append(f"a shell split it into {len(words)} words")
+    if '"' not in arrived and "'" not in arrived:
+        details.append("its quotes are gone; each shell on the way, as with ssh, takes one layer")
+    whole = arrived.strip("'") if _OPENS.match(arrived) else f"{{{','.join(words)}}}"
+    mended = _BARE.sub(_quoted, whole if '"' in whole else whole.replace("'", '"'))
+    form = shlex.quote(mended) if _parses(mended) else """'{"name": "value"}'"""
+    report.problem(f"the value of {flag} is not JSON", f"write {flag} {form}", *details)
+
+
+def _quoted(match: re.Match[str]) -> str:
+    if match[2]:
+        return f'{match[1]}"{match[2]}"'
+    value = match[4].strip()
+    value = {"True": "true", "False": "false", "None": "null"}.get(value, value)
+    return match[3] + (value if _parses(value) else json.dumps(value))
+
+
+def _parses(text: str) -> bool:
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return True

@@ -1,26 +1,39 @@
-"""Whether an error is the command's fault, or may come from what a rehearsal has to do without."""
+"""What the framework may not do during preflight, and whether an error is the command's fault.
+
+An error may also come from what preflight has to do without: a GPU, the network or the model.
+"""
 
 import ast
+import errno
+import itertools
+import multiprocessing.process
 import os
 import re
+import socket
+import sys
 import traceback
+from typing import Any, NoReturn
 
 from patchkit.host.redaction import without_values
-from patchkit.host.scripts.preflight.guards import NO_NETWORK, Stopped
-from patchkit.host.scripts.preflight.hardware import (
+from patchkit.host.scripts.preflight.report import (
+    Report,
     depends_on_gpu,
     depends_on_model,
     enclosing,
     has_gpu,
 )
-from patchkit.host.scripts.preflight.report import Report
 
 _GATE = "--speculative-disable-batch-threshold"
 _OFFLINE = ("OfflineModeIsEnabled", "LocalEntryNotFoundError")
+
 # pydantic repeats its input, cut short at a place that may lie inside a key.
 _PYDANTIC_TAIL = re.compile(
     r" \[type=.*?input_type=\w+\]|\s+For further information visit \S+", re.DOTALL
 )
+
+_NETWORK = {"socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto"}
+_NEW_SERVER = {"os.exec", "os.fork"}
+_NO_NETWORK = "preflight does not use the network"
 
 
 def plain(text: str) -> str:
@@ -49,6 +62,30 @@ def judge(error: BaseException, report: Report, folder: str) -> None:
         follows = [f"this was checked without {', '.join(report.left_out)}"]
         report.problem(where + text, mend, *follows[: len(report.left_out)], place=place)
         report.unchecked("the rest of the framework's checks: it stops at its first error")
+
+
+class Stopped(BaseException):
+    """Not an Exception, which the framework would catch."""
+
+
+class Guards:
+    """Blocks what preflight may not do, whichever way the framework's code goes."""
+
+    def __init__(self) -> None:
+        self.trusts_remote_code = False
+        os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1", DO_NOT_TRACK="1")
+        _pretend_to_bind()
+        multiprocessing.process.BaseProcess.start = _start_nothing  # type: ignore[method-assign]
+        sys.addaudithook(self._watch)
+
+    def _watch(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event in _NETWORK:
+            raise OSError(errno.ENETUNREACH, _NO_NETWORK)
+        if event in _NEW_SERVER:
+            _start_nothing()
+        is_remote = event == "exec" and "/transformers_modules/" in arguments[0].co_filename
+        if is_remote and not self.trusts_remote_code:
+            raise Stopped("it would run the model's own code, without --trust-remote-code")
 
 
 def _doubt(
@@ -90,7 +127,7 @@ def _needs_the_hub(error: BaseException | None) -> bool:
     while error is not None and error not in seen:
         seen.append(error)
         error = error.__cause__ or error.__context__
-    return any(type(it).__name__ in _OFFLINE or NO_NETWORK in str(it) for it in seen)
+    return any(type(it).__name__ in _OFFLINE or _NO_NETWORK in str(it) for it in seen)
 
 
 def _said(error: BaseException, frames: list[traceback.FrameSummary]) -> str:
@@ -100,3 +137,24 @@ def _said(error: BaseException, frames: list[traceback.FrameSummary]) -> str:
         for test in (it.test for it in enclosing(frames[-1]) if isinstance(it, ast.Assert)):
             return f"this must hold, and does not: {ast.unparse(test)}"
     return f"{type(error).__name__}: {error}"
+
+
+def _start_nothing(self: object = None) -> NoReturn:
+    raise Stopped("it would start another process first")
+
+
+def _pretend_to_bind() -> None:
+    """vLLM binds its port before it checks its arguments, and asks for spare ones meanwhile."""
+    spare_ports, addresses = itertools.count(49152), {}
+
+    def bind(self: socket.socket, address: Any) -> None:
+        is_port = isinstance(address, tuple)
+        addresses[id(self)] = (address[0], address[1] or next(spare_ports)) if is_port else address
+
+    stand_ins = {
+        "bind": bind,
+        "listen": lambda self, backlog=0: None,
+        "getsockname": lambda self: addresses.get(id(self), ("0.0.0.0", 0)),
+    }
+    for name, method in stand_ins.items():
+        setattr(socket.socket, name, method)

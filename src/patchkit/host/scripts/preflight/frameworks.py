@@ -1,28 +1,83 @@
-"""SGLang: its launchers all start with `prepare_server_args`, and the rehearsal ends there."""
+"""Where preflight hooks into SGLang and vLLM, and how it finds the models that a command names."""
 
 import argparse
+import json
 import os
+import re
 import sys
+import tempfile
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from types import ModuleType
 from typing import Any, NoReturn
 
-from patchkit.host.scripts.preflight.guards import Stopped
-from patchkit.host.scripts.preflight.models import Models
+from patchkit.host.scripts.preflight.failures import Stopped
 from patchkit.host.scripts.preflight.report import Report
 
 _PREFIX = "speculative_"
-_ALWAYS_SHOWN = ("num_steps", "eagle_topk", "num_draft_tokens", "disable_batch_threshold")
+_SGLANG_ALWAYS_SHOWN = ("num_steps", "eagle_topk", "num_draft_tokens", "disable_batch_threshold")
 _MODELS = {
     "model_path": ("model", "revision"),
     "tokenizer_path": ("tokenizer", "revision"),
     "speculative_draft_model_path": ("draft model", "speculative_draft_model_revision"),
 }
 
+_VLLM_ALWAYS_SHOWN = (
+    "method",
+    "model",
+    "num_speculative_tokens",
+    "prompt_lookup_min",
+    "prompt_lookup_max",
+    "num_speculative_tokens_per_batch_size",
+)
+
+_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+_ELSEWHERE = re.compile(r"\w+://.*|\w[\w.-]*/\w[\w.-]*(:\w+|/.*\.gguf)")
+_LLAMA = {"architectures": ["LlamaForCausalLM"], "model_type": "llama", "torch_dtype": "float16"}
+
+
+class Models:
+    """The models that a command names: on disk, in the hub's cache, or out of reach."""
+
+    def __init__(self, report: Report, is_offline: bool) -> None:
+        self._report, self._is_offline = report, is_offline
+
+    def usable(self, role: str, name: str, revision: str | None = None) -> str:
+        """The name, or else a stand-in, on which spec-disable can still check the other flags."""
+        if self._is_at_hand(role, name, revision):
+            return name
+        self._report.lacks_model = True
+        folder = tempfile.mkdtemp()
+        with open(os.path.join(folder, "config.json"), "w") as file:
+            json.dump(_LLAMA | {"max_position_embeddings": 2**24}, file)
+        return folder
+
+    def _is_at_hand(self, role: str, name: str, revision: str | None) -> bool:
+        report, mend = self._report, "correct the path, or mount it"
+        if os.path.isdir(name) and not (os.access(name, os.R_OK | os.X_OK) and os.listdir(name)):
+            report.problem(f"the {role}'s folder {name} is empty or unreadable", mend)
+        elif os.path.exists(name):
+            return True
+        elif _ELSEWHERE.fullmatch(name) or _uses_modelscope():
+            report.unchecked(f"what depends on the {role}: preflight does not fetch {name}")
+        elif not _HUB_NAME.fullmatch(name):
+            hint = [] if os.path.isabs(name) else [f"it was sought from {os.getcwd()}"]
+            report.problem(f"the {role} {name} does not exist", mend, *hint)
+        elif _is_cached(name, revision):
+            return True
+        elif self._is_offline:
+            cause = f"the {role} {name} is neither a folder nor in the hub's cache"
+            report.problem(cause, "download it, or correct the name", "HF_HUB_OFFLINE is set")
+        else:
+            reason = "is neither a folder nor in the hub's cache, so it may not exist"
+            report.unchecked(f"what depends on the {role}: {name} {reason}")
+        return False
+
 
 class Sglang:
+    """SGLang's launchers all start with `prepare_server_args`, and preflight ends there."""
+
     def __init__(self, report: Report, models: Models) -> None:
         self._report, self._models = report, models
         self._defaults: dict[str, object] = {}
@@ -62,8 +117,68 @@ class Sglang:
             name.removeprefix(_PREFIX): value
             for name, value in values.items()
             if value is not None
-            and (value != self._defaults[name] or name.removeprefix(_PREFIX) in _ALWAYS_SHOWN)
+            and (
+                value != self._defaults[name] or name.removeprefix(_PREFIX) in _SGLANG_ALWAYS_SHOWN
+            )
         }
+
+
+class Vllm:
+    """vLLM: every way to serve makes one engine configuration, and the rehearsal ends there."""
+
+    def __init__(self, report: Report, models: Models) -> None:
+        self._report, self._models = report, models
+        self._parsed, self._given = argparse.Namespace(), [*_VLLM_ALWAYS_SHOWN]
+        platform = import_module("vllm.platforms").current_platform
+        if platform.is_unspecified():  # vLLM would not even build its parser
+            report.lacks_gpu = True
+            platform.device_type, platform.check_and_update_config = "cuda", _choose_gpu_worker
+        self._module = import_module("vllm.engine.arg_utils")
+        create = self._module.EngineArgs.create_engine_config
+
+        def create_and_conclude(*arguments: Any, **options: Any) -> NoReturn:
+            report.conclude(self._speculation(create(*arguments, **options)))
+
+        self._module.EngineArgs.create_engine_config = create_and_conclude
+        vars(import_module("uvloop"))["run"] = self._run_without_a_loop
+        # In a process of its own, a model's class would be imported without the guards.
+        registry = import_module("vllm.model_executor.models.registry")
+        vars(registry)["_run_in_subprocess"] = lambda function: function()
+
+    def adjust(self, parsed: argparse.Namespace, parser: argparse.ArgumentParser) -> None:
+        self._parsed, given, usable = parsed, vars(parsed), self._models.usable
+        field = "model_tag" if given.get("model_tag") else "model"
+        self._report.add("model", given[field])
+        parsed.model = given[field] = usable("model", given[field], given.get("revision"))
+        if parsed.tokenizer:
+            parsed.tokenizer = usable("tokenizer", parsed.tokenizer, parsed.tokenizer_revision)
+        config = parsed.speculative_config if isinstance(parsed.speculative_config, dict) else {}
+        self._given += config
+        for holder, key in ((config, "model"), (given, "spec_model")):
+            if "/" in str(name := holder.get(key)):  # a bare word names a method
+                holder[key] = usable("draft model", str(name), config.get("revision"))
+                if holder[key] != name and not (config.get("method") or given.get("spec_method")):
+                    self._report.unchecked("the rest: vLLM takes the method from the draft model")
+                    self._report.finish()
+
+    def _run_without_a_loop(self, server: Any) -> None:
+        """A loop could listen, past the guards. The usual server waits for nothing this early."""
+        if server.__name__ == "run_server":
+            server.send(None)
+        self._module.AsyncEngineArgs.from_cli_args(self._parsed).create_engine_config()
+
+    def _speculation(self, config: Any) -> dict[str, object]:
+        if config.speculative_config is None:
+            return {}
+        values = {it: getattr(config.speculative_config, it, None) for it in self._given}
+        threshold = getattr(config, "speculative_disable_batch_threshold", None)
+        values["disable_batch_threshold"] = threshold
+        unused = ("prompt_lookup_min", "prompt_lookup_max")  # which are 0 for other methods
+        return {k: v for k, v in values.items() if v is not None and (v or k not in unused)}
+
+
+def is_on(variable: str) -> bool:
+    return os.environ.get(variable, "").lower() in ("1", "true", "on", "yes")
 
 
 def _keep_to_language_models() -> None:
@@ -119,3 +234,19 @@ def _absent_kernel(name: str) -> object:
     if name.startswith("__"):
         raise AttributeError(name)
     return kernel
+
+
+def _choose_gpu_worker(config: Any) -> None:
+    if config.parallel_config.worker_cls == "auto":
+        config.parallel_config.worker_cls = "vllm.v1.worker.gpu_worker.Worker"
+
+
+def _uses_modelscope() -> bool:
+    return is_on("SGLANG_USE_MODELSCOPE") or is_on("VLLM_USE_MODELSCOPE")
+
+
+def _is_cached(name: str, revision: str | None) -> bool:
+    from huggingface_hub import try_to_load_from_cache  # both frameworks depend on it
+
+    files = ("config.json", "params.json", "tokenizer_config.json")
+    return any(isinstance(try_to_load_from_cache(name, it, revision=revision), str) for it in files)

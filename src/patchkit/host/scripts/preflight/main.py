@@ -9,11 +9,8 @@ from contextlib import suppress
 from typing import NoReturn
 
 from patchkit.host.scripts.preflight.arguments import Again, Reader
-from patchkit.host.scripts.preflight.failures import judge
-from patchkit.host.scripts.preflight.for_vllm import Vllm
-from patchkit.host.scripts.preflight.frameworks import Sglang
-from patchkit.host.scripts.preflight.guards import Guards
-from patchkit.host.scripts.preflight.models import Models, is_on
+from patchkit.host.scripts.preflight.failures import Guards, judge
+from patchkit.host.scripts.preflight.frameworks import Models, Sglang, Vllm, is_on
 from patchkit.host.scripts.preflight.report import Report
 
 
