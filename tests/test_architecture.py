@@ -1,8 +1,12 @@
-"""What the import contracts cannot see: who writes to a tree when a command runs."""
+"""What the import contracts cannot see, such as who writes to a tree when a command runs."""
 
+import ast
+import pkgutil
 import subprocess
 import sys
+from pathlib import Path
 
+import patchkit
 from support import code, commit_all
 
 WATCHED = """
@@ -31,10 +35,28 @@ WATCHED = """
 """
 
 
-def test_only_the_agent_writes_to_a_tree(tree, tmp_path):
+def test_only_the_store_writes_to_a_tree(tree, tmp_path):
     (commit_all(tree) / "pkg" / "__init__.py").write_text("MINE = 1\n")
     command = [sys.executable, "-c", code(WATCHED), tree, tmp_path / "mine.py"]
 
     writers = subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()
 
-    assert {it.split(".")[1] for it in writers} == {"host"}
+    assert set(writers) <= {
+        "patchkit.host.files",
+        "patchkit.host.store.commit",
+        "patchkit.host.store.journal",
+    }
+    assert "patchkit.host.files" in writers
+
+
+def test_no_module_has_the_name_of_a_public_function():
+    """Importing a module `patchkit.matrix` would replace the function of that name."""
+    modules = {module.name for module in pkgutil.iter_modules(patchkit.__path__)}
+
+    assert modules.isdisjoint(patchkit.__all__)
+
+
+def test_the_host_packages_have_no_code_of_their_own():
+    """Their `__init__.py` files are not sent to a target."""
+    for file in Path(patchkit.__path__[0], "host").rglob("__init__.py"):
+        assert len(ast.parse(file.read_text()).body) == 1, file

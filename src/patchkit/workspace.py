@@ -2,7 +2,7 @@
 
 import ast
 import gc
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Literal, NamedTuple, Protocol
@@ -59,7 +59,7 @@ class Files(Protocol):
     def place(self, path: str, line: int | None = None) -> str: ...
     def expect(self, modules: Iterable[str] = (), paths: Iterable[str] = ()) -> None: ...
     def read(self, path: str) -> bytes | None: ...
-    def parses(self) -> Parses: ...
+    def cache(self, kind: Callable[[], Parses]) -> Parses: ...
     def is_folder(self, path: str) -> bool: ...
     def modules_mentioning(self, names: set[str]) -> list[str]: ...
     def is_compiled(self, module: str) -> bool: ...
@@ -81,7 +81,7 @@ class Workspace:
         self.tree = tree
         self._live = dict(live or {})
         self._planned: dict[str, bytes | None] = {}
-        self._parsed = tree.parses()
+        self._parsed = tree.cache(Parses)
         self.origins: dict[str, Origin] = {}
         """Of the files that are moved, or put back."""
 

@@ -10,6 +10,7 @@ import pytest
 
 import patchkit
 from patchkit import AddField, AddImport, AddModule, Check, Patch, Replace
+from patchkit.host.rpc import boot
 from patchkit.host.rpc.wire import Wire
 from patchkit.remote import ssh
 from patchkit.remote.connection import Connection
@@ -219,10 +220,9 @@ def test_a_hosts_answer_runs_nothing_here(answer):
 
 
 def test_the_bundle_needs_only_the_standard_library():
-    boot = os.path.join(os.path.dirname(ssh.__file__), "boot.py")
     script = (
         "import importlib, json, runpy, sys; sources = json.load(sys.stdin); "
-        f"sys.meta_path.insert(0, runpy.run_path({boot!r})['Bundle'](sources)); "
+        f"sys.meta_path.insert(0, runpy.run_path({boot.__file__!r})['Bundle'](sources)); "
         "[importlib.import_module(name) for name in sources]"
     )
     sources = json.dumps(ssh.host_sources()).encode()

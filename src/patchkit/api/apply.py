@@ -102,7 +102,7 @@ def _apply(
     interpreter, run = meanwhile(
         tree,
         lambda: serving(tree, where, loading.notes.append),
-        lambda: plan_all(loading, transaction, partial),
+        lambda: plan_all(loading.request, transaction, partial),
     )
     trial = Trial(tree, interpreter.executable if interpreter else None)
     to_mend = [problem for plan in run.plans.values() for problem in plan.to_mend]

@@ -17,6 +17,7 @@ from patchkit.host.tree.find import any_tree
 from patchkit.host.tree.tree import Tree
 from patchkit.patch.model import Patch
 from patchkit.remote.connect import HostReference, reaching
+from patchkit.snapshots.scratch import unpacker
 from patchkit.state.patch_locations import remember
 from patchkit.state.transaction import Transaction
 
@@ -84,7 +85,7 @@ def capture(
     place = Path(os.path.expanduser(out))
     destination = Fresh(place, name) if variant is None else Port(place, variant, when)
     with reaching(target, python, host, progress) as where:
-        tree = any_tree(where, progress, likely=destination.packages)
+        tree = any_tree(where, unpacker(progress), likely=destination.packages)
         return _capture(tree, destination, since, base, exclude, manage, progress)
 
 

@@ -11,7 +11,9 @@ from patchkit.host.tree.tree import Tree
 from patchkit.linediff import unified_diff
 from patchkit.remote.connect import HostReference, reaching
 from patchkit.resolve.applied import is_unknown_name, tree_of
+from patchkit.snapshots.scratch import unpacker
 from patchkit.state.transaction import Transaction
+from patchkit.state.unapply import unapply
 
 if TYPE_CHECKING:
     from patchkit.resolve.references import PatchReference
@@ -62,7 +64,11 @@ def _diff(
     recount: bool,
     progress: Progress,
 ) -> Diff:
-    tree = _recording_tree(patches, where, progress) if patches else patched_tree(where, progress)
+    tree = (
+        _recording_tree(patches, where, progress)
+        if patches
+        else patched_tree(where, unpacker(progress))
+    )
     if tree is None and not patches:
         return Diff(None)
     if tree is not None:
@@ -76,7 +82,7 @@ def _diff(
 
     loading = Loading(where, base, progress, recount)
     transaction = loading.named(patches)
-    run = plan_all(loading, transaction)
+    run = plan_all(loading.request, transaction)
     transaction.notes += [*loading.notes, *run.notes()]
     return _changes_of(list(run.plans), transaction)
 
@@ -98,7 +104,7 @@ def _changes_of(names: list[str], transaction: Transaction) -> Diff:
     workspace, patched = transaction.workspace, transaction.workspace.branch()
     paths = {path for it in transaction.ledger.records if it.name in names for path in it.changes}
     transaction.tree.expect(paths=paths)
-    takeout = transaction.take_out(names, force=True)
+    takeout = unapply(transaction, names, force=True)
     files = [
         FileDiff(path, workspace[path], patched[path], bool((transaction.mode(path) or 0) & 0o100))
         for path in sorted(paths)

@@ -14,6 +14,7 @@ from patchkit.host.progress import Progress, Step, silent
 from patchkit.host.tree.import_checker import Trial
 from patchkit.host.tree.tree import Tree
 from patchkit.remote.connect import HostReference, reaching, with_options
+from patchkit.snapshots.scratch import unpacker
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def preflight(
         raise TypeError("command is a list of words, such as shlex.split gives")
     with reaching(target, python, host, progress) as where:
         progress(Step("running the framework's checks"))
-        rehearsal = rehearse(where, [*map(str, command)], progress)
+        rehearsal = rehearse(where, [*map(str, command)], unpacker(progress))
         tree = rehearsal.tree
         has_status = tree.has_patches and not rehearsal.is_interrupted
         state = status(target=tree) if has_status else Status(tree)

@@ -9,6 +9,7 @@ from patchkit.host.probe.lookup import ask, is_flag
 from patchkit.host.progress import Progress, silent
 from patchkit.host.tree.tree import Tree
 from patchkit.remote.connect import HostReference, reaching
+from patchkit.snapshots.scratch import unpacker
 
 _NAME = re.compile(r"--?\w[^\s=]*(=.*)?|\w+(\.\w+)*(:\w+(\.\w+)*)?", re.DOTALL)
 _FORMS = "write it as package.module, package.module:Class.method or --flag"
@@ -41,7 +42,7 @@ def probe(
     # A flag's value plays no part, and may be a secret.
     asked = [name.partition("=")[0] for name in names]
     with reaching(target, python, host, progress) as where:
-        tree, answers = ask(where, asked, progress)
+        tree, answers = ask(where, asked, unpacker(progress))
     return Probed(tree, _with_patches(answers, tree.package))
 
 

@@ -21,6 +21,7 @@ from patchkit.host.tree.find import tree_to_patch
 from patchkit.host.tree.interpreter import NOT_FOUND_BY_ITSELF
 from patchkit.remote.connect import HostReference, reaching
 from patchkit.resolve.references import PatchReference
+from patchkit.snapshots.scratch import unpacker
 from patchkit.state.transaction import NOT_WRITABLE
 
 
@@ -71,7 +72,9 @@ def prepare(
     target, python = where.target, launch.python or where.python
     with _variables_of(launch, where):
         if launch.framework and target is None:  # an environment may have both
-            target = tree_to_patch(replace(where, python=python), [launch.framework], progress)
+            target = tree_to_patch(
+                replace(where, python=python), [launch.framework], unpacker(progress)
+            )
         planned = apply(
             *patches,
             target=target,

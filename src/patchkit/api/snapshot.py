@@ -14,6 +14,7 @@ from patchkit.snapshots.checkout import Checkout
 from patchkit.snapshots.fetch import Fetched, Fetcher, all_fetched
 from patchkit.snapshots.lock import Pin
 from patchkit.snapshots.ranges import Range, pinned
+from patchkit.snapshots.scratch import unpacker
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def add_git_snapshot(
     progress(Step(f"reading {ref} from git"))
     folder, packages = Path(checkout).expanduser().resolve(), list(FRAMEWORKS)
     with suppress(PatchkitError):  # the commit may have a framework that the working tree lacks
-        packages = [any_tree(Where(folder), progress).package]
+        packages = [any_tree(Where(folder), unpacker(progress)).package]
     pin = Checkout(folder).take(ref, packages)
     lock.update(lock.user_lock(), add=[pin])
     return Fetched(pin, cache.entries(pin)[0], "fetched")

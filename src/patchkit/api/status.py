@@ -86,10 +86,13 @@ def _status(
         interpreter = serving(tree, where)
         return interpreter.executable if interpreter else None
 
-    executable, unrecorded = (
-        (python(), []) if patches else meanwhile(tree, python, transaction.unrecorded)
-    )
-    for name in unrecorded:
+    def unrecorded() -> list[str]:
+        from patchkit.plan.variants import unrecorded_patches  # late: it loads the edits
+
+        return unrecorded_patches(transaction)
+
+    executable, stranded = (python(), []) if patches else meanwhile(tree, python, unrecorded)
+    for name in stranded:
         transaction.notes.append(
             f"{name} is in this tree, but there is no record to revert it from"
         )

@@ -1,8 +1,9 @@
 """Which releases a matrix runs on, and a release on disk for one cell."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from packaging.version import Version
 
@@ -98,9 +99,9 @@ class SparseTree(Tree):
         is_packed = path in self.snapshot.manifest.hashes and path not in self._unpacked
         return self.snapshot.read(path) if is_packed else super().skim(path)
 
-    def parses(self) -> Parses:
+    def cache(self, kind: Callable[[], Any]) -> Any:
         """The same for the whole cell: the second apply plans on the same bytes as the first."""
-        return self._parses
+        return self._parses if kind is Parses else kind()
 
     def is_folder(self, path: str) -> bool:
         if path in self.snapshot.manifest.folders:

@@ -1,1 +1,1 @@
-"""The edits that a patch is made of, a file for each."""
+"""The edits that a patch is made of, a file for each family."""

@@ -7,7 +7,6 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import wraps
 from typing import (
-    TYPE_CHECKING,
     Any,
     Concatenate,
     Literal,
@@ -16,14 +15,11 @@ from typing import (
     TypeVar,
 )
 
-if TYPE_CHECKING:
-    from patchkit.workspace import Parses
-
 _TURN_SECONDS = 0.0001
+_R = TypeVar("_R")
 Location = str | os.PathLike[str] | None
 Question = tuple[Callable[..., Any], tuple[Any, ...]]
 _P = ParamSpec("_P")
-_R = TypeVar("_R")
 _S = TypeVar("_S")
 
 Stage = Literal["verified", "staged", "written", "closed"]
@@ -43,8 +39,8 @@ class Host(Protocol):
     def reach(self, stage: Stage) -> None:
         """Wait until those have come as far. Raises if one has failed."""
 
-    def parses(self) -> "Parses":
-        """Shared with those, which mostly have the same files."""
+    def shared(self, kind: Callable[[], _R]) -> _R:
+        """One object of a kind, such as a cache, for all the hosts that take part."""
 
     def call(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any: ...
 

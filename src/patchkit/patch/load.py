@@ -10,8 +10,10 @@ from pathlib import Path
 
 from patchkit.host.errors import PatchkitError, described, refusal
 from patchkit.host.progress import Note, ignore
-from patchkit.patch.discovery import catalogue_files, plugins
+from patchkit.patch.discovery import Plugin, catalogue_files, plugins
 from patchkit.patch.model import Patch
+
+Source = Patch | Path | Plugin
 
 
 def shipped_patches() -> list[Patch]:
@@ -32,6 +34,12 @@ def catalogue(note: Note = ignore) -> list[Patch]:
         except PatchkitError as error:
             note(f"{name} is left out, since {error.problems[0].cause}")
     return patches
+
+
+def patch_of(source: Source) -> Patch:
+    if isinstance(source, Plugin):
+        return source.load()
+    return source if isinstance(source, Patch) else load_file(source)
 
 
 def load_file(file: Path) -> Patch:

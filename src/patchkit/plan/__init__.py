@@ -1,1 +1,1 @@
-"""Patches and sources in, new sources and outcomes out. Nothing here writes."""
+"""All planning, for `apply` and for `revert`. It changes files and ledger in memory only."""

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from patchkit.edits.files import FileEdit, MoveFile
 from patchkit.host.errors import PatchkitError, Problem, refusal
@@ -16,17 +16,28 @@ from patchkit.host.scripts.import_hook import compile_error
 from patchkit.host.store.ledger import Change, Record
 from patchkit.host.tree.layout import require_none_left_out
 from patchkit.host.tree.tree import Tree
-from patchkit.patch.discovery import catalogue_names, is_diff
+from patchkit.patch.discovery import catalogue_names, is_diff, patch_sources
+from patchkit.patch.load import patch_of
 from patchkit.patch.model import Patch
 from patchkit.plan.planner import Plan, plan
-from patchkit.plan.variants import NotForThisTree, expect_needs, for_package
-from patchkit.resolve.references import load_patches
-from patchkit.resolve.requested import Loading
+from patchkit.plan.variants import NotForThisTree, expect_needs, for_package, unrecorded_patches
 from patchkit.state.merge import is_intact
 from patchkit.state.patch_locations import source_of
-from patchkit.state.transaction import Transaction
-from patchkit.state.unapply import InTheWay, former_path
+from patchkit.state.tree_state import TreeState
+from patchkit.state.unapply import InTheWay, former_path, unapply
 from patchkit.syntax.source import already_broken
+
+
+class Request(NamedTuple):
+    """The patches that are to be applied."""
+
+    patches: Sequence[Patch]
+    catalogued: Collection[str]
+    """The names of those that come from the catalogue."""
+    files: Mapping[str, Path]
+    """The files of the user's own, by name."""
+    lost: Collection[str]
+    """The names of the lost patches that are to be put back."""
 
 
 @dataclass
@@ -61,41 +72,41 @@ class ApplyPlan:
         return note
 
 
-def plan_all(loading: Loading, transaction: Transaction, partial: bool = False) -> ApplyPlan:
+def plan_all(request: Request, tree_state: TreeState, partial: bool = False) -> ApplyPlan:
     """Raises with the problems of all the patches, or if none is for this tree."""
-    patches, recorded = loading.patches, transaction.ledger
-    run = ApplyPlan(in_order(patches), loading.catalogued, loading.files)
-    expect_needs(patches, transaction.workspace)
+    patches, recorded = request.patches, tree_state.ledger
+    run = ApplyPlan(in_order(patches), request.catalogued, request.files)
+    expect_needs(patches, tree_state.workspace)
     run.replaced = {
         record.name: record
         for record in recorded.records
         if any(patch.name == record.name for patch in patches)
-        and transaction.state(record) != "lost"
+        and tree_state.state(record) != "lost"
     }
     problems: list[Problem] = []
     for patch in run.patches:
-        workspace, ledger = transaction.workspace.branch(), transaction.ledger
+        workspace, ledger = tree_state.workspace.branch(), tree_state.ledger
         unmet = []
         try:
-            _require_possible(patch, transaction.tree, run.skipped)
-            unmet = list(_unmet_requirements(patch, [it.name for it in patches], transaction))
-            _plan_one(patch, transaction, run, partial)
+            _require_possible(patch, tree_state.tree, run.skipped)
+            unmet = list(_unmet_requirements(patch, [it.name for it in patches], tree_state))
+            _plan_one(patch, tree_state, run, partial)
             problems += unmet if run.plans[patch.name].record.changes else []
         except PatchkitError as error:
             had_to_go = recorded.get(patch.name) and not ledger.get(patch.name)
-            is_needed = had_to_go or patch.name in loading.lost
+            is_needed = had_to_go or patch.name in request.lost
             if isinstance(error, NotForThisTree) and not unmet and not is_needed:
                 run.skipped[patch.name] = error
-                transaction.workspace.adopt(workspace)  # what an earlier run left of it stays
-                transaction.ledger = ledger
+                tree_state.workspace.adopt(workspace)  # what an earlier run left of it stays
+                tree_state.ledger = ledger
             else:
                 problems += unmet or error.problems
     wanted = [patch for patch in run.patches if patch.name not in run.skipped]
-    upstream = [name for name in run.plans if not transaction.ledger.get(name)]
-    problems[:0] = _conflicts(wanted, upstream, transaction)
+    upstream = [name for name in run.plans if not tree_state.ledger.get(name)]
+    problems[:0] = _conflicts(wanted, upstream, tree_state)
     problems += [
         Problem(f"{it} is lost, and does not fit this tree", f"give it up: `patchkit revert {it}`")
-        for it in loading.lost
+        for it in request.lost
         if it not in {patch.name for patch in patches}
     ]
     if problems:
@@ -106,9 +117,9 @@ def plan_all(loading: Loading, transaction: Transaction, partial: bool = False) 
     return run
 
 
-def replanned(patch: Patch, record: Record, transaction: Transaction, partial: bool) -> Plan | None:
+def replanned(patch: Patch, record: Record, tree_state: TreeState, partial: bool) -> Plan | None:
     """Plan the patch on its backups: the same bytes mean the same patch, wherever it came from."""
-    past = transaction.workspace.branch()
+    past = tree_state.workspace.branch()
     for path, change in record.changes.items():
         past[path] = change.before
     with suppress(PatchkitError):
@@ -141,19 +152,19 @@ def outcome_of(name: str, run: ApplyPlan) -> PatchOutcome:
 
 
 def notes_on(
-    patch: Patch, plan: Plan | None, outcome: PatchOutcome, transaction: Transaction
+    patch: Patch, plan: Plan | None, outcome: PatchOutcome, tree_state: TreeState
 ) -> list[str]:
-    tree, name = transaction.tree, patch.name
+    tree, name = tree_state.tree, patch.name
     if plan is None:
         return (
-            [f"what an earlier run applied of {name} stays"] if transaction.ledger.get(name) else []
+            [f"what an earlier run applied of {name} stays"] if tree_state.ledger.get(name) else []
         )
     if not plan.variant.edits:  # upstream's own code, which the plan has noted
         return []
     if outcome.outcome == "already there":
         return [f"this tree has no record of applying {name}, so patchkit cannot revert it"]
     if outcome.outcome == "already applied":
-        states = transaction.states(transaction.ledger.get(name) or plan.record)
+        states = tree_state.states(tree_state.ledger.get(name) or plan.record)
         edited = [path for path, it in states.items() if it == "edited"]
         return [f"{path} was edited by hand after {name} was applied" for path in edited]
     notes = [f"{name}: already there: {edit.describe()}" for edit in plan.already_there]
@@ -194,22 +205,22 @@ def _require_possible(patch: Patch, tree: Tree, skipped: Collection[str]) -> Non
         raise NotForThisTree(Problem(cause, f"use a tree that {name} is for"))
 
 
-def _plan_one(patch: Patch, transaction: Transaction, run: ApplyPlan, partial: bool) -> None:
-    record = transaction.ledger.get(patch.name)
+def _plan_one(patch: Patch, tree_state: TreeState, run: ApplyPlan, partial: bool) -> None:
+    record = tree_state.ledger.get(patch.name)
     # The faults of a partial patch are in the tree by now, where later checks take them as given.
     lenient = partial or bool(record and record.partial)
-    if planned := record and _as_recorded(patch, record, transaction, lenient):
+    if planned := record and _as_recorded(patch, record, tree_state, lenient):
         run.in_place.add(patch.name)
-        transaction.amend(planned.record)
+        tree_state.amend(planned.record)
     else:
-        _take_out(patch.name, transaction, run)
-        planned = plan(patch, transaction.workspace, lenient)
-        _require_whole(planned, transaction.tree)
+        _take_out(patch.name, tree_state, run)
+        planned = plan(patch, tree_state.workspace, lenient)
+        _require_whole(planned, tree_state.tree)
         _require_related(planned.record, run)
         if planned.record.changes or planned.record.partial:
             source = source_of(run.files[patch.name]) if patch.name in run.files else None
             own = patch.name not in run.catalogued
-            transaction.add(replace(planned.record, source=source), own=own)
+            tree_state.add(replace(planned.record, source=source), own=own)
     if planned.record.partial and not partial:
         raise PatchkitError(*planned.misfits, *planned.faults)
     run.plans[patch.name] = planned
@@ -242,12 +253,12 @@ def _require_related(new: Record, run: ApplyPlan) -> None:
         )
 
 
-def _take_out(name: str, transaction: Transaction, run: ApplyPlan) -> None:
+def _take_out(name: str, tree_state: TreeState, run: ApplyPlan) -> None:
     """What is left of a lost or an older one. A patch that stands on it may go back in after it."""
     order, going = [it.name for it in run.patches], [name]
-    while transaction.ledger.get(name):
+    while tree_state.ledger.get(name):
         try:
-            if outdated := transaction.take_out(going).outdated:
+            if outdated := unapply(tree_state, going).outdated:
                 raise PatchkitError(*outdated)
         except InTheWay as error:
             if error.name not in order[order.index(name) :]:
@@ -255,37 +266,35 @@ def _take_out(name: str, transaction: Transaction, run: ApplyPlan) -> None:
             going.append(error.name)
 
 
-def _as_recorded(
-    patch: Patch, record: Record, transaction: Transaction, partial: bool
-) -> Plan | None:
+def _as_recorded(patch: Patch, record: Record, tree_state: TreeState, partial: bool) -> Plan | None:
     """The plan of a patch that is in the tree just as it is now."""
-    for path, state in transaction.states(record).items():
-        if state == "lost" or (state == "edited" and not _still_works(path, record, transaction)):
+    for path, state in tree_state.states(record).items():
+        if state == "lost" or (state == "edited" and not _still_works(path, record, tree_state)):
             return None
-    return replanned(patch, record, transaction, partial)
+    return replanned(patch, record, tree_state, partial)
 
 
-def _still_works(path: str, record: Record, transaction: Transaction) -> bool:
+def _still_works(path: str, record: Record, tree_state: TreeState) -> bool:
     """Whether a file that was edited by hand compiles, and has the patch's lines as they were."""
-    content = transaction.workspace[path] or b""
-    if transaction.tree.is_module(path) and (error := compile_error(content)):
-        raise PatchkitError(already_broken(transaction.tree.place(path, error[1]), error[0]))
+    content = tree_state.workspace[path] or b""
+    if tree_state.tree.is_module(path) and (error := compile_error(content)):
+        raise PatchkitError(already_broken(tree_state.tree.place(path, error[1]), error[0]))
     change = record.changes[path]
     if former := former_path(record, path):
         change = Change(record.changes[former].before, change.after)
-    return is_intact(change, transaction.layer(record, path).content)
+    return is_intact(change, tree_state.layer(record, path).content)
 
 
 def _unmet_requirements(
-    patch: Patch, in_run: Collection[str], transaction: Transaction
+    patch: Patch, in_run: Collection[str], tree_state: TreeState
 ) -> Iterator[Problem]:
     """A requirement is met by a patch of the same run, or one that the tree has."""
     for name in (it for it in patch.requires if it not in in_run):
-        if record := transaction.ledger.get(name):
-            if (state := transaction.state(record)) in ("applied", "edited"):
+        if record := tree_state.ledger.get(name):
+            if (state := tree_state.state(record)) in ("applied", "edited"):
                 continue
             reason = "is lost" if state == "lost" else "is only partly applied"
-        elif name in catalogue_names() and transaction.unrecorded(load_patches(name)):
+        elif name in catalogue_names() and _is_upstream(name, tree_state):
             continue
         else:
             reason = "is not applied"
@@ -295,15 +304,21 @@ def _unmet_requirements(
         )
 
 
+def _is_upstream(name: str, tree_state: TreeState) -> bool:
+    """Whether the tree has the code of a catalogue patch that was never applied to it."""
+    patches = [patch_of(source) for source in patch_sources(name)]
+    return bool(unrecorded_patches(tree_state, patches))
+
+
 def _conflicts(
-    patches: Sequence[Patch], upstream: Collection[str], transaction: Transaction
+    patches: Sequence[Patch], upstream: Collection[str], tree_state: TreeState
 ) -> Iterator[Problem]:
     """Either side may declare one. `upstream` names the patches that are there with no record."""
     in_run = {patch.name: patch.conflicts for patch in patches}
     declared: Mapping[str, Sequence[str]] = {
         record.name: record.conflicts
-        for record in transaction.ledger.records
-        if {*transaction.states(record).values()} != {"lost"}
+        for record in tree_state.ledger.records
+        if {*tree_state.states(record).values()} != {"lost"}
     } | in_run
     pairs = ({name, other} for name in declared for other in declared[name] if other in declared)
     # The one that is being applied comes first.

@@ -8,20 +8,57 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from patchkit.host.errors import PatchkitError, Problem, refusal
 from patchkit.host.store.ledger import Ledger, Record, changes_to
 from patchkit.host.tree.history import INDEX, Stash, holdings, stashes
 from patchkit.host.tree.tree import Tree
 from patchkit.state.merge import has_trace, is_intact
-from patchkit.state.transaction import Transaction
-from patchkit.state.unapply import Takeout, former_path
+from patchkit.state.tree_state import TreeState
+from patchkit.state.unapply import Takeout, former_path, unapply
 from patchkit.workspace import Workspace
 
 _TOP_LEVEL_NAME = re.compile(rb"^(?:(?:async )?def |class )?([A-Za-z_]\w*)", re.M)
 
 
-def require_not_required(names: Sequence[str], records: Sequence[Record]) -> None:
+class RevertPlan(NamedTuple):
+    keep: Sequence[str]
+    """The files of which a copy is saved before they change."""
+    notes: Sequence[str]
+
+
+def plan_revert(tree_state: TreeState, records: Sequence[Record], force: bool) -> RevertPlan:
+    """Take these patches out of the workspace and the ledger, or raise with the reason not to."""
+    tree, workspace = tree_state.tree, tree_state.workspace
+    names = [record.name for record in records]
+    if not force:
+        _require_not_required(names, tree_state.ledger.records)
+    in_git = _InGit(tree, tree_state.ledger, records, workspace)
+    takeout = unapply(tree_state, names, force=force)
+    if takeout.outdated:
+        raise PatchkitError(*takeout.outdated)
+    if not force:
+        _require_history(tree_state)
+        _require_not_stashed(tree, records, takeout)
+        _require_not_used(takeout)
+        tree_state.notes += in_git.spare_modules()
+
+    changed, keep = workspace.changed(), list(takeout.overridden)
+    committed = in_git.names()
+    if tree_state.health.lacks_history:
+        keep += [path for path in changed if workspace.live(path) is not None]
+    if committed or (takeout.lost and tree.kind == "checkout"):  # the hooks may live on in git
+        keep += [path for path in changed if workspace[path] is None]
+    notes = [
+        *(f"{path} no longer has the patch, and stays as it is" for path in takeout.lost),
+        *(f"--force overrides the hand edits in {path}" for path in takeout.overridden),
+        *(f"git has {name} staged or committed, so `git add` the revert too" for name in committed),
+    ]
+    return RevertPlan(keep, notes)
+
+
+def _require_not_required(names: Sequence[str], records: Sequence[Record]) -> None:
     problems = [
         Problem(f"{it.name} requires {name}", f"revert {it.name} first, or name both")
         for it in records
@@ -32,7 +69,7 @@ def require_not_required(names: Sequence[str], records: Sequence[Record]) -> Non
         raise PatchkitError(*problems)
 
 
-def require_not_used(takeout: Takeout) -> None:
+def _require_not_used(takeout: Takeout) -> None:
     """Exact originals need no check, unless another module mentions a name that goes."""
     workspace = takeout.workspace
     if not (takeout.merged or takeout.ledger.records):
@@ -45,18 +82,18 @@ def require_not_used(takeout: Takeout) -> None:
         raise PatchkitError(*problems)
 
 
-def require_history(transaction: Transaction) -> None:
+def _require_history(tree_state: TreeState) -> None:
     """A pull may have brought the very lines of a patch, which are then upstream's."""
-    if transaction.health.lacks_history and transaction.workspace.changed():
+    if tree_state.health.lacks_history and tree_state.workspace.changed():
         raise refusal(
             "the checkout may be at another commit than when it was patched, and git cannot be "
             "asked which lines came from upstream",
             "run this as a user for whom `git log` works here, or pass --force",
-            place=str(transaction.tree.root),
+            place=str(tree_state.tree.root),
         )
 
 
-def require_not_stashed(tree: Tree, records: Sequence[Record], takeout: Takeout) -> None:
+def _require_not_stashed(tree: Tree, records: Sequence[Record], takeout: Takeout) -> None:
     """`git stash` takes the hooks and leaves the added modules, which the hooks will want back."""
     workspace, lost = takeout.workspace, set(takeout.lost)
     removed = {path for path in workspace.changed() if workspace[path] is None}
@@ -82,7 +119,7 @@ def require_not_stashed(tree: Tree, records: Sequence[Record], takeout: Takeout)
                     )
 
 
-class InGit:
+class _InGit:
     """Patches that git has staged or committed, whose lines a checkout can bring back.
 
     `records` are those of the `ledger` that are being reverted in the `workspace`.

@@ -5,10 +5,12 @@ from contextlib import suppress
 
 from patchkit.edits.files import AddModule, FileEdit
 from patchkit.host.errors import PatchkitError, Problem
+from patchkit.patch.load import shipped_patches
 from patchkit.patch.model import Patch, Variant
 from patchkit.plan.already_applied import all_there
 from patchkit.plan.editor import Editor
 from patchkit.plan.file_edits import paths_of
+from patchkit.state.tree_state import TreeState
 from patchkit.syntax.address import Address
 from patchkit.syntax.mismatch import LeftOut, Mismatch
 from patchkit.workspace import Workspace
@@ -46,6 +48,14 @@ def is_there(patch: Patch, workspace: Workspace) -> bool:
         return any(all_there(it, workspace) and it in candidates(patch, workspace) for it in own)
     except PatchkitError:
         return False
+
+
+def unrecorded_patches(tree_state: TreeState, patches: Sequence[Patch] = ()) -> list[str]:
+    """The patches, by default patchkit's own, that are in the tree but not in its ledger."""
+    ledger, workspace = tree_state.ledger, tree_state.workspace
+    unknown = [patch for patch in patches or shipped_patches() if not ledger.get(patch.name)]
+    expect_needs(unknown, workspace)
+    return [patch.name for patch in unknown if is_there(patch, workspace)]
 
 
 def no_variant(patch: Patch, workspace: Workspace) -> NotForThisTree:

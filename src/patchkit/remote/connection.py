@@ -14,7 +14,6 @@ from patchkit.host.errors import PatchkitError, Problem
 from patchkit.host.progress import Progress, Step, silent
 from patchkit.host.rpc.channel import Channel, answers
 from patchkit.remote.ssh import Ssh
-from patchkit.workspace import Parses
 
 CALLED_OFF = Problem("another host failed, so this one is as it was", "mend that, and run again")
 _STAGES = get_args(Stage)
@@ -33,7 +32,7 @@ class Rollout:
 
     def __init__(self, names: Sequence[str]) -> None:
         self.id = os.urandom(8).hex()
-        self.parses = Parses()
+        self.shared: dict[object, Any] = {}
         self._turn = threading.Condition(threading.Lock())
         self._reached = dict.fromkeys(names, -1)
         self._has_failed = False
@@ -116,8 +115,11 @@ class Connection:
         if self._rollout:
             self._rollout.reach(self.name, stage)
 
-    def parses(self) -> Parses:
-        return self._rollout.parses if self._rollout and not self._is_closed else Parses()
+    def shared(self, kind: Callable[[], _R]) -> _R:
+        if self._rollout is None or self._is_closed:
+            return kind()
+        result: _R = self._rollout.shared.setdefault(kind, kind())
+        return result
 
     def call(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
         if function in self._answers and arguments in self._answers[function]:
@@ -179,7 +181,7 @@ def side_by_side(
                 host.close()
             raise
         finally:
-            rollout.parses.clear()  # the results keep their connections
+            rollout.shared.clear()  # the results keep their connections
 
 
 def _opened(

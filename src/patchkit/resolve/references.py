@@ -9,15 +9,14 @@ from typing import TYPE_CHECKING
 from patchkit.host.dispatch import Host, Location, Where
 from patchkit.host.errors import PatchkitError, Problem, explaining_os_errors, refusal
 from patchkit.host.progress import Note, Progress, ignore, silent
-from patchkit.patch.discovery import Plugin, diff_name, free_name, is_diff, patch_sources
-from patchkit.patch.load import load_file
+from patchkit.patch.discovery import diff_name, free_name, is_diff, patch_sources
+from patchkit.patch.load import Source, patch_of
 from patchkit.patch.model import Patch
 
 if TYPE_CHECKING:
     from patchkit.authoring.diffs.reading import DiffFile
 
 PatchReference = Patch | str | os.PathLike[str]
-Source = Patch | Path | Plugin
 
 
 @explaining_os_errors()
@@ -97,9 +96,3 @@ def sources_of(references: Sequence[PatchReference], note: Note = ignore) -> lis
             source = source.parent.resolve() / source.name if isinstance(source, Path) else source
             sources += [] if source in sources else [source]
     return sources
-
-
-def patch_of(source: Source) -> Patch:
-    if isinstance(source, Plugin):
-        return source.load()
-    return source if isinstance(source, Patch) else load_file(source)

@@ -11,9 +11,12 @@ from patchkit.host.progress import Progress
 from patchkit.host.store.ledger import Ledger, Record
 from patchkit.host.tree.find import named_release, patched_tree, tree_to_patch
 from patchkit.patch.discovery import Plugin, catalogue_files, catalogue_names, diff_name, is_diff
+from patchkit.patch.load import Source
 from patchkit.patch.model import Patch
+from patchkit.plan.apply import Request
 from patchkit.resolve.identity import Identity, identities, namesake
-from patchkit.resolve.references import PatchReference, Source, load_patches
+from patchkit.resolve.references import PatchReference, load_patches
+from patchkit.snapshots.scratch import unpacker
 from patchkit.state import patch_locations
 from patchkit.state.patch_locations import recall
 from patchkit.state.transaction import Transaction
@@ -44,14 +47,14 @@ class Loading:
             raise refusal("no patch was named", "`patchkit list` shows the catalogue")
         packages = list(dict.fromkeys(it for patch in self.patches for it in patch.packages))
         shared = [it for it in packages if all(it in patch.packages for patch in self.patches)]
-        tree = tree_to_patch(self.where, packages, self.progress, shared)
+        tree = tree_to_patch(self.where, packages, unpacker(self.progress), shared)
         transaction = Transaction(tree, self.progress)
         self._tell_apart(references, self.where.target, transaction)
         return transaction
 
     def with_lost(self, references: Sequence[PatchReference]) -> Transaction:
         """Those of the patched tree, in their old order. A named patch stands in for its name."""
-        tree = patched_tree(self.where, self.progress)
+        tree = patched_tree(self.where, unpacker(self.progress))
         if references and not (tree and tree.has_patches):
             return self.named(references)
         if tree is None:
@@ -89,6 +92,10 @@ class Loading:
             for name, (source, _) in self._sources.items()
             if isinstance(source, Path) and name not in catalogued
         }
+
+    @property
+    def request(self) -> Request:
+        return Request(self.patches, self.catalogued, self.files, self.lost)
 
     def remember(self, ledger: Ledger) -> None:
         """Note where the files of the applied patches are, for the day when one is lost."""

@@ -6,8 +6,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from packaging.version import InvalidVersion, Version
-
 from patchkit.host import files
 from patchkit.host.errors import refusal
 from patchkit.host.files import locked
@@ -99,6 +97,8 @@ def update(lock: Path, add: Iterable[Pin] = (), remove: Sequence[Pin] = ()) -> N
 
 
 def in_order(releases: Iterable[Pin]) -> list[Pin]:
+    from packaging.version import InvalidVersion, Version  # late: reading a lock needs no order
+
     try:
         return sorted(releases, key=lambda pin: (pin.package, Version(pin.version)))
     except InvalidVersion as error:

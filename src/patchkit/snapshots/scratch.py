@@ -1,17 +1,23 @@
 """Scratch copies of pinned releases, to try patches on."""
 
 import shutil
-import tempfile
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from patchkit.host.files import locked
 from patchkit.host.progress import Progress, Step
+from patchkit.host.tree.find import Unpack
 from patchkit.host.tree.tree import Tree, has_modules, scratch_folder
 from patchkit.snapshots.lock import Pin, pins
 
 
-def scratch_tree(package: str, version: str, progress: Progress) -> Tree:
+def unpacker(progress: Progress) -> Unpack:
+    """What the search for a tree calls when the target is a release, such as `sglang==0.5.9`."""
+    return partial(_scratch_tree, progress=progress)
+
+
+def _scratch_tree(package: str, version: str, progress: Progress) -> Tree:
     """The scratch copy of a release. It is unpacked once, and keeps its patches between runs."""
     release = _pin(f"{package}=={version}")
     root = scratch_folder() / release.folder_name
@@ -29,6 +35,8 @@ def _pin(release: str) -> Pin:
 
 
 def _create(release: Pin, root: Path, progress: Progress) -> None:
+    import tempfile  # late: most runs unpack nothing
+
     from patchkit.snapshots.cache import Snapshot
     from patchkit.snapshots.fetch import cached_file
 

@@ -1,83 +1,34 @@
-"""A tree opened for one command: its ledger and its files in memory, until `commit`."""
+"""Opening a tree for one command, and committing what was planned for it."""
 
 import csv
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from patchkit.host import store_io
 from patchkit.host.dispatch import Host
 from patchkit.host.errors import PatchkitError
 from patchkit.host.progress import Progress, silent
-from patchkit.host.store.ledger import Ledger, Record, encode_ledger
+from patchkit.host.store.ledger import Ledger, encode_ledger
 from patchkit.host.store.state_dir import LEDGER_PATH, Write
 from patchkit.host.store_io import folders_above
-from patchkit.host.tree.history import head
 from patchkit.host.tree.tree import Tree
-from patchkit.state.tree_state import Health, Layer, PatchState, State, worst
-from patchkit.state.unapply import Takeout
-from patchkit.workspace import Workspace
-
-if TYPE_CHECKING:
-    from patchkit.patch.model import Patch
+from patchkit.state.tree_state import TreeState
 
 NOT_WRITABLE = "a real run would be refused"
 
 
-class Transaction:
+class Transaction(TreeState):
+    """Opening undoes an interrupted run. Nothing else is written until `commit`."""
+
     def __init__(self, tree: Tree, progress: Progress = silent) -> None:
         if tree.host:
             tree.host.forget()  # opening may undo an interrupted run
         self._opened, self._progress = store_io.opened(tree, progress), progress
-        self.tree, self.workspace = tree, Workspace(tree, self._opened.live)
-        self.ledger, self.notes = self._opened.ledger, list(self._opened.notes)
-        self._adding: set[str] = set()
-        self.health = Health(tree, self.ledger)
-        self._head = head(tree) if tree.kind == "checkout" else None
-
-    def layer(self, record: Record, path: str) -> Layer:
-        return self.health.layers(self.ledger, path, self.workspace[path])[record.name]
-
-    def states(self, record: Record) -> dict[str, State]:
-        return {path: self.layer(record, path).state for path in record.changes}
-
-    def state(self, record: Record) -> PatchState:
-        state = worst(self.states(record).values())
-        return "partial" if record.partial and state != "lost" else state
-
-    def amend(self, record: Record) -> None:
-        """Take over what an applied patch now says of other patches."""
-        records = tuple(
-            replace(it, requires=record.requires, conflicts=record.conflicts)
-            if it.name == record.name
-            else it
-            for it in self.ledger.records
-        )
-        self.ledger = replace(self.ledger, records=records)
-
-    def add(self, record: Record, *, own: bool = True) -> None:
-        changes = {
-            path: replace(it, mode=it.mode or self.mode(path)) if it.after is None else it
-            for path, it in record.changes.items()
-        }
-        release = self.tree.release_of(changes)
-        record = replace(record, changes=changes, release=release, commit=self._head, own=own)
-        self._adding |= {path for path, it in changes.items() if it.before is None}
-        self.ledger = replace(self.ledger, records=(*self.ledger.records, record))
-
-    def mode(self, path: str) -> int | None:
-        """The mode of the file that a planned one comes from, if any."""
-        origin = self.workspace.origin(path)
-        return origin.mode or self.tree.mode(origin.path)
-
-    def take_out(self, names: Iterable[str], *, force: bool = False) -> Takeout:
-        takeout = Takeout(self.workspace, self.ledger, self.health, force)
-        takeout.remove(set(names))
-        self.ledger = takeout.ledger
-        return takeout
+        super().__init__(tree, self._opened.ledger, self._opened.live)
+        self.notes += self._opened.notes
 
     def require_writable(self, dry_run: bool) -> None:
         with self.noted_in_dry_run(dry_run):
@@ -92,15 +43,6 @@ class Transaction:
             if not dry_run:
                 raise
             self.notes.append(f"{NOT_WRITABLE}, since {error.problems[0].cause}")
-
-    def unrecorded(self, patches: "Sequence[Patch] | None" = None) -> list[str]:
-        """The patches, by default patchkit's own, that are in the tree but not in its ledger."""
-        from patchkit.patch.load import shipped_patches  # late: a recorded patch needs neither
-        from patchkit.plan.variants import expect_needs, is_there
-
-        unknown = [it for it in patches or shipped_patches() if not self.ledger.get(it.name)]
-        expect_needs(unknown, self.workspace)
-        return [patch.name for patch in unknown if is_there(patch, self.workspace)]
 
     def commit(self, pycache_prefix: str | None = None, keep: Sequence[str] = ()) -> Path | None:
         """Write it all. Copies of the files in `keep` are saved first, in the folder returned."""

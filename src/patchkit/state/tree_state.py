@@ -1,12 +1,14 @@
-"""Whether a recorded patch is still in the tree."""
+"""A tree's patches as a command sees them, and whether each is still in the files."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from patchkit.host.store.ledger import Ledger, Record
-from patchkit.host.tree.history import History, histories
+from patchkit.host.tree.history import History, head, histories
 from patchkit.host.tree.tree import Tree
 from patchkit.state.merge import Overlap, has_trace, is_intact, overriding, without
+from patchkit.workspace import Workspace
 
 State = Literal["applied", "edited", "lost"]
 PatchState = Literal[State, "partial", "outdated", "absent"]
@@ -22,6 +24,52 @@ class Layer(NamedTuple):
 
 def worst(states: Iterable[State]) -> State:
     return max(states, key=["applied", "edited", "lost"].index, default="applied")
+
+
+class TreeState:
+    """A tree's files and ledger in memory. Planning changes both, and cannot write them."""
+
+    def __init__(self, tree: Tree, ledger: Ledger, live: Mapping[str, bytes | None]) -> None:
+        self.tree, self.ledger, self.workspace = tree, ledger, Workspace(tree, live)
+        self.health = Health(tree, ledger)
+        self.notes: list[str] = []
+        self._adding: set[str] = set()
+        self._head = head(tree) if tree.kind == "checkout" else None
+
+    def layer(self, record: Record, path: str) -> Layer:
+        return self.health.layers(self.ledger, path, self.workspace[path])[record.name]
+
+    def states(self, record: Record) -> dict[str, State]:
+        return {path: self.layer(record, path).state for path in record.changes}
+
+    def state(self, record: Record) -> PatchState:
+        state = worst(self.states(record).values())
+        return "partial" if record.partial and state != "lost" else state
+
+    def amend(self, record: Record) -> None:
+        """Take over what an applied patch now says of other patches."""
+        records = tuple(
+            replace(it, requires=record.requires, conflicts=record.conflicts)
+            if it.name == record.name
+            else it
+            for it in self.ledger.records
+        )
+        self.ledger = replace(self.ledger, records=records)
+
+    def add(self, record: Record, *, own: bool = True) -> None:
+        changes = {
+            path: replace(it, mode=it.mode or self.mode(path)) if it.after is None else it
+            for path, it in record.changes.items()
+        }
+        release = self.tree.release_of(changes)
+        record = replace(record, changes=changes, release=release, commit=self._head, own=own)
+        self._adding |= {path for path, it in changes.items() if it.before is None}
+        self.ledger = replace(self.ledger, records=(*self.ledger.records, record))
+
+    def mode(self, path: str) -> int | None:
+        """The mode of the file that a planned one comes from, if any."""
+        origin = self.workspace.origin(path)
+        return origin.mode or self.tree.mode(origin.path)
 
 
 class Health:

@@ -1,7 +1,7 @@
 """Taking patches out of a workspace and a ledger, from under whatever came later."""
 
 import shlex
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
@@ -11,7 +11,7 @@ from patchkit.host.errors import PatchkitError, Problem, first_few
 from patchkit.host.store.ledger import Change, Ledger, Record, changes_to
 from patchkit.linediff import hunks
 from patchkit.state.merge import Overlap, has_trace, is_intact, overriding, without
-from patchkit.state.tree_state import Health, Layer
+from patchkit.state.tree_state import Health, Layer, TreeState
 from patchkit.workspace import Origin, Workspace
 
 _SHOWN_LINES = 8
@@ -118,6 +118,14 @@ class InTheWay(PatchkitError):
         cause = f"{name} stands on changed lines of {lower}"
         super().__init__(Problem(cause, f"revert {name} first, or name both", place))
         self.name = name
+
+
+def unapply(tree_state: TreeState, names: Iterable[str], *, force: bool = False) -> Takeout:
+    """Take patches out of the workspace and the ledger, in memory."""
+    takeout = Takeout(tree_state.workspace, tree_state.ledger, tree_state.health, force)
+    takeout.remove(set(names))
+    tree_state.ledger = takeout.ledger
+    return takeout
 
 
 def former_path(record: Record, path: str) -> str | None:

@@ -1,1 +1,1 @@
-"""Choosing spec-disable's threshold on a running SGLang server."""
+"""`sweep` and `threshold`: choosing spec-disable's threshold on a running SGLang server."""

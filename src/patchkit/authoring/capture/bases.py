@@ -23,6 +23,7 @@ from patchkit.snapshots.cache import Corrupt, Manifest, Snapshot
 from patchkit.snapshots.fetch import Fetcher, cached_file
 from patchkit.snapshots.lock import pins
 from patchkit.snapshots.ranges import Range, pinned
+from patchkit.snapshots.scratch import unpacker
 
 _WAY_ON = (
     "give --base the wheel that was installed or a pristine copy of the tree, or leave files out "
@@ -176,7 +177,7 @@ def _named_base(base: str | os.PathLike[str], package: str, progress: Progress) 
     if path.is_file():
         return Wheel(package, path)
     if path.is_dir():
-        return OtherTree(tree_to_patch(Where(path), [package], silent))
+        return OtherTree(tree_to_patch(Where(path), [package], unpacker(silent)))
     if "==" in str(base) and (wanted := Range.parse(str(base))).exact and wanted.package == package:
         return Release(package, str(wanted.exact), package, progress)
     raise refusal(

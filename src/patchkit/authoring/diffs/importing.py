@@ -16,7 +16,9 @@ from patchkit.host.tree.find import any_tree
 from patchkit.host.tree.layout import FRAMEWORKS, require_none_left_out
 from patchkit.host.tree.tree import Tree, uncommitted
 from patchkit.patch.model import Patch
+from patchkit.snapshots.scratch import unpacker
 from patchkit.state.transaction import Transaction
+from patchkit.state.unapply import unapply
 from patchkit.workspace import Workspace
 
 _MOST_GUESSES = 20
@@ -53,7 +55,7 @@ def base_tree(diff: DiffFile, where: Where, progress: Progress) -> Tree:
     ]
     folders.sort(key=lambda it: (it[1] not in FRAMEWORKS, it[0]))
     names = dict.fromkeys(name for _, name in folders if name.isidentifier())
-    return any_tree(where, progress, likely=list(names)[:_MOST_GUESSES])
+    return any_tree(where, unpacker(progress), likely=list(names)[:_MOST_GUESSES])
 
 
 def converted(
@@ -147,7 +149,7 @@ def _bases(tree: Tree, earlier: Mapping[str, DiffFile]) -> Iterator[tuple[Base, 
         workspace = Workspace(tree)
         if records[count:]:
             transaction = Transaction(tree)
-            transaction.take_out([it.name for it in records[count:]], force=True)
+            unapply(transaction, [it.name for it in records[count:]], force=True)
             workspace = transaction.workspace
         yield Base(tree, workspace), {it.name: list(it.changes) for it in records[:count]}
         if earlier and not count:

@@ -11,8 +11,7 @@ from typing import Any
 from patchkit.host.dispatch import Where, on_host
 from patchkit.host.errors import refusal
 from patchkit.host.launch.command import Launch, read_launch
-from patchkit.host.progress import Progress
-from patchkit.host.tree.find import tree_to_patch
+from patchkit.host.tree.find import Unpack, tree_to_patch
 from patchkit.host.tree.import_checker import supervised
 from patchkit.host.tree.interpreter import probe, script_command, serving, source_of
 from patchkit.host.tree.tree import Tree
@@ -35,10 +34,10 @@ class Rehearsal:
 
 
 @on_host
-def rehearse(where: Where, command: Sequence[str], progress: Progress) -> Rehearsal:
+def rehearse(where: Where, command: Sequence[str], unpack: Unpack) -> Rehearsal:
     launch = read_launch(where, command)
     package = _framework(launch)
-    named = None if where.target is None else tree_to_patch(where, [package], progress)
+    named = None if where.target is None else tree_to_patch(where, [package], unpack)
     if named and where.python is None and (interpreter := serving(named, where)):
         launch = read_launch(replace(where, python=interpreter.executable), command)
     python = _python(launch, where, package)

@@ -12,8 +12,7 @@ from patchkit.host.probe.answer import Answer
 from patchkit.host.probe.flags import find_flag, server_flags
 from patchkit.host.probe.names import Binding, Modules, Names, Unparsable, Unreadable
 from patchkit.host.probe.values import Values, declared, default_of
-from patchkit.host.progress import Progress
-from patchkit.host.tree.find import any_tree
+from patchkit.host.tree.find import Unpack, any_tree
 from patchkit.host.tree.import_checker import Trial
 from patchkit.host.tree.layout import FRAMEWORKS
 from patchkit.host.tree.tree import Tree
@@ -26,11 +25,11 @@ def is_flag(name: str) -> bool:
 
 
 @on_host
-def ask(where: Where, asked: Sequence[str], progress: Progress) -> tuple[Tree, list[Answer]]:
+def ask(where: Where, asked: Sequence[str], unpack: Unpack) -> tuple[Tree, list[Answer]]:
     packages = [it.replace(":", ".").partition(".")[0] for it in asked if not is_flag(it)]
     has_flags = len(packages) < len(asked)
     frameworks = [it for it in packages if it in FRAMEWORKS]
-    tree = any_tree(where, progress, frameworks if frameworks or has_flags else packages)
+    tree = any_tree(where, unpack, frameworks if frameworks or has_flags else packages)
     modules = Modules(tree, where)
     if where.target and where.python:
         _ = modules.interpreter  # which refuses one that imports another copy

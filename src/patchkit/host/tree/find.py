@@ -17,12 +17,14 @@ from patchkit.host import files
 from patchkit.host.dispatch import Location, Where, on_host
 from patchkit.host.errors import PatchkitError, first_few, refusal
 from patchkit.host.folders import user_state
-from patchkit.host.progress import Progress
 from patchkit.host.store.state_dir import digest
 from patchkit.host.tree import layout
 from patchkit.host.tree.interpreter import Interpreter, active, probe
 from patchkit.host.tree.layout import FRAMEWORKS
 from patchkit.host.tree.tree import Tree
+
+Unpack = Callable[[str, str], Tree]
+"""Makes the scratch copy of a package's version. Only the client can, as it may download."""
 
 _RELEASE = re.compile(r"([\w.-]+) *== *([\w.+!-]*)")
 
@@ -35,18 +37,18 @@ _MOST_LISTED = 10
 
 @on_host
 def tree_to_patch(
-    where: Where, packages: Sequence[str], progress: Progress, preferred: Sequence[str] = ()
+    where: Where, packages: Sequence[str], unpack: Unpack, preferred: Sequence[str] = ()
 ) -> Tree:
     """The tree of one of `packages` that was named, or else the active environment's."""
     target, python = where.target, where.python
-    if trees := _found(packages, target, python, progress):
+    if trees := _found(packages, target, python, unpack):
         return _only([tree for tree in trees if tree.package in preferred] or trees)
     raise _not_there(packages, target, python)
 
 
 @on_host
 def patched_tree(
-    where: Where, progress: Progress, packages: Callable[[], Sequence[str]] = tuple
+    where: Where, unpack: Unpack, packages: Callable[[], Sequence[str]] = tuple
 ) -> Tree | None:
     """The tree that was named, or else the one that has patches, or else the active one.
 
@@ -55,7 +57,7 @@ def patched_tree(
     """
     target, python = where.target, where.python
     if target is not None or python is not None:
-        if trees := _patched_or_frameworks(target, python, progress):
+        if trees := _patched_or_frameworks(target, python, unpack):
             return _only(trees)
         trees = [] if target is None else _all_in(target)
         return trees[0] if len(trees) == 1 else None
@@ -92,15 +94,15 @@ def require_own_copy(tree: Tree, where: Where, search_path: Sequence[Path]) -> N
 
 
 @on_host
-def any_tree(where: Where, progress: Progress, likely: Sequence[str] = ()) -> Tree:
+def any_tree(where: Where, unpack: Unpack, likely: Sequence[str] = ()) -> Tree:
     """The tree that is meant where no patch says which package. `likely` names are tried first."""
     target, python = where.target, where.python
     unlikely = layout.BESIDE_THE_PACKAGE | sys.stdlib_module_names
     likely = [name for name in likely if name.isidentifier() and name not in unlikely]
-    named = _found(likely, target, python, progress) if likely else []
+    named = _found(likely, target, python, unpack) if likely else []
     # Any folder of scripts passes for a namespace package, so its name is a weak sign.
     sure = [it for it in named if it.distributions or not layout.is_namespace(it.folder)]
-    if trees := sure or _patched_or_frameworks(target, python, progress) or named:
+    if trees := sure or _patched_or_frameworks(target, python, unpack) or named:
         by_name = ([it for it in trees if it.package == name] for name in likely)
         return _only(next(filter(None, by_name), trees))
     if target is None:
@@ -142,7 +144,7 @@ def patched_trees() -> list[Tree]:
 
 
 def _found(
-    packages: Sequence[str], target: Location, python: Location, progress: Progress
+    packages: Sequence[str], target: Location, python: Location, unpack: Unpack
 ) -> list[Tree]:
     if target is None:
         interpreter = _asked(python, packages)
@@ -150,9 +152,7 @@ def _found(
     if isinstance(target, Tree):
         return [target]
     if release := named_release(target):
-        from patchkit.snapshots.scratch import scratch_tree  # late: most runs never download
-
-        return [scratch_tree(release[1].lower(), release[2], progress)]
+        return [unpack(release[1].lower(), release[2])]
     folder = _folder(target)
     trees = layout.regular_in(folder, packages)
     if not trees and layout.is_environment(folder):  # an editable install lies elsewhere
@@ -171,11 +171,11 @@ def _named(trees: Sequence[Tree], packages: Sequence[str]) -> list[Tree]:
     return list(trees)
 
 
-def _patched_or_frameworks(target: Location, python: Location, progress: Progress) -> list[Tree]:
+def _patched_or_frameworks(target: Location, python: Location, unpack: Unpack) -> list[Tree]:
     if target is None:
         trees = _imported(python)
     elif isinstance(target, Tree) or named_release(target):
-        trees = _found((), target, python, progress)
+        trees = _found((), target, python, unpack)
     elif not (trees := layout.patched_in(folder := _folder(target))):
         trees = layout.regular_in(folder, FRAMEWORKS)
         if layout.is_environment(folder):

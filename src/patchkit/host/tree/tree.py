@@ -3,11 +3,11 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import ClassVar, Literal, TypeVar
 
 from patchkit.host import files, git
 from patchkit.host.dispatch import Host, on_host
@@ -17,8 +17,7 @@ from patchkit.host.folders import user_cache
 from patchkit.host.store.state_dir import Store
 from patchkit.host.tree.distribution import Distribution, distributions_of, unlisted_version
 
-if TYPE_CHECKING:
-    from patchkit.workspace import Parses
+_T = TypeVar("_T")
 
 Kind = Literal["installed", "checkout", "source", "scratch", "uninstalled"]
 _VERSION = re.compile(rb"""^(?:__version__|version)(?: = version)? = ["'](\d[^"']*)["']""", re.M)
@@ -226,11 +225,12 @@ class Tree(Package):
         with open(file, "rb", buffering=0) as stream:
             return stream.read()
 
-    def parses(self) -> "Parses":
-        """New for each command, or a caller that keeps its result would keep them all."""
-        from patchkit.workspace import Parses
+    def cache(self, kind: Callable[[], _T]) -> _T:
+        """A cache for one command. The hosts of a rollout mostly have the same files, and share it.
 
-        return self.host.parses() if self.host else Parses()
+        The tree does not hold it, or a caller that keeps a result would keep the cache too.
+        """
+        return self.host.shared(kind) if self.host else kind()
 
     @on_host
     def is_folder(self, path: str) -> bool:
