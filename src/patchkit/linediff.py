@@ -1,20 +1,22 @@
 """Comparing files line by line: hunks, unified diffs and renames."""
 
 import base64
-import hashlib
 import io
 import string
 import zlib
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from itertools import compress, count
 from operator import ne
+from posixpath import basename
 from typing import AnyStr, NamedTuple
 
-_FEW_LINES = 200
+from patchkit.host.git import blob_id
 
+_FEW_LINES = 200
+_RENAME_SIMILARITY = 0.5  # git's default
 _CONTEXT = 3
 _LENGTHS = string.ascii_uppercase + string.ascii_lowercase
 
@@ -67,6 +69,29 @@ def unified_diff(
         header += f"+++ {'/dev/null' if after is None else new_name + end}\n"
     groups = _grouped(hunks(old, new))
     return header.encode() + b"".join(line for group in groups for line in _lines(group, old, new))
+
+
+def find_renames(removed: Mapping[str, bytes], added: Mapping[str, bytes]) -> dict[str, str]:
+    """For each added file that is a removed one under a new path, the path that it had.
+
+    As for git, the two have most of their lines in common. Of equally similar files, the one with
+    the same name wins. An added file that is still tied between two counts as new.
+    """
+    old_lines = {path: _line_counts(content) for path, content in removed.items()}
+    best = []
+    for new, content in added.items():
+        lines = _line_counts(content)
+        candidates: dict[tuple[float, bool], list[str]] = {}
+        for old in removed:
+            similarity = 1.0 if removed[old] == content else _similarity(old_lines[old], lines)
+            if similarity > _RENAME_SIMILARITY:
+                candidates.setdefault((similarity, basename(old) == basename(new)), []).append(old)
+        if candidates and len(candidates[score := max(candidates)]) == 1:
+            best.append((score, candidates[score][0], new))
+    new_paths: dict[str, str] = {}
+    for _, old, new in sorted(best, key=lambda match: match[0], reverse=True):
+        new_paths.setdefault(old, new)
+    return {new: old for old, new in new_paths.items()}
 
 
 def _differences(old: Sequence[AnyStr], new: Sequence[AnyStr]) -> Iterator[tuple[int, ...]]:
@@ -128,10 +153,7 @@ def _quoted(name: str) -> str:
 
 def _binary(before: bytes | None, after: bytes | None) -> bytes:
     """git's own form: each side whole, deflated and in base 85, under the ids of both blobs."""
-    ids = (
-        "0" * 40 if it is None else hashlib.sha1(b"blob %d\0%s" % (len(it), it)).hexdigest()
-        for it in (before, after)
-    )
+    ids = ("0" * 40 if content is None else blob_id(content) for content in (before, after))
     lines = [f"index {'..'.join(ids)}".encode(), b"GIT binary patch"]
     for content in (after or b"", before or b""):
         lines.append(b"literal %d" % len(content))
@@ -173,3 +195,11 @@ def _span(start: int, stop: int) -> str:
 def _marked(sign: bytes, lines: list[bytes]) -> Iterator[bytes]:
     for line in lines:
         yield sign + line + (b"" if line.endswith(b"\n") else b"\n\\ No newline at end of file\n")
+
+
+def _line_counts(content: bytes) -> Counter[bytes]:
+    return Counter(line for line in content.splitlines() if line.strip())
+
+
+def _similarity(one: Counter[bytes], other: Counter[bytes]) -> float:
+    return (one & other).total() / max(one.total(), other.total(), 1)

@@ -162,9 +162,10 @@ def _filtered(root: Path, requests: list[str]) -> dict[str, bytes] | None:
     return {request: part[:-1] for request, part in zip(requests, parts, strict=True)}
 
 
-def blob_id(content: bytes) -> str:
-    """What git calls a file, in a repository that uses SHA-1."""
-    return hashlib.sha1(b"blob %d\0%s" % (len(content), content), usedforsecurity=False).hexdigest()
+def blob_id(content: bytes, algorithm: str = "sha1") -> str:
+    """git's name for a file with this content. A repository uses `sha1` or `sha256`."""
+    blob = b"blob %d\0%b" % (len(content), content)
+    return hashlib.new(algorithm, blob, usedforsecurity=False).hexdigest()
 
 
 def contents(root: Path, ids: Iterable[str]) -> dict[str, bytes] | None:

@@ -10,6 +10,7 @@ from patchkit.host import files
 from patchkit.host.errors import refusal
 from patchkit.host.files import locked
 from patchkit.host.folders import bundled, user_state
+from patchkit.host.tree.distribution import canonical
 
 _FOLDER_NAME = re.compile(r"\w+-\d[\w.+!]*")
 
@@ -63,11 +64,6 @@ def project_of(package: str) -> str:
     """What to ask the index for."""
     pin = pin_named(package)
     return (pin and pin.distribution) or package
-
-
-def canonical(name: str) -> str:
-    """As packaging has it, which takes long to load."""
-    return re.sub(r"[-_.]+", "-", name).lower()
 
 
 def read(lock: Path) -> list[Pin]:

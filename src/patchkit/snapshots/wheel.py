@@ -21,10 +21,11 @@ from unearth import Link
 
 from patchkit.host.errors import PatchkitError, refusal
 from patchkit.host.progress import Progress, Step
+from patchkit.host.tree.distribution import canonical
 from patchkit.snapshots import cache
 from patchkit.snapshots.cache import Corrupt, Manifest
 from patchkit.snapshots.index import CHECK_THE_NETWORK, Index
-from patchkit.snapshots.lock import Pin, canonical, pin_named, project_of
+from patchkit.snapshots.lock import Pin, pin_named, project_of
 
 _PAUSES_SECONDS = (0.1, 1.0)
 

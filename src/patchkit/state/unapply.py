@@ -4,12 +4,11 @@ import shlex
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from patchkit.host.errors import PatchkitError, Problem, first_few
 from patchkit.host.store.ledger import Change, Ledger, Record, changes_to
-from patchkit.linediff import hunks
+from patchkit.linediff import find_renames, hunks
 from patchkit.state.merge import Overlap, has_trace, is_intact, overriding, without
 from patchkit.state.tree_state import Health, Layer, TreeState
 from patchkit.workspace import Origin, Workspace
@@ -129,21 +128,14 @@ def unapply(tree_state: TreeState, names: Iterable[str], *, force: bool = False)
 
 
 def former_path(record: Record, path: str) -> str | None:
-    """Which of a patch's added files is one of its removed files, moved.
-
-    As for git, most of its lines are the same. A tie goes to the same name, or to neither.
-    """
+    """Where a file was before the patch, if the patch moved it."""
     added = record.changes[path]
     if added.before is not None or added.after is None:
         return None
-    lines, name = set(added.after.splitlines()), PurePosixPath(path).name
-    ranked = sorted(
-        (share, PurePosixPath(other).name == name, other)
-        for other, it in record.changes.items()
-        if it.after is None and (share := _share(lines, set((it.before or b"").splitlines()))) > 0.5
-    )
-    is_clear = len(ranked) == 1 or (ranked and ranked[-1][:2] != ranked[-2][:2])
-    return ranked[-1][2] if is_clear else None
+    removed = {
+        old: change.before or b"" for old, change in record.changes.items() if change.after is None
+    }
+    return find_renames(removed, {path: added.after}).get(path)
 
 
 def _rebased(record: Record, restacks: "dict[str, _Restack]") -> Record:
@@ -288,7 +280,3 @@ def _marked(sign: str, line: bytes) -> str:
 
 def _few(lines: list[str]) -> tuple[str, ...]:
     return first_few(lines, _SHOWN_LINES, "lines")
-
-
-def _share(one: set[bytes], other: set[bytes]) -> float:
-    return 1.0 if one == other else len(one & other) / max(len(one), len(other))

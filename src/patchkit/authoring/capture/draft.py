@@ -1,6 +1,5 @@
 """From a tree's hand edits to a new patch, checked as `apply` would check it."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -23,13 +22,12 @@ from patchkit.host import files
 from patchkit.host.errors import PatchkitError, refusal
 from patchkit.host.tree.import_checker import Trial
 from patchkit.host.tree.tree import Tree
+from patchkit.linediff import find_renames
 from patchkit.patch.model import Patch
 from patchkit.plan.planner import plan
 from patchkit.syntax.source import Source
 from patchkit.verify.static import check_statically
 from patchkit.workspace import Workspace
-
-_ALIKE = 0.6
 
 
 @dataclass(frozen=True)
@@ -145,30 +143,12 @@ def _is_alike(made: bytes | None, wanted: bytes | None) -> bool:
 
 
 def _with_renames(changes: Sequence[FileChange]) -> list[FileChange]:
-    """A removed file and an added one that have most lines in common become one change."""
-    removed = {it.path: _lines(it.old) for it in changes if it.old and it.new is None}
-    added = {it.path: _lines(it.new) for it in changes if it.new and it.old is None}
-    pairs = [
-        (-likeness, _name(old) != _name(new), old, new)
-        for old, before in removed.items()
-        for new, after in added.items()
-        if old.endswith(".py") == new.endswith(".py")
-        and (likeness := _likeness(before, after)) >= _ALIKE
-    ]
-    by_path = {it.path: it for it in changes}
-    for *_, old, new in sorted(pairs):
-        if old in by_path and not by_path[new].moved_from:
-            by_path[new] = FileChange(new, by_path.pop(old).old, by_path[new].new, old)
+    """Join each removed file to the added one that it became. After a plain `mv`, git cannot."""
+    by_path = {change.path: change for change in changes}
+    for is_module in (True, False):
+        same_kind = [change for change in changes if change.path.endswith(".py") == is_module]
+        removed = {file.path: file.old for file in same_kind if file.old and file.new is None}
+        added = {file.path: file.new for file in same_kind if file.new and file.old is None}
+        for new, old in find_renames(removed, added).items():
+            by_path[new] = FileChange(new, by_path.pop(old).old, added[new], old)
     return list(by_path.values())
-
-
-def _lines(content: bytes) -> Counter[bytes]:
-    return Counter(line for line in content.splitlines() if line.strip())
-
-
-def _likeness(one: Counter[bytes], other: Counter[bytes]) -> float:
-    return (one & other).total() / max(one.total(), other.total(), 1)
-
-
-def _name(path: str) -> str:
-    return path.rpartition("/")[2]

@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from hashlib import sha1, sha256
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from patchkit.authoring.changes import FileChange
 from patchkit.authoring.diffs.hunks import REMAKE, BadLine, Hunk, Section, shown
+from patchkit.host.git import blob_id
 from patchkit.linediff import at_newlines
 from patchkit.syntax.indentation import (
     first_indentation,
@@ -146,10 +146,10 @@ class _Splice(NamedTuple):
 
 
 def _has_hash(content: bytes, blob: str) -> bool:
-    forms = (content, content.replace(b"\r\n", b"\n"))
-    objects = [b"blob %d\0%b" % (len(form), form) for form in forms]
     return any(
-        kind(data).hexdigest().startswith(blob) for kind in (sha1, sha256) for data in objects
+        blob_id(form, algorithm).startswith(blob)
+        for form in (content, content.replace(b"\r\n", b"\n"))
+        for algorithm in ("sha1", "sha256")
     )
 
 

@@ -10,6 +10,7 @@ from patchkit.host.dispatch import Host, Where, on_host
 from patchkit.host.errors import refusal
 from patchkit.host.redaction import Secrets
 from patchkit.host.tree.command_line import python_line, script_line, without_prefix
+from patchkit.host.tree.interpreter import probe
 from patchkit.host.tree.layout import FRAMEWORKS
 
 _PYTHON = re.compile(r"(python|pypy)[\d.]*t?")
@@ -72,6 +73,23 @@ def read_launch(where: Where, command: Sequence[str]) -> Launch:
         return launch
     python = _program(line[0], variables, where)
     return _by_python(launch, python, [*line[1:], str(launch.program), *words[1:]])
+
+
+def named_python(launch: Launch, where: Where) -> str | None:
+    """The interpreter that `--python` names. Refuses a command that runs another environment's."""
+    if not where.python:
+        return None
+    named = probe(where.python, []).executable
+    if launch.python and _bin_folder(launch.python) != _bin_folder(named):
+        raise refusal(
+            f"the command runs {launch.python}, and --python names {named}",
+            "leave out --python, or start the command from that environment",
+        )
+    return named
+
+
+def _bin_folder(python: str) -> str:
+    return os.path.realpath(os.path.dirname(python))
 
 
 def _by_python(launch: Launch, python: str | None, words: Sequence[str]) -> Launch:

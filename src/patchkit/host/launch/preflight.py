@@ -1,6 +1,5 @@
 """Running a launch command as far as its argument checks, through `scripts/preflight/`."""
 
-import os
 import re
 import tempfile
 from collections.abc import Sequence
@@ -10,10 +9,10 @@ from typing import Any
 
 from patchkit.host.dispatch import Where, on_host
 from patchkit.host.errors import refusal
-from patchkit.host.launch.command import Launch, read_launch
+from patchkit.host.launch.command import Launch, named_python, read_launch
 from patchkit.host.tree.find import Unpack, tree_to_patch
 from patchkit.host.tree.import_checker import supervised
-from patchkit.host.tree.interpreter import probe, script_command, serving, source_of
+from patchkit.host.tree.interpreter import script_command, serving, source_of
 from patchkit.host.tree.tree import Tree
 
 # Each after those that it imports.
@@ -88,12 +87,7 @@ def _framework(launch: Launch) -> str:
 
 def _python(launch: Launch, where: Where, package: str) -> str:
     """The command's own, which has to be in the environment that was named."""
-    named = probe(where.python, [package]).executable if where.python else None
-    if launch.python and named and os.path.dirname(launch.python) != os.path.dirname(named):
-        raise refusal(
-            f"the command runs {launch.python}, and --python names {named}",
-            "leave out --python, or give the command of that environment",
-        )
+    named = named_python(launch, where)
     is_bare_name = launch.program is None and launch.words[0] == package
     if python := launch.python or (named if is_bare_name else None):
         return python

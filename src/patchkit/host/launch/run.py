@@ -19,10 +19,9 @@ from typing import Any, NoReturn
 
 from patchkit.host.dispatch import Host, Where, on_host
 from patchkit.host.errors import refusal
-from patchkit.host.launch.command import Launch
+from patchkit.host.launch.command import Launch, named_python
 from patchkit.host.launch.overlay import PREFIX, Overlay, laid_out
 from patchkit.host.scripts.startup import DEAF_PYTHON, first_on, leading_here
-from patchkit.host.tree.interpreter import probe
 
 _FROM_A_TERMINAL = (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP)
 _PASSED_ON = (*_FROM_A_TERMINAL, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
@@ -165,13 +164,8 @@ def require_reach(launch: Launch, where: Where) -> None:
             f"start Python without {deaf[0]}, or use `patchkit apply`",
             place=launch.program,
         )
-    elif where.python and _home(named := probe(where.python, []).executable) != _home(
-        launch.python
-    ):
-        raise refusal(
-            f"the command runs {launch.python}, and --python names {named}",
-            "leave out --python, or start the command from that environment",
-        )
+    else:
+        named_python(launch, where)
 
 
 @on_host
@@ -252,7 +246,3 @@ def _shell_script(file: str) -> str | None:
             if file.endswith(".sh") or re.match(r"#!.*sh\b", text):
                 return re.sub(r"(?m)^[ \t]*#.*|\\\n", "", text)
     return None
-
-
-def _home(python: str) -> str:
-    return os.path.realpath(os.path.dirname(python))

@@ -1,7 +1,6 @@
 """Looking up modules, definitions and flags in a tree, all in one round trip."""
 
 import ast
-import re
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from itertools import chain, islice
@@ -15,7 +14,7 @@ from patchkit.host.probe.values import Values, declared, default_of
 from patchkit.host.tree.find import Unpack, any_tree
 from patchkit.host.tree.import_checker import Trial
 from patchkit.host.tree.layout import FRAMEWORKS
-from patchkit.host.tree.tree import Tree
+from patchkit.host.tree.tree import Tree, definitions
 
 _MOST_NEAR = 5
 
@@ -123,16 +122,15 @@ def _missing(name: str, owner: Binding | None, rest: list[str], names: Names) ->
 
 def _elsewhere(tree: Tree, wanted: list[str]) -> Iterator[str]:
     """Modules and top-level definitions of the last name, or else of the first."""
-    files = sorted(tree.folder.rglob("*.py"))
-    modules = [tree.module_of(str(it.relative_to(tree.root))) for it in files]
+    defined = {
+        path.removesuffix(".py").removesuffix("/__init__").replace("/", "."): names
+        for path, names in sorted(definitions(tree).items(), key=lambda item: item[0].split("/"))
+    }
     for name in dict.fromkeys([wanted[-1], wanted[0]]):
-        if same := [it for it in modules if it.endswith(f".{name}")]:
+        if same := [module for module in defined if module.endswith(f".{name}")]:
             yield from same
             return
-        definition = re.compile(rf"\n(?:class|def|async def) {name}\b".encode())
-        for file, module in zip(files, modules, strict=True):
-            if file.is_file() and definition.search(b"\n" + file.read_bytes()):
-                yield f"{module}:{name}"
+        yield from (f"{module}:{name}" for module, names in defined.items() if name in names)
 
 
 def _by_import(name: str, module: str, path: list[str], reason: str, names: Names) -> Answer:

@@ -75,7 +75,7 @@ def distributions_of(package: Path) -> list[Distribution]:
     """The one that holds a package, or all that share a namespace package."""
 
     def unlikeness(it: Distribution) -> tuple[bool, bool, Path]:
-        name, wanted = _normal(it.name), _normal(package.name)
+        name, wanted = canonical(it.name), canonical(package.name)
         return name != wanted, wanted not in name, it.folder
 
     beside = sorted(map(Distribution, package.parent.glob("*.dist-info")), key=unlikeness)
@@ -93,10 +93,11 @@ def unlisted_version(package: Path) -> str | None:
         it.version.partition("-")[0]
         for it in map(Distribution, package.parent.glob("*-*.*-info"))
         if not (it.folder / "RECORD").exists()
-        and (_normal(it.name) == _normal(package.name) or package.name in it.top_level)
+        and (canonical(it.name) == canonical(package.name) or package.name in it.top_level)
     }
     return versions.pop() if len(versions) == 1 else None
 
 
-def _normal(name: str) -> str:
-    return re.sub(r"[-_.]+", "_", name).lower()
+def canonical(name: str) -> str:
+    """A distribution's name, normalized as `packaging` does. That is not on every host."""
+    return re.sub(r"[-_.]+", "-", name).lower()

@@ -250,13 +250,22 @@ class Tree(Package):
         if not names:
             return []
         word = re.compile(rf"(?:{'|'.join(map(re.escape, names))})\b".encode())
-        found = (file for file, content in _modules(self.folder) if word.search(content))
-        return [os.path.relpath(it, self.root) for it in found]
+        return [path for path, content in self.scan_modules() if word.search(content)]
+
+    def scan_modules(self) -> Iterator[tuple[str, bytes]]:
+        """The path and content of each of the package's modules. Call it on the tree's machine."""
+        # With thousands of files, pathlib would take as long as reading them.
+        for folder, _, names in os.walk(self.folder):
+            parent = os.path.relpath(folder, self.root)
+            for name in names:
+                if name.endswith(".py") and os.path.isfile(file := f"{folder}/{name}"):
+                    with open(file, "rb", buffering=0) as stream:
+                        yield f"{parent}/{name}", stream.read()
 
 
 @on_host
 def package_files(tree: Tree) -> list[str]:
-    """Everything but real folders."""
+    """Everything in the package but real folders, by its path in RECORD."""
     return _paths(tree, (it for it in tree.folder.rglob("*") if it.is_symlink() or not it.is_dir()))
 
 
@@ -267,12 +276,11 @@ def files_named(tree: Tree, name: str) -> list[str]:
 
 @on_host
 def definitions(tree: Tree) -> dict[str, list[str]]:
-    """The names of each module's top-level classes and functions."""
-    start = len(str(tree.folder)) - len(tree.package)
+    """The names of each module's top-level classes and functions, by its path in RECORD."""
+    layout = tree.path_of(tree.package).removesuffix(tree.package)
     return {
-        str(file)[start:]: [it.decode() for it in _DEFINITION.findall(b"\n" + file.read_bytes())]
-        for file in tree.folder.rglob("*.py")
-        if file.is_file()
+        path.removeprefix(layout): [name.decode() for name in _DEFINITION.findall(b"\n" + content)]
+        for path, content in tree.scan_modules()
     }
 
 
@@ -307,15 +315,6 @@ def state_homes(root: Path) -> list[Path]:
     """
     git_folder = git.folder_of(root)
     return [*([git_folder / "patchkit"] if git_folder else []), root / ".patchkit"]
-
-
-def _modules(folder: os.PathLike[str]) -> Iterator[tuple[str, bytes]]:
-    """Each file and its content. Of thousands, pathlib would take as long as the reading."""
-    for parent, _, names in os.walk(folder):
-        for file in (f"{parent}/{it}" for it in names if it.endswith(".py")):
-            if os.path.isfile(file):
-                with open(file, "rb", buffering=0) as stream:
-                    yield file, stream.read()
 
 
 def _paths(tree: Tree, files: Iterable[Path]) -> list[str]:
