@@ -393,7 +393,7 @@ def test_state_of_format_1_opens_whole(tmp_path, moment):
     apply(root, MoveFile("pkg/new.py", "pkg/sub/new.py"), name="c")
     assert json.loads((root / ".patchkit/pkg/state.json").read_text())["format"] == 2
     patchkit.revert("c")
-    assert (root / ".patchkit/pkg/state.json").read_text().count('"format": 1') == 1
+    assert json.loads((root / ".patchkit/pkg/state.json").read_text())["format"] == 2
     patchkit.revert("a")
     assert (root / "pkg/mod.py").read_text() == MODULE.replace("self.first", "self.first + 1")
     patchkit.revert()

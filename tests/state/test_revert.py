@@ -199,7 +199,7 @@ def test_a_dry_run_reverts_nothing(tree):
     [
         ("backups/*", lambda data: data + b"#", "a backup is corrupt"),
         ("state.json", lambda data: data[:40], "the state file is damaged"),
-        ("state.json", lambda data: data.replace(b'"format": 1', b'"format": 3'), "upgrade"),
+        ("state.json", lambda data: data.replace(b'"format": 2', b'"format": 3'), "upgrade"),
         ("state.json", lambda data: data.replace(b"pkg/a.py", b"../a.py"), "inside the tree"),
     ],
 )

@@ -19,7 +19,7 @@ from patchkit.host.store.state_dir import (
 )
 
 FORMAT = 2
-"""It adds removed files, made folders, requirements, conflicts and partial patches to format 1."""
+"""Format 1 is still read. It lacks removed files, made folders, relations and partial patches."""
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ def encode_ledger(ledger: Ledger) -> bytes | None:
         for record in ledger.records
     ]
     document = {
-        "format": FORMAT if ledger.folders or any(map(_is_newer, ledger.records)) else 1,
+        "format": FORMAT,
         "python": ledger.python,
         "patches": patches,
         **_set(folders=sorted(ledger.folders)),
@@ -136,12 +136,6 @@ def decode_ledger(data: bytes | None, backup: Callable[[str], bytes], place: str
 
 def _set(**values: object) -> dict[str, object]:
     return {key: value for key, value in values.items() if value}
-
-
-def _is_newer(record: Record) -> bool:
-    """What format 1 can say is written as that, so that an older patchkit can still revert it."""
-    removes = any(change.after is None for change in record.changes.values())
-    return bool(removes or record.requires or record.conflicts or record.partial)
 
 
 def _ledger(document: dict[str, Any], backup: Callable[[str], bytes]) -> Ledger:
