@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import resource
+import ssl
 import threading
 import time
 from collections.abc import AsyncIterator, Coroutine, Iterator, Sequence
@@ -11,12 +12,12 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-import aiohttp
+import httpx2
 
 from patchkit.host.errors import PatchkitError, Problem, refusal
 
-_STREAM_TIMEOUT = aiohttp.ClientTimeout(sock_connect=30, sock_read=600)
-_LONGEST_EVENT = 2**22  # each event repeats the whole answer so far
+_STREAM_TIMEOUT = httpx2.Timeout(600, connect=30)
+_TIMEOUTS = (httpx2.TimeoutException, asyncio.TimeoutError)
 T = TypeVar("T")
 Json = dict[str, Any]
 
@@ -36,6 +37,12 @@ class Connection:
     def __init__(self, url: str, loop: asyncio.AbstractEventLoop) -> None:
         self.url, self._loop = _root_of(url), loop
         self._keys = {name: key for name in (API_KEY, ADMIN_KEY) if (key := _key_in(name))}
+        # Loading the certificates is slow, so it is done once, and only where they are needed.
+        self._tls = (
+            ssl.create_default_context()
+            if self.url.startswith("https:")
+            else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        )
 
     def call(
         self, path: str, body: Json | None = None, *, admin: bool = False, seconds: float = 60
@@ -56,47 +63,50 @@ class Connection:
             future.cancel()  # hanging up makes the server drop the requests
 
     async def _call(self, path: str, body: Json | None, key_name: str, seconds: float) -> Any:
-        timeout = aiohttp.ClientTimeout(total=seconds, sock_connect=10)
-        async with (
-            aiohttp.ClientSession(timeout=timeout) as session,
-            self._request(session, path, body, key_name) as reply,
-        ):
-            if reply.status >= 500:
+        timeout = httpx2.Timeout(seconds, connect=10)
+        async with self._request(path, body, key_name, timeout) as reply:
+            if reply.is_server_error:
                 raise refusal(
-                    f"the server answered {reply.status} {reply.reason}",
+                    f"the server answered {reply.status_code} {reply.reason_phrase}",
                     "wait until it is ready, or read its log",
                     place=self.url + path,
                 )
+            content = await asyncio.wait_for(reply.aread(), seconds)
             with suppress(ValueError):
-                return json.loads(await reply.read()) if reply.ok else None
+                return json.loads(content) if reply.is_success else None
             return None
 
     async def _stream_all(self, path: str, bodies: Sequence[Json]) -> list[list[Event]]:
-        async with aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
-            timeout=_STREAM_TIMEOUT,
-            read_bufsize=_LONGEST_EVENT,
-        ) as session:
-            streams = [asyncio.create_task(self._stream(session, path, it)) for it in bodies]
-            try:
-                return await asyncio.gather(*streams)
-            finally:
-                for stream in streams:
-                    stream.cancel()
-                await asyncio.gather(*streams, return_exceptions=True)
+        streams = [asyncio.create_task(self._stream(path, body)) for body in bodies]
+        try:
+            return await asyncio.gather(*streams)
+        finally:
+            for stream in streams:
+                stream.cancel()
+            await asyncio.gather(*streams, return_exceptions=True)
 
-    async def _stream(self, session: aiohttp.ClientSession, path: str, body: Json) -> list[Event]:
+    async def _stream(self, path: str, body: Json) -> list[Event]:
         events: list[Event] = []
-        async with self._request(session, path, body, API_KEY) as reply:
-            if not reply.ok:
-                raise self.rejection(f"{reply.status} {await reply.text(errors='replace')}")
-            async for line in reply.content:
-                if line.startswith(b"data: {"):
-                    try:
-                        events.append((time.perf_counter(), json.loads(line[6:])["meta_info"]))
-                    except (KeyError, ValueError):
-                        raise self.rejection(line[6:].decode(errors="replace")) from None
+        async with self._request(path, body, API_KEY, _STREAM_TIMEOUT) as reply:
+            if not reply.is_success:
+                answer = (await reply.aread()).decode(errors="replace")
+                raise self.rejection(f"{reply.status_code} {answer}")
+            # Not `aiter_lines`, which also splits at separators that a JSON string may hold.
+            unfinished = b""
+            async for chunk in reply.aiter_bytes():
+                arrived = time.perf_counter()
+                *lines, unfinished = (unfinished + chunk).split(b"\n")
+                events += [(arrived, self._meta_info(line)) for line in lines if _is_event(line)]
+            if _is_event(unfinished):
+                events.append((time.perf_counter(), self._meta_info(unfinished)))
         return events
+
+    def _meta_info(self, line: bytes) -> Json:
+        data = line.removeprefix(b"data: ")
+        try:
+            return dict(json.loads(data)["meta_info"])
+        except (KeyError, ValueError):
+            raise self.rejection(data.decode(errors="replace")) from None
 
     def rejection(self, answer: str) -> PatchkitError:
         """The error for a request that the server would not finish."""
@@ -113,27 +123,32 @@ class Connection:
 
     @asynccontextmanager
     async def _request(
-        self, session: aiohttp.ClientSession, path: str, body: Json | None, key_name: str
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        self, path: str, body: Json | None, key_name: str, timeout: httpx2.Timeout
+    ) -> AsyncIterator[httpx2.Response]:
+        """Follows no redirect and uses no proxy, either of which would be given the key."""
         key = self._keys.get(key_name) or self._keys.get(API_KEY)
         try:
-            async with session.request(
-                "GET" if body is None else "POST",
-                self.url + path,
-                json=body,
-                headers={"Authorization": f"Bearer {key}"} if key else {},
-                allow_redirects=False,
-            ) as reply:
-                _require_admitted(reply.status, key_name, bool(key), self.url + path)
+            # A client for each request: a shared pool's time grows with the square of its size.
+            async with (
+                httpx2.AsyncClient(verify=self._tls, timeout=timeout, trust_env=False) as client,
+                client.stream(
+                    "GET" if body is None else "POST",
+                    self.url + path,
+                    content=None if body is None else json.dumps(body),
+                    headers={"Content-Type": "application/json"}
+                    | ({"Authorization": f"Bearer {key}"} if key else {}),
+                ) as reply,
+            ):
+                _require_admitted(reply.status_code, key_name, bool(key), self.url + path)
                 yield reply
-        except (aiohttp.ClientError, asyncio.TimeoutError, OSError) as error:
+        except (httpx2.RequestError, httpx2.InvalidURL, OSError, *_TIMEOUTS) as error:
             problem = Problem(
                 f"no answer from the server: {_reason(error)}",
                 "check the URL, and that the server is running and has finished loading",
                 place=self.url,
             )
-            kind = TimedOut if isinstance(error, asyncio.TimeoutError) else PatchkitError
-            raise kind(problem) from None  # aiohttp's errors carry the request's headers
+            kind = TimedOut if isinstance(error, _TIMEOUTS) else PatchkitError
+            raise kind(problem) from None  # httpx2's errors carry the request's headers
 
 
 @contextmanager
@@ -142,14 +157,21 @@ def connect(url: str) -> Iterator[Connection]:
         yield Connection(url, loop)
 
 
-def _reason(error: Exception) -> str:
-    if isinstance(error, asyncio.TimeoutError):
+def _is_event(line: bytes) -> bool:
+    return line.startswith(b"data: {")
+
+
+def _reason(error: BaseException) -> str:
+    if isinstance(error, _TIMEOUTS):
         return "it timed out"
-    if isinstance(error, aiohttp.ClientSSLError):
-        return f"TLS failed: {error.os_error}"
+    if isinstance(error, ssl.SSLError):
+        return f"TLS failed: {error}"
     if isinstance(error, OSError) and error.errno:
         return os.strerror(error.errno) if error.errno > 0 else str(error.strerror)
-    return "the reply was cut off, or is not HTTP"
+    # The system's error lies a few causes down, in a group if the host has several addresses.
+    causes = [*getattr(error, "exceptions", ()), error.__cause__, error.__context__]
+    cause = next(filter(None, causes), None)
+    return _reason(cause) if cause else "the reply was cut off, or is not HTTP"
 
 
 def _allow_open_files(count: int) -> None:
