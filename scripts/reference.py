@@ -5,9 +5,8 @@ import re
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from enum import Enum
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import typer
 
@@ -28,7 +27,7 @@ def commands() -> Iterator[str]:
     owners = defaultdict(list)
     for name, command in found.items():
         for option in _parameters(command, "option"):
-            owners[_spelling(option), _meaning(option)].append(name)
+            owners[_spelling(option, command), _meaning(option)].append(name)
     yield _table(
         ["option", "on", "meaning"],
         (
@@ -89,15 +88,17 @@ def _usage(name: str, command: Any) -> str:
     return " ".join([name, *arguments, *needed])
 
 
-def _spelling(option: Any) -> str:
-    value = option.metavar or "|".join(getattr(option.type, "choices", ()))
+def _spelling(option: Any, command: Any) -> str:
+    kind = get_type_hints(command.callback)[option.name]
+    choices = get_args(kind) if get_origin(kind) is Literal else ()
+    value = option.metavar or "|".join(choices)
     if not (value or option.is_flag):
         value = option.name.upper()
     return ", ".join(f"`{f'{it} {value}'.strip()}`" for it in option.opts + option.secondary_opts)
 
 
 def _meaning(option: Any) -> str:
-    default = option.default.value if isinstance(option.default, Enum) else option.default
+    default = option.default
     has_default = default is not None and not option.is_flag
     return _prose(option.help) + (f" Default: `{default}`." if has_default else "")
 

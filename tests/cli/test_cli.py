@@ -114,17 +114,21 @@ def test_the_shell_completes_patch_names():
     assert cli(_PATCHKIT_COMPLETE="complete_bash", **words).stdout.split() == ["spec-disable"]
 
 
-@pytest.mark.parametrize("command", ["status", "diff", "revert", "list", "--help"])
-def test_commands_that_plan_nothing_load_neither_libcst_nor_git(tree, command):
+@pytest.mark.parametrize(
+    "command",
+    ["status", "status a --target {tree} --json", "diff", "revert a", "list", "--help", "apply -h"],
+)
+def test_commands_that_plan_nothing_load_no_heavy_library(tree, command):
     patchkit.apply(
         patchkit.Patch("a", edits=[patchkit.AddField("pkg.mod:Args", "a = 0")]), target=tree
     )
-    arguments = [sys.executable, "-X", "importtime", "-m", "patchkit", command]
+    arguments = [sys.executable, "-X", "importtime", "-m", "patchkit"]
+    arguments += command.format(tree=tree).split()
     log = subprocess.run(arguments, capture_output=True, text=True, check=True).stderr
     loaded = {line.rpartition("|")[2].strip() for line in log.splitlines()}
 
     assert "typer" in loaded
-    assert not loaded & {"libcst", "git", "pyflakes"}
+    assert not loaded & {"libcst", "git", "pyflakes", "pydantic", "httpx2"}
 
 
 def test_every_public_name_loads():

@@ -1,21 +1,24 @@
 from dataclasses import asdict
-from enum import Enum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import patchkit
 from patchkit.cli import hosts, output
-from patchkit.cli.options import Base, DryRun, Hosts, Json, Python, Recount, Target, patch_argument
+from patchkit.cli.options import (
+    Base,
+    DryRun,
+    Hosts,
+    Json,
+    Python,
+    Recount,
+    Target,
+    Verify,
+    patch_argument,
+)
 
 if TYPE_CHECKING:
     from patchkit import ApplyResult, Verification
-
-
-class Verify(str, Enum):
-    AUTO = "auto"
-    STATIC = "static"
-    IMPORT = "import"
 
 
 def command(
@@ -33,7 +36,7 @@ def command(
             help="auto imports the patched modules where that can run; static skips the import; "
             "import makes one that cannot run an error."
         ),
-    ] = Verify.AUTO,
+    ] = "auto",
     lost: Annotated[
         bool,
         typer.Option("--lost", help="Put back every patch that the tree has lost. Needs no PATCH."),
@@ -59,7 +62,7 @@ def command(
             target=target,
             python=python,
             dry_run=dry_run,
-            verify=verify.value,
+            verify=verify,
             partial=partial,
             lost=lost,
             base=base,

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated, Any, Literal, get_args, get_type_hints
 
 import typer
-from typer.core import TyperCommand, TyperGroup
+from typer.core import TyperArgument, TyperCommand, TyperGroup
 
 from patchkit.cli import output
 from patchkit.host.errors import Problem
@@ -49,6 +50,9 @@ Recount = Annotated[
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Do everything but write.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
 
+Verify = Literal["auto", "static", "import"]
+
+_TEXT = (str, str | None, list[str], list[str] | None)
 _UsageError: Any = typer.BadParameter.__base__  # typer has no public name for it
 
 
@@ -63,9 +67,28 @@ def patch_argument(help: str, metavar: str) -> object:
 
 
 class Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _skip_needless_conversions(self, ctx)
+        return super().parse_args(ctx, args)
+
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
-        """Without the braces around what is required, which read as something to type."""
-        return [it.strip("{}") for it in super().collect_usage_pieces(ctx)]
+        """Each argument by its metavar, to which typer would add braces, brackets and dots."""
+        arguments = (parameter for parameter in self.params if isinstance(parameter, TyperArgument))
+        return ["[OPTIONS]", *(str(argument.metavar) for argument in arguments)]
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        """Arguments without their Python types, which typer would show."""
+        arguments, options = [], []
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, TyperArgument):
+                suffix = "  [required]" if parameter.required else ""
+                arguments.append((str(parameter.metavar), f"{parameter.help}{suffix}"))
+            elif record := parameter.get_help_record(ctx):
+                options.append(record)
+        for heading, rows in (("Arguments", arguments), ("Options", options)):
+            if rows:
+                with formatter.section(heading):
+                    formatter.write_dl(rows)
 
 
 class Commands(TyperGroup):
@@ -93,12 +116,36 @@ class Commands(TyperGroup):
         if not args and not ctx.resilient_parsing:
             typer.echo(ctx.get_help(), err=True)
             raise typer.Exit(2)
+        _skip_needless_conversions(self, ctx)
         with _explaining(ctx):
             return super().parse_args(ctx, args)
 
     def invoke(self, ctx: Any) -> Any:
         with _explaining(ctx):
             return super().invoke(ctx)
+
+
+def _skip_needless_conversions(command: Any, ctx: Any) -> None:
+    """Hand text, and options that were not given, to the command as they are.
+
+    From 0.29 on, typer converts even these with pydantic, which takes longer to load than `status`
+    takes to run. It still converts numbers and paths, and reports every wrong value.
+    """
+    types = get_type_hints(command.callback) if command.callback else {}
+    for parameter in command.get_params(ctx):
+        parameter.process_value = partial(_process, parameter, types.get(parameter.name))
+
+
+def _process(parameter: Any, kind: object, ctx: Any, value: Any) -> Any:
+    if value is None or value == ():
+        is_ready = not parameter.required
+    else:
+        is_ready = kind in _TEXT or (kind == Verify and value in get_args(Verify))
+    if not is_ready:
+        return type(parameter).process_value(parameter, ctx, value)
+    if parameter.callback:
+        return parameter.callback(ctx, parameter, value)
+    return list(value) if isinstance(value, tuple) else value
 
 
 @contextmanager

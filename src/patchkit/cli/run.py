@@ -4,7 +4,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from patchkit.cli import apply, hosts, output
-from patchkit.cli.options import Base, Command, OneHost, Python, Recount, Target, patch_argument
+from patchkit.cli.options import (
+    Base,
+    Command,
+    OneHost,
+    Python,
+    Recount,
+    Target,
+    Verify,
+    patch_argument,
+)
 from patchkit.host.errors import PatchkitError, explaining_os_errors
 
 if TYPE_CHECKING:
@@ -36,7 +45,7 @@ def command(
     target: Target = None,
     python: Python = None,
     host: OneHost = None,
-    verify: Annotated[apply.Verify, typer.Option(help="As for apply.")] = apply.Verify.AUTO,
+    verify: Annotated[Verify, typer.Option(help="As for apply.")] = "auto",
     base: Base = None,
     recount: Recount = False,
 ) -> None:
@@ -52,7 +61,7 @@ def command(
         with output.running(as_json=False) as progress:
             connecting = reaching(target, python, hosts.only(host), progress, relays_signals=True)
             where = stack.enter_context(connecting)
-            planned, ready = prepare(patches, words, where, verify.value, base, progress, recount)
+            planned, ready = prepare(patches, words, where, verify, base, progress, recount)
         _print_lines(planned)
         try:
             if ready.host is None:
