@@ -137,8 +137,6 @@ def test_a_corrupt_download_is_never_kept(index, wheel, reason):
 def test_any_changed_byte_is_refused_or_harmless(index, monkeypatch, data):
     if not index.wheels:
         pin_only(index)
-        loaded = PipSettings()  # asking pip each time would be most of the test
-        monkeypatch.setattr("patchkit.snapshots.index.PipSettings", lambda: loaded)
         monkeypatch.setattr("patchkit.snapshots.index._certificates", lambda _: False)
     shutil.rmtree(user_cache(), ignore_errors=True)
     wheel = bytearray(make_wheel("1.0"))
@@ -269,14 +267,36 @@ def test_find_links_extra_indexes_and_a_proxy_are_used(index, tmp_path, monkeypa
     assert [it.pin.version for it in patchkit.list_snapshots("pkg")] == ["1.0", "2.0"]
 
 
-def test_the_settings_file_that_pip_prefers_wins(tmp_path, monkeypatch):
-    monkeypatch.delenv("PIP_PROXY", raising=False)
+@pytest.mark.parametrize("winner", range(6))
+def test_settings_have_the_precedence_that_pip_gives_them(tmp_path, monkeypatch, winner):
+    for name in [name for name in os.environ if name.startswith("PIP_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("XDG_CONFIG_DIRS", str(tmp_path / "system"))
-    monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "named.conf"))
-    write(tmp_path, {"system/pip/pip.conf": "[global]\nproxy = loses\nquiet = 2"})
-    write(tmp_path, {"named.conf": "[global]\nproxy = wins"})
+    monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
+    files = ["system/pip/pip.conf", ".pip/pip.conf", ".config/pip/pip.conf", "named.conf"]
+    for rank, file in enumerate(files[: winner + 1]):
+        write(tmp_path, {file: f"[global]\nindex_url = file:///rank{rank}\n"})
+    if winner >= 3:
+        monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "named.conf"))
+    if winner >= 4:
+        write(tmp_path, {files[0]: "[download]\nindex-url = file:///rank4\n"})
+    if winner >= 5:
+        monkeypatch.setenv("PIP_INDEX_URL", "file:///rank5")
+    pip = subprocess.run([sys.executable, "-m", "pip", "download", "-h"], capture_output=True)
 
-    assert PipSettings().get("proxy") == "wins"
+    assert PipSettings().get("index-url") == f"file:///rank{winner}"
+    assert f"file:///rank{winner}" in pip.stdout.decode()
+
+
+def test_a_damaged_settings_file_is_named_and_not_quoted(tmp_path, monkeypatch):
+    write(tmp_path, {"pip.conf": "index-url = https://user:s3cret@example.invalid"})
+    monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.conf"))
+
+    error = refused(PipSettings)
+
+    assert str(tmp_path / "pip.conf") in error
+    assert "s3cret" not in error
 
 
 def test_a_certificate_is_checked_against_the_one_that_pip_trusts(tmp_path, monkeypatch):
@@ -315,3 +335,31 @@ def test_a_git_ref_is_a_release(tmp_path):
     assert contents(root) == before
     for ref in ("nothing", f"--output={os.devnull}"):
         assert "is not a commit" in refused(patchkit.add_git_snapshot, ref, root)
+
+
+def test_a_git_ref_is_read_from_the_named_checkout_even_inside_a_hook(tmp_path, monkeypatch):
+    root = commit_all(write(tmp_path / "fork", {"sglang/__init__.py": "FORK = 1"}))
+    other = commit_all(write(tmp_path / "other", {"sglang/__init__.py": "OTHER = 1"}))
+    head = git(root, "rev-parse", "HEAD").strip()
+    monkeypatch.setenv("GIT_DIR", str(other / ".git"))
+    monkeypatch.setenv("GIT_OBJECT_DIRECTORY", str(other / ".git" / "objects"))
+
+    assert patchkit.add_git_snapshot("HEAD", root).pin.commit == head
+
+
+def test_a_partial_clone_is_refused_and_fetches_nothing(tmp_path):
+    origin = commit_all(write(tmp_path / "origin", {"sglang/__init__.py": "A = 1"}))
+    git(origin, "config", "uploadpack.allowFilter", "true")
+    git(tmp_path, "clone", "-n", "--filter=blob:none", origin.as_uri(), "clone")
+    before = contents(tmp_path / "clone" / ".git" / "objects")
+
+    assert "partial clone" in refused(patchkit.add_git_snapshot, "HEAD", tmp_path / "clone")
+    assert contents(tmp_path / "clone" / ".git" / "objects") == before
+
+
+def test_without_git_only_a_git_ref_is_refused(tmp_path):
+    root = commit_all(write(tmp_path, {"sglang/__init__.py": ""}))
+
+    assert cli("snapshot", "list", PATH="/nonexistent").stdout
+    failed = cli("snapshot", "add", "HEAD", "--checkout", root, expect=1, PATH="/nonexistent")
+    assert "git is not installed" in failed.stderr

@@ -1,7 +1,9 @@
-"""What patchkit asks of git. Everything else works where git is missing or refuses."""
+"""What patchkit asks of git on a target. Everything else works where git is missing or refuses.
+
+Code that only runs on the client uses GitPython instead, through `patchkit.git_client`.
+"""
 
 import hashlib
-import io
 import os
 import re
 import subprocess
@@ -11,10 +13,10 @@ from typing import NamedTuple
 
 from patchkit.host import files
 
-_SECONDS = 60
+TIMEOUT_SECONDS = 60
 _COMMIT = re.compile(rb"[0-9a-f]{40}|[0-9a-f]{64}")
 # In a hook, or under `git rebase --exec`, these name the caller's repository.
-_ELSEWHERE = (
+REPOSITORY_VARIABLES = (
     "GIT_DIR",
     "GIT_WORK_TREE",
     "GIT_COMMON_DIR",
@@ -168,24 +170,15 @@ def blob_id(content: bytes, algorithm: str = "sha1") -> str:
     return hashlib.new(algorithm, blob, usedforsecurity=False).hexdigest()
 
 
-def contents(root: Path, ids: Iterable[str]) -> dict[str, bytes] | None:
-    """Blobs by their ids. None if git cannot be asked, or lacks one."""
-    unique = list(dict.fromkeys(ids))  # most commits leave a file alone
-    stream, found = io.BytesIO(_cat(root, "--batch", unique) or b""), {}
-    for it in unique:
-        if not (size := stream.readline().strip().rpartition(b" ")[2]).isdigit():
-            return None
-        found[it] = stream.read(int(size) + 1)[:-1]
-    return found
-
-
 def _cat(root: Path, option: str, names: Iterable[str]) -> bytes | None:
     return _run(root, "cat-file", option, given=os.fsencode("".join(f"{it}\n" for it in names)))
 
 
 def attempt(root: Path, *arguments: str, given: bytes = b"") -> subprocess.CompletedProcess[bytes]:
     """Raises OSError where git does not run."""
-    environment = {name: value for name, value in os.environ.items() if name not in _ELSEWHERE}
+    environment = {
+        name: value for name, value in os.environ.items() if name not in REPOSITORY_VARIABLES
+    }
     try:
         return subprocess.run(
             # A checkout's settings can name programs: a monitor, and one to fetch what it lacks.
@@ -194,10 +187,10 @@ def attempt(root: Path, *arguments: str, given: bytes = b"") -> subprocess.Compl
             env={**environment, "GIT_ALLOW_PROTOCOL": ""},
             input=given,
             capture_output=True,
-            timeout=_SECONDS,
+            timeout=TIMEOUT_SECONDS,
         )
     except subprocess.TimeoutExpired:
-        raise TimeoutError(f"git gave no answer in {_SECONDS} s") from None
+        raise TimeoutError(f"git gave no answer in {TIMEOUT_SECONDS} s") from None
 
 
 def _run(root: Path, *arguments: str, given: bytes = b"") -> bytes | None:

@@ -1,14 +1,13 @@
 """Taking a package's `.py` files from a commit. The checkout is only read."""
 
-import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from patchkit.host import git
 from patchkit.host.errors import PatchkitError, refusal
+from patchkit.host.git import TIMEOUT_SECONDS
 from patchkit.host.tree.tree import LAYOUTS
 from patchkit.snapshots import cache
 from patchkit.snapshots.cache import Corrupt, Manifest
@@ -25,7 +24,9 @@ class Checkout:
             raise refusal(
                 f"{folder} is not the top of a git checkout", "name the folder that has .git"
             )
-        self._folder = folder
+        from patchkit.git_client import CheckoutGit  # late: it does not load without git
+
+        self._folder, self._git = folder, CheckoutGit(folder)
 
     def take(self, ref: str, packages: Sequence[str], pinned: Pin | None = None) -> Pin:
         """Put the package as `ref` has it in the cache."""
@@ -60,12 +61,20 @@ class Checkout:
             )
         parent, package = home
         ids = {path: it for path, it in blobs.items() if path.startswith(f"{parent}{package}/")}
-        if (found := git.contents(self._folder, ids.values())) is None:
+        return package, {
+            path.removeprefix(parent): content for path, content in self._read(commit, ids).items()
+        }
+
+    def _read(self, commit: str, blobs: Mapping[str, str]) -> dict[str, bytes]:
+        try:
+            return {path: self._git.get_object_data(blob)[3] for path, blob in blobs.items()}
+        except (ValueError, BrokenPipeError) as error:
             raise refusal(
                 f"a file of commit {commit[:10]} cannot be read",
                 "in a partial clone, check that commit out once; otherwise run `git fsck`",
-            )
-        return package, {path.removeprefix(parent): found[it] for path, it in ids.items()}
+            ) from error
+        finally:
+            self._git.clear_cache()  # which ends its `git cat-file`
 
     def _version(self, commit: str) -> str:
         """Twelve commits after v0.5.9 is 0.5.9+12.gHASH, which sorts before the next release."""
@@ -76,9 +85,14 @@ class Checkout:
                 return f"{it[1]}+{it[2]}.g{commit[:10]}"
         return f"0+g{commit[:10]}"
 
-    def _ask(self, cause: str, *arguments: str) -> str:
-        process = git.attempt(self._folder, *arguments)
-        if process.returncode:
-            said = (f"git: {it}" for it in process.stderr.decode(errors="replace").splitlines()[:1])
+    def _ask(self, cause: str, command: str, *arguments: str) -> str:
+        status, output, errors = getattr(self._git, command)(
+            *arguments,
+            with_extended_output=True,
+            with_exceptions=False,
+            kill_after_timeout=TIMEOUT_SECONDS,
+        )
+        if status:
+            said = (f"git: {line}" for line in errors.splitlines()[:1])
             raise refusal(cause, "name a branch, a tag or a commit that git knows there", *said)
-        return os.fsdecode(process.stdout).removesuffix("\n")
+        return str(output)

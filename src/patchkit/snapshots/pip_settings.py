@@ -1,34 +1,33 @@
-"""The user's pip settings, which say where releases come from. They may hold credentials."""
+"""The user's pip settings, which say where releases come from. They may hold credentials.
 
-import ast
+They are read from the files and variables that pip documents, so pip need not be installed.
+"""
+
+import configparser
 import os
-import re
-import subprocess
 import sys
 
 from patchkit.host.errors import refusal
 
-_SECTIONS = ("global", "download", ":env:")  # each overrides the one before
-# These would change what `pip config` prints.
-_OVERRIDES = {"PIP_QUIET": "0", "PIP_VERBOSE": "0", "PIP_USER": "0", "PYTHONIOENCODING": "utf-8"}
+_SECTIONS = ("global", "download")  # the second overrides the first
 
 
 class PipSettings:
     def __init__(self) -> None:
-        listing = _pip_config("list")
-        self._values: dict[str, str] = {}
+        files = [_read(path) for path in _config_files()]
+        entries: list[tuple[str, str]] = []
         for section in _SECTIONS:
-            found = re.findall(rf"^{section}\.([\w-]+)=(.*)$", listing, re.M)
-            for key, quoted in dict(found).items():
-                # The listing does not say which of several files wins.
-                is_contested = any(key == name and quoted != other for name, other in found)
-                value = (
-                    _pip_config("get", f"{section}.{key}")
-                    if is_contested
-                    else ast.literal_eval(quoted)
-                )
-                if value.strip():
-                    self._values[key.removeprefix("default-")] = value.strip()
+            merged: dict[str, str] = {}
+            for file in files:
+                if file.has_section(section):
+                    merged |= {_normalized(key): value for key, value in file.items(section)}
+            entries += merged.items()
+        entries += [
+            (_normalized(name.removeprefix("PIP_")), value)
+            for name, value in os.environ.items()
+            if name.startswith("PIP_")
+        ]
+        self._values = {key: value.strip() for key, value in entries if value.strip()}
 
     def get(self, key: str) -> str | None:
         return self._values.get(key)
@@ -40,15 +39,38 @@ class PipSettings:
         return self._values.get(key, "").lower() in ("1", "true", "yes", "on", "y", "t")
 
 
-def _pip_config(*arguments: str) -> str:
-    pip = subprocess.run(
-        [sys.executable, "-m", "pip", "config", *arguments],
-        cwd="/",  # a pip.py in the working folder is not pip
-        env=os.environ | _OVERRIDES,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        encoding="utf-8",
-    )
-    if pip.returncode:  # its message may quote a line with a password
-        raise refusal("pip cannot read its settings", "`python -m pip config list` shows why")
-    return pip.stdout
+def _config_files() -> list[str]:
+    """In pip's order: the system's, the user's, the environment's. Each overrides those before."""
+    named = os.environ.get("PIP_CONFIG_FILE")
+    if named == os.devnull:
+        return []
+    system_folders = (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(os.pathsep)
+    user_folder = os.environ.get("XDG_CONFIG_HOME") or "~/.config"
+    system = [*(f"{folder}/pip" for folder in system_folders), "/etc"]
+    user = ["~/.pip", f"{user_folder}/pip"]
+    if sys.platform == "darwin":
+        system = ["/Library/Application Support/pip"]
+        user.append("~/Library/Application Support/pip")
+    if named and os.path.exists(named):
+        user = []
+    files = [os.path.expanduser(f"{folder}/pip.conf") for folder in (*system, *user, sys.prefix)]
+    return [*files, named] if named else files
+
+
+def _read(path: str) -> configparser.RawConfigParser:
+    """As for pip, a file that cannot be opened is skipped."""
+    parser = configparser.RawConfigParser()
+    try:
+        parser.read(path, encoding="utf-8-sig")
+    except (configparser.Error, UnicodeDecodeError):  # the message may quote a line with a password
+        raise refusal(
+            "pip's configuration file is not valid",
+            "correct it; `pip config list` shows the line",
+            place=path,
+        ) from None
+    return parser
+
+
+def _normalized(key: str) -> str:
+    """`default-timeout` is another name of `timeout`."""
+    return key.lower().replace("_", "-").removeprefix("--").removeprefix("default-")
