@@ -171,6 +171,15 @@ def test_the_architecture_names_every_package():
         assert f"`{package.parent.name}/`" in page
 
 
+def test_the_architecture_names_only_files_that_exist():
+    page = (CHECKOUT / "docs/architecture.md").read_text()
+    paths = re.findall(r"`([\w/]+(?:/|\.py))`", page)
+
+    assert "api/apply.py" in paths
+    for path in paths:
+        assert (CHECKOUT / "src/patchkit" / path).exists() or (CHECKOUT / path).exists(), path
+
+
 def test_the_changelog_has_this_version():
     declared = re.search(r'^version = "(.*)"', (CHECKOUT / "pyproject.toml").read_text(), re.M)[1]
 
