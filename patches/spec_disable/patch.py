@@ -1,26 +1,75 @@
-"""spec-disable: one flag, with a variant for each era of SGLang and of vLLM.
+"""spec-disable: a field, a flag, and a hook that asks a gate whether this step should draft.
 
-The patch adds a few modules to the framework, and makes small edits that call them. `for_sglang/`
-and `for_vllm/` are independent, and laid out alike. Read one of them, in this order:
+Those edits are below. The rest is in `for_sglang/` and `for_vllm/`, which have the same files:
 
-    added/gate.py   the idea: what a step does when the batch is large
-    variants.py     the eras, and which edits each one gets
-    added/          the modules that are copied into the framework, as is `switch_log.py`
-    choices.py      refuses a release that has the edited classes, but no longer uses them
+    added/          modules that are copied into the framework; `gate.py` is the one to read
+    wiring.py       adds those modules, and passes the flag's value to them
+    drafters.py     what each kind of drafter needs in order to skip a step
+    variants.py     which of these edits each release gets
+    in_use.py       refuses a release that has the edited classes, but no longer uses them
     check.py        runs in the serving interpreter before the tree changes
-    evidence.py     what has been run, and what has not
+    evidence.py     what has been tested, and what has not
 
-The other files hold the edits. To see what they come to:
-
-    patchkit diff spec-disable --target sglang==0.5.9
+To see the result: patchkit diff spec-disable --target sglang==0.5.9
 """
 
-from patchkit import Patch
+from patchkit import AddArgument, AddField, Insert, Patch
 
-from .for_sglang.evidence import EVIDENCE as SGLANG_EVIDENCE
-from .for_sglang.variants import VARIANTS as SGLANG_VARIANTS
-from .for_vllm.evidence import EVIDENCE as VLLM_EVIDENCE
-from .for_vllm.variants import VARIANTS as VLLM_VARIANTS
+from .for_sglang import evidence as sglang_evidence
+from .for_sglang.variants import sglang_variants
+from .for_vllm import evidence as vllm_evidence
+from .for_vllm.variants import vllm_variants
+from .part import Part
+
+HELP = "Do not draft while the decode batch is larger than this. 0 always speculates."
+
+# Up to 0.5.13. Later releases make the flag from an annotated field, and start up in another order.
+SGLANG = Part(
+    AddField(
+        "sglang.srt.server_args:ServerArgs",
+        "speculative_disable_batch_threshold: int = 0",
+        after="speculative_accept_threshold_acc",
+    ),
+    AddArgument(
+        "sglang.srt.server_args:ServerArgs.add_cli_args",
+        "--speculative-disable-batch-threshold",
+        type="int",
+        default="ServerArgs.speculative_disable_batch_threshold",
+        help=HELP,
+        after="--speculative-accept-threshold-acc",
+    ),
+    # Gives the speculative worker a gate, which it asks in every decode step.
+    Insert(
+        "sglang.srt.managers.scheduler:Scheduler",
+        "spec_disable_control.install(self)",
+        before="self.tp_worker.get_worker_info()",
+    ),
+)
+
+VLLM = Part(
+    AddField(
+        "vllm.engine.arg_utils:EngineArgs",
+        "speculative_disable_batch_threshold: int = 0",
+        after="speculative_config",
+    ),
+    AddArgument(
+        "vllm.engine.arg_utils:EngineArgs.add_cli_args",
+        "--speculative-disable-batch-threshold",
+        type="int",
+        default="EngineArgs.speculative_disable_batch_threshold",
+        help=HELP,
+        after="--speculative-config",
+    ),
+    # The gate marks each step for the workers. With the threshold at 0 there is no gate.
+    Insert(
+        "vllm.v1.core.sched.scheduler:Scheduler.schedule",
+        """
+        if self.spec_gate:
+            self.spec_gate.decide(scheduler_output, self.requests)
+        """,
+        before="return scheduler_output",
+    ),
+)
 
 PATCH = Patch(
     "spec-disable",
@@ -46,6 +95,6 @@ PATCH = Patch(
     graphs. On the others, steps above the threshold run in piecewise graphs, which are slower than
     the full ones of plain decoding.
     """,
-    variants=[*SGLANG_VARIANTS, *VLLM_VARIANTS],
-    evidence=[*SGLANG_EVIDENCE, *VLLM_EVIDENCE],
+    variants=[*sglang_variants(SGLANG, HELP), *vllm_variants(VLLM)],
+    evidence=[*sglang_evidence.EVIDENCE, *vllm_evidence.EVIDENCE],
 )

@@ -1,50 +1,61 @@
-"""SGLang's eras. A tree gets the first variant whose `when` names it has.
+"""Which edits each release of SGLang gets. A tree gets the first variant whose `when` names it has.
 
-Two things differ between them: how a flag is declared, and who makes the one-token step.
+V1 and V2 are SGLang's two speculative workers. Only V2 has overlap scheduling.
 """
 
-from .common import ARGS, HELP, MEMORY_HOOK, MEMORY_IN_ITS_OWN_MODULE, MEMORY_IN_SERVER_ARGS, V1, V2
-from .steps import native_step, own_step
+from patchkit import Variant
+
+from ..part import Part, variant
+from . import drafters, wiring
+from .drafters import V1, V2
+from .wiring import ARGS, MEMORY_HOOK, annotated_flag_and_hook
 
 GROUP = "sglang.srt.arg_groups.fields.spec:Spec"
+ZERO_STEP_PATH = f"{V2}._build_trivial_verify_input"
 
-VARIANTS = [
-    native_step(  # 0.5.20 to 1.0.1
-        "zero-step path, flags in groups",
-        when=GROUP,
-        flag_in=GROUP,
-        annotation=f'"{HELP}"',
-        memory=MEMORY_IN_ITS_OWN_MODULE,
-    ),
-    native_step(  # 0.5.19
-        "zero-step path, flags in namespaces, defaults in hooks",
-        when=MEMORY_HOOK,
-        flag_in=ARGS,
-        annotation=f'"{HELP}", NS("spec")',
-        memory=MEMORY_IN_ITS_OWN_MODULE,
-    ),
-    native_step(  # 0.5.17 and 0.5.18
-        "zero-step path, flags in namespaces",
-        when="sglang.srt.runtime_context:get_spec",
-        flag_in=ARGS,
-        annotation=f'"{HELP}", NS("spec")',
-        memory=MEMORY_IN_SERVER_ARGS,
-    ),
-    native_step(  # 0.5.14 to 0.5.16
-        "zero-step path, annotated flags",
-        when=ARGS,
-        flag_in=ARGS,
-        annotation=f'"{HELP}"',
-        memory=MEMORY_IN_SERVER_ARGS,
-    ),
-    own_step(  # 0.5.5 to 0.5.12
-        "two workers, no zero-step path",
-        when=f"{V1}._draft_preprocess_decode",
-        drafters={V1: "self", V2: "self.draft_worker"},
-    ),
-    own_step(  # 0.5.13
-        "one worker, no zero-step path",
-        when=f"{V2}.activate_step_by_batch",
-        drafters={V2: "self.draft_worker"},
-    ),
-]
+
+def sglang_variants(flag_and_hook: Part, help: str) -> list[Variant]:
+    every_release = [wiring.ARGUMENTS, wiring.GATE]
+    early = [*every_release, flag_and_hook, wiring.REFUSALS_IN_POST_INIT]
+    late = [*every_release, drafters.NATIVE_STEP]
+    namespaced_flag = annotated_flag_and_hook(ARGS, f'"{help}", NS("spec")')
+    return [
+        variant(  # 0.5.20 to 1.0.1
+            "zero-step path, flags in groups",
+            when=[ZERO_STEP_PATH, GROUP],
+            parts=[*late, annotated_flag_and_hook(GROUP, f'"{help}"'), wiring.MEMORY_IN_HOOK],
+        ),
+        variant(  # 0.5.19
+            "zero-step path, defaults in hooks",
+            when=[ZERO_STEP_PATH, MEMORY_HOOK],
+            parts=[*late, namespaced_flag, wiring.MEMORY_IN_HOOK],
+        ),
+        variant(  # 0.5.17 and 0.5.18
+            "zero-step path, flags in namespaces",
+            when=[ZERO_STEP_PATH, "sglang.srt.runtime_context:get_spec"],
+            parts=[*late, namespaced_flag, wiring.MEMORY_IN_SERVER_ARGS],
+        ),
+        variant(  # 0.5.14 to 0.5.16
+            "zero-step path, annotated flags",
+            when=[ZERO_STEP_PATH, ARGS],
+            parts=[*late, annotated_flag_and_hook(ARGS, f'"{help}"'), wiring.MEMORY_IN_SERVER_ARGS],
+        ),
+        variant(  # 0.5.5 to 0.5.12
+            "two workers, no zero-step path",
+            when=[V1, V2, f"{V1}._draft_preprocess_decode"],
+            parts=[
+                *early,
+                wiring.MEMORY_IN_SERVER_ARGS,
+                drafters.own_step({V1: "self", V2: "self.draft_worker"}),
+            ],
+        ),
+        variant(  # 0.5.13
+            "one worker, no zero-step path",
+            when=[V2, f"{V2}.activate_step_by_batch"],
+            parts=[
+                *early,
+                wiring.MEMORY_IN_SERVER_ARGS,
+                drafters.own_step({V2: "self.draft_worker"}),
+            ],
+        ),
+    ]

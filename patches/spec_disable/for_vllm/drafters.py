@@ -6,9 +6,9 @@ runs no pass. EAGLE, MTP and draft models take their first pass, which fills the
 
 from patchkit import AddField, Insert, Replace
 
-from . import choices
-from .choices import V2
-from .part import Part
+from ..part import Part
+from . import in_use
+from .in_use import V2
 
 V1_RUNNER = "vllm.v1.worker.gpu_model_runner:GPUModelRunner"
 V1_PROPOSER = "vllm.v1.spec_decode.llm_base_proposer:SpecDecodeBaseProposer"
@@ -52,15 +52,15 @@ V1_DRAFTERS = Part(
     ),
     relies_on=["vllm.v1.spec_decode.dflash:DFlashProposer.build_model_inputs_first_pass"],
     in_use=[
-        choices.runners(f"{V1_RUNNER}.propose_draft_token_ids", f"{V2_RUNNER}.execute_model"),
-        choices.v1_drafter(V1_PROPOSER, "*.use_eagle()"),
-        choices.v1_drafter(V1_PROPOSER, "*.use_dflash()"),
-        choices.v1_drafter(V1_PROPOSER, "*.uses_draft_model()"),
-        choices.v1_drafter(V1_NGRAM_GPU, "*.use_ngram_gpu()"),
+        in_use.runners(f"{V1_RUNNER}.propose_draft_token_ids", f"{V2_RUNNER}.execute_model"),
+        in_use.v1_drafter(V1_PROPOSER, "*.use_eagle()"),
+        in_use.v1_drafter(V1_PROPOSER, "*.use_dflash()"),
+        in_use.v1_drafter(V1_PROPOSER, "*.uses_draft_model()"),
+        in_use.v1_drafter(V1_NGRAM_GPU, "*.use_ngram_gpu()"),
     ],
 )
 
-ONE_RUNNER = Part(in_use=[choices.runners(f"{V2_RUNNER}.execute_model")])
+ONE_RUNNER = Part(in_use=[in_use.runners(f"{V2_RUNNER}.execute_model")])
 
 # Until the V1 drafters are told how many drafts to make.
 V1_FIRST_PASS_ONLY = Part(
@@ -105,7 +105,7 @@ V2_NGRAM_TAKES_ZERO = Part(
     ),
     relies_on=[f"{V2_NGRAM}.drafts"],
     in_use=[
-        choices.v2_drafter(V2_NGRAM, "*.use_ngram()", f"{V2}.ngram.config:NgramSpeculatorConfig")
+        in_use.v2_drafter(V2_NGRAM, "*.use_ngram()", f"{V2}.ngram.config:NgramSpeculatorConfig")
     ],
 )
 
@@ -121,7 +121,7 @@ def v2_first_pass_only(drafter: str) -> Part:
             """,
             before="if self.num_speculative_steps == 1: ...",
         ),
-        in_use=[choices.v2_drafter(drafter, "*.use_eagle()")],
+        in_use=[in_use.v2_drafter(drafter, "*.use_eagle()")],
     )
 
 
@@ -129,7 +129,7 @@ def _v2_dflash(code: str) -> Part:
     return Part(
         AddField(V2_DFLASH, "skip_drafting = False"),
         Insert(f"{V2_DFLASH}.propose", code, before="dispatch_cg_and_sync_dp(...)"),
-        in_use=[choices.v2_drafter(V2_DFLASH, "*.method == 'dflash'")],
+        in_use=[in_use.v2_drafter(V2_DFLASH, "*.method == 'dflash'")],
     )
 
 

@@ -1,38 +1,59 @@
-"""The scheduler's hooks: it decides each step, and tells the workers."""
+"""Adds the modules, passes the flag's value to them, and hooks the gate into the scheduler."""
 
 from pathlib import Path
 
-from patchkit import AddField, AddImport, AddModule, Insert
+from patchkit import AddField, AddImport, AddKeyword, AddModule, Check, Insert
 
-from . import choices
-from .flag import CONFIG
-from .part import Part
+from ..part import Part
+from . import in_use
 
 HERE = Path(__file__).parent
+ARGS = "vllm.engine.arg_utils"
+CONFIG = "vllm.config.vllm:VllmConfig"
+CREATE = f"{ARGS}:EngineArgs.create_engine_config"
+FIELD = "speculative_disable_batch_threshold"
 SCHED = "vllm.v1.core.sched"
 SCHEDULER = f"{SCHED}.scheduler:Scheduler"
 
-# With the threshold at 0 there is no gate, and `skip_drafting` is never set.
+ARGUMENTS = Part(
+    AddModule("vllm.config.spec_disable_args", HERE / "added/arguments.py"),
+    AddImport(ARGS, "from vllm.config import spec_disable_args"),
+    Insert(
+        f"{ARGS}:EngineArgs.__post_init__",
+        f"spec_disable_args.check_value(self.{FIELD})",
+        at="start",
+    ),
+    Insert(
+        CREATE,
+        f"spec_disable_args.check_speculation(self.{FIELD}, speculative_config)",
+        before="config = VllmConfig(...)",
+    ),
+    AddField(CONFIG, f"{FIELD}: int = 0", before="speculative_config"),
+    AddKeyword(CREATE, "VllmConfig(...)", f"{FIELD}=self.{FIELD}", after="speculative_config"),
+    Insert(CREATE, "spec_disable_args.check_engine(config)", before="return config"),
+    relies_on=[
+        "vllm.config.model:ModelConfig.is_attention_free",
+        "vllm.config.model:ModelConfig.is_hybrid",
+        "vllm.config.model:ModelConfig.is_moe",
+        "vllm.config.parallel:ParallelConfig.worker_cls",
+        "vllm.config.scheduler:SchedulerConfig.scheduler_cls",
+        "vllm.config.speculative:SpeculativeConfig.parallel_drafting",
+    ],
+    checks=[Check("the flag parses, and a negative value is refused", ARGS, HERE / "check.py")],
+)
+
 GATE = Part(
     AddModule(f"{SCHED}.spec_disable_log", HERE.parent / "switch_log.py"),
     AddModule(f"{SCHED}.spec_disable_gate", HERE / "added/gate.py"),
     AddImport(f"{SCHED}.scheduler", f"from {SCHED} import spec_disable_gate"),
     AddField(f"{SCHED}.output:SchedulerOutput", "skip_drafting: bool = False"),
     Insert(f"{SCHEDULER}.__init__", "self.spec_gate = spec_disable_gate.install(self)", at="end"),
-    Insert(
-        f"{SCHEDULER}.schedule",
-        """
-        if self.spec_gate:
-            self.spec_gate.decide(scheduler_output, self.requests)
-        """,
-        before="return scheduler_output",
-    ),
     relies_on=[
         f"{SCHED}.output:SchedulerOutput.num_scheduled_tokens",
         f"{SCHEDULER}.num_spec_tokens",
         "vllm.v1.request:Request.spec_token_ids",
     ],
-    in_use=[choices.scheduler(f"{SCHEDULER}.schedule")],
+    in_use=[in_use.scheduler(f"{SCHEDULER}.schedule")],
 )
 
 # A drafter that stopped early hands back filler, which must not be verified.

@@ -2,7 +2,7 @@
 
 from patchkit import InUse
 
-from .common import SCHEDULER, SPEC
+from .wiring import SCHEDULER, SPEC
 
 
 def still_chosen(*workers: str) -> list[InUse]:
@@ -13,7 +13,7 @@ def still_chosen(*workers: str) -> list[InUse]:
     claims = [
         InUse(
             hooks,
-            chosen_in=[f"{SPEC}.spec_info:{it}" for it in choosers],
+            chosen_in=[f"{SPEC}.spec_info:{chooser}" for chooser in choosers],
             given={algorithm: True, **no_other},
         )
         for algorithm in ("self.is_eagle()", "self.is_eagle*()", "self.is_standalone()")

@@ -1,0 +1,84 @@
+"""Adds the modules, passes the flag's value to them, and hooks the gate into the scheduler."""
+
+from pathlib import Path
+
+from patchkit import AddField, AddImport, AddModule, Check, Insert, Wrap
+
+from ..part import Part
+
+HERE = Path(__file__).parent
+SERVER_ARGS = "sglang.srt.server_args"
+ARGS = f"{SERVER_ARGS}:ServerArgs"
+MEMORY_HOOK = "sglang.srt.arg_groups.memory_hook"
+SPEC = "sglang.srt.speculative"
+SCHEDULER = "sglang.srt.managers.scheduler"
+
+ARGUMENTS = Part(
+    AddModule(f"{SPEC}.spec_disable_args", HERE / "added/arguments.py"),
+    AddImport(SERVER_ARGS, f"from {SPEC} import spec_disable_args"),
+    Insert(f"{ARGS}.__post_init__", "spec_disable_args.check_value(self)", at="start"),
+    checks=[
+        Check("the flag parses, and a negative value is refused", SERVER_ARGS, HERE / "check.py")
+    ],
+)
+
+GATE = Part(
+    AddModule(f"{SPEC}.spec_disable_log", HERE.parent / "switch_log.py"),
+    AddModule(f"{SPEC}.spec_disable_gate", HERE / "added/gate.py"),
+    AddModule(f"{SPEC}.spec_disable_control", HERE / "added/control.py"),
+    AddImport(SCHEDULER, f"from {SPEC} import spec_disable_control"),
+    Insert(
+        f"{SCHEDULER}:Scheduler",
+        "spec_disable_control.announce(self)",
+        after="self.tp_worker.get_worker_info()",
+    ),
+    Wrap(
+        f"{SCHEDULER}:Scheduler",
+        "self.get_internal_state",
+        "spec_disable_control.reporting(self, ...)",
+    ),
+    Wrap(
+        f"{SCHEDULER}:Scheduler",
+        "self.set_internal_state",
+        "spec_disable_control.accepting(self, ...)",
+    ),
+)
+
+# Last, because the handlers before it switch features on for some models.
+REFUSALS_IN_POST_INIT = Part(
+    Insert(f"{ARGS}.__post_init__", "spec_disable_args.check_support(self)", at="end")
+)
+
+
+def annotated_flag_and_hook(address: str, annotation: str) -> Part:
+    """From 0.5.14, in place of the edits in `patch.py`. SGLang makes the flag from the field."""
+    return Part(
+        AddField(
+            address,
+            f"speculative_disable_batch_threshold: A[int, {annotation}] = 0",
+            after="speculative_accept_threshold_acc",
+        ),
+        # The first place, in all these releases, at which the options are settled.
+        Insert(f"{ARGS}.check_server_args", "spec_disable_args.check_support(self)", at="start"),
+        Insert(
+            f"{SCHEDULER}:Scheduler.init_model_worker",
+            "spec_disable_control.install(self)",
+            before="self.init_all_cuda_graphs()",
+        ),
+    )
+
+
+def _reserve_memory(address: str, args: str) -> Insert:
+    """`address` has the code that works out the default --mem-fraction-static from `args`."""
+    return Insert(
+        address,
+        f"reserved_mem += spec_disable_args.graph_memory_mib({args})",
+        after="if gpu_mem is not None and gpu_mem > 60 * 1024: ...",
+    )
+
+
+MEMORY_IN_SERVER_ARGS = Part(_reserve_memory(f"{ARGS}._handle_gpu_memory_settings", "self"))
+MEMORY_IN_HOOK = Part(
+    AddImport(MEMORY_HOOK, f"from {SPEC} import spec_disable_args"),
+    _reserve_memory(MEMORY_HOOK, "server_args"),
+)

@@ -1,0 +1,29 @@
+"""Releases need different mixes of the same few changes, so a variant is built from parts."""
+
+from collections.abc import Sequence
+
+from patchkit import Check, Edit, InUse, Variant
+
+
+class Part:
+    """Edits that belong together, with what they need from upstream and the checks on them."""
+
+    def __init__(
+        self,
+        *edits: Edit,
+        relies_on: Sequence[str] = (),
+        in_use: Sequence[InUse] = (),
+        checks: Sequence[Check] = (),
+    ) -> None:
+        self.edits, self.relies_on, self.in_use, self.checks = edits, relies_on, in_use, checks
+
+
+def variant(name: str, *, when: Sequence[str], parts: Sequence[Part]) -> Variant:
+    return Variant(
+        name,
+        [edit for part in parts for edit in part.edits],
+        when=when,
+        relies_on=[used for part in parts for used in part.relies_on],
+        in_use=[claim for part in parts for claim in part.in_use],
+        checks=[check for part in parts for check in part.checks],
+    )
