@@ -121,7 +121,7 @@ def test_a_fault_on_the_host_is_no_lost_connection(there, monkeypatch):
 
     error = refused(patchkit.apply, PATCH, host="box", target=there)
 
-    assert "failed on the host, with KeyError: 'absent'\n  at: patchkit.agent.commit:" in error
+    assert "failed on the host, with KeyError: 'absent'\n  at: patchkit.host.store.commit:" in error
 
 
 def test_sshd_dies_in_the_middle_of_a_commit(machines, there, monkeypatch):

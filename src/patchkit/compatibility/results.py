@@ -115,7 +115,7 @@ class Matrix:
         return grids
 
     def markdown(self) -> str:
-        return _junit_report(self)
+        return _markdown_report(self)
 
     def junit(self) -> str:
         return _junit_report(self)

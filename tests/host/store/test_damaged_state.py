@@ -264,7 +264,7 @@ def test_a_checkouts_settings_run_nothing(tree, tmp_path):
 
 
 def test_git_that_hangs_on_a_pipe_is_given_up(tree, monkeypatch):
-    monkeypatch.setattr(asking_git, "_SECONDS", 0.1)
+    monkeypatch.setattr(asking_git, "TIMEOUT_SECONDS", 0.1)
     (commit_all(tree) / ".git/config").unlink()
     os.mkfifo(tree / ".git/config")
 
