@@ -7,14 +7,7 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("support")
 
-from support import (  # noqa: E402
-    commit_all,
-    index_server,
-    release_file,
-    sshd,
-    tools,
-    write,
-)
+from support import commit_all, index_server, release_file, sshd, tools, write  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.register_profile("long", settings.get_profile("seeded"), max_examples=10_000)

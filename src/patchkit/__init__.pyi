@@ -76,7 +76,7 @@ from patchkit.patch.model import InUse as InUse
 from patchkit.patch.model import Patch as Patch
 from patchkit.patch.model import Variant as Variant
 from patchkit.plan.apply import PatchOutcome as PatchOutcome
-from patchkit.resolve.references import load_patches as load_patches
+from patchkit.resolve.patches import load_patches as load_patches
 from patchkit.snapshots.fetch import Fetched as Fetched
 from patchkit.snapshots.lock import Pin as Pin
 from patchkit.tuning.crossing import Level as Level

@@ -6,9 +6,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import patchkit
-from patchkit import (
-    Patch,
-)
+from patchkit import Patch
 from support import FILE, write
 
 MIB = 2**20

@@ -16,7 +16,7 @@ from patchkit.plan.apply import PatchOutcome, notes_on, outcome_of, plan_all
 from patchkit.plan.planner import Plan
 from patchkit.plan.variants import NotForThisTree
 from patchkit.remote.connect import HostReference, reaching
-from patchkit.resolve.references import PatchReference
+from patchkit.resolve.patches import PatchReference
 from patchkit.resolve.requested import Loading
 from patchkit.state.transaction import Transaction
 from patchkit.verify.import_check import Verification, check_imports

@@ -20,7 +20,7 @@ from patchkit.patch.load import catalogue
 from patchkit.patch.model import Patch
 from patchkit.plan.apply import in_order
 from patchkit.plan.variants import OutOfReach
-from patchkit.resolve.references import PatchReference, load_patches
+from patchkit.resolve.patches import PatchReference, load_patches
 from patchkit.snapshots.cache import Snapshot
 from patchkit.snapshots.fetch import Fetched, Fetcher
 from patchkit.snapshots.ranges import Range

@@ -114,7 +114,7 @@ def _patch_problems(rehearsal: Rehearsal, state: Status) -> Iterator[Problem]:
 
 
 def _unknown(flag: str, flags: Sequence[str], tree: Tree, state: Status) -> Problem:
-    from patchkit.patch.flags import flags_added  # late: it loads the catalogue
+    from patchkit.patch.added_flags import flags_added  # late: it loads the catalogue
 
     cause, dashed = f"{tree.package} has no flag {flag}", flag.replace("_", "-")
     added = {it: patch for it, patch in flags_added(tree.package).items() if it not in flags}

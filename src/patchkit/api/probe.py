@@ -50,7 +50,7 @@ def _with_patches(answers: list[Answer], package: str) -> list[Answer]:
     lacking = [it for it in answers if it.state != "found" and is_flag(it.name)]
     if not lacking:
         return answers
-    from patchkit.patch.flags import flags_added  # late: it loads the catalogue
+    from patchkit.patch.added_flags import flags_added  # late: it loads the catalogue
 
     added = flags_added(package)
     return [

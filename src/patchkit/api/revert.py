@@ -10,16 +10,14 @@ from patchkit.host.tree.find import require_own_copy
 from patchkit.host.tree.interpreter import serving
 from patchkit.host.tree.processes import made_stale
 from patchkit.host.tree.tree import Tree
-from patchkit.plan.revert import (
-    plan_revert,
-)
+from patchkit.plan.revert import plan_revert
 from patchkit.remote.connect import HostReference, reaching
 from patchkit.resolve.applied import records_to_revert, tree_of
 from patchkit.state.transaction import Transaction
 from patchkit.workspace import Fate
 
 if TYPE_CHECKING:
-    from patchkit.resolve.references import PatchReference
+    from patchkit.resolve.patches import PatchReference
 
 
 @dataclass(frozen=True)

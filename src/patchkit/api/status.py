@@ -17,7 +17,7 @@ from patchkit.state.transaction import Transaction
 from patchkit.state.tree_state import PatchState, State
 
 if TYPE_CHECKING:
-    from patchkit.resolve.references import PatchReference
+    from patchkit.resolve.patches import PatchReference
 
 _SUFFIXES = (".py", ".patch", ".diff")
 
@@ -127,7 +127,7 @@ def _state(
     if (state := transaction.state(record)) != "applied" or meant is None:
         return state
     from patchkit.plan.apply import replanned
-    from patchkit.resolve.references import load_patches
+    from patchkit.resolve.patches import load_patches
     from patchkit.state.patch_locations import (
         is_unchanged,  # late: a recorded name needs none of these
     )

@@ -7,8 +7,8 @@ from pathlib import Path
 from patchkit.host.errors import Problem, refusal
 from patchkit.host.progress import Progress, Step, silent
 from patchkit.tuning.bench import Bench, climb, other_requests, planned_batches, refine
-from patchkit.tuning.connection import connect
 from patchkit.tuning.crossing import Level, Limit, Outcome, advice, doubts, finding, judge, listed
+from patchkit.tuning.http_client import connect
 from patchkit.tuning.prompts import as_inputs, builtin_prompts, question, read_prompts
 from patchkit.tuning.server import Server, ServerInfo, restoring
 from patchkit.tuning.setting import Setting

@@ -1,6 +1,6 @@
 from dataclasses import dataclass
 
-from patchkit.tuning.connection import connect
+from patchkit.tuning.http_client import connect
 from patchkit.tuning.server import Server, ServerInfo
 from patchkit.tuning.setting import Setting, to_wire
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
-from patchkit.authoring.render import meaning, patch_text, quoted
+from patchkit.authoring.codegen import meaning, patch_text, quoted
 from patchkit.host.errors import refusal
 from patchkit.patch.discovery import ENTRY, has_diff_suffix, name_from
 from patchkit.patch.load import load_file

@@ -6,14 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import wraps
-from typing import (
-    Any,
-    Concatenate,
-    Literal,
-    ParamSpec,
-    Protocol,
-    TypeVar,
-)
+from typing import Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar
 
 _TURN_SECONDS = 0.0001
 _R = TypeVar("_R")

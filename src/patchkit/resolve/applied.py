@@ -19,7 +19,7 @@ from patchkit.state.transaction import Transaction
 
 if TYPE_CHECKING:
     from patchkit.patch.model import Patch
-    from patchkit.resolve.references import PatchReference
+    from patchkit.resolve.patches import PatchReference
 
 
 def tree_of(
@@ -60,7 +60,7 @@ def meant_by(
         return []
     from patchkit.patch.load import patch_of  # late: a recorded name needs none of these
     from patchkit.resolve.identity import identities
-    from patchkit.resolve.references import load_patches, sources_of
+    from patchkit.resolve.patches import load_patches, sources_of
 
     found = []
     for source in sources_of(references, note):

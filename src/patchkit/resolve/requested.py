@@ -15,7 +15,7 @@ from patchkit.patch.load import Source
 from patchkit.patch.model import Patch
 from patchkit.plan.apply import Request
 from patchkit.resolve.identity import Identity, identities, namesake
-from patchkit.resolve.references import PatchReference, load_patches
+from patchkit.resolve.patches import PatchReference, load_patches
 from patchkit.snapshots.scratch import unpacker
 from patchkit.state import patch_locations
 from patchkit.state.patch_locations import recall

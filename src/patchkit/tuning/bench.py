@@ -9,8 +9,8 @@ from typing import TypeVar
 
 from patchkit.host.errors import refusal
 from patchkit.host.progress import Progress, Step
-from patchkit.tuning.connection import Json
 from patchkit.tuning.crossing import Level, Limit, Rate, doubling, next_batch
+from patchkit.tuning.http_client import Json
 from patchkit.tuning.server import Reply, Server, throughput, tokens_per_step
 from patchkit.tuning.setting import Setting
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from patchkit.host.errors import refusal
-from patchkit.tuning.connection import Json
+from patchkit.tuning.http_client import Json
 from patchkit.tuning.server import Server
 
 _FORMS = 'write {"prompt": "..."}, {"messages": [...]}, {"text": "..."} or {"input_ids": [...]}'

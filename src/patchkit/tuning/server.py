@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from patchkit.host.errors import PatchkitError, Problem, refusal
-from patchkit.tuning.connection import Connection, Event, Json, TimedOut
+from patchkit.tuning.http_client import Connection, Event, Json, TimedOut
 from patchkit.tuning.setting import Setting, from_wire, to_wire
 
 _FIELD = "speculative_disable_batch_threshold"

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from patchkit.authoring.capture.baseline import Baseline, Contents
 from patchkit.authoring.changes import FileChange
+from patchkit.authoring.codegen import patch_text
 from patchkit.authoring.convert import edits_for
 from patchkit.authoring.derive.comparison import Comparison
-from patchkit.authoring.render import patch_text
 from patchkit.authoring.write import (
     default_name,
     files_folder,

@@ -14,8 +14,8 @@ from pathlib import Path
 from patchkit.authoring.capture.baseline import Baseline
 from patchkit.authoring.capture.draft import Drafted, Prepared
 from patchkit.authoring.changes import FileChange
+from patchkit.authoring.codegen import import_text, meaning, variant_text
 from patchkit.authoring.convert import edits_for
-from patchkit.authoring.render import import_text, meaning, variant_text
 from patchkit.authoring.write import create_files, files_folder, patch_file
 from patchkit.edits.base import Edit
 from patchkit.edits.files import FileEdit

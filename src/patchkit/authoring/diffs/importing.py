@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from patchkit.authoring.convert import edits_for
-from patchkit.authoring.diffs.base import Base
+from patchkit.authoring.diffs.base_files import Base
 from patchkit.authoring.diffs.parse import read_limited
 from patchkit.authoring.diffs.reading import DiffFile, Reading, misfit
 from patchkit.host.dispatch import Where

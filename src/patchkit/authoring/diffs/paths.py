@@ -13,7 +13,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from patchkit.authoring.diffs.apply_hunks import fits
-from patchkit.authoring.diffs.base import Base
+from patchkit.authoring.diffs.base_files import Base
 from patchkit.authoring.diffs.hunks import BadLine, Section
 from patchkit.host.tree.layout import REPOSITORY_FOLDERS
 

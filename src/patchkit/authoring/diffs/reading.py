@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from patchkit.authoring.changes import FileChange
 from patchkit.authoring.diffs.apply_hunks import Misfit, Replay
-from patchkit.authoring.diffs.base import Base, split_off_unseen
+from patchkit.authoring.diffs.base_files import Base, split_off_unseen
 from patchkit.authoring.diffs.hunks import BadLine, Parsed, Section
 from patchkit.authoring.diffs.parse import lines_of, parse
 from patchkit.authoring.diffs.paths import placed

@@ -9,8 +9,8 @@ from typing import Any
 from patchkit.host.ast_walk import Definition, Function, child_blocks
 from patchkit.host.errors import refusal
 from patchkit.host.probe.answer import Answer
+from patchkit.host.probe.evaluate import Code, Values, declared, kinds_of
 from patchkit.host.probe.names import Binding, Names
-from patchkit.host.probe.values import Code, Values, declared, kinds_of
 
 _BUILDERS = {
     "sglang": ("sglang.srt.server_args", "ServerArgs.add_cli_args"),

@@ -8,9 +8,9 @@ from itertools import chain, islice
 from patchkit.host.ast_walk import Function
 from patchkit.host.dispatch import Where, on_host
 from patchkit.host.probe.answer import Answer
+from patchkit.host.probe.evaluate import Values, declared, default_of
 from patchkit.host.probe.flags import find_flag, server_flags
 from patchkit.host.probe.names import Binding, Modules, Names, Unparsable, Unreadable
-from patchkit.host.probe.values import Values, declared, default_of
 from patchkit.host.tree.find import Unpack, any_tree
 from patchkit.host.tree.import_checker import Trial
 from patchkit.host.tree.layout import FRAMEWORKS
