@@ -326,3 +326,13 @@ def test_the_library_works_inside_an_event_loop_as_in_a_notebook(serve):
         return patchkit.threshold(serve().url)
 
     assert asyncio.run(cell()).value == 7
+
+
+def test_a_proxy_of_the_environment_is_not_given_the_key(serve, monkeypatch):
+    server, proxy = serve(api_key="s3cret"), serve()
+    monkeypatch.setenv("SGLANG_API_KEY", "s3cret")
+    monkeypatch.setenv("http_proxy", proxy.url)
+    monkeypatch.setenv("no_proxy", "")
+
+    assert patchkit.threshold(server.url).value == 7
+    assert not proxy.authorizations
