@@ -22,7 +22,6 @@ from patchkit.syntax.indentation import (
 _DEFINITION = re.compile(rb"\s*(?:async +)?((?:class|def) +\w+)")
 _TOP_LEVEL = re.compile(rb"[A-Za-z_$]")
 _SHORTEST_CUT = 38  # `diff -p` cuts a heading at 40 characters, and then drops spaces
-_USUAL_CONTEXT = 3
 _MOST_PLACES = 200
 
 Read = Callable[[str], bytes | None]
