@@ -1,9 +1,11 @@
-"""Several patches in a run, variants that are chosen by fit, and partial runs."""
+"""Several patches in a run, and variants that are chosen by fit."""
+
+import json
 
 import pytest
 
 import patchkit
-from patchkit import AddField, AddImport, Insert, Patch, Replace, Variant
+from patchkit import AddField, AddImport, Patch, Replace, Variant
 from support import cli, cli_json, contents, refused, write
 
 ARGS = "pkg.mod:Args"
@@ -165,50 +167,22 @@ def scratch(index):
     return patchkit.status(target="pkg==1.0").tree.root
 
 
-def test_a_partial_run_puts_in_what_fits_and_lists_the_rest(scratch, tmp_path):
-    text = f"""
-        from patchkit import *
-        PATCH = Patch("p", edits=[
-            AddField("{ARGS}", "a = 0", before="first"),
-            Replace("{ARGS}.run", "self.firstly", "1"),
-            Insert("pkg.mod", "X = undefined", at="end"),
-        ])
-        """
-    file, pristine = write(tmp_path, {"p.py": text}) / "p.py", contents(scratch)
-
-    result = cli_json("apply", file, "--target", "pkg==1.0", "--partial")
-
-    misfit, fault = result["to_mend"]
-    lines = (scratch / "pkg/mod.py").read_text().splitlines()
-    assert result["patches"][0]["outcome"] == "partly applied"
-    assert "self.first" in lines[int(misfit["place"].rpartition(":")[2]) - 1]
-    assert "undefined is undefined" in fault["cause"]
-    assert "partial p: only the edits that fit" in cli("status", expect=1).stdout
-    again = patchkit.apply(file, target="pkg==1.0", partial=True)
-    assert (again.files, len(again.to_mend)) == ({}, 2)
-    assert "anchor not found" in refused(apply, "pkg==1.0", file)
-    assert "only partly applied" in refused(apply, "pkg==1.0", patch("b", requires=["p"]))
-    patchkit.revert()
-    assert contents(scratch) == pristine
+@pytest.mark.parametrize("usage", ["apply p --partial", "capture --out p.py --variant 2"])
+def test_the_removed_ways_of_porting_point_to_rebase(usage):
+    assert "patchkit rebase" in cli(*usage.split(), expect=2).stderr
 
 
-def test_a_fault_that_a_partial_run_let_in_is_still_refused(scratch):
-    faulty = Patch("p", edits=[Insert("pkg.mod", "X = undefined", at="end")])
+def test_a_patch_that_was_recorded_as_partly_applied_is_applied_afresh(tree):
+    apply(tree, patch("a"))
+    state = patchkit.status(target=tree).tree.store.folder / "state.json"
+    document = json.loads(state.read_text())
+    del document["checksum"]
+    document["patches"][0]["partial"] = True
+    state.write_text(json.dumps(document))
 
-    assert apply(scratch, faulty, partial=True) == {"p": "partly applied"}
-    assert "undefined is undefined" in refused(apply, scratch, faulty)
-    assert apply(scratch, patch("p")) == {"p": "applied"}
-    assert patchkit.status().ok
-
-
-def test_a_partial_run_ports_from_the_nearest_variant_and_is_whole_if_it_can_be(scratch):
-    outcomes = apply(scratch, RETIRED, patch("a"), partial=True)
-
-    assert outcomes == {"retired": "partly applied", "a": "applied"}
-
-
-def test_a_partial_run_is_for_scratch_copies_only(tree):
-    assert "for scratch copies only" in refused(apply, tree, patch("a"), partial=True)
+    assert [found.state for found in patchkit.status(target=tree).patches] == ["partial"]
+    assert apply(tree, patch("a")) == {"a": "applied"}
+    assert patchkit.status(target=tree).ok
 
 
 def test_a_diff_is_read_against_its_base_and_reverted_without_it(scratch, tree, tmp_path):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from patchkit.host.dispatch import Location, meanwhile
-from patchkit.host.errors import Problem, explaining_os_errors, refusal
+from patchkit.host.errors import explaining_os_errors, refusal
 from patchkit.host.progress import Progress, Step, silent
 from patchkit.host.tree.find import require_own_copy
 from patchkit.host.tree.import_checker import Trial
@@ -37,8 +37,6 @@ class ApplyResult:
     verification: Verification
     dry_run: bool
     notes: Sequence[str]
-    to_mend: Sequence[Problem] = ()
-    """What a partial run leaves to be done by hand."""
     skipped: Mapping[str, NotForThisTree] = field(default_factory=dict)
     contents: Mapping[str, bytes | None] = field(default_factory=dict, repr=False)
     """What each of `files` holds afterwards."""
@@ -65,7 +63,6 @@ def apply(
     host: HostReference = None,
     dry_run: bool = False,
     verify: VerifyMode = "auto",
-    partial: bool = False,
     lost: bool = False,
     base: Location = None,
     recount: bool = False,
@@ -73,8 +70,8 @@ def apply(
 ) -> ApplyResult:
     """Plan, verify, back up and write: all the patches, or none and a `PatchkitError`.
 
-    `lost` adds every patch that the tree has lost. `partial` puts the edits that fit into a scratch
-    copy. `base` is the tree that a diff among the patches was made against, by default the target.
+    `lost` adds every patch that the tree has lost.
+    `base` is the tree that a diff among the patches was made against, by default the target.
     `recount` reads a diff in which a hunk has fewer lines than it counts.
     """
     if verify not in ("auto", "static", "import"):
@@ -82,33 +79,25 @@ def apply(
     with reaching(target, python, host, progress) as where:
         loading = Loading(where, base, progress, recount)
         transaction = loading.with_lost(patches) if lost else loading.named(patches)
-        return _apply(loading, transaction, dry_run, verify, partial)
+        return _apply(loading, transaction, dry_run, verify)
 
 
 def _apply(
-    loading: Loading, transaction: Transaction, dry_run: bool, verify: VerifyMode, partial: bool
+    loading: Loading, transaction: Transaction, dry_run: bool, verify: VerifyMode
 ) -> ApplyResult:
     tree, where, progress = transaction.tree, loading.where, loading.progress
     if not (loading.patches or loading.lost):
         return ApplyResult(tree, None, (), {}, Verification({}, {}), dry_run, transaction.notes)
-    if partial and tree.kind != "scratch":
-        raise refusal(
-            "--partial leaves a patch unfinished, so it is for scratch copies only",
-            f"give --target a release, such as {tree.package}=={tree.release or 'VERSION'}",
-            place=str(tree.folder),
-        )
     workspace, recorded = transaction.workspace, transaction.ledger
     progress(Step("planning"))
     interpreter, run = meanwhile(
         tree,
         lambda: serving(tree, where, loading.notes.append),
-        lambda: plan_all(loading.request, transaction, partial),
+        lambda: plan_all(loading.request, transaction),
     )
     trial = Trial(tree, interpreter.executable if interpreter else None)
-    to_mend = [problem for plan in run.plans.values() for problem in plan.to_mend]
     if changed := workspace.changed():
-        if not to_mend:
-            check_statically(workspace, trial)
+        check_statically(workspace, trial)
         with transaction.noted_in_dry_run(dry_run):
             require_own_copy(tree, where, interpreter.search_path if interpreter else ())
         transaction.require_writable(dry_run)
@@ -116,7 +105,7 @@ def _apply(
     checked = [
         it for name, it in run.plans.items() if verify == "import" or name not in run.in_place
     ]
-    verification = _verify([] if to_mend else checked, workspace, trial, verify, loading)
+    verification = _verify(checked, workspace, trial, verify, loading)
 
     executable = interpreter.executable if interpreter else None
     if not dry_run:
@@ -140,7 +129,6 @@ def _apply(
         verification,
         dry_run,
         notes,
-        to_mend,
         run.skipped,
         contents,
     )

@@ -8,7 +8,6 @@ from pathlib import Path
 from patchkit.authoring.capture.baseline import Baseline, commit_as_applied, stage_as_applied
 from patchkit.authoring.capture.bases import surveyed
 from patchkit.authoring.capture.draft import Fresh, drafted
-from patchkit.authoring.capture.variant import Port
 from patchkit.authoring.write import files_folder
 from patchkit.host.dispatch import Location
 from patchkit.host.errors import PatchkitError, explaining_os_errors, first_few, refusal
@@ -69,29 +68,22 @@ def capture(
     since: str | None = None,
     base: Location = None,
     exclude: Sequence[str] = (),
-    variant: str | None = None,
-    when: Sequence[str] = (),
     manage: bool = False,
     progress: Progress = silent,
 ) -> Captured:
-    """Turn the target's hand edits into a patch, or into a `variant` of the patch at `out`.
+    """Turn the target's hand edits into a patch.
 
     The target is only read, unless `manage` is set.
     """
-    if when and variant is None:
-        raise refusal("--when is for a variant", "add --variant NAME, or leave it out")
-    if name is not None and variant is not None:
-        raise refusal("a variant cannot rename its patch", "leave out --name")
-    place = Path(os.path.expanduser(out))
-    destination = Fresh(place, name) if variant is None else Port(place, variant, when)
+    destination = Fresh(Path(os.path.expanduser(out)), name)
     with reaching(target, python, host, progress) as where:
-        tree = any_tree(where, unpacker(progress), likely=destination.packages)
+        tree = any_tree(where, unpacker(progress))
         return _capture(tree, destination, since, base, exclude, manage, progress)
 
 
 def _capture(
     tree: Tree,
-    destination: Fresh | Port,
+    destination: Fresh,
     since: str | None,
     base: Location,
     exclude: Sequence[str],

@@ -143,7 +143,7 @@ def _state(
         except PatchkitError as error:
             cause = error.problems[0].cause
             transaction.notes.append(f"{meant.file} is not the file that was applied, and {cause}")
-    is_current = any(replanned(patch, record, transaction, False) for patch in patches)
+    is_current = any(replanned(patch, record, transaction) for patch in patches)
     return state if is_current else "outdated"
 
 

@@ -41,12 +41,6 @@ def command(
         bool,
         typer.Option("--lost", help="Put back every patch that the tree has lost. Needs no PATCH."),
     ] = False,
-    partial: Annotated[
-        bool,
-        typer.Option(
-            "--partial", help="On a scratch copy, put in the edits that fit and list the others."
-        ),
-    ] = False,
     base: Base = None,
     recount: Recount = False,
     as_json: Json = False,
@@ -63,7 +57,6 @@ def command(
             python=python,
             dry_run=dry_run,
             verify=verify,
-            partial=partial,
             lost=lost,
             base=base,
             recount=recount,
@@ -95,7 +88,6 @@ def _document(result: "ApplyResult") -> dict[str, object]:
         "checks": {
             claim: "not run" if why else "passed" for claim, why in verification.checks.items()
         },
-        "to_mend": [asdict(problem) for problem in result.to_mend],
         "notes": result.notes,
     }
 
@@ -109,19 +101,11 @@ def _print_lines(result: "ApplyResult") -> None:
         output.line("Backups", str(result.tree.store.folder), "cyan")
     output.file_lines(result.files, result.dry_run)
     output.notes(result.notes)
-    output.problems(result.to_mend, "mend: ", "yellow")
     if not result.patches:
         output.line("Unchanged", "no patch is lost")
     for patch in result.patches:
         if patch.outcome == "not for this tree":
             output.line("Skipped", f"{patch.name}: {patch.outcome}", "yellow")
-        elif patch.outcome == "partly applied":
-            state = (
-                "would be partly applied; nothing was written"
-                if result.dry_run
-                else "is partly applied; mend the rest, then `capture --out PATCH --variant NAME`"
-            )
-            output.line("Partial", f"{patch.name} {state}", "yellow")
         elif patch.outcome != "applied":
             output.line("Unchanged", f"{patch.name} is {patch.outcome}")
         elif result.dry_run:

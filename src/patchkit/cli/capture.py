@@ -1,4 +1,3 @@
-import shlex
 import sys
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Annotated
@@ -19,9 +18,7 @@ def _option(metavar: str, help: str) -> object:
 
 
 def command(
-    out: Annotated[
-        str, _option("PATH", "A new .py file or folder; with --variant, the patch to add to.")
-    ],
+    out: Annotated[str, _option("PATH", "A new .py file or folder.")],
     target: Target = None,
     python: Python = None,
     host: OneHost = None,
@@ -46,12 +43,6 @@ def command(
     name: Annotated[
         str | None, _option("NAME", "The patch's name; by default, that of --out.")
     ] = None,
-    variant: Annotated[
-        str | None, _option("NAME", "Add the edits to the patch at --out, as this variant.")
-    ] = None,
-    when: Annotated[
-        list[str] | None, _option("ADDRESS", "Use the variant on trees that have this name.")
-    ] = None,
     as_json: Json = False,
 ) -> None:
     """Turn the target's hand edits into a patch."""
@@ -68,27 +59,23 @@ def command(
                 since=since,
                 base=base,
                 exclude=exclude or (),
-                variant=variant,
-                when=when or (),
                 manage=bool(manage),
                 progress=progress,
             )
-        _present(result, out, variant, may_ask=manage is None, as_json=as_json)
+        _present(result, may_ask=manage is None, as_json=as_json)
 
 
-def _present(
-    result: "Captured", out: str, variant: str | None, *, may_ask: bool, as_json: bool
-) -> None:
+def _present(result: "Captured", *, may_ask: bool, as_json: bool) -> None:
     with output.after_the_change():
         output.notes(result.notes)
         if as_json:
             _print_json(result)
             return
-        _print_capture(result, variant)
+        _print_capture(result)
         if may_ask and _is_wanted(result):
             with output.running(as_json):
                 result = result.manage()
-        _print_management(result, out, is_port=variant is not None)
+        _print_management(result)
 
 
 def _is_wanted(result: "Captured") -> bool:
@@ -119,7 +106,7 @@ def _print_json(result: "Captured") -> None:
     )
 
 
-def _print_capture(result: "Captured", variant: str | None) -> None:
+def _print_capture(result: "Captured") -> None:
     output.tree_line(result.tree)
     output.line("Against", result.base, "cyan")
     for path, why in result.passed_over.items():
@@ -128,17 +115,15 @@ def _print_capture(result: "Captured", variant: str | None) -> None:
         output.line("Found", f"{path} ({fate})")
     for written in result.written:
         output.line("Wrote", str(written))
-    output.line("Captured", result.patch.name + (f", variant {variant}" if variant else ""))
+    output.line("Captured", result.patch.name)
 
 
-def _print_management(result: "Captured", out: str, is_port: bool) -> None:
+def _print_management(result: "Captured") -> None:
     if result.managed:
         for path in result.rewritten:
             output.line("Rewrote", f"{path}, in the patch's layout")
         if result.saved:
             output.line("Saved", f"your versions in {result.saved}", "cyan")
         output.line("Managed", f"{result.patch.name} is applied; `patchkit revert` takes it out")
-    elif is_port:
-        output.line("Next", f"patchkit matrix {shlex.quote(out)}", "cyan")
     else:
         output.line("Next", "for `patchkit revert` to work, run this again with --manage", "cyan")

@@ -157,9 +157,10 @@ def _explaining(outer: Any) -> Iterator[None]:
         is_ours = type(error) is typer.BadParameter and not (error.param or error.param_hint)
         cause = error.message if is_ours else error.format_message()
         usage = " ".join([context.command_path, *context.command.collect_usage_pieces(context)])
+        is_removed = getattr(error, "option_name", None) in ("--partial", "--variant", "--when")
         problem = Problem(
             cause[:1].lower() + cause[1:].removesuffix("."),
-            f"see `{context.command_path} --help`",
+            "use `patchkit rebase`" if is_removed else f"see `{context.command_path} --help`",
             details=(f"usage: {usage}",),
         )
         output.problems([problem], "error: ", "red")

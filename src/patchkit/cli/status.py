@@ -23,7 +23,7 @@ _MEANINGS = {
 _NEXT_STEPS = {
     "edited": "`patchkit revert` keeps edits outside the patch's lines",
     "lost": "`patchkit apply --lost` puts it back",
-    "partial": "mend the rest by hand and capture it, or revert",
+    "partial": "revert it, and port it with `patchkit rebase`",
     "outdated": "apply this version, which replaces the other",
 }
 

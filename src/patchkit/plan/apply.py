@@ -72,7 +72,7 @@ class ApplyPlan:
         return note
 
 
-def plan_all(request: Request, tree_state: TreeState, partial: bool = False) -> ApplyPlan:
+def plan_all(request: Request, tree_state: TreeState) -> ApplyPlan:
     """Raises with the problems of all the patches, or if none is for this tree."""
     patches, recorded = request.patches, tree_state.ledger
     run = ApplyPlan(in_order(patches), request.catalogued, request.files)
@@ -90,7 +90,7 @@ def plan_all(request: Request, tree_state: TreeState, partial: bool = False) -> 
         try:
             _require_possible(patch, tree_state.tree, run.skipped)
             unmet = list(_unmet_requirements(patch, [it.name for it in patches], tree_state))
-            _plan_one(patch, tree_state, run, partial)
+            _plan_one(patch, tree_state, run)
             problems += unmet if run.plans[patch.name].record.changes else []
         except PatchkitError as error:
             had_to_go = recorded.get(patch.name) and not ledger.get(patch.name)
@@ -117,14 +117,14 @@ def plan_all(request: Request, tree_state: TreeState, partial: bool = False) -> 
     return run
 
 
-def replanned(patch: Patch, record: Record, tree_state: TreeState, partial: bool) -> Plan | None:
+def replanned(patch: Patch, record: Record, tree_state: TreeState) -> Plan | None:
     """Plan the patch on its backups: the same bytes mean the same patch, wherever it came from."""
     past = tree_state.workspace.branch()
     for path, change in record.changes.items():
         past[path] = change.before
     with suppress(PatchkitError):
-        again = plan(patch, past, partial)
-        if (again.record.changes, again.record.partial) == (record.changes, record.partial):
+        again = plan(patch, past)
+        if again.record.changes == record.changes and not record.partial:
             return again
     return None
 
@@ -135,17 +135,13 @@ class PatchOutcome:
 
     name: str
     variant: str | None
-    outcome: Literal[
-        "applied", "already applied", "already there", "partly applied", "not for this tree"
-    ]
+    outcome: Literal["applied", "already applied", "already there", "not for this tree"]
 
 
 def outcome_of(name: str, run: ApplyPlan) -> PatchOutcome:
     if (plan := run.plans.get(name)) is None:
         return PatchOutcome(name, None, "not for this tree")
     variant = plan.variant.name
-    if plan.record.partial:
-        return PatchOutcome(name, variant, "partly applied")
     if name in run.in_place:
         return PatchOutcome(name, variant, "already applied")
     return PatchOutcome(name, variant, "applied" if plan.record.changes else "already there")
@@ -205,24 +201,20 @@ def _require_possible(patch: Patch, tree: Tree, skipped: Collection[str]) -> Non
         raise NotForThisTree(Problem(cause, f"use a tree that {name} is for"))
 
 
-def _plan_one(patch: Patch, tree_state: TreeState, run: ApplyPlan, partial: bool) -> None:
+def _plan_one(patch: Patch, tree_state: TreeState, run: ApplyPlan) -> None:
     record = tree_state.ledger.get(patch.name)
-    # The faults of a partial patch are in the tree by now, where later checks take them as given.
-    lenient = partial or bool(record and record.partial)
-    if planned := record and _as_recorded(patch, record, tree_state, lenient):
+    if planned := record and _as_recorded(patch, record, tree_state):
         run.in_place.add(patch.name)
         tree_state.amend(planned.record)
     else:
         _take_out(patch.name, tree_state, run)
-        planned = plan(patch, tree_state.workspace, lenient)
+        planned = plan(patch, tree_state.workspace)
         _require_whole(planned, tree_state.tree)
         _require_related(planned.record, run)
-        if planned.record.changes or planned.record.partial:
+        if planned.record.changes:
             source = source_of(run.files[patch.name]) if patch.name in run.files else None
             own = patch.name not in run.catalogued
             tree_state.add(replace(planned.record, source=source), own=own)
-    if planned.record.partial and not partial:
-        raise PatchkitError(*planned.misfits, *planned.faults)
     run.plans[patch.name] = planned
 
 
@@ -266,12 +258,12 @@ def _take_out(name: str, tree_state: TreeState, run: ApplyPlan) -> None:
             going.append(error.name)
 
 
-def _as_recorded(patch: Patch, record: Record, tree_state: TreeState, partial: bool) -> Plan | None:
+def _as_recorded(patch: Patch, record: Record, tree_state: TreeState) -> Plan | None:
     """The plan of a patch that is in the tree just as it is now."""
     for path, state in tree_state.states(record).items():
         if state == "lost" or (state == "edited" and not _still_works(path, record, tree_state)):
             return None
-    return replanned(patch, record, tree_state, partial)
+    return replanned(patch, record, tree_state)
 
 
 def _still_works(path: str, record: Record, tree_state: TreeState) -> bool:

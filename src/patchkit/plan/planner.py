@@ -17,7 +17,7 @@ from patchkit.plan.editor import Editor
 from patchkit.plan.file_edits import make_file_edit, paths_of
 from patchkit.plan.in_use import unused
 from patchkit.plan.moved_code import elsewhere
-from patchkit.plan.variants import OutOfReach, candidates, for_package, lack, no_variant
+from patchkit.plan.variants import OutOfReach, candidates, lack, no_variant
 from patchkit.syntax.branches import described
 from patchkit.syntax.imports import imports_in, imports_of, names_used
 from patchkit.syntax.mismatch import Contested, LeftOut, Mismatch, Superseded, Unworkable
@@ -25,8 +25,6 @@ from patchkit.syntax.search import Search
 from patchkit.syntax.source import Source, refusing_past_limits
 from patchkit.verify.static import name_problems
 from patchkit.workspace import Origin, Workspace
-
-_BY_HAND = "mend this by hand"
 
 
 @dataclass(frozen=True)
@@ -38,29 +36,20 @@ class Plan:
     misfits: Sequence[Problem] = ()
     """The edits that were not made, and the names that the tree lacks."""
     faults: Sequence[Problem] = ()
-    """What is wrong with the result. Looked for only in a partial plan, or to choose a variant."""
-
-    @property
-    def to_mend(self) -> list[Problem]:
-        problems = (*self.misfits, *self.faults) if self.record.partial else ()
-        return [replace(it, next_step=_BY_HAND) for it in problems]
+    """What is wrong with the result. Looked for only to choose a variant."""
 
 
 @refusing_past_limits()
-def plan(patch: Patch, workspace: Workspace, partial: bool = False) -> Plan:
-    """Make a patch's edits in the workspace. Raises with every edit that does not fit.
-
-    With `partial`, the plan has those as things to mend.
-    """
+def plan(patch: Patch, workspace: Workspace) -> Plan:
+    """Make a patch's edits in the workspace. Raises with every edit that does not fit."""
     variants = candidates(patch, workspace)
-    if not variants and not partial:
+    if not variants:
         raise no_variant(patch, workspace)
-    variants = variants or for_package(patch, workspace.tree.package)
     attempts = []
     for variant in variants:
         branch = workspace.branch()
         planned = _attempt(patch, variant, branch)
-        if partial or (len(variants) > 1 and not planned.misfits):
+        if len(variants) > 1 and not planned.misfits:
             planned = replace(planned, faults=_faults(workspace, branch, planned.record))
         attempts.append((planned, branch))
         if not planned.misfits and not planned.faults:
@@ -70,9 +59,6 @@ def plan(patch: Patch, workspace: Workspace, partial: bool = False) -> Plan:
         reversed(attempts), key=lambda it: (len(it[0].misfits), len(it[0].faults))
     )
     workspace.adopt(branch)  # even if it fails, or later patches would fail for the lack of it
-    if partial and (planned.misfits or planned.faults):
-        record = replace(planned.record, partial=True)
-        return replace(planned, record=record, misfits=_relocated(patch, planned, workspace))
     if planned.misfits:
         nearest = (f"variant: {planned.variant.name}, the nearest of {len(variants)}",)
         named = (replace(it, details=it.details + nearest) for it in planned.misfits)
@@ -135,17 +121,6 @@ def _faults(before: Workspace, after: Workspace, record: Record) -> list[Problem
         if (origin := after.origin(path)).path != path:
             alone.origins[path] = Origin(origin.path, before[origin.path])
     return name_problems(alone)
-
-
-def _relocated(patch: Patch, planned: Plan, workspace: Workspace) -> list[Problem]:
-    """The misfits, with the line numbers that the files have once the other edits are in."""
-
-    def key(problem: Problem) -> object:
-        return problem.cause, problem.details[:1], (problem.place or "").rstrip("0123456789")
-
-    again = _attempt(patch, planned.variant, workspace.settled()).misfits
-    moved = {key(it): it for it in again if [*map(key, again)].count(key(it)) == 1}
-    return [moved.get(key(it), it) for it in planned.misfits]
 
 
 def _make_edits(name: str, variant: Variant, workspace: Workspace) -> Made:

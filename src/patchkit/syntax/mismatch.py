@@ -10,7 +10,7 @@ from patchkit.syntax.source import MOST_LEVELS, SIMPLIFY, TOO_DEEP, PastLimit, i
 _WIDTH = 100
 _COMPARED = 300
 _PORT = (
-    "use a release that the patch is for (see `patchkit show`), or port it with `apply --partial`"
+    "use a release that the patch is for (see `patchkit show`), or port it with `patchkit rebase`"
 )
 
 

@@ -62,8 +62,6 @@ class Prepared:
 
 
 class Fresh:
-    packages: Sequence[str] = ()
-
     def __init__(self, out: Path, name: str | None) -> None:
         self._out, self.file = out, patch_file(out)
         self.name = default_name(out) if name is None else name
@@ -87,7 +85,7 @@ class Fresh:
         if any(files.read(self.file.parent / name) != it for name, it in contents.items()):
             raise refusal(
                 f"{self.file} already exists",
-                "move it away or choose another --out; to port it to this tree, add --variant NAME",
+                "move it away or choose another --out; to port it, use `patchkit rebase`",
             )
         return [self.file.parent / name for name in contents]
 

@@ -50,7 +50,7 @@ class Record:
     requires: tuple[str, ...] = ()
     conflicts: tuple[str, ...] = ()
     partial: bool = False
-    """Whether only the edits that fit went in."""
+    """Whether only the edits that fit went in, which patchkit 0.3.0 allowed."""
     commit: str | None = None
     """A checkout's HEAD when it was patched."""
     own: bool = False
