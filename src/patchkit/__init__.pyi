@@ -34,6 +34,8 @@ from patchkit.api.sweep import SweepResult as SweepResult
 from patchkit.api.sweep import sweep as sweep
 from patchkit.api.threshold import Threshold as Threshold
 from patchkit.api.threshold import threshold as threshold
+from patchkit.api.wheel import WheelResult as WheelResult
+from patchkit.api.wheel import wheel as wheel
 from patchkit.compatibility.results import Break as Break
 from patchkit.compatibility.results import Cell as Cell
 from patchkit.compatibility.results import Matrix as Matrix

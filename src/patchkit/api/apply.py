@@ -40,6 +40,8 @@ class ApplyResult:
     skipped: Mapping[str, NotForThisTree] = field(default_factory=dict)
     contents: Mapping[str, bytes | None] = field(default_factory=dict, repr=False)
     """What each of `files` holds afterwards."""
+    modes: Mapping[str, int | None] = field(default_factory=dict, repr=False)
+    """The permissions of each of `files`. None for a new file with the default ones."""
 
 
 @contextmanager
@@ -108,6 +110,7 @@ def _apply(
     verification = _verify(checked, workspace, trial, verify, loading)
 
     executable = interpreter.executable if interpreter else None
+    modes = {path: transaction.mode(path) for path in changed}
     if not dry_run:
         patched = transaction.ledger.paths()
         transaction.notes += made_stale(tree, changed) if changed else still_stale(tree, patched)
@@ -131,6 +134,7 @@ def _apply(
         notes,
         run.skipped,
         contents,
+        modes,
     )
 
 

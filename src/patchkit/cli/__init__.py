@@ -25,6 +25,7 @@ from patchkit.cli import (
     status,
     sweep,
     threshold,
+    wheel,
 )
 
 app = typer.Typer(
@@ -42,6 +43,7 @@ _patching("apply")(apply.command)
 _patching("revert")(revert.command)
 _patching("status")(status.command)
 _patching("diff")(diff.command)
+_patching("wheel")(wheel.command)
 _patching("list")(catalogue.list_command)
 _patching("show")(catalogue.show_command)
 

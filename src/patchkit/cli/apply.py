@@ -74,7 +74,6 @@ def command(
 
 
 def _document(result: "ApplyResult") -> dict[str, object]:
-    verification = result.verification
     output.notes(result.notes)
     return {
         "tree": output.tree_json(result.tree),
@@ -82,13 +81,19 @@ def _document(result: "ApplyResult") -> dict[str, object]:
         "dry_run": result.dry_run,
         "patches": [asdict(patch) for patch in result.patches],
         "files": result.files,
+        **verification_json(result.verification),
+        "notes": result.notes,
+    }
+
+
+def verification_json(verification: "Verification") -> dict[str, object]:
+    return {
         "verified": verification.levels,
         "stand_in_python": verification.stand_in,
         "not_imported": {module: why for module, why in verification.modules.items() if why},
         "checks": {
             claim: "not run" if why else "passed" for claim, why in verification.checks.items()
         },
-        "notes": result.notes,
     }
 
 
@@ -96,7 +101,7 @@ def _print_lines(result: "ApplyResult") -> None:
     output.tree_line(result.tree)
     if result.python:
         output.line("Python", result.python, "cyan")
-    _print_verification(result.verification)
+    print_verification(result.verification)
     if result.files and not result.dry_run:
         output.line("Backups", str(result.tree.store.folder), "cyan")
     output.file_lines(result.files, result.dry_run)
@@ -120,7 +125,7 @@ def print_stand_in(verification: "Verification", *, err: bool = False) -> None:
         output.line("Python", text, "yellow", err=err)
 
 
-def _print_verification(verification: "Verification") -> None:
+def print_verification(verification: "Verification") -> None:
     print_stand_in(verification)
     for module, why in verification.modules.items():
         ran = "static only" if why else "static, import"
