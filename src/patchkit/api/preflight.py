@@ -2,18 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
 from patchkit.api.status import PatchStatus, Status, status
-from patchkit.host.dispatch import Location
-from patchkit.host.errors import Problem, explaining_os_errors
+from patchkit.host.dispatch import Location, as_options
+from patchkit.host.errors import (
+    Problem,
+    explaining_os_errors,
+    suggest_command,
+    using_target_options,
+)
 from patchkit.host.launch.preflight import Rehearsal, rehearse
 from patchkit.host.progress import Progress, Step, silent
 from patchkit.host.tree.import_checker import Trial
 from patchkit.host.tree.tree import Tree
-from patchkit.remote.connect import HostReference, reaching, with_options
+from patchkit.remote.connect import HostReference, reaching
 from patchkit.snapshots.scratch import unpacker
 
 
@@ -65,19 +70,18 @@ def preflight(
             found[kind].append(content)
         refused = [Problem(it[0], it[1], it[2], tuple(it[3])) for it in found["problem"]]
         places = {it.place for it in refused}
-        problems = [
-            *(it for it in _patch_problems(rehearsal, state) if it.place not in places - {None}),
-            *(_unknown(flag, flags, tree, state) for flag, flags in found["unknown"]),
-            *refused,
-        ]
-    # The command may be all that named the tree.
-    named, python = (
-        (None, rehearsal.python) if isinstance(target, Tree | None) else (target, python)
-    )
-    machine = tree.host.name if tree.host else None
-    problems = [
-        replace(it, next_step=with_options(it.next_step, named, python, machine)) for it in problems
-    ]
+        if isinstance(target, Tree | None):  # only the launch command named the tree
+            target, python = None, rehearsal.python
+        with using_target_options(
+            as_options(target, python, tree.host.name if tree.host else None)
+        ):
+            problems = [
+                problem
+                for problem in _patch_problems(rehearsal, state)
+                if problem.place is None or problem.place not in places
+            ]
+            problems += [_unknown(flag, flags, tree, state) for flag, flags in found["unknown"]]
+        problems += refused
     short = [f"{typed} is taken as short for {flag}" for typed, flag in found["abbreviation"]]
     return Preflight(
         tree,
@@ -95,12 +99,16 @@ def preflight(
 def _patch_problems(rehearsal: Rehearsal, state: Status) -> Iterator[Problem]:
     tree = rehearsal.tree
     if rehearsal.is_interrupted:
-        yield Problem("a run of patchkit here has not finished", "run `patchkit status` to undo it")
+        yield Problem(
+            "a run of patchkit here has not finished", f"run {suggest_command('status')} to undo it"
+        )
     for patch in state.patches:
         if patch.state in ("lost", "partial"):
             files = tuple(f"{path} ({it})" for path, it in patch.files.items() if it != "applied")
             back = "--lost" if patch.state == "lost" else patch.name
-            next_step = f"run `patchkit apply {back}`, or `patchkit revert {patch.name}`"
+            next_step = (
+                f"run {suggest_command('apply', back)}, or {suggest_command('revert', patch.name)}"
+            )
             yield Problem(f"the patch {patch.name} is {patch.state}", next_step, None, files)
     # The argument checks import few of these.
     edited = {path for it in state.patches for path in it.files if it.files[path] == "edited"}
@@ -127,5 +135,5 @@ def _unknown(flag: str, flags: Sequence[str], tree: Tree, state: Status) -> Prob
     patch = added[near[0]]
     what = "it" if near[0] == flag else near[0]
     is_lost = any((it.name, it.state) == (patch, "lost") for it in state.patches)
-    command = f"patchkit apply {'--lost' if is_lost else patch}"
-    return Problem(cause, f"the patch {patch} adds {what}: run `{command}`")
+    command = suggest_command("apply", "--lost" if is_lost else patch)
+    return Problem(cause, f"the patch {patch} adds {what}: run {command}")

@@ -6,7 +6,7 @@ from signal import SIGTERM
 
 from patchkit.api.apply import ApplyResult, VerifyMode, apply
 from patchkit.host.dispatch import Location, Where
-from patchkit.host.errors import explaining_os_errors, refusal
+from patchkit.host.errors import explaining_os_errors, refusal, suggest_command
 from patchkit.host.launch.command import Launch, read_launch
 from patchkit.host.launch.overlay import Overlay
 from patchkit.host.launch.run import (
@@ -90,7 +90,7 @@ def prepare(
     if others := [path for path in planned.files if not tree.is_module(path)]:
         raise refusal(
             f"run serves only {tree.package}'s modules, and the patches change other files",
-            "use `patchkit apply`, or take those edits out of the patch",
+            f"use {suggest_command('apply')}, or take those edits out of the patch",
             *others,
         )
     # Neither matters here: nothing is written, and the hook leads to the tree.

@@ -1,4 +1,3 @@
-from collections.abc import Callable
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,7 +6,8 @@ import typer
 import patchkit
 from patchkit.cli import hosts, output
 from patchkit.cli.options import Hosts, Json, Python, Target
-from patchkit.remote.connect import with_options
+from patchkit.host.dispatch import as_options
+from patchkit.host.errors import suggest_command, using_target_options
 
 if TYPE_CHECKING:
     from patchkit import Answer, Probed
@@ -48,7 +48,8 @@ def command(
 
     def print_lines(name: str, result: "Probed") -> None:
         if not as_json:
-            _print_lines(result, lambda text: with_options(text, target, python, name))
+            with using_target_options(as_options(target, python, name)):
+                _print_lines(result)
 
     hosts.present_each(answers, as_json, print_lines, _document)
 
@@ -61,19 +62,19 @@ def _document(result: "Probed") -> dict[str, object]:
     }
 
 
-def _print_lines(result: "Probed", aimed: Callable[[str], str]) -> None:
+def _print_lines(result: "Probed") -> None:
     output.tree_line(result.tree)
     for answer in result.answers:
         kind = f" ({answer.kind})" if answer.kind and answer.state == "found" else ""
         output.line(answer.state.capitalize(), answer.name + kind, _COLOURS[answer.state])
         for label, text in _details(answer):
             if text:
-                output.labelled(f"{'':10}{label + ':':9}", aimed(text))
+                output.labelled(f"{'':10}{label + ':':9}", text)
 
 
 def _details(answer: "Answer") -> list[tuple[str, str | None]]:
     if answer.state != "found":
-        adding = answer.patch and f"`patchkit apply {answer.patch}` adds it"
+        adding = answer.patch and f"{suggest_command('apply', answer.patch)} adds it"
         return [("why", answer.remark), *(("near", it) for it in answer.near), ("patch", adding)]
     spellings = filter(None, [answer.defined_as, *answer.aliases])
     others = [it for it in spellings if it.replace(":", ".") != answer.name.replace(":", ".")]

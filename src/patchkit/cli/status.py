@@ -7,8 +7,9 @@ import typer
 import patchkit
 from patchkit.cli import hosts, output
 from patchkit.cli.options import Hosts, Json, Python, Recount, Target, patch_argument
+from patchkit.host.dispatch import as_options
+from patchkit.host.errors import suggest_command, using_target_options
 from patchkit.host.redaction import printable
-from patchkit.remote.connect import with_options
 
 if TYPE_CHECKING:
     from patchkit import Agreement, Status
@@ -19,12 +20,6 @@ _MEANINGS = {
     "partial": "only the edits that fit are in",
     "outdated": "another version of it is in the tree",
     "absent": "never applied here, reverted, or its state is gone",
-}
-_NEXT_STEPS = {
-    "edited": "`patchkit revert` keeps edits outside the patch's lines",
-    "lost": "`patchkit apply --lost` puts it back",
-    "partial": "revert it, and port it with `patchkit rebase`",
-    "outdated": "apply this version, which replaces the other",
 }
 
 _WORST_FIRST = ("absent", "lost", "outdated", "partial", "edited", "applied")
@@ -67,7 +62,8 @@ def command(
         output.print_json(**_document(found))
     else:
         output.notes(found.notes)
-        _print_lines(found, target, python, hosts.only(host))
+        with using_target_options(as_options(target, python, hosts.only(host))):
+            _print_lines(found, target or python)
     raise typer.Exit(0 if found.ok else 1)
 
 
@@ -80,9 +76,7 @@ def _document(result: "Status") -> dict[str, object]:
     }
 
 
-def _print_lines(
-    result: "Status", target: str | None, python: str | None, host: str | None
-) -> None:
+def _print_lines(result: "Status", named: str | None) -> None:
     if result.tree:
         output.tree_line(result.tree)
         output.line("Python", result.python or "not known; name it with --python", "cyan")
@@ -92,11 +86,17 @@ def _print_lines(
         for path, state in patch.files.items():
             if state != "applied":
                 output.line("", f"{path} ({state})")
-    steps = (_NEXT_STEPS.get(it.state) for it in result.patches)
+    next_steps = {
+        "edited": f"{suggest_command('revert')} keeps edits outside the patch's lines",
+        "lost": f"{suggest_command('apply', '--lost')} puts it back",
+        "partial": "revert it, and port it with `patchkit rebase`",
+        "outdated": "apply this version, which replaces the other",
+    }
+    steps = (next_steps.get(patch.state) for patch in result.patches)
     for step in dict.fromkeys(filter(None, steps)):
-        output.line("Next", with_options(step, target, python, host), "cyan")
+        output.line("Next", step, "cyan")
     if not (result.tree and result.patches):
-        output.line("Patches", output.no_patches(result.tree, target or python), "cyan")
+        output.line("Patches", output.no_patches(result.tree, named), "cyan")
 
 
 def _print_agreement(

@@ -1,5 +1,6 @@
 """Running a function on the machine that has the tree, be that this one or another."""
 
+import contextvars
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -57,6 +58,15 @@ class Where:
     """Whether the connection must outlive a Ctrl-C, to pass it on."""
 
 
+def as_options(target: Location, python: Location, host: str | None) -> list[str]:
+    """Return the command-line options that select this target."""
+    words = []
+    for option, value in (("--host", host), ("--target", target), ("--python", python)):
+        if value:
+            words += [option, os.fspath(value)]
+    return words
+
+
 class _Placed(Protocol):
     @property
     def host(self) -> Host | None: ...
@@ -89,12 +99,13 @@ def meanwhile(
         return waiting(), working()
     from concurrent.futures import ThreadPoolExecutor  # late: it loads logging
 
+    context = contextvars.copy_context()
     # Starting a process takes many system calls, and after each the thread would wait its turn.
     usual = sys.getswitchinterval()
     sys.setswitchinterval(_TURN_SECONDS)
     try:
         with ThreadPoolExecutor(max_workers=1) as pool:
-            future = pool.submit(waiting)
+            future = pool.submit(context.run, waiting)
             done = working()
             return future.result(), done
     finally:

@@ -2,8 +2,10 @@
 
 import errno
 import os
-from collections.abc import Iterable, Iterator
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 from patchkit.host.redaction import without_secrets, without_values
@@ -16,6 +18,9 @@ _NEXT_STEPS = {
     "replaced: mount its folder instead, or unmount it",
     errno.EFBIG: "patchkit neither reads nor writes so large a file; move it away, or leave it out",
 }
+
+target_options: ContextVar[Sequence[str]] = ContextVar("target_options", default=())
+"""The `--host`, `--target` and `--python` of the running command, as command-line words."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,24 @@ class PatchkitError(Exception):
 def refusal(cause: str, next_step: str, *details: str, place: str | None = None) -> PatchkitError:
     """An error with a single problem."""
     return PatchkitError(Problem(cause, next_step, place, details))
+
+
+def suggest_command(*words: str) -> str:
+    """Format a patchkit command for a message, with the options that select the current target.
+
+    `suggest_command("revert", name)` gives "`patchkit revert NAME --target /opt/vllm`".
+    """
+    return f"`{shlex.join(['patchkit', *words, *target_options.get()])}`"
+
+
+@contextmanager
+def using_target_options(options: Sequence[str]) -> Iterator[None]:
+    """Make `suggest_command` append these options inside the block."""
+    token = target_options.set(options)
+    try:
+        yield
+    finally:
+        target_options.reset(token)
 
 
 def first_few(details: Iterable[str], most: int, noun: str = "") -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from patchkit.edits.files import FileEdit, MoveFile
-from patchkit.host.errors import PatchkitError, Problem, refusal
+from patchkit.host.errors import PatchkitError, Problem, refusal, suggest_command
 from patchkit.host.scripts.import_hook import compile_error
 from patchkit.host.store.ledger import Change, Record
 from patchkit.host.tree.layout import require_none_left_out
@@ -105,9 +105,12 @@ def plan_all(request: Request, tree_state: TreeState) -> ApplyPlan:
     upstream = [name for name in run.plans if not tree_state.ledger.get(name)]
     problems[:0] = _conflicts(wanted, upstream, tree_state)
     problems += [
-        Problem(f"{it} is lost, and does not fit this tree", f"give it up: `patchkit revert {it}`")
-        for it in request.lost
-        if it not in {patch.name for patch in patches}
+        Problem(
+            f"{name} is lost, and does not fit this tree",
+            f"give it up: {suggest_command('revert', name)}",
+        )
+        for name in request.lost
+        if name not in {patch.name for patch in patches}
     ]
     if problems:
         raise PatchkitError(*dict.fromkeys(problems))
@@ -240,7 +243,8 @@ def _require_related(new: Record, run: ApplyPlan) -> None:
     if old and file and is_diff(file) and old.changes.keys().isdisjoint(new.changes):
         raise refusal(
             f"this diff changes none of the files of the {new.name} that is applied",
-            f"if it is a new version of that, run `patchkit revert {new.name}`; else rename it",
+            f"if it is a new version of that, run {suggest_command('revert', new.name)}; "
+            "else rename it",
             place=str(file),
         )
 
@@ -328,4 +332,4 @@ def _conflicts(
             yield Problem(f"{name} conflicts with {other}", "leave one of them out")
         else:
             cause = f"{name} conflicts with {other}, which is applied"
-            yield Problem(cause, f"first run `patchkit revert {other}`")
+            yield Problem(cause, f"first run {suggest_command('revert', other)}")

@@ -3,26 +3,19 @@
 Commands that its errors suggest get the same options, so that they reach the same tree.
 """
 
-import os
-import re
-import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from patchkit.host.dispatch import Host, Location, Where
-from patchkit.host.errors import PatchkitError, refusal
+from patchkit.host.dispatch import Host, Location, Where, as_options
+from patchkit.host.errors import PatchkitError, refusal, using_target_options
 from patchkit.host.progress import Progress, Step, silent
 from patchkit.host.tree.find import named_release
 from patchkit.host.tree.tree import Tree
 
 HostReference = str | Host | None
 _R = TypeVar("_R")
-
-_COMMAND = re.compile(
-    r"`(patchkit (?:apply|revert|status|diff)\b(?![^`]*--(?:host|target) )[^`]*)`"
-)
 
 
 @contextmanager
@@ -42,7 +35,7 @@ def reaching(
             "leave out --host, or give --target a folder of that host",
         )
     if not isinstance(host, str):
-        with _repeating(replace(where, host=host or where.host)) as where:
+        with _suggesting_same_target(replace(where, host=host or where.host)) as where:
             yield where
         return
     from patchkit.remote.connection import Connection  # late: most runs are local
@@ -50,7 +43,7 @@ def reaching(
     with closing(Connection(host, replace(where, relays_signals=relays_signals))) as connection:
         connection.open(progress)
         progress(Step("working"))
-        with _repeating(replace(where, host=connection)) as where:
+        with _suggesting_same_target(replace(where, host=connection)) as where:
             yield where
 
 
@@ -74,20 +67,12 @@ def each_host(
     )
 
 
-def with_options(text: str, target: Location, python: Location, host: str | None) -> str:
-    given = {"--host": host, "--target": target, "--python": python}
-    words = [it for name, value in given.items() if value for it in (name, os.fspath(value))]
-    return _COMMAND.sub(lambda it: f"`{it[1]} {shlex.join(words)}`", text) if words else text
-
-
 @contextmanager
-def _repeating(where: Where) -> Iterator[Where]:
-    try:
+def _suggesting_same_target(where: Where) -> Iterator[Where]:
+    """Make the commands that errors suggest select the same tree as this one."""
+    if isinstance(where.target, Tree):  # a nested call: keep the options that the user gave
         yield where
-    except PatchkitError as error:
-        if not isinstance(where.target, Tree):  # nobody typed that
-            given = where.target, where.python, where.host.name if where.host else None
-            error.args = error.problems = tuple(
-                replace(it, next_step=with_options(it.next_step, *given)) for it in error.problems
-            )
-        raise
+        return
+    host = where.host.name if where.host else None
+    with using_target_options(as_options(where.target, where.python, host)):
+        yield where

@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from patchkit.host.dispatch import Where
+from patchkit.host.dispatch import Where, as_options
 from patchkit.host.errors import PatchkitError, refusal
 from patchkit.host.progress import Progress, Step
 from patchkit.host.rpc.channel import MARK, PIECE, SECONDS_OF_SILENCE, packed
@@ -125,8 +125,7 @@ class Ssh:
         self._listener.join(_SECONDS_TO_EXIT)  # a master connection may keep that stream open
         said = [f"it said: {line}" for line in list(self._said)]
         if self._is_up:
-            named = {"host": self._name, "target": self._where.target, "python": self._where.python}
-            options = " ".join(f"--{k} {shlex.quote(os.fspath(v))}" for k, v in named.items() if v)
+            options = shlex.join(as_options(self._where.target, self._where.python, self._name))
             return refusal(
                 f"the connection to {self._name} was lost",
                 f"run `patchkit status {options}`, which undoes a half-made change, and shows "

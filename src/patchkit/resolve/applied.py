@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from patchkit.host.dispatch import Where
-from patchkit.host.errors import PatchkitError, refusal
+from patchkit.host.errors import PatchkitError, refusal, suggest_command
 from patchkit.host.progress import Note, Progress, ignore
 from patchkit.host.store.ledger import Record
 from patchkit.host.tree.find import patched_tree
@@ -99,7 +99,7 @@ def records_to_revert(
         if meant.is_unclear:
             raise refusal(
                 f"the {meant.name} that is applied came from another file, with other changes",
-                f"to take it out, name it: `patchkit revert {meant.name}`",
+                f"to take it out, name it: {suggest_command('revert', meant.name)}",
                 place=str(meant.file),
             )
     whole = [meant.patch for meant in found if meant.patch]
@@ -115,7 +115,7 @@ def _require_known(reference: "PatchReference", recorded: Mapping[str, Record]) 
             f"unknown patch {reference!r}: it is not applied, not in the catalogue and not a path",
             f"name one that is applied: {', '.join(recorded)}"
             if recorded
-            else "`patchkit status` shows what is applied",
+            else f"{suggest_command('status')} shows what is applied",
         )
 
 

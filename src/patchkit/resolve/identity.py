@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from patchkit.host.errors import PatchkitError, refusal
+from patchkit.host.errors import PatchkitError, refusal, suggest_command
 from patchkit.host.store.ledger import Change, Record
 from patchkit.linediff import hunks
 from patchkit.patch.discovery import free_name, is_diff
@@ -55,7 +55,8 @@ def identities(
 def namesake(name: str, file: Path) -> PatchkitError:
     return refusal(
         f"the {name} that is applied came from another file, and this one has other changes",
-        f"if this is a new version of it, run `patchkit revert {name}`; else rename this patch",
+        f"if this is a new version of it, run {suggest_command('revert', name)}; "
+        "else rename this patch",
         place=str(file),
     )
 

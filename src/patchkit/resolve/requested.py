@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from patchkit.host.dispatch import Location, Where
-from patchkit.host.errors import PatchkitError, Problem, refusal
+from patchkit.host.errors import PatchkitError, Problem, refusal, suggest_command
 from patchkit.host.progress import Progress
 from patchkit.host.store.ledger import Ledger, Record
 from patchkit.host.tree.find import named_release, patched_tree, tree_to_patch
@@ -60,7 +60,7 @@ class Loading:
         if tree is None:
             raise refusal("no patched tree was found", "name it with --target or --python")
         if tree.kind == "uninstalled":
-            next_step = "install it first, or give its patches up with `patchkit revert`"
+            next_step = f"install it first, or give its patches up with {suggest_command('revert')}"
             raise refusal(f"{tree.package} is not installed", next_step, place=str(tree.root))
         transaction = Transaction(tree, self.progress)
         self.lost = _lost_patches(transaction)
@@ -198,8 +198,8 @@ def _not_found(record: Record, is_lost: bool) -> Problem:
     known = recall(record)
     start = f"{record.name} {'is lost' if is_lost else 'stands on a lost patch'}, and"
     next_step = (
-        "name its file, as in `patchkit apply --lost PATH`, or give it up with "
-        f"`patchkit revert {record.name}`"
+        f"name its file, as in {suggest_command('apply', '--lost', 'PATH')}, or give it up with "
+        f"{suggest_command('revert', record.name)}"
     )
     if not known:
         return Problem(f"{start} this user has not applied it from a file", next_step)

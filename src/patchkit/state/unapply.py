@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from patchkit.host.errors import PatchkitError, Problem, first_few
+from patchkit.host.errors import PatchkitError, Problem, first_few, suggest_command
 from patchkit.host.store.ledger import Change, Ledger, Record, changes_to
 from patchkit.linediff import find_renames, hunks
 from patchkit.state.merge import Overlap, has_trace, is_intact, overriding, without
@@ -240,8 +240,8 @@ def _hand_edits_problem(record: Record, path: str, ledger: Ledger, workspace: Wo
     shown = [line for it in edits for line in it.shown]
     return Problem(
         f"{record.name}: the patch's own lines were edited by hand",
-        f"undo those edits, or run `patchkit revert {record.name} --force`, which saves the "
-        "file first",
+        f"undo those edits, or run {suggest_command('revert', record.name, '--force')}, "
+        "which saves the file first",
         workspace.tree.place(path, edits[0].line if edits else None),
         _few(shown or ["only the line endings differ"]),
     )

@@ -10,7 +10,7 @@ from patchkit.host.errors import PatchkitError, Problem
 from patchkit.host.tree.import_checker import Failure, Trial
 from patchkit.patch.model import Check
 from patchkit.verify.references import references
-from patchkit.verify.static import CORRECT_THE_PATCH
+from patchkit.verify.static import correct_the_patch
 from patchkit.workspace import Workspace
 
 _UNPATCHED = {
@@ -92,7 +92,7 @@ def check_imports(
         else:
             problems.append(_problem(f'the check "{check.claim}" fails', outcome, trial))
     if problems and is_stand_in:
-        next_step = f"{CORRECT_THE_PATCH}; or, if the server has another Python, give --python"
+        next_step = f"{correct_the_patch()}; or, if the server has another Python, give --python"
         raise PatchkitError(*(replace(problem, next_step=next_step) for problem in problems))
     if problems:
         raise PatchkitError(*problems)
@@ -135,7 +135,7 @@ def _gist(failure: Failure) -> str:
 def _problem(cause: str, failure: Failure, trial: Trial) -> Problem:
     return Problem(
         f"{cause}: {_gist(failure)}",
-        CORRECT_THE_PATCH,
+        correct_the_patch(),
         failure.place,
         (f"python: {trial.python}",),
     )

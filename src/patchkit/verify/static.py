@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from patchkit.host.ast_walk import Definition
 from patchkit.host.dispatch import meanwhile
-from patchkit.host.errors import PatchkitError, Problem
+from patchkit.host.errors import PatchkitError, Problem, suggest_command
 from patchkit.host.tree.import_checker import Trial
 from patchkit.linediff import Hunk, hunks
 from patchkit.syntax.source import (
@@ -28,7 +28,6 @@ from patchkit.verify.references import Reference, references, resolves, runtime_
 from patchkit.verify.usage import usage_faults
 from patchkit.workspace import Workspace
 
-CORRECT_THE_PATCH = "correct the patch; `patchkit diff PATCH` shows what it would write"
 _BRING_THE_REST = "add the change that this code depends on to the patch, or correct the code"
 
 _REACHES_THE_MODULE = re.compile(r"\b(global|del)\b")
@@ -53,12 +52,17 @@ def check_statically(workspace: Workspace, trial: Trial) -> None:
             )
         elif error:
             fault = Finding(error[0], error[1] or 1)
-            problems.append(_problem(path, fault, workspace, CORRECT_THE_PATCH))
+            problems.append(_problem(path, fault, workspace, correct_the_patch()))
     if problems := problems or by_name or _package_problems(workspace, trial):
         raise PatchkitError(*problems)
 
 
-def name_problems(workspace: Workspace, next_step: str = CORRECT_THE_PATCH) -> list[Problem]:
+def correct_the_patch() -> str:
+    """Return the next step for a patch that fails a check."""
+    return f"correct the patch; {suggest_command('diff', 'PATCH')} shows what it would write"
+
+
+def name_problems(workspace: Workspace, next_step: str | None = None) -> list[Problem]:
     """Undefined and repeated names, and imports that lead nowhere."""
     versions = {path: _narrowed(path, workspace) for path in workspace.modules()}
     if not all(versions.values()):  # a name may be gone, and any module may have used it
@@ -76,6 +80,7 @@ def name_problems(workspace: Workspace, next_step: str = CORRECT_THE_PATCH) -> l
     faults = (
         (path, it.fault(path, workspace) if isinstance(it, _Suspect) else it) for path, it in found
     )
+    next_step = next_step or correct_the_patch()
     return [_problem(path, fault, workspace, next_step) for path, fault in faults if fault]
 
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from patchkit.host.errors import refusal
+from patchkit.host.errors import refusal, suggest_command
 from patchkit.host.scan import Survey
 from patchkit.host.store.ledger import Change, Record
 from patchkit.patch.model import Patch
@@ -71,7 +71,7 @@ class Baseline:
             except Overlap:
                 raise refusal(
                     f"{record.name} was applied over hand edits, and stands on their lines",
-                    f"run `patchkit revert {record.name}`, capture, and then apply it again",
+                    f"run {suggest_command('revert', record.name)}, capture, then apply it again",
                     place=self._transaction.tree.place(path),
                 ) from None
             changes[path] = replace(change, before=before, after=self.patched[path])

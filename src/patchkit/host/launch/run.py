@@ -18,7 +18,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from patchkit.host.dispatch import Host, Where, on_host
-from patchkit.host.errors import refusal
+from patchkit.host.errors import refusal, suggest_command
 from patchkit.host.launch.command import Launch, named_python
 from patchkit.host.launch.overlay import PREFIX, Overlay, laid_out
 from patchkit.host.scripts.startup import DEAF_PYTHON, first_on, leading_here
@@ -37,7 +37,7 @@ _SERVER = r"\b(?:python[\d.]*|sglang serve|vllm serve) "
 _FILE_NAME = re.compile(r"(?<![\w.~/+-])(?=[\w~+-]*[./])[\w.~/+-]+")
 _MOST_SCRIPTS = 50
 _LONGEST_SCRIPT = 2**20
-_MOVE_IT = "put `patchkit run ... --` before the server's own command, or use `patchkit apply`"
+_MOVE_IT = "put `patchkit run ... --` before the server's own command"
 
 
 @dataclass(frozen=True)
@@ -152,16 +152,19 @@ def require_reach(launch: Launch, where: Where) -> None:
     ):
         raise refusal("this is inside another `patchkit run`", "give all the patches to one")
     if re.fullmatch(_ELSEWHERE, os.path.basename(program)):
-        raise refusal(f"the patches would not reach what {program} starts", _MOVE_IT)
+        raise refusal(
+            f"the patches would not reach what {program} starts",
+            f"{_MOVE_IT}, or use {suggest_command('apply')}",
+        )
     if launch.python is None:
         for text, place, is_named in _scripts(launch):
             if fault := _fault_in(text, is_named):
                 cause = f"the command {fault}, so the patches would not reach the server"
-                raise refusal(cause, _MOVE_IT, place=place)
+                raise refusal(cause, f"{_MOVE_IT}, or use {suggest_command('apply')}", place=place)
     elif deaf := [it for it in launch.python_options if re.fullmatch(r"-\w*[IES]\w*", it)]:
         raise refusal(
             f"under {deaf[0]}, Python would not take the patches",
-            f"start Python without {deaf[0]}, or use `patchkit apply`",
+            f"start Python without {deaf[0]}, or use {suggest_command('apply')}",
             place=launch.program,
         )
     else:

@@ -18,7 +18,15 @@ from contextlib import suppress
 from typing import Any
 
 from patchkit.host.dispatch import Host, Question
-from patchkit.host.errors import PatchkitError, Problem, described, explaining_os_errors
+from patchkit.host.errors import (
+    PatchkitError,
+    Problem,
+    described,
+    explaining_os_errors,
+    suggest_command,
+    target_options,
+    using_target_options,
+)
 from patchkit.host.rpc.wire import Wire
 
 MARK = b"patchkit-message "
@@ -44,7 +52,7 @@ class Channel:
         self._is_remote = host is None
 
     def call(self, function: object, /, *arguments: Any, **options: Any) -> Any:
-        return self.converse(("call", function, arguments, options))
+        return self.converse(("call", function, arguments, options, target_options.get()))
 
     def converse(self, message: object) -> Any:
         """Send a message, and answer the other end's calls until it returns or raises."""
@@ -52,8 +60,9 @@ class Channel:
             line = self._exchange(b"\n" + MARK + packed(self._wire.encode(message)))
             document = json.loads(zlib.decompress(base64.b64decode(line.removeprefix(MARK))))
             match self._wire.decode(document):
-                case "call", function, arguments, options:
-                    message = self._outcome(function, arguments, options)
+                case "call", function, arguments, options, callers_target:
+                    with using_target_options(callers_target):
+                        message = self._outcome(function, arguments, options)
                 case "raise", problems:
                     raise PatchkitError(*problems)
                 case _, result:
@@ -117,6 +126,6 @@ def _unexpected(error: Exception) -> Problem:
     frame = traceback.extract_tb(error.__traceback__)[-1]
     return Problem(
         f"patchkit itself failed on the host, with {described(error)}",
-        "report this as a fault of patchkit; `patchkit status` shows what the host has",
+        f"report this as a bug in patchkit; {suggest_command('status')} shows what the host has",
         f"{frame.filename}:{frame.lineno}, in Python {sys.version.split()[0]}",
     )

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from patchkit.host import files
-from patchkit.host.errors import PatchkitError, refusal
+from patchkit.host.errors import PatchkitError, refusal, suggest_command
 from patchkit.host.files import Access
 from patchkit.host.store.state_dir import (
     IGNORE,
@@ -280,8 +280,8 @@ def _believed(store: Store, path: Path, access: Access) -> Access:
 def _stuck(cause: str, error: OSError) -> PatchkitError:
     return refusal(
         f"{cause}: {error.strerror}",
-        "the tree may be half changed: remove that cause, and run `patchkit status` as a user who "
-        "can write there, which finishes putting the old files back",
+        f"the tree may be half changed: remove that cause, and run {suggest_command('status')} "
+        "as a user who can write there, which finishes putting the old files back",
         place=str(error.filename2 or error.filename),
     )
 
