@@ -15,7 +15,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 import patchkit
 from patchkit.host import files
-from patchkit.host.tree.import_checker import Trial
+from patchkit.host.tree.import_checker import ImportChecker
 from support import contents, refused
 from support.index_server import make_wheel
 from support.stack_model import (
@@ -45,7 +45,7 @@ class Stacks(RuleBasedStateMachine):
         self.exits.enter_context(mock.patch.object(files, "_syncing", False))
         self.exits.enter_context(mock.patch("patchkit.api.apply.serving", return_value=None))
         self.exits.enter_context(mock.patch("patchkit.api.status.serving", return_value=None))
-        self.exits.enter_context(mock.patch.object(Trial, "compile", _compiled))
+        self.exits.enter_context(mock.patch.object(ImportChecker, "compile", _compiled))
         self.site, self.model = self.home / "site", Model()
         self.versions = dict.fromkeys(EDITS, 1)
 
@@ -191,7 +191,7 @@ class Stacks(RuleBasedStateMachine):
             assert not (self.site / ".patchkit/pkg/state.json").exists()
 
 
-def _compiled(trial, contents):
+def _compiled(checker, contents):
     return [None for it in contents if compile(it, "planned", "exec")]
 
 

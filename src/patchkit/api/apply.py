@@ -8,7 +8,7 @@ from patchkit.host.dispatch import Location, meanwhile
 from patchkit.host.errors import explaining_os_errors, refusal
 from patchkit.host.progress import Progress, Step, silent
 from patchkit.host.tree.find import require_own_copy
-from patchkit.host.tree.import_checker import Trial
+from patchkit.host.tree.import_checker import ImportChecker
 from patchkit.host.tree.interpreter import serving, stand_in
 from patchkit.host.tree.processes import made_stale, still_stale
 from patchkit.host.tree.tree import Tree
@@ -97,9 +97,9 @@ def _apply(
         lambda: serving(tree, where, loading.notes.append),
         lambda: plan_all(loading.request, transaction),
     )
-    trial = Trial(tree, interpreter.executable if interpreter else None)
+    checker = ImportChecker(tree, interpreter.executable if interpreter else None)
     if changed := workspace.changed():
-        check_statically(workspace, trial)
+        check_statically(workspace, checker)
         with transaction.noted_in_dry_run(dry_run):
             require_own_copy(tree, where, interpreter.search_path if interpreter else ())
         transaction.require_writable(dry_run)
@@ -107,7 +107,7 @@ def _apply(
     checked = [
         it for name, it in run.plans.items() if verify == "import" or name not in run.in_place
     ]
-    verification = _verify(checked, workspace, trial, verify, loading)
+    verification = _verify(checked, workspace, checker, verify, loading)
 
     executable = interpreter.executable if interpreter else None
     modes = {path: transaction.mode(path) for path in changed}
@@ -141,7 +141,7 @@ def _apply(
 def _verify(
     plans: Sequence[Plan],
     workspace: Workspace,
-    trial: Trial,
+    checker: ImportChecker,
     mode: VerifyMode,
     loading: Loading,
 ) -> Verification:
@@ -151,14 +151,14 @@ def _verify(
     checks = [check for plan in plans if plan.record.changes for check in plan.variant.checks]
     if mode == "static" or not (modules or checks):
         return Verification.static(modules, checks, "--verify static was given")
-    is_stand_in = trial.python is None
+    is_stand_in = checker.python is None
     if is_stand_in and mode == "import":
         reason = "no interpreter imports this tree; name one with --python"
         verification = Verification.static(modules, checks, reason)
     else:
-        trial = replace(trial, python=trial.python or stand_in(trial.tree, loading.where))
-        loading.progress(Step(f"importing the patched modules in {trial.python}"))
-        verification = check_imports(workspace, trial, paths, checks, is_stand_in)
+        checker = replace(checker, python=checker.python or stand_in(checker.tree, loading.where))
+        loading.progress(Step(f"importing the patched modules in {checker.python}"))
+        verification = check_imports(workspace, checker, paths, checks, is_stand_in)
     skipped = {**verification.modules, **verification.checks}
     if mode == "import" and any(skipped.values()):
         raise refusal(

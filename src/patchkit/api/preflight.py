@@ -16,7 +16,7 @@ from patchkit.host.errors import (
 )
 from patchkit.host.launch.preflight import Rehearsal, rehearse
 from patchkit.host.progress import Progress, Step, silent
-from patchkit.host.tree.import_checker import Trial
+from patchkit.host.tree.import_checker import ImportChecker
 from patchkit.host.tree.tree import Tree
 from patchkit.remote.connect import HostReference, reaching
 from patchkit.snapshots.scratch import unpacker
@@ -114,7 +114,9 @@ def _patch_problems(rehearsal: Rehearsal, state: Status) -> Iterator[Problem]:
     edited = {path for it in state.patches for path in it.files if it.files[path] == "edited"}
     if paths := sorted(filter(tree.is_module, edited)):
         tree.expect(paths=paths)
-        errors = Trial(tree, rehearsal.python).compile([tree.read(it) or b"" for it in paths])
+        errors = ImportChecker(tree, rehearsal.python).compile(
+            [tree.read(it) or b"" for it in paths]
+        )
         for path, error in zip(paths, errors, strict=True):
             if error:
                 cause = f"an edited file does not compile: {error[0]}"

@@ -7,7 +7,7 @@ from typing import Literal
 
 from patchkit.edits.files import read_script
 from patchkit.host.errors import PatchkitError, Problem
-from patchkit.host.tree.import_checker import Failure, Trial
+from patchkit.host.tree.import_checker import Failure, ImportChecker
 from patchkit.patch.model import Check
 from patchkit.verify.references import references
 from patchkit.verify.static import correct_the_patch
@@ -43,7 +43,7 @@ class Verification:
 
 def check_imports(
     workspace: Workspace,
-    trial: Trial,
+    checker: ImportChecker,
     paths: Sequence[str],
     checks: Sequence[Check],
     is_stand_in: bool = False,
@@ -58,7 +58,7 @@ def check_imports(
     modules = [it for it in dict.fromkeys([*files, *(c.module for c in checks)]) if it not in added]
     planned = {path: workspace[path] for path in workspace.modules()}
     scripts = [(check.module, read_script(check.source)) for check in checks]
-    results = trial.imports(planned, [*modules, *added], scripts)
+    results = checker.imports(planned, [*modules, *added], scripts)
     imported = dict(zip([*modules, *added], results, strict=False))
     failures = {module: failure for module, failure in imported.items() if failure}
 
@@ -66,7 +66,7 @@ def check_imports(
     if failures:
         needed = [it for module in added for it in _needs(module, files[module], workspace)]
         existing = [it for it in dict.fromkeys([*modules, *needed]) if it not in added]
-        unpatched = dict(zip(existing, trial.imports({}, existing), strict=True))
+        unpatched = dict(zip(existing, checker.imports({}, existing), strict=True))
         for module, failure in failures.items():
             peers = list(unpatched.values()) if module in added else [unpatched[module]]
             if failure.kind == "not tried":
@@ -78,7 +78,7 @@ def check_imports(
             elif is_stand_in and _lacks_a_dependency(failure, workspace, any(peers)):
                 excuses[module] = _gist(failure)
             else:
-                problems.append(_problem(f"{module} would not import", failure, trial))
+                problems.append(_problem(f"{module} would not import", failure, checker))
     not_run: dict[str, str | None] = {}
     for check, outcome in zip(checks, results[len(imported) :], strict=True):
         if not outcome or check.module in failures:
@@ -90,14 +90,14 @@ def check_imports(
         elif is_stand_in and _lacks_a_dependency(outcome, workspace, True):
             not_run[check.claim] = _gist(outcome)
         else:
-            problems.append(_problem(f'the check "{check.claim}" fails', outcome, trial))
+            problems.append(_problem(f'the check "{check.claim}" fails', outcome, checker))
     if problems and is_stand_in:
         next_step = f"{correct_the_patch()}; or, if the server has another Python, give --python"
         raise PatchkitError(*(replace(problem, next_step=next_step) for problem in problems))
     if problems:
         raise PatchkitError(*problems)
     reasons = {module: excuses.get(module) for module in files}
-    return Verification(reasons, not_run, trial.python if is_stand_in else None)
+    return Verification(reasons, not_run, checker.python if is_stand_in else None)
 
 
 def _lacks_a_dependency(failure: Failure, workspace: Workspace, was_failing: bool) -> bool:
@@ -132,10 +132,10 @@ def _gist(failure: Failure) -> str:
     return re.sub(r"0x[0-9a-f]+", "0x", line)
 
 
-def _problem(cause: str, failure: Failure, trial: Trial) -> Problem:
+def _problem(cause: str, failure: Failure, checker: ImportChecker) -> Problem:
     return Problem(
         f"{cause}: {_gist(failure)}",
         correct_the_patch(),
         failure.place,
-        (f"python: {trial.python}",),
+        (f"python: {checker.python}",),
     )

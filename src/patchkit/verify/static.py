@@ -11,7 +11,7 @@ from typing import NamedTuple
 from patchkit.host.ast_walk import Definition
 from patchkit.host.dispatch import meanwhile
 from patchkit.host.errors import PatchkitError, Problem, suggest_command
-from patchkit.host.tree.import_checker import Trial
+from patchkit.host.tree.import_checker import ImportChecker
 from patchkit.linediff import Hunk, hunks
 from patchkit.syntax.source import (
     Source,
@@ -35,7 +35,7 @@ _HEADER = re.compile(r"^(?:async def|def|class) (\w+)", re.M)
 _GLOBAL = re.compile(r"global\b(?<!\wglobal)")  # with the word first, `re` finds it far sooner
 
 
-def check_statically(workspace: Workspace, trial: Trial) -> None:
+def check_statically(workspace: Workspace, checker: ImportChecker) -> None:
     """Compile in the serving Python, as libcst and `ast` both accept more, and check the names."""
     planned = {path: it for path in workspace.modules() if (it := workspace[path]) is not None}
     for path, content in planned.items():
@@ -43,17 +43,17 @@ def check_statically(workspace: Workspace, trial: Trial) -> None:
             require_small(len(content))
     problems = []
     errors, by_name = meanwhile(
-        trial, lambda: trial.compile(list(planned.values())), lambda: name_problems(workspace)
+        checker, lambda: checker.compile(list(planned.values())), lambda: name_problems(workspace)
     )
     for path, error in zip(planned, errors, strict=True):
-        if error and (old := trial.compile([workspace.origin(path).content or b""])[0]):
+        if error and (old := checker.compile([workspace.origin(path).content or b""])[0]):
             problems.append(
                 already_broken(workspace.tree.place(workspace.origin(path).path, old[1]), old[0])
             )
         elif error:
             fault = Finding(error[0], error[1] or 1)
             problems.append(_problem(path, fault, workspace, correct_the_patch()))
-    if problems := problems or by_name or _package_problems(workspace, trial):
+    if problems := problems or by_name or _package_problems(workspace, checker):
         raise PatchkitError(*problems)
 
 
@@ -84,12 +84,12 @@ def name_problems(workspace: Workspace, next_step: str | None = None) -> list[Pr
     return [_problem(path, fault, workspace, next_step) for path, fault in faults if fault]
 
 
-def _package_problems(workspace: Workspace, trial: Trial) -> list[Problem]:
+def _package_problems(workspace: Workspace, checker: ImportChecker) -> list[Problem]:
     """What shows only in how the changed modules, each sound by itself, meet the rest."""
-    with refusing_past_limits(str(trial.tree.folder)):
+    with refusing_past_limits(str(checker.tree.folder)):
         return [
-            *_shadow_problems(workspace, trial),
-            *cycle_problems(workspace.unrecorded(), trial.tree),
+            *_shadow_problems(workspace, checker),
+            *cycle_problems(workspace.unrecorded(), checker.tree),
             *(
                 _problem(path, fault, workspace, _BRING_THE_REST)
                 for path, fault in usage_faults(workspace)
@@ -248,11 +248,11 @@ def _functions(
             yield node, end
 
 
-def _shadow_problems(workspace: Workspace, trial: Trial) -> Iterator[Problem]:
+def _shadow_problems(workspace: Workspace, checker: ImportChecker) -> Iterator[Problem]:
     """Changed modules that Python would never read, as it finds another of that name first."""
     tree, paths = workspace.tree, workspace.modules()
     tree.expect(map(tree.module_of, paths))
-    for path, compiled in zip(paths, trial.compiled_twins(paths), strict=True):
+    for path, compiled in zip(paths, checker.compiled_twins(paths), strict=True):
         removed = {
             other for other in compiled if workspace.is_planned(other) and not workspace[other]
         }

@@ -20,7 +20,7 @@ from patchkit.authoring.write import (
 )
 from patchkit.host import files
 from patchkit.host.errors import PatchkitError, refusal
-from patchkit.host.tree.import_checker import Trial
+from patchkit.host.tree.import_checker import ImportChecker
 from patchkit.host.tree.tree import Tree
 from patchkit.linediff import find_renames
 from patchkit.patch.model import Patch
@@ -125,7 +125,7 @@ def _is_script(tree: Tree, change: FileChange) -> bool:
 
 def _require_sound(workspace: Workspace, tree: Tree) -> None:
     try:
-        check_statically(workspace, Trial(tree))
+        check_statically(workspace, ImportChecker(tree))
     except PatchkitError as error:
         next_step = "correct that file, or leave it out with --exclude: `apply` would refuse it"
         problems = (replace(it, next_step=next_step) for it in error.problems)

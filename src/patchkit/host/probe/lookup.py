@@ -12,7 +12,7 @@ from patchkit.host.probe.evaluate import Values, declared, default_of
 from patchkit.host.probe.flags import find_flag, server_flags
 from patchkit.host.probe.names import Binding, Modules, Names, Unparsable, Unreadable
 from patchkit.host.tree.find import Unpack, any_tree
-from patchkit.host.tree.import_checker import Trial
+from patchkit.host.tree.import_checker import ImportChecker
 from patchkit.host.tree.layout import FRAMEWORKS
 from patchkit.host.tree.tree import Tree, definitions
 
@@ -138,8 +138,8 @@ def _by_import(name: str, module: str, path: list[str], reason: str, names: Name
     if (interpreter := names.modules.interpreter) is None:
         return Answer(name, "unknown", remark=f"{reason}; to import it, give --python")
     check = f"import functools, sys; functools.reduce(getattr, {path!r}, sys.modules[{module!r}])"
-    trial = Trial(names.modules.tree, interpreter.executable)
-    not_imported, failure = trial.imports({}, [module], [(module, check.encode())])
+    checker = ImportChecker(names.modules.tree, interpreter.executable)
+    not_imported, failure = checker.imports({}, [module], [(module, check.encode())])
     if failure is None:
         return Answer(name, "found", remark=f"{reason}, so it was imported")
     if not_imported or not failure.error.startswith("AttributeError"):

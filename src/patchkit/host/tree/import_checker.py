@@ -33,7 +33,7 @@ class Failure(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Trial:
+class ImportChecker:
     tree: Tree
     python: str | None = None
     """By default, the one that runs patchkit on the tree's machine."""
