@@ -68,18 +68,20 @@ def apply(
     lost: bool = False,
     base: Location = None,
     recount: bool = False,
+    exclude: Sequence[str] = (),
     progress: Progress = silent,
 ) -> ApplyResult:
     """Plan, verify, back up and write: all the patches, or none and a `PatchkitError`.
 
     `lost` adds every patch that the tree has lost.
     `base` is the tree that a diff among the patches was made against, by default the target.
-    `recount` reads a diff in which a hunk has fewer lines than it counts.
+    `recount` reads a diff in which a hunk has fewer lines than it counts. `exclude` has globs
+    for the paths to leave out of a diff.
     """
     if verify not in ("auto", "static", "import"):
         raise ValueError(f"verify must be 'auto', 'static' or 'import', not {verify!r}")
     with reaching(target, python, host, progress) as where:
-        loading = Loading(where, base, progress, recount)
+        loading = Loading(where, base, progress, recount, exclude)
         transaction = loading.with_lost(patches) if lost else loading.named(patches)
         return _apply(loading, transaction, dry_run, verify)
 

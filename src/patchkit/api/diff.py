@@ -50,11 +50,12 @@ def diff(
     host: HostReference = None,
     base: Location = None,
     recount: bool = False,
+    exclude: Sequence[str] = (),
     progress: Progress = silent,
 ) -> Diff:
     """What the applied patches changed, or what the named ones change. Nothing is verified."""
     with reaching(target, python, host, progress) as where:
-        return _diff(patches, where, base, recount, progress)
+        return _diff(patches, where, base, recount, exclude, progress)
 
 
 def _diff(
@@ -62,6 +63,7 @@ def _diff(
     where: Where,
     base: Location,
     recount: bool,
+    exclude: Sequence[str],
     progress: Progress,
 ) -> Diff:
     tree = (
@@ -80,7 +82,7 @@ def _diff(
     from patchkit.plan.apply import plan_all
     from patchkit.resolve.requested import Loading
 
-    loading = Loading(where, base, progress, recount)
+    loading = Loading(where, base, progress, recount, exclude)
     transaction = loading.named(patches)
     run = plan_all(loading.request, transaction)
     transaction.notes += [*loading.notes, *run.notes()]

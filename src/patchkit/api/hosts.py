@@ -67,8 +67,15 @@ def compare_hosts(
     target: Location = None,
     python: Location = None,
     recount: bool = False,
+    exclude: Sequence[str] = (),
     progress: Progress = silent,
 ) -> Agreement:
     """The status of each host. One that cannot be reached does not hide the others."""
-    options = {"target": target, "python": python, "recount": recount, "progress": progress}
+    options = {
+        "target": target,
+        "python": python,
+        "recount": recount,
+        "exclude": exclude,
+        "progress": progress,
+    }
     return Agreement(*each_host(hosts, status, *expected, **options))

@@ -37,6 +37,7 @@ def import_diff(
     host: HostReference = None,
     name: str | None = None,
     recount: bool = False,
+    exclude: Sequence[str] = (),
     progress: Progress = silent,
 ) -> Imported:
     """Turn a unified diff, made against the target, into a patch. The target is only read.
@@ -46,9 +47,9 @@ def import_diff(
     place = Path(os.path.expanduser(out))
     require_free(place)
     if isinstance(diff, str | os.PathLike):
-        read = open_diff(Path(os.path.expanduser(diff)), recount)
+        read = open_diff(Path(os.path.expanduser(diff)), recount, exclude)
     else:
-        read = DiffFile.read(read_limited(diff), "standard input", recount)
+        read = DiffFile.read(read_limited(diff), "standard input", recount, exclude)
     with reaching(target, python, host, progress) as where:
         tree = base_tree(read, where, progress)
         result = converted(read, lambda _: name or default_name(place), tree, progress, "--target")

@@ -38,6 +38,7 @@ def matrix(
     together: bool = False,
     base: Location = None,
     recount: bool = False,
+    exclude: Sequence[str] = (),
     jobs: int | None = None,
     timeout: float = 120,
     progress: Progress = silent,
@@ -57,6 +58,7 @@ def matrix(
             base=base,
             needs_base=True,
             recount=recount,
+            exclude=exclude,
             progress=progress,
             note=notes.append,
         )

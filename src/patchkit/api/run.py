@@ -42,6 +42,7 @@ def run(
     verify: VerifyMode = "auto",
     base: Location = None,
     recount: bool = False,
+    exclude: Sequence[str] = (),
     progress: Progress = silent,
 ) -> RunResult:
     """Run a command to its end, with the patches in effect and the tree untouched.
@@ -52,7 +53,7 @@ def run(
         raise TypeError(f"command is a list of words, as in {command.split()[:2]!r}")
     words = [os.fspath(it) for it in command]
     with reaching(target, python, host, progress, relays_signals=True) as where:
-        planned, ready = prepare(patches, words, where, verify, base, progress, recount)
+        planned, ready = prepare(patches, words, where, verify, base, progress, recount, exclude)
         return RunResult(planned, run_to_its_end(ready))
 
 
@@ -65,6 +66,7 @@ def prepare(
     base: Location,
     progress: Progress,
     recount: bool = False,
+    exclude: Sequence[str] = (),
 ) -> tuple[ApplyResult, Command]:
     """Plan and verify, in the command's own interpreter and with its variables."""
     launch = read_launch(where, words)
@@ -84,6 +86,7 @@ def prepare(
             verify=verify,
             base=base,
             recount=recount,
+            exclude=exclude,
             progress=progress,
         )
     tree, unused = planned.tree, ""

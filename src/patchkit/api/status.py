@@ -53,15 +53,20 @@ def status(
     python: Location = None,
     host: HostReference = None,
     recount: bool = False,
+    exclude: Sequence[str] = (),
     progress: Progress = silent,
 ) -> Status:
     """Compare the tree with its records, byte for byte. An `expected` patch may be `absent`."""
     with reaching(target, python, host, progress) as where:
-        return _status(expected, where, recount, progress)
+        return _status(expected, where, recount, exclude, progress)
 
 
 def _status(
-    expected: "Sequence[PatchReference]", where: Where, recount: bool, progress: Progress
+    expected: "Sequence[PatchReference]",
+    where: Where,
+    recount: bool,
+    exclude: Sequence[str],
+    progress: Progress,
 ) -> Status:
     tree = tree_of(expected, where, progress)
     if tree is None:
@@ -72,7 +77,7 @@ def _status(
     patches = [
         PatchStatus(
             record.name,
-            _state(record, meant.get(record.name), transaction, recount, progress),
+            _state(record, meant.get(record.name), transaction, recount, exclude, progress),
             record.variant,
             transaction.states(record),
             _fingerprint(record),
@@ -121,7 +126,12 @@ def _meant(
 
 
 def _state(
-    record: Record, meant: Meant | None, transaction: Transaction, recount: bool, progress: Progress
+    record: Record,
+    meant: Meant | None,
+    transaction: Transaction,
+    recount: bool,
+    exclude: Sequence[str],
+    progress: Progress,
 ) -> PatchState:
     """A patch that was named by its file must be there as that file has it now."""
     if (state := transaction.state(record)) != "applied" or meant is None:
@@ -138,7 +148,12 @@ def _state(
             return state
         try:
             patches = load_patches(
-                meant.file, base=tree, host=tree.host, recount=recount, progress=progress
+                meant.file,
+                base=tree,
+                host=tree.host,
+                recount=recount,
+                exclude=exclude,
+                progress=progress,
             )
         except PatchkitError as error:
             cause = error.problems[0].cause

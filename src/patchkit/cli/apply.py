@@ -8,6 +8,7 @@ from patchkit.cli import hosts, output
 from patchkit.cli.options import (
     Base,
     DryRun,
+    Exclude,
     Hosts,
     Json,
     Python,
@@ -43,6 +44,7 @@ def command(
     ] = False,
     base: Base = None,
     recount: Recount = False,
+    exclude: Exclude = None,
     as_json: Json = False,
 ) -> None:
     """Verify, back up and apply patches: all of them or none."""
@@ -60,6 +62,7 @@ def command(
             lost=lost,
             base=base,
             recount=recount,
+            exclude=exclude or (),
             progress=progress,
         )
     with output.after_the_change():

@@ -11,7 +11,7 @@ import typer
 
 import patchkit
 from patchkit.cli import output
-from patchkit.cli.options import Base, Json, Recount, patch_argument
+from patchkit.cli.options import Base, Exclude, Json, Recount, patch_argument
 from patchkit.host.errors import refusal
 
 if TYPE_CHECKING:
@@ -24,13 +24,19 @@ def show_command(
     name: Annotated[str, patch_argument("A catalogue name or a patch's path.", "PATCH")],
     base: Base = None,
     recount: Recount = False,
+    exclude: Exclude = None,
     as_json: Json = False,
 ) -> None:
     """Show a patch's purpose, its edits and what was proven."""
     notes: list[str] = []
     with output.running(as_json) as progress:
         patch, *others = patches = patchkit.load_patches(
-            name, base=base, recount=recount, progress=progress, note=notes.append
+            name,
+            base=base,
+            recount=recount,
+            exclude=exclude or (),
+            progress=progress,
+            note=notes.append,
         )
         if others:
             names = ", ".join(it.name for it in patches)

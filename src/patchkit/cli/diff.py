@@ -6,7 +6,16 @@ import typer
 
 import patchkit
 from patchkit.cli import hosts, output
-from patchkit.cli.options import Base, Json, OneHost, Python, Recount, Target, patch_argument
+from patchkit.cli.options import (
+    Base,
+    Exclude,
+    Json,
+    OneHost,
+    Python,
+    Recount,
+    Target,
+    patch_argument,
+)
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan", "d": "yellow"}
 
@@ -21,6 +30,7 @@ def command(
     host: OneHost = None,
     base: Base = None,
     recount: Recount = False,
+    exclude: Exclude = None,
     as_json: Json = False,
 ) -> None:
     """Show what patches change, as a diff for git apply."""
@@ -32,6 +42,7 @@ def command(
             host=hosts.only(host),
             base=base,
             recount=recount,
+            exclude=exclude or (),
             progress=progress,
         )
     unified = result.unified()

@@ -6,7 +6,7 @@ import typer
 
 import patchkit
 from patchkit.cli import hosts, output
-from patchkit.cli.options import Json, OneHost, Python, Recount, Target
+from patchkit.cli.options import Exclude, Json, OneHost, Python, Recount, Target
 
 
 def command(
@@ -27,6 +27,7 @@ def command(
         typer.Option("--name", metavar="NAME", help="The patch's name; by default, that of --out."),
     ] = None,
     recount: Recount = False,
+    exclude: Exclude = None,
     as_json: Json = False,
 ) -> None:
     """Turn a diff, made against the target, into a patch."""
@@ -41,6 +42,7 @@ def command(
             host=machine,
             name=name,
             recount=recount,
+            exclude=exclude or (),
             progress=progress,
         )
     with output.after_the_change():

@@ -10,7 +10,7 @@ import typer
 
 import patchkit
 from patchkit.cli import output
-from patchkit.cli.options import Base, Json, Recount, patch_argument
+from patchkit.cli.options import Base, Exclude, Json, Recount, patch_argument
 from patchkit.host.errors import explaining_os_errors, refusal
 from patchkit.host.redaction import printable
 
@@ -58,6 +58,7 @@ def command(
     ] = 120,
     base: Base = None,
     recount: Recount = False,
+    exclude: Exclude = None,
     as_json: Json = False,
 ) -> None:
     """Try patches on releases: apply, verify, apply again, revert.
@@ -77,6 +78,7 @@ def command(
             together=together,
             base=base,
             recount=recount,
+            exclude=exclude or (),
             jobs=jobs,
             timeout=timeout,
             progress=progress,

@@ -47,6 +47,12 @@ Recount = Annotated[
     bool,
     typer.Option("--recount", help="Read a diff in which a hunk has fewer lines than it counts."),
 ]
+Exclude = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--exclude", metavar="GLOB", help="Leave these paths out of a diff. Repeat it for more."
+    ),
+]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Do everything but write.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
 

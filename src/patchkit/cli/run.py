@@ -7,6 +7,7 @@ from patchkit.cli import apply, hosts, output
 from patchkit.cli.options import (
     Base,
     Command,
+    Exclude,
     OneHost,
     Python,
     Recount,
@@ -48,6 +49,7 @@ def command(
     verify: Annotated[Verify, typer.Option(help="As for apply.")] = "auto",
     base: Base = None,
     recount: Recount = False,
+    exclude: Exclude = None,
 ) -> None:
     """Run a command with patches in effect and the tree untouched.
 
@@ -61,7 +63,9 @@ def command(
         with output.running(as_json=False) as progress:
             connecting = reaching(target, python, hosts.only(host), progress, relays_signals=True)
             where = stack.enter_context(connecting)
-            planned, ready = prepare(patches, words, where, verify, base, progress, recount)
+            planned, ready = prepare(
+                patches, words, where, verify, base, progress, recount, exclude or ()
+            )
         _print_lines(planned)
         try:
             if ready.host is None:

@@ -6,7 +6,7 @@ import typer
 
 import patchkit
 from patchkit.cli import hosts, output
-from patchkit.cli.options import Hosts, Json, Python, Recount, Target, patch_argument
+from patchkit.cli.options import Exclude, Hosts, Json, Python, Recount, Target, patch_argument
 from patchkit.host.dispatch import as_options
 from patchkit.host.errors import suggest_command, using_target_options
 from patchkit.host.redaction import printable
@@ -33,6 +33,7 @@ def command(
     python: Python = None,
     host: Hosts = None,
     recount: Recount = False,
+    exclude: Exclude = None,
     as_json: Json = False,
 ) -> None:
     """Show whether each patch is applied, edited or lost.
@@ -44,7 +45,13 @@ def command(
     with output.running(as_json) as progress:
         if hosts.are_several(host):
             found = patchkit.compare_hosts(
-                host, *names, target=target, python=python, recount=recount, progress=progress
+                host,
+                *names,
+                target=target,
+                python=python,
+                recount=recount,
+                exclude=exclude or (),
+                progress=progress,
             )
         else:
             found = patchkit.status(
@@ -53,6 +60,7 @@ def command(
                 python=python,
                 host=hosts.only(host),
                 recount=recount,
+                exclude=exclude or (),
                 progress=progress,
             )
     if not isinstance(found, patchkit.Status):

@@ -27,6 +27,7 @@ def load_patches(
     host: Host | None = None,
     needs_base: bool = False,
     recount: bool = False,
+    exclude: Sequence[str] = (),
     names: Mapping[Path, str] | None = None,
     progress: Progress = silent,
     note: Note = ignore,
@@ -54,7 +55,7 @@ def load_patches(
         else:
             from patchkit.authoring.diffs import importing  # late: few runs have a diff
 
-            diff = importing.open_diff(source, recount)
+            diff = importing.open_diff(source, recount, exclude)
             taken = {*patches, *(other for file, other in names.items() if file != source)}
             naming = partial(_unique_name, names.get(source, name), source, taken)
             tree = importing.base_tree(diff, Where(base, python, host), progress)
@@ -74,6 +75,11 @@ def load_patches(
             raise refusal(f"two different patches are named {patch.name}", "rename one of them")
         patches[patch.name] = patch
         found(patch.name, source)
+    if exclude and patches and not (diffs or misplaced):
+        raise refusal(
+            "--exclude leaves paths out of a diff, and none of these patches is a diff",
+            "leave out --exclude, or remove those edits from the patch",
+        )
     if misplaced and not patches:
         raise PatchkitError(*misplaced)
     return list(patches.values())

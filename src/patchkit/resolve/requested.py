@@ -22,7 +22,7 @@ from patchkit.state.patch_locations import recall
 from patchkit.state.transaction import Transaction
 from patchkit.state.unapply import InTheWay, Takeout
 
-Found = Mapping[str | None, Mapping[str, str]]
+Found = Mapping[tuple[str | None, tuple[str, ...]], Mapping[str, str]]
 """Each patch's catalogue name or path, under the base that a diff among them needs."""
 
 
@@ -34,15 +34,16 @@ class Loading:
     base: Location
     progress: Progress
     recount: bool = False
+    exclude: Sequence[str] = ()
     patches: list[Patch] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     lost: Sequence[str] = ()
     """The names of the patches that are to be put back."""
-    _sources: dict[str, tuple[Source, Location]] = field(default_factory=dict)
+    _sources: dict[str, tuple[Source, Location, Sequence[str]]] = field(default_factory=dict)
 
     def named(self, references: Sequence[PatchReference]) -> Transaction:
         """Where there are several trees, it opens the one that all the patches are for."""
-        self._load(references, self.base, self.where.target, self.recount)
+        self._load(references, self.base, self.where.target, self.recount, self.exclude)
         if not self.patches:
             raise refusal("no patch was named", "`patchkit list` shows the catalogue")
         packages = list(dict.fromkeys(it for patch in self.patches for it in patch.packages))
@@ -64,12 +65,12 @@ class Loading:
             raise refusal(f"{tree.package} is not installed", next_step, place=str(tree.root))
         transaction = Transaction(tree, self.progress)
         self.lost = _lost_patches(transaction)
-        self._load(references, self.base, tree, self.recount)
+        self._load(references, self.base, tree, self.recount, self.exclude)
         self._tell_apart(references, tree, transaction)
-        for base, found in _find_again(transaction, self.lost, self._sources).items():
+        for (base, exclude), found in _find_again(transaction, self.lost, self._sources).items():
             # These very files were applied before, with whatever counts they have.
             names = {Path(file): name for name, file in found.items()}
-            self._load(list(found.values()), self.base or base, tree, True, names)
+            self._load(list(found.values()), self.base or base, tree, True, exclude, names)
         ranks = {it.name: rank for rank, it in enumerate(transaction.ledger.records)}
         self.patches.sort(key=lambda it: ranks.get(it.name, len(ranks)))
         return transaction
@@ -79,7 +80,7 @@ class Loading:
         shipped = {it.resolve() for it in catalogue_files().values()}
         return {
             name
-            for name, (source, _) in self._sources.items()
+            for name, (source, _, _) in self._sources.items()
             if isinstance(source, Plugin) or (isinstance(source, Path) and source in shipped)
         }
 
@@ -89,7 +90,7 @@ class Loading:
         catalogued = self.catalogued
         return {
             name: source
-            for name, (source, _) in self._sources.items()
+            for name, (source, _, _) in self._sources.items()
             if isinstance(source, Path) and name not in catalogued
         }
 
@@ -101,10 +102,12 @@ class Loading:
         """Note where the files of the applied patches are, for the day when one is lost."""
         catalogued = self.catalogued
         for patch in (it for it in self.patches if it.name not in catalogued):
-            source, base = self._sources[patch.name]
+            source, base, exclude = self._sources[patch.name]
             if isinstance(source, Path) and (record := ledger.get(patch.name)):
                 lasting = _absolute(base) if is_diff(source) else None
-                self.notes += patch_locations.remember(record, patch, source, lasting)
+                self.notes += patch_locations.remember(
+                    record, patch, source, lasting, exclude if is_diff(source) else ()
+                )
 
     def _tell_apart(
         self, references: Sequence[PatchReference], target: Location, transaction: Transaction
@@ -131,7 +134,7 @@ class Loading:
             names[file] = name
         if any(name != loaded[file].name for file, name in names.items()):
             self.patches, self.notes, self._sources = [], [], {}
-            self._load(references, self.base, target, self.recount, names)
+            self._load(references, self.base, target, self.recount, self.exclude, names)
 
     def _load(
         self,
@@ -139,6 +142,7 @@ class Loading:
         base: Location,
         target: Location,
         recount: bool,
+        exclude: Sequence[str],
         names: Mapping[Path, str] | None = None,
     ) -> None:
         self.patches += load_patches(
@@ -147,10 +151,11 @@ class Loading:
             python=self.where.python,
             host=None if base else self.where.host,
             recount=recount,
+            exclude=exclude,
             names=names,
             progress=self.progress,
             note=self.notes.append,
-            found=lambda name, source: self._sources.update({name: (source, base)}),
+            found=lambda name, source: self._sources.update({name: (source, base, exclude)}),
         )
 
 
@@ -166,15 +171,15 @@ def _lost_patches(transaction: Transaction) -> list[str]:
 
 def _find_again(transaction: Transaction, lost: Sequence[str], named: Collection[str]) -> Found:
     """The lost patches that were not `named`, and those that stand on what is left of them."""
-    found: dict[str | None, dict[str, str]] = {}
+    found: dict[tuple[str | None, tuple[str, ...]], dict[str, str]] = {}
     problems = []
     wanted = _with_those_on_top(lost, transaction).difference(named)
     for record in (it for it in transaction.ledger.records if it.name in wanted):
         if not record.own and record.name in catalogue_names():
             reference = catalogue_files().get(record.name, record.name)
-            found.setdefault(None, {})[record.name] = str(reference)
+            found.setdefault((None, ()), {})[record.name] = str(reference)
         elif same := next((it for it in recall(record) if not it.differences()), None):
-            found.setdefault(same.base, {})[record.name] = same.file
+            found.setdefault((same.base, tuple(same.exclude)), {})[record.name] = same.file
         else:
             problems.append(_not_found(record, record.name in lost))
     if problems:

@@ -8,7 +8,7 @@ import ast
 import json
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -27,6 +27,8 @@ class Whereabouts(NamedTuple):
     """What `--base` said."""
     hashes: dict[str, str | None]
     """Of all the files that the patch was made of."""
+    exclude: Sequence[str] = ()
+    """The globs given with `--exclude`."""
 
     def differences(self) -> list[str]:
         """The files that are gone, or not as they were when the patch was applied."""
@@ -34,12 +36,16 @@ class Whereabouts(NamedTuple):
         return [it for it in paths if _hash(it) is None or _hash(it) != self.hashes.get(it)]
 
 
-def remember(record: Record, patch: Patch, file: Path, base: str | None = None) -> list[str]:
+def remember(
+    record: Record, patch: Patch, file: Path, base: str | None = None, exclude: Sequence[str] = ()
+) -> list[str]:
     """Gives a note if it cannot."""
     file = file.absolute()
     try:
         hashes = {it: _hash(it) for it in map(str, sorted(_code_of(file) | _data_of(patch)))}
-        content = json.dumps(Whereabouts(str(file), base, hashes)._asdict(), indent=2).encode()
+        content = json.dumps(
+            Whereabouts(str(file), base, hashes, exclude)._asdict(), indent=2
+        ).encode()
         entry = _folder(record) / str(digest(os.fsencode(file)))
         entry.parent.mkdir(parents=True, exist_ok=True)
         with locked(entry.parent):

@@ -337,3 +337,17 @@ def test_a_move_into_or_out_of_an_installed_package_is_not_left_out(site, paths)
     fix.write_text(fix.read_text() + move)
 
     assert "git diff --no-renames" in refused(patchkit.apply, fix, target=site)
+
+
+@pytest.mark.parametrize("glob", ["pkg/other.py", "*/oth*", "./pkg/o*"])
+def test_an_excluded_path_stays_out_also_when_the_patch_is_put_back(tree, module, fix, glob):
+    fix.write_bytes(fix.read_bytes() + unified_diff("pkg/other.py", b"VALUE = 1\n", b"VALUE = 2\n"))
+
+    assert "excluded: pkg/other.py" in cli("apply", fix, "--target", tree, "--exclude", glob).stderr
+    write(tree, {FILE: module})
+    assert list(patchkit.apply(lost=True, target=tree).files) == [FILE]
+    assert (tree / "pkg/other.py").read_text() == "VALUE = 1\n"
+
+
+def test_exclude_is_refused_where_it_would_do_nothing():
+    assert "none of these" in refused(patchkit.load_patches, "spec-disable", exclude=["tests"])

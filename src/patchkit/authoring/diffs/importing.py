@@ -38,12 +38,12 @@ class Converted:
     notes: Sequence[str]
 
 
-def open_diff(file: Path, recount: bool = False) -> DiffFile:
+def open_diff(file: Path, recount: bool = False, exclude: Sequence[str] = ()) -> DiffFile:
     if file.is_dir() or not file.exists():
         problem = "is a folder" if file.is_dir() else "does not exist"
         raise refusal(f"the diff {os.fspath(file)!r} {problem}", "name a .patch or .diff file")
     with file.open("rb") as stream:
-        return DiffFile.read(read_limited(stream), str(file), recount)
+        return DiffFile.read(read_limited(stream), str(file), recount, exclude)
 
 
 def base_tree(diff: DiffFile, where: Where, progress: Progress) -> Tree:

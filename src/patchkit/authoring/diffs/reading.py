@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
 
 from patchkit.authoring.changes import FileChange
 from patchkit.authoring.diffs.apply_hunks import Misfit, Replay
@@ -49,9 +51,12 @@ class DiffFile:
 
     label: str
     parsed: Parsed
+    exclude: Sequence[str] = ()
 
     @classmethod
-    def read(cls, data: bytes, label: str, recount: bool = False) -> "DiffFile":
+    def read(
+        cls, data: bytes, label: str, recount: bool = False, exclude: Sequence[str] = ()
+    ) -> "DiffFile":
         lines = lines_of(data, label)
         with _naming_lines(label):
             parsed = parse(lines, recount)
@@ -69,12 +74,14 @@ class DiffFile:
                 *parsed.notes[:5],
                 place=label,
             )
-        return cls(label, parsed)
+        return cls(label, parsed, exclude)
 
     def on(self, base: Base, only: str | None = None) -> Reading:
         notes = list(self.parsed.notes)
         with _naming_lines(self.label):
-            sections = placed(self.parsed.sections, base, notes)
+            sections = _without_excluded(self.parsed.sections, self.exclude, notes)
+            sections = placed(sections, base, notes) if sections else []
+            sections = _without_excluded(sections, self.exclude, notes)
             wanted = [it for it in sections if only in (None, it.old_path, it.new_path)]
             seen, unseen = split_off_unseen(wanted, base, notes)
             replay = Replay.of(seen, base.read)
@@ -139,6 +146,20 @@ def read_changes(
     if not reading.fits:
         raise misfit(diff, reading)
     return reading.replay.changes()
+
+
+def _without_excluded(
+    sections: Sequence[Section], globs: Sequence[str], notes: list[str]
+) -> list[Section]:
+    """As in `git apply --exclude`, `*` matches `/` too. A folder stands for all that is in it."""
+    patterns = [PurePosixPath(glob).as_posix() + tail for glob in globs for tail in ("", "/*")]
+    kept = []
+    for section in sections:
+        if any(fnmatchcase(section.new_path, pattern) for pattern in patterns):
+            notes.append(f"excluded: {section.new_path}")
+        else:
+            kept.append(section)
+    return kept
 
 
 def _is_trimmed(data: bytes) -> bool:
