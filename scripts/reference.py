@@ -45,10 +45,9 @@ def patches() -> Iterator[str]:
         yield _filled(f"For {' and '.join(patch.packages)}. {patch.summary}.")
         yield from map(_filled, inspect.cleandoc(patch.description).split("\n\n"))
         for package in patch.packages:
-            # The first evidence is the fullest. The rest adds releases.
-            first = next(it for it in patch.evidence if it.releases[0].startswith(package))
-            gaps = f" **Not proven:** {' '.join(first.not_proven)}" if first.not_proven else ""
-            yield _filled(f"**Ran on** {first.hardware}.{gaps}")
+            first = patch.evidence_for(package)[0]  # the most thorough entry
+            gaps = f" **Not tested:** {' '.join(first.not_proven)}" if first.not_proven else ""
+            yield _filled(f"**Tested on** {first.hardware}.{gaps}")
 
 
 def edits() -> Iterator[str]:

@@ -11,14 +11,15 @@ PATCH = Patch(
     "full-help",
     "Make --help list every flag, so that grep finds them",
     description="""
-    `vllm serve --help` lists groups of flags and not one flag, so `vllm serve --help | grep specul`
-    prints nothing. With this, --help and -h list every flag with its description, for each of
-    vLLM's commands.
+    `vllm serve --help` lists only the groups of flags, so `vllm serve --help | grep specul`
+    prints nothing. With this patch, --help and -h list every flag with its description, in every
+    vLLM command.
 
     The text is the same on a terminal and in a pipe, since `ssh -t` and `docker run -t` make a
     pipe look like a terminal. --help=ModelConfig still shows one group, and --help=max-model-len
     one flag.
     """,
+    usage="vllm serve --help | grep specul",
     edits=[
         Replace(
             f"{PARSER}.format_help",
@@ -36,8 +37,8 @@ PATCH = Patch(
             hardware="an x86-64 CPU, running vLLM's own command line on a stand-in platform",
             proven=[
                 "`vllm serve --help` and -h list every flag with its description. Unpatched, no "
-                "line holds `specul`.",
-                "The help of every other command prints, and a search gives what it gave before.",
+                "line contains `specul`.",
+                "Every other command still prints its help, and help searches are unchanged.",
             ],
         )
     ],

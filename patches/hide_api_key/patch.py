@@ -1,4 +1,4 @@
-"""hide-api-key: SGLang keeps its keys to itself, and takes them from the environment."""
+"""hide-api-key: SGLang redacts its API keys, and reads them from the environment."""
 
 from patchkit import Evidence, Patch
 
@@ -8,26 +8,32 @@ PATCH = Patch(
     "hide-api-key",
     "Hide the API keys, and take them from the environment",
     description="""
-    SGLang prints --api-key and --admin-api-key in its log, and gives both to whoever may read
-    /server_info. With this they read <redacted> there, and in /get_server_info, the scheduler's
-    internal state, Engine.get_server_info, its own gRPC server's info, and request and crash dumps.
-    A dump's server_args becomes a plain namespace with the same fields. The message about a port
-    that is in use no longer quotes the other process's command line. Requests need the keys as
-    before. Change any key that an unpatched server has logged.
+    SGLang prints --api-key and --admin-api-key in its log, and returns both from /server_info. This
+    patch shows <redacted> instead, and lets you pass the keys in environment variables. Requests
+    need the keys as before. Change any key that an unpatched server has logged.
+
+    The keys are also redacted in /get_server_info, the scheduler's internal state,
+    Engine.get_server_info, the built-in gRPC server's info, and request and crash dumps. A dump's
+    server_args becomes a plain namespace with the same fields. The "port in use" message no longer
+    quotes the other process's command line.
 
     A key on the command line still shows in `ps`, so set SGLANG_API_KEY and SGLANG_ADMIN_API_KEY
-    instead. A flag wins over its variable. A variable that is set and empty stops the launch, where
-    it would leave the server open. SGLang has an admin key from 0.5.8.
+    instead. A flag overrides its variable. An empty variable stops the launch, because it would
+    leave the server open. SGLang has had an admin key since 0.5.8.
 
-    With a key set, a server that would not check it refuses to start: gRPC, --encoder-only, the
-    diffusion web UI, and a plugin's backend of `sglang serve`. Before 1.0.1 so do the diffusion
-    server, the Rust server, several tokenizer workers, and up to 0.5.13 --enable-http2. On 1.0.1
-    the diffusion server takes both variables.
+    If a key is set, servers that would not check it refuse to start: gRPC, --encoder-only, the
+    diffusion web UI, and plugin backends of `sglang serve`. Before 1.0.1 that includes the
+    diffusion server, the Rust server and multiple tokenizer workers; up to 0.5.13 it includes
+    --enable-http2. On 1.0.1 the diffusion server reads both variables.
 
-    From 1.0.1 SGLang hides the keys by itself. There the patch says so, and adds the rest.
+    Since 1.0.1, SGLang redacts the keys itself, and the patch adds only the rest.
 
     The ports between SGLang's own processes, such as those for disaggregation, have no key with
     or without the patch: keep them off public networks. The router is another package.
+    """,
+    usage="""
+    export SGLANG_API_KEY=... SGLANG_ADMIN_API_KEY=...    # flags would show in `ps`
+    python -m sglang.launch_server --model-path MODEL
     """,
     variants=VARIANTS,
     evidence=[
@@ -51,21 +57,24 @@ PATCH = Patch(
             hardware="the same CPU",
             proven=[
                 "`sglang serve` refuses the gRPC, encoder, Rust, HTTP/2, multi-tokenizer and "
-                "diffusion servers where they check no key, and goes on if no key is set.",
+                "diffusion servers where they check no key, and starts if no key is set.",
                 "On 1.0.1 the diffusion server's HTTP app, with no model behind it, needs the key "
                 "from the environment, and its web UI is refused.",
             ],
-            not_proven=["That those servers check no key was read in their source: none was run."],
+            not_proven=[
+                "The servers that are refused were never started. That they check no key is known "
+                "only from their source."
+            ],
         ),
         Evidence(
             releases=["sglang==0.5.13"],
             hardware="the same CPU",
-            proven=["One case: keys from the environment are needed, and in none of those places."],
+            proven=["Keys from the environment are enforced, and are not in logs, info or dumps."],
         ),
         Evidence(
-            releases=[f"sglang==0.5.{it}" for it in (17, 19, 21, 23)],
+            releases=[f"sglang==0.5.{micro}" for micro in (17, 19, 21, 23)],
             hardware="the same CPU",
-            proven=["One case: keys from flags are needed, and are in none of those five places."],
+            proven=["Keys from flags are enforced, and are not in logs, info or dumps."],
         ),
     ],
 )

@@ -1,4 +1,4 @@
-"""json-args: one hook in vLLM's parser, which sees the words just before argparse does."""
+"""json-args: a hook in vLLM's parser that rewrites the arguments before argparse reads them."""
 
 from pathlib import Path
 
@@ -12,21 +12,21 @@ PATCH = Patch(
     "json-args",
     "Take JSON flags from files, and explain mangled JSON",
     description="""
-    JSON on a command line seldom survives ssh, systemd or a wrapper script. With this, each of
-    vLLM's JSON flags also takes the path of a JSON or YAML file: `--speculative-config spec.yaml`.
-    That holds for --compilation-config, --hf-overrides, --lora-modules and the rest, in each of
-    vLLM's commands and in a --config file. A path is relative to the working directory, and a file
-    holds at most 1 MiB.
+    JSON on a command line seldom survives ssh, systemd or a wrapper script. With this patch, every
+    JSON flag of vLLM also accepts the path of a JSON or YAML file: --speculative-config,
+    --compilation-config, --hf-overrides, --lora-modules and the rest, in every vLLM command and in
+    a --config file. A path is relative to the working directory. A file can be up to 1 MiB.
 
-    In YAML, a value with a leading zero, such as 0123456, is text, and so are times and dates. So
-    is a number under a key that ends in revision, name, model, tokenizer, path or dir.
+    In YAML, times, dates and values with a leading zero (0123456) are read as strings. So is a
+    number whose key ends in revision, name, model, tokenizer, path or dir.
 
-    Dotted flags go on top of a file: with `--speculative-config.num_speculative_tokens 5` beside
-    it, the file's other settings stay. A list that is given so replaces the file's list.
+    Dotted flags override a file: `--speculative-config.num_speculative_tokens 5` changes that one
+    setting and keeps the others. A list given this way replaces the file's list.
 
-    JSON that has lost its quotes gets an error that shows what arrived, and the same settings in a
-    form that works. It is never repaired and used, since a wrong guess would cost a launch.
+    JSON mangled by shell quoting gets an error that shows what vLLM received, and a correct way to
+    pass the same settings. The repaired JSON is never used, since a wrong guess wastes a launch.
     """,
+    usage="vllm serve MODEL --speculative-config spec.yaml",
     edits=[
         AddModule("vllm.utils.json_args", HERE / "words.py"),
         AddModule("vllm.utils.json_args_files", HERE / "files.py"),
@@ -38,7 +38,7 @@ PATCH = Patch(
             before="for dict_arg, dict_value in dict_args.items(): ...",
         ),
     ],
-    # A JSON flag is known by the function that converts it.
+    # JSON flags are recognized by these conversion functions.
     relies_on=[
         f"{ARG_UTILS}:_compute_kwargs.parse_dataclass",
         f"{ARG_UTILS}:_expand_json_human_readable_numbers",
@@ -57,7 +57,7 @@ PATCH = Patch(
                 "Each flag of `vllm serve` that is known to take JSON "
                 "gives the same value from a file as from the command line.",
                 "JSON and YAML files with a BOM, CRLF, tabs or UTF-16, and paths in a --config "
-                "file. Dotted flags go on top of a file.",
+                "file. Dotted flags override a file.",
                 "JSON that bash has mangled gets the error, and the form that the error offers "
                 "gives the settings that were meant. Unpatched, it gets `cannot be converted to "
                 "<function loads>`, and so does a path.",

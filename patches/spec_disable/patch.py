@@ -95,6 +95,10 @@ PATCH = Patch(
     graphs. On the others, steps above the threshold run in piecewise graphs, which are slower than
     the full ones of plain decoding.
     """,
+    usage="""
+    SERVER ... --speculative-disable-batch-threshold 32    # add to your launch command
+    patchkit sweep URL    # measure the best threshold on a running SGLang server
+    """,
     variants=[*sglang_variants(SGLANG, HELP), *vllm_variants(VLLM)],
     evidence=[*sglang_evidence.EVIDENCE, *vllm_evidence.EVIDENCE],
 )

@@ -44,8 +44,8 @@ def test_list_and_show():
     assert "\nspec-disable  Stop drafting" in cli("list").stdout
     names = [it["name"] for it in cli_json("list")["patches"]]
     assert names == ["full-help", "hide-api-key", "json-args", "spec-disable"]
-    shown = cli("show", "spec-disable").stdout
-    for part in ("add flag --speculative-disable", "Proven on sglang==", "Not proven"):
+    shown = cli("show", "spec-disable", "--verbose").stdout
+    for part in ("add flag --speculative-disable", "Tested on sglang==", "Not tested"):
         assert part in shown
     evidence = cli_json("show", "spec-disable")["evidence"]
     assert any("sglang==0.5.9" in it["releases"] for it in evidence)
@@ -150,7 +150,7 @@ def test_a_full_disk_under_the_output_is_an_error_without_a_traceback():
         process = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
 
     assert process.returncode == 1
-    assert process.stderr == "error: the output cannot be written: No space left on device\n"
+    assert process.stderr == "error: cannot write the output: No space left on device\n"
 
 
 def test_text_that_the_terminal_cannot_show_is_escaped(tmp_path):

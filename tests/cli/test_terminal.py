@@ -50,12 +50,36 @@ def test_wrong_usage_reads_like_any_other_error(command):
     assert json.loads(result.stdout)["errors"][0]["next_step"] == f"see `patchkit {command} --help`"
 
 
+@pytest.mark.parametrize("command", ["", *COMMANDS])
+def test_the_help_command_prints_the_same_as_the_help_option(command):
+    assert invoke(f"help {command}").stdout == invoke(f"{command} --help").stdout
+
+
+@pytest.mark.parametrize("command", ["nonsense", "apply nonsense", "snapshot nonsense"])
+def test_help_for_an_unknown_command_is_a_usage_error(command):
+    result = invoke(f"help {command}")
+
+    assert result.exit_code == 2
+    assert "no such command 'nonsense'" in result.stderr
+
+
+@pytest.mark.parametrize("patch", patchkit.catalogue(), ids=lambda patch: patch.name)
+def test_show_fits_one_screen_and_omits_nothing_that_is_untested(patch):
+    shown = cli("show", patch.name, COLUMNS=100).stdout
+
+    assert len(shown.splitlines()) <= 45
+    assert f"patchkit apply {patch.name}" in shown
+    for evidence in patch.evidence:
+        for text in evidence.not_proven:
+            assert text in " ".join(shown.split())
+
+
 def test_run_without_its_dashes_is_told_so():
     assert "put -- and a command" in invoke("run spec-disable python -m server").stderr
 
 
 def test_a_description_is_wrapped_for_a_pager_too():
-    description = invoke("show spec-disable").stdout.partition("Variants")[0]
+    description = invoke("show spec-disable").stdout.partition("Usage")[0]
 
     assert 60 < max(map(len, description.splitlines())) <= 80
 

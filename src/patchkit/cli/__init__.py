@@ -1,9 +1,10 @@
-"""The command line: a file for each command, and the only code that prints."""
+"""The command line. Each command has a module here, and no other package prints."""
 
 import errno
 import gc
 import sys
 from functools import partial
+from typing import Annotated, Any
 
 import typer
 
@@ -31,8 +32,8 @@ from patchkit.cli import (
 app = typer.Typer(
     name="patchkit",
     cls=options.Commands,
-    help="Patch an installed model server, with checks before and an exact way back.",
-    epilog="Start with: patchkit apply spec-disable --target /root/sglang --dry-run",
+    help="Apply, verify and revert patches to an installed SGLang or vLLM.",
+    epilog="Use `patchkit help COMMAND` for more information on a command.",
     rich_markup_mode=None,
     pretty_exceptions_enable=False,  # its tracebacks would print local variables
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -47,7 +48,7 @@ _patching("wheel")(wheel.command)
 _patching("list")(catalogue.list_command)
 _patching("show")(catalogue.show_command)
 
-_serving = partial(_patching, rich_help_panel="Launch and tune it")
+_serving = partial(_patching, rich_help_panel="Launch and tune a server")
 _serving("probe", context_settings=probe.SETTINGS)(probe.command)
 _serving("preflight", context_settings={"allow_interspersed_args": False})(preflight.command)
 _serving("run", cls=run.SplitAtDashes)(run.command)
@@ -63,6 +64,23 @@ _writing("matrix")(matrix.command)
 app.add_typer(snapshot.app, name="snapshot", rich_help_panel=_WRITING)
 
 
+@app.command("help", cls=options.Command, rich_help_panel="Get help")
+def _help(
+    context: typer.Context,
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[COMMAND]...", help="The command to describe.")
+    ] = None,
+) -> None:
+    """Show help for a command."""
+    current: Any = context.find_root()
+    for name in names or ():
+        command = getattr(current.command, "commands", {}).get(name)
+        if command is None:
+            raise typer.BadParameter(f"no such command {name!r}; `patchkit help` lists them")
+        current = type(current)(command, current, name, **command.context_settings)
+    typer.echo(current.get_help())
+
+
 def _print_version(asked: bool) -> None:
     if asked:
         from importlib.metadata import version
@@ -74,7 +92,11 @@ def _print_version(asked: bool) -> None:
 @app.callback()
 def _options(
     version: bool = typer.Option(
-        False, "--version", help="Show the version.", callback=_print_version, is_eager=True
+        False,
+        "--version",
+        help="Show the version and exit.",
+        callback=_print_version,
+        is_eager=True,
     ),
 ) -> None:
     pass
@@ -82,13 +104,13 @@ def _options(
 
 def main() -> None:
     output.reopen_streams()
-    gc.disable()  # a run is short, and what it makes lives to the end
+    gc.disable()  # runs are short, and most objects live until exit
     try:
         app(prog_name="patchkit")
     except OSError as error:
         if error.errno != errno.ENOSPC:
             raise
         output.discard(sys.stdout)
-        sys.exit(f"error: the output cannot be written: {error.strerror}")
+        sys.exit(f"error: cannot write the output: {error.strerror}")
     finally:
-        gc.freeze()  # or Python would still collect once at exit
+        gc.freeze()  # skips the garbage collection at exit

@@ -6,6 +6,7 @@ import typer
 import patchkit
 from patchkit.cli import hosts, output
 from patchkit.cli.options import (
+    VERIFY_HELP,
     Base,
     DryRun,
     Exclude,
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 def command(
     patches: Annotated[
         list[str] | None,
-        patch_argument("A catalogue name, a patch's path, or a folder of patches.", "[PATCH]..."),
+        patch_argument("Catalogue names, patch files or folders of patches.", "[PATCH]..."),
     ] = None,
     target: Target = None,
     python: Python = None,
@@ -33,21 +34,18 @@ def command(
     dry_run: DryRun = False,
     verify: Annotated[
         Verify,
-        typer.Option(
-            help="auto imports the patched modules where that can run; static skips the import; "
-            "import makes one that cannot run an error."
-        ),
+        typer.Option(help=VERIFY_HELP),
     ] = "auto",
     lost: Annotated[
         bool,
-        typer.Option("--lost", help="Put back every patch that the tree has lost. Needs no PATCH."),
+        typer.Option("--lost", help="Reapply the patches that a reinstall or checkout removed."),
     ] = False,
     base: Base = None,
     recount: Recount = False,
     exclude: Exclude = None,
     as_json: Json = False,
 ) -> None:
-    """Verify, back up and apply patches: all of them or none."""
+    """Verify and apply patches. If one fails, nothing changes."""
     if not (patches or lost):
         raise typer.BadParameter("name a patch, or pass --lost")
     with output.running(as_json) as progress:

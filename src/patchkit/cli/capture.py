@@ -18,7 +18,7 @@ def _option(metavar: str, help: str) -> object:
 
 
 def command(
-    out: Annotated[str, _option("PATH", "A new .py file or folder.")],
+    out: Annotated[str, _option("PATH", "Write the patch to this new .py file or folder.")],
     target: Target = None,
     python: Python = None,
     host: OneHost = None,
@@ -26,26 +26,25 @@ def command(
         bool | None,
         typer.Option(
             "--manage/--no-manage",
-            help="Record the edits as this patch, applied, so that revert takes them out. "
-            "By default a terminal is asked, and anything else means no.",
+            help="Record the new patch as applied, so that revert can remove the edits. "
+            "Prompts in a terminal; otherwise defaults to no.",
             show_default=False,
         ),
     ] = None,
     since: Annotated[
-        str | None, _option("REF", "In a checkout, also take the commits after this one.")
+        str | None, _option("REF", "In a git checkout, include the commits made after REF.")
     ] = None,
     base: Annotated[
-        str | None, _option("FILES", "What is pristine: a wheel, a tree, or sglang==0.5.9.")
+        str | None,
+        _option("FILES", "The unedited files: a wheel, a tree or a release (sglang==0.5.9)."),
     ] = None,
     exclude: Annotated[
-        list[str] | None, _option("GLOB", "Leave out these files or folders. Repeat it for more.")
+        list[str] | None, _option("GLOB", "Exclude matching files or folders. Can be repeated.")
     ] = None,
-    name: Annotated[
-        str | None, _option("NAME", "The patch's name; by default, that of --out.")
-    ] = None,
+    name: Annotated[str | None, _option("NAME", "Name of the patch [default: from --out].")] = None,
     as_json: Json = False,
 ) -> None:
-    """Turn the target's hand edits into a patch."""
+    """Create a patch from manual edits in the target."""
     machine = hosts.only(host)
     with ExitStack() as connection:  # held while the terminal is asked
         with output.running(as_json) as progress:

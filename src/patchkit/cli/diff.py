@@ -23,7 +23,7 @@ _COLOURS = {"+": "green", "-": "red", "@": "cyan", "d": "yellow"}
 def command(
     patches: Annotated[
         list[str] | None,
-        patch_argument("The patches to show; by default, those applied.", "[PATCH]..."),
+        patch_argument("The patches to show [default: the applied ones].", "[PATCH]..."),
     ] = None,
     target: Target = None,
     python: Python = None,
@@ -33,7 +33,7 @@ def command(
     exclude: Exclude = None,
     as_json: Json = False,
 ) -> None:
-    """Show what patches change, as a diff for git apply."""
+    """Show the changes that patches make, as a unified diff."""
     with output.running(as_json) as progress:
         result = patchkit.diff(
             *patches or (),

@@ -1,4 +1,4 @@
-"""One command for no `--host`, one or several."""
+"""Running a command locally, on one `--host` or on several, and printing the results."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
@@ -14,14 +14,14 @@ _R = TypeVar("_R")
 
 
 def are_several(hosts: Sequence[str] | None) -> TypeGuard[Sequence[str]]:
-    """A name that is given twice is one host."""
+    """Return whether more than one distinct host was given."""
     return len(set(hosts or ())) > 1
 
 
 def on_each(
     hosts: Sequence[str] | None, command: Callable[..., _R], *arguments: Any, **options: Any
 ) -> dict[str, _R]:
-    """The results by host. This machine's has the empty name."""
+    """Run the command and return its results by host. The local machine's name is ""."""
     if are_several(hosts):
         return patchkit.on_hosts(hosts, command, *arguments, **options)
     host = hosts[0] if hosts else None
@@ -31,7 +31,7 @@ def on_each(
 def ask_each(
     hosts: Sequence[str] | None, command: Callable[..., _R], *arguments: Any, **options: Any
 ) -> dict[str, _R | PatchkitError]:
-    """For a command that changes nothing: one host's error does not hide the others' answers."""
+    """Like `on_each`, for read-only commands: a host's error is returned as its result."""
     if not are_several(hosts):
         return {**on_each(hosts, command, *arguments, **options)}
     from patchkit.remote.connect import each_host
@@ -46,7 +46,7 @@ def present_each(
     print_lines: Callable[[str, _R], None],
     document: Callable[[_R], dict[str, object]],
 ) -> NoReturn:
-    """Exit with 0 if each `document` has a true `ok`."""
+    """Print each host's result, then exit with 0 if every `document` has a true `ok`."""
     documents: dict[str, dict[str, object]] = {}
     for host, answer in answers.items():
         if len(answers) > 1:
@@ -57,20 +57,17 @@ def present_each(
         else:
             print_lines(host, answer)
             documents[host] = document(answer)
-    failed = [host for host, it in documents.items() if not it["ok"]]
+    failed = [host for host, result in documents.items() if not result["ok"]]
     if as_json:
         print_json(documents, dict, ok=not failed)
     elif len(answers) > 1:
-        verdict = (
-            f"a problem on {', '.join(failed)}"
-            if failed
-            else f"no problem on any of {len(answers)}"
-        )
+        verdict = f"failed on {', '.join(failed)}" if failed else f"all {len(answers)} are OK"
         output.line("Hosts", verdict, "red" if failed else "green")
     raise typer.Exit(1 if failed else 0)
 
 
 def only(hosts: Sequence[str] | None) -> str | None:
+    """Return the host of a command that accepts at most one."""
     if are_several(hosts):
         raise typer.BadParameter("this command takes one --host")
     return hosts[0] if hosts else None
@@ -86,7 +83,7 @@ def print_each(results: Mapping[str, _R], print_lines: Callable[[_R], None]) -> 
 def print_json(
     results: Mapping[str, _R], document: Callable[[_R], dict[str, object]], **overall: object
 ) -> None:
-    """With several hosts, each has its object under `hosts`, beside what holds `overall`."""
+    """Print one host's document, or those of several under `hosts`, next to `overall`."""
     documents = {host: document(result) for host, result in results.items()}
     if len(documents) > 1:
         output.print_json(**overall, hosts=documents)

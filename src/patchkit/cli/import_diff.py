@@ -16,7 +16,7 @@ def command(
     out: Annotated[
         str,
         typer.Option(
-            "--out", metavar="PATH", help="A new .py file, or a new folder for a patch.py."
+            "--out", metavar="PATH", help="Write the patch to this new .py file or folder."
         ),
     ],
     target: Target = None,
@@ -24,13 +24,13 @@ def command(
     host: OneHost = None,
     name: Annotated[
         str | None,
-        typer.Option("--name", metavar="NAME", help="The patch's name; by default, that of --out."),
+        typer.Option("--name", metavar="NAME", help="Name of the patch [default: from --out]."),
     ] = None,
     recount: Recount = False,
     exclude: Exclude = None,
     as_json: Json = False,
 ) -> None:
-    """Turn a diff, made against the target, into a patch."""
+    """Create a patch from a diff that applies to the target."""
     machine = hosts.only(host)
     diff = sys.stdin.buffer if file == "-" else file
     with output.running(as_json) as progress:

@@ -1,3 +1,5 @@
+"""The `matrix` command."""
+
 import os
 import re
 import shutil
@@ -20,15 +22,13 @@ if TYPE_CHECKING:
 _GAP = 2
 _COLOURS = {"applies": "green", "already there": "cyan", "breaks": "red", "error": "yellow"}
 _Column = list[tuple[str, str | None]]
-"""Texts and their colours, the heading first."""
+"""A column's cells as (text, colour), starting with the heading."""
 
 
 def command(
     patches: Annotated[
         list[str] | None,
-        patch_argument(
-            "Names, paths or folders of patches; by default, the catalogue.", "[PATCH]..."
-        ),
+        patch_argument("The patches to test [default: the whole catalogue].", "[PATCH]..."),
     ] = None,
     releases: Annotated[
         list[str] | None,
@@ -36,38 +36,42 @@ def command(
             "--releases",
             "-r",
             metavar="RANGE",
-            help="Such as vllm or 'sglang>=0.5.9,<0.5.14'; repeat it for more. "
-            "By default, all that are pinned.",
+            help="The releases to test, such as vllm or 'sglang>=0.5.9,<0.5.14'. Can be repeated "
+            "[default: all pinned releases].",
         ),
     ] = None,
     latest: Annotated[
-        bool, typer.Option("--latest", help="Also try releases that are newer than the lock.")
+        bool, typer.Option("--latest", help="Also test releases newer than the pinned ones.")
     ] = False,
     together: Annotated[
-        bool, typer.Option("--together", help="Apply the patches in one run, not one by one.")
+        bool, typer.Option("--together", help="Apply the patches together instead of separately.")
     ] = False,
     markdown: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a Markdown report.")
     ] = None,
-    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
+    junit: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a JUnit XML report.")
+    ] = None,
     jobs: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Cells at once; by default, one a core.")
+        int | None,
+        typer.Option(min=1, metavar="N", help="Number of parallel jobs [default: CPU count]."),
     ] = None,
     timeout: Annotated[
-        int, typer.Option(min=1, max=86400, metavar="SECONDS", help="The limit for each cell.")
+        int, typer.Option(min=1, max=86400, metavar="SECONDS", help="Time limit for each job.")
     ] = 120,
     base: Base = None,
     recount: Recount = False,
     exclude: Exclude = None,
     as_json: Json = False,
 ) -> None:
-    """Try patches on releases: apply, verify, apply again, revert.
+    """Test patches against a range of releases.
 
-    Exits with 1 if any fails.
+    On each release, applies and verifies each patch, applies it again and reverts it. Exits with 1
+    if any of this fails.
     """
     for name in patches or ():
         if re.match(r"\w+[<>=!~]=?\d", name) and not os.path.exists(name):
-            raise typer.BadParameter(f"releases go after -r, as in -r '{name}'")
+            raise typer.BadParameter(f"pass releases with -r, as in -r '{name}'")
     with output.running(as_json) as progress, explaining_os_errors():
         for path in filter(None, (markdown, junit)):
             _require_writable(path)
@@ -92,12 +96,11 @@ def command(
 
 
 def _require_writable(report: Path) -> None:
-    """Before the run, which may take minutes."""
-    nearest = next(it for it in (report, *report.absolute().parents) if it.exists())
-    if nearest.is_dir() == (nearest == report) or not os.access(nearest, os.W_OK):
-        raise refusal(
-            "a report cannot be written there", "name a file that you may write", place=str(report)
-        )
+    """Check a report's path before the run, which may take minutes."""
+    nearest = next(path for path in (report, *report.absolute().parents) if path.exists())
+    is_right_kind = not report.is_dir() if nearest == report else nearest.is_dir()
+    if not is_right_kind or not os.access(nearest, os.W_OK):
+        raise refusal("cannot write the report", "choose a writable file", place=str(report))
 
 
 def _print_json(result: "Matrix") -> None:
@@ -116,14 +119,14 @@ def _print_json(result: "Matrix") -> None:
         ],
         breaks=[
             {
-                "patch": it.first.patch,
-                "outcome": it.first.verdict.outcome,
-                "first": it.first.release,
-                "last": it.cells[-1].release,
-                "after": it.after and it.after.release,
-                "problems": [asdict(problem) for problem in it.first.verdict.problems],
+                "patch": broken.first.patch,
+                "outcome": broken.first.verdict.outcome,
+                "first": broken.first.release,
+                "last": broken.cells[-1].release,
+                "after": broken.after and broken.after.release,
+                "problems": [asdict(problem) for problem in broken.first.verdict.problems],
             }
-            for it in result.breaks
+            for broken in result.breaks
         ],
         notes=result.notes,
     )
@@ -138,24 +141,26 @@ def _print_lines(result: "Matrix") -> None:
             place = [f"at: {problem.place}"] if problem.place else []
             for detail in (*place, *problem.details):
                 output.labelled("    ", detail)
-        for step in dict.fromkeys(it.next_step for it in broken.first.verdict.problems):
+        for step in dict.fromkeys(problem.next_step for problem in broken.first.verdict.problems):
             output.labelled("  next: ", step, "cyan")
         typer.echo()
     output.notes(result.notes)
     if any(cell.label == "applies, has run" for cell in result.cells):
-        output.notes(['"has run" is from the evidence: `patchkit show` says what ran'])
+        output.notes(
+            ['"has run" comes from the patch\'s own test results; see `patchkit show PATCH`']
+        )
     output.line("Matrix", result.summary, "green" if result.ok else "red")
 
 
 def _print_grids(matrix: "Matrix") -> None:
-    """The matrix as a grid: a row for each release, and a column for each patch."""
+    """Print a grid for each package, with a row per release and a column per patch."""
     width = shutil.get_terminal_size().columns
     for package, grid in matrix.grids().items():
         rows = list(grid.values())
         releases: _Column = [(package, None), *((_release(row[0]), None) for row in rows)]
         patches = [_column(cells) for cells in zip(*rows, strict=True)]
-        for block in _blocks(patches, width - _width(releases)):
-            _print_block([releases, *block, *_variants(rows)], width)
+        for block in _split_to_fit(patches, width - _width(releases)):
+            _print_block([releases, *block, *_variant_columns(rows)], width)
 
 
 def _release(cell: "Cell") -> str:
@@ -163,19 +168,22 @@ def _release(cell: "Cell") -> str:
 
 
 def _column(cells: "Sequence[Cell]") -> _Column:
-    return [(cells[0].patch, None), *((it.label, _COLOURS[it.verdict.outcome]) for it in cells)]
+    return [
+        (cells[0].patch, None),
+        *((cell.label, _COLOURS[cell.verdict.outcome]) for cell in cells),
+    ]
 
 
-def _variants(rows: "Sequence[Sequence[Cell]]") -> list[_Column]:
-    """There is room for them beside a single patch."""
+def _variant_columns(rows: "Sequence[Sequence[Cell]]") -> list[_Column]:
+    """Return a column of variant names if the grid has only one patch, else no column."""
     names = [" ".join(printable(row[0].verdict.variant or "").split()) for row in rows]
     if len(rows[0]) > 1 or set(names) <= {"", "default"}:
         return []
     return [[(name, None) for name in ("variant", *names)]]
 
 
-def _blocks(columns: Sequence[_Column], room: int) -> Iterator[list[_Column]]:
-    """Columns that do not fit go in a further grid."""
+def _split_to_fit(columns: Sequence[_Column], room: int) -> Iterator[list[_Column]]:
+    """Split the columns into groups that fit the terminal's width."""
     block: list[_Column] = []
     for column in columns:
         if block and sum(map(_width, (*block, column))) - _GAP > room:
@@ -189,12 +197,18 @@ def _width(column: _Column) -> int:
     return max(len(text) for text, _ in column) + _GAP
 
 
+def _truncate(text: str, width: int) -> str:
+    if len(text) <= width:
+        return text
+    return f"{text[: max(width - 3, 0)]}..."[:width]
+
+
 def _print_block(columns: Sequence[_Column], room: int) -> None:
     widths = [_width(column) for column in columns]
     for number, row in enumerate(zip(*columns, strict=True)):
         line, left = "", room
         for (text, colour), width in zip(row, widths, strict=True):
-            shown = text if len(text) <= left else f"{text[: max(left - 3, 0)]}..."[: max(left, 0)]
+            shown = _truncate(text, max(left, 0))
             line += output.styled(shown, colour, bold=number == 0) + " " * (width - len(shown))
             left -= width
         typer.echo(line.rstrip())

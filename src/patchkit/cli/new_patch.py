@@ -1,3 +1,5 @@
+"""The `new` command."""
+
 import shlex
 from typing import Annotated
 
@@ -9,21 +11,19 @@ from patchkit.cli.options import Json
 
 
 def command(
-    path: Annotated[
-        str, typer.Argument(metavar="PATH", help="A new .py file, or a new folder for a patch.py.")
-    ],
+    path: Annotated[str, typer.Argument(metavar="PATH", help="The .py file or folder to create.")],
     releases: Annotated[
         str,
         typer.Option(
             "--releases",
             "-r",
             metavar="RANGE",
-            help="The pinned releases that its test tries. They also name the package.",
+            help="The pinned releases to test on, which also select the package.",
         ),
     ] = "sglang==0.5.9",
     as_json: Json = False,
 ) -> None:
-    """Write a small patch to start from, and its test."""
+    """Create a patch and its test from a template."""
     with output.running(as_json):
         patch, test = patchkit.new_patch(path, releases=releases)
     with output.after_the_change():
@@ -32,4 +32,4 @@ def command(
             return
         output.line("Wrote", str(patch))
         output.line("Wrote", str(test))
-        output.line("Next", f"put in your edits, then: pytest {shlex.quote(str(test))}", "cyan")
+        output.line("Next", f"add your edits, then run: pytest {shlex.quote(str(test))}", "cyan")

@@ -1,4 +1,4 @@
-"""Arguments and options that several commands share, and how help and usage errors are shown."""
+"""Shared arguments and options, and the formatting of help and usage errors."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,47 +18,55 @@ Target = Annotated[
     typer.Option(
         "--target",
         metavar="TREE",
-        help="A repository root, the package's folder, a site-packages folder, a virtual "
-        "environment, or sglang==0.5.9 for a scratch copy of that release.",
+        help="The install to work on: a repository root, package folder, site-packages folder or "
+        "virtual environment. A release, such as sglang==0.5.9, selects a scratch copy.",
     ),
 ]
 Python = Annotated[
     str | None,
-    typer.Option("--python", metavar="EXE", help="The serving interpreter. Enough by itself."),
+    typer.Option(
+        "--python",
+        metavar="EXE",
+        help="The Python that runs the server. Without --target, use the install that it imports.",
+    ),
 ]
 Hosts = Annotated[
     list[str] | None,
-    typer.Option(
-        "--host", metavar="HOST", help="The ssh host that has the tree. Repeat for several."
-    ),
+    typer.Option("--host", metavar="HOST", help="Run on this ssh host. Can be repeated."),
 ]
 OneHost = Annotated[
-    list[str] | None, typer.Option("--host", metavar="HOST", help="The ssh host that has the tree.")
+    list[str] | None, typer.Option("--host", metavar="HOST", help="Run on this ssh host.")
 ]
 Base = Annotated[
     str | None,
     typer.Option(
         "--base",
         metavar="TREE",
-        help="The tree that a diff was made against, such as sglang==0.5.9.",
+        help="The tree or release that a diff was made against, such as sglang==0.5.9.",
     ),
 ]
 Recount = Annotated[
     bool,
-    typer.Option("--recount", help="Read a diff in which a hunk has fewer lines than it counts."),
+    typer.Option("--recount", help="Accept a diff whose hunk headers have wrong line counts."),
 ]
 Exclude = Annotated[
     list[str] | None,
     typer.Option(
-        "--exclude", metavar="GLOB", help="Leave these paths out of a diff. Repeat it for more."
+        "--exclude", metavar="GLOB", help="Skip matching paths in a diff. Can be repeated."
     ),
 ]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Do everything but write.")]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
+DryRun = Annotated[
+    bool, typer.Option("--dry-run", help="Check and report what would change, without writing.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 Verify = Literal["auto", "static", "import"]
+VERIFY_HELP = (
+    "How to verify the patched modules: auto imports them if possible, static never imports "
+    "them, and import fails if they cannot be imported."
+)
 
-_TEXT = (str, str | None, list[str], list[str] | None)
+_STRING_TYPES = (str, str | None, list[str], list[str] | None)
 _UsageError: Any = typer.BadParameter.__base__  # typer has no public name for it
 
 
@@ -78,12 +86,12 @@ class Command(TyperCommand):
         return super().parse_args(ctx, args)
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
-        """Each argument by its metavar, to which typer would add braces, brackets and dots."""
+        """Show each argument as its plain metavar; typer would add braces, brackets and dots."""
         arguments = (parameter for parameter in self.params if isinstance(parameter, TyperArgument))
         return ["[OPTIONS]", *(str(argument.metavar) for argument in arguments)]
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        """Arguments without their Python types, which typer would show."""
+        """List the arguments without their Python types, which typer would show."""
         arguments, options = [], []
         for parameter in self.get_params(ctx):
             if isinstance(parameter, TyperArgument):
@@ -98,7 +106,7 @@ class Command(TyperCommand):
 
 
 class Commands(TyperGroup):
-    """Commands under their headings, ahead of the options, and wrong usage like any other error."""
+    """A group that lists commands by heading, and reports wrong usage like any other error."""
 
     def format_help(self, ctx: Any, formatter: Any) -> None:
         self.format_usage(ctx, formatter)
@@ -109,9 +117,8 @@ class Commands(TyperGroup):
             heading = getattr(command, "rich_help_panel", None) or "Commands"
             summary = (command.help or "").partition("\n")[0]
             sections.setdefault(heading, []).append((name.ljust(width), summary))
-        sections["Options"] = [
-            *filter(None, (p.get_help_record(ctx) for p in self.get_params(ctx)))
-        ]
+        records = [parameter.get_help_record(ctx) for parameter in self.get_params(ctx)]
+        sections["Options"] = [record for record in records if record]
         for heading, rows in sections.items():
             with formatter.section(heading):
                 formatter.write_dl(rows)
@@ -123,30 +130,30 @@ class Commands(TyperGroup):
             typer.echo(ctx.get_help(), err=True)
             raise typer.Exit(2)
         _skip_needless_conversions(self, ctx)
-        with _explaining(ctx):
+        with _reporting_usage_errors(ctx):
             return super().parse_args(ctx, args)
 
     def invoke(self, ctx: Any) -> Any:
-        with _explaining(ctx):
+        with _reporting_usage_errors(ctx):
             return super().invoke(ctx)
 
 
 def _skip_needless_conversions(command: Any, ctx: Any) -> None:
-    """Hand text, and options that were not given, to the command as they are.
+    """Pass strings and omitted options to the command without converting them.
 
-    From 0.29 on, typer converts even these with pydantic, which takes longer to load than `status`
-    takes to run. It still converts numbers and paths, and reports every wrong value.
+    Since 0.29, typer converts even these with pydantic, which takes longer to import than `status`
+    takes to run. Numbers and paths are still converted, and invalid values reported.
     """
     types = get_type_hints(command.callback) if command.callback else {}
     for parameter in command.get_params(ctx):
-        parameter.process_value = partial(_process, parameter, types.get(parameter.name))
+        parameter.process_value = partial(_process_value, parameter, types.get(parameter.name))
 
 
-def _process(parameter: Any, kind: object, ctx: Any, value: Any) -> Any:
+def _process_value(parameter: Any, kind: object, ctx: Any, value: Any) -> Any:
     if value is None or value == ():
         is_ready = not parameter.required
     else:
-        is_ready = kind in _TEXT or (kind == Verify and value in get_args(Verify))
+        is_ready = kind in _STRING_TYPES or (kind == Verify and value in get_args(Verify))
     if not is_ready:
         return type(parameter).process_value(parameter, ctx, value)
     if parameter.callback:
@@ -155,7 +162,7 @@ def _process(parameter: Any, kind: object, ctx: Any, value: Any) -> Any:
 
 
 @contextmanager
-def _explaining(outer: Any) -> Iterator[None]:
+def _reporting_usage_errors(outer: Any) -> Iterator[None]:
     try:
         yield
     except _UsageError as error:

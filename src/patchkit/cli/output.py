@@ -1,4 +1,4 @@
-"""Lines, JSON, errors and progress. Results go to standard output, the rest to standard error."""
+"""Printing results to standard output, and errors and progress to standard error."""
 
 import io
 import json
@@ -31,24 +31,25 @@ STATE_COLOURS = {
 _VERB_WIDTH = 9
 _QUOTED_COMMAND = re.compile(r"`patchkit [^`]*`")
 
-_PATIENCE_SECONDS = 0.5
+_PROGRESS_DELAY_SECONDS = 0.5
 
 
 def line(verb: str, text: str, colour: str = "green", *, err: bool = False) -> None:
-    """One thing done, with its verb in a column."""
+    """Print a status line, with its verb right-aligned in the first column."""
     labelled(f"{verb:>{_VERB_WIDTH}} ", text, colour, err=err)
 
 
 def labelled(
     label: str, text: str, colour: str | None = None, *, err: bool = False, prose: bool = False
 ) -> None:
-    """Text after a label. In a log it stays one line, for grep, unless it is `prose`.
+    """Print text after a coloured label.
 
-    It is wrapped at spaces only, and not in a quoted command, so that both can be copied.
+    The text is wrapped on a terminal, or always if it is `prose`; in a log it stays on one line for
+    grep. Paths and quoted commands are never split, so that they can be copied.
     """
     text = printable(text)
     if prose or (sys.stderr if err else sys.stdout).isatty():
-        text = _QUOTED_COMMAND.sub(lambda it: it[0].replace(" ", "\0"), text)
+        text = _QUOTED_COMMAND.sub(lambda match: match[0].replace(" ", "\0"), text)
         width = max(shutil.get_terminal_size().columns - len(label), 20)
         parts = textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
         text = f"\n{' ' * len(label)}".join(parts).replace("\0", " ")
@@ -67,11 +68,11 @@ def tree_line(tree: Tree, *, err: bool = False) -> None:
 
 
 def file_lines(files: Mapping[str, str], dry_run: bool) -> None:
-    for path, fate in files.items():
+    for path, outcome in files.items():
         if dry_run:
-            line("Would be", f"{fate}: {path}")
+            line("Would be", f"{outcome}: {path}")
         else:
-            line(fate.capitalize(), path)
+            line(outcome.capitalize(), path)
 
 
 def counted(count: int, noun: str) -> str:
@@ -82,7 +83,7 @@ def no_patches(tree: Tree | None, named: str | None) -> str:
     if tree is None and named:
         return f"no package of {named} has patches"
     if tree is None:
-        return "no patched tree is known to this user; name one with --target"
+        return "no patched install is recorded for this user; choose one with --target"
     return f"no patches are recorded in {tree.store.folder}"
 
 
@@ -119,7 +120,7 @@ def print_json(**document: object) -> None:
 
 @contextmanager
 def after_the_change() -> Iterator[None]:
-    """Exit 1 would say that nothing changed, so a full log disk is let pass."""
+    """Ignore output errors once a change is made: exit code 1 would mean that nothing changed."""
     try:
         yield
     except OSError:
@@ -127,14 +128,14 @@ def after_the_change() -> Iterator[None]:
 
 
 def discard(*streams: TextIO) -> None:
-    """Or Python fails on them again, as it flushes them at its exit."""
+    """Redirect broken streams to /dev/null, so that flushing them at exit does not fail."""
     for stream in streams:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 @contextmanager
 def running(as_json: bool) -> Iterator[Progress]:
-    """Show progress while the library works, and turn its refusal into messages and exit 1."""
+    """Show progress during the block. On a `PatchkitError`, print it and exit with 1."""
     try:
         with showing_progress() as progress:
             yield progress
@@ -147,14 +148,14 @@ def running(as_json: bool) -> Iterator[Progress]:
 
 @contextmanager
 def showing_progress() -> Iterator[Progress]:
-    """Progress on standard error: a spinner or a bar on a terminal, and a plain line in a log.
+    """Show progress on standard error: a spinner or bar on a terminal, plain lines in a log.
 
-    Shows nothing, and loads nothing, for a run that is over at once.
+    Nothing is shown or imported if the block finishes quickly.
     """
     steps, finished = [Step("working")], threading.Event()
 
     def watch() -> None:
-        finished.wait(_PATIENCE_SECONDS)
+        finished.wait(_PROGRESS_DELAY_SECONDS)
         while not finished.is_set():
             _log(steps, finished)
             if not finished.is_set():
@@ -170,12 +171,12 @@ def showing_progress() -> Iterator[Progress]:
 
 
 def reopen_streams() -> None:
-    """Make standard output and error take any text, whether or not anyone still reads them."""
+    """Reopen standard output and error to tolerate unencodable text and closed pipes."""
     sys.stdout, sys.stderr = _reopened(sys.stdout), _reopened(sys.stderr)
 
 
 def _with_safe_notes(document: object) -> object:
-    """With several hosts, each has notes of its own."""
+    """Redact secrets in every `notes` list, including those nested under each host."""
     if not isinstance(document, dict):
         return document
     safe = {name: _with_safe_notes(value) for name, value in document.items()}
@@ -200,7 +201,7 @@ def _animate(steps: list[Step], finished: threading.Event) -> None:
         row.add_row(spinner, Text(step.text), *bar, _count(step))
         return row
 
-    if steps[-1].may_prompt:  # it came while rich was loading
+    if steps[-1].may_prompt:  # a prompt may have started while rich was being imported
         return
     with Live(
         console=Console(stderr=True), transient=True, get_renderable=view, refresh_per_second=10
@@ -218,7 +219,7 @@ def _count(step: Step) -> str:
 
 
 def _log(steps: list[Step], finished: threading.Event) -> None:
-    """On a terminal, only while an animation would wipe out a question."""
+    """Print steps as plain lines: in a log, or on a terminal while a prompt may be showing."""
     shown = {"working", "planning"}
     while not finished.is_set() and (steps[-1].may_prompt or not sys.stderr.isatty()):
         text = steps[-1].text
@@ -230,7 +231,7 @@ def _log(steps: list[Step], finished: threading.Event) -> None:
 
 
 class _Pipe(io.FileIO):
-    """After `| grep -q`, the exit code must still be that of the result."""
+    """A file that ignores a closed pipe, so that `| grep -q` does not change the exit code."""
 
     def write(self, data: Any) -> int:
         try:
@@ -240,7 +241,7 @@ class _Pipe(io.FileIO):
 
 
 def _reopened(stream: TextIO | None) -> TextIO:
-    """It is None after `>&-`."""
+    """Return a tolerant copy of the stream, which is None if it was closed with `>&-`."""
     descriptor = stream.fileno() if stream else os.open(os.devnull, os.O_WRONLY)
     file = io.BufferedWriter(_Pipe(descriptor, "w", closefd=False))
     encoding = stream.encoding if stream else "utf-8"

@@ -31,14 +31,14 @@ def command(
     python: Python = None,
     host: Hosts = None,
     strict: Annotated[
-        bool, typer.Option("--strict", help="Exit with 1 if anything is unchecked, even the GPU.")
+        bool, typer.Option("--strict", help="Fail if any check is skipped, including GPU checks.")
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Check a launch command, without loading weights.
+    """Check a launch command without loading weights.
 
     Runs the framework's own argument checks in the serving interpreter. Exits with 1 on a problem,
-    and with 3 if they could not run to their end.
+    and with 3 if the checks could not finish.
     """
     _leave_the_process_list(words)
     with output.running(as_json) as progress:

@@ -1,3 +1,5 @@
+"""The `probe` command."""
+
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,7 +14,7 @@ from patchkit.host.errors import suggest_command, using_target_options
 if TYPE_CHECKING:
     from patchkit import Answer, Probed
 
-# A server's flags are names here. With -h as an option, -dph would ask for help.
+# The arguments can be a server's flags. With -h as an option, -dph would ask for help.
 SETTINGS = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
 _COLOURS = {"found": "green", "missing": "red", "unknown": "yellow"}
 _LONGEST_VALUE = 300
@@ -25,7 +27,7 @@ def command(
         typer.Argument(
             metavar="NAME...",
             help="package.module, package.module:Class.method or --flag. Put -- before a flag "
-            "that probe has itself, such as --host.",
+            "that is also an option of probe, such as --host.",
             show_default=False,
         ),
     ],
@@ -34,7 +36,7 @@ def command(
     host: Hosts = None,
     as_json: Json = False,
 ) -> None:
-    """Say whether the target has a module, a definition or a flag.
+    """Check whether a module, definition or flag exists.
 
     Reads the source, so it needs no GPU. Exits with 1 if a name is not found.
     """
@@ -58,7 +60,7 @@ def _document(result: "Probed") -> dict[str, object]:
     return {
         "ok": result.ok,
         "tree": output.tree_json(result.tree),
-        "names": [asdict(it) for it in result.answers],
+        "names": [asdict(answer) for answer in result.answers],
     }
 
 
@@ -75,9 +77,13 @@ def _print_lines(result: "Probed") -> None:
 def _details(answer: "Answer") -> list[tuple[str, str | None]]:
     if answer.state != "found":
         adding = answer.patch and f"{suggest_command('apply', answer.patch)} adds it"
-        return [("why", answer.remark), *(("near", it) for it in answer.near), ("patch", adding)]
+        return [
+            ("why", answer.remark),
+            *(("near", name) for name in answer.near),
+            ("patch", adding),
+        ]
     spellings = filter(None, [answer.defined_as, *answer.aliases])
-    others = [it for it in spellings if it.replace(":", ".") != answer.name.replace(":", ".")]
+    others = [name for name in spellings if name.replace(":", ".") != answer.name.replace(":", ".")]
     # A docstring's first paragraph says what the thing is. --json has all of it.
     help = answer.help if answer.kind == "flag" else (answer.help or "").partition("\n\n")[0]
     return [

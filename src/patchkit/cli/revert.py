@@ -12,18 +12,19 @@ if TYPE_CHECKING:
 
 def command(
     patches: Annotated[
-        list[str] | None, patch_argument("The patches to take out; by default, all.", "[PATCH]...")
+        list[str] | None, patch_argument("The patches to revert [default: all].", "[PATCH]...")
     ] = None,
     target: Target = None,
     python: Python = None,
     host: Hosts = None,
     force: Annotated[
-        bool, typer.Option("--force", help="Override later hand edits, after saving them.")
+        bool,
+        typer.Option("--force", help="Revert even over later manual edits, which are saved first."),
     ] = False,
     dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
-    """Take patches out again, byte for byte."""
+    """Remove applied patches and restore the original code."""
     with output.running(as_json) as progress:
         results = hosts.on_each(
             host,

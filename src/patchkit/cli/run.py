@@ -5,6 +5,7 @@ import typer
 
 from patchkit.cli import apply, hosts, output
 from patchkit.cli.options import (
+    VERIFY_HELP,
     Base,
     Command,
     Exclude,
@@ -40,20 +41,20 @@ def command(
     patches: Annotated[
         list[str],
         patch_argument(
-            "Patches as apply takes them, then -- and the command.", "PATCH... -- COMMAND"
+            "The patches, as for apply, then -- and the command to run.", "PATCH... -- COMMAND"
         ),
     ],
     target: Target = None,
     python: Python = None,
     host: OneHost = None,
-    verify: Annotated[Verify, typer.Option(help="As for apply.")] = "auto",
+    verify: Annotated[Verify, typer.Option(help=VERIFY_HELP)] = "auto",
     base: Base = None,
     recount: Recount = False,
     exclude: Exclude = None,
 ) -> None:
-    """Run a command with patches in effect and the tree untouched.
+    """Run a command with patches, without changing the install.
 
-    Plans and verifies as apply does. The exit code is the command's.
+    Verifies the patches as apply does, and exits with the command's exit code.
     """
     from patchkit.api.run import prepare, run_to_its_end
     from patchkit.remote.connect import reaching  # late: these load libcst

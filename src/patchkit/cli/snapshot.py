@@ -1,3 +1,5 @@
+"""The `snapshot` commands, which manage pinned releases."""
+
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,10 +16,10 @@ app = typer.Typer(
     help="List, fetch, add and remove pinned releases.", cls=Commands, rich_markup_mode=None
 )
 
-_RANGE = "sglang, sglang==0.5.9 or 'sglang>=0.5.9,<0.5.14'"
+_RANGE = "Releases, such as sglang, sglang==0.5.9 or 'sglang>=0.5.9,<0.5.14'"
 Ranges = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[RELEASES]...", help=f"{_RANGE}; by default, all.", show_default=False),
+    typer.Argument(metavar="[RELEASES]...", help=f"{_RANGE} [default: all].", show_default=False),
 ]
 SomeRanges = Annotated[
     list[str], typer.Argument(metavar="RELEASES...", help=f"{_RANGE}.", show_default=False)
@@ -26,31 +28,33 @@ SomeRanges = Annotated[
 
 @app.command("list", cls=Command)
 def list_command(releases: Ranges = None, as_json: Json = False) -> None:
-    """List the pinned releases, and which are cached."""
+    """List pinned releases and whether they are cached."""
     with output.running(as_json):
         listed = patchkit.list_snapshots(*releases or ())
     if as_json:
-        rows = [_json(it.pin, shipped=it.shipped, cached=it.cached) for it in listed]
+        rows = [
+            _json(release.pin, shipped=release.shipped, cached=release.cached) for release in listed
+        ]
         output.print_json(releases=rows)
         return
-    width = max(len(str(it.pin)) for it in listed)
-    for it in listed:
-        origin = f"from {it.pin.checkout}" if it.pin.checkout else "added by you"
-        state = f"{'cached' if it.cached else 'not cached':12}{'' if it.shipped else origin}"
-        output.labelled(f"{it.pin!s:{width}}  ", state, "cyan")
+    width = max(len(str(release.pin)) for release in listed)
+    for entry in listed:
+        origin = f"from {entry.pin.checkout}" if entry.pin.checkout else "added by you"
+        state = f"{'cached' if entry.cached else 'not cached':12}{'' if entry.shipped else origin}"
+        output.labelled(f"{entry.pin!s:{width}}  ", state, "cyan")
 
 
 @app.command("fetch", cls=Command)
 def fetch_command(releases: Ranges = None, as_json: Json = False) -> None:
-    """Cache pinned releases, so that they work offline."""
+    """Download pinned releases for offline use."""
     with output.running(as_json) as progress:
         fetched = patchkit.fetch_snapshots(*releases or (), progress=progress)
     if as_json:
         _print_json(fetched)
         return
-    for it in fetched:
-        if it.outcome != "cached":
-            output.line(it.outcome.capitalize(), _describe(it))
+    for release in fetched:
+        if release.outcome != "cached":
+            output.line(release.outcome.capitalize(), _describe(release))
     output.line("Cached", f"{output.counted(len(fetched), 'release')} in {fetched[0].file.parent}")
 
 
@@ -59,16 +63,19 @@ def add_command(
     releases: SomeRanges,
     checkout: Annotated[
         str | None,
-        typer.Option(metavar="FOLDER", help="Take RELEASES as one git ref of this checkout."),
+        typer.Option(
+            metavar="FOLDER", help="Pin a git ref of this checkout; RELEASES is then the ref."
+        ),
     ] = None,
     vendor: Annotated[
-        bool, typer.Option("--vendor", help="Write to the lock that patchkit ships, in a clone.")
+        bool,
+        typer.Option("--vendor", help="Update patchkit's bundled lock file (for maintainers)."),
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Pin releases of the index, or a git ref of a checkout."""
+    """Pin releases from the package index, or a git ref."""
     if checkout is not None and (vendor or len(releases) > 1):
-        raise typer.BadParameter("--checkout takes one ref, and no --vendor")
+        raise typer.BadParameter("--checkout takes one ref, and cannot be used with --vendor")
     with output.running(as_json) as progress:
         if checkout is None:
             added = patchkit.add_snapshots(*releases, vendor=vendor, progress=progress)
@@ -78,10 +85,10 @@ def add_command(
         if as_json:
             _print_json(added)
             return
-        for it in added:
-            output.line("Pinned", _describe(it))
+        for release in added:
+            output.line("Pinned", _describe(release))
         if not added:
-            output.line("Unchanged", f"pinned already: {', '.join(releases)}")
+            output.line("Unchanged", f"already pinned: {', '.join(releases)}")
 
 
 @app.command("remove", cls=Command)
@@ -103,7 +110,10 @@ def _describe(fetched: "Fetched") -> str:
 
 
 def _print_json(fetched: "Sequence[Fetched]") -> None:
-    rows = [_json(it.pin, outcome=it.outcome, transferred=it.transferred) for it in fetched]
+    rows = [
+        _json(release.pin, outcome=release.outcome, transferred=release.transferred)
+        for release in fetched
+    ]
     output.print_json(releases=rows)
 
 

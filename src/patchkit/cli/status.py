@@ -27,7 +27,7 @@ _WORST_FIRST = ("absent", "lost", "outdated", "partial", "edited", "applied")
 
 def command(
     expected: Annotated[
-        list[str] | None, patch_argument("Patches that must be applied.", "[PATCH]...")
+        list[str] | None, patch_argument("Fail unless these patches are applied.", "[PATCH]...")
     ] = None,
     target: Target = None,
     python: Python = None,
@@ -38,7 +38,7 @@ def command(
 ) -> None:
     """Show whether each patch is applied, edited or lost.
 
-    Exits with 1 if any is not applied, if a named one is absent, or if several hosts do not agree.
+    Exits with 1 if a recorded or named patch is not applied, or if the hosts differ.
     """
     found: Status | Agreement
     names = expected or ()

@@ -1,3 +1,5 @@
+"""The `sweep` command."""
+
 import gc
 import io
 import os
@@ -29,37 +31,43 @@ def command(
     url: Url,
     prompts: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Your own traffic: a prompt on each line, or JSONL."),
+        typer.Option(metavar="FILE", help="Read prompts from this file: one per line, or JSONL."),
     ] = None,
     batches: Annotated[
         str | None, typer.Option(metavar="1,8,32", help="Measure only these batch sizes.")
     ] = None,
     max_batch: Annotated[
         int | None,
-        typer.Option(metavar="N", help="The largest batch. By default the server's cap, to 512."),
+        typer.Option(
+            metavar="N",
+            help="Largest batch size to measure [default: the server's limit, at most 512].",
+        ),
     ] = None,
     tokens: Annotated[
-        int | None, typer.Option(metavar="N", help="Tokens for each request. By default 256.")
+        int | None, typer.Option(metavar="N", help="Tokens to generate per request [default: 256].")
     ] = None,
-    temperature: Annotated[float, typer.Option(metavar="T", help="As in your traffic.")] = 0.0,
-    repeats: Annotated[int, typer.Option(metavar="N", help="Runs of each measurement.")] = 3,
+    temperature: Annotated[
+        float, typer.Option(metavar="T", help="Sampling temperature; match your traffic.")
+    ] = 0.0,
+    repeats: Annotated[int, typer.Option(metavar="N", help="Number of runs per measurement.")] = 3,
     allow_traffic: Annotated[
-        bool, typer.Option("--allow-traffic", help="Run although the server has other requests.")
+        bool,
+        typer.Option("--allow-traffic", help="Run even if the server is handling other requests."),
     ] = False,
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also save the plot, as .svg or .txt.")
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Find the batch size at which speculation stops paying.
+    """Find the batch size above which speculation is slower.
 
-    Loads a running SGLang server with speculation on and off, then puts its threshold back. It
-    needs spec-disable, and a launch with a threshold above 0. Keys come from SGLANG_API_KEY and
-    SGLANG_ADMIN_API_KEY.
+    Benchmarks a running SGLang server with speculation on and off, then restores its threshold. The
+    server needs spec-disable and must be launched with a threshold above 0. API keys are read from
+    SGLANG_API_KEY and SGLANG_ADMIN_API_KEY.
     """
     gc.enable()  # unlike the other commands, this one runs for minutes
     sizes = None if batches is None else _parse_batches(batches)
-    with _reassuring(), output.running(as_json) as progress:
+    with _reporting_interrupt(), output.running(as_json) as progress:
         if plot:
             _check_plot_path(plot)
         result = patchkit.sweep(
@@ -78,7 +86,7 @@ def command(
         _print_json(result)
     else:
         _print_report(result)
-    with output.running(as_json=False):  # the figures are out, whatever fails from here on
+    with output.running(as_json=False):  # the results are printed, even if this fails
         problems = [result.not_restored] if result.not_restored else []
         try:
             if plot:
@@ -91,12 +99,12 @@ def command(
 
 
 @contextmanager
-def _reassuring() -> Iterator[None]:
-    """A failure to restore the threshold would have replaced the interrupt with an error."""
+def _reporting_interrupt() -> Iterator[None]:
+    """Confirm on Ctrl-C that the threshold was restored; a failed restore raises instead."""
     try:
         yield
     except KeyboardInterrupt:
-        output.line("Stopped", "the server's threshold is as it was", "yellow", err=True)
+        output.line("Stopped", "the server's threshold is unchanged", "yellow", err=True)
         raise
 
 
@@ -104,25 +112,38 @@ def _parse_batches(text: str) -> list[int]:
     try:
         return [int(word) for word in text.replace(",", " ").split()]
     except ValueError:
-        raise typer.BadParameter("write whole numbers, as 1,8,32", param_hint="--batches") from None
+        raise typer.BadParameter(
+            "expected integers, as in 1,8,32", param_hint="--batches"
+        ) from None
 
 
 def _check_plot_path(path: Path) -> None:
     if path.suffix not in (".svg", ".txt"):
-        raise refusal("a plot is saved as .svg or .txt", "change the name", place=str(path))
+        raise refusal(
+            "the plot's file name must end in .svg or .txt", "choose another name", place=str(path)
+        )
     writable = os.access(path if os.path.exists(path) else path.parent, os.W_OK)
     if os.path.isdir(path) or not (os.path.isdir(path.parent) and writable):
-        raise refusal("the plot cannot be written", "name a writable file", place=str(path))
+        raise refusal("cannot write the plot", "choose a writable file", place=str(path))
 
 
 def _print_json(result: "SweepResult") -> None:
-    def rate(it: "Rate | None") -> dict[str, object] | None:
-        return {"median": it.median, "spread": it.spread} | asdict(it) if it else None
+    def rate(measured: "Rate | None") -> dict[str, object] | None:
+        return (
+            {"median": measured.median, "spread": measured.spread} | asdict(measured)
+            if measured
+            else None
+        )
 
     levels = [
-        {"batch": it.batch, "on": rate(it.on), "off": rate(it.off), "tuned": rate(it.tuned)}
-        | {"speedup": it.speedup, "faster": it.faster, "share": it.share}
-        for it in result.levels
+        {
+            "batch": level.batch,
+            "on": rate(level.on),
+            "off": rate(level.off),
+            "tuned": rate(level.tuned),
+        }
+        | {"speedup": level.speedup, "faster": level.faster, "share": level.share}
+        for level in result.levels
     ]
     output.print_json(**asdict(result) | {"levels": levels, "worst_share": result.worst_share})
 
@@ -130,11 +151,11 @@ def _print_json(result: "SweepResult") -> None:
 def _print_report(result: "SweepResult") -> None:
     server_line(result.server)
     runs = len(result.levels[0].on.runs)
-    work = f"{result.tokens} tokens a request; " + (
+    work = f"{result.tokens} tokens per request; " + (
         f"medians of {runs} runs" if runs > 1 else "1 run"
     )
     if result.server.ranks > 1:
-        work += "; the batch is each rank's, and tok/s the whole server's"
+        work += "; batch sizes are per rank, and tok/s is for the whole server"
     output.line("Measured", work, "cyan")
     _show("", _table(result), "")
     if len(result.levels) > 1:
@@ -144,23 +165,25 @@ def _print_report(result: "SweepResult") -> None:
         output.line("Restored", f"the server's earlier threshold ({result.original})", "cyan")
     output.line("Found", result.finding)
     if result.worst_share is not None:
-        share = f"{result.worst_share:.1%} of the better side at its worst; the goal is 95%"
+        share = f"{result.worst_share:.1%} of the faster setting's throughput at worst (goal: 95%)"
         output.line("Checked", f"N = {result.threshold} gave {share}")
     output.line("Next", result.advice)
 
 
 def _table(result: "SweepResult") -> str:
-    def rate(it: "Rate") -> str:
-        return _speed(it) + (f" {f'±{it.spread:.0%}':>4}" if len(it.runs) > 1 else "")
+    def rate(measured: "Rate") -> str:
+        return _speed(measured) + (
+            f" {f'±{measured.spread:.0%}':>4}" if len(measured.runs) > 1 else ""
+        )
 
-    def row(it: "Level") -> tuple[object, ...]:
-        tuned = (_speed(it.tuned), f"{it.share:.0%}") if it.tuned else ("", "")
-        compared = f"{it.speedup:.2f}x", it.faster, f"{it.on.tokens_per_step:.2f}"
-        return it.batch, rate(it.on), rate(it.off), *compared, *tuned
+    def row(level: "Level") -> tuple[object, ...]:
+        tuned = (_speed(level.tuned), f"{level.share:.0%}") if level.tuned else ("", "")
+        compared = f"{level.speedup:.2f}x", level.faster, f"{level.on.tokens_per_step:.2f}"
+        return level.batch, rate(level.on), rate(level.off), *compared, *tuned
 
     tuned = (f"N = {result.threshold}", "of best") if result.worst_share else ("", "")
     head = ("batch", "on, tok/s", "off, tok/s", "on/off", "faster", "tok/step", *tuned)
-    return "\n".join(_COLUMNS.format(*it).rstrip() for it in (head, *map(row, result.levels)))
+    return "\n".join(_COLUMNS.format(*cells).rstrip() for cells in (head, *map(row, result.levels)))
 
 
 def _speed(rate: "Rate") -> str:

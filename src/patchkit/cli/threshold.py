@@ -1,3 +1,5 @@
+"""The `threshold` command."""
+
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
@@ -25,16 +27,16 @@ def command(
         str | None,
         typer.Argument(
             metavar="[N|always|never]",
-            help="Speculate up to a batch of N, always, or never.",
+            help="Speculate up to batch size N, always or never. Omit to show the current value.",
             autocompletion=lambda: ["always", "never"],
             show_default=False,
         ),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Show or change a running server's spec-disable threshold.
+    """Show or set a running server's spec-disable threshold.
 
-    A change lasts until the server restarts. Keys come from SGLANG_API_KEY and
+    A change lasts until the server restarts. API keys are read from SGLANG_API_KEY and
     SGLANG_ADMIN_API_KEY.
     """
     setting = None if value is None else _parse(value)
@@ -66,7 +68,7 @@ def _parse(value: str) -> "Setting":
     if value == "never":
         return "never"
     if value.isdecimal():
-        return int(value) or "always"  # as the flag reads 0
+        return int(value) or "always"  # 0 means "always", as it does for the flag
     raise typer.BadParameter("give a batch size, `always` (speculation on) or `never` (off)")
 
 

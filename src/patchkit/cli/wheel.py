@@ -6,7 +6,7 @@ import typer
 import patchkit
 from patchkit.cli import output
 from patchkit.cli.apply import print_verification, verification_json
-from patchkit.cli.options import Base, Json, Recount, Verify, patch_argument
+from patchkit.cli.options import VERIFY_HELP, Base, Json, Recount, Verify, patch_argument
 
 
 def command(
@@ -19,7 +19,7 @@ def command(
     python: Annotated[
         str | None, typer.Option(metavar="EXE", help="The interpreter for the import check.")
     ] = None,
-    verify: Annotated[Verify, typer.Option(help="As for apply.")] = "auto",
+    verify: Annotated[Verify, typer.Option(help=VERIFY_HELP)] = "auto",
     base: Base = None,
     recount: Recount = False,
     as_json: Json = False,

@@ -1,4 +1,4 @@
-"""Which patch adds a command-line flag."""
+"""Finding the catalogue patch that adds a command-line flag."""
 
 import ast
 from collections.abc import Iterator
@@ -13,12 +13,15 @@ from patchkit.syntax.snippet import Snippet
 
 
 def flags_added(package: str) -> dict[str, str]:
-    """Each flag that the catalogue gives a package, with dashes, and the first patch that does."""
+    """Map each flag that the catalogue adds to a package to the first patch that adds it."""
     found: dict[str, str] = {}
     for patch in catalogue():
-        edits = (edit for it in patch.variants if it.package == package for edit in it.edits)
-        for flag in (flag for edit in edits for flag in _flags(edit)):
-            found.setdefault(flag.replace("_", "-"), patch.name)
+        for variant in patch.variants:
+            if variant.package != package:
+                continue
+            for edit in variant.edits:
+                for flag in _flags(edit):
+                    found.setdefault(flag.replace("_", "-"), patch.name)
     return found
 
 

@@ -1,4 +1,4 @@
-"""A patch is data: edits, the trees that they are for, and what was proven of them."""
+"""The `Patch` model: edits, the trees that they apply to, and how they were tested."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -26,7 +26,7 @@ class Check:
 
 @dataclass(frozen=True)
 class Evidence:
-    """What was run, on which releases and hardware, and what was not."""
+    """What was tested, on which releases and hardware, and what was not."""
 
     releases: Sequence[str]
     hardware: str
@@ -36,10 +36,12 @@ class Evidence:
 
 @dataclass(frozen=True)
 class InUse:
-    """Upstream must be able to choose each class in `hooks`, and none that lacks their changes.
+    """A check that upstream still uses the classes that a patch edits.
 
-    A hook is a class, or a method that a subclass must not replace. The choice is what the first of
-    `chosen_in` that exists returns, or assigns to `into`. `given` settles conditions on the way.
+    Each of `hooks` is an edited class, or an edited method that a subclass must not override. The
+    first function in `chosen_in` that exists selects a class, by returning it or by assigning it to
+    `into`. It must be able to select every hook, and no class that lacks the edits. `given` fixes
+    the value of conditions in that function.
     """
 
     hooks: Sequence[str]
@@ -51,24 +53,24 @@ class InUse:
     def __post_init__(self) -> None:
         for addresses in (self.hooks, self.chosen_in):
             is_list = isinstance(addresses, list | tuple) and addresses
-            if not (is_list and all(Address.parse(it).names for it in addresses)):
+            if not (is_list and all(Address.parse(address).names for address in addresses)):
                 raise refusal(
-                    "InUse needs a list of hooks, and a list of places that choose among them",
+                    "InUse needs a list of hooks, and a list of functions that select one",
                     'write InUse(["pkg.worker:Worker.run"], chosen_in=["pkg.main:make_worker"])',
                 )
 
     @property
     def modules(self) -> list[str]:
-        return [Address.parse(it).module for it in (*self.hooks, *self.chosen_in)]
+        return [Address.parse(address).module for address in (*self.hooks, *self.chosen_in)]
 
 
 @dataclass(frozen=True)
 class Variant:
-    """A patch's edits for the trees that have every name in `when`.
+    """A patch's edits for the trees that define every name in `when`.
 
-    `relies_on` lists upstream names that the new code uses. A tree that lacks one is refused.
-    `upstream_has` says what such trees do by themselves; if that is all, there are no edits.
-    `package` is needed only where the edits do not tell it.
+    `relies_on` lists upstream names that the new code uses; a tree that lacks one is refused.
+    `upstream_has` describes the part of the change that such trees already have; if that is the
+    whole change, `edits` is empty. `package` is needed only if the edits do not imply it.
     """
 
     name: str
@@ -92,40 +94,44 @@ class Variant:
         if self.upstream_has and not self.when:
             raise refusal(
                 f"the variant {self.name!r} has `upstream_has`, and no `when`",
-                "give `when` a name that came with upstream's own change",
+                "set `when` to a name that upstream's own change introduced",
             )
         if not self.edits and not self.upstream_has:
             raise refusal("a patch has no edits", "give it `edits`, or `variants` that have them")
-        object.__setattr__(self, "package", self._package())
+        object.__setattr__(self, "package", self._infer_package())
 
-    def _package(self) -> str:
-        names = (Address.parse(it).package for it in (*self.when, *self.relies_on))
+    def _infer_package(self) -> str:
+        names = (Address.parse(name).package for name in (*self.when, *self.relies_on))
         named = {self.package, *names, *(edit.package for edit in self.edits)}
-        packages = sorted(it for it in named if it)
+        packages = sorted(name for name in named if name)
         if len(packages) > 1:
             raise refusal(
-                f"one variant addresses {' and '.join(packages)}", "give each package its own"
+                f"one variant addresses {' and '.join(packages)}",
+                "use one variant for each package",
             )
         package, *others = packages or {edit.address.partition("/")[0] for edit in self.edits}
         if others or not package.isidentifier():
             raise refusal(
-                "the patch does not tell which package it is for",
-                'give it the name that is imported, as in package="vllm"',
+                "cannot tell which package the patch is for",
+                'add its import name, as in package="vllm"',
             )
         return package
 
 
 @dataclass(frozen=True)
 class Patch:
-    """A named change. Give it `edits`, or `variants`, of which the first that fits is used.
+    """A named change to a package.
 
-    `requires` and `conflicts` name other patches.
+    Give it either `edits`, or `variants`, of which the first that matches the tree is used.
+    `requires` and `conflicts` name other patches. `patchkit show` prints the first paragraph of
+    `description`, and the lines of `usage` as they are written.
     """
 
     name: str
     summary: str = ""
     _: KW_ONLY
     description: str = ""
+    usage: str = ""
     edits: Sequence[Edit] = ()
     relies_on: Sequence[str] = ()
     in_use: Sequence[InUse] = ()
@@ -162,9 +168,20 @@ class Patch:
     def packages(self) -> list[str]:
         return list(dict.fromkeys(variant.package for variant in self.variants))
 
+    def evidence_for(self, package: str) -> list[Evidence]:
+        """Return the entries of `evidence` that name a release of the package."""
+        return [
+            entry
+            for entry in self.evidence
+            if any(release.startswith(f"{package}==") for release in entry.releases)
+        ]
+
     def with_variant(self, variant: Variant, *, first: bool = False) -> "Patch":
-        """A copy with one more variant. Edits that stood outside any are the variant "default"."""
-        if any((it.name, it.package) == (variant.name, variant.package) for it in self.variants):
+        """Return a copy with one more variant. Top-level edits become the variant "default"."""
+        if any(
+            (other.name, other.package) == (variant.name, variant.package)
+            for other in self.variants
+        ):
             raise refusal(
                 f"{self.name} has a variant {variant.name!r} already", "rename one of them"
             )
@@ -181,12 +198,12 @@ class Patch:
         )
 
     def _check_names(self) -> None:
-        if not all(isinstance(it, list | tuple) for it in (self.requires, self.conflicts)):
+        if not all(isinstance(names, list | tuple) for names in (self.requires, self.conflicts)):
             raise refusal("`requires` or `conflicts` is not a list", 'write it as ["other-patch"]')
         for name in (self.name, *self.requires, *self.conflicts):
             if not (isinstance(name, str) and re.fullmatch(r"\w[\w.-]*", name)):
                 raise refusal(
-                    f"{name!r:.60} cannot be a patch's name",
+                    f"{name!r:.60} is not a valid patch name",
                     "use letters, digits, '-', '_' and '.'",
                 )
         if self.name in (*self.requires, *self.conflicts):
