@@ -79,6 +79,9 @@ class Made:
     already_there: list[Edit] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    failed: list[tuple[Edit, Problem]] = field(default_factory=list)
+    """Each edit that does not fit, with its first problem."""
+    left_out: list[Edit] = field(default_factory=list)
 
 
 def _attempt(patch: Patch, variant: Variant, workspace: Workspace) -> Plan:
@@ -86,7 +89,7 @@ def _attempt(patch: Patch, variant: Variant, workspace: Workspace) -> Plan:
     if all_there(variant, workspace):
         return Plan(variant, record, variant.edits, _left_out(variant, workspace))
     before = workspace.branch()
-    made = _make_edits(patch.name, variant, workspace)
+    made = make_edits(patch.name, variant, workspace)
     problems = made.problems
     for names, label, cause in (
         (variant.when, "when", "it is for trees with a name that this one lacks"),
@@ -110,7 +113,7 @@ def _attempt(patch: Patch, variant: Variant, workspace: Workspace) -> Plan:
 
 def _left_out(variant: Variant, workspace: Workspace) -> list[str]:
     edits = [edit for edit in variant.edits if isinstance(edit, FileEdit)]
-    return _make_edits("", replace(variant, edits=edits), workspace.branch()).notes if edits else []
+    return make_edits("", replace(variant, edits=edits), workspace.branch()).notes if edits else []
 
 
 def _faults(before: Workspace, after: Workspace, record: Record) -> list[Problem]:
@@ -123,7 +126,7 @@ def _faults(before: Workspace, after: Workspace, record: Record) -> list[Problem
     return name_problems(alone)
 
 
-def _make_edits(name: str, variant: Variant, workspace: Workspace) -> Made:
+def make_edits(name: str, variant: Variant, workspace: Workspace) -> Made:
     """Make a variant's edits in a workspace, one after the other."""
     maker = _Maker(name, variant, workspace)
     for edit in variant.edits:
@@ -156,9 +159,11 @@ class _Maker:
                     self.editors[path].flush()
                 is_new = make_file_edit(self.name, edit, self.workspace)
         except LeftOut as reason:
+            self.made.left_out.append(edit)
             self.made.notes.append(f"left out: {edit.describe()}: {reason}")
         except PatchkitError as error:
             self.made.problems += error.problems
+            self.made.failed.append((edit, error.problems[0]))
         else:
             self.made.already_there += [] if is_new or isinstance(edit, NeedImports) else [edit]
 

@@ -42,7 +42,7 @@ def remember(
     """Gives a note if it cannot."""
     file = file.absolute()
     try:
-        hashes = {it: _hash(it) for it in map(str, sorted(_code_of(file) | _data_of(patch)))}
+        hashes = {it: _hash(it) for it in map(str, files_of(patch, file))}
         content = json.dumps(
             Whereabouts(str(file), base, hashes, exclude)._asdict(), indent=2
         ).encode()
@@ -103,6 +103,11 @@ def _sources(record: Record) -> set[Source]:
     """The tree knows the file that was applied, and this user's own list any copies of it."""
     recalled = {_source(entry.file, entry.hashes.get(entry.file)) for entry in recall(record)}
     return recalled | {record.source} if record.source else recalled
+
+
+def files_of(patch: Patch, file: Path) -> list[Path]:
+    """Return all the files that the patch loaded from `file` is made of."""
+    return sorted(_code_of(file) | _data_of(patch))
 
 
 def _code_of(file: Path) -> set[Path]:
