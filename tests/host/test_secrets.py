@@ -40,6 +40,8 @@ def test_names_of_other_things(name):
         '{{"password": "{}"}}',
         "Authorization: Bearer {}",
         "https://example.invalid/x?access_token={}&page=2",
+        "https://example.invalid/x?X-Amz-Signature={}&page=2",
+        "https://example.invalid/x?sv=1&sig={}",
         "https://me:{}@example.invalid/",
     ],
 )

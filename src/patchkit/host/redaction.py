@@ -1,4 +1,4 @@
-"""Making text safe to show: secrets are hidden, and control characters are escaped."""
+"""What counts as a secret, for messages and for `capture`, and making text safe to show."""
 
 import json
 import os
@@ -7,7 +7,9 @@ import shlex
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from itertools import pairwise
+from pathlib import PurePosixPath
 from urllib.parse import unquote
 
 MASK = "***"
@@ -29,15 +31,47 @@ _IN_A_COMMAND = (
     r"://[^/\s:@]*:([^/\s]+)@",
 )
 
-# A message may quote source code too, where `key=name` and `token: int` are no secrets.
+# The patterns below capture a name and its value. They are strict enough for source code, where
+# `key=name` and `token: int` are no secrets.
+_FULL_NAME = rf"(?<![\w.-])([\w.-]{{0,80}}?{_NAME})"
 _IN_ANY_TEXT = (
-    rf"""{_NAME}\\?["']?\]? ?[:=] ?\[?\\?["']([^"'\s]+?)\\?["']""",
-    rf"""(?<![\w-])--[\w.-]{{0,80}}?{_NAME}(?:[ =]["']?|["'], ["'])([^\s"'-][^\s"']*)""",
-    rf"""(?:(?<!\w)(?=[A-Z\d_]+=)|[?&])\w{{0,80}}?{_NAME}=([^\s"'&]+)""",
-    r"\bBearer ([\w.~+/=-]+)",
-    r"(?<![\w/.-])(hf_[A-Za-z\d]{30,}|sk-[\w-]{20,}|gh[pousr]_[A-Za-z\d]{30,})",
+    rf"""{_FULL_NAME}\\?["']?\]?(?:: str)? ?[:=] ?\[?\\?["']([^"'\s]+?)\\?["']""",
+    rf"""(?=--){_FULL_NAME}(?:[ =]["']?|["'], ["'])([^\s"'-][^\s"']*)""",
+    rf"""(?<!\w)(?=[A-Z\d_]+=)(\w{{0,80}}?{_NAME})=([^\s"'&]+)""",
+    rf"""([?&][\w-]{{0,80}}?(?:{_NAME}|(?i:sig|signature|hmac)))=([^\s"'&]+)""",
+    r"\b(Bearer) ([\w.~+/=-]+)",
+    r"://([^/\s:@]*):([^/\s]+)@",
+)
+# YAML, INI and dotenv files need no quotes.
+_IN_SETTINGS = (
+    rf"""(?m)^[ \t-]*(?:export )?{_FULL_NAME}[ \t]*[:=][ \t]*([^\s"'(),;]+)[ \t\r]*(?:#|$)"""
+)
+# These are secrets under any name.
+_TOKENS = (
+    r"(?<![\w.-])(?:hf_[A-Za-z\d]{30,}|gh[pousr]_[A-Za-z\d]{30,}|AKIA[A-Z\d]{16}"
+    r"|(?:sk-|github_pat_|glpat-|xox[abp]-)(?=[a-z_-]*[A-Z\d])[\w-]{20,})",
+    r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:\s|\\n)+[A-Za-z\d+/]{4}[A-Za-z\d+/=\s\\]*",
 )
 _LOGIN = r"(?<=://)(?!\*\*\*@)[^/\s]+(?=@)"
+
+# Most keys in code are dictionary keys, and most tokens are a model's. These names are not.
+_CREDENTIAL_NAME = (
+    r"(?i)(?:(?:api|access|admin|auth|secret|private|hf|hub)[_-]?(?:keys?|token)"
+    r"|secrets?|passw(?:or)?ds?|passphrase|credentials?)$"
+)
+# A variable, a template's field, a model's special token, or an example.
+_PLACEHOLDER = r"[$<\[{%*].*|(?i:your|my[_-]|dummy|example|changeme|xxx).*"
+# A name or an attribute in code, as in `kernel(NUM_TOKENS=batch.size, BLOCK_KEYS=BLOCK_SIZE)`.
+_EXPRESSION = r"(?:[A-Z]+(?:_[A-Z\d]+)+|[a-z]+\d{0,2}(?:[_.]+[a-z]+\d{0,2})+)(?:[,)\[(].*)?"
+_WORDS = r"[^A-Z\d]{0,19}|[a-z_]+|(?:[A-Z][a-z]{2,}\d?)+|[A-Za-z-]+-(?:Key|Token)"
+
+_PRIVATE_FILES = (
+    *(".env", ".env[._-]*", "*.env", ".envrc", ".flaskenv", ".*_history"),
+    *(".netrc", "_netrc", ".pypirc", ".npmrc", ".pgpass", ".htpasswd", ".git-credentials"),
+    *(".ssh", ".aws", ".azure", ".docker", ".gnupg", ".kube", "kubeconfig", ".s3cfg"),
+    *("id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "*.key", "*.p12", "*.pfx", "*.jks", "*.keytab"),
+)
+_TEMPLATE_SUFFIXES = (".example", ".sample", ".template")
 
 # Shorter ones, such as "1" or "true", are in any text by chance.
 _SHORTEST_SECRET, _SHORTEST_VALUE = 6, 8
@@ -48,6 +82,25 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 def is_secret(name: str) -> bool:
     """Whether a flag, a variable or a setting of this name holds a secret."""
     return bool(re.search(f"{_NAME}$", name.rstrip("\"':=+")))
+
+
+def is_secret_file(path: str) -> bool:
+    """Whether files of this name are where people keep secrets, as `.env` is."""
+    file = PurePosixPath(path.lower())
+    if file.suffix in _TEMPLATE_SUFFIXES:
+        return False
+    stem = file.stem.lstrip(".")
+    if file.suffix != ".py" and (stem == "token" or re.match(_CREDENTIAL_NAME, stem)):
+        return True
+    return any(fnmatchcase(part, name) for part in file.parts for name in _PRIVATE_FILES)
+
+
+def secrets_in(text: str, *, may_be_code: bool = True) -> list[str]:
+    """The secrets that a text holds: tokens of a known form, and values under a secret's name."""
+    found = [token for pattern in _TOKENS for token in re.findall(pattern, text)]
+    for pattern in _IN_ANY_TEXT if may_be_code else (*_IN_ANY_TEXT, _IN_SETTINGS):
+        found += [value for name, value in re.findall(pattern, text) if _is_real(name, value)]
+    return found
 
 
 class Secrets:
@@ -82,8 +135,7 @@ def without_secrets(text: str) -> str:
     """Hide this process's secret variables and arguments, and what the text itself calls a key."""
     variables = {name: value for name, value in os.environ.items() if is_secret(name.upper())}
     text = _with_variable_names(text, variables)
-    named = (value for pattern in _IN_ANY_TEXT for value in re.findall(pattern, text))
-    return Secrets([*_secret_arguments(sys.argv), *filter(_could_be_a_key, named)])._masked(text)
+    return Secrets([*_secret_arguments(sys.argv), *secrets_in(text)])._masked(text)
 
 
 def without_values(text: str, environment: Mapping[str, str]) -> str:
@@ -126,7 +178,17 @@ def _secret_arguments(words: Sequence[str]) -> Iterator[str]:
                 yield from _secret_arguments(inner)
 
 
-def _could_be_a_key(value: str) -> bool:
-    """As opposed to a word of the sentence, or a name in code."""
-    is_plain = re.fullmatch(r"[^A-Z\d]{0,19}|[a-z_]+|\$\w+", value)
-    return len(value) >= _SHORTEST_SECRET and not is_plain and not os.path.exists(value)
+def _is_real(name: str, value: str) -> bool:
+    """Whether the value under a secret's name is a secret, and not a word or a placeholder."""
+    if len(value) < _SHORTEST_SECRET or re.fullmatch(_PLACEHOLDER, value) or os.path.exists(value):
+        return False
+    if re.fullmatch(_EXPRESSION, value):
+        return False
+    if re.search(_CREDENTIAL_NAME, name) and not name.startswith("--"):  # prose may follow a flag
+        return True
+    if not value.isascii() or re.fullmatch(_WORDS, value):
+        return False
+    if re.fullmatch(r"(?i)\w[\w.]*keys?|keys?", name):  # as in weight_key="model.layers.0"
+        letters_in_words = sum(map(len, re.findall(r"[A-Z]?[a-z]{4,}", value)))
+        return 2 * letters_in_words < len(value)
+    return True

@@ -5,7 +5,6 @@ share and commit patches.
 """
 
 import os
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -14,6 +13,7 @@ from pathlib import Path, PurePosixPath
 from patchkit.host.dispatch import Host, on_host
 from patchkit.host.errors import refusal
 from patchkit.host.git import attempt
+from patchkit.host.redaction import is_secret_file
 from patchkit.host.tree.distribution import Distribution, has_hash
 from patchkit.host.tree.tree import Tree, package_files
 
@@ -30,26 +30,6 @@ _COMPILED = ("*.so", "*.so.[0-9]*", "*.o", "*.a", "*.cubin")
 _PLAIN_MODES = ("000000", "100644", "100755")
 _USE_A_BASE = "or name the pristine files with --base"
 
-_NAMES = (
-    *(".env", ".env[._-]*", "*.env", ".envrc", ".flaskenv"),
-    *(
-        ".netrc",
-        "_netrc",
-        ".pypirc",
-        ".npmrc",
-        ".pgpass",
-        ".htpasswd",
-        ".git-credentials",
-        ".s3cfg",
-    ),
-    *(".ssh", ".aws", ".azure", ".docker", ".gnupg", ".kube", "kubeconfig", ".*_history"),
-    *("id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "*.key", "*.p12", "*.pfx", "*.jks", "*.keytab"),
-)
-_TEMPLATES = (".example", ".sample", ".template")
-_SECRET_STEM = re.compile(r"\.?(?:credentials|secrets?|passwords?|(?:hf[_-])?token|api[_-]?keys?)")
-_PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:\s|\\n)+[A-Za-z0-9+/]{4}")
-_TOKEN = re.compile(rb"\b(?:hf_|gh[pousr]_|github_pat_|glpat-|sk-|xox[abp]-|AKIA)[\w-]{16}")
-_READ_BYTES = 2**20
 _SHARED = 0o044
 
 
@@ -99,9 +79,13 @@ class Survey:
             return "a patch cannot have that name"
         if file.exists() and not file.is_file():
             return "not a regular file"
-        if file.exists() and _has_private_name(path):
-            return "private: named like a file of secrets"
-        return _why_private(file, self.tree.folder) if is_new and file.exists() else None
+        if not file.exists():
+            return None
+        if is_secret_file(path):
+            return "private: files of this name usually hold secrets"
+        if (is_new or file.suffix != ".py") and _is_closed(file, self.tree.folder):
+            return "private: other users cannot read it; run `chmod go+r` to include it"
+        return None
 
 
 @on_host
@@ -222,27 +206,6 @@ def _other_owners(tree: Tree, names: set[str]) -> dict[str, str]:
         for name in names
         if other.hashes.get(name)
     }
-
-
-def _has_private_name(path: str) -> bool:
-    file = PurePosixPath(path.lower())
-    if file.suffix in _TEMPLATES:
-        return False
-    return any(fnmatchcase(part, name) for part in file.parts for name in _NAMES)
-
-
-def _why_private(file: Path, package: Path) -> str | None:
-    """For a new file, of which upstream has published no version."""
-    if _is_closed(file, package):
-        return "private: other users cannot read it; `chmod go+r` takes it in"
-    is_code = file.suffix == ".py"
-    if not is_code and _SECRET_STEM.fullmatch(file.stem.lower()):
-        return "private: named like a file of secrets"
-    with file.open("rb") as stream:
-        start = stream.read(_READ_BYTES)
-    if _PRIVATE_KEY.search(start) or (not is_code and _TOKEN.search(start)):
-        return "private: it holds a key or a token"
-    return None
 
 
 def _is_closed(file: Path, package: Path) -> bool:

@@ -355,3 +355,54 @@ def test_a_strict_umask_makes_no_file_private(tree, tmp_path):
         os.umask(usual)
 
     assert result.files == {"pkg/new.py": "added"}
+
+
+KEY = "Zx81kQp0vT"
+
+
+@pytest.mark.parametrize("tracked", [False, True])
+@pytest.mark.parametrize(
+    ("name", "line"),
+    [
+        ("launch.sh", f"export SGLANG_API_KEY={KEY}"),
+        ("local.json", f'{{"token": "{KEY}"}}'),
+        ("serve.yaml", f"  api-key: {KEY}  # production"),
+        ("db.ini", "password = correcthorse"),
+        ("pip.conf", f"url = https://me:{KEY}@example.invalid/simple"),
+        ("nohup.out", f"ServerArgs(api_key='{KEY}')"),
+    ],
+)
+def test_a_file_in_which_a_secret_was_entered_is_skipped(tree, tmp_path, name, line, tracked):
+    commit_all(write(tree, {f"pkg/{name}": "first\n"} if tracked else {}))
+    write(tree, {f"pkg/{name}": f"first\n{line}\n", "pkg/other.py": "VALUE = 2\n"})
+
+    result = patchkit.capture(out=tmp_path / "out/mine.py", target=tree)
+
+    assert result.files == {"pkg/other.py": "changed"}
+    assert result.passed_over[f"pkg/{name}"].startswith("private: line 2")
+
+
+def test_a_secret_among_a_modules_edits_is_refused_unless_upstream_has_it(tree, tmp_path):
+    commit_all(write(tree, {"pkg/other.py": "API_KEY = 'sk-123456'\n"}))
+    write(tree, {"pkg/other.py": f"API_KEY = 'sk-123456'\nHF_TOKEN: str = '{KEY}'\n"})
+
+    error = refused(patchkit.capture, out=tmp_path / "mine.py", target=tree)
+
+    assert "other.py:2" in error
+    assert KEY not in error
+    write(tree, {"pkg/other.py": "A = 1\nAPI_KEY = 'sk-123456'\n"})
+    assert patchkit.capture(out=tmp_path / "mine.py", target=tree).files
+
+
+def test_names_that_only_resemble_secrets_are_captured(tree, tmp_path):
+    commit_all(tree)
+    files = {
+        "pkg/chat.jinja": "{{ hf_chat_template_kwargs }}\n",
+        "pkg/config.json": '{"mask_token": "[MASK]", "key": "model.layers.0.weight"}\n',
+        "pkg/serve.yaml": "api-key: ${API_KEY}\nmax_tokens: 1048576\n",
+        "pkg/kernel.py": "def run(x, api_key):\n    return dict(NUM_TOKENS=x.shape[1], key=api_key)\n",
+    }
+
+    result = patchkit.capture(out=tmp_path / "mine.py", target=write(tree, files))
+
+    assert result.files.keys() == files.keys()

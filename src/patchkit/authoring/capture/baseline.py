@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from patchkit.host.errors import refusal, suggest_command
+from patchkit.host.redaction import secrets_in
 from patchkit.host.scan import Survey
 from patchkit.host.store.ledger import Change, Record
 from patchkit.patch.model import Patch
@@ -14,6 +15,8 @@ from patchkit.state.transaction import Transaction
 from patchkit.workspace import Origin, Workspace
 
 Contents = dict[str, bytes | None]
+
+_SCANNED_BYTES = 5 * 2**20  # as much as the largest module that can be edited
 
 
 class Baseline:
@@ -39,6 +42,7 @@ class Baseline:
         self.edited: Contents = {
             path: live(path) for path in sorted(self.patched) if live(path) != self.patched[path]
         }
+        self._leave_out_secrets()
 
     def workspace(self, contents: Contents) -> Workspace:
         """The tree, with these contents as its own."""
@@ -56,6 +60,22 @@ class Baseline:
                     contents[path] = without(change, contents[path])
             return contents
         return None
+
+    def _leave_out_secrets(self) -> None:
+        """Skip files in which a secret was entered. Raises if that would drop edits of code."""
+        for path, content in list(self.edited.items()):
+            original, is_code = self.patched[path], path.endswith(".py")
+            line = _line_of_new_secret(original, content, is_code)
+            if line is None:
+                continue
+            if (is_code and original is not None) or self._transaction.ledger.stack(path):
+                raise refusal(
+                    "an edited line holds a key, a token or a password, and patches get shared",
+                    "read the value from an environment variable, or skip the file with --exclude",
+                    place=self.tree.place(path, line),
+                )
+            del self.edited[path], self.patched[path], self.pristine[path]
+            self.passed_over[path] = f"private: line {line} holds a key, a token or a password"
 
     def _restacked(self, record: Record) -> Record:
         """The record that a patch would have if it had been applied before any hand edit."""
@@ -77,6 +97,22 @@ class Baseline:
             changes[path] = replace(change, before=before, after=self.patched[path])
             self._stacks[path].append(changes[path])
         return replace(record, changes=changes)
+
+
+def _line_of_new_secret(old: bytes | None, new: bytes | None, is_code: bool) -> int | None:
+    """The line number of a secret that is in `new` and not in `old`."""
+    old_text, new_text = _as_text(old), _as_text(new)
+    old_lines = set(old_text.split("\n"))
+    added = "\n".join(line for line in new_text.split("\n") if line not in old_lines)
+    for secret in secrets_in(added, may_be_code=is_code):
+        if secret not in old_text:
+            return new_text.count("\n", 0, new_text.index(secret.partition("\n")[0])) + 1
+    return None
+
+
+def _as_text(content: bytes | None) -> str:
+    """Without NUL bytes, so that ASCII text that was saved as UTF-16 is found too."""
+    return (content or b"")[:_SCANNED_BYTES].replace(b"\0", b"").decode(errors="replace")
 
 
 def stage_as_applied(
