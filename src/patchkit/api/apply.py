@@ -103,7 +103,7 @@ def _apply(
     if changed := workspace.changed():
         check_statically(workspace, checker)
         with transaction.noted_in_dry_run(dry_run):
-            require_own_copy(tree, where, interpreter.search_path if interpreter else ())
+            require_own_copy(tree, where)
         transaction.require_writable(dry_run)
     # Asking for the import is a way to check patches that went in where it could not run.
     checked = [

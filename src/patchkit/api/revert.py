@@ -63,9 +63,10 @@ def _revert(
     tree, workspace = transaction.tree, transaction.workspace
     interpreter = serving(tree, where) if where.python else None
     plan = plan_revert(transaction, records, force)
-    if changed := workspace.changed():
+    changed = workspace.changed()
+    if changed and (where.target or where.python):
         with transaction.noted_in_dry_run(dry_run):
-            require_own_copy(tree, where, interpreter.search_path if interpreter else ())
+            require_own_copy(tree, where)
     transaction.require_writable(dry_run)
 
     saved = None

@@ -249,3 +249,38 @@ def test_a_link_to_a_folder_of_another_name_is_refused(venv, tmp_path):
 
     for options in ({"target": venv}, {"python": venv}):
         assert "is a link to a folder of another name" in refused(patchkit.apply, PATCH, **options)
+
+
+@pytest.mark.parametrize("line", ["{}", "import site; site.addsitedir('{}')"])
+@pytest.mark.parametrize("option", ["target", "python", "active"])
+def test_an_install_of_another_environment_is_not_patched(
+    venv, tmp_path, monkeypatch, line, option
+):
+    borrower = tmp_path / "borrower"
+    write(make_venv(borrower), {"shared.pth": line.format(site_of(venv))})
+    monkeypatch.setenv("VIRTUAL_ENV", str(borrower))
+    before = contents(venv)
+
+    message = refused(patchkit.apply, PATCH, **({} if option == "active" else {option: borrower}))
+
+    assert "other environments may share" in message
+    assert contents(venv) == before
+    assert patchkit.apply(PATCH, target=site_of(venv) / "pkg").files
+
+
+@pytest.mark.parametrize("venv_has_package", [True, False])
+def test_the_active_install_is_found_among_two_activated_environments(
+    venv, tree, tmp_path, monkeypatch, venv_has_package
+):
+    """The fixture's environment stands for conda's. Either one was activated last."""
+    other = tmp_path / "other"
+    site = make_venv(other)
+    if venv_has_package:
+        shutil.copytree(tree / "pkg", site / "pkg")
+    patchkit.apply(PATCH, target=other if venv_has_package else tree)
+    monkeypatch.setenv("VIRTUAL_ENV", str(other))
+    monkeypatch.setenv("CONDA_PREFIX", str(venv))
+    path = f"{venv}/bin:{other}/bin" if venv_has_package else f"{other}/bin:{venv}/bin"
+    monkeypatch.setenv("PATH", path, prepend=":")
+
+    assert "not the install that the active environment uses" in refused(patchkit.revert)

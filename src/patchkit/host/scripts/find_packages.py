@@ -19,6 +19,6 @@ def locate(package: str) -> "list[str]":
 if __name__ == "__main__":
     places = [place for package in sys.argv[1:] for place in locate(package)]
     suffixes = importlib.machinery.EXTENSION_SUFFIXES
-    answer = sys.pycache_prefix, suffixes, places, list(map(str, sys.path))
+    answer = sys.prefix, sys.pycache_prefix, suffixes, places, list(map(str, sys.path))
     # On a line of its own, whatever a sitecustomize has printed.
     print("\npatchkit", json.dumps(answer))

@@ -19,7 +19,7 @@ from patchkit.host.errors import PatchkitError, first_few, refusal
 from patchkit.host.folders import user_state
 from patchkit.host.store.state_dir import digest
 from patchkit.host.tree import layout
-from patchkit.host.tree.interpreter import Interpreter, active, probe
+from patchkit.host.tree.interpreter import Interpreter, active, all_active, probe
 from patchkit.host.tree.layout import FRAMEWORKS
 from patchkit.host.tree.tree import Tree
 
@@ -77,20 +77,33 @@ def patched_tree(
 
 
 @on_host
-def require_own_copy(tree: Tree, where: Where, search_path: Sequence[Path]) -> None:
-    """Refuse a tree that was reached through a link out of its environment. Others may share it.
+def require_own_copy(tree: Tree, where: Where) -> None:
+    """Refuse to change, by way of one environment, an install that others may share.
 
-    `search_path` is the serving interpreter's. A link to a repository is an editable install.
+    An environment can reach such an install through a link, a `.pth` file or the system's
+    site-packages. A repository is an editable install, and is shared on purpose.
     """
-    target = where.target
+    target, python = where.target, where.python
     if tree.is_repository or isinstance(target, Tree) or named_release(target):
         return
-    if target is None:
-        places = [place for folder in search_path for place in layout.entries_of(folder, tree)]
-    else:
-        places = layout.ways_to(tree, Path(os.path.abspath(os.path.expanduser(target))))
-    if places and (link := layout.link_out_of_environment(places[0])):
-        raise _shared_link_error(link, tree)
+    if target is not None:
+        folder = Path(os.path.abspath(os.path.expanduser(target)))
+        if places := layout.ways_to(tree, folder):
+            return _require_no_link_out(places[0], tree)
+        if not layout.is_environment(folder):
+            return
+        python = folder
+    if python and _lies_in_environment_of(python, tree):  # the usual case needs no process
+        return
+    interpreter = _asked(python, [tree.package])
+    if interpreter is None or tree not in interpreter.trees:
+        return
+    for entry in interpreter.search_path:
+        if places := layout.entries_of(entry, tree):
+            _require_no_link_out(places[0], tree)
+            break
+    if tree.kind == "installed" and not _is_installed_for(interpreter, tree):
+        raise _shared_install_error(interpreter, tree)
 
 
 @on_host
@@ -143,6 +156,27 @@ def patched_trees() -> list[Tree]:
     return sorted(found, key=lambda tree: tree.folder)
 
 
+def _require_no_link_out(package: Path, tree: Tree) -> None:
+    if link := layout.link_out_of_environment(package):
+        raise _shared_link_error(link, tree)
+
+
+def _lies_in_environment_of(python: str | os.PathLike[str], tree: Tree) -> bool:
+    path = Path(os.path.abspath(os.path.expanduser(python)))
+    environment = path if path.is_dir() else path.parent.parent
+    return layout.is_environment(environment) and tree.folder.is_relative_to(environment.resolve())
+
+
+def _is_installed_for(interpreter: Interpreter, tree: Tree) -> bool:
+    """Whether it lies in the interpreter's environment, the user's site-packages or PYTHONPATH."""
+    user_base = os.path.expanduser(os.environ.get("PYTHONUSERBASE") or "~/.local")
+    homes = [interpreter.environment, Path(user_base, "lib")]
+    on_path = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    if str(tree.folder.parent) in map(os.path.realpath, on_path):
+        return True
+    return any(tree.folder.is_relative_to(home.resolve()) for home in homes)
+
+
 def _found(
     packages: Sequence[str], target: Location, python: Location, unpack: Unpack
 ) -> list[Tree]:
@@ -186,13 +220,19 @@ def _patched_or_frameworks(target: Location, python: Location, unpack: Unpack) -
 
 
 def _imported(python: Location) -> list[Tree]:
-    """An interpreter's frameworks, and every package of its that may have patches."""
-    packages = {*FRAMEWORKS, *(tree.package for tree in patched_trees())}
-    if (interpreter := _asked(python, sorted(packages))) is None:
-        return []
-    if others := {*layout.patched_names(interpreter.search_path)} - packages:
-        return [*interpreter.trees, *probe(interpreter.executable, sorted(others)).trees]
-    return list(interpreter.trees)
+    """The frameworks that an interpreter imports, and its other packages that may have patches.
+
+    By default, each package comes from the first activated environment that has it.
+    """
+    packages = sorted({*FRAMEWORKS, *(tree.package for tree in patched_trees())})
+    trees: list[Tree] = []
+    for interpreter in all_active(packages) if python is None else [probe(python, packages)]:
+        found = list(interpreter.trees)
+        if others := set(layout.patched_names(interpreter.search_path)).difference(packages):
+            found += probe(interpreter.executable, sorted(others)).trees
+        known = {tree.package for tree in trees}
+        trees += [tree for tree in found if tree.package not in known]
+    return trees
 
 
 def _asked(python: Location, packages: Sequence[str]) -> Interpreter | None:
@@ -280,6 +320,16 @@ def _shared_link_error(link: Path, tree: Tree) -> PatchkitError:
         f"it, name the folder itself: {_option(tree)}",
         f"leads to: {link.resolve()}",
         place=str(link),
+    )
+
+
+def _shared_install_error(interpreter: Interpreter, tree: Tree) -> PatchkitError:
+    return refusal(
+        f"{tree.package} is installed outside {interpreter.environment}, in a folder that other "
+        "environments may share",
+        f"install {tree.package} in this environment; or, to change every environment that uses "
+        f"it, name the folder itself: {_option(tree)}",
+        place=str(tree.folder),
     )
 
 

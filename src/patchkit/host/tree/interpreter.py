@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +50,8 @@ class Interpreter:
     """Those that are modules, not packages."""
     search_path: Sequence[Path]
     extension_suffixes: Sequence[str]
+    environment: Path
+    """Its `sys.prefix`."""
 
 
 def script_command(executable: str, script: str) -> list[str]:
@@ -92,7 +94,7 @@ def probe(python: str | os.PathLike[str], packages: Iterable[str]) -> Interprete
         said = process.stderr.decode(errors="replace").strip().splitlines()[-1:]
         details = (f"it said: {without_values(line, os.environ)[:200]}" for line in said)
         raise refusal(f"{executable} is not a working Python 3", next_step, *details)
-    prefix, suffixes, *lists = json.loads(answer[-1])
+    environment, prefix, suffixes, *lists = json.loads(answer[-1])
     places, search_path = ([Path(it) for it in paths] for paths in lists)
     regular = [it.parent for it in places if it.name.startswith("__init__.")]
     folders = [*regular, *(it for it in places if it.is_dir() and is_namespace(it))]
@@ -103,6 +105,7 @@ def probe(python: str | os.PathLike[str], packages: Iterable[str]) -> Interprete
         [it for it in places if it.is_file() and it.parent not in regular],
         search_path,
         suffixes,
+        Path(environment),
     )
 
 
@@ -147,6 +150,15 @@ def stand_in(tree: Tree, where: Where) -> str:
 def active(packages: Iterable[str]) -> Interpreter | None:
     """What a plain `python` would run here."""
     return next(_working(_active(), packages), None)
+
+
+def all_active(packages: Iterable[str]) -> list[Interpreter]:
+    """The `active` Python, then those of other activated environments, as conda's under a venv."""
+    seen: set[Path] = set()
+    return [
+        *islice(_working(_active(), packages, seen), 1),
+        *_working(_activated(), packages, seen),
+    ]
 
 
 def _first_to_import(tree: Tree, target: Location, note: Note) -> Interpreter | None:
@@ -203,10 +215,17 @@ def _own(tree: Tree, target: Location) -> list[Path]:
     return [prefix / "bin" for prefix in prefixes]
 
 
-def _active() -> list[Path]:
+def _activated() -> list[Path]:
     prefixes = filter(None, map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))
-    on_path = map(Path, filter(os.path.isabs, os.get_exec_path()))
-    return [*(Path(prefix, "bin") for prefix in prefixes), *on_path, Path(sys.executable).parent]
+    return [Path(prefix, "bin") for prefix in prefixes]
+
+
+def _active() -> list[Path]:
+    """PATH tells which environment was activated last. One that is not on it was set by hand."""
+    on_path = [Path(folder) for folder in os.get_exec_path() if os.path.isabs(folder)]
+    activated = _activated()
+    set_by_hand = takewhile(lambda folder: folder not in on_path, activated)
+    return [*set_by_hand, *on_path, *activated, Path(sys.executable).parent]
 
 
 def _working(
