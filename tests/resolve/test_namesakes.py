@@ -107,10 +107,10 @@ def test_a_file_that_has_changed_replaces_its_patch_and_says_so(root, diff, appl
     apply(diff("one/fix.patch", A=2))
     monkeypatch.setenv("XDG_STATE_HOME", str(root.with_name("another user")))
 
-    result = patchkit.apply(diff("one/fix.patch", P=2), target=root, verify="static")
+    result = patchkit.apply(diff("one/fix.patch", A=3), target=root, verify="static")
 
     assert "fix replaces the version of it that was applied" in result.notes
-    assert module(root) == setting(P=2)
+    assert module(root) == setting(A=3)
 
 
 def test_a_diff_that_has_moved_or_grown_is_the_same_patch(root, diff, apply, tmp_path):
@@ -122,13 +122,14 @@ def test_a_diff_that_has_moved_or_grown_is_the_same_patch(root, diff, apply, tmp
     assert patchkit.revert().reverted == ["fix"]
 
 
-def test_a_python_patch_replaces_only_one_whose_places_it_changes(root, patch, apply):
+def test_a_python_patch_from_another_file_never_drops_the_applied_changes(root, patch, apply):
     apply(patch("one/fix.py", "A", 2))
     other = patch("two/fix.py", "B", 2)
 
     assert "came from another file" in refused(apply, other)
     assert not patchkit.revert(other).reverted
-    assert apply(patch("later/fix.py", "A", 3)) == {"fix": "applied"}
+    assert "came from another file" in refused(apply, patch("later/fix.py", "A", 3))
+    assert apply(patch("one/fix.py", "A", 3)) == {"fix": "applied"}
     assert module(root) == setting(A=3)
 
 
@@ -153,9 +154,18 @@ def test_a_start_up_check_never_passes_a_diff_by_its_name_alone(root, diff, appl
     assert [patch.state for patch in patchkit.status(changed).patches] == ["outdated"]
 
 
-def test_an_unrelated_diff_that_is_saved_over_another_does_not_replace_it(root, diff, apply):
+@pytest.mark.parametrize("hand_edit", ["", "MINE = 1\n"])
+@pytest.mark.parametrize(
+    "other",
+    [("pkg/new.py", None, b"NEW = 1\n"), ("pkg/mod.py", BASE.encode(), setting(P=2).encode())],
+)
+def test_an_unrelated_diff_saved_over_another_does_not_replace_it(
+    root, diff, apply, other, hand_edit
+):
     apply(file := diff("one/fix.patch", A=2))
-    file.write_bytes(unified_diff("pkg/new.py", None, b"NEW = 1\n"))
+    write(root, {"pkg/mod.py": setting(A=2).replace("H = 1\n", f"H = 1\n{hand_edit}")})
+    before = contents(root)
+    file.write_bytes(unified_diff(*other))
 
-    assert "changes none of the files" in refused(apply, file)
-    assert module(root) == setting(A=2)
+    assert "no change in common" in refused(apply, file)
+    assert contents(root) == before

@@ -511,3 +511,29 @@ def test_patches_are_put_back_on_other_machines(clone, machines):
     assert "absent" in cli("status", "other", *options, expect=1).stdout
     git(second, "stash")
     assert "stash@{0}" in refused(patchkit.revert, host="two", target="tree")
+
+
+@pytest.mark.parametrize("update", [["rebase", "@{upstream}"], ["reset", "--hard", "@{upstream}"]])
+def test_a_commit_that_upstream_superseded_is_no_longer_the_users(upstream, mine, tmp_path, update):
+    git(tmp_path, "clone", upstream, clone := tmp_path / "clone")
+    apply(mine[1], target=clone)
+    git(clone, "commit", "-am", "mine")
+    publish(upstream, {"pkg/mod.py": (clone / "pkg/mod.py").read_text()})
+    git(clone, "fetch")
+    git(clone, *update)
+
+    assert states() == ["lost"]
+    patchkit.revert()
+    assert not git(clone, "status", "--porcelain")
+
+
+def test_another_build_of_the_same_version_that_has_the_change_is_left_alone(tmp_path, mine):
+    site = make_venv(venv := tmp_path / "venv")
+    uv_pip(venv, "install", wheel_in(tmp_path, {"pkg/mod.py": MOD.format(1)}))
+    apply(mine[1], target=venv)
+    fixed = (site / "pkg/mod.py").read_text()
+    uv_pip(venv, "install", "--reinstall", wheel_in(tmp_path, {"pkg/mod.py": fixed}))
+
+    assert states() == ["lost"]
+    patchkit.revert()
+    assert (site / "pkg/mod.py").read_text() == fixed

@@ -25,12 +25,16 @@ REPOSITORY_VARIABLES = (
 )
 
 
-class Move(NamedTuple):
-    """HEAD went from one commit to another. `how` is as in the reflog: "pull", "commit (amend)"."""
+class ReflogEntry(NamedTuple):
+    """A commit that HEAD was set to."""
 
-    old: str
-    new: str
-    how: str
+    commit: str
+    parent: str
+    """The first parent, or the commit itself if it has none."""
+    authorship: str
+    """The author and the author date, which survive a rebase or a cherry-pick."""
+    message: str
+    """As in the reflog: "commit (amend): Fix the limit"."""
 
 
 def folder_of(root: Path) -> Path | None:
@@ -94,20 +98,24 @@ def head(root: Path) -> str | None:
     return value.decode() or None
 
 
-def moves(root: Path) -> list[Move] | None:
-    """HEAD's reflog, oldest first. None if git cannot be asked."""
-    log = _run(root, "log", "--walk-reflogs", "--no-show-signature", "--format=%H %P%x09%gs", "-z")
+def reflog(root: Path) -> list[ReflogEntry] | None:
+    """HEAD's reflog, oldest first. None if git fails."""
+    fields = "--format=%H %P%x09%ae %at%x09%gs"
+    log = _run(root, "log", "--walk-reflogs", "--no-show-signature", fields, "-z")
     if log is None:
         return None
-    found: list[Move] = []
-    for entry in reversed(log.decode(errors="replace").split("\0")[:-1]):
-        commits, _, message = entry.partition("\t")
-        new, *parents = commits.split()
-        how = message.partition(":")[0]
-        # Entries expire, so the one before is used only where the commit does not tell.
-        old = found[-1].new if found and how != "commit" else next(iter(parents), new)
-        found.append(Move(old, new, how))
-    return found
+    entries = []
+    for row in reversed(log.decode(errors="replace").split("\0")[:-1]):
+        commits, authorship, message = row.split("\t", 2)
+        commit, *parents = commits.split()
+        entries.append(ReflogEntry(commit, parents[0] if parents else commit, authorship, message))
+    return entries
+
+
+def commits_since(root: Path, since: str) -> set[str]:
+    """The commits that HEAD contains and `since` does not."""
+    listed = _run(root, "rev-list", "--ignore-missing", "HEAD", "--not", "--end-of-options", since)
+    return set((listed or b"").decode().split())
 
 
 def unpublished(root: Path, since: str) -> list[tuple[str, str]]:

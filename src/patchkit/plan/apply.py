@@ -24,7 +24,7 @@ from patchkit.plan.variants import NotForThisTree, expect_needs, for_package, un
 from patchkit.state.merge import is_intact
 from patchkit.state.patch_locations import source_of
 from patchkit.state.tree_state import TreeState
-from patchkit.state.unapply import InTheWay, former_path, unapply
+from patchkit.state.unapply import InTheWay, former_path, shared_places, unapply
 from patchkit.syntax.source import already_broken
 
 
@@ -238,15 +238,18 @@ def _require_whole(planned: Plan, tree: Tree) -> None:
 
 
 def _require_related(new: Record, run: ApplyPlan) -> None:
-    """People save one diff over another, and the first may then be nowhere but in the tree."""
+    """Refuse an unrelated diff that was saved over an applied one, whose only copy is the tree."""
     old, file = run.replaced.get(new.name), run.files.get(new.name)
-    if old and file and is_diff(file) and old.changes.keys().isdisjoint(new.changes):
-        raise refusal(
-            f"this diff changes none of the files of the {new.name} that is applied",
-            f"if it is a new version of that, run {suggest_command('revert', new.name)}; "
-            "else rename it",
-            place=str(file),
-        )
+    if not (old and file and is_diff(file)):
+        return
+    for path, change in old.changes.items():
+        if any(shared_places(change, new.changes.get(path))):
+            return
+    raise refusal(
+        f"this diff has no change in common with the applied {new.name}, and would replace it",
+        f"rename the file to keep both patches, or run `patchkit revert {new.name}` first",
+        place=str(file),
+    )
 
 
 def _take_out(name: str, tree_state: TreeState, run: ApplyPlan) -> None:

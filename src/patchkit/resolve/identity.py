@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from patchkit.host.errors import PatchkitError, refusal, suggest_command
 from patchkit.host.store.ledger import Change, Record
-from patchkit.linediff import hunks
 from patchkit.patch.discovery import free_name, is_diff
 from patchkit.state.merge import is_intact
 from patchkit.state.patch_locations import _sources, source_of
 from patchkit.state.transaction import Transaction
+from patchkit.state.unapply import shared_places
 
 if TYPE_CHECKING:
     from patchkit.patch.model import Patch
@@ -79,13 +79,17 @@ def _matches(
 def _compare(
     patch: "Patch | None", from_diff: bool, record: Record, transaction: Transaction
 ) -> Verdict:
-    """A new version keeps all the old one's changes, or under a declared name makes them anew."""
+    """Compare a patch with the applied one of its name, which came from another file.
+
+    It is a new version only if it keeps all the applied changes. If nothing is known of the applied
+    patch's file, it is enough that it changes all the same places.
+    """
     if patch is None:
         return "unclear"
     if record.name in patch.requires:
         return "other"
-    is_named_alike = not (from_diff and _sources(record))
-    if is_named_alike and transaction.state(record) == "lost":
+    has_known_file = bool(_sources(record))
+    if not (from_diff and has_known_file) and transaction.state(record) == "lost":
         return "same"
     changes = _planned(
         patch, transaction, {path: old.before for path, old in record.changes.items()}
@@ -96,10 +100,10 @@ def _compare(
     pairs = [(old, changes.get(path)) for path, old in record.changes.items()]
     if all(new and is_intact(old, new.after) for old, new in pairs):
         return "same"
-    touched = [is_touched for old, new in pairs for is_touched in _touched(old, new)]
-    if is_named_alike and all(touched):
+    shared = [is_shared for old, new in pairs for is_shared in shared_places(old, new)]
+    if all(shared) and not has_known_file:
         return "same"
-    return "unclear" if any(touched) else "other"
+    return "unclear" if any(shared) else "other"
 
 
 def _planned(
@@ -113,21 +117,3 @@ def _planned(
     with suppress(PatchkitError):
         return plan(patch, workspace).record.changes
     return None
-
-
-def _touched(old: Change, new: Change | None) -> list[bool]:
-    """For each place that one change has in a file, whether the other has it too."""
-    if new is None or old.before is None or old.after is None or new.after is None:
-        return [new is not None]
-    before = old.before.splitlines(True)
-    ours, theirs = (
-        [hunk.old for hunk in hunks(before, after.splitlines(True))]
-        for after in (old.after, new.after)
-    )
-    return [any(_overlap(one, other) for other in theirs) for one in ours]
-
-
-def _overlap(one: range, other: range) -> bool:
-    """Two insertions overlap where they go in at one line."""
-    is_same = (one.start, one.stop) == (other.start, other.stop)
-    return is_same or (one.start < other.stop and other.start < one.stop)

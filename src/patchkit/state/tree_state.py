@@ -57,10 +57,10 @@ class TreeState:
         self.ledger = replace(self.ledger, records=records)
 
     def add(self, record: Record, *, own: bool = True) -> None:
-        changes = {
-            path: replace(it, mode=it.mode or self.mode(path)) if it.after is None else it
-            for path, it in record.changes.items()
-        }
+        changes = {}
+        for path, change in record.changes.items():
+            mode = change.mode or (self.mode(path) if change.after is None else None)
+            changes[path] = replace(change, mode=mode, shipped_hash=self.tree.shipped_hash(path))
         release = self.tree.release_of(changes)
         record = replace(record, changes=changes, release=release, commit=self._head, own=own)
         self._adding |= {path for path, it in changes.items() if it.before is None}
@@ -124,6 +124,8 @@ class Health:
             is_other_release = is_other_release and record.release is not None
             if is_other_release and change.before is not None:
                 return True
+        if change.shipped_hash not in (None, tree.shipped_hash(path)):
+            is_other_release = True  # another build of the same version
         if self._was_pulled(record, path, content):
             return True
         if content == change.after and not is_other_release:

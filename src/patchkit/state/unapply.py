@@ -138,6 +138,26 @@ def former_path(record: Record, path: str) -> str | None:
     return find_renames(removed, {path: added.after}).get(path)
 
 
+def shared_places(old: Change, new: Change | None) -> list[bool]:
+    """For each place in a file that `old` changes, whether `new` changes it too."""
+    if new is None or old.before is None or old.after is None or new.after is None:
+        return [new is not None]
+    before, old_after = old.before, old.after
+    if new.before not in (None, before):  # the file has changed since, so move `old` along
+        with suppress(Overlap):
+            old_after = without(Change(old.after, old.before), new.before) or b""
+            before = new.before or b""
+    old_hunks = hunks(before.splitlines(), old_after.splitlines())
+    new_hunks = hunks(before.splitlines(), new.after.splitlines())
+    return [any(_overlap(hunk.old, other.old) for other in new_hunks) for hunk in old_hunks]
+
+
+def _overlap(one: range, other: range) -> bool:
+    """Two insertions overlap if they are at the same line."""
+    is_same = (one.start, one.stop) == (other.start, other.stop)
+    return is_same or (one.start < other.stop and other.start < one.stop)
+
+
 def _rebased(record: Record, restacks: "dict[str, _Restack]") -> Record:
     changes = {
         path: restacks[path].changes.get(record.name, it) if path in restacks else it

@@ -400,7 +400,7 @@ def test_names_that_only_resemble_secrets_are_captured(tree, tmp_path):
         "pkg/chat.jinja": "{{ hf_chat_template_kwargs }}\n",
         "pkg/config.json": '{"mask_token": "[MASK]", "key": "model.layers.0.weight"}\n',
         "pkg/serve.yaml": "api-key: ${API_KEY}\nmax_tokens: 1048576\n",
-        "pkg/kernel.py": "def run(x, api_key):\n    return dict(NUM_TOKENS=x.shape[1], key=api_key)\n",
+        "pkg/kernel.py": "def f(x, key):\n    return dict(NUM_TOKENS=x.shape[1], api_key=key)\n",
     }
 
     result = patchkit.capture(out=tmp_path / "mine.py", target=write(tree, files))

@@ -29,7 +29,9 @@ class Change:
     before: bytes | None
     after: bytes | None
     mode: int | None = field(default=None, compare=False)
-    """A removed file's."""
+    """The mode of a removed file."""
+    shipped_hash: str | None = field(default=None, compare=False)
+    """What RECORD listed for the file. It changes when another build of a version is installed."""
 
 
 @dataclass(frozen=True)
@@ -107,10 +109,7 @@ def encode_ledger(ledger: Ledger) -> bytes | None:
             "name": record.name,
             "variant": record.variant,
             "release": record.release,
-            "files": {
-                path: {"before": digest(it.before), "after": digest(it.after), **_set(mode=it.mode)}
-                for path, it in record.changes.items()
-            },
+            "files": {path: _encode_change(change) for path, change in record.changes.items()},
             **_set(requires=record.requires, conflicts=record.conflicts, partial=record.partial),
             **_set(commit=record.commit, own=record.own),
             **_set(source=record.source and asdict(record.source)),
@@ -136,6 +135,12 @@ def decode_ledger(data: bytes | None, backup: Callable[[str], bytes], place: str
 
 def _set(**values: object) -> dict[str, object]:
     return {key: value for key, value in values.items() if value}
+
+
+def _encode_change(change: Change) -> dict[str, object]:
+    entry = {"before": digest(change.before), "after": digest(change.after)}
+    shipped = {} if change.shipped_hash is None else {"shipped": change.shipped_hash}
+    return {**entry, **_set(mode=change.mode), **shipped}
 
 
 def _ledger(document: dict[str, Any], backup: Callable[[str], bytes]) -> Ledger:
@@ -167,4 +172,5 @@ def _source(entry: dict[str, Any]) -> Source:
 def _change(entry: dict[str, Any], backup: Callable[[str], bytes]) -> Change:
     hashes = (hash_or_none(entry[it]) for it in ("before", "after"))
     before, after = (None if it is None else backup(it) for it in hashes)
-    return Change(before, after, int(entry["mode"]) & 0o777 if "mode" in entry else None)
+    mode = int(entry["mode"]) & 0o777 if "mode" in entry else None
+    return Change(before, after, mode, label(entry["shipped"]) if "shipped" in entry else None)

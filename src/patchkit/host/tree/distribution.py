@@ -51,11 +51,17 @@ class Distribution:
         return b"\n" + start.replace('"', "").encode(errors="surrogateescape") in self._unquoted
 
     def has_file(self, path: str) -> bool:
-        """Whether the installer put a file there. Most are told without reading every row."""
-        return self.lists(f"{path},") and bool(self.hashes.get(path))
+        """Whether the installer put a file at this path."""
+        return bool(self.hash_of(path))
+
+    def hash_of(self, path: str) -> str:
+        """Like `hashes.get(path, "")`, without the time that parsing every row takes."""
+        row = re.escape(path.replace('"', "").encode(errors="surrogateescape"))
+        found = re.search(rb"\n%b,(\w+=[^,\r\n]+)" % row, self._unquoted)
+        return found[1].decode(errors="replace") if found else ""
 
     def shipped(self, path: str, content: bytes) -> bool:
-        return has_hash(content, self.hashes.get(path))
+        return has_hash(content, self.hash_of(path))
 
 
 def record_hash(content: bytes, algorithm: str = "sha256") -> str:

@@ -89,8 +89,8 @@ def require_own_copy(tree: Tree, where: Where) -> None:
     if target is not None:
         folder = Path(os.path.abspath(os.path.expanduser(target)))
         if places := layout.ways_to(tree, folder):
-            return _require_no_link_out(places[0], tree)
-        if not layout.is_environment(folder):
+            _require_no_link_out(places[0], tree)
+        if places or not layout.is_environment(folder):
             return
         python = folder
     if python and _lies_in_environment_of(python, tree):  # the usual case needs no process

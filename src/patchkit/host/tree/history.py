@@ -1,5 +1,6 @@
 """What git has done to patched files: commits that came in or were made here, and stashes."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
@@ -8,7 +9,10 @@ from patchkit.host.dispatch import on_host
 from patchkit.host.tree.tree import Tree
 
 INDEX = "the index"
-_COMMITTING = ("commit", "commit (amend)")
+
+# Reflog messages of a new commit, and of a copy of a commit.
+_COMMITTED = ("commit: ", "commit (amend): ")
+_COPIED = re.compile(r"^(cherry-pick|rebase|am): |\((pick|reword|edit|squash|fixup|continue)\): ")
 
 
 class Revision(NamedTuple):
@@ -61,10 +65,10 @@ def histories(
     now = git.head(tree.root)
     if not (wanted := [(since, path) for since, path in wanted if since != now]):
         return {}
-    if now is None or (moves := git.moves(tree.root)) is None:
+    if now is None or (reflog := git.reflog(tree.root)) is None:
         return None
     spans = {
-        since: [(since, now), *_own_commits(tree, moves, since)]
+        since: [(since, now), *_local_commits_in_head(tree, reflog, since)]
         for since in {since for since, _ in wanted}
     }
     asked = ((commit, path) for since, path in wanted for span in spans[since] for commit in span)
@@ -92,8 +96,8 @@ def holdings(
     def is_staged(content: bytes) -> bool:  # the index names files by hash, so no git runs
         return bytes.fromhex(git.blob_id(content)) in index
 
-    moves = git.moves(tree.root) or []
-    has_commits = any(_own_commits(tree, moves, commit) for commit in since)
+    reflog = git.reflog(tree.root) or []
+    has_commits = any(_local_commits(tree, reflog, commit) for commit in since)
     if not has_commits and all(is_staged(it) for it in originals.values() if it is not None):
         return {}
     names = {INDEX: "", "HEAD": "HEAD"} | {
@@ -129,8 +133,31 @@ def stashes(tree: Tree, paths: Collection[str]) -> dict[str, Stash] | None:
     }
 
 
-def _own_commits(tree: Tree, moves: Sequence[git.Move], since: str) -> list[tuple[str, str]]:
-    """Each with the commit before it. Where the reflog has gaps, what no remote has counts too."""
-    start = next((index + 1 for index, move in enumerate(moves) if move.new == since), 0)
-    made = [(move.old, move.new) for move in moves[start:] if move.how in _COMMITTING]
-    return made if start or not since else [*made, *git.unpublished(tree.root, since)]
+def _local_commits(
+    tree: Tree, reflog: Sequence[git.ReflogEntry], since: str
+) -> list[tuple[str, str]]:
+    """The commits made in this checkout after `since`, as (parent, commit).
+
+    That includes their rebased copies. If the reflog does not reach back to `since`, commits that
+    no remote has count as local too.
+    """
+    authored_here = {entry.authorship for entry in reflog if entry.message.startswith(_COMMITTED)}
+    start = next((index + 1 for index, entry in enumerate(reflog) if entry.commit == since), 0)
+    commits = [
+        (entry.parent, entry.commit)
+        for entry in reflog[start:]
+        if entry.message.startswith(_COMMITTED)
+        or (_COPIED.search(entry.message) and entry.authorship in authored_here)
+    ]
+    if since and not start:
+        commits += git.unpublished(tree.root, since)
+    return commits
+
+
+def _local_commits_in_head(
+    tree: Tree, reflog: Sequence[git.ReflogEntry], since: str
+) -> list[tuple[str, str]]:
+    """Leaves out commits that a rebase or a reset dropped, as when upstream made the same fix."""
+    commits = _local_commits(tree, reflog, since)
+    in_head = git.commits_since(tree.root, since) if commits else set()
+    return [(parent, commit) for parent, commit in commits if commit in in_head]

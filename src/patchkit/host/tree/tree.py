@@ -120,6 +120,11 @@ class Package:
         starts = (f"{file},", *(f"{folder}/" for folder in file.parents[:-1]))
         return next((it for start in starts for it in self.distributions if it.lists(start)), None)
 
+    def shipped_hash(self, path: str) -> str | None:
+        """The file's hash in RECORD: empty if it has none there, None if there is no RECORD."""
+        owner = self.owner(path)
+        return owner.hash_of(self.as_installed(path)) if owner else None
+
     def is_as_shipped(self, path: str, content: bytes) -> bool:
         owner = self.owner(path)
         return owner is not None and owner.shipped(self.as_installed(path), content)
