@@ -123,7 +123,7 @@ def test_a_commit_with_such_a_folder_is_refused(tree, tmp_path, name):
     top = folder(f"040000 tree {package}\tpkg\n")
     commit = git(tree, "commit-tree", "-m", "odd", top).strip()
 
-    assert "cannot be taken" in refused(patchkit.add_git_snapshot, commit, tree)
+    assert "cannot read" in refused(patchkit.add_git_snapshot, commit, tree)
     assert not [it for it in user_cache().rglob("*") if it.is_file()]
 
 

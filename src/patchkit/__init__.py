@@ -7,12 +7,15 @@ The public names are listed in `__init__.pyi`. Each loads on first use, so that 
 from importlib import import_module
 
 with open(f"{__path__[0]}/__init__.pyi", encoding="utf-8") as _stub:
-    _HOMES = {it[3]: it[1] for it in map(str.split, _stub) if it[:1] == ["from"]}
+    # Each of these lines reads `from MODULE import NAME as NAME`.
+    _MODULE_BY_NAME = {
+        words[3]: words[1] for words in map(str.split, _stub) if words[:1] == ["from"]
+    }
 
-__all__ = sorted(_HOMES)
+__all__ = sorted(_MODULE_BY_NAME)
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+    if name not in _MODULE_BY_NAME:
         raise AttributeError(f"module 'patchkit' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_MODULE_BY_NAME[name]), name)

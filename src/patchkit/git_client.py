@@ -12,15 +12,15 @@ from patchkit.host.git import REPOSITORY_VARIABLES
 
 
 class CheckoutGit(Git):
-    """Runs git in one checkout, and none of the programs that the checkout's settings name.
+    """Runs git in one checkout, without running any program that its config names.
 
-    `git.Repo` is not used, because it follows GIT_DIR and the like, which a git hook has set.
+    `git.Repo` is not used, because it obeys variables such as GIT_DIR, which git hooks set.
     """
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
         self.set_persistent_git_options(c="core.fsmonitor=")
-        self.update_environment(GIT_ALLOW_PROTOCOL="")  # or a partial clone fetches what it lacks
+        self.update_environment(GIT_ALLOW_PROTOCOL="")  # stops a partial clone from fetching
 
     def execute(self, command: Any, *arguments: Any, **options: Any) -> Any:
         # GitPython can add variables to git's environment, but cannot remove any.

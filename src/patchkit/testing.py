@@ -1,4 +1,4 @@
-"""For a patch's own tests. It works in pytest, and does not need it."""
+"""A helper for testing your own patches. It works with or without pytest."""
 
 from collections.abc import Sequence
 from textwrap import indent

@@ -72,7 +72,7 @@ def test_the_scaffold_does_something_and_its_test_passes(releases, tmp_path, pat
         ("tested.py", "sglang", "test_tested.py already exists"),
         (".", "sglang", "already exists"),
         ("taken.py/x.py", "sglang", "a file operation failed"),
-        ("test_x.py", "sglang", "passes over"),
+        ("test_x.py", "sglang", "would be skipped"),
         ("x.patch", "sglang", "like a diff"),
         ("x.py", "sglang==0.0.1", "not a pinned release"),
     ],

@@ -246,11 +246,11 @@ def test_cells_run_side_by_side(releases, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [
-        (["-r", "pkg>=9"], "no pinned release is pkg>=9"),
+        (["-r", "pkg>=9"], "no pinned release matches pkg>=9"),
         (["-r", "vllm"], "none of these patches is for vllm"),
         (["-r", "1.9 or so"], "is not a release or a range"),
         (["-r", "1.9"], "is not a release or a range"),
-        (["--junit", "/"], "a report cannot be written there"),
+        (["--junit", "/"], "cannot write the report"),
         (["nothing"], "unknown patch"),
     ],
 )

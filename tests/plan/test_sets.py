@@ -94,7 +94,7 @@ def test_bad_relations_are_refused(tree):
     assert "a requires b requires a" in refused(apply, tree, *circle)
     assert "is not a list" in refused(patch, "a", requires="other")
     assert "with itself" in refused(patch, "a", conflicts=["a"])
-    assert "cannot be a patch's name" in refused(patch, "a", requires=[TAKEN])
+    assert "is not a valid patch name" in refused(patch, "a", requires=[TAKEN])
     assert "and conflicts with it" in refused(patch, "a", requires=["b"], conflicts=["b"])
 
 

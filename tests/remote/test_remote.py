@@ -93,11 +93,11 @@ def test_round_trips_do_not_grow_with_the_files_and_no_other_file_is_sent(there)
     [
         ({"host": "stranger"}, "Host key verification failed"),
         ({"host": "down"}, "ssh cannot connect to down"),
-        ({"host": "-oProxyCommand=true"}, "is not a host"),
-        ({"host": ""}, "is not a host"),
+        ({"host": "-oProxyCommand=true"}, "is not a valid host"),
+        ({"host": ""}, "is not a valid host"),
         ({"host": "box", "target": "nowhere"}, "'nowhere' does not exist"),
         ({"host": "box", "python": "nowhere"}, "no Python interpreter at nowhere"),
-        ({"host": "box", "target": "sglang==0.5.9"}, "on this machine only"),
+        ({"host": "box", "target": "sglang==0.5.9"}, "cannot be made on a remote host"),
     ],
 )
 def test_refusals(machines, options, message):

@@ -49,7 +49,7 @@ def test_every_host_verifies_before_any_writes(trees):
     error = refused(apply)
 
     assert "host: three" in error
-    assert "another host failed, so this one is as it was\n  host: box, two" in error
+    assert "another host failed, so this one was left unchanged\n  host: box, two" in error
     assert [
         (it / "pkg").stat().st_mtime_ns + it.stat().st_mtime_ns for it in trees.values()
     ] == before

@@ -131,7 +131,7 @@ def test_a_last_pass_below_the_goal_is_reported(serve):
     result = patchkit.sweep(mock.url, batches=[1, 16], **QUICK)
 
     assert result.worst_share == pytest.approx(0.8)
-    assert "below 95% of the better side at batch 1, 16" in result.notes[-1]
+    assert "below 95% of the faster setting at batch 1, 16" in result.notes[-1]
 
 
 def test_other_traffic_is_refused_at_the_start_and_noted_later(serve):
@@ -186,15 +186,15 @@ def test_refusals_leave_the_threshold_as_it_was(serve, server, words):
 @pytest.mark.parametrize(
     ("options", "words", "code"),
     [
-        (["--batches", "1,x"], "whole numbers", 2),
+        (["--batches", "1,x"], "expected integers", 2),
         (["--batches", "0,4"], "--batches cannot be 0", 1),
-        (["--batches", "4", "--max-batch", "8"], "exclude each other", 1),
+        (["--batches", "4", "--max-batch", "8"], "cannot be used with", 1),
         (["--tokens", "3"], "16 or more", 1),
         (["--temperature", "nan"], "cannot be nan", 1),
         (["--repeats", "0"], "1 or more", 1),
         (["--prompts", "absent.txt"], "No such file", 1),
         (["--plot", "plot.png"], ".svg or .txt", 1),
-        (["--plot", "absent/plot.svg"], "cannot be written", 1),
+        (["--plot", "absent/plot.svg"], "cannot write the plot", 1),
     ],
 )
 def test_bad_options_are_refused_before_any_request(serve, options, words, code):
@@ -218,7 +218,7 @@ def test_urls(serve):
     assert "Connection refused" in refused(patchkit.threshold, gone.url)
     for url in ("", "ftp://127.0.0.1", "127.0.0.1:port", gone.url.replace("//", "//me:secret@")):
         error = refused(patchkit.threshold, url)
-        assert "not a server's URL" in error
+        assert "URL is not valid" in error
         assert "secret" not in error
 
 

@@ -1,5 +1,6 @@
 """Running a command on several hosts, and comparing what they serve."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -17,40 +18,55 @@ if TYPE_CHECKING:
 def on_hosts(
     hosts: Sequence[str], command: Callable[..., _R], *arguments: Any, **options: Any
 ) -> dict[str, _R]:
-    """Run `apply`, `revert` or another command on each host, side by side.
+    """Run `apply`, `revert` or another command on all hosts in parallel.
 
-    Every host verifies before any writes. A failure undoes the others, and raises.
+    Every host verifies before any host writes. If one fails, the others are rolled back and the
+    error is raised.
     """
     results, failures = each_host(hosts, command, *arguments, **options)
-    named: dict[Problem, list[str]] = {}
+    hosts_by_problem: dict[Problem, list[str]] = {}
     for host, error in failures.items():
         for problem in error.problems:
-            named.setdefault(problem, []).append(host)
-    if named:
+            hosts_by_problem.setdefault(problem, []).append(host)
+    if hosts_by_problem:
         raise PatchkitError(
-            *(replace(it, details=(f"host: {', '.join(named[it])}", *it.details)) for it in named)
+            *(
+                replace(
+                    problem,
+                    details=(f"host: {', '.join(hosts_by_problem[problem])}", *problem.details),
+                )
+                for problem in hosts_by_problem
+            )
         )
     return results
 
 
 @dataclass(frozen=True)
 class Agreement:
+    """The status of several hosts, and how they differ."""
+
     statuses: Mapping[str, Status]
     failures: Mapping[str, PatchkitError]
-    """Of the hosts that gave no status."""
+    """The errors of the hosts that returned no status."""
 
     @property
     def patches(self) -> list[str]:
-        return sorted({patch.name for it in self.statuses.values() for patch in it.patches})
+        return sorted({patch.name for result in self.statuses.values() for patch in result.patches})
 
     @property
     def differences(self) -> list[str]:
-        """`release`, and the patches that are not the same on all hosts that answered."""
+        """The patches that differ between the hosts, and "release" if their versions differ."""
         statuses = self.statuses.values()
-        releases = {it.tree and (it.tree.package, it.tree.version) for it in statuses}
-        rows = [{(p.name, p.state, p.fingerprint) for p in it.patches} for it in statuses]
-        uneven = {it[0] for row in rows for it in row if not all(it in other for other in rows)}
-        return [*(["release"] if len(releases) > 1 else []), *sorted(uneven)]
+        releases = {
+            result.tree and (result.tree.package, result.tree.version) for result in statuses
+        }
+        host_counts = Counter(
+            (patch.name, patch.state, patch.fingerprint)
+            for result in statuses
+            for patch in result.patches
+        )
+        names = {name for (name, _, _), count in host_counts.items() if count < len(statuses)}
+        return ["release", *sorted(names)] if len(releases) > 1 else sorted(names)
 
     @property
     def agree(self) -> bool:
@@ -58,7 +74,7 @@ class Agreement:
 
     @property
     def ok(self) -> bool:
-        return self.agree and all(it.ok for it in self.statuses.values())
+        return self.agree and all(result.ok for result in self.statuses.values())
 
 
 def compare_hosts(
@@ -70,7 +86,7 @@ def compare_hosts(
     exclude: Sequence[str] = (),
     progress: Progress = silent,
 ) -> Agreement:
-    """The status of each host. One that cannot be reached does not hide the others."""
+    """Return the status of each host. An unreachable host does not hide the others."""
     options = {
         "target": target,
         "python": python,

@@ -1,3 +1,5 @@
+"""Testing patches against a range of releases."""
+
 import os
 import time
 from collections.abc import Iterable, Sequence
@@ -25,7 +27,7 @@ from patchkit.snapshots.cache import Snapshot
 from patchkit.snapshots.fetch import Fetched, Fetcher
 from patchkit.snapshots.ranges import Range
 
-_LOADED_LATE = ("libcst.native", "patchkit.syntax.fragment")
+_PRELOADED_MODULES = ("libcst.native", "patchkit.syntax.fragment")
 _Job = tuple[str, Sequence[Patch], Release]
 """A column's name, the patches in it, and a release."""
 
@@ -43,14 +45,15 @@ def matrix(
     timeout: float = 120,
     progress: Progress = silent,
 ) -> Matrix:
-    """Try patches, by default the catalogue's, on releases, by default all that are pinned.
+    """Test patches (default: the catalogue) on releases (default: all pinned ones).
 
-    A patch that breaks is a result, not an error. Each is tried with those among them that it
-    requires. `base` is the tree that a diff among them was made against.
+    A patch that breaks is reported in the result and raises no error. Each patch is applied
+    together with the given patches that it requires. `base` is the tree that diffs were made
+    against.
     """
     if timeout <= 0 or (jobs is not None and jobs < 1):
         raise ValueError("jobs and timeout must be above 0")
-    ranges = [Range.parse(it) for it in ([releases] if isinstance(releases, str) else releases)]
+    ranges = [Range.parse(text) for text in ([releases] if isinstance(releases, str) else releases)]
     notes: list[str] = []
     loaded = (
         load_patches(
@@ -67,8 +70,8 @@ def matrix(
     )
     packages = sorted({package for patch in loaded for package in patch.packages})
     with closing(Fetcher(progress)) as fetcher:
-        gathered, on_releases = gather(packages, ranges, latest, fetcher)
-    notes += on_releases
+        gathered, release_notes = gather(packages, ranges, latest, fetcher)
+    notes += release_notes
     columns = {"together": loaded} if together else {patch.name: [patch] for patch in loaded}
     work: list[_Job] = [
         (name, in_order(fitting, among=loaded), release)
@@ -77,14 +80,18 @@ def matrix(
         if (fitting := [patch for patch in column if release.package in patch.packages])
     ]
     tried = {patch.name for _, column, _ in work for patch in column}
-    notes += [f"{it.name} is for none of these releases" for it in loaded if it.name not in tried]
-    verdicts = _run(work, jobs or _cores(), timeout, progress)
+    notes += [
+        f"{patch.name} does not target any of these releases"
+        for patch in loaded
+        if patch.name not in tried
+    ]
+    verdicts = _run(work, jobs or _cpu_count(), timeout, progress)
     cells = [_cell(job, verdicts[number]) for number, job in enumerate(work)]
     return Matrix(cells, [*notes, *_notes_of(cells)])
 
 
 def _notes_of(cells: Sequence[Cell]) -> list[str]:
-    """Each note once, with its releases unless it holds for all."""
+    """Return each note once, with its releases unless it applies to all of them."""
     releases: dict[str, list[str]] = {}
     for cell in cells:
         for note in cell.verdict.notes:
@@ -103,17 +110,17 @@ def _run(work: Sequence[_Job], jobs: int, timeout: float, progress: Progress) ->
             runnable[number] = partial(_run_cell, patches, release.fetched)
         elif isinstance(release.fetched, PatchkitError):
             verdicts[number] = Verdict("error", None, "fetch", release.fetched.problems)
-    for module in _LOADED_LATE:
+    for module in _PRELOADED_MODULES:
         import_module(module)  # once here, not in each cell
     progress(Step("running the matrix", len(verdicts), len(work), "cells"))
     with closing(run_all(runnable, jobs, timeout)) as results:
         for number, result in results:
-            verdicts[number] = _no_verdict(result) if isinstance(result, Died) else result
+            verdicts[number] = _unfinished(result) if isinstance(result, Died) else result
             progress(Step("running the matrix", len(verdicts), len(work), "cells"))
     return verdicts
 
 
-def _no_verdict(died: Died) -> Verdict:
+def _unfinished(died: Died) -> Verdict:
     next_step = "apply the patch to that release by itself (--target), or raise --timeout"
     return Verdict("error", problems=[Problem(f"the run did not finish: {died.how}", next_step)])
 
@@ -121,20 +128,23 @@ def _no_verdict(died: Died) -> Verdict:
 def _cell(job: _Job, verdict: Verdict) -> Cell:
     name, patches, release = job
     ran_on_engine = all(
-        any(f"{release.package}=={release.version}" in it.releases for it in patch.evidence)
+        any(
+            f"{release.package}=={release.version}" in evidence.releases
+            for evidence in patch.evidence
+        )
         for patch in patches
     )
     return Cell(name, release.package, release.version, verdict, ran_on_engine, release.pinned)
 
 
-def _cores() -> int:
+def _cpu_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _run_cell(patches: Sequence[Patch], release: Fetched, folder: Path) -> Verdict:
-    """One cell: apply with the static checks, apply again, revert, and compare the bytes.
+    """Apply with the static checks, apply again, revert, and compare the bytes.
 
-    For a process of its own, whose list of patched trees is not the user's.
+    This changes the environment to keep out of the user's state, so run it in a child process.
     """
     os.environ["XDG_STATE_HOME"] = str(folder / "state")
     files.stop_syncing()
@@ -149,11 +159,13 @@ def _round_trip(patches: Sequence[Patch], tree: SparseTree) -> Verdict:
     variant = None
     try:
         applied = apply(*patches, target=tree, verify="static")
-        variant = ", ".join(dict.fromkeys(it.variant for it in applied.patches if it.variant))
-        for reason in applied.skipped.values():  # here that is a break, even beside others
+        variant = ", ".join(
+            dict.fromkeys(patch.variant for patch in applied.patches if patch.variant)
+        )
+        for reason in applied.skipped.values():  # a skipped patch counts as broken here
             if not isinstance(reason, OutOfReach):
                 raise reason
-        notes = [it for it in applied.notes if "left out: " in it or "followed " in it]
+        notes = [note for note in applied.notes if "left out: " in note or "followed " in note]
         if not applied.files:
             return Verdict("already there", variant, notes=notes)
         patched = tree.differences()
@@ -162,13 +174,13 @@ def _round_trip(patches: Sequence[Patch], tree: SparseTree) -> Verdict:
         apply(*patches, target=tree, verify="static")
         again = tree.differences()
         changed = (path for path in {**again, **patched} if patched.get(path) != again.get(path))
-        _require_none(changed, "a second apply changes the tree again")
+        _require_none(changed, "applying the patch a second time changes the tree")
 
         stage = "revert"
-        revert(target=tree, force=True)  # nothing was edited, so spare the search for users
-        _require_none(tree.differences(), "the bytes after a revert are not the release's")
+        revert(target=tree, force=True)  # force skips checks that an unedited tree does not need
+        _require_none(tree.differences(), "revert did not restore the original files")
     except PatchkitError as error:
-        problems = [_without_folder(it, tree.root) for it in error.problems]
+        problems = [_without_folder(problem, tree.root) for problem in error.problems]
         is_untried = isinstance(error.__cause__, OSError) or isinstance(error, OutOfReach)
         return Verdict("error" if is_untried else "breaks", variant, stage, problems)
     return Verdict("applies", variant, notes=notes)
@@ -176,10 +188,10 @@ def _round_trip(patches: Sequence[Patch], tree: SparseTree) -> Verdict:
 
 def _require_none(paths: Iterable[str], cause: str) -> None:
     if differing := [f"differs: {path}" for path in paths]:
-        next_step = "make each edit depend on the code alone, and write no file itself"
+        next_step = "make sure that each edit depends only on the code, and writes no files itself"
         raise refusal(cause, next_step, *differing[:5])
 
 
 def _without_folder(problem: Problem, root: Path) -> Problem:
-    """The cell's folder is gone by the time that anyone reads this."""
+    """Make the problem's place relative, since the temporary folder is about to be deleted."""
     return replace(problem, place=problem.place and problem.place.removeprefix(f"{root}/"))

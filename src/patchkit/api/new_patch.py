@@ -1,3 +1,5 @@
+"""Creating a patch and its test from a template."""
+
 import os
 import re
 from contextlib import ExitStack
@@ -17,7 +19,7 @@ from patchkit.snapshots.ranges import pinned
 
 @explaining_os_errors()
 def new_patch(path: str | os.PathLike[str], *, releases: str = "sglang==0.5.9") -> list[Path]:
-    """Write a small patch, and a test of it on these pinned releases. Gives the two files."""
+    """Write a small patch and a test of it on these pinned releases. Return both paths."""
     place = Path(os.path.expanduser(path))
     file, name = patch_file(place), default_name(place)
     # In a folder of patches, a patch.py would hide the others.
@@ -26,8 +28,8 @@ def new_patch(path: str | os.PathLike[str], *, releases: str = "sglang==0.5.9") 
         raise refusal(f"{place} {problem}", "name a new .py file or a new folder")
     if place.name.startswith(("test_", "_", ".")):
         raise refusal(
-            f"a folder of patches passes over a name such as {place.name}",
-            "begin it with a letter or a digit, and not with test_",
+            f"{place.name} would be skipped in a folder of patches",
+            "choose a name that does not start with test_, _ or a dot",
         )
     test = f"test_{re.sub(r'[.-]', '_', name)}.py"
     if (file.parent / test).exists():

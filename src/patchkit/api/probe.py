@@ -1,3 +1,5 @@
+"""Checking whether a target has a module, a definition or a flag."""
+
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,12 +19,14 @@ _FORMS = "write it as package.module, package.module:Class.method or --flag"
 
 @dataclass(frozen=True)
 class Probed:
+    """The result of `probe`: one answer for each name."""
+
     tree: Tree
     answers: Sequence[Answer]
 
     @property
     def ok(self) -> bool:
-        return all(it.state == "found" for it in self.answers)
+        return all(answer.state == "found" for answer in self.answers)
 
 
 @explaining_os_errors()
@@ -33,13 +37,13 @@ def probe(
     host: HostReference = None,
     progress: Progress = silent,
 ) -> Probed:
-    """Whether the target has these modules, definitions and flags, as read from its source."""
+    """Check in the target's source whether these modules, definitions and flags exist."""
     if not names:
         raise refusal("no name was given", _FORMS)
     for name in names:
         if not _NAME.fullmatch(name):
             raise refusal(f"{name!r:.80} is not a module, a definition or a flag", _FORMS)
-    # A flag's value plays no part, and may be a secret.
+    # Drop a flag's value: it is not needed, and may be a secret.
     asked = [name.partition("=")[0] for name in names]
     with reaching(target, python, host, progress) as where:
         tree, answers = ask(where, asked, unpacker(progress))
@@ -47,13 +51,16 @@ def probe(
 
 
 def _with_patches(answers: list[Answer], package: str) -> list[Answer]:
-    lacking = [it for it in answers if it.state != "found" and is_flag(it.name)]
-    if not lacking:
+    """For each missing flag, name the catalogue patch that adds it, if there is one."""
+    missing = [answer for answer in answers if answer.state != "found" and is_flag(answer.name)]
+    if not missing:
         return answers
-    from patchkit.patch.added_flags import flags_added  # late: it loads the catalogue
+    from patchkit.patch.added_flags import flags_added  # slow: loads the catalogue
 
     added = flags_added(package)
     return [
-        replace(it, patch=added.get(it.name.replace("_", "-"))) if it in lacking else it
-        for it in answers
+        replace(answer, patch=added.get(answer.name.replace("_", "-")))
+        if answer in missing
+        else answer
+        for answer in answers
     ]

@@ -1,3 +1,5 @@
+"""Listing, fetching, adding and removing pinned releases."""
+
 import os
 from collections.abc import Sequence
 from contextlib import closing, suppress
@@ -23,19 +25,21 @@ class PinnedRelease:
     shipped: bool
     """False for a release that the user added."""
     cached: bool
-    """False for a damaged copy too."""
+    """False if the cached copy is missing or damaged."""
 
 
 @explaining_os_errors()
 def list_snapshots(*releases: str) -> list[PinnedRelease]:
-    """The pinned releases in these ranges, or all of them."""
+    """Return the pinned releases in these ranges, or all of them."""
     shipped = lock.read(lock.shipped_lock())
-    return [PinnedRelease(it, it in shipped, bool(cache.intact(it))) for it in pinned(*releases)]
+    return [
+        PinnedRelease(pin, pin in shipped, bool(cache.intact(pin))) for pin in pinned(*releases)
+    ]
 
 
 @explaining_os_errors()
 def fetch_snapshots(*releases: str, progress: Progress = silent) -> list[Fetched]:
-    """Put the pinned releases in these ranges, or all of them, in the cache."""
+    """Download the pinned releases in these ranges, or all of them, to the cache."""
     with closing(Fetcher(progress)) as fetcher:
         return all_fetched(fetcher.pinned(pinned(*releases)))
 
@@ -44,20 +48,23 @@ def fetch_snapshots(*releases: str, progress: Progress = silent) -> list[Fetched
 def add_snapshots(
     *releases: str, vendor: bool = False, progress: Progress = silent
 ) -> list[Fetched]:
-    """Pin and fetch what the index has in these ranges. A pin that exists is never changed.
+    """Pin and fetch the index's releases in these ranges. Existing pins are never changed.
 
-    They go in the user's lock, or with `vendor` in the one that patchkit ships.
+    The pins go in the user's lock file, or with `vendor` in the one that patchkit ships.
     """
-    ranges = [Range.parse(it) for it in releases]
+    ranges = [Range.parse(text) for text in releases]
     file = lock.shipped_lock() if vendor else lock.user_lock()
-    known = {str(it) for it in (lock.read(file) if vendor else lock.pins())}
+    known = {str(pin) for pin in (lock.read(file) if vendor else lock.pins())}
     with closing(Fetcher(progress)) as fetcher:
         progress(Step("asking the index"))
-        found = [it for wanted in ranges if str(wanted) not in known for it in _on(fetcher, wanted)]
-        new = [it for it in dict.fromkeys(found) if "==".join(it) not in known]
+        found: list[tuple[str, str]] = []
+        for wanted in ranges:
+            if str(wanted) not in known:
+                found += _releases_on_index(fetcher, wanted)
+        new = [release for release in dict.fromkeys(found) if "==".join(release) not in known]
         added = all_fetched(fetcher.unpinned(new))
     if added:
-        lock.update(file, add=[it.pin for it in added])
+        lock.update(file, add=[fetched.pin for fetched in added])
     return added
 
 
@@ -77,21 +84,22 @@ def add_git_snapshot(
 
 @explaining_os_errors()
 def remove_snapshots(*releases: str) -> list[Pin]:
-    """Take what the user added in these ranges out of the lock and the cache."""
+    """Remove the user's own pins in these ranges from the lock file and the cache."""
     own = lock.read(lock.user_lock())
-    removed = [it for it in pinned(*releases) if it in own] if releases else []
+    removed = [pin for pin in pinned(*releases) if pin in own] if releases else []
     if not removed:
         raise refusal(
             "none of these releases was added by you",
             "`patchkit snapshot list` shows which were; the others ship with patchkit",
         )
     lock.update(lock.user_lock(), remove=removed)
-    for file in (file for pin in removed for file in cache.entries(pin)):
-        file.unlink()
+    for pin in removed:
+        for file in cache.entries(pin):
+            file.unlink()
     return removed
 
 
-def _on(fetcher: Fetcher, wanted: Range) -> Sequence[tuple[str, str]]:
+def _releases_on_index(fetcher: Fetcher, wanted: Range) -> Sequence[tuple[str, str]]:
     if versions := fetcher.index.versions(wanted):
         return [(wanted.package, version) for version in versions]
     raise fetcher.index.lacks(f"wheel of {wanted}")

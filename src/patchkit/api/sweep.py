@@ -1,3 +1,5 @@
+"""Measuring the batch size above which speculation slows a running server down."""
+
 import math
 import os
 from collections.abc import Sequence
@@ -6,19 +8,23 @@ from pathlib import Path
 
 from patchkit.host.errors import Problem, refusal
 from patchkit.host.progress import Progress, Step, silent
-from patchkit.tuning.bench import Bench, climb, other_requests, planned_batches, refine
-from patchkit.tuning.crossing import Level, Limit, Outcome, advice, doubts, finding, judge, listed
+from patchkit.tuning.bench import Bench, measure_batches, other_requests, planned_batches, refine
+from patchkit.tuning.crossing import Level, Limit, Outcome, advice, finding, judge, listed, warnings
 from patchkit.tuning.http_client import connect
 from patchkit.tuning.prompts import as_inputs, builtin_prompts, question, read_prompts
 from patchkit.tuning.server import Server, ServerInfo, restoring
 from patchkit.tuning.setting import Setting
 
-_DEFAULT_TOKENS, _FEWEST_TOKENS = 256, 16
+_DEFAULT_TOKENS = 256
+_MIN_TOKENS = 16
 
 
 @dataclass(frozen=True)
 class SweepResult:
-    """`threshold` is the recommendation. The server has `original` again, unless `not_restored`."""
+    """The result of `sweep`. `threshold` is the recommended setting.
+
+    The server's threshold is back at `original`, unless `not_restored` is set.
+    """
 
     server: ServerInfo
     tokens: int
@@ -34,8 +40,8 @@ class SweepResult:
 
     @property
     def worst_share(self) -> float | None:
-        """The last pass at its worst level, as a share of the better side."""
-        return min((it.share for it in self.levels if it.share is not None), default=None)
+        """The recommended threshold's lowest throughput, as a fraction of the faster setting's."""
+        return min((level.share for level in self.levels if level.share is not None), default=None)
 
 
 def sweep(
@@ -66,12 +72,14 @@ def sweep(
         tokens = tokens or min(_DEFAULT_TOKENS, (info.max_prompt_tokens or 2**20) // 2)
         bench = Bench(server, inputs, tokens, temperature, repeats, not allow_traffic, progress)
         with restoring(server, original) as not_restored:
-            levels, limit = climb(bench, planned, notes)
+            levels, limit = measure_batches(bench, planned, notes)
             if batches is None:
                 levels = refine(bench, levels)
             verdict = judge(levels)
             if isinstance(verdict.threshold, int):
-                levels = [bench.confirm(it, verdict.threshold) for it in bench.counting(levels)]
+                levels = [
+                    bench.confirm(level, verdict.threshold) for level in bench.counting(levels)
+                ]
     if len(inputs) < levels[-1].batch:
         notes.append(
             f"batches above {len(inputs)} repeat prompts, which makes them cheaper than real ones"
@@ -89,7 +97,7 @@ def sweep(
         advice=advice(levels, verdict, limit, info.url),
         original=original,
         not_restored=not_restored[0] if not_restored else None,
-        notes=notes + doubts(levels),
+        notes=notes + warnings(levels),
     )
 
 
@@ -101,21 +109,21 @@ def _check_options(
     repeats: int,
 ) -> None:
     if batches is not None and max_batch is not None:
-        raise refusal("--batches and --max-batch exclude each other", "give one of them")
-    for option, value, least in (
+        raise refusal("--batches cannot be used with --max-batch", "pass only one of them")
+    for option, value, minimum in (
         ("--batches", None if batches is None else min(batches, default=0), 1),
         ("--max-batch", max_batch, 1),
-        ("--tokens", tokens, _FEWEST_TOKENS),
+        ("--tokens", tokens, _MIN_TOKENS),
         ("--temperature", temperature, 0),
         ("--repeats", repeats, 1),
     ):
-        if value is not None and not least <= value < math.inf:
-            raise refusal(f"{option} cannot be {value}", f"give {least} or more")
+        if value is not None and not minimum <= value < math.inf:
+            raise refusal(f"{option} cannot be {value}", f"use {minimum} or more")
 
 
 def _check_traffic(server: Server, allowed: bool, notes: list[str]) -> None:
     if allowed:
-        notes.append("other traffic was allowed; any makes the true batches larger than stated")
+        notes.append("other traffic was allowed, so the real batches may be larger than shown")
     elif (count := other_requests(server)) is None:
         notes.append("the server does not report its load, so other traffic would go unnoticed")
     elif count:

@@ -1,3 +1,5 @@
+"""Reading and setting spec-disable's threshold on a running server."""
+
 from dataclasses import dataclass
 
 from patchkit.tuning.http_client import connect
@@ -7,7 +9,7 @@ from patchkit.tuning.setting import Setting, to_wire
 
 @dataclass(frozen=True)
 class Threshold:
-    """`previous` is None where the value was only read."""
+    """The result of `threshold`. `previous` is None if the value was only read."""
 
     server: ServerInfo
     value: Setting
@@ -17,7 +19,7 @@ class Threshold:
 def threshold(url: str, value: Setting | None = None) -> Threshold:
     """Read a running SGLang server's threshold, or set it until the server restarts."""
     if value is not None:
-        to_wire(value)
+        to_wire(value)  # reject an invalid value before connecting
     with connect(url) as connection:
         server = Server(connection)
         if value is None:

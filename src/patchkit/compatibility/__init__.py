@@ -1,1 +1,1 @@
-"""The matrix: patches against releases, and its reports."""
+"""The compatibility matrix: testing patches against releases, and reporting the results."""

@@ -1,7 +1,7 @@
-"""Jobs side by side, each in a forked process and a temporary folder of its own.
+"""Running jobs in parallel, each in its own forked process and temporary folder.
 
-A fork has the patches and libcst loaded already. It also takes a hang, a crash and all the memory
-that a job used with it, which a pool of lasting workers would not.
+A fork starts with the patches and libcst already loaded. Unlike with long-lived workers, a hang, a
+crash or a job's memory use cannot affect later jobs.
 """
 
 import multiprocessing
@@ -26,23 +26,23 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class Died:
-    """How a job ended that gave no result."""
+    """Why a job ended without a result."""
 
     how: str
 
 
 def run_all(
-    jobs: Mapping[Key, Callable[[Path], Result]], at_once: int, seconds: float
+    jobs: Mapping[Key, Callable[[Path], Result]], max_parallel: int, seconds: float
 ) -> Generator[tuple[Key, Result | Died], None, None]:
-    """Each job's result, in the order in which they end."""
+    """Yield each job's key and result, in order of completion."""
     waiting = list(jobs)
     running: dict[object, tuple[Key, _Worker[Result]]] = {}
     try:
         while waiting or running:
-            while waiting and len(running) < at_once:
+            while waiting and len(running) < max_parallel:
                 worker = _Worker(jobs[key := waiting.pop()], seconds)
                 running[worker.process.sentinel] = key, worker
-            for ended in wait([it.process.sentinel for _, it in running.values()]):
+            for ended in wait([active.process.sentinel for _, active in running.values()]):
                 key, worker = running.pop(ended)
                 yield key, worker.result()
     finally:
@@ -73,11 +73,11 @@ class _Worker(Generic[Result]):
         return Died(f"it exited with status {status}")
 
     def _work(self, job: Callable[[Path], Result]) -> None:
-        # The kernel keeps the time, so a hung job ends even if the run itself was killed.
+        # Use a kernel timer, so that a hung job ends even if the parent was killed.
         for number in (signal.SIGALRM, signal.SIGINT):
             signal.signal(number, signal.SIG_DFL)
         signal.setitimer(signal.ITIMER_REAL, self._seconds)
-        os.dup2(2, 1)  # what a patch prints must not mix with the results
+        os.dup2(2, 1)  # a patch's output must not mix with the results
         sys.stdout = sys.stderr = open(2, "w", closefd=False)  # noqa: SIM115 - for the process's life
         try:
             answer: Result | Died = job(self._answer.parent)

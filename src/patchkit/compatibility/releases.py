@@ -1,4 +1,4 @@
-"""Which releases a matrix runs on, and a release on disk for one cell."""
+"""Selecting the releases for a matrix, and unpacking one for a job."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -27,52 +27,48 @@ class Release:
 def gather(
     packages: Sequence[str], ranges: Sequence[Range], latest: bool, fetcher: Fetcher
 ) -> tuple[list[Release], list[str]]:
-    """The releases of these packages in the ranges, in order and fetched, and notes on them."""
+    """Fetch these packages' releases in the ranges. Return them sorted, with notes for the user."""
     known, notes = in_order(pins()), []
     if ranges:
-        packages = [it for it in packages if it in {wanted.package for wanted in ranges}]
+        packages = [name for name in packages if name in {wanted.package for wanted in ranges}]
     if unused := [str(wanted) for wanted in ranges if wanted.package not in packages]:
-        raise refusal(f"none of these patches is for {unused[0]}", "leave that range out")
+        raise refusal(f"none of these patches is for {unused[0]}", "remove that range")
     if not latest:
-        require_pinned(ranges or [Range.parse(it) for it in packages], known)
+        require_pinned(ranges or [Range.parse(name) for name in packages], known)
     chosen = [
-        it for it in known if it.package in packages and covers(ranges, it.package, it.version)
+        pin for pin in known if pin.package in packages and covers(ranges, pin.package, pin.version)
     ]
     newer = []
     for package in packages if latest else ():
-        versions = _newer(package, known, fetcher)
+        versions = _newer_versions(package, known, fetcher)
         notes.append(f"{package} releases newer than the lock: {', '.join(versions) or 'none'}")
-        newer += [(package, it) for it in versions if covers(ranges, package, it)]
-    found = [*((it.package, it.version) for it in chosen), *newer]
-    for wanted in ranges:  # a range may wait for its first release, but a named one must exist
-        if wanted.exact and not any(wanted.has(*it) for it in found):
+        newer += [(package, version) for version in versions if covers(ranges, package, version)]
+    found = [*((pin.package, pin.version) for pin in chosen), *newer]
+    for wanted in ranges:  # a range may be empty, but an exact version must exist
+        if wanted.exact and not any(wanted.has(*release) for release in found):
             raise refusal(
                 f"{wanted} is neither pinned nor a release newer than the lock",
                 f"check the version; `patchkit snapshot add '{wanted}'` pins an older one",
             )
-    releases = [
-        *(
-            Release(pin.package, pin.version, True, fetched)
-            for pin, fetched in zip(chosen, fetcher.pinned(chosen), strict=True)
-        ),
-        *(
-            Release(*release, False, fetched)
-            for release, fetched in zip(newer, fetcher.unpinned(newer), strict=True)
-        ),
-    ]
+    releases = []
+    for pin, fetched in zip(chosen, fetcher.pinned(chosen), strict=True):
+        releases.append(Release(pin.package, pin.version, pinned=True, fetched=fetched))
+    for (package, version), fetched in zip(newer, fetcher.unpinned(newer), strict=True):
+        releases.append(Release(package, version, pinned=False, fetched=fetched))
     notes += [
-        f"{it.fetched.pin} was damaged in the cache, and was fetched again"
-        for it in releases
-        if isinstance(it.fetched, Fetched) and it.fetched.outcome == "repaired"
+        f"{release.fetched.pin} was damaged in the cache, and was fetched again"
+        for release in releases
+        if isinstance(release.fetched, Fetched) and release.fetched.outcome == "repaired"
     ]
-    return sorted(releases, key=lambda it: (it.package, Version(it.version))), notes
+    return sorted(releases, key=lambda release: (release.package, Version(release.version))), notes
 
 
 @dataclass(frozen=True)
 class SparseTree(Tree):
-    """A real tree in which a file is unpacked when it is first asked for.
+    """A tree on disk whose files are unpacked on first access.
 
-    A patch looks at a dozen of some thousand files, and unpacking all would be most of a cell.
+    A patch reads about a dozen of several thousand files, and unpacking them all would take most of
+    a job's time.
     """
 
     snapshot: Snapshot = field(compare=False)
@@ -100,7 +96,7 @@ class SparseTree(Tree):
         return self.snapshot.read(path) if is_packed else super().skim(path)
 
     def cache(self, kind: Callable[[], Any]) -> Any:
-        """The same for the whole cell: the second apply plans on the same bytes as the first."""
+        """Share parsed files across the job, since the second apply reads the same bytes."""
         return self._parses if kind is Parses else kind()
 
     def is_folder(self, path: str) -> bool:
@@ -114,14 +110,17 @@ class SparseTree(Tree):
         return super().modules_mentioning(names)
 
     def differences(self) -> dict[str, bytes | None]:
-        """What lies on disk now, wherever that is not what the release has."""
+        """Return the files on disk that differ from the release. A deleted file is None."""
         found = {
-            it.relative_to(self.root).as_posix(): it.read_bytes()
-            for it in self.root.rglob("*")
-            if it.is_file()
+            file.relative_to(self.root).as_posix(): file.read_bytes()
+            for file in self.root.rglob("*")
+            if file.is_file()
         }
-        paths = sorted({*found, *self._unpacked}, reverse=True)  # the package before the state
-        return {it: found.get(it) for it in paths if found.get(it) != self._unpacked.get(it)}
+        # Lists the package before the state folder.
+        paths = sorted({*found, *self._unpacked}, reverse=True)
+        return {
+            path: found.get(path) for path in paths if found.get(path) != self._unpacked.get(path)
+        }
 
     def _unpack(self, path: str) -> None:
         is_source = path.endswith(".py") and path in self.snapshot.manifest.hashes
@@ -129,7 +128,7 @@ class SparseTree(Tree):
             self._unpacked[path] = self.snapshot.extract(path, self.root)
 
 
-def _newer(package: str, known: Sequence[Pin], fetcher: Fetcher) -> list[str]:
+def _newer_versions(package: str, known: Sequence[Pin], fetcher: Fetcher) -> list[str]:
     locked = [pin.version for pin in known if pin.package == package and pin.wheel]
     if not locked:
         raise refusal(

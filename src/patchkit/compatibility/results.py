@@ -1,4 +1,4 @@
-"""What the matrix found, and its reports as Markdown and as JUnit XML."""
+"""The results of a matrix, and its Markdown and JUnit XML reports."""
 
 import re
 from collections import Counter
@@ -13,12 +13,14 @@ from patchkit.host.errors import Problem
 from patchkit.host.redaction import printable
 
 Outcome = Literal["applies", "already there", "breaks", "error"]
-"""`breaks` is a verdict on the patch. `error` is none: it could not be tried, or hung or died."""
+"""`breaks` means that the patch fails. `error` means that the job could not run or finish."""
 Stage = Literal["fetch", "apply", "apply again", "revert"]
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """The outcome of one patch on one release."""
+
     outcome: Outcome
     variant: str | None = None
     stage: Stage | None = None
@@ -26,7 +28,7 @@ class Verdict:
     problems: Sequence[Problem] = ()
     seconds: float = 0.0
     notes: Sequence[str] = ()
-    """The edits that were left out and so not tried, or that followed their code."""
+    """Notes on edits that were skipped, or that were applied to code that has moved."""
 
     @property
     def ok(self) -> bool:
@@ -35,6 +37,8 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Cell:
+    """One patch on one release, with its verdict."""
+
     patch: str
     package: str
     version: str
@@ -49,13 +53,13 @@ class Cell:
 
     @property
     def label(self) -> str:
-        is_proven = self.ran_on_engine and self.verdict.outcome == "applies"
-        return "applies, has run" if is_proven else self.verdict.outcome
+        is_tested = self.ran_on_engine and self.verdict.outcome == "applies"
+        return "applies, has run" if is_tested else self.verdict.outcome
 
 
 @dataclass(frozen=True)
 class Break:
-    """Releases in a row that a patch fails on, and the working one just before them, if any."""
+    """Consecutive releases on which a patch fails. `after` is the working one before them."""
 
     cells: Sequence[Cell]
     after: Cell | None
@@ -67,7 +71,7 @@ class Break:
     @property
     def headline(self) -> str:
         first, more = self.first, len(self.cells) - 1
-        verb = "first breaks" if first.verdict.outcome == "breaks" else "has no verdict"
+        verb = "first breaks" if first.verdict.outcome == "breaks" else "could not be tested"
         stage = f" ({first.verdict.stage})" if first.verdict.stage else ""
         return (
             f"{first.patch} {verb} on {first.package} {first.version}{stage}"
@@ -78,7 +82,7 @@ class Break:
 
 @dataclass(frozen=True)
 class Matrix:
-    """The cells stand in order of patch, then package, then version."""
+    """The result of `matrix`. Cells are sorted by patch, package and version."""
 
     cells: Sequence[Cell]
     notes: Sequence[str] = ()
@@ -102,13 +106,13 @@ class Matrix:
     def summary(self) -> str:
         return f"{sum(cell.verdict.ok for cell in self.cells)} of {len(self.cells)} passed"
 
-    def runs(self, alike: Callable[[Cell], Hashable]) -> Iterator[list[Cell]]:
-        """One patch's cells for consecutive releases of one package, as long as they are alike."""
-        for _, run in groupby(self.cells, lambda cell: (cell.patch, cell.package, alike(cell))):
+    def runs(self, key: Callable[[Cell], Hashable]) -> Iterator[list[Cell]]:
+        """Group one patch's consecutive releases of one package for as long as `key` is equal."""
+        for _, run in groupby(self.cells, lambda cell: (cell.patch, cell.package, key(cell))):
             yield list(run)
 
     def grids(self) -> dict[str, dict[str, list[Cell]]]:
-        """For each package, and each of its versions, a cell for each patch."""
+        """Return the cells by package and then by version, with one cell per patch."""
         grids: dict[str, dict[str, list[Cell]]] = {}
         for cell in self.cells:
             grids.setdefault(cell.package, {}).setdefault(cell.version, []).append(cell)
@@ -122,14 +126,14 @@ class Matrix:
 
 
 def support_table(matrix: Matrix) -> str:
-    """A row for each range of releases that fare alike."""
+    """A row for each range of releases with the same result."""
     rows = (
         [
             run[0].patch,
-            f"{run[0].package} {_span(run)}",
+            f"{run[0].package} {_version_range(run)}",
             run[0].verdict.variant or "",
             f"{run[0].verdict.outcome} ({len(run)})",
-            ", ".join(_engine_spans(run)) or "none",
+            ", ".join(_tested_ranges(run)) or "none",
         ]
         for run in matrix.runs(lambda cell: (cell.verdict.outcome, cell.verdict.variant))
     )
@@ -140,8 +144,8 @@ def _markdown_report(matrix: Matrix) -> str:
     parts = [f"## patchkit matrix: {matrix.summary}", support_table(matrix)]
     for broken in matrix.breaks:
         problems = "\n".join(map(str, broken.first.verdict.problems))
-        parts += [f"### {_text(broken.headline)}", _fenced(problems)]
-    parts += [f"Note: {_text(note)}" for note in matrix.notes]
+        parts += [f"### {_escape(broken.headline)}", _fenced(problems)]
+    parts += [f"Note: {_escape(note)}" for note in matrix.notes]
     for package, grid in matrix.grids().items():
         head = [package, *(cell.patch for cell in next(iter(grid.values())))]
         rows = ([version, *(cell.label for cell in row)] for version, row in grid.items())
@@ -149,22 +153,22 @@ def _markdown_report(matrix: Matrix) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def _engine_spans(cells: Sequence[Cell]) -> Iterator[str]:
+def _tested_ranges(cells: Sequence[Cell]) -> Iterator[str]:
     for ran, group in groupby(cells, lambda cell: cell.ran_on_engine):
         if ran:
-            yield _span(list(group))
+            yield _version_range(list(group))
 
 
-def _span(cells: Sequence[Cell]) -> str:
+def _version_range(cells: Sequence[Cell]) -> str:
     return " to ".join(dict.fromkeys([cells[0].version, cells[-1].version]))
 
 
 def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    first, *rest = (f"| {' | '.join(map(_text, row))} |" for row in (head, *rows))
+    first, *rest = (f"| {' | '.join(map(_escape, row))} |" for row in (head, *rows))
     return "\n".join([first, "|---" * len(head) + "|", *rest])
 
 
-def _text(text: str) -> str:
+def _escape(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|&~#$@:]", r"\\\g<0>", printable(" ".join(text.split())))
 
 

@@ -1,4 +1,4 @@
-"""Statements and expressions together with where they stand."""
+"""Helpers for walking `ast` trees that keep track of each node's block or parent."""
 
 import ast
 from collections.abc import Callable, Iterator, Sequence
@@ -8,10 +8,12 @@ Function = ast.FunctionDef | ast.AsyncFunctionDef
 Definition = Function | ast.ClassDef
 Scope = ast.Module | Definition
 Placed = ast.stmt | ast.expr | ast.keyword | ast.arg
-Sieve = Callable[[ast.stmt], bool]
+StatementFilter = Callable[[ast.stmt], bool]
 Region = tuple[tuple[int, int], tuple[int, int]]
 
-COMPOUND = tuple(it for it in ast.stmt.__subclasses__() if {"body", "cases"} & set(it._fields))
+COMPOUND = tuple(
+    kind for kind in ast.stmt.__subclasses__() if {"body", "cases"} & set(kind._fields)
+)
 
 
 class Run(NamedTuple):
@@ -56,7 +58,7 @@ def encloses(outer: ast.AST, inner: ast.AST) -> bool:
 
 
 def region(nodes: Sequence[Placed]) -> Region:
-    """The line and column where these nodes begin, and where they end."""
+    """Return the (line, column) at which these nodes start, and the one at which they end."""
     first, last = nodes[0], nodes[-1]
     return (first.lineno, first.col_offset), (last.end_lineno or 0, last.end_col_offset or 0)
 
@@ -69,10 +71,12 @@ def child_blocks(node: ast.AST) -> Iterator[list[ast.stmt]]:
         yield clause.body
 
 
-def statements(scope: ast.AST, *, nested: bool = True, only: Sieve | None = None) -> Iterator[Run]:
-    """Every statement in a scope; with `nested=False`, none inside its functions and classes.
+def statements(
+    scope: ast.AST, *, nested: bool = True, only: StatementFilter | None = None
+) -> Iterator[Run]:
+    """Yield every statement in a scope. `nested=False` skips function and class bodies.
 
-    A statement that `only` rejects is left out with all that it holds.
+    A statement that `only` rejects is skipped together with everything inside it.
     """
     for block in child_blocks(scope):
         for index, statement in enumerate(block):
@@ -85,8 +89,8 @@ def statements(scope: ast.AST, *, nested: bool = True, only: Sieve | None = None
                 yield from statements(statement, nested=nested, only=only)
 
 
-def expressions(scope: ast.AST, only: Sieve | None = None) -> Iterator[Expression]:
-    """Every expression in a scope's body. The inside of an f-string counts as text."""
+def expressions(scope: ast.AST, only: StatementFilter | None = None) -> Iterator[Expression]:
+    """Yield every expression in a scope's body, except those inside f-strings."""
     for run in statements(scope, only=only):
         parents: list[ast.AST] = [run.first]
         while parents:
@@ -99,7 +103,7 @@ def expressions(scope: ast.AST, only: Sieve | None = None) -> Iterator[Expressio
 
 
 def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
-    """The nodes of a statement, less the statements in its blocks."""
+    """Yield the nodes of a statement, excluding the statements in its blocks."""
     for child in ast.iter_child_nodes(node):
         if not isinstance(child, ast.stmt):
             yield child
@@ -122,7 +126,7 @@ def is_docstring(statement: ast.AST | None) -> bool:
 
 
 def set_on_self(statement: ast.stmt) -> Iterator[str]:
-    """The attributes of `self` that a statement assigns."""
+    """Yield the attributes of `self` that a statement assigns."""
     for target in getattr(statement, "targets", [getattr(statement, "target", None)]):
         for node in getattr(target, "elts", [target]):
             match node:
@@ -131,7 +135,7 @@ def set_on_self(statement: ast.stmt) -> Iterator[str]:
 
 
 def bound_names(statement: ast.stmt) -> list[str]:
-    """The names that a definition, an assignment or an import binds."""
+    """Return the names that a definition, an assignment or an import binds."""
     match statement:
         case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name) | ast.ClassDef(name=name):
             return [name]
@@ -152,7 +156,7 @@ def bound_names(statement: ast.stmt) -> list[str]:
 
 
 def declared_flags(statement: ast.stmt) -> list[str]:
-    """The names that an `add_argument` statement declares, if it is one."""
+    """Return the flags that a statement declares, if it is an `add_argument` call."""
     match getattr(statement, "value", None):
         case ast.Call(func=ast.Attribute(attr="add_argument"), args=arguments):
             return [

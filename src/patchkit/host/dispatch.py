@@ -1,4 +1,4 @@
-"""Running a function on the machine that has the tree, be that this one or another."""
+"""Running a function on the machine that has the tree, whether local or remote."""
 
 import contextvars
 import os
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import wraps
 from typing import Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar
 
-_TURN_SECONDS = 0.0001
+_SWITCH_INTERVAL_SECONDS = 0.0001
 _R = TypeVar("_R")
 Location = str | os.PathLike[str] | None
 Question = tuple[Callable[..., Any], tuple[Any, ...]]
@@ -18,44 +18,44 @@ _S = TypeVar("_S")
 
 Stage = Literal["verified", "staged", "written", "closed"]
 Reached = Callable[[Stage], None]
-"""Told how far a commit has come. It raises to have the commit undone."""
+"""Called at each stage of a commit. Raising an error rolls the commit back."""
 
 
 class Host(Protocol):
-    """Another machine, for the length of one command."""
+    """A remote machine, for the duration of one command."""
 
     name: str
 
     @property
     def rollout(self) -> str | None:
-        """Names the run, if other hosts take part in it."""
+        """An ID for the run if other hosts take part in it, else None."""
 
     def reach(self, stage: Stage) -> None:
-        """Wait until those have come as far. Raises if one has failed."""
+        """Wait until the other hosts reach this stage. Raise if one has failed."""
 
     def shared(self, kind: Callable[[], _R]) -> _R:
-        """One object of a kind, such as a cache, for all the hosts that take part."""
+        """Return an instance of `kind`, such as a cache, that all hosts in the run share."""
 
     def call(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any: ...
 
     def ask_ahead(self, questions: Sequence[Question]) -> None:
-        """Make these calls in one round trip, and keep their answers until `forget`."""
+        """Make these calls in one round trip, and cache their results until `forget`."""
 
     def forget(self) -> None: ...
 
     def resumed(self) -> AbstractContextManager[None]:
-        """Connect once more, if the command is over."""
+        """Reconnect for the duration of the block, if the command has already ended."""
 
 
 @dataclass(frozen=True)
 class Where:
-    """What `--target`, `--python` and `--host` say."""
+    """The values of `--target`, `--python` and `--host`."""
 
     target: Location = None
     python: Location = None
     host: Host | None = None
     relays_signals: bool = False
-    """Whether the connection must outlive a Ctrl-C, to pass it on."""
+    """Whether the connection must survive Ctrl-C, in order to forward it."""
 
 
 def as_options(target: Location, python: Location, host: str | None) -> list[str]:
@@ -67,42 +67,46 @@ def as_options(target: Location, python: Location, host: str | None) -> list[str
     return words
 
 
-class _Placed(Protocol):
+class _HasHost(Protocol):
     @property
     def host(self) -> Host | None: ...
 
 
-_T = TypeVar("_T", bound=_Placed)
+_T = TypeVar("_T", bound=_HasHost)
 
 
 def on_host(function: Callable[Concatenate[_T, _P], _R]) -> Callable[Concatenate[_T, _P], _R]:
-    """Run it where its first argument lies. There, that argument has no host.
+    """Make a function run on the host of its first argument. There, that argument's host is None.
 
-    On another machine each call is a round trip, and only `patchkit.host` can be imported.
+    On a remote host each call is a round trip, and only `patchkit.host` can be imported.
     """
 
     @wraps(function)
-    def dispatch(placed: _T, /, *arguments: _P.args, **options: _P.kwargs) -> _R:
-        if placed.host is None:
-            return function(placed, *arguments, **options)
-        result: _R = placed.host.call(dispatch, placed, *arguments, **options)
+    def dispatch(subject: _T, /, *arguments: _P.args, **options: _P.kwargs) -> _R:
+        if subject.host is None:
+            return function(subject, *arguments, **options)
+        result: _R = subject.host.call(dispatch, subject, *arguments, **options)
         return result
 
     return dispatch
 
 
 def meanwhile(
-    placed: _Placed, waiting: Callable[[], _R], working: Callable[[], _S]
+    subject: _HasHost, waiting: Callable[[], _R], working: Callable[[], _S]
 ) -> tuple[_R, _S]:
-    """Work while waiting for another process. A connection takes one call at a time."""
-    if placed.host:
+    """Run `working` while `waiting` waits for another process, and return both results.
+
+    With a remote host they run in turn, because a connection handles one call at a time.
+    """
+    if subject.host:
         return waiting(), working()
-    from concurrent.futures import ThreadPoolExecutor  # late: it loads logging
+    from concurrent.futures import ThreadPoolExecutor  # slow to import: it loads logging
 
     context = contextvars.copy_context()
-    # Starting a process takes many system calls, and after each the thread would wait its turn.
+    # Starting a process takes many system calls, and after each one the thread must wait for the
+    # GIL. A short switch interval cuts that wait.
     usual = sys.getswitchinterval()
-    sys.setswitchinterval(_TURN_SECONDS)
+    sys.setswitchinterval(_SWITCH_INTERVAL_SECONDS)
     try:
         with ThreadPoolExecutor(max_workers=1) as pool:
             future = pool.submit(context.run, waiting)

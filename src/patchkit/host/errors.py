@@ -1,4 +1,4 @@
-"""The one exception that patchkit raises, and the problems that it carries."""
+"""`PatchkitError`, the only exception that patchkit raises, and the problems that it carries."""
 
 import errno
 import os
@@ -14,9 +14,9 @@ _FREE_SPACE = "free some space there, then run the command again"
 _NEXT_STEPS = {
     errno.ENOSPC: _FREE_SPACE,
     errno.EDQUOT: _FREE_SPACE,
-    errno.EBUSY: "it is mounted by itself (a bind mount, `docker run -v FILE`), so it cannot be "
+    errno.EBUSY: "the file is a mount point (as with `docker run -v FILE`), so it cannot be "
     "replaced: mount its folder instead, or unmount it",
-    errno.EFBIG: "patchkit neither reads nor writes so large a file; move it away, or leave it out",
+    errno.EFBIG: "the file is too large for patchkit; move it away, or exclude it",
 }
 
 target_options: ContextVar[Sequence[str]] = ContextVar("target_options", default=())
@@ -33,7 +33,7 @@ class Problem:
     details: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        # Each may quote what the user typed, or what another program said.
+        # Any of these may quote user input or another program's output.
         object.__setattr__(self, "cause", without_secrets(self.cause))
         object.__setattr__(self, "next_step", without_secrets(self.next_step))
         object.__setattr__(self, "place", self.place and without_secrets(self.place))
@@ -56,7 +56,7 @@ class PatchkitError(Exception):
 
 
 def refusal(cause: str, next_step: str, *details: str, place: str | None = None) -> PatchkitError:
-    """An error with a single problem."""
+    """Return an error with a single problem."""
     return PatchkitError(Problem(cause, next_step, place, details))
 
 
@@ -79,7 +79,7 @@ def using_target_options(options: Sequence[str]) -> Iterator[None]:
 
 
 def first_few(details: Iterable[str], most: int, noun: str = "") -> tuple[str, ...]:
-    """With a count in place of the rest, where that saves a line."""
+    """Return the first `most` lines, and a count of the rest if that is shorter."""
     lines = tuple(details)
     if len(lines) <= most + 1:
         return lines
@@ -87,12 +87,13 @@ def first_few(details: Iterable[str], most: int, noun: str = "") -> tuple[str, .
 
 
 def described(error: BaseException) -> str:
-    """What someone else's code raised. Its text may quote any variable of the environment."""
+    """Format an exception from foreign code, redacting values of environment variables."""
     return f"{type(error).__name__}: {without_values(str(error), os.environ)}"
 
 
 @contextmanager
 def explaining_os_errors() -> Iterator[None]:
+    """Turn an `OSError` into a `PatchkitError` with a next step. Also works as a decorator."""
     try:
         yield
     except OSError as error:

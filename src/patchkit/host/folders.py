@@ -5,7 +5,7 @@ from pathlib import Path
 
 
 def bundled(name: str) -> Path:
-    """A top-level folder of the repository, which a wheel carries inside the package."""
+    """Return a top-level folder of the repository, or its copy inside the installed package."""
     package = Path(__file__).parents[1]
     in_wheel = package / f"_{name}"
     return in_wheel if in_wheel.is_dir() else package.parents[1] / name

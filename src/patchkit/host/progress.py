@@ -1,4 +1,4 @@
-"""How slow steps report to whoever is waiting."""
+"""Callbacks through which the library reports progress and notes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,26 +6,26 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Step:
-    """What is going on now. It may count bytes, or whatever `unit` names."""
+    """The work in progress. `done` and `total` count bytes, or whatever `unit` names."""
 
     text: str
     done: int = 0
     total: int | None = None
     unit: str = "bytes"
     may_prompt: bool = False
-    """Whether another program may be asking something on the terminal."""
+    """Whether another program, such as ssh, may be prompting on the terminal."""
 
 
 Progress = Callable[[Step], None]
 
 
 def silent(step: Step) -> None:
-    """Report nothing."""
+    """Discard a progress report."""
 
 
 Note = Callable[[str], None]
-"""Takes what the user should know of a step that went on."""
+"""Receives a remark for the user that is not an error."""
 
 
 def ignore(text: str) -> None:
-    """Keep no note."""
+    """Discard a note."""

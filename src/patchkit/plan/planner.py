@@ -1,4 +1,4 @@
-"""Planning one patch: choosing its variant, and making that variant's edits one after the other."""
+"""Planning one patch: choosing its variant, and making that variant's edits in order."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -34,14 +34,14 @@ class Plan:
     already_there: Sequence[Edit]
     notes: Sequence[str] = ()
     misfits: Sequence[Problem] = ()
-    """The edits that were not made, and the names that the tree lacks."""
+    """Problems with edits that failed, and with names that the tree lacks."""
     faults: Sequence[Problem] = ()
-    """What is wrong with the result. Looked for only to choose a variant."""
+    """Static errors in the result. They are checked here only to choose between variants."""
 
 
 @refusing_past_limits()
 def plan(patch: Patch, workspace: Workspace) -> Plan:
-    """Make a patch's edits in the workspace. Raises with every edit that does not fit."""
+    """Make a patch's edits in the workspace. Raise with every edit that fails."""
     variants = candidates(patch, workspace)
     if not variants:
         raise no_variant(patch, workspace)
@@ -54,14 +54,15 @@ def plan(patch: Patch, workspace: Workspace) -> Plan:
         attempts.append((planned, branch))
         if not planned.misfits and not planned.faults:
             break
-    # The nearest, and of equals the latest, which is the newest port.
+    # Choose the attempt with the fewest problems. On a tie, the last variant is the newest port.
     planned, branch = min(
-        reversed(attempts), key=lambda it: (len(it[0].misfits), len(it[0].faults))
+        reversed(attempts), key=lambda attempt: (len(attempt[0].misfits), len(attempt[0].faults))
     )
-    workspace.adopt(branch)  # even if it fails, or later patches would fail for the lack of it
+    # Even on failure, so that later patches do not fail because of this one.
+    workspace.adopt(branch)
     if planned.misfits:
         nearest = (f"variant: {planned.variant.name}, the nearest of {len(variants)}",)
-        named = (replace(it, details=it.details + nearest) for it in planned.misfits)
+        named = (replace(problem, details=problem.details + nearest) for problem in planned.misfits)
         raise PatchkitError(*(named if len(variants) > 1 else planned.misfits))
     if planned.notes and not planned.record.changes and not planned.already_there:
         cause = f"{patch.name} changes only files that this tree does not hold"
@@ -73,8 +74,8 @@ def plan(patch: Patch, workspace: Workspace) -> Plan:
 
 
 @dataclass
-class Made:
-    """An edit that does not fit gives a problem, and the others are still made."""
+class EditResults:
+    """The outcome of making a variant's edits. A failed edit does not stop the others."""
 
     already_there: list[Edit] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
@@ -117,7 +118,7 @@ def _left_out(variant: Variant, workspace: Workspace) -> list[str]:
 
 
 def _faults(before: Workspace, after: Workspace, record: Record) -> list[Problem]:
-    """Those that this patch brings, whatever was planned before it."""
+    """Return the static errors that this patch introduces, ignoring earlier patches."""
     alone = before.settled()
     for path in record.changes:
         alone[path] = after[path]
@@ -126,13 +127,13 @@ def _faults(before: Workspace, after: Workspace, record: Record) -> list[Problem
     return name_problems(alone)
 
 
-def make_edits(name: str, variant: Variant, workspace: Workspace) -> Made:
+def make_edits(name: str, variant: Variant, workspace: Workspace) -> EditResults:
     """Make a variant's edits in a workspace, one after the other."""
-    maker = _Maker(name, variant, workspace)
+    runner = _EditRunner(name, variant, workspace)
     for edit in variant.edits:
-        maker.make(edit)
-    maker.flush()
-    return maker.made
+        runner.make(edit)
+    runner.flush()
+    return runner.made
 
 
 def _followed(edit: SyntaxEdit, moved: SyntaxEdit) -> str:
@@ -143,11 +144,11 @@ def _followed(edit: SyntaxEdit, moved: SyntaxEdit) -> str:
 
 
 @dataclass
-class _Maker:
+class _EditRunner:
     name: str
     variant: Variant
     workspace: Workspace
-    made: Made = field(default_factory=Made)
+    made: EditResults = field(default_factory=EditResults)
     editors: dict[str, Editor] = field(default_factory=dict)
 
     def make(self, edit: Edit) -> None:
@@ -165,7 +166,8 @@ class _Maker:
             self.made.problems += error.problems
             self.made.failed.append((edit, error.problems[0]))
         else:
-            self.made.already_there += [] if is_new or isinstance(edit, NeedImports) else [edit]
+            if not is_new and not isinstance(edit, NeedImports):
+                self.made.already_there.append(edit)
 
     def flush(self) -> None:
         for editor in self.editors.values():
@@ -192,8 +194,8 @@ class _Maker:
         raise PatchkitError(self._problem(edit, editor.mismatch_on_disk(edit) or mismatch))
 
     def _follow(self, edit: SyntaxEdit) -> bool | None:
-        siblings = [it for it in self.variant.edits if it.subject == edit.subject]
-        has_code = any(isinstance(it, SyntaxEdit) and it.where.names for it in siblings)
+        siblings = [other for other in self.variant.edits if other.subject == edit.subject]
+        has_code = any(isinstance(other, SyntaxEdit) and other.where.names for other in siblings)
         is_gone = not self.workspace.module_file(edit.subject)
         if isinstance(edit, ImportEdit) and is_gone and has_code:
             raise LeftOut("the module is gone, so imports go where its code has gone")
@@ -208,8 +210,10 @@ class _Maker:
         return None
 
     def _bring_imports(self, moved: SyntaxEdit, siblings: list[Edit]) -> None:
-        codes = (it.code for it in siblings if isinstance(it, AddImport | NeedImports))
-        absolute = [it for code in codes for it in imports_in(code) if not getattr(it, "level", 0)]
+        codes = (other.code for other in siblings if isinstance(other, AddImport | NeedImports))
+        absolute = [
+            node for code in codes for node in imports_in(code) if not getattr(node, "level", 0)
+        ]
         if code := imports_of(absolute, names_used(moved.new_code())):
             self._editor(moved).make(NeedImports(moved.subject, code))
 
@@ -229,7 +233,7 @@ class _Maker:
 
 
 def _upstream_verdict(edit: SyntaxEdit, mismatch: Mismatch, source: Source | None) -> str:
-    """What upstream has done about an edit that no longer fits."""
+    """Describe what upstream did to the code of an edit that no longer applies."""
     if isinstance(mismatch, Superseded):
         return "has made a change of its own there"
     if source is None:

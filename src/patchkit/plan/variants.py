@@ -1,4 +1,4 @@
-"""Which of a patch's variants a tree may take, and which files have to be read to tell."""
+"""Choosing the variants of a patch that match a tree, and prefetching the files that they need."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -17,41 +17,44 @@ from patchkit.workspace import Workspace
 
 
 class NotForThisTree(PatchkitError):
-    """This does not stop the other patches of a run."""
+    """The patch does not target this tree. The other patches of the run still go ahead."""
 
 
 class OutOfReach(NotForThisTree):
-    """Every edit was left out, so nothing is known of whether the patch fits."""
+    """Every edit was skipped, so it is unknown whether the patch applies."""
 
 
 def for_package(patch: Patch, package: str) -> list[Variant]:
-    if variants := [it for it in patch.variants if it.package == package]:
+    if variants := [variant for variant in patch.variants if variant.package == package]:
         return variants
     cause = f"{patch.name} is for {' or '.join(patch.packages)}, and this tree is {package}"
     raise NotForThisTree(Problem(cause, "point --target at the right tree"))
 
 
 def candidates(patch: Patch, workspace: Workspace) -> list[Variant]:
-    """The first variant whose `when` holds, and the later ones with the same `when`.
+    """Return the first variant whose `when` holds, and later ones with the same `when`.
 
-    A variant with another is for another era: that its edits fit would only hide a break.
+    A variant with a different `when` targets other releases. Trying it could only hide a failure.
     """
-    own = [it for it in patch.variants if it.package == workspace.tree.package]
-    first = next((it for it in own if not _absent(it, workspace)), None)
-    return [it for it in own if first and {*it.when} == {*first.when}]
+    own = [variant for variant in patch.variants if variant.package == workspace.tree.package]
+    first = next((variant for variant in own if not _missing_names(variant, workspace)), None)
+    return [variant for variant in own if first and {*variant.when} == {*first.when}]
 
 
 def is_there(patch: Patch, workspace: Workspace) -> bool:
-    """Whether the tree has all of a patch's code, however it got there."""
-    own = (it for it in patch.variants if it.package == workspace.tree.package)
-    try:  # choosing takes parses, and most often one missing file says enough
-        return any(all_there(it, workspace) and it in candidates(patch, workspace) for it in own)
+    """Return whether the tree contains all of a patch's code, however it got there."""
+    own = (variant for variant in patch.variants if variant.package == workspace.tree.package)
+    try:  # `all_there` goes first: it is cheaper, and usually false
+        return any(
+            all_there(variant, workspace) and variant in candidates(patch, workspace)
+            for variant in own
+        )
     except PatchkitError:
         return False
 
 
 def unrecorded_patches(tree_state: TreeState, patches: Sequence[Patch] = ()) -> list[str]:
-    """The patches, by default patchkit's own, that are in the tree but not in its ledger."""
+    """Return the patches (default: the built-in ones) that are in the tree but not its ledger."""
     ledger, workspace = tree_state.ledger, tree_state.workspace
     unknown = [patch for patch in patches or shipped_patches() if not ledger.get(patch.name)]
     expect_needs(unknown, workspace)
@@ -60,17 +63,17 @@ def unrecorded_patches(tree_state: TreeState, patches: Sequence[Patch] = ()) -> 
 
 def no_variant(patch: Patch, workspace: Workspace) -> NotForThisTree:
     reasons = tuple(
-        f"{variant.name}: needs {', '.join(_absent(variant, workspace))}"
+        f"{variant.name}: needs {', '.join(_missing_names(variant, workspace))}"
         for variant in for_package(patch, workspace.tree.package)
     )
-    next_step = f"`patchkit show {patch.name}` names the releases that it is for"
+    next_step = f"`patchkit show {patch.name}` lists the releases that it was tested on"
     return NotForThisTree(
         Problem(f"{patch.name} has no variant for this tree", next_step, None, reasons)
     )
 
 
 def lack(name: str, workspace: Workspace, cause: str = "", label: str = "") -> Problem | None:
-    """What to report if the tree does not have a name."""
+    """Return a problem if the tree does not define the name, else None."""
     address = Address.parse(name)
     editor = Editor(workspace, address.module)
     try:
@@ -81,17 +84,22 @@ def lack(name: str, workspace: Workspace, cause: str = "", label: str = "") -> P
 
 
 def expect_needs(patches: Sequence[Patch], workspace: Workspace) -> None:
-    """Tell the tree which files the patches will read, so that they come in one round trip.
+    """Prefetch the files that the patches will read, in one round trip.
 
-    Only a hint: a file that is not named here is fetched when it is asked for.
+    This is only a hint: any other file is fetched on demand.
     """
     tree = workspace.tree
-    variants = (it for patch in patches for it in patch.variants if it.package == tree.package)
+    variants = (
+        variant
+        for patch in patches
+        for variant in patch.variants
+        if variant.package == tree.package
+    )
     tree.expect(Address.parse(name).module for variant in variants for name in variant.when)
     tree.expect(_modules(patches, workspace), _paths(patches, workspace))
 
 
-def _absent(variant: Variant, workspace: Workspace) -> list[str]:
+def _missing_names(variant: Variant, workspace: Workspace) -> list[str]:
     return [name for name in variant.when if lack(name, workspace)]
 
 
@@ -99,14 +107,14 @@ def _modules(patches: Sequence[Patch], workspace: Workspace) -> Iterator[str]:
     for variant in _candidates(patches, workspace):
         yield from (Address.parse(name).module for name in variant.relies_on)
         yield from (module for claim in variant.in_use for module in claim.modules)
-        yield from (it.subject for it in variant.edits if not isinstance(it, FileEdit))
-        added = (it.subject for it in variant.edits if isinstance(it, AddModule))
-        yield from (it.rpartition(".")[0] for it in added)
+        yield from (edit.subject for edit in variant.edits if not isinstance(edit, FileEdit))
+        added = (edit.subject for edit in variant.edits if isinstance(edit, AddModule))
+        yield from (module.rpartition(".")[0] for module in added)
 
 
 def _paths(patches: Sequence[Patch], workspace: Workspace) -> Iterator[str]:
     for variant in _candidates(patches, workspace):
-        for edit in (it for it in variant.edits if isinstance(it, FileEdit)):
+        for edit in (edit for edit in variant.edits if isinstance(edit, FileEdit)):
             with suppress(LeftOut):
                 yield from paths_of(edit, workspace)
 

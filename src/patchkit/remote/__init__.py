@@ -1,1 +1,1 @@
-"""Other machines: patchkit plans here, and the code that touches a tree runs there."""
+"""Remote hosts: planning runs on the client, and code that touches a tree runs over ssh."""

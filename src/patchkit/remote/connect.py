@@ -1,7 +1,4 @@
-"""Connecting a command to the machine, or machines, that `--host` names.
-
-Commands that its errors suggest get the same options, so that they reach the same tree.
-"""
+"""Connecting a command to the machine or machines that `--host` names."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -27,18 +24,18 @@ def reaching(
     *,
     relays_signals: bool = False,
 ) -> Iterator[Where]:
-    """Holds the one connection that serves a command."""
+    """Yield a command's target, keeping one ssh connection open if it is on another host."""
     where = Where(target, python, target.host if isinstance(target, Tree) else None)
     if host is not None and named_release(target):
         raise refusal(
-            f"{target} would be a scratch copy, and those are made on this machine only",
-            "leave out --host, or give --target a folder of that host",
+            f"{target} selects a scratch copy, which cannot be made on a remote host",
+            "omit --host, or pass a folder on that host as --target",
         )
     if not isinstance(host, str):
         with _suggesting_same_target(replace(where, host=host or where.host)) as where:
             yield where
         return
-    from patchkit.remote.connection import Connection  # late: most runs are local
+    from patchkit.remote.connection import Connection  # imported late: most runs are local
 
     with closing(Connection(host, replace(where, relays_signals=relays_signals))) as connection:
         connection.open(progress)
@@ -50,20 +47,20 @@ def reaching(
 def each_host(
     hosts: Sequence[str], command: Callable[..., _R], *arguments: Any, **options: Any
 ) -> tuple[dict[str, _R], dict[str, PatchkitError]]:
-    """The results, and the errors of the hosts that have none."""
-    from patchkit.remote.connection import side_by_side
+    """Run a command on all hosts. Return the results and the errors, each by host."""
+    from patchkit.remote.connection import run_on_hosts
 
     if isinstance(hosts, str):
         raise TypeError(f"hosts is a list of names, as in [{hosts!r}]")
-    outcomes = side_by_side(
+    outcomes = run_on_hosts(
         hosts,
         Where(options.get("target"), options.get("python")),
         lambda host: command(*arguments, host=host, **options),
         options.get("progress", silent),
     ).items()
     return (
-        {name: it for name, it in outcomes if not isinstance(it, PatchkitError)},
-        {name: it for name, it in outcomes if isinstance(it, PatchkitError)},
+        {name: outcome for name, outcome in outcomes if not isinstance(outcome, PatchkitError)},
+        {name: outcome for name, outcome in outcomes if isinstance(outcome, PatchkitError)},
     )
 
 

@@ -1,4 +1,4 @@
-"""A connection to another machine, and keeping several of them in step through one command."""
+"""A connection to a remote host, and the coordination of several hosts during one command."""
 
 import os
 import threading
@@ -15,32 +15,35 @@ from patchkit.host.progress import Progress, Step, silent
 from patchkit.host.rpc.channel import Channel, answers
 from patchkit.remote.ssh import Ssh
 
-CALLED_OFF = Problem("another host failed, so this one is as it was", "mend that, and run again")
+CANCELLED = Problem(
+    "another host failed, so this one was left unchanged", "fix that host, then try again"
+)
 _STAGES = get_args(Stage)
 
-_LOGINS_AT_ONCE = 8  # from ten on, sshd drops some (MaxStartups), and hosts may share a jump host
+# By default sshd starts dropping logins at ten (MaxStartups), and hosts may share a jump host.
+_PARALLEL_LOGINS = 8
 _R = TypeVar("_R")
 
 
 class Rollout:
-    """Keeps several hosts in step through one command.
+    """Keeps several hosts in step during one command.
 
-    Each host has a thread. One runs at a time, and the others wait or are waiting for ssh.
-
-    So the machines work side by side, and neither patchkit nor a patch need be thread-safe.
+    Each host has a thread, but a lock lets only one run at a time; a thread releases the lock while
+    it waits for ssh. So the hosts work in parallel, and neither patchkit nor a patch needs to be
+    thread-safe.
     """
 
     def __init__(self, names: Sequence[str]) -> None:
         self.id = os.urandom(8).hex()
         self.shared: dict[object, Any] = {}
-        self._turn = threading.Condition(threading.Lock())
+        self._lock = threading.Condition(threading.Lock())
         self._reached = dict.fromkeys(names, -1)
         self._has_failed = False
 
     @contextmanager
-    def taking_part(self, name: str) -> Iterator[None]:
-        """A host that ends well, as with nothing to change, holds no other up."""
-        with self._turn:
+    def running(self, name: str) -> Iterator[None]:
+        """Hold the lock for a host's command. A host that finishes early does not block others."""
+        with self._lock:
             try:
                 yield
                 self._reached[name] = len(_STAGES)
@@ -48,31 +51,33 @@ class Rollout:
                 self._has_failed = True
                 raise
             finally:
-                self._turn.notify_all()
+                self._lock.notify_all()
 
     @contextmanager
     def waiting(self) -> Iterator[None]:
-        self._turn.release()
+        """Let other hosts run during the block."""
+        self._lock.release()
         try:
             yield
         finally:
-            self._turn.acquire()
+            self._lock.acquire()
 
     def reach(self, name: str, stage: Stage) -> None:
+        """Wait until all hosts have reached the stage. Raise if one fails before that."""
         self._reached[name] = goal = _STAGES.index(stage)
-        self._turn.notify_all()
-        self._turn.wait_for(lambda: self._has_failed or min(self._reached.values()) >= goal)
+        self._lock.notify_all()
+        self._lock.wait_for(lambda: self._has_failed or min(self._reached.values()) >= goal)
         if min(self._reached.values()) < goal:
-            raise PatchkitError(CALLED_OFF)
+            raise PatchkitError(CANCELLED)
 
-    def call_off(self) -> None:
-        with self._turn:
+    def cancel(self) -> None:
+        with self._lock:
             self._has_failed = True
-            self._turn.notify_all()
+            self._lock.notify_all()
 
 
 class Connection:
-    """A `Host`. `round_trips` and `bytes_moved` count what crossed after the start."""
+    """A `Host` reached over ssh. `round_trips` and `bytes_moved` count traffic after start-up."""
 
     def __init__(self, name: str, where: Where, rollout: Rollout | None = None) -> None:
         self.name, self._ssh, self._rollout = name, Ssh(name, where), rollout
@@ -84,16 +89,16 @@ class Connection:
     def open(self, progress: Progress, may_prompt: bool = True) -> None:
         self._ssh.start(progress, may_prompt)
 
-    def renew_if_turned_away(self) -> bool:
-        """Whether `open` has failed, and is worth another try."""
-        if was_turned_away := self._ssh.was_turned_away:
+    def reset_if_login_refused(self) -> bool:
+        """Prepare for another `open` if the host refused the login, and return whether it did."""
+        if was_login_refused := self._ssh.was_login_refused:
             self._ssh = Ssh(self.name, self._where)
-        return was_turned_away
+        return was_login_refused
 
     def close(self) -> None:
         self._is_closed = True
         self._ssh.close()
-        self._rollout = None  # a result may connect again, and then has no turn to give up
+        self._rollout = None  # a result may reconnect later, without holding the rollout's lock
 
     @contextmanager
     def resumed(self) -> Iterator[None]:
@@ -127,10 +132,14 @@ class Connection:
         try:
             return self._channel.call(function, *arguments, **options)
         except (ValueError, LookupError, TypeError, AttributeError, zlib.error) as error:
-            raise self._ssh.failure() from error  # what came was no message of the bundle's
+            raise self._ssh.failure() from error  # the reply was not a valid message
 
     def ask_ahead(self, questions: Sequence[Question]) -> None:
-        new = [it for it in dict.fromkeys(questions) if it[1] not in self._answers[it[0]]]
+        new = [
+            question
+            for question in dict.fromkeys(questions)
+            if question[1] not in self._answers[question[0]]
+        ]
         for position, answer in (self.call(answers, new) if new else {}).items():
             function, arguments = new[position]
             self._answers[function][arguments] = answer
@@ -149,7 +158,7 @@ class Connection:
         return self._rollout.waiting() if self._rollout else nullcontext()
 
 
-def side_by_side(
+def run_on_hosts(
     names: Sequence[str], where: Where, command: Callable[[Host], _R], progress: Progress
 ) -> dict[str, _R | PatchkitError]:
     """Run one command on several hosts at once. Returns each host's result or error."""
@@ -158,7 +167,7 @@ def side_by_side(
 
     def run(host: Connection) -> _R | PatchkitError:
         try:
-            with rollout.taking_part(host.name):
+            with rollout.running(host.name):
                 opened[host].result()
                 return command(host)
         except PatchkitError as error:
@@ -166,16 +175,19 @@ def side_by_side(
         finally:
             host.close()
 
-    with ThreadPoolExecutor(len(hosts) or 1) as pool, ThreadPoolExecutor(_LOGINS_AT_ONCE) as logins:
+    with (
+        ThreadPoolExecutor(len(hosts) or 1) as pool,
+        ThreadPoolExecutor(_PARALLEL_LOGINS) as logins,
+    ):
         try:
-            # All first: a spinner would wipe out ssh's questions.
-            opened = _opened(hosts, logins, progress)
+            # Connect to all hosts first, because a spinner would erase ssh's prompts.
+            opened = _open_all(hosts, logins, progress)
             progress(Step("working"))
             outcomes = {host.name: pool.submit(run, host) for host in hosts}
-            wait(outcomes.values())  # whatever one raises, the others have their undoing to finish
-            return {name: it.result() for name, it in outcomes.items()}
+            wait(outcomes.values())  # if one raises, the others must still finish their rollback
+            return {name: future.result() for name, future in outcomes.items()}
         except BaseException:
-            rollout.call_off()
+            rollout.cancel()
             logins.shutdown(wait=False, cancel_futures=True)
             for host in hosts:
                 host.close()
@@ -184,14 +196,14 @@ def side_by_side(
             rollout.shared.clear()  # the results keep their connections
 
 
-def _opened(
+def _open_all(
     hosts: Sequence[Connection], pool: Executor, progress: Progress
 ) -> dict[Connection, Future[None]]:
-    """Side by side with no questions, and then one at a time those that may have one to ask."""
+    """Log in to all hosts in parallel without prompts, then retry refused logins one at a time."""
     opened = {host: pool.submit(host.open, progress, len(hosts) == 1) for host in hosts}
     wait(opened.values())
     for host in hosts:
-        if len(hosts) > 1 and host.renew_if_turned_away():
+        if len(hosts) > 1 and host.reset_if_login_refused():
             opened[host] = pool.submit(host.open, progress)
             wait([opened[host]])
     return opened

@@ -24,28 +24,31 @@ _SECONDS_TO_UNDO = 10
 _SECONDS_TO_EXIT = 1
 
 _ENDED = "patchkit-ended "
-"""Begins the last line, with the exit status. A job of the login shell may keep the stream open."""
+"""Starts the last line, which has the exit status.
+
+End of file is not enough, because a background job of the login shell may keep the stream open.
+"""
 _NO_PYTHON = 86
 
-# A host's settings may be meant for logins or tunnels. Keys and routes are left alone.
+# Override settings meant for interactive logins or tunnels. Keys and routing stay as configured.
 _SETTINGS = (
     "RemoteCommand=none",
     "PermitLocalCommand=no",
     "ClearAllForwardings=yes",
-    "ControlMaster=no",  # an open master is used; ours would take others' sessions down with it
-    "LogLevel=INFO",  # the default, at which a failure has its cause
+    "ControlMaster=no",  # reuse a master but never be one: closing it would end other sessions
+    "LogLevel=INFO",  # the default level, which prints the cause of a failure
     "ServerAliveInterval=15",  # ssh gives up after three of these
-    "IgnoreUnknown=*",  # the rest came with OpenSSH 8.7. A list would replace the user's own
+    "IgnoreUnknown=*",  # the next three need OpenSSH 8.7; a list would override the user's
     "SessionType=default",
     "StdinNull=no",
     "ForkAfterAuthentication=no",
 )
-_SHIELD = ("/bin/sh", "-c", 'trap "" INT QUIT TERM USR1 USR2; exec "$@"', "sh")
+_IGNORE_SIGNALS = ("/bin/sh", "-c", 'trap "" INT QUIT TERM USR1 USR2; exec "$@"', "sh")
 
-# A start-up file may hand standard input to another shell, which must not run what follows.
+# Sent first: if a start-up file hands standard input to another shell, that shell exits here.
 _GUARD = "exit 1"
 
-# The login shell parses this, so it never varies. The user's words come on standard input.
+# The login shell parses this, so it is constant. User input is sent on standard input instead.
 _SCRIPT = f"""exec sh -c 'read -r guard; IFS= read -r a; IFS= read -r b; status={_NO_PYTHON}; \
 for p in "$a" "$a/bin/python" "$b/bin/python" "$b/.venv/bin/python" python3 python \
 python3.14 python3.13 python3.12 python3.11 python3.10; do \
@@ -55,24 +58,26 @@ status=$?; break; done; printf "\\n{_ENDED}%s\\n" $status; exit $status'"""
 
 
 class Ssh:
-    """One connection. `where` says where a Python may be, and what a later command would name."""
+    """One ssh process. `where` has hints for finding Python, and the options to show in errors."""
 
     def __init__(self, name: str, where: Where) -> None:
         if not name or name.startswith("-") or not name.isprintable() or " " in name:
             raise refusal(
-                f"{name!r} is not a host",
-                "give --host one name as ssh takes it: box, user@box or ssh://user@box:2222",
+                f"{name!r} is not a valid host",
+                "pass one ssh destination to --host: box, user@box or ssh://user@box:2222",
             )
         self._name, self._where = name, where
-        self._said: deque[str] = deque(maxlen=4)
+        self._stderr_tail: deque[str] = deque(maxlen=4)
         self._messages: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._is_up, self._closed, self._ended = False, threading.Event(), threading.Event()
         self._status: int | None = None
 
     @property
-    def was_turned_away(self) -> bool:
-        """By a host that answers: it may want a password, or be busy with other logins."""
-        return self._status == _SSH_FAILED and not any(map(_NO_ROUTE.match, list(self._said)))
+    def was_login_refused(self) -> bool:
+        """Whether the host answered but refused the login. It may need a password, or be busy."""
+        return self._status == _SSH_FAILED and not any(
+            map(_NO_ROUTE.match, list(self._stderr_tail))
+        )
 
     def start(self, progress: Progress, may_prompt: bool = True) -> None:
         progress(Step(f"connecting to {self._name}", may_prompt=True))
@@ -83,18 +88,18 @@ class Ssh:
             )
         except (OSError, ValueError) as error:
             raise refusal(
-                f"ssh does not run: {error}", "install OpenSSH's client, or correct PATCHKIT_SSH"
+                f"cannot run ssh: {error}", "install OpenSSH's client, or correct PATCHKIT_SSH"
             ) from error
-        self._listener = _started(self._listen, process.stderr, progress)
-        _started(self._receive, process.stdout)
+        self._stderr_reader = _start_thread(self._read_stderr, process.stderr, progress)
+        _start_thread(self._read_stdout, process.stdout)
         self.exchange(_first_input(self._where))
         self._is_up = True
-        self._said.clear()
-        _started(self._beat)
+        self._stderr_tail.clear()
+        _start_thread(self._send_heartbeats)
 
     def exchange(self, data: bytes) -> bytes:
         if self._closed.is_set():
-            self.close()  # it may have come before the process did
+            self.close()  # it may have been closed before the process started
             raise refusal(f"the connection to {self._name} is closed", "name the host again")
         try:
             self._send(data)
@@ -106,57 +111,60 @@ class Ssh:
         raise self.failure()
 
     def close(self) -> None:
-        """The other end undoes what it has begun, and then ends."""
+        """Close the connection. The remote end rolls back unfinished work, then exits."""
         self._closed.set()
         if (process := getattr(self, "_process", None)) is None:
             return
-        waiter = _started(process.wait)
-        _started(_shut, process.stdin)  # which waits for a write under way
+        waiter = _start_thread(process.wait)
+        _start_thread(_close_quietly, process.stdin)  # blocks while a write is in progress
         if self._ended.wait(_SECONDS_TO_UNDO if self._is_up else 0):
             waiter.join(_SECONDS_TO_EXIT)  # wait(timeout) polls, and returns late
-        process.send_signal(signal.SIGHUP)  # at a prompt, ssh then turns the terminal's echo on
+        process.send_signal(signal.SIGHUP)  # lets ssh restore the terminal's echo at a prompt
         waiter.join(_SECONDS_TO_EXIT)
         process.kill()
         waiter.join()
-        self._messages.put(b"")  # for a thread that still waits
+        self._messages.put(b"")  # wakes a thread that is still waiting
 
     def failure(self) -> PatchkitError:
+        """Close the connection, and return an error that explains why it failed."""
         self.close()
-        self._listener.join(_SECONDS_TO_EXIT)  # a master connection may keep that stream open
-        said = [f"it said: {line}" for line in list(self._said)]
+        self._stderr_reader.join(_SECONDS_TO_EXIT)  # a master connection may keep that stream open
+        details = [f"stderr: {line}" for line in list(self._stderr_tail)]
         if self._is_up:
             options = shlex.join(as_options(self._where.target, self._where.python, self._name))
             return refusal(
                 f"the connection to {self._name} was lost",
-                f"run `patchkit status {options}`, which undoes a half-made change, and shows "
-                "what the host has",
-                *said,
+                f"run `patchkit status {options}`, which rolls back any unfinished change and "
+                "shows the host's state",
+                *details,
             )
         if self._status is None:
             self._status = self._process.returncode
         if self._status == _NO_PYTHON:
             return refusal(
                 f"{self._name} has no Python 3.10 or later on its PATH",
-                "give --python the full path of the interpreter that runs the server there",
+                "pass the full path of the server's interpreter as --python",
             )
         if self._status == _SSH_FAILED:
             cause, command = f"ssh cannot connect to {self._name}", "true"
         else:
             cause, command = f"Python did not start on {self._name}", "python3 -V"
-        return refusal(cause, f"see that `ssh {shlex.quote(self._name)} {command}` works", *said)
+        return refusal(
+            cause, f"check that `ssh {shlex.quote(self._name)} {command}` works", *details
+        )
 
     def _send(self, data: bytes) -> None:
         assert self._process.stdin is not None
-        with suppress(OSError, ValueError):  # the end of the other stream tells of it
+        with suppress(OSError, ValueError):  # the reader notices a lost connection
             self._process.stdin.write(data)
             self._process.stdin.flush()
 
-    def _beat(self) -> None:
-        """Or a host could not tell a slow command from a dead link, and would keep its lock."""
+    def _send_heartbeats(self) -> None:
+        """Keep the link alive, so that the host can tell a slow command from a lost connection."""
         while not self._closed.wait(SECONDS_OF_SILENCE / 6):
             self._send(b"\n")
 
-    def _receive(self, stream: IO[bytes]) -> None:
+    def _read_stdout(self, stream: IO[bytes]) -> None:
         pieces: list[bytes] = []
         with stream:
             for line in stream:
@@ -171,20 +179,17 @@ class Ssh:
         self._ended.set()
         self._messages.put(b"")
 
-    def _listen(self, stream: IO[bytes], progress: Progress) -> None:
+    def _read_stderr(self, stream: IO[bytes], progress: Progress) -> None:
         with stream:
             for line in stream:
                 if text := line.decode(errors="replace").strip(" \r\n@")[:300]:
-                    self._said.append(text)
-                    if not self._is_up:  # it may ask for a touch of a key, or give a login address
+                    self._stderr_tail.append(text)
+                    if not self._is_up:  # ssh may ask for a security key or print a login URL
                         progress(Step(f"{self._name}: {text}", may_prompt=True))
 
 
 def host_sources() -> dict[str, str]:
-    """The modules that are sent to another machine.
-
-    By module. The packages around them are left empty.
-    """
+    """Return the source of each module to send, by name. Packages are left empty."""
     package = Path(__file__).parents[1]
     return {
         ".".join(file.relative_to(package.parent).with_suffix("").parts): file.read_text("utf-8")
@@ -193,28 +198,31 @@ def host_sources() -> dict[str, str]:
     }
 
 
-def _started(function: Callable[..., object], *arguments: object) -> threading.Thread:
+def _start_thread(function: Callable[..., object], *arguments: object) -> threading.Thread:
     thread = threading.Thread(target=function, args=arguments, daemon=True)
     thread.start()
     return thread
 
 
-def _shut(stream: IO[bytes]) -> None:
+def _close_quietly(stream: IO[bytes]) -> None:
     with suppress(OSError):
         stream.close()
 
 
 def _ssh_command(name: str, where: Where, may_prompt: bool) -> list[str]:
-    """The first value of a setting counts, so those in PATCHKIT_SSH win."""
+    """Build the ssh command. ssh uses a setting's first value, so PATCHKIT_SSH overrides ours."""
     client = shlex.split(os.environ.get("PATCHKIT_SSH", "")) or ["ssh"]
-    settings = [f"-o{it}" for it in (*_SETTINGS, *([] if may_prompt else ["BatchMode=yes"]))]
-    shield = _SHIELD if where.relays_signals else ()
-    return [*shield, *client, "-T", "-x", *settings, "--", name, _SCRIPT]
+    settings = [f"-o{setting}" for setting in _SETTINGS]
+    if not may_prompt:
+        settings.append("-oBatchMode=yes")
+    wrapper = _IGNORE_SIGNALS if where.relays_signals else ()
+    return [*wrapper, *client, "-T", "-x", *settings, "--", name, _SCRIPT]
 
 
 def _first_input(where: Where) -> bytes:
+    """Return what `_SCRIPT` reads: the guard, two hints, the boot script and the modules."""
     sources = host_sources()
     boot = sources["patchkit.host.rpc.boot"]
-    places = (os.fspath(it or "") for it in (where.python, where.target))
-    hints = (it.removeprefix("~/").replace("\n", " ") for it in places)
+    places = (os.fspath(place or "") for place in (where.python, where.target))
+    hints = (place.removeprefix("~/").replace("\n", " ") for place in places)
     return os.fsencode("\n".join([_GUARD, *hints, ascii(boot), ""])) + packed(sources)

@@ -1,6 +1,7 @@
-"""The cache: for each release a zip of its RECORD and its `.py` files.
+"""The release cache: one zip per release, containing its RECORD and its `.py` files.
 
-A zip is named by its own hash, so damage anywhere shows, and it gets that name only when whole.
+Each zip is named after its own hash, so damage is always detected. It gets that name only once it
+is complete.
 """
 
 import csv
@@ -49,24 +50,26 @@ class Snapshot:
 
 
 class Manifest:
+    """A release's RECORD, which lists its files and their hashes."""
+
     def __init__(self, package: str, content: bytes) -> None:
         self.package, self.content = package, content
         self.sha256 = hashlib.sha256(content).hexdigest()
 
     @classmethod
     def of(cls, package: str, sources: Iterable[tuple[str, bytes]]) -> "Manifest":
-        """From paths and contents, of which one at a time is held."""
+        """Build a manifest from (path, content) pairs."""
         text = io.StringIO()
-        rows = sorted((path, record_hash(it), len(it)) for path, it in sources)
+        rows = sorted((path, record_hash(content), len(content)) for path, content in sources)
         csv.writer(text, lineterminator="\n").writerows(rows)
         return cls(package, text.getvalue().encode(errors="surrogateescape"))
 
     @cached_property
     def hashes(self) -> dict[str, str]:
-        """Every file in the package's folder, by its path."""
+        """The hash of every file in the package's folder, by path."""
         try:
-            rows = csv.reader(io.StringIO(self.content.decode(), newline=""))
-            hashes = {it[0]: it[1] for it in rows if it and it[0].startswith(f"{self.package}/")}
+            rows = filter(None, csv.reader(io.StringIO(self.content.decode(), newline="")))
+            hashes = {row[0]: row[1] for row in rows if row[0].startswith(f"{self.package}/")}
         except (ValueError, IndexError, csv.Error) as error:
             raise Corrupt(f"RECORD cannot be read: {error}") from error
         for path in hashes:
@@ -84,11 +87,15 @@ class Manifest:
 
     @cached_property
     def folders(self) -> set[str]:
-        """Those without a `.py` file too: each can be imported, as a namespace package."""
-        deepest = {path.rpartition("/")[0] for path in self.hashes}
-        return {it.rsplit("/", up)[0] for it in deepest for up in range(it.count("/") + 1)}
+        """All folders, including those without `.py` files, which import as namespace packages."""
+        folders: set[str] = set()
+        for path in self.hashes:
+            while (path := path.rpartition("/")[0]) and path not in folders:
+                folders.add(path)
+        return folders
 
     def checked(self, path: str, content: bytes) -> bytes:
+        """Return the content, or raise `Corrupt` if it does not match the recorded hash."""
         if not has_hash(content, self.hashes.get(path)):
             raise Corrupt(f"{path} does not have the hash that RECORD gives it")
         return content
@@ -100,15 +107,17 @@ def require_pinned(pin: Pin, manifest: Manifest) -> None:
 
 
 def entries(pin: Pin) -> list[Path]:
+    """Return the release's files in the cache, damaged or not."""
     return sorted(_folder().glob(f"{_stem(pin)}.*.zip"))
 
 
 def intact(pin: Pin) -> Path | None:
+    """Return the release's file in the cache, if it has an undamaged one."""
     return next((file for file in entries(pin) if file.name == _name(pin, file)), None)
 
 
 def store(pin: Pin, manifest: Manifest, read: Callable[[str], bytes]) -> Path:
-    """Raises `Corrupt`, and keeps nothing, unless every file is the pinned one."""
+    """Cache a release. Raise `Corrupt` and store nothing if a file does not match the pin."""
     require_pinned(pin, manifest)
     _folder().mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=_folder()) as folder:
@@ -116,20 +125,20 @@ def store(pin: Pin, manifest: Manifest, read: Callable[[str], bytes]) -> Path:
         with zipfile.ZipFile(partial, "w") as archive:
 
             def add(path: str, content: bytes) -> None:
-                # With no time stamp, two runs at once write the same file under the same name.
+                # Without timestamps, concurrent runs write identical files with the same name.
                 archive.writestr(zipfile.ZipInfo(path), content, zipfile.ZIP_DEFLATED, 1)
 
             add(_record_path(pin), manifest.content)
             for path in manifest.sources:
                 add(path, manifest.checked(path, read(path)))
-        whole = partial.replace(_folder() / _name(pin, partial))
-    for damaged in {*entries(pin)} - {whole}:
+        complete = partial.replace(_folder() / _name(pin, partial))
+    for damaged in {*entries(pin)} - {complete}:
         damaged.unlink(missing_ok=True)
-    return whole
+    return complete
 
 
 class Corrupt(Exception):
-    """Bytes are not what their hash says, or a name is not one that a wheel may have."""
+    """Content does not match its hash, or a path is not allowed in a wheel."""
 
 
 def _folder() -> Path:

@@ -1,4 +1,4 @@
-"""Getting releases into the cache. The index is not opened for one that is there."""
+"""Fetching releases into the cache. A cached release needs no access to the index."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -16,8 +16,8 @@ from patchkit.snapshots.lock import Pin
 if TYPE_CHECKING:
     from patchkit.snapshots.index import Index
 
-_AT_ONCE = 4
-_MOST_DETAILS = 4
+_PARALLEL_DOWNLOADS = 4
+_MAX_DETAILS = 4
 
 Item = TypeVar("Item")
 
@@ -33,6 +33,8 @@ class Fetched:
 
 
 class Fetcher:
+    """Fetches releases in parallel, and opens the index on first use."""
+
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
         self._index: Index | None = None
@@ -40,7 +42,7 @@ class Fetcher:
 
     @property
     def index(self) -> "Index":
-        from patchkit.snapshots.index import Index  # late: HTTP takes long to load
+        from patchkit.snapshots.index import Index  # the HTTP libraries are slow to import
 
         with self._opening:
             self._index = self._index or Index()
@@ -54,7 +56,7 @@ class Fetcher:
         return self._each(self._pinned, pins)
 
     def unpinned(self, releases: Sequence[tuple[str, str]]) -> list[Fetched | PatchkitError]:
-        """Releases of the index by package and version, each pinned to what is there now."""
+        """Fetch (package, version) pairs from the index, and create a pin for each."""
         return self._each(self._unpinned, releases)
 
     def _pinned(self, pin: Pin, progress: Progress) -> Fetched:
@@ -65,7 +67,9 @@ class Fetcher:
             transferred = self._get(pin, progress)
         except PatchkitError as error:
             reason = f"{pin} {'is damaged in' if damaged else 'is not in'} the cache"
-            problems = (replace(it, details=(*it.details, reason)) for it in error.problems)
+            problems = (
+                replace(problem, details=(*problem.details, reason)) for problem in error.problems
+            )
             raise PatchkitError(*problems) from error
         return Fetched(
             pin, cache.entries(pin)[0], "repaired" if damaged else "fetched", transferred
@@ -92,7 +96,7 @@ class Fetcher:
     def _each(
         self, fetch: Callable[[Item, Progress], Fetched], items: Sequence[Item]
     ) -> list[Fetched | PatchkitError]:
-        """One release reports its bytes, and several report how many are done."""
+        """Fetch all items. Progress counts bytes for one release, and releases for several."""
 
         def attempt(item: Item) -> Fetched | PatchkitError:
             try:
@@ -105,7 +109,7 @@ class Fetcher:
             return list(map(attempt, items))
         results: list[Fetched | PatchkitError] = []
         # Unlike an executor, this pool does not make Ctrl-C wait for the downloads under way.
-        with ThreadPool(_AT_ONCE) as pool:
+        with ThreadPool(_PARALLEL_DOWNLOADS) as pool:
             pending = pool.imap(attempt, items)
             while len(results) < len(items):
                 self._progress(Step("getting releases", len(results), len(items), "releases"))
@@ -114,17 +118,22 @@ class Fetcher:
 
 
 def all_fetched(results: Sequence[Fetched | PatchkitError]) -> list[Fetched]:
-    """Raises with every failure. What did arrive stays in the cache."""
-    if errors := [it for it in results if isinstance(it, PatchkitError)]:
-        raise PatchkitError(*_by_cause([it for error in errors for it in error.problems]))
-    return [it for it in results if isinstance(it, Fetched)]
+    """Return the results, or raise with every failure. Successful downloads stay cached."""
+    if errors := [result for result in results if isinstance(result, PatchkitError)]:
+        raise PatchkitError(
+            *_merge_by_cause([problem for error in errors for problem in error.problems])
+        )
+    return [result for result in results if isinstance(result, Fetched)]
 
 
-def _by_cause(problems: Sequence[Problem]) -> Iterator[Problem]:
-    """An index that is down is one problem, not one for each release."""
-    for cause, problem in {it.cause: it for it in problems}.items():
-        details = dict.fromkeys(at for it in problems if it.cause == cause for at in it.details)
-        yield replace(problem, details=first_few(details, _MOST_DETAILS))
+def _merge_by_cause(problems: Sequence[Problem]) -> Iterator[Problem]:
+    """Merge problems with the same cause, so that an unreachable index is reported once."""
+    groups: dict[str, list[Problem]] = {}
+    for problem in problems:
+        groups.setdefault(problem.cause, []).append(problem)
+    for group in groups.values():
+        details = dict.fromkeys(detail for problem in group for detail in problem.details)
+        yield replace(group[-1], details=first_few(details, _MAX_DETAILS))
 
 
 def cached_file(pin: Pin, progress: Progress) -> Path:

@@ -56,7 +56,7 @@ class Index:
     def releases(self, package: str) -> dict[str, Package]:
         """For each version, the wheel to pin. It is the same whichever machine asks."""
         wheels = sorted(self._all_wheels(package), key=_preference)
-        return {str(Version(it.version)): it for it in wheels if it.version}
+        return {str(Version(wheel.version)): wheel for wheel in wheels if wheel.version}
 
     def link(self, package: str, filename: str) -> Link:
         for wheel in self._all_wheels(package):
@@ -131,7 +131,7 @@ def _client(settings: PipSettings, index_urls: list[str]) -> PyPIClient:
             verify=_certificates(settings),
             proxy=proxy,
             trusted_hosts=trusted,
-            mounts={f"all://{it}": httpx2.HTTPTransport(False, proxy=proxy) for it in trusted},
+            mounts={f"all://{host}": httpx2.HTTPTransport(False, proxy=proxy) for host in trusted},
             timeout=float(settings.get("timeout") or 15),
             follow_redirects=True,
         )

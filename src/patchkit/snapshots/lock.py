@@ -1,4 +1,4 @@
-"""The pinned releases: those that patchkit ships, and those that the user added."""
+"""The lock files of pinned releases: the one that patchkit ships, and the user's own."""
 
 import json
 import re
@@ -17,9 +17,10 @@ _FOLDER_NAME = re.compile(r"\w+-\d[\w.+!]*")
 
 @dataclass(frozen=True)
 class Pin:
-    """A release, from a `wheel` of the index or from a `commit` of a `checkout`.
+    """A release, from a `wheel` on the index or from a `commit` of a `checkout`.
 
-    The hash is of its RECORD, which has the hash of every file, so a part can be checked alone.
+    `record_sha256` is the hash of its RECORD. That lists the hash of every file, so each file can
+    be checked without the others.
     """
 
     package: str
@@ -29,7 +30,7 @@ class Pin:
     checkout: str | None = None
     commit: str | None = None
     distribution: str | None = None
-    """The name on the index, where that is not the package's."""
+    """The project's name on the index, if it differs from the package's."""
 
     def __str__(self) -> str:
         return f"{self.package}=={self.version}"
@@ -44,24 +45,26 @@ def shipped_lock() -> Path:
 
 
 def user_lock() -> Path:
-    """Apart from the shipped one, which an installer owns and an upgrade replaces."""
+    """Return the user's lock file. It is separate because an upgrade replaces the shipped one."""
     return user_state() / "snapshots.json"
 
 
 def pins() -> list[Pin]:
-    return list({str(it): it for it in (*read(user_lock()), *read(shipped_lock()))}.values())
+    """Return all pins. A shipped pin overrides the user's pin of the same release."""
+    return list({str(pin): pin for pin in (*read(user_lock()), *read(shipped_lock()))}.values())
 
 
 def pin_named(name: str) -> Pin | None:
-    """Any pin of the package that has this name in Python, or on the index."""
+    """Return any pin whose import name or project name is `name`."""
     wanted = canonical(name)
     return next(
-        (it for it in pins() if wanted in map(canonical, (it.package, it.distribution or ""))), None
+        (pin for pin in pins() if wanted in map(canonical, (pin.package, pin.distribution or ""))),
+        None,
     )
 
 
 def project_of(package: str) -> str:
-    """What to ask the index for."""
+    """Return the package's project name on the index."""
     pin = pin_named(package)
     return (pin and pin.distribution) or package
 
@@ -70,13 +73,13 @@ def read(lock: Path) -> list[Pin]:
     try:
         document = json.loads(files.read(lock) or b"{}")
         return [
-            _checked(Pin(package, version, **entry))
+            _validated(Pin(package, version, **entry))
             for package, versions in document.items()
             for version, entry in versions.items()
         ]
     except (ValueError, TypeError, AttributeError) as error:
         raise refusal(
-            f"the lock is damaged: {error}",
+            f"the lock file is damaged: {error}",
             "correct it, or delete it and add its releases again",
             place=str(lock),
         ) from error
@@ -86,23 +89,23 @@ def update(lock: Path, add: Iterable[Pin] = (), remove: Sequence[Pin] = ()) -> N
     lock.parent.mkdir(parents=True, exist_ok=True)
     with locked(lock.parent):
         document: dict[str, dict[str, object]] = {}
-        for pin in in_order(it for it in (*read(lock), *add) if it not in remove):
+        for pin in in_order(entry for entry in (*read(lock), *add) if entry not in remove):
             entry = {key: value for key, value in asdict(pin).items() if value}
             document.setdefault(entry.pop("package"), {})[entry.pop("version")] = entry
         files.write(lock, json.dumps(document, indent=2).encode() + b"\n", files.Access.of(lock))
 
 
 def in_order(releases: Iterable[Pin]) -> list[Pin]:
-    from packaging.version import InvalidVersion, Version  # late: reading a lock needs no order
+    from packaging.version import InvalidVersion, Version  # slow to import, and rarely needed
 
     try:
         return sorted(releases, key=lambda pin: (pin.package, Version(pin.version)))
     except InvalidVersion as error:
-        raise refusal(f"a lock is damaged: {error}", "correct or remove that entry") from error
+        raise refusal(f"a lock file is damaged: {error}", "correct or remove that entry") from error
 
 
-def _checked(pin: Pin) -> Pin:
-    has_source = all(isinstance(it, str) for it in (pin.checkout, pin.commit)) or pin.wheel
+def _validated(pin: Pin) -> Pin:
+    has_source = all(isinstance(value, str) for value in (pin.checkout, pin.commit)) or pin.wheel
     is_hash = re.fullmatch("[0-9a-f]{64}", pin.record_sha256)
     if not (has_source and is_hash and _FOLDER_NAME.fullmatch(pin.folder_name)):
         raise ValueError(f"the entry of {pin} is not valid")

@@ -36,11 +36,12 @@ class Range:
 
     @property
     def exact(self) -> Version | None:
-        named = (it.version for it in self.versions if it.operator == "==")
-        return next((Version(it) for it in named if not it.endswith("*")), None)
+        """The version, if the range names exactly one."""
+        named = (specifier.version for specifier in self.versions if specifier.operator == "==")
+        return next((Version(version) for version in named if not version.endswith("*")), None)
 
     def has(self, package: str, version: str) -> bool:
-        # For pip, ==0.5.9 also means 0.5.9+3.gabc, which here is a commit after that release.
+        # For pip, ==0.5.9 also matches 0.5.9+3.gabc, but here that is a commit after the release.
         return (
             package == self.package
             and self.versions.contains(version, prereleases=True)
@@ -49,7 +50,7 @@ class Range:
 
 
 def covers(ranges: Sequence[Range], package: str, version: str) -> bool:
-    """Whether a release is in any of the ranges. No range at all stands for every release."""
+    """Return whether a release is in any of the ranges. An empty list matches every release."""
     return not ranges or any(wanted.has(package, version) for wanted in ranges)
 
 
@@ -60,17 +61,24 @@ def require_pinned(ranges: Sequence[Range], known: Sequence[Pin]) -> None:
 
 
 def pinned(*texts: str) -> list[Pin]:
-    """The pinned releases in these ranges, in order. Each range must have one."""
-    ranges, known = [Range.parse(it) for it in texts], in_order(pins())
+    """Return the pinned releases in these ranges, sorted. Raise if a range has none."""
+    ranges, known = [Range.parse(text) for text in texts], in_order(pins())
     require_pinned(ranges, known)
     return [pin for pin in known if covers(ranges, pin.package, pin.version)]
 
 
 def _not_pinned(wanted: Range, known: Sequence[Pin]) -> PatchkitError:
-    packages = {pin.package: [it for it in known if it.package == pin.package] for pin in known}
+    packages: dict[str, list[Pin]] = {}
+    for pin in known:
+        packages.setdefault(pin.package, []).append(pin)
     example = wanted if wanted.versions else f"{wanted}==VERSION"
     return refusal(
-        f"{wanted} is not a pinned release" if wanted.exact else f"no pinned release is {wanted}",
+        f"{wanted} is not a pinned release"
+        if wanted.exact
+        else f"no pinned release matches {wanted}",
         f"`patchkit snapshot list` shows them, and `patchkit snapshot add '{example}'` pins more",
-        *(f"pinned: {name} {it[0].version} to {it[-1].version}" for name, it in packages.items()),
+        *(
+            f"pinned: {name} {group[0].version} to {group[-1].version}"
+            for name, group in packages.items()
+        ),
     )

@@ -13,12 +13,12 @@ from patchkit.snapshots.lock import Pin, pins
 
 
 def unpacker(progress: Progress) -> Unpack:
-    """What the search for a tree calls when the target is a release, such as `sglang==0.5.9`."""
+    """Return the callback that unpacks a target such as `sglang==0.5.9` into a scratch copy."""
     return partial(_scratch_tree, progress=progress)
 
 
 def _scratch_tree(package: str, version: str, progress: Progress) -> Tree:
-    """The scratch copy of a release. It is unpacked once, and keeps its patches between runs."""
+    """Return a release's scratch copy. It is unpacked once, and keeps its patches between runs."""
     release = _pin(f"{package}=={version}")
     root = scratch_folder() / release.folder_name
     if not has_modules(root / release.package):
@@ -27,15 +27,15 @@ def _scratch_tree(package: str, version: str, progress: Progress) -> Tree:
 
 
 def _pin(release: str) -> Pin:
-    if pin := next((it for it in pins() if str(it) == release), None):
+    if pin := next((known for known in pins() if str(known) == release), None):
         return pin
-    from patchkit.snapshots.ranges import pinned  # late: for other spellings, and to refuse
+    from patchkit.snapshots.ranges import pinned  # slow; needed only for other spellings and errors
 
     return pinned(release)[0]
 
 
 def _create(release: Pin, root: Path, progress: Progress) -> None:
-    import tempfile  # late: most runs unpack nothing
+    import tempfile  # imported late, since most runs unpack nothing
 
     from patchkit.snapshots.cache import Snapshot
     from patchkit.snapshots.fetch import cached_file
@@ -49,6 +49,6 @@ def _create(release: Pin, root: Path, progress: Progress) -> None:
     ):
         snapshot.unpack(unpacked := Path(folder, "tree"))
         with locked(root.parent):
-            if not has_modules(root / release.package):  # or another run was quicker
+            if not has_modules(root / release.package):  # another process may have unpacked it
                 shutil.rmtree(root, ignore_errors=True)
                 unpacked.rename(root)

@@ -1,7 +1,7 @@
-"""Taking a release's `.py` files from its wheel on the index.
+"""Reading a release's `.py` files from its wheel on the index.
 
-Only the parts that are read get downloaded. Members are read within limits, since a few bytes of
-a zip can unpack to any size.
+Range requests download only the parts that are read. Members are read with size limits, because a
+small zip can expand to any size.
 """
 
 import io
@@ -29,15 +29,15 @@ from patchkit.snapshots.lock import Pin, pin_named, project_of
 
 _PAUSES_SECONDS = (0.1, 1.0)
 
-# What zipfile raises for bytes that are no zip, or for a member that is missing.
+# What zipfile raises for an invalid zip or a missing member.
 _BAD_ZIP = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError)
-_Taken = TypeVar("_Taken")
+_Result = TypeVar("_Result")
 _Prefetch = Callable[[set[str]], None]
-"""Gets members in few requests, where reading them would take one each."""
+"""Downloads the named members in a few requests instead of one each."""
 
 Span = tuple[int, int]
-_TAIL = 2**16  # where a zip says what it holds
-_GAP = 2**17  # less than this between two members costs less than another request
+_TAIL = 2**16  # the end of a zip, which has its directory
+_GAP = 2**17  # downloading a smaller gap is cheaper than another request
 _RANGES_REFUSED = (400, 405, 416, 501)
 
 MOST_BYTES = 2**30
@@ -47,9 +47,9 @@ MOST_MEMBER_BYTES = 64 * 2**20
 def download(
     index: Index, package: str, version: str, wheel: str, pinned: Pin | None, progress: Progress
 ) -> tuple[Pin, int]:
-    """Put a release in the cache, and give its pin and the bytes that were transferred."""
+    """Cache a release, and return its pin and the number of bytes downloaded."""
 
-    def take(archive: zipfile.ZipFile, prefetch: _Prefetch) -> Pin:
+    def read(archive: zipfile.ZipFile, prefetch: _Prefetch) -> Pin:
         record = _read_member(archive, _record_name(archive))
         name = pinned.package if pinned else _package_in(archive, package)
         manifest, project = Manifest(name, record), project_of(package)
@@ -61,28 +61,28 @@ def download(
             cache.store(pin, manifest, partial(_read_member, archive))
         return pin
 
-    return _from_wheel(index, index.link(package, wheel), f"{package}=={version}", take, progress)
+    return _from_wheel(index, index.link(package, wheel), f"{package}=={version}", read, progress)
 
 
 def read_members(
     index: Index, package: str, version: str, paths: Iterable[str], progress: Progress
 ) -> dict[str, bytes]:
-    """Those of the files that a release's wheel has. They are neither cached nor checked."""
+    """Return those of the files that the release's wheel has, without caching or checking them."""
     if (wheel := index.releases(package).get(version)) is None:
         raise index.lacks(f"wheel of {package}=={version}")
     wanted = set(paths)
 
-    def take(archive: zipfile.ZipFile, prefetch: _Prefetch) -> dict[str, bytes]:
+    def read(archive: zipfile.ZipFile, prefetch: _Prefetch) -> dict[str, bytes]:
         prefetch(wanted)
         return {
             path: _read_member(archive, path) for path in wanted.intersection(archive.namelist())
         }
 
-    return _from_wheel(index, wheel.link, f"{package}=={version}", take, progress)[0]
+    return _from_wheel(index, wheel.link, f"{package}=={version}", read, progress)[0]
 
 
 def merged(spans: Iterable[Span], gap: int) -> list[Span]:
-    """The fewest runs that cover the spans and bridge nothing wider than `gap`."""
+    """Merge byte spans that overlap or are at most `gap` apart."""
     runs: list[Span] = []
     for start, stop in sorted(spans):
         if runs and start - runs[-1][1] <= gap:
@@ -96,57 +96,62 @@ def _from_wheel(
     index: Index,
     link: Link,
     release: str,
-    take: Callable[[zipfile.ZipFile, _Prefetch], _Taken],
+    read: Callable[[zipfile.ZipFile, _Prefetch], _Result],
     progress: Progress,
-) -> tuple[_Taken, int]:
+) -> tuple[_Result, int]:
     def report(done: int, total: int | None) -> None:
         progress(Step(f"downloading {release}", done, total))
 
-    def open_and_take(file: IO[bytes]) -> _Taken:
+    def open_and_read(file: IO[bytes]) -> _Result:
         def prefetch(names: set[str]) -> None:
             _require_small_members(archive, names)
             if isinstance(file, _RemoteFile):
                 file.load(_spans(archive, names))
 
         with zipfile.ZipFile(file) as archive:
-            if any(it.header_offset < 0 for it in archive.infolist()):  # zipfile would seek there
+            if any(
+                member.header_offset < 0 for member in archive.infolist()
+            ):  # zipfile would seek there
                 raise Corrupt("a member lies before the start of the wheel")
-            return take(archive, prefetch)
+            return read(archive, prefetch)
 
     pauses = list(_PAUSES_SECONDS)
     while True:
         try:
             if link.is_file:
                 with link.file_path.open("rb") as local:
-                    return open_and_take(local), 0
+                    return open_and_read(local), 0
             with _RemoteFile(index.client, link.url_without_fragment, report) as remote:
-                return open_and_take(remote), remote.transferred  # type: ignore[arg-type]
+                return open_and_read(remote), remote.transferred  # type: ignore[arg-type]
         except _DownloadError as error:
-            if not (error.may_pass and pauses):
+            if not (error.is_temporary and pauses):
                 cause = f"could not download {release}"
                 raise refusal(cause, CHECK_THE_NETWORK, str(error)) from None
             time.sleep(pauses.pop(0))
         except _TooLarge as error:
             cause = f"the wheel of {release} is too large, or corrupt: {error}"
-            raise refusal(cause, "install it, and give --target that environment") from None
+            raise refusal(cause, "install it, and pass that environment as --target") from None
         except (Corrupt, *_BAD_ZIP) as error:
             raise _discarded(release, error) from error
 
 
 def _package_in(archive: zipfile.ZipFile, name: str) -> str:
-    """The package of that name, or else the one with most modules: PyYAML has yaml."""
-    folders = (it.partition("/")[0] for it in archive.namelist() if it.endswith(".py"))
-    packages = [it for it, _ in Counter(folders).most_common() if it.isidentifier()]
+    """Return the wheel's package of that name, or else its largest (`yaml` for PyYAML)."""
+    folders = (path.partition("/")[0] for path in archive.namelist() if path.endswith(".py"))
+    packages = [folder for folder, _ in Counter(folders).most_common() if folder.isidentifier()]
     if not packages:
         raise refusal(
             f"the wheel of {name} has no package, only single modules or compiled code",
             "patchkit patches packages: folders of .py files",
         )
-    package = next((it for it in packages if canonical(it) == canonical(name)), packages[0])
+    package = next(
+        (candidate for candidate in packages if canonical(candidate) == canonical(name)),
+        packages[0],
+    )
     if pin_named(package) and canonical(project_of(package)) != canonical(project_of(name)):
         raise refusal(
-            f"{name} holds the package {package}, which is pinned from {project_of(package)}",
-            "install it, and give --target that environment",
+            f"{name} contains the package {package}, which is pinned from {project_of(package)}",
+            "install it, and pass that environment as --target",
         )
     return package
 
@@ -159,30 +164,30 @@ def _record_name(archive: zipfile.ZipFile) -> str:
 
 
 def _spans(archive: zipfile.ZipFile, names: set[str]) -> list[tuple[int, int]]:
-    """A member reaches to the next one, or to the list of members."""
-    starts = sorted((it.header_offset, it.filename) for it in archive.infolist())
+    """Return the byte span of each member: up to the next member, or to the zip's directory."""
+    starts = sorted((member.header_offset, member.filename) for member in archive.infolist())
     neighbours = pairwise([*starts, (archive.start_dir, "")])
     return [(start, stop) for (start, name), (stop, _) in neighbours if name in names]
 
 
 def _discarded(release: str, error: Exception) -> PatchkitError:
     return refusal(
-        f"the download of {release} is corrupt or another build, and was discarded",
+        f"the download of {release} is corrupt or a different build, and was discarded",
         "check which index pip uses (`pip config list`), then try again",
         str(error) or type(error).__name__,
     )
 
 
 class _DownloadError(Exception):
-    """The message has no URL, as that may hold a password."""
+    """A failed request. The message omits the URL, which may contain a password."""
 
-    def __init__(self, message: str, *, may_pass: bool = True) -> None:
+    def __init__(self, message: str, *, is_temporary: bool = True) -> None:
         super().__init__(message)
-        self.may_pass = may_pass
+        self.is_temporary = is_temporary
 
 
 class _RemoteFile(io.RawIOBase):
-    """Where the server has no ranges, the first request downloads all of it."""
+    """A seekable file read by HTTP range requests, or whole if the server does not support them."""
 
     def __init__(
         self, client: httpx2.Client, url: str, report: Callable[[int, int | None], None]
@@ -245,7 +250,7 @@ class _RemoteFile(io.RawIOBase):
         if not response.is_success:
             status = f"{response.status_code} {response.reason_phrase}"
             message = f"{response.url.host} answered {status}"
-            raise _DownloadError(message, may_pass=response.is_server_error)
+            raise _DownloadError(message, is_temporary=response.is_server_error)
         part = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", response.headers.get("Content-Range", ""))
         if not part and (length := response.headers.get("Content-Length")):
             self._expected = self.transferred + int(length)
@@ -256,25 +261,25 @@ class _RemoteFile(io.RawIOBase):
         self._size = int(part[2]) if part else self._copy.tell()
         self._loaded = merged([*self._loaded, (start, self._copy.tell())], 0)
         if part and span and not self._has(span):
-            raise _DownloadError("the server did not send all that was asked for")
+            raise _DownloadError("the server sent an incomplete response")
 
 
 class _TooLarge(Exception):
-    """Or of a size that cannot be known before it is unpacked."""
+    """A member is too large, or its size cannot be known before it is unpacked."""
 
 
 def _require_small_members(archive: zipfile.ZipFile, names: set[str]) -> None:
-    members = [it for it in archive.infolist() if it.filename in names]
-    if sum(it.file_size for it in members) > MOST_BYTES:
+    members = [member for member in archive.infolist() if member.filename in names]
+    if sum(member.file_size for member in members) > MOST_BYTES:
         raise _TooLarge(f"its files unpack to more than {MOST_BYTES // 2**20} MiB")
 
 
 def _read_member(archive: zipfile.ZipFile, name: str) -> bytes:
-    """`ZipFile.read` would unpack all that is there, whatever size the member claims."""
+    """Read at most the declared size. `ZipFile.read` would unpack any amount of data."""
     member = archive.getinfo(name)
     if member.file_size > MOST_MEMBER_BYTES:
         raise _TooLarge(f"{name} unpacks to more than {MOST_MEMBER_BYTES // 2**20} MiB")
     if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        raise _TooLarge(f"{name} is packed with a method other than deflate")
+        raise _TooLarge(f"{name} is compressed with a method other than deflate")
     with archive.open(member) as stream:
         return stream.read(member.file_size + 1)

@@ -14,7 +14,7 @@ from patchkit.host.ast_walk import (
     Expression,
     Region,
     Run,
-    Sieve,
+    StatementFilter,
     bound_names,
     expressions,
     region,
@@ -187,7 +187,7 @@ class Search:
                 return False
         return self.is_within(found.node)
 
-    def _sieve(self, code: Snippet) -> Sieve | None:
+    def _sieve(self, code: Snippet) -> StatementFilter | None:
         """A match has every name of the pattern, and the longest is likely the rarest."""
         name = code.longest_name
         return self.source.may_mention(name, *self.span) if name else None

@@ -18,7 +18,7 @@ from functools import cached_property, lru_cache
 from itertools import accumulate
 from pathlib import Path
 
-from patchkit.host.ast_walk import Placed, Sieve
+from patchkit.host.ast_walk import Placed, StatementFilter
 from patchkit.host.errors import Problem, refusal
 
 _FAR = 2000
@@ -156,7 +156,7 @@ class Source:
             start = self.line_start(lines[-1] + 1)
         return lines
 
-    def may_mention(self, name: str, start: int, end: int) -> Sieve:
+    def may_mention(self, name: str, start: int, end: int) -> StatementFilter:
         """Tells by the text alone which statements cannot have an identifier, to skip them."""
         lines = sorted([*self.lines_with(name, start, end), *self._not_ascii])
         return lambda node: (

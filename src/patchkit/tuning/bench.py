@@ -1,4 +1,4 @@
-"""Runs on the server: which batch sizes and prompts, and whether the replies can be trusted."""
+"""Running the sweep: choosing batch sizes and prompts, and sanity-checking the replies."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,7 @@ from patchkit.tuning.setting import Setting
 
 _WARM_UP_TOKENS = 16
 _SETTLE_TRIES, _SETTLE_SECONDS = 12, 0.25
-_SIDES: dict[Setting, str] = {"always": "speculation on", "never": "speculation off"}
+_LABELS: dict[Setting, str] = {"always": "speculation on", "never": "speculation off"}
 T = TypeVar("T")
 
 _DEFAULT_MAX_BATCH = 512
@@ -28,6 +28,8 @@ class BatchNotHeld(Exception):
 
 @dataclass
 class Bench:
+    """Measures a server's throughput at given batch sizes."""
+
     server: Server
     inputs: Sequence[Json]
     tokens: int
@@ -39,30 +41,30 @@ class Bench:
     _position: tuple[int, int | None] = (0, None)
 
     def counting(self, items: Sequence[T]) -> Iterator[T]:
-        """The items of a pass, one for each batch size, while progress shows how many are done."""
+        """Yield the items, one per batch size, and track the position for progress reports."""
         for done, item in enumerate(items):
             self._position = done, len(items)
             yield item
         self._position = 0, None
 
     def compare(self, batch: int) -> Level:
-        """Speculation on against off, on the same prompts, taking turns to go first."""
-        sides = list(_SIDES)
-        for setting in sides:  # a new shape can compile kernels
+        """Measure speculation on and off with the same prompts, alternating which goes first."""
+        settings = list(_LABELS)
+        for setting in settings:  # a new shape can compile kernels
             self._generate(batch, setting, 0, min(self.tokens, _WARM_UP_TOKENS), "warming up")
-        runs: dict[Setting, list[Rate]] = {setting: [] for setting in sides}
+        runs: dict[Setting, list[Rate]] = {setting: [] for setting in settings}
         for repeat in range(self.repeats):
-            for setting in sides[::-1] if repeat % 2 else sides:
+            for setting in settings[::-1] if repeat % 2 else settings:
                 runs[setting].append(self._run(batch, setting, repeat))
-        return Level(batch, on=_joined(runs["always"]), off=_joined(runs["never"]))
+        return Level(batch, on=_combine(runs["always"]), off=_combine(runs["never"]))
 
     def confirm(self, level: Level, threshold: int) -> Level:
-        """The level's work again, with the threshold making the choice."""
+        """Measure the level again, with the server set to the recommended threshold."""
         try:
             runs = [self._run(level.batch, threshold, repeat) for repeat in range(self.repeats)]
         except BatchNotHeld:
             return level
-        return replace(level, tuned=_joined(runs))
+        return replace(level, tuned=_combine(runs))
 
     def _run(self, batch: int, setting: Setting, repeat: int) -> Rate:
         what = f"run {repeat + 1} of {self.repeats}"
@@ -76,18 +78,18 @@ class Bench:
     def _generate(
         self, batch: int, setting: Setting, repeat: int, tokens: int, what: str
     ) -> list[Reply]:
-        side = _SIDES.get(setting, f"N = {setting}")
+        side = _LABELS.get(setting, f"N = {setting}")
         self.progress(Step(f"batch {batch}, {side}: {what}", *self._position, unit="sizes"))
         self.server.set_threshold(setting)
         count = batch * self.server.info.ranks
         inputs = [self.inputs[(repeat * count + n) % len(self.inputs)] for n in range(count)]
         replies = self.server.generate(inputs, tokens, self.temperature)
-        _check_side(setting, tokens_per_step(replies))
+        _check_setting_took_effect(setting, tokens_per_step(replies))
         return replies
 
 
 def other_requests(server: Server) -> int | None:
-    """Requests that stay in flight. The server's count lags, so finished ones get time to go."""
+    """Count other requests in flight. Retry briefly, because the server's count lags."""
     for _ in range(_SETTLE_TRIES):
         if not (count := server.requests_in_flight()):
             break
@@ -98,6 +100,7 @@ def other_requests(server: Server) -> int | None:
 def planned_batches(
     batches: Sequence[int] | None, max_batch: int | None, cap: int | None, notes: list[str]
 ) -> list[int]:
+    """Return the batch sizes to measure, up to the server's `cap` on running requests."""
     asked = max(batches) if batches else max_batch
     top = asked or _DEFAULT_MAX_BATCH
     top = min(top, cap or top)
@@ -106,7 +109,10 @@ def planned_batches(
     return sorted({min(batch, top) for batch in batches}) if batches else doubling(top)
 
 
-def climb(bench: Bench, planned: Sequence[int], notes: list[str]) -> tuple[list[Level], Limit]:
+def measure_batches(
+    bench: Bench, planned: Sequence[int], notes: list[str]
+) -> tuple[list[Level], Limit]:
+    """Measure each planned batch size. Return the levels, and what ended the sweep."""
     levels: list[Level] = []
     for batch in bench.counting(planned):
         try:
@@ -125,13 +131,15 @@ def climb(bench: Bench, planned: Sequence[int], notes: list[str]) -> tuple[list[
 
 
 def refine(bench: Bench, levels: list[Level]) -> list[Level]:
+    """Measure more batch sizes around the crossing, by bisection."""
     with suppress(BatchNotHeld):
         while batch := next_batch(levels):
             levels = sorted([*levels, bench.compare(batch)], key=lambda level: level.batch)
     return levels
 
 
-def _check_side(setting: Setting, per_step: float | None) -> None:
+def _check_setting_took_effect(setting: Setting, per_step: float | None) -> None:
+    """Raise unless the replies show that speculation was really on or off."""
     if setting == "always" and per_step is None:
         cause = "speculation was switched on, but the replies count no verify step"
     elif setting == "never" and per_step is not None and per_step > 1.01:
@@ -143,5 +151,5 @@ def _check_side(setting: Setting, per_step: float | None) -> None:
     )
 
 
-def _joined(rates: Sequence[Rate]) -> Rate:
+def _combine(rates: Sequence[Rate]) -> Rate:
     return Rate([rate.median for rate in rates], mean(rate.tokens_per_step for rate in rates))

@@ -1,4 +1,4 @@
-"""From measured throughputs to a threshold, and to advice in words. Nothing here measures."""
+"""Choosing a threshold from measured throughputs, and explaining the choice."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,24 +9,24 @@ from typing import Literal
 from patchkit.tuning.setting import Setting
 
 _GOAL = 0.95
-_LEAST_LEAD = 1.02
+_MIN_SPEEDUP = 1.02
 _RESOLUTION = 16  # refinement ends within a sixteenth of N
 Side = Literal["on", "off", "tie"]
 Outcome = Literal["crossing", "always", "never", "irregular", "unclear"]
 
 # What ended the sweep: the server's request cap, a batch that it could not hold, or the options.
 Limit = Literal["cap", "capacity", "options"]
-_TO_GO_FURTHER: dict[Limit, str] = {
+_ADVICE_BY_LIMIT: dict[Limit, str] = {
     "cap": "The server's cap on running requests ended the sweep, not the hardware. If you raise "
     "--max-running-requests, sweep again.",
-    "capacity": "The server did not hold the next batch. If it will, sweep again there.",
+    "capacity": "The server could not run the next batch size. If you fix that, sweep again.",
     "options": "If you serve larger batches, sweep them with --max-batch.",
 }
 
 
 @dataclass(frozen=True)
 class Rate:
-    """The whole server's decode tokens a second in each repeat, at one batch size and setting."""
+    """The server's decode tokens per second in each run, at one batch size and setting."""
 
     runs: Sequence[float]
     tokens_per_step: float = 1.0
@@ -43,7 +43,7 @@ class Rate:
 
 @dataclass(frozen=True)
 class Level:
-    """One batch size. `tuned` is the last pass, at the recommended threshold."""
+    """The results at one batch size. `tuned` was measured with the recommended threshold."""
 
     batch: int
     on: Rate
@@ -56,11 +56,11 @@ class Level:
 
     @property
     def faster(self) -> Side:
-        """A side wins if it leads by 2%, and in every repeat. A repeat's runs share prompts."""
+        """The setting that is at least 2% faster in the median and faster in every run."""
         pairs = list(zip(self.on.runs, self.off.runs, strict=True))
-        if self.speedup >= _LEAST_LEAD and all(on > off for on, off in pairs):
+        if self.speedup >= _MIN_SPEEDUP and all(on > off for on, off in pairs):
             return "on"
-        if self.speedup <= 1 / _LEAST_LEAD and all(on < off for on, off in pairs):
+        if self.speedup <= 1 / _MIN_SPEEDUP and all(on < off for on, off in pairs):
             return "off"
         return "tie"
 
@@ -70,7 +70,7 @@ class Level:
 
     @property
     def share(self) -> float | None:
-        """What the recommended threshold gave, as a share of the better side."""
+        """The recommended threshold's throughput, as a fraction of the faster setting's."""
         return self.tuned.median / self.best if self.tuned else None
 
 
@@ -81,12 +81,12 @@ class Verdict:
 
 
 def doubling(top: int) -> list[int]:
-    """1, 2, 4 and so on, and then `top` itself."""
+    """Return the powers of two up to `top`, and `top` itself."""
     return sorted({2**power for power in range(top.bit_length())} | {top})
 
 
 def judge(levels: Sequence[Level]) -> Verdict:
-    """`levels` are in order of batch size."""
+    """Choose the threshold with the smallest worst-case loss. `levels` are sorted by batch size."""
     winners = [level for level in levels if level.faster != "tie"]
     match [side for side, _ in groupby(level.faster for level in winners)]:
         case []:
@@ -99,14 +99,16 @@ def judge(levels: Sequence[Level]) -> Verdict:
             low = max(level.batch for level in winners if level.faster == "on")
             high = min(level.batch for level in winners if level.faster == "off")
             between = [level.batch for level in levels if low <= level.batch < high]
-            return Verdict("crossing", min(between, key=lambda it: _losses(levels, it)))
+            return Verdict("crossing", min(between, key=lambda batch: _losses(levels, batch)))
     batches = [level.batch for level in levels]
-    best = min([0, *batches], key=lambda it: _losses(levels, it))
-    return Verdict("irregular", "never" if best == 0 else "always" if best == batches[-1] else best)
+    best = min([0, *batches], key=lambda batch: _losses(levels, batch))
+    if best == 0:
+        return Verdict("irregular", "never")
+    return Verdict("irregular", "always" if best == batches[-1] else best)
 
 
 def next_batch(levels: Sequence[Level]) -> int | None:
-    """The batch size that would halve the gap above the threshold, while that gap matters."""
+    """Return the batch size that halves the gap above the threshold, or None if it is small."""
     threshold = judge(levels).threshold
     if not isinstance(threshold, int):
         return None
@@ -117,7 +119,8 @@ def next_batch(levels: Sequence[Level]) -> int | None:
 def finding(levels: Sequence[Level], verdict: Verdict) -> str:
     first, last = levels[0].batch, levels[-1].batch
     span = f"from batch {first} to {last}" if first < last else f"at batch {first}"
-    on, off = ([it.batch for it in levels if it.faster == side] for side in ("on", "off"))
+    on = [level.batch for level in levels if level.faster == "on"]
+    off = [level.batch for level in levels if level.faster == "off"]
     match verdict.outcome:
         case "crossing":
             return f"Speculation is faster up to batch {on[-1]}, and slower from {off[0]}."
@@ -131,34 +134,36 @@ def finding(levels: Sequence[Level], verdict: Verdict) -> str:
                 f"{listed(off)}."
             )
         case "unclear":
-            return f"No winner: {span}, on and off are within the noise, or 2%, of each other."
+            return f"No winner: {span}, on and off differ by less than 2% or the noise."
 
 
 def advice(levels: Sequence[Level], verdict: Verdict, limit: Limit, url: str) -> str:
-    now = f"`patchkit threshold {url} {verdict.threshold}`"
+    command = f"`patchkit threshold {url} {verdict.threshold}`"
     match verdict.outcome:
         case "crossing":
             return (
-                f"Run {now}, and launch with --speculative-disable-batch-threshold "
+                f"Run {command}, and launch with --speculative-disable-batch-threshold "
                 f"{verdict.threshold} from now on."
             )
         case "always":
-            return f"Keep it on at these sizes: {now}. {_TO_GO_FURTHER[limit]}"
+            return f"Keep it on at these sizes: {command}. {_ADVICE_BY_LIMIT[limit]}"
         case "never" if levels[0].batch > 1:
             return f"Any crossing lies below {levels[0].batch}: sweep smaller batches."
         case "never":
             return (
-                f"Run {now}. If these prompts are like your traffic, launch without speculation "
+                f"Run {command}. If these prompts match your traffic, launch without speculation "
                 "next time: that also drops the draft model's remaining work and its memory."
             )
         case "irregular":
-            return f"The smallest worst loss is with {now}. To rule out noise, raise --repeats."
+            return (
+                f"{command} has the smallest worst-case loss. To rule out noise, raise --repeats."
+            )
         case "unclear":
             return "Raise --repeats and --tokens, on a server and a host that are otherwise idle."
 
 
-def doubts(levels: Sequence[Level]) -> list[str]:
-    """Reasons to trust the figures less."""
+def warnings(levels: Sequence[Level]) -> list[str]:
+    """Return the reasons to distrust the measurements."""
     notes = []
     if len(levels[0].on.runs) == 1:
         notes.append("with one repeat the noise is unknown, so a narrow win may be chance")
@@ -167,11 +172,15 @@ def doubts(levels: Sequence[Level]) -> list[str]:
             "almost no draft token was accepted, so the replies cannot show that drafting was on; "
             "check that the draft model suits the target and the prompts"
         )
-    if any(it.tuned for it in levels) and (missed := [it.batch for it in levels if not it.tuned]):
-        notes.append(f"in the last pass the server did not hold batch {listed(missed)}")
-    if short := [it.batch for it in levels if it.share is not None and it.share < _GOAL]:
+    if any(level.tuned for level in levels) and (
+        missed := [level.batch for level in levels if not level.tuned]
+    ):
+        notes.append(f"in the last pass the server could not run batch {listed(missed)}")
+    if short := [
+        level.batch for level in levels if level.share is not None and level.share < _GOAL
+    ]:
         notes.append(
-            f"the last pass is below {_GOAL:.0%} of the better side at batch {listed(short)}; "
+            f"the last pass is below {_GOAL:.0%} of the faster setting at batch {listed(short)}; "
             "if the spread is as large as the gap, raise --repeats and --tokens"
         )
     return notes
@@ -182,6 +191,9 @@ def listed(batches: Sequence[int]) -> str:
 
 
 def _losses(levels: Sequence[Level], threshold: int) -> list[float]:
-    """The share of the better side that a threshold gives up at each level, worst first."""
-    losses = (1 - (it.on if it.batch <= threshold else it.off).median / it.best for it in levels)
+    """Return the fraction of throughput that a threshold loses at each level, worst first."""
+    losses = (
+        1 - (level.on if level.batch <= threshold else level.off).median / level.best
+        for level in levels
+    )
     return sorted(losses, reverse=True)

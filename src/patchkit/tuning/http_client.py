@@ -1,4 +1,4 @@
-"""HTTP to one server, with its keys. Every failure becomes a refusal that holds no key."""
+"""An HTTP client for one server. Failures become errors that never contain an API key."""
 
 import asyncio
 import json
@@ -32,11 +32,11 @@ class TimedOut(PatchkitError):
 
 
 class Connection:
-    """Blocking calls. Their event loop has a thread of its own, so Ctrl-C stays the caller's."""
+    """A blocking client. Its event loop has its own thread, so Ctrl-C reaches the caller."""
 
     def __init__(self, url: str, loop: asyncio.AbstractEventLoop) -> None:
-        self.url, self._loop = _root_of(url), loop
-        self._keys = {name: key for name in (API_KEY, ADMIN_KEY) if (key := _key_in(name))}
+        self.url, self._loop = _base_url(url), loop
+        self._keys = {name: key for name in (API_KEY, ADMIN_KEY) if (key := _read_key(name))}
         # Loading the certificates is slow, so it is done once, and only where they are needed.
         self._tls = (
             ssl.create_default_context()
@@ -47,7 +47,7 @@ class Connection:
     def call(
         self, path: str, body: Json | None = None, *, admin: bool = False, seconds: float = 60
     ) -> Any:
-        """The JSON reply to a GET, or to a POST of `body`. None if that path has no such reply."""
+        """GET the path, or POST `body` to it. Return the JSON reply, or None if there is none."""
         return self._wait_for(self._call(path, body, ADMIN_KEY if admin else API_KEY, seconds))
 
     def stream_all(self, path: str, bodies: Sequence[Json]) -> list[list[Event]]:
@@ -125,10 +125,11 @@ class Connection:
     async def _request(
         self, path: str, body: Json | None, key_name: str, timeout: httpx2.Timeout
     ) -> AsyncIterator[httpx2.Response]:
-        """Follows no redirect and uses no proxy, either of which would be given the key."""
+        """Send a request without following redirects or using a proxy, which would see the key."""
         key = self._keys.get(key_name) or self._keys.get(API_KEY)
         try:
-            # A client for each request: a shared pool's time grows with the square of its size.
+            # Use a new client for each request: a shared pool slows down quadratically with its
+            # size.
             async with (
                 httpx2.AsyncClient(verify=self._tls, timeout=timeout, trust_env=False) as client,
                 client.stream(
@@ -139,7 +140,7 @@ class Connection:
                     | ({"Authorization": f"Bearer {key}"} if key else {}),
                 ) as reply,
             ):
-                _require_admitted(reply.status_code, key_name, bool(key), self.url + path)
+                _check_status(reply.status_code, key_name, bool(key), self.url + path)
                 yield reply
         except (httpx2.RequestError, httpx2.InvalidURL, OSError, *_TIMEOUTS) as error:
             problem = Problem(
@@ -168,14 +169,14 @@ def _reason(error: BaseException) -> str:
         return f"TLS failed: {error}"
     if isinstance(error, OSError) and error.errno:
         return os.strerror(error.errno) if error.errno > 0 else str(error.strerror)
-    # The system's error lies a few causes down, in a group if the host has several addresses.
+    # The OS error is a few causes deep, inside a group if the host has several addresses.
     causes = [*getattr(error, "exceptions", ()), error.__cause__, error.__context__]
     cause = next(filter(None, causes), None)
     return _reason(cause) if cause else "the reply was cut off, or is not HTTP"
 
 
 def _allow_open_files(count: int) -> None:
-    """Each request is a socket, and the usual soft limit is 1,024."""
+    """Raise the limit on open files if needed: each request uses a socket."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= soft < count:
         try:
@@ -187,8 +188,8 @@ def _allow_open_files(count: int) -> None:
             ) from None
 
 
-def _root_of(url: str) -> str:
-    """Takes `host:port` too, and the `/v1` address that OpenAI clients are given."""
+def _base_url(url: str) -> str:
+    """Return the server's base URL. Also accepts `host:port` and an OpenAI-style `/v1` URL."""
     with suppress(ValueError):
         parts = urlsplit(url.strip() if "://" in url else f"http://{url.strip()}")
         extras = parts.username or parts.password or parts.query or parts.fragment
@@ -196,19 +197,19 @@ def _root_of(url: str) -> str:
         if parts.scheme in ("http", "https") and host and parts.port != 0 and not extras:
             return f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/').removesuffix('/v1')}"
     raise refusal(  # not quoted, since it may hold a password
-        "that is not a server's URL",
+        "the server's URL is not valid",
         f"write it as http://HOST:PORT; a key goes in the environment variable {API_KEY}",
     )
 
 
-def _key_in(variable: str) -> str:
+def _read_key(variable: str) -> str:
     key = os.environ.get(variable, "").strip()
     if not (key.isascii() and key.isprintable()):
         raise refusal(f"{variable} has characters that a key cannot have", "set it again")
     return key
 
 
-def _require_admitted(status: int, key_name: str, has_key: bool, url: str) -> None:
+def _check_status(status: int, key_name: str, has_key: bool, url: str) -> None:
     if status == 403 and key_name == ADMIN_KEY:
         raise refusal(
             "the server forbids changes, as SGLang 1.0.1 does if it has no admin key",
@@ -218,7 +219,7 @@ def _require_admitted(status: int, key_name: str, has_key: bool, url: str) -> No
     if status in (401, 403):
         flag = "--admin-api-key" if key_name == ADMIN_KEY else "--api-key"
         raise refusal(
-            "the server refused the key" if has_key else "the server wants a key",
+            "the server refused the key" if has_key else "the server requires a key",
             f"put the value of its {flag} in the environment variable {key_name}",
             place=url,
         )

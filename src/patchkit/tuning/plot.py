@@ -1,4 +1,4 @@
-"""Throughput against batch size, drawn in characters."""
+"""A text plot of throughput against batch size."""
 
 from collections.abc import Sequence
 from math import log2
@@ -12,7 +12,7 @@ _HEIGHT, _Y_TICKS = 21, 5
 
 
 def plot(levels: Sequence[Level], threshold: Setting | None, width: int) -> str:
-    """With ANSI colours. Both axes are logarithmic, so that equal ratios are equal gaps."""
+    """Return the plot, with ANSI colours. Both axes are logarithmic."""
     plotext.terminal.limit(False, False)
     figure = plotext.figure
     figure.clear()
@@ -26,7 +26,9 @@ def plot(levels: Sequence[Level], threshold: Setting | None, width: int) -> str:
     for ys, symbol, colour in ((off, "o", "cyan"), (on, "+", "magenta")):
         marker = plotext.marker(symbol, plotext.pixel(foreground=colour))
         figure.draw(figure.signal(xs, ys, marker=marker).lines())
-    marked = [it.batch for it in levels if it.batch.bit_count() == 1 or it is levels[-1]]
+    marked = [
+        level.batch for level in levels if level.batch.bit_count() == 1 or level is levels[-1]
+    ]
     figure.ruler("x").ticks([log2(batch) for batch in marked], [str(batch) for batch in marked])
     low, high = min(on + off), max(on + off)
     ticks = [low + (high - low) * step / (_Y_TICKS - 1) for step in range(_Y_TICKS)]

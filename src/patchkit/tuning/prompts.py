@@ -1,4 +1,4 @@
-"""The prompts of a sweep, a user's or the built-in ones, in the form that the server takes."""
+"""The sweep's prompts, built in or from a file, and their conversion to server inputs."""
 
 import codecs
 import json
@@ -76,11 +76,11 @@ _SUMS = (
 
 
 def read_prompts(path: Path) -> list[Json]:
-    """Each prompt as `messages`, `text` or `input_ids`, in a fixed but mixed order."""
+    """Read prompts as `messages`, `text` or `input_ids`, shuffled with a fixed seed."""
     prompts = []
-    for place, entry in _entries(path, _text_of(path)):
+    for place, entry in _entries(path, _read_text(path)):
         if (prompt := _as_prompt(entry)) is None:
-            raise refusal("this entry holds no prompt", _FORMS, place=place)
+            raise refusal("this entry contains no prompt", _FORMS, place=place)
         prompts.append(prompt)
     if not prompts:
         raise refusal("the file has no prompts", "put one on each line", place=str(path))
@@ -93,7 +93,7 @@ def question(text: str) -> Json:
 
 
 def as_inputs(prompts: Sequence[Json], server: Server, notes: list[str]) -> list[Json]:
-    """The prompts as `/generate` takes them, with chats in the model's template if possible."""
+    """Convert prompts for `/generate`, applying the model's chat template if possible."""
     if not server.info.has_tokenizer and any("input_ids" not in prompt for prompt in prompts):
         raise refusal(
             "the server runs with --skip-tokenizer-init, so it takes no text",
@@ -120,12 +120,10 @@ def as_inputs(prompts: Sequence[Json], server: Server, notes: list[str]) -> list
 
 
 def builtin_prompts() -> list[str]:
-    """The default traffic: a mix of explanation, writing, code, arithmetic and structured output.
+    """Return 512 shuffled prompts: explanation, writing, code, arithmetic and structured output.
 
-    Each asks for a long answer, since text past an answer's end is unlike real traffic. They all
-    differ, since equal requests would share their experts in a mixture-of-experts model.
-
-    512 prompts, always in the same mixed order.
+    Each asks for a long answer, because text generated past the end of an answer is unlike real
+    traffic. All are different, because identical requests would share experts in an MoE model.
     """
     prompts = [task.format(topic) for task in _WRITING for topic in _TOPICS]
     prompts += [
@@ -142,8 +140,14 @@ def builtin_prompts() -> list[str]:
 def _as_prompt(entry: object) -> Json | None:
     match entry:
         case {"input_ids": [_, *_] as ids} | ([_, *_] as ids):
-            return {"input_ids": ids} if all(type(it) is int and it >= 0 for it in ids) else None
-        case {"messages": [*turns]} if all(isinstance(it, dict) and "role" in it for it in turns):
+            return (
+                {"input_ids": ids}
+                if all(type(token) is int and token >= 0 for token in ids)
+                else None
+            )
+        case {"messages": [*turns]} if all(
+            isinstance(turn, dict) and "role" in turn for turn in turns
+        ):
             while turns and turns[-1]["role"] == "assistant":  # a logged chat has its answer
                 turns.pop()
             return {"messages": turns} if turns else None
@@ -155,37 +159,40 @@ def _as_prompt(entry: object) -> Json | None:
 
 
 def _transcript(messages: Sequence[Json]) -> str:
-    turns = [f"{str(it['role']).capitalize()}: {_words(it.get('content'))}" for it in messages]
+    turns = [
+        f"{str(turn['role']).capitalize()}: {_content_text(turn.get('content'))}"
+        for turn in messages
+    ]
     return "\n\n".join([*turns, "Assistant:"])
 
 
-def _words(content: object) -> str:
+def _content_text(content: object) -> str:
     if isinstance(content, list):  # OpenAI's list of parts
         return "".join(str(part.get("text", "")) for part in content if isinstance(part, dict))
     return str(content or "")
 
 
-def _text_of(path: Path) -> str:
+def _read_text(path: Path) -> str:
     try:
         data = path.read_bytes()
     except OSError as error:
         raise refusal(
             f"cannot read the prompts: {error.strerror}", "check the path", place=str(path)
         ) from None
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     with suppress(UnicodeDecodeError):
-        if "\0" not in (text := data.decode("utf-16" if wide else "utf-8-sig")):
+        if "\0" not in (text := data.decode("utf-16" if is_utf16 else "utf-8-sig")):
             return text
     raise refusal("the prompts are not UTF-8 text", "save the file as UTF-8", place=str(path))
 
 
 def _entries(path: Path, text: str) -> Iterator[tuple[str, object]]:
-    """Each entry with its place: a JSON array's items, JSON lines, or else plain lines."""
+    """Yield (location, entry) for the items of a JSON array, JSON lines or plain lines."""
     whole = None
     with suppress(ValueError):
         whole = json.loads(text)
     if isinstance(whole, list) and not _as_prompt(whole):
-        yield from ((f"{path}, item {number}", it) for number, it in enumerate(whole, 1))
+        yield from ((f"{path}, item {number}", item) for number, item in enumerate(whole, 1))
         return
     is_json = path.suffix in (".json", ".jsonl") or re.match(r'\s*(\{\s*"|\[\s*\d+\s*,)', text)
     for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):

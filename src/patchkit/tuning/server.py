@@ -1,4 +1,4 @@
-"""SGLang's HTTP API on every release from 0.5.5: its threshold, and timed replies to a batch."""
+"""SGLang's HTTP API, from 0.5.5 on: reading and setting the threshold, and timing a batch."""
 
 import signal
 import threading
@@ -20,7 +20,7 @@ _FIRST_ANSWER_SECONDS = 3.0
 
 @dataclass(frozen=True)
 class ServerInfo:
-    """A few chosen facts: the server's full description can hold its API key."""
+    """Selected facts about a server. Its full description is not kept, as it may contain a key."""
 
     url: str
     version: str
@@ -55,7 +55,7 @@ class Server:
         try:
             found = self._describe(_FIRST_ANSWER_SECONDS)
         except TimedOut:
-            # Up to 0.5.9, a server that skipped its warm-up is mute until it has generated once.
+            # Up to 0.5.9, a server that skipped its warm-up answers only after it has generated.
             connection.call("/health_generate")
             found = self._describe()
         states = found["internal_states"]
@@ -116,7 +116,7 @@ class Server:
         return None
 
     def chat_tokens(self, messages: Sequence[Json]) -> list[int] | None:
-        """A chat in the model's own template. Releases before 0.5.12 cannot give it."""
+        """Tokenize a chat with the model's template. Return None before SGLang 0.5.12."""
         match self._connection.call("/v1/tokenize", {"messages": messages}):
             case {"tokens": [*tokens]}:
                 return tokens
@@ -127,7 +127,7 @@ class Server:
         ranks = self.info.ranks
         common = {
             "stream": True,
-            # A prefix-cache namespace of its own, so that no run inherits from the one before.
+            # A fresh prefix-cache namespace, so that no run benefits from the previous one.
             "extra_key": f"patchkit-{uuid.uuid4().hex}-batch-{len(inputs) // ranks}",
             "sampling_params": {
                 "max_new_tokens": tokens,
@@ -141,7 +141,7 @@ class Server:
         if ranks > 1:
             for number, body in enumerate(bodies):  # the field's old name and its new one
                 body["data_parallel_rank"] = body["routed_dp_rank"] = number % ranks
-        return [self._reply(it) for it in self._connection.stream_all("/generate", bodies)]
+        return [self._reply(events) for events in self._connection.stream_all("/generate", bodies)]
 
     def _reply(self, events: Sequence[Event]) -> Reply:
         last = events[-1][1] if events else {}
@@ -183,10 +183,10 @@ class Server:
 
 
 def throughput(replies: Sequence[Reply]) -> float | None:
-    """Tokens a second while every request was decoding, or None if they never all were.
+    """Return tokens per second while all requests were decoding, or None if they never were.
 
-    That span runs from the last first token to the first finish, so it holds neither prefill nor
-    the smaller batches at either end.
+    That period runs from the last request's first token until the first request finishes. It
+    excludes prefill and the smaller batches at either end.
     """
     if any(reply.retracted for reply in replies):
         return None
@@ -195,14 +195,14 @@ def throughput(replies: Sequence[Reply]) -> float | None:
     tokens, seconds = 0, 0.0
     for reply in replies:
         # The final step is cut short at the length limit, which would count against speculation.
-        if inside := [it for it in reply.samples[:-1] if start <= it.seconds <= end]:
+        if inside := [sample for sample in reply.samples[:-1] if start <= sample.seconds <= end]:
             tokens += inside[-1].tokens - inside[0].tokens
             seconds += inside[-1].seconds - inside[0].seconds
     return len(replies) * tokens / seconds if tokens and seconds else None
 
 
 def tokens_per_step(replies: Sequence[Reply]) -> float | None:
-    """1 without speculation, more with it, and None if the server counted no verify pass."""
+    """Return the tokens per verify pass (1 without speculation), or None if none was counted."""
     counted = [reply for reply in replies if reply.steps]
     decoded = sum(reply.samples[-1].tokens - 1 for reply in counted)  # prefill gives the first
     return decoded / sum(reply.steps for reply in counted) if counted else None
@@ -210,11 +210,10 @@ def tokens_per_step(replies: Sequence[Reply]) -> float | None:
 
 @contextmanager
 def restoring(server: Server, original: Setting) -> Iterator[list[Problem]]:
-    """Put the server's threshold back, however the block ends.
+    """Restore the server's threshold when the block ends, however it ends.
 
-    If the threshold cannot be restored, an error says so too.
-
-    After a body that succeeded, that problem goes into the yielded list, to save its results.
+    If that fails after an error, both are raised. If it fails after success, the problem is added
+    to the yielded list, so that the caller keeps its results.
     """
     problems: list[Problem] = []
     with _exiting_on_signals():
@@ -238,14 +237,14 @@ def _restore(server: Server, original: Setting) -> Problem | None:
             if server.threshold() == original:
                 return None
     return Problem(
-        f"the server's threshold could not be put back to {original}",
+        f"the server's threshold could not be restored to {original}",
         f"run `patchkit threshold {server.info.url} {original}`",
     )
 
 
 @contextmanager
 def _exiting_on_signals() -> Iterator[None]:
-    """By default SIGTERM and a closed terminal end Python without running its `except` blocks."""
+    """Turn SIGTERM and SIGHUP into `SystemExit`, so that cleanup code runs."""
 
     def leave(number: int, frame: object) -> None:
         raise SystemExit(128 + number)

@@ -1,4 +1,4 @@
-"""The threshold as people name it, and as the server stores it."""
+"""Converting a threshold between the user's form and the integer that the server stores."""
 
 from typing import Literal
 
@@ -22,4 +22,6 @@ def to_wire(setting: Setting) -> int:
 
 
 def from_wire(value: int) -> Setting:
-    return value if value > 0 else "always" if value == 0 else "never"
+    if value > 0:
+        return value
+    return "always" if value == 0 else "never"

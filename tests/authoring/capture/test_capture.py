@@ -244,7 +244,7 @@ def test_more_edits_go_into_a_managed_patch_once_its_file_is_moved_away(package,
     [
         ("return (", {}, "mod.py:16"),
         ("return missing", {}, "missing is undefined"),
-        ("return 1", {"name": "a b"}, "cannot be a patch's name"),
+        ("return 1", {"name": "a b"}, "is not a valid patch name"),
         ("return 1", {"base": "nowhere"}, "neither a path nor a release"),
         ("return 1", {"base": __file__}, "not a wheel"),
         ("return 1", {"base": __file__, "since": "HEAD"}, "--since"),

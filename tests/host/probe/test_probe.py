@@ -216,7 +216,7 @@ def test_a_host_that_is_down_does_not_hide_the_others_answers(vllm, machines):
 
     lines, document = cli(*words, expect=1).stdout, cli_json(*words, expect=1)
 
-    assert lines.endswith("dflash.py\n    Hosts a problem on down\n")
+    assert lines.endswith("dflash.py\n    Hosts failed on down\n")
     assert {host: it["ok"] for host, it in document["hosts"].items()} == {
         "down": False,
         "box": True,

@@ -161,7 +161,7 @@ def test_a_bind_mounted_file_is_named_and_the_rest_undone(tree, tmp_path):
     def attempt():
         mount("--bind", shutil.copy(tree / "pkg/other.py", tmp_path), tree / "pkg/other.py")
         error = refused(apply, tree)
-        assert "mounted by itself" in error
+        assert "is a mount point" in error
         assert f"at: {tree}/pkg/other.py" in error
 
     before = contents(tree)

@@ -1,1 +1,1 @@
-"""What `probe` reads in a tree's source."""
+"""The part of `probe` that runs on the target: reading a tree's source."""

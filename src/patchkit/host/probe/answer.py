@@ -1,3 +1,5 @@
+"""The result of looking up one name."""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -5,17 +7,17 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Answer:
-    """What a tree says of one name. `type` and `default` are code, as the source has them."""
+    """What `probe` found for one name. `type` and `default` are source code."""
 
     name: str
-    """As it was asked."""
+    """The name as the user wrote it."""
     state: Literal["found", "missing", "unknown"]
     kind: str | None = None
     defined_as: str | None = None
-    """A definition's address where it is written, or a flag's first spelling."""
+    """The address of the definition itself, or a flag's first spelling."""
     place: str | None = None
     type: str | None = None
-    """A function's is its signature."""
+    """The annotation, or a function's signature."""
     default: str | None = None
     help: str | None = None
     aliases: Sequence[str] = ()

@@ -1,4 +1,4 @@
-"""As much of an expression's value, or of a field's type, default and help, as the source shows."""
+"""Evaluating expressions, and a field's type, default and help, without running any code."""
 
 import ast
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from patchkit.host.probe.names import Binding, Module, Names
 
 @dataclass(frozen=True)
 class Code:
-    """A value that is known only by its code."""
+    """An expression that could not be evaluated, kept as source text."""
 
     text: str
 
@@ -18,7 +18,7 @@ class Code:
 
 
 class Values:
-    """Evaluates within one function: literals, and what loops and f-strings make of them."""
+    """Evaluates expressions within one function: literals, loop variables and f-strings."""
 
     def __init__(self, names: Names, module: Module, variables: dict[str, Any]) -> None:
         self.names, self.module, self.variables = names, module, variables
@@ -55,23 +55,23 @@ class Values:
             case ast.Subscript(owner, key):
                 return self.of(owner)[self.of(key)]
             case ast.JoinedStr(parts):
-                return "".join(map(_in_text, self.all_of(parts)))
+                return "".join(map(_format_in_string, self.all_of(parts)))
             case ast.FormattedValue(inner):
                 return self.of(inner)
             case ast.BinOp(left, ast.Add(), right):
                 if str in map(type, sides := self.all_of([left, right])):
-                    return "".join(map(_in_text, sides))
+                    return "".join(map(_format_in_string, sides))
             case ast.Call(ast.Attribute(owner, "items")):
                 return [list(item) for item in self.of(owner).items()]
             case ast.Call(ast.Attribute(owner, "replace" | "pop" | "get" as method), arguments):
                 return getattr(self.of(owner), method)(*self.all_of(arguments))
             case ast.Call(ast.Name("_declared_default"), [ast.Constant(str(name))]):  # SGLang's
                 return self.of(ast.Attribute(ast.Name("ServerArgs"), name))
-        return self._named(code)
+        return self._resolve_name(code)
 
-    def _named(self, code: ast.expr) -> Any:
-        found = None if self._is_foreign(code) else self.names.meant_by(code, self.module)
-        if found and found.in_class and _is_plain(found, self.names):
+    def _resolve_name(self, code: ast.expr) -> Any:
+        found = None if self._is_foreign(code) else self.names.resolve(code, self.module)
+        if found and found.in_class and _has_useful_value(found, self.names):
             return self.default_of(found)
         if found and found.value and not found.in_class:
             itself = {found.names[0]: Code(found.names[0])}
@@ -81,20 +81,22 @@ class Values:
         return Code(ast.unparse(code))
 
     def _is_foreign(self, code: ast.expr) -> bool:
-        """Another package's names are left as they are, which spares starting its interpreter."""
+        """Return whether a name is from another package, which is slow to resolve."""
         while isinstance(code, ast.Attribute):
             code = code.value
         bound = Binding(self.module).members().get(getattr(code, "id", ""))
         match bound and bound.statement:
-            case ast.Import([ast.alias(home), *_]) | ast.ImportFrom(str(home), _, 0):
-                return home.partition(".")[0] != self.names.modules.tree.package
+            case ast.Import([ast.alias(module), *_]) | ast.ImportFrom(str(module), _, 0):
+                return module.partition(".")[0] != self.names.modules.tree.package
         return False
 
 
 class Declared(NamedTuple):
+    """A field's type and its command-line options."""
+
     type: ast.expr | None
     options: dict[str, ast.expr] | None
-    """SGLang's `Arg(...)`, for which a string is short. None for a field that makes no flag."""
+    """The keywords of SGLang's `Arg(...)`, or None if the field has no flag. A string is help."""
 
 
 def declared(field: Binding) -> Declared:
@@ -103,7 +105,7 @@ def declared(field: Binding) -> Declared:
             for mark in marks:
                 match mark:
                     case ast.Call(ast.Name("Arg"), arguments, keywords):
-                        given = {it.arg: it.value for it in keywords if it.arg}
+                        given = {keyword.arg: keyword.value for keyword in keywords if keyword.arg}
                         return Declared(inner, dict(zip(["help"], arguments, strict=False)) | given)
                     case ast.Constant(str()) | ast.JoinedStr() | ast.BinOp():
                         return Declared(inner, {"help": mark})
@@ -112,11 +114,11 @@ def declared(field: Binding) -> Declared:
 
 
 def default_of(field: Binding, names: Names, depth: int = 0) -> str | None:
-    """As code, through `field(...)`, other classes' fields, and constants."""
+    """Return a field's default as code, following `field(...)`, other fields and constants."""
     value = field.value
     match value:
         case ast.Call(ast.Name("field" | "Field") | ast.Attribute(attr="field" | "Field")):
-            given = {it.arg: it.value for it in value.keywords}
+            given = {keyword.arg: keyword.value for keyword in value.keywords}
             if factory := given.get("default_factory"):
                 made = factory.body if isinstance(factory, ast.Lambda) else None
                 code = ast.unparse(made or ast.Call(factory, [], []))
@@ -124,14 +126,14 @@ def default_of(field: Binding, names: Names, depth: int = 0) -> str | None:
             value = given.get("default", next(iter(value.args), None))
         case ast.Call(ast.Name("get_field"), [owner, ast.Constant(str(name))]):
             value = ast.Attribute(owner, name)
-    other = names.meant_by(value, field.module) if depth < 5 else None
-    if other and _is_plain(other, names):
+    other = names.resolve(value, field.module) if depth < 5 else None
+    if other and _has_useful_value(other, names):
         return default_of(other, names, depth + 1)
     return ast.unparse(value) if value else None
 
 
 def kinds_of(annotation: ast.expr | None) -> set[str]:
-    """The members of a union."""
+    """Return the members of a union annotation."""
     match annotation:
         case ast.BinOp(left, ast.BitOr(), right):
             return kinds_of(left) | kinds_of(right)
@@ -144,12 +146,12 @@ def kinds_of(annotation: ast.expr | None) -> set[str]:
     return {ast.unparse(annotation)} if annotation else set()
 
 
-def _in_text(value: object) -> str:
+def _format_in_string(value: object) -> str:
     return f"{{{value}}}" if isinstance(value, Code) else str(value)
 
 
-def _is_plain(binding: Binding, names: Names) -> bool:
-    """Whether its value says more than its name, as that of an enum's member does not."""
+def _has_useful_value(binding: Binding, names: Names) -> bool:
+    """Return whether the value is more informative than the name, unlike an enum member's."""
     if not binding.module.name.startswith(names.modules.tree.package):
         return False
     if binding.in_class:

@@ -1,4 +1,4 @@
-"""Whether the server has a flag, from a walk through the code that builds its argument parser."""
+"""Finding a server's flags by interpreting the code that builds its argument parser."""
 
 import ast
 from collections.abc import Iterator
@@ -22,31 +22,31 @@ _SWITCH_DEFAULTS = {
     "DeprecatedStoreTrueAction": "False",
 }
 _OPPOSITES = {"--enable-": "--disable-", "--disable-": "--enable-"}
-_MOST_NEAR = 5
+_MAX_SUGGESTIONS = 5
 
 _PARSER = Code("parser")
 
 
 def server_flags(names: Names) -> dict[str, Answer]:
-    """By each of their spellings."""
+    """Return the server's flags, keyed by every spelling."""
     tree = names.modules.tree
     module, path = _BUILDERS.get(tree.package, ("", ""))
-    home = names.modules.get(module) if module else None
-    builder = home and names.meant_by(ast.parse(path, mode="eval").body, home)
+    builder_module = names.modules.get(module) if module else None
+    builder = builder_module and names.resolve(ast.parse(path, mode="eval").body, builder_module)
     if not builder or not isinstance(builder.statement, Function):
         raise refusal(
-            f"{module}:{path} is gone, so the flags cannot be read"
+            f"{module}:{path} does not exist, so the flags cannot be read"
             if module
             else f"flags are read from {' and '.join(_BUILDERS)} only, and this is {tree.package}",
             "name another tree with --target, or ask the server's own --help",
             place=str(tree.folder),
         )
     utilities = names.modules.get(f"{tree.package}.utils.argparse_utils")
-    has_opposites = utilities and names.meant_by(ast.Name("EnableDisableAction"), utilities)
+    has_opposites = utilities and names.resolve(ast.Name("EnableDisableAction"), utilities)
     flags: dict[str, Answer] = {}
     for argument in _parser_arguments(names, builder):
         if spellings := _spellings(argument, bool(has_opposites)):
-            flags |= dict.fromkeys(spellings, _described(argument, spellings))
+            flags |= dict.fromkeys(spellings, _describe(argument, spellings))
     return flags
 
 
@@ -57,18 +57,20 @@ def find_flag(typed: str, flags: dict[str, Answer], package: str) -> Answer:
         if flag not in flags and package == "sglang":
             found = replace(found, remark=found.remark or f"SGLang takes it only as {dashed}")
         return replace(found, name=typed)
-    usable = [name for name, it in flags.items() if it.state == "found"]
-    longer = [it for it in usable if it.startswith(dashed)]
-    around = [it for it in usable if f"-{dashed.lstrip('-')}" in it and it[:5] != "--no-"]
-    close = get_close_matches(dashed, usable, _MOST_NEAR, cutoff=0.75)
-    near = list(dict.fromkeys([*longer, *close, *around]))[:_MOST_NEAR]
+    usable = [name for name, answer in flags.items() if answer.state == "found"]
+    longer = [name for name in usable if name.startswith(dashed)]
+    containing = [
+        name for name in usable if f"-{dashed.lstrip('-')}" in name and not name.startswith("--no-")
+    ]
+    close = get_close_matches(dashed, usable, _MAX_SUGGESTIONS, cutoff=0.75)
+    near = list(dict.fromkeys([*longer, *close, *containing]))[:_MAX_SUGGESTIONS]
     remark = f"the parser takes it as short for {longer[0]}" if len(longer) == 1 else None
     return Answer(typed, "missing", "flag", remark=remark, near=near)
 
 
 @dataclass(frozen=True)
 class _Argument:
-    """One call of `add_argument`. Options that come from a field have it under `field`."""
+    """One call of `add_argument`. If it comes from a dataclass field, `options["field"]` is set."""
 
     spellings: list[str]
     options: dict[str, Any]
@@ -76,16 +78,20 @@ class _Argument:
 
 
 def _spellings(argument: _Argument, has_opposites: bool) -> list[str]:
-    given = [it for it in argument.spellings if isinstance(it, str) and it.startswith("-")]
+    given = [name for name in argument.spellings if isinstance(name, str) and name.startswith("-")]
     if not str(argument.options.get("action")).endswith("BooleanOptionalAction"):
         return given
-    negated = [f"--no-{it[2:]}" for it in given if it.startswith("--")]
-    pairs = _OPPOSITES.items() if has_opposites else ()
-    opposite = [it.replace(a, b, 1) for it in given for a, b in pairs if it.startswith(a)]
+    negated = [f"--no-{name[2:]}" for name in given if name.startswith("--")]
+    opposite = []
+    if has_opposites:
+        for name in given:
+            for prefix, replacement in _OPPOSITES.items():
+                if name.startswith(prefix):
+                    opposite.append(name.replace(prefix, replacement, 1))
     return [*given, *negated, *opposite]
 
 
-def _described(argument: _Argument, spellings: list[str]) -> Answer:
+def _describe(argument: _Argument, spellings: list[str]) -> Answer:
     options = argument.options
     action, help = str(options.get("action", "")), options.get("help")
     default = repr(options["default"]) if "default" in options else None
@@ -122,29 +128,28 @@ def _type(argument: _Argument, action: str) -> str:
 def _parser_arguments(
     names: Names, function: Binding, owner: Binding | None = None
 ) -> list[_Argument]:
-    """The flags that a framework's parser would have, from a walk through the code that builds it.
-
-    What a function adds to the parser that it is given. `owner` is its `cls`.
-    """
+    """Return the arguments that a function adds to a parser. `owner` is its `cls`."""
     assert isinstance(function.statement, Function)
-    parameters = [it.arg for it in function.statement.args.args if it.arg not in ("cls", "self")]
+    parameters = [arg.arg for arg in function.statement.args.args if arg.arg not in ("cls", "self")]
     values = Values(names, function.module, dict.fromkeys(parameters[:1], _PARSER))
     return list(_Walk(values, function, owner).block(function.statement.body))
 
 
 @dataclass(frozen=True)
 class _Walk:
+    """Interprets the body of a function that adds arguments to a parser."""
+
     values: Values
     function: Binding
     owner: Binding | None
 
     def block(self, block: list[ast.stmt]) -> Iterator[_Argument]:
-        """Takes every branch, and each turn of a loop over what is known."""
+        """Walk every branch of a block, and every iteration of a loop over known values."""
         for statement in block:
             match statement:
-                case ast.For(target, items) if type(turns := self.values.of(items)) is list:
-                    for turn in turns:
-                        self._assign(target, turn)
+                case ast.For(target, items) if type(elements := self.values.of(items)) is list:
+                    for element in elements:
+                        self._assign(target, element)
                         yield from self.block(statement.body)
                 case ast.Expr(ast.Call() as call) | ast.Return(ast.Call() as call):
                     yield from self._call(call)
@@ -173,10 +178,10 @@ class _Walk:
     def _result(self, call: ast.Call) -> Any:
         match call:
             case ast.Call(ast.Name("get_kwargs"), [config]):  # vLLM's
-                return {it.names[-1]: self._options(it) for it in self._fields(config)}
+                return {field.names[-1]: self._options(field) for field in self._fields(config)}
             case ast.Call(ast.Attribute(_, "add_argument_group" | "add_mutually_exclusive_group")):
                 return _PARSER
-            case ast.Call(_, [ast.Name(name), *_]):  # a parser or its options are handed back
+            case ast.Call(_, [ast.Name(name), *_]):  # assume that it returns its first argument
                 given = self.values.variables.get(name)
                 if given is _PARSER or type(given) is dict:
                     return given
@@ -198,20 +203,20 @@ class _Walk:
             case ast.Call(ast.Name("add_cli_args_from_dataclass"), [_, record]):  # SGLang's
                 yield from filter(None, map(self._annotated, self._fields(record)))
             case ast.Call(function, [ast.Name() as first, *_]) if self.values.of(first) is _PARSER:
-                found = self._meant_by(function)
+                found = self._resolve(function)
                 if found and found != self.function and isinstance(found.statement, Function):
-                    owner = self._meant_by(getattr(function, "value", None))
+                    owner = self._resolve(getattr(function, "value", None))
                     yield from _parser_arguments(self.values.names, found, owner)
 
-    def _meant_by(self, code: ast.expr | None) -> Binding | None:
+    def _resolve(self, code: ast.expr | None) -> Binding | None:
         if isinstance(code, ast.Name) and code.id == "cls":
             return self.owner
-        return self.values.names.meant_by(code, self.function.module)
+        return self.values.names.resolve(code, self.function.module)
 
     def _fields(self, record: ast.expr) -> list[Binding]:
-        found = self._meant_by(record)
+        found = self._resolve(record)
         members = self.values.names.members(found).values() if found else ()
-        return [it for it in members if _is_field(it)]
+        return [member for member in members if _is_field(member)]
 
     def _options(self, field: Binding) -> dict[str, Any]:
         options = {"field": field, "default": self.values.default_of(field), "help": field.doc}
@@ -221,7 +226,9 @@ class _Walk:
 
     def _annotated(self, field: Binding) -> _Argument | None:
         values, given = Values(self.values.names, field.module, {}), declared(field).options
-        options = {name: values.of(it) for name, it in (given or {}).items() if name != "choices"}
+        options = {
+            name: values.of(code) for name, code in (given or {}).items() if name != "choices"
+        }
         if given is None or options.get("no_cli"):
             return None
         flag = options.get("cli_name") or "--" + field.names[-1].replace("_", "-")

@@ -16,7 +16,7 @@ from patchkit.host.tree.import_checker import ImportChecker
 from patchkit.host.tree.layout import FRAMEWORKS
 from patchkit.host.tree.tree import Tree, definitions
 
-_MOST_NEAR = 5
+_MAX_SUGGESTIONS = 5
 
 
 def is_flag(name: str) -> bool:
@@ -25,57 +25,57 @@ def is_flag(name: str) -> bool:
 
 @on_host
 def ask(where: Where, asked: Sequence[str], unpack: Unpack) -> tuple[Tree, list[Answer]]:
-    packages = [it.replace(":", ".").partition(".")[0] for it in asked if not is_flag(it)]
+    """Find the tree, and look up each name in it."""
+    packages = [query.replace(":", ".").partition(".")[0] for query in asked if not is_flag(query)]
     has_flags = len(packages) < len(asked)
-    frameworks = [it for it in packages if it in FRAMEWORKS]
+    frameworks = [package for package in packages if package in FRAMEWORKS]
     tree = any_tree(where, unpack, frameworks if frameworks or has_flags else packages)
     modules = Modules(tree, where)
     if where.target and where.python:
-        _ = modules.interpreter  # which refuses one that imports another copy
+        _ = modules.interpreter  # raises if --python imports another copy
     names = Names(modules)
     flags = server_flags(names) if has_flags else {}
     return tree, [
-        find_flag(it, flags, tree.package) if is_flag(it) else _find_definition(it, names)
-        for it in asked
+        find_flag(query, flags, tree.package) if is_flag(query) else _find_definition(query, names)
+        for query in asked
     ]
 
 
 def _find_definition(name: str, names: Names) -> Answer:
-    """Whether a tree has a module or a definition.
-
-    Takes `package.module`, `package.module:Class.member`, or all of that with dots.
-    """
+    """Look up `package.module` or `package.module:Class.member`, with a colon or only dots."""
     try:
-        return _from_the_source(name, names)
+        return _find_in_source(name, names)
     except Unparsable as error:
         if names.modules.interpreter is None:
             raise
         parts = name.replace(":", ".").split(".")
         depth = sum(bool(names.module(".".join(parts[: index + 1]))) for index in range(len(parts)))
         reason = error.problems[0].cause
-        return _by_import(name, ".".join(parts[:depth]), parts[depth:], reason, names)
+        return _find_by_import(name, ".".join(parts[:depth]), parts[depth:], reason, names)
 
 
-def _from_the_source(name: str, names: Names) -> Answer:
+def _find_in_source(name: str, names: Names) -> Answer:
     module, colon, inside = name.partition(":")
     parts = [*module.split("."), *filter(None, inside.split("."))]
     found, depth = None, 0  # the first `depth` parts name a module
     for index, part in enumerate(parts):
-        owner, may_be_module = found, index == depth <= module.count(".")
+        owner = found
+        may_be_module = index == depth and depth <= module.count(".")
         found = names.module(".".join(parts[: index + 1])) if may_be_module else None
-        depth += found is not None
+        if found:
+            depth += 1
         try:
             if owner and not found and not (colon and may_be_module):
                 found = names.member(owner, part)
         except Unreadable as reason:
-            return _by_import(name, ".".join(parts[:depth]), parts[depth:], str(reason), names)
+            return _find_by_import(name, ".".join(parts[:depth]), parts[depth:], str(reason), names)
         if found is None:
             return _missing(name, owner, parts[index:], names)
     assert found is not None
-    return _described(name, found, names)
+    return _describe(name, found, names)
 
 
-def _described(name: str, found: Binding, names: Names) -> Answer:
+def _describe(name: str, found: Binding, names: Names) -> Answer:
     statement, (annotation, options) = found.statement, declared(found)
     kind, type_, default = "variable", ast.unparse(annotation) if annotation else None, None
     help = found.doc
@@ -86,7 +86,9 @@ def _described(name: str, found: Binding, names: Names) -> Answer:
         kind = "class"
     elif isinstance(statement, Function):
         kind = "method" if found.in_class else "function"
-        if any(ast.unparse(it).endswith("property") for it in statement.decorator_list):
+        if any(
+            ast.unparse(decorator).endswith("property") for decorator in statement.decorator_list
+        ):
             kind = "property"
         returns = f" -> {ast.unparse(statement.returns)}" if statement.returns else ""
         type_ = f"({ast.unparse(statement.args)}){returns}"
@@ -100,28 +102,29 @@ def _described(name: str, found: Binding, names: Names) -> Answer:
 
 
 def _missing(name: str, owner: Binding | None, rest: list[str], names: Names) -> Answer:
-    """`rest` begins with the name that `owner` lacks."""
+    """Build the answer for a missing name, with suggestions. `owner` has no `rest[0]`."""
     tree, close = names.modules.tree, []
     if owner:
         modules = () if owner.names else owner.module.submodules()
-        known = {it: f"{owner.address}.{it}" for it in modules}
-        joint = "." if owner.names else ":"
-        known |= {it: f"{owner.address}{joint}{it}" for it in names.members(owner)}
-        alike = get_close_matches(rest[0], known, _MOST_NEAR, cutoff=0.7)
-        close = [known[it] for it in [*alike, *(it for it in sorted(known) if rest[0] in it)]]
+        known = {child: f"{owner.address}.{child}" for child in modules}
+        separator = "." if owner.names else ":"
+        known |= {child: f"{owner.address}{separator}{child}" for child in names.members(owner)}
+        alike = get_close_matches(rest[0], known, _MAX_SUGGESTIONS, cutoff=0.7)
+        containing = [child for child in sorted(known) if rest[0] in child]
+        close = [known[child] for child in [*alike, *containing]]
     is_ours = owner is None or (not owner.names and owner.address.split(".")[0] == tree.package)
-    moved = _elsewhere(tree, rest) if is_ours else ()
-    near = list(islice(dict.fromkeys(chain(moved, close)), _MOST_NEAR))
+    moved = _same_name_elsewhere(tree, rest) if is_ours else ()
+    near = list(islice(dict.fromkeys(chain(moved, close)), _MAX_SUGGESTIONS))
     if owner:
         return Answer(name, "missing", remark=f"{owner.address} has no {rest[0]}", near=near)
     if names.modules.is_known(rest[0]):
         return Answer(name, "missing", remark=f"there is no package {rest[0]}", near=near)
-    remark = f"{rest[0]} is not in this tree; to look in other packages, give --python"
+    remark = f"{rest[0]} is not in this tree; to look in other packages, pass --python"
     return Answer(name, "unknown", remark=remark, near=near)
 
 
-def _elsewhere(tree: Tree, wanted: list[str]) -> Iterator[str]:
-    """Modules and top-level definitions of the last name, or else of the first."""
+def _same_name_elsewhere(tree: Tree, wanted: list[str]) -> Iterator[str]:
+    """Yield modules and top-level definitions named like the last part, or else the first."""
     defined = {
         path.removesuffix(".py").removesuffix("/__init__").replace("/", "."): names
         for path, names in sorted(definitions(tree).items(), key=lambda item: item[0].split("/"))
@@ -133,10 +136,10 @@ def _elsewhere(tree: Tree, wanted: list[str]) -> Iterator[str]:
         yield from (f"{module}:{name}" for module, names in defined.items() if name in names)
 
 
-def _by_import(name: str, module: str, path: list[str], reason: str, names: Names) -> Answer:
-    """The last resort, which takes as long as the module takes to import."""
+def _find_by_import(name: str, module: str, path: list[str], reason: str, names: Names) -> Answer:
+    """Look up a name by importing its module. This is slow, so it is the last resort."""
     if (interpreter := names.modules.interpreter) is None:
-        return Answer(name, "unknown", remark=f"{reason}; to import it, give --python")
+        return Answer(name, "unknown", remark=f"{reason}; to import it, pass --python")
     check = f"import functools, sys; functools.reduce(getattr, {path!r}, sys.modules[{module!r}])"
     checker = ImportChecker(names.modules.tree, interpreter.executable)
     not_imported, failure = checker.imports({}, [module], [(module, check.encode())])

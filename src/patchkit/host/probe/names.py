@@ -1,4 +1,4 @@
-"""Following a name through modules, imports, aliases and base classes, with nothing imported."""
+"""Resolving a name through modules, imports, aliases and base classes, without importing."""
 
 import ast
 import builtins
@@ -28,7 +28,7 @@ from patchkit.host.errors import PatchkitError, Problem
 from patchkit.host.tree.interpreter import Interpreter, probe, serving
 from patchkit.host.tree.tree import Tree
 
-# Compiled in some Pythons, and they bring no name that anyone would ask for.
+# Base classes to skip: they may be compiled, and add no member that users look up.
 _EMPTY_BASES = {"ABC", "Generic", "NamedTuple", "Protocol", "Struct", "TypedDict", "object"}
 
 
@@ -40,9 +40,9 @@ class Unparsable(PatchkitError):
 class Module:
     name: str
     path: Path
-    """Its source, its compiled file, or the folder of a namespace package."""
+    """The source file, the compiled file, or the folder of a namespace package."""
     folder: Path | None = None
-    """A package's."""
+    """The folder, if this is a package."""
 
     @property
     def is_compiled(self) -> bool:
@@ -65,18 +65,26 @@ class Module:
             raise Unparsable(Problem(cause, next_step, str(self.path))) from None
 
     def absolute(self, name: str | None, level: int) -> str:
-        """The module that a relative import means here."""
-        parts = self.name.split(".") + ["__init__"] * bool(self.folder)
-        return ".".join(filter(None, [*(parts[:-level] if level else ()), name]))
+        """Resolve an import in this module to an absolute module name."""
+        if not level:
+            return name or ""
+        parts = self.name.split(".")
+        if self.folder:
+            parts.append("__init__")
+        return ".".join([*parts[:-level], name] if name else parts[:-level])
 
     def submodules(self) -> set[str]:
         entries = self.folder.iterdir() if self.folder else ()
-        files = (it for it in entries if it.suffix in (".py", ".so") or _has_modules(it))
-        return {it.name.partition(".")[0] for it in files if not it.name.startswith(("__", "."))}
+        files = (
+            entry for entry in entries if entry.suffix in (".py", ".so") or _has_modules(entry)
+        )
+        return {
+            file.name.partition(".")[0] for file in files if not file.name.startswith(("__", "."))
+        }
 
 
 class Modules:
-    """The tree's own, and those of other packages as its serving interpreter has them."""
+    """Finds modules in the tree, and in the other packages of its serving interpreter."""
 
     def __init__(self, tree: Tree, where: Where) -> None:
         self.tree, self._where = tree, where
@@ -92,7 +100,7 @@ class Modules:
         return self._found[name]
 
     def is_known(self, name: str) -> bool:
-        """Whether it can be told that this module is not there."""
+        """Return whether a failed search for this module proves that it does not exist."""
         return name.partition(".")[0] == self.tree.package or self.interpreter is not None
 
     def _find(self, name: str) -> Module | None:
@@ -102,9 +110,9 @@ class Modules:
             folders = [package.folder] if package and package.folder else []
         else:
             folders = self._roots(name)
-        found = next(filter(None, (_in(folder / last, name) for folder in folders)), None)
+        found = next(filter(None, (_module_at(folder / last, name) for folder in folders)), None)
         if not found and parent and name.startswith(f"{self.tree.package}."):
-            # A scratch copy has no compiled files, but knows of them.
+            # A scratch copy has no compiled files, but its RECORD lists them.
             place = self.tree.root / f"{self.tree.path_of(name)}.so"
             return Module(name, place) if self.tree.is_compiled(name) else None
         return found
@@ -115,7 +123,7 @@ class Modules:
         if self.interpreter is None:
             return [Path(os.__file__).parent]
         trees = probe(self.interpreter.executable, [package]).trees  # which may be editable
-        return [*(it.folder.parent for it in trees), *self.interpreter.search_path]
+        return [*(tree.folder.parent for tree in trees), *self.interpreter.search_path]
 
 
 @dataclass(frozen=True)
@@ -139,7 +147,7 @@ class Binding:
 
     @property
     def value(self) -> ast.expr | None:
-        """What is assigned, unless that is unpacked."""
+        """The assigned expression, or None if this is not a simple assignment."""
         match self.statement:
             case ast.AnnAssign(value=value) | ast.Assign([ast.Name() | ast.Attribute(), *_], value):
                 return value
@@ -147,7 +155,7 @@ class Binding:
 
     @property
     def doc(self) -> str | None:
-        """A variable's docstring stands below it."""
+        """The docstring. For a variable, that is the string below its assignment."""
         if self.statement is None or isinstance(self.statement, Definition):
             return ast.get_docstring(self.statement or self.module.syntax)
         if self.following and is_docstring(self.following):
@@ -158,7 +166,7 @@ class Binding:
         scope = self.statement or self.module.syntax
         if not isinstance(scope, Scope):
             return {}
-        if "_members" not in vars(scope):  # kept on the node, as every flag of a file asks again
+        if "_members" not in vars(scope):  # cached on the node, since each flag looks it up
             in_class = isinstance(scope, ast.ClassDef)
             vars(scope)["_members"] = {
                 name: Binding(self.module, (*self.names, name), run.first, run.following, in_class)
@@ -168,7 +176,7 @@ class Binding:
 
 
 class Unreadable(Exception):
-    """The source cannot tell, for this reason."""
+    """The source does not show whether a name exists. The message says why."""
 
 
 class Names:
@@ -183,7 +191,7 @@ class Names:
         return Binding(found) if found else None
 
     def member(self, owner: Binding, name: str) -> Binding | None:
-        """None if it is not there."""
+        """Return the member of a module or object, or None if it has none of that name."""
         if (key := (owner.address, name)) in self._following:  # as in `from . import name`
             return None if owner.names else self.module(f"{owner.address}.{name}")
         self._following.add(key)
@@ -192,33 +200,36 @@ class Names:
         finally:
             self._following.remove(key)
 
-    def meant_by(self, code: ast.expr | None, module: Module) -> Binding | None:
-        """What a dotted name at the top of a module stands for, if that can be read."""
+    def resolve(self, code: ast.expr | None, module: Module) -> Binding | None:
+        """Resolve a dotted name in a module's global scope, or return None."""
         with suppress(Unreadable):
             match code:
                 case ast.Name(name):
                     return self.member(Binding(module), name)
-                case ast.Attribute(value, name) if owner := self.meant_by(value, module):
+                case ast.Attribute(value, name) if owner := self.resolve(value, module):
                     return self.member(owner, name)
         return None
 
-    def lineage(self, owner: Binding, *heirs: Binding) -> list[Binding | str]:
-        """A class and its bases, in the order of lookup. One that cannot be read is a string."""
-        line: list[Binding | str] = [owner]
+    def ancestors(self, owner: Binding, *subclasses: Binding) -> list[Binding | str]:
+        """Return a class and its bases in lookup order. An unreadable base is its name."""
+        classes: list[Binding | str] = [owner]
         for base in _bases(owner):
             code = base.value if isinstance(base, ast.Subscript) else base
             if (text := ast.unparse(code)).rpartition(".")[2] not in _EMPTY_BASES:
-                found = self.meant_by(code, owner.module)
-                if found and found not in heirs and isinstance(found.statement, ast.ClassDef):
-                    line += self.lineage(found, owner, *heirs)
+                found = self.resolve(code, owner.module)
+                if found and found not in subclasses and isinstance(found.statement, ast.ClassDef):
+                    classes += self.ancestors(found, owner, *subclasses)
                 else:
-                    line.append(text)
-        return list(dict.fromkeys(reversed(line)))[::-1]  # a shared base comes after its heirs
+                    classes.append(text)
+        # Keep the last occurrence of each class, so that a shared base follows its subclasses.
+        return list(dict.fromkeys(reversed(classes)))[::-1]
 
     def members(self, owner: Binding) -> dict[str, Binding]:
-        """With the inherited ones."""
-        line = [it for it in self.lineage(owner) if isinstance(it, Binding)]
-        return {name: it for base in reversed(line) for name, it in base.members().items()}
+        """Return all members, including inherited ones."""
+        classes = [base for base in self.ancestors(owner) if isinstance(base, Binding)]
+        return {
+            name: member for base in reversed(classes) for name, member in base.members().items()
+        }
 
     def _in_module(self, owner: Binding, name: str) -> Binding | None:
         if owner.module.is_compiled:
@@ -226,9 +237,13 @@ class Names:
         if own := owner.members().get(name):
             return self._origin(own) or own
         found = self.module(f"{owner.address}.{name}")
-        found = found or next(filter(None, self._starred(owner, name)), None)
-        if not found and "__getattr__" in owner.members() and _quotes(owner.module.syntax, name):
-            raise Unreadable(f"{owner.address} makes it at run time")
+        found = found or next(filter(None, self._from_star_imports(owner, name)), None)
+        if (
+            not found
+            and "__getattr__" in owner.members()
+            and _contains_string(owner.module.syntax, name)
+        ):
+            raise Unreadable(f"{owner.address} creates it at run time")
         return found
 
     def _in_object(self, owner: Binding, name: str) -> Binding | None:
@@ -238,72 +253,84 @@ class Names:
             raise Unreadable(f"the source does not say what {owner.address} holds")
         if own := owner.members().get(name):
             return own
-        line = self.lineage(owner)
-        for base in line:
+        classes = self.ancestors(owner)
+        for base in classes:
             if isinstance(base, Binding) and name in base.members():
                 return base.members()[name]
-        for base in (it for it in line if isinstance(it, str)):
+        for base in (entry for entry in classes if isinstance(entry, str)):
             if not hasattr(builtins, base) or hasattr(getattr(builtins, base), name):
                 raise Unreadable(f"the base class {base} cannot be read")
         return None
 
     def _source_of(self, variable: Binding) -> Binding | None:
-        """What a variable is an alias or an instance of."""
+        """Return what a variable is an alias of, or the class that it is an instance of."""
         match variable.value:
             case ast.Call(ast.Name("LazyImport"), [ast.Constant(str(module)), ast.Constant(name)]):
-                home = self.module(module)
-                return home and self.member(home, str(name))
+                source = self.module(module)
+                return source and self.member(source, str(name))
             case ast.Call(function):
-                found = self.meant_by(function, variable.module)
+                found = self.resolve(function, variable.module)
                 return found if found and isinstance(found.statement, ast.ClassDef) else None
-        return self.meant_by(variable.value, variable.module)
+        return self.resolve(variable.value, variable.module)
 
     def _origin(self, binding: Binding) -> Binding | None:
-        """What an import brings in."""
+        """Return the definition that an import refers to."""
         name = binding.names[-1]
         with suppress(Unreadable):
             match binding.statement:
                 case ast.Import(aliases):
-                    return self.module(next((it.name for it in aliases if it.asname == name), name))
+                    return self.module(
+                        next((alias.name for alias in aliases if alias.asname == name), name)
+                    )
                 case ast.ImportFrom(module, aliases, level):
-                    home = self.module(binding.module.absolute(module, level))
-                    there = next(it.name for it in aliases if (it.asname or it.name) == name)
-                    return home and self.member(home, there)
+                    source = self.module(binding.module.absolute(module, level))
+                    original = next(
+                        alias.name for alias in aliases if (alias.asname or alias.name) == name
+                    )
+                    return source and self.member(source, original)
         return None
 
-    def _starred(self, owner: Binding, name: str) -> Iterator[Binding | None]:
-        for run in statements(owner.module.syntax, nested=False) if "*" in owner.members() else ():
+    def _from_star_imports(self, owner: Binding, name: str) -> Iterator[Binding | None]:
+        if "*" not in owner.members():
+            return
+        for run in statements(owner.module.syntax, nested=False):
             match run.first:
                 case ast.ImportFrom(module, [ast.alias("*")], level):
-                    if not (home := self.module(owner.module.absolute(module, level))):
+                    if not (source := self.module(owner.module.absolute(module, level))):
                         raise Unreadable(f"{owner.address} imports all of {module}")
-                    listed = home.members().get("__all__")
+                    listed = source.members().get("__all__")
                     if listed and isinstance(listed.value, ast.List | ast.Tuple):
-                        yield self.member(home, name) if _quotes(listed.value, name) else None
+                        yield (
+                            self.member(source, name)
+                            if _contains_string(listed.value, name)
+                            else None
+                        )
                     elif not name.startswith("_"):
-                        yield self.member(home, name)
+                        yield self.member(source, name)
 
 
-def _in(stem: Path, name: str) -> Module | None:
-    """In the order of Python's own search."""
+def _module_at(stem: Path, name: str) -> Module | None:
+    """Find the module at a path without its suffix, in the order that Python searches."""
     for base, folder in ((stem / "__init__", stem), (stem, None)):
         patterns = (f"{base.name}.*.so", f"{base.name}.so", f"{base.name}.py")
-        for file in (it for pattern in patterns for it in base.parent.glob(pattern)):
+        for file in (path for pattern in patterns for path in base.parent.glob(pattern)):
             return Module(name, file, folder)
     return Module(name, stem, stem) if _has_modules(stem) else None
 
 
 def _has_modules(folder: Path) -> bool:
-    """What an upgrade leaves of a package is a folder of bytecode."""
-    return any(it.suffix in (".py", ".so") for it in folder.rglob("*"))
+    """Return whether a folder has modules, and not just bytecode left over from an upgrade."""
+    return any(file.suffix in (".py", ".so") for file in folder.rglob("*"))
 
 
 def _bound_in(scope: Scope) -> dict[str, Run]:
     runs = list(statements(scope, nested=False))
     if not any("__getattr__" in bound_names(run.first) for run in runs):
-        blocks = (it.first.body for it in runs if is_type_checking(it.first))  # type: ignore[attr-defined]
-        unrun = {id(node) for block in blocks for it in block for node in ast.walk(it)}
-        runs = [run for run in runs if id(run.first) not in unrun]
+        blocks = (run.first.body for run in runs if is_type_checking(run.first))  # type: ignore[attr-defined]
+        type_only = {
+            id(node) for block in blocks for statement in block for node in ast.walk(statement)
+        }
+        runs = [run for run in runs if id(run.first) not in type_only]
     bound: dict[str, Run] = {}
     for run in runs:
         for name in bound_names(run.first):
@@ -313,15 +340,22 @@ def _bound_in(scope: Scope) -> dict[str, Run]:
 
 
 def _replaces(later: Run, earlier: Run, scope: Scope) -> bool:
-    """A definition says more than its rebinding or its setter, and a fallback says less."""
+    """Return whether a later binding describes the name better than an earlier one.
+
+    A definition beats a rebinding or a property setter, unless it is only an overload. A
+    conditional fallback never wins.
+    """
     if isinstance(earlier.first, Definition):
-        return any(ast.unparse(it).endswith("overload") for it in earlier.first.decorator_list)
+        return any(
+            ast.unparse(decorator).endswith("overload")
+            for decorator in earlier.first.decorator_list
+        )
     return later.block is scope.body
 
 
 def _instance_attributes(owner: ast.ClassDef) -> dict[str, Run]:
     found: dict[str, Run] = {}
-    methods = (it for it in owner.body if isinstance(it, Function))
+    methods = (node for node in owner.body if isinstance(node, Function))
     for run in (run for method in methods for run in statements(method, nested=False)):
         for name in set_on_self(run.first):
             found.setdefault(name, run)
@@ -337,5 +371,5 @@ def _bases(owner: Binding) -> list[ast.expr]:
     return [*owner.statement.bases, *copied]
 
 
-def _quotes(code: ast.AST, text: str) -> bool:
-    return any(isinstance(it, ast.Constant) and it.value == text for it in ast.walk(code))
+def _contains_string(code: ast.AST, text: str) -> bool:
+    return any(isinstance(node, ast.Constant) and node.value == text for node in ast.walk(code))

@@ -1,4 +1,4 @@
-"""The first script on another machine. It loads the bundle into memory, and writes no file."""
+"""The first script that runs on a remote host. It loads `patchkit.host` without writing files."""
 
 import base64
 import importlib
@@ -10,11 +10,13 @@ from types import ModuleType
 
 
 class Bundle:
+    """An import finder and loader for modules whose source is in memory."""
+
     def __init__(self, sources: dict[str, str]) -> None:
         self.sources = sources
 
     def find_spec(self, name: str, *_: object) -> importlib.machinery.ModuleSpec | None:
-        is_package = any(it.startswith(f"{name}.") for it in self.sources)
+        is_package = any(module.startswith(f"{name}.") for module in self.sources)
         if not is_package and name not in self.sources:
             return None
         return importlib.machinery.ModuleSpec(name, self, is_package=is_package)  # type: ignore[arg-type]

@@ -1,6 +1,6 @@
-"""Calls and answers over a pair of streams, and the loop that serves them on the remote machine.
+"""Remote calls over a pair of streams, and the loop that serves them on the remote host.
 
-The two ends take turns, and a call may call back.
+The two ends take turns. While handling a call, one end may call the other back.
 """
 
 import base64
@@ -30,14 +30,14 @@ from patchkit.host.errors import (
 from patchkit.host.rpc.wire import Wire
 
 MARK = b"patchkit-message "
-"""Begins each message, which is a line. A login shell may print anything around them."""
+"""Starts each message, which is one line. A login shell may print other lines in between."""
 PIECE = b"patchkit-piece "
-"""Begins a line that has the next part of a long message from a host. Its last part has `MARK`."""
+"""Starts each part of a long message from the host, except the last, which starts with `MARK`."""
 SECONDS_OF_SILENCE = 90
-"""After which the remote end takes the connection for lost."""
+"""The remote end treats the connection as lost after this long without input."""
 
-# A job of the login shell may print into the same pipe, and could do so inside a longer write.
-_AT_ONCE = select.PIPE_BUF - len(MARK) - 2
+# Only writes up to PIPE_BUF are atomic, and a job of the login shell may write to the same pipe.
+_MAX_PIECE_BYTES = select.PIPE_BUF - len(MARK) - 2
 
 
 def packed(document: object) -> bytes:
@@ -45,7 +45,7 @@ def packed(document: object) -> bytes:
 
 
 class Channel:
-    """`exchange` sends a line, and gives the next message of the other end."""
+    """One end of a connection. `exchange` sends a line and returns the other end's next message."""
 
     def __init__(self, exchange: Callable[[bytes], bytes], host: Host | None = None) -> None:
         self._exchange, self._wire = exchange, Wire(host, self.call)
@@ -68,10 +68,12 @@ class Channel:
                 case _, result:
                     return result
 
-    def _outcome(self, function: Callable[..., Any], given: Any, options: Any) -> tuple[str, Any]:
+    def _outcome(
+        self, function: Callable[..., Any], arguments: Any, options: Any
+    ) -> tuple[str, Any]:
         try:
             with explaining_os_errors():
-                return "return", function(*given, **options)
+                return "return", function(*arguments, **options)
         except PatchkitError as error:
             return "raise", error.problems
         except Exception as error:
@@ -81,7 +83,10 @@ class Channel:
 
 
 def answers(questions: Sequence[Question]) -> dict[int, Any]:
-    """By position. One that fails is left out, to fail again if it is really asked."""
+    """Make several calls, and return the results by position.
+
+    A call that fails is omitted. It raises its error later, if it is ever made directly.
+    """
     found = {}
     for position, (function, arguments) in enumerate(questions):
         with suppress(PatchkitError, OSError):
@@ -90,7 +95,7 @@ def answers(questions: Sequence[Question]) -> dict[int, Any]:
 
 
 def serve() -> None:
-    """Answer calls until the connection ends, which stops the one in hand as Ctrl-C would."""
+    """Answer calls until the connection ends, which interrupts the current call like Ctrl-C."""
     for number in (signal.SIGINT, signal.SIGHUP, signal.SIGTERM, signal.SIGALRM):
         signal.signal(number, signal.default_int_handler)
     messages: queue.SimpleQueue[bytes] = queue.SimpleQueue()
@@ -105,9 +110,9 @@ def serve() -> None:
 
     def exchange(line: bytes) -> bytes:
         text = line.strip().removeprefix(MARK)
-        for at in range(0, len(text), _AT_ONCE):
-            mark = PIECE if at + _AT_ONCE < len(text) else MARK
-            sys.stdout.buffer.write(b"\n%b%b\n" % (mark, text[at : at + _AT_ONCE]))
+        for start in range(0, len(text), _MAX_PIECE_BYTES):
+            mark = PIECE if start + _MAX_PIECE_BYTES < len(text) else MARK
+            sys.stdout.buffer.write(b"\n%b%b\n" % (mark, text[start : start + _MAX_PIECE_BYTES]))
             sys.stdout.buffer.flush()
         return messages.get()
 
@@ -115,17 +120,17 @@ def serve() -> None:
         threading.Thread(target=listen, daemon=True).start()
         Channel(exchange).converse(("return", "ready"))
     except KeyboardInterrupt:
-        os._exit(0)  # a plain exit would trip over the listener's hold on standard input
+        os._exit(0)  # a normal exit would fail, because the listener thread holds standard input
     except Exception:
         traceback.print_exc()
     os._exit(1)
 
 
 def _unexpected(error: Exception) -> Problem:
-    """A host's traceback would be lost, so the error has the place where it began."""
+    """Describe a bug on the host, with its location, since the traceback is not sent."""
     frame = traceback.extract_tb(error.__traceback__)[-1]
     return Problem(
         f"patchkit itself failed on the host, with {described(error)}",
-        f"report this as a bug in patchkit; {suggest_command('status')} shows what the host has",
+        f"report this as a bug in patchkit; {suggest_command('status')} shows the host's state",
         f"{frame.filename}:{frame.lineno}, in Python {sys.version.split()[0]}",
     )

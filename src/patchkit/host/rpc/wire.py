@@ -1,6 +1,7 @@
-"""Values as JSON, between this machine and another.
+"""Encoding values as JSON for a connection to another machine.
 
-Not pickle: what a host answers must not be able to run code here, or to pass for a local tree.
+pickle is avoided on purpose: a host's reply must not be able to run code on the client, or to pose
+as a local tree.
 """
 
 import importlib
@@ -13,16 +14,16 @@ from typing import Any
 
 from patchkit.host.dispatch import Host
 
-_COLLECTIONS = {it.__name__: it for it in (list, tuple, set, frozenset)}
+_COLLECTIONS = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
 
 
 class Wire:
-    """One end. `host` is the other end, or None on the remote machine."""
+    """The codec for one end of a connection. `host` is None on the remote side."""
 
     def __init__(self, host: Host | None, call_back: Callable[..., Any]) -> None:
         self._host, self._call_back = host, call_back
         self._callbacks: list[Callable[..., Any]] = []
-        # Both ends number the contents in the order in which they crossed, so each crosses once.
+        # Both ends number byte strings in the order they are sent, so each is sent only once.
         self._contents: list[bytes] = []
         self._numbers: dict[bytes, int] = {}
 
@@ -40,7 +41,7 @@ class Wire:
         if isinstance(value, os.PathLike):
             return ["path", os.fspath(value)]
         if isinstance(value, Mapping):
-            return ["dict", *(self.encode(it) for item in value.items() for it in item)]
+            return ["dict", *(self.encode(part) for item in value.items() for part in item)]
         if not callable(value):
             return [type(value).__name__, *map(self.encode, value)]
         if _is_host_module(getattr(value, "__module__", None) or "") and "<" not in _name(value):
@@ -51,14 +52,14 @@ class Wire:
     def decode(self, value: Any) -> Any:
         if not isinstance(value, list):
             return value
-        kind, parts = value[0], [self.decode(it) for it in value[1:]]
+        kind, parts = value[0], [self.decode(part) for part in value[1:]]
         match kind, parts:
             case "bytes", [text]:
                 return self._number(text.encode("latin-1"))
             case "known", [number]:
                 return self._contents[number]
-            case "record", [name, given, facts]:
-                return self._record(_named(name), given, facts)
+            case "record", [name, values, facts]:
+                return self._record(_resolve(name), values, facts)
             case "path", [text]:
                 return Path(text)
             case "dict", _:
@@ -66,7 +67,7 @@ class Wire:
             case "yours", [number]:
                 return self._callbacks[number]
             case "function", [name] if self._host is None:
-                return _named(name)
+                return _resolve(name)
             case "callback", [number] if self._host is None:
                 return partial(self._call_back, _Callback(number))
         return _COLLECTIONS[kind](parts)
@@ -77,36 +78,38 @@ class Wire:
         return content
 
     def _parts(self, record: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Its fields and, on the way home, the cached properties that it names as its `FACTS`."""
-        given = [it for it in _field_names(type(record)) if it != "host"]
+        """Return a record's fields and, on the remote side, the properties in its `FACTS`."""
+        values = [name for name in _field_names(type(record)) if name != "host"]
         facts = () if self._host else getattr(record, "FACTS", ())
-        return {it: getattr(record, it) for it in given}, {it: getattr(record, it) for it in facts}
+        return {name: getattr(record, name) for name in values}, {
+            name: getattr(record, name) for name in facts
+        }
 
-    def _record(self, kind: Any, given: dict[str, Any], facts: dict[str, Any]) -> Any:
+    def _record(self, kind: Any, values: dict[str, Any], facts: dict[str, Any]) -> Any:
         if not _is_host_module(kind.__module__):
             raise ValueError(f"{kind} cannot be sent")
-        record = kind(**given | ({"host": self._host} if "host" in _field_names(kind) else {}))
+        record = kind(**values | ({"host": self._host} if "host" in _field_names(kind) else {}))
         for name in getattr(kind, "FACTS", ()) if self._host else ():
             vars(record)[name] = facts[name]
         return record
 
 
 class _Callback:
-    """Stands for a function of the other end."""
+    """A reference to a function at the other end."""
 
     def __init__(self, number: int) -> None:
         self.number = number
 
 
 def _field_names(kind: Any) -> list[str]:
-    return list(getattr(kind, "_fields", None) or (it.name for it in fields(kind)))
+    return list(getattr(kind, "_fields", None) or (field.name for field in fields(kind)))
 
 
 def _name(definition: Any) -> str:
     return f"{definition.__module__}:{definition.__qualname__}"
 
 
-def _named(name: str) -> Any:
+def _resolve(name: str) -> Any:
     module, _, path = name.partition(":")
     if not _is_host_module(module):
         raise ValueError(f"{name} cannot be sent")
