@@ -161,6 +161,27 @@ def test_hosts_ask_for_a_passphrase_one_at_a_time(machines, configure, there, tm
     assert shown.count(b"key': \r\n") == 2  # no echo, other question or progress follows one
 
 
+def test_a_jump_host_does_not_prompt_during_the_parallel_logins(
+    machines, configure, there, tmp_path
+):
+    key = shutil.copy(machines.folder / "two", tmp_path / "key")
+    subprocess.run(["ssh-keygen", "-qpa1", "-N", "sesame", "-f", key], check=True)
+    configure("BatchMode no", "Host jumped2", "ProxyJump two", "IdentityFile BOX", "Host *")
+    config = tmp_path / "ssh_config"
+    text = config.read_text().replace(f"IdentityFile {machines.folder}/two", f"IdentityFile {key}")
+    config.write_text(text.replace("IdentityFile BOX", f"IdentityFile {machines.folder}/box"))
+
+    with on_a_terminal("status", "--host=jumped", "--host=jumped2", "--target", there) as run:
+        process, answer = run
+        answer(b"", b"key': ")
+        logins = machines.logins
+        answer(b"sesame\n", b"key': ")
+        assert machines.logins == logins + 2  # the first host is in before the second one asks
+        answer(b"sesame\n", b"have the same")
+
+        assert process.wait() == 0
+
+
 @pytest.mark.parametrize("hosts", [["box"], ["box", "two"]], ids=len)
 def test_ctrl_c_ends_the_work_on_every_host(there, tmp_path, hosts):
     os.mkfifo(fifo := tmp_path / "fifo")

@@ -43,6 +43,11 @@ _SETTINGS = (
     "StdinNull=no",
     "ForkAfterAuthentication=no",
 )
+# BatchMode is not passed on to the ssh that logs in to a jump host, but the environment is.
+_NO_PROMPTS = {
+    "SSH_ASKPASS": str(Path(__file__).with_name("refuse_prompt.sh")),
+    "SSH_ASKPASS_REQUIRE": "force",
+}
 _IGNORE_SIGNALS = ("/bin/sh", "-c", 'trap "" INT QUIT TERM USR1 USR2; exec "$@"', "sh")
 
 # Sent first: if a start-up file hands standard input to another shell, that shell exits here.
@@ -82,9 +87,12 @@ class Ssh:
     def start(self, progress: Progress, may_prompt: bool = True) -> None:
         progress(Step(f"connecting to {self._name}", may_prompt=True))
         try:
-            command, pipe = _ssh_command(self._name, self._where, may_prompt), subprocess.PIPE
             self._process = process = subprocess.Popen(
-                command, stdin=pipe, stdout=pipe, stderr=pipe
+                _ssh_command(self._name, self._where, may_prompt),
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                env=None if may_prompt else os.environ | _NO_PROMPTS,
             )
         except (OSError, ValueError) as error:
             raise refusal(
