@@ -137,7 +137,7 @@ def test_a_corrupt_download_is_never_kept(index, wheel, reason):
 def test_any_changed_byte_is_refused_or_harmless(index, monkeypatch, data):
     if not index.wheels:
         pin_only(index)
-        monkeypatch.setattr("patchkit.snapshots.index._certificates", lambda _: False)
+        monkeypatch.setattr("patchkit.snapshots.index_client._certificates", lambda _: False)
     shutil.rmtree(user_cache(), ignore_errors=True)
     wheel = bytearray(make_wheel("1.0"))
     wheel[data.draw(st.integers(0, len(wheel) - 1))] ^= 1 << data.draw(st.integers(0, 7))
@@ -309,6 +309,8 @@ def test_a_certificate_is_checked_against_the_one_that_pip_trusts(tmp_path, monk
     with index_server.serving(monkeypatch, tls) as index:
         index.publish("1.0")
         assert "certificate" in refused(patchkit.add_snapshots, "pkg")
+        assert cli("snapshot", "add", "pkg", PIP_TRUSTED_HOST="127.0.0.1").stdout
+        index.publish("2.0")
         monkeypatch.setenv("PIP_CERT", str(pem))
         assert patchkit.add_snapshots("pkg")
 

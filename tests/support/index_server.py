@@ -16,7 +16,7 @@ MODULE = "class Args:\n    first = 1\n\n    def run(self):\n        return self.
 
 
 def make_wheel(version, files=(), *, package="pkg", tampered=(), binary=0):
-    """`tampered` gives files other content than RECORD says. `binary` is a library's size."""
+    """Build a wheel. `tampered` files differ from their RECORD; `binary` is a library's size."""
     files = {
         f"{package}/__init__.py": "",
         f"{package}/_C.abi3.so": random.Random(0).randbytes(binary),
@@ -36,7 +36,10 @@ def make_wheel(version, files=(), *, package="pkg", tampered=(), binary=0):
 
 
 class Index(http.server.ThreadingHTTPServer):
-    """Also a proxy for itself. `ranges` is True, False, or the status that refuses one."""
+    """An index that is also a proxy for itself.
+
+    `ranges` is True, False, or the status with which range requests are refused.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -44,6 +47,8 @@ class Index(http.server.ThreadingHTTPServer):
         self.wheels, self.yanked, self.requests = {}, set(), []
         self.ranges, self.login, self.cut_offs, self.sent = True, None, 0, 0
         self.on_download = lambda: None
+        self.yank_attribute = "data-yanked=old"
+        self.failures = {}  # by the end of a path: the (status, headers) of its next responses
 
     def publish(self, version, files=(), *, package="pkg", **options):
         name = f"{package}-{version}-py3-none-any.whl"
@@ -61,14 +66,18 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         login = base64.b64decode(self.headers.get("Authorization", " ").split(" ")[1]).decode()
         if index.login and login != index.login:
             self._send(401, b"")
+        elif index.failures.get(name):
+            status, headers = index.failures[name].pop(0)
+            self._send(status, b"", headers)
         elif name in index.wheels:
             index.on_download()
             self._send_wheel(index.wheels[name])
         else:
             links = (
-                f'<a href="/files/{it}" {"data-yanked=old" * (it in index.yanked)}>{it}</a>'
-                for it in index.wheels
-                if it.startswith(f"{name}-")
+                f'<a href="/files/{file}" {index.yank_attribute if file in index.yanked else ""}>'
+                f"{file}</a>"
+                for file in index.wheels
+                if file.startswith(f"{name}-")
             )
             self._send(200, "".join(links).encode(), {"Content-Type": "text/html"})
 
@@ -99,14 +108,15 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 
 @contextmanager
 def serving(monkeypatch, tls=None):
-    """An index, and settings in which pip knows of no other."""
+    """Run an index, and configure pip to use only that one."""
     with Index() as index:
         if tls:
             index.socket = tls.wrap_socket(index.socket, server_side=True)
             index.url = index.url.replace("http", "https")
-        for name in [it for it in os.environ if re.match("pip_|.*_proxy", it, re.I)]:
+        for name in [name for name in os.environ if re.match("pip_|uv_|.*_proxy", name, re.I)]:
             monkeypatch.delenv(name)
         monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+        monkeypatch.setenv("PIP_RETRIES", "1")
         monkeypatch.setenv("PIP_INDEX_URL", f"{index.url}/simple")
         threading.Thread(target=index.serve_forever, args=(0.01,), daemon=True).start()
         try:

@@ -1,50 +1,59 @@
-"""The wheels that pip's settings lead to. No message here has a URL: it may hold a password."""
+"""Finding wheels on the indexes that pip or uv is configured to use.
+
+No message here contains a URL, because a URL may contain a password.
+"""
 
 import logging
 import os
-import ssl
 import threading
+from typing import Any
 
 import httpx2
 from packaging.version import Version
 from unearth import Link, Package, PackageFinder
-from unearth.auth import MultiDomainBasicAuth
 from unearth.collector import is_secure_origin
-from unearth.fetchers import PyPIClient
 
 from patchkit.host.errors import PatchkitError, refusal
+from patchkit.snapshots.index_client import make_client
 from patchkit.snapshots.lock import project_of
 from patchkit.snapshots.pip_settings import PipSettings
 from patchkit.snapshots.ranges import Range
+from patchkit.snapshots.uv_settings import Source, UvSettings
 
-CHECK_THE_NETWORK = "check the network and pip's index settings (`pip config list`), then try again"
+CHECK_THE_NETWORK = "check the network and the index settings of pip (`pip config list`) or uv"
 
-logging.getLogger("unearth").addHandler(logging.NullHandler())  # or its warnings are printed
+logging.getLogger("unearth").addHandler(logging.NullHandler())  # silences its warnings
 
 
 class Index:
-    """Threads may share one."""
+    """The configured package sources, searched together. Thread-safe."""
 
     def __init__(self) -> None:
-        settings = PipSettings()
-        main = settings.get("index-url") or PackageFinder().sources[0]["url"]
-        urls = [] if settings.is_on("no-index") else [main, *settings.words("extra-index-url")]
-        self.client = _client(settings, urls)
+        pip = PipSettings()
+        # uv's settings count unless pip's already say what to use in place of PyPI.
+        uv = UvSettings() if pip.get("index-url") or pip.is_on("no-index") else UvSettings.read()
+        links = [Source(os.path.expanduser(url), is_flat=True) for url in pip.words("find-links")]
+        self._find_links = [*links, *uv.find_links]
+        self._indexes: list[Source] = []
+        """As with uv, only the first of these that has a package is used for it."""
+        self._extra_indexes: list[Source] = []
+        """As with pip, all of these are used."""
+        if not (pip.is_on("no-index") or uv.no_index):
+            main = Source(pip.get("index-url") or _pypi_url())
+            default = uv.default_indexes[0] if uv.default_indexes else main
+            self._indexes = [*uv.indexes, default] if default else uv.indexes
+            self._extra_indexes = [Source(url) for url in pip.words("extra-index-url")]
+        urls = [source.url for source in (*self._indexes, *self._extra_indexes)]
+        self.client = make_client(pip, urls, [*pip.words("trusted-host"), *uv.insecure_hosts])
         self.client.event_hooks["response"].append(self._note_status)
-        links = map(os.path.expanduser, settings.words("find-links"))
-        self._finders = [
-            *(self._finder(find_links=[link]) for link in links),
-            *(self._finder(index_urls=[url]) for url in urls),
-        ]
         self._listing = threading.Lock()
         self._wheels: dict[str, list[Package]] = {}
-        self._has_index = bool(urls)
         self._on_an_index: set[str] = set()
         self._failures: dict[str, str] = {}
-        """By URL, so that a later answer, as after a login, takes a failure back."""
+        """Keyed by URL, so that a later success, as after a login, clears the failure."""
 
     def versions(self, wanted: Range) -> list[str]:
-        """As with pip, a yanked version or a pre-release counts only when it is named."""
+        """Return the matching versions. As in pip, yanked ones and pre-releases must be named."""
         found = {
             version
             for version, wheel in self.releases(wanted.package).items()
@@ -54,7 +63,7 @@ class Index:
         return sorted(found, key=Version)
 
     def releases(self, package: str) -> dict[str, Package]:
-        """For each version, the wheel to pin. It is the same whichever machine asks."""
+        """Return the wheel to pin for each version. The choice is the same on every machine."""
         wheels = sorted(self._all_wheels(package), key=_preference)
         return {str(Version(wheel.version)): wheel for wheel in wheels if wheel.version}
 
@@ -70,43 +79,59 @@ class Index:
         )
 
     def require_full_listing(self, package: str) -> None:
-        """For a claim that there is no other release: any source that failed may have one."""
+        """Raise unless every source answered, since one that failed may have more releases."""
         self._all_wheels(package)
-        if self._failures or (self._has_index and package not in self._on_an_index):
+        if self._failures or (self._indexes and package not in self._on_an_index):
             raise refusal(
                 f"cannot tell which releases of {package} there are",
                 CHECK_THE_NETWORK,
-                *sorted({*self._failures.values()}) or ["only pip's find-links has any"],
+                *sorted({*self._failures.values()}) or ["only find-links has any"],
             )
-
-    def _finder(self, **source: list[str]) -> PackageFinder:
-        return PackageFinder(self.client, ignore_compatibility=True, **source)  # type: ignore[arg-type]
 
     def _all_wheels(self, package: str) -> list[Package]:
         with self._listing:
             if package not in self._wheels:
-                self._wheels[package] = []
-                for finder in self._finders:
-                    found = self._ask(finder, project_of(package))
-                    self._wheels[package] += [file for file in found if file.link.is_wheel]
-                    if found and finder.sources[0]["type"] == "index":
-                        self._on_an_index.add(package)
+                files = self._search(package)
+                self._wheels[package] = [file for file in files if file.link.is_wheel]
         if not self._wheels[package]:
             raise self.lacks(f"wheel of {package}")
         return self._wheels[package]
 
-    def _ask(self, finder: PackageFinder, package: str) -> list[Package]:
-        """As with pip, one source that fails does not stop the others."""
-        source = finder.sources[0]["url"]
+    def _search(self, package: str) -> list[Package]:
+        project = project_of(package)
+        linked = [file for source in self._find_links for file in self._list(source, project)]
+        indexed: list[Package] = []
+        for source in self._indexes:
+            earlier_failures, self._failures = self._failures, {}
+            indexed = self._list(source, project)
+            has_failed = bool(self._failures)
+            self._failures = earlier_failures | self._failures
+            # Do not fall back to a public index just because a private one is down.
+            if indexed or has_failed:
+                break
+        for source in self._extra_indexes:
+            indexed += self._list(source, project)
+        if indexed:
+            self._on_an_index.add(package)
+        return [*linked, *indexed]
+
+    def _list(self, source: Source, project: str) -> list[Package]:
+        """Return a project's files on one source. A failure is recorded, not raised."""
+        url = source.url
+        client: Any = self.client  # unearth's own client does not match its protocol's types
         try:
-            if source.startswith("http:") and not is_secure_origin(self.client, Link(source)):  # type: ignore[arg-type]
-                self._failures[source] = "a source has plain HTTP, and is no trusted-host of pip's"
-            elif "://" in source or os.path.exists(source):
-                return list(finder.find_all_packages(package, allow_yanked=True))
+            if url.startswith("http:") and not is_secure_origin(client, Link(url)):
+                self._failures[url] = "a source uses plain HTTP, and is not a trusted-host"
+            elif "://" in url or os.path.exists(url):
+                if source.is_flat:
+                    finder = PackageFinder(client, find_links=[url], ignore_compatibility=True)
+                else:
+                    finder = PackageFinder(client, index_urls=[url], ignore_compatibility=True)
+                return list(finder.find_all_packages(project, allow_yanked=True))
         except (httpx2.RequestError, OSError) as error:
-            self._failures[source] = f"a source failed: {str(error) or type(error).__name__}"
+            self._failures[url] = f"a source failed: {str(error) or type(error).__name__}"
         except (httpx2.InvalidURL, ValueError, LookupError, TypeError, AttributeError):
-            self._failures[source] = "a source's address or its answer is not valid"
+            self._failures[url] = "a source's address or response is not valid"
         return []
 
     def _note_status(self, response: httpx2.Response) -> None:
@@ -117,39 +142,11 @@ class Index:
             self._failures[url] = f"{response.url.host} answered {status}"
 
 
+def _pypi_url() -> str:
+    return PackageFinder().sources[0]["url"]
+
+
 def _preference(wheel: Package) -> tuple[bool, bool, bool, str]:
+    """Sort key: the most preferred wheel sorts last."""
     name = wheel.link.filename
     return not wheel.link.is_yanked, name.endswith("-any.whl"), "x86_64" in name, name
-
-
-def _client(settings: PipSettings, index_urls: list[str]) -> PyPIClient:
-    proxy, trusted = settings.get("proxy"), settings.words("trusted-host")
-    if proxy and "://" not in proxy:
-        proxy = f"http://{proxy}"
-    try:
-        client = PyPIClient(
-            verify=_certificates(settings),
-            proxy=proxy,
-            trusted_hosts=trusted,
-            mounts={f"all://{host}": httpx2.HTTPTransport(False, proxy=proxy) for host in trusted},
-            timeout=float(settings.get("timeout") or 15),
-            follow_redirects=True,
-        )
-    except (OSError, ValueError, ImportError, httpx2.InvalidURL):
-        raise refusal(
-            "pip's cert, client-cert, proxy or timeout setting cannot be used",
-            "correct it (`pip config list`), or the proxy variables of the environment",
-        ) from None
-    client.auth = MultiDomainBasicAuth(prompting=False, index_urls=index_urls)
-    return client
-
-
-def _certificates(settings: PipSettings) -> ssl.SSLContext:
-    context = httpx2.create_ssl_context()
-    named = (settings.get("cert"), *map(os.environ.get, ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")))
-    if bundle := os.path.expanduser(next(filter(None, named), "")):
-        kind = "capath" if os.path.isdir(bundle) else "cafile"
-        context.load_verify_locations(**{kind: bundle})
-    if own := settings.get("client-cert"):
-        context.load_cert_chain(os.path.expanduser(own))
-    return context

@@ -1,4 +1,4 @@
-"""The user's pip settings, which say where releases come from. They may hold credentials.
+"""The user's pip settings, which say where releases come from. They may contain credentials.
 
 They are read from the files and variables that pip documents, so pip need not be installed.
 """
@@ -40,7 +40,7 @@ class PipSettings:
 
 
 def _config_files() -> list[str]:
-    """In pip's order: the system's, the user's, the environment's. Each overrides those before."""
+    """Return pip's files: the system's, the user's, the environment's. Later ones override."""
     named = os.environ.get("PIP_CONFIG_FILE")
     if named == os.devnull:
         return []
@@ -58,7 +58,7 @@ def _config_files() -> list[str]:
 
 
 def _read(path: str) -> configparser.RawConfigParser:
-    """As for pip, a file that cannot be opened is skipped."""
+    """Parse a file. Like pip, skip one that cannot be opened."""
     parser = configparser.RawConfigParser()
     try:
         parser.read(path, encoding="utf-8-sig")
@@ -72,5 +72,5 @@ def _read(path: str) -> configparser.RawConfigParser:
 
 
 def _normalized(key: str) -> str:
-    """`default-timeout` is another name of `timeout`."""
+    """Normalize a setting's name. `default-timeout` is an alias of `timeout`."""
     return key.lower().replace("_", "-").removeprefix("--").removeprefix("default-")

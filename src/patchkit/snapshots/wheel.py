@@ -179,9 +179,12 @@ def _discarded(release: str, error: Exception) -> PatchkitError:
 
 
 class _DownloadError(Exception):
-    """A failed request. The message omits the URL, which may contain a password."""
+    """A failed download. The message omits the URL, which may contain a password.
 
-    def __init__(self, message: str, *, is_temporary: bool = True) -> None:
+    The client has already retried failed requests. Only an interrupted body `is_temporary`.
+    """
+
+    def __init__(self, message: str, *, is_temporary: bool = False) -> None:
         super().__init__(message)
         self.is_temporary = is_temporary
 
@@ -250,18 +253,21 @@ class _RemoteFile(io.RawIOBase):
         if not response.is_success:
             status = f"{response.status_code} {response.reason_phrase}"
             message = f"{response.url.host} answered {status}"
-            raise _DownloadError(message, is_temporary=response.is_server_error)
+            raise _DownloadError(message)
         part = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", response.headers.get("Content-Range", ""))
         if not part and (length := response.headers.get("Content-Length")):
             self._expected = self.transferred + int(length)
         start = self._copy.seek(int(part[1]) if part else 0)
-        for chunk in response.iter_bytes():
-            self.transferred += self._copy.write(chunk)
-            self._report(self.transferred, self._expected)
+        try:
+            for chunk in response.iter_bytes():
+                self.transferred += self._copy.write(chunk)
+                self._report(self.transferred, self._expected)
+        except httpx2.RequestError as error:
+            raise _DownloadError(str(error) or type(error).__name__, is_temporary=True) from None
         self._size = int(part[2]) if part else self._copy.tell()
         self._loaded = merged([*self._loaded, (start, self._copy.tell())], 0)
         if part and span and not self._has(span):
-            raise _DownloadError("the server sent an incomplete response")
+            raise _DownloadError("the server sent an incomplete response", is_temporary=True)
 
 
 class _TooLarge(Exception):
