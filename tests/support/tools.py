@@ -13,7 +13,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 CACHE = Path(__file__).parents[2] / ".cache"
-TOOLS = CACHE.resolve() / "tools"
+TOOLS = (CACHE / "tools").resolve()  # worktrees may share it through a link
 SEARCH_PATH = f"{os.defpath}:{TOOLS}/programs/bin"
 """The tests' PATH: the system's programs, and then those that it may lack."""
 ENVIRONMENTS = {
