@@ -40,9 +40,10 @@ SHAPES = {
     "signs": lambda n: "-" * n + "a",
     "strings": lambda n: "'a' " * n,
 }
+WRAP_STATEMENT = Wrap("pkg.mod:f", "print(...)", "with b: ...")  # libcst must read all of it
 EDITS = [
     AddKeyword("pkg.mod:f", "print(...)", "end=b"),
-    Wrap("pkg.mod:f", "print(...)", "with b: ..."),
+    WRAP_STATEMENT,
     Wrap("pkg.mod:f", "print(...)", "str(...)"),
     Insert("pkg.mod:f", "b += 1", at="start"),
     Replace("pkg.mod:f", "print(nothing_like_it)", "b"),
@@ -57,7 +58,7 @@ def each_edit(root, must_refuse):
         said = refusal_text(apply, root, edit)
         is_refused = said is not None and "not found" not in said
         assert not is_refused or re.search("nested too deeply|libcst cannot read", said), said
-        if must_refuse is not None and edit is EDITS[0]:
+        if must_refuse is not None and edit is WRAP_STATEMENT:
             assert is_refused == must_refuse, said
 
 

@@ -27,7 +27,7 @@ from patchkit.snapshots.cache import Snapshot
 from patchkit.snapshots.fetch import Fetched, Fetcher
 from patchkit.snapshots.ranges import Range
 
-_PRELOADED_MODULES = ("libcst.native", "patchkit.syntax.fragment")
+_PRELOADED_MODULES = ("libcst.native", "patchkit.syntax.commas")
 _Job = tuple[str, Sequence[Patch], Release]
 """A column's name, the patches in it, and a release."""
 

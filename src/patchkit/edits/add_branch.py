@@ -6,10 +6,9 @@ from patchkit.edits.base import SyntaxEdit
 from patchkit.host.ast_walk import Run, statements
 from patchkit.host.errors import refusal
 from patchkit.syntax import blocks
-from patchkit.syntax.branches import branches, is_elif
+from patchkit.syntax.branches import branches
 from patchkit.syntax.guards import condition_of
 from patchkit.syntax.mismatch import Mismatch, headline, shorten, superseded
-from patchkit.syntax.render import render
 from patchkit.syntax.search import Search, is_telling
 from patchkit.syntax.snippet import Snippet, dedented, same
 from patchkit.syntax.source import Source, Splice
@@ -50,10 +49,9 @@ class AddBranch(SyntaxEdit):
         is_after = bool(self.after) and pattern is patterns[0]
         if self._is_there(anchor, is_after, search):
             return None
-        line = anchor.lineno
-        text = render(self._parsed().text, source, line, source.indent(line))
-        text = text.split(source.newline(line), _STAND_IN.count("\n"))[-1]
-        return (_after if is_after else _before)(source, anchor, text)
+        return blocks.add_branches(
+            source, anchor, "after" if is_after else "before", self._parsed()
+        )
 
     def new_code(self) -> str:
         return self.code
@@ -108,17 +106,3 @@ def _rival(
     ends = [run.first for run in below]
     stop = next((index for index, link in enumerate(chain) if link in ends), at)
     return next((link for link in chain[at:stop] if condition_of(link.test).extends(ours)), None)
-
-
-def _after(source: Source, anchor: ast.If, text: str) -> Splice:
-    last = blocks.bottom_line(source, Run.at(anchor.body, len(anchor.body) - 1))
-    at, newline = source.line_start(last + 1), source.newline(last)
-    is_unended = source.text[at - 1] not in "\r\n"
-    return Splice(at, at, newline + text.removesuffix(newline) if is_unended else text)
-
-
-def _before(source: Source, anchor: ast.If, text: str) -> Splice:
-    start, indent = source.start(anchor), source.indent(anchor.lineno)
-    if is_elif(source, anchor):
-        return Splice(start, start, text.lstrip() + indent)
-    return Splice(start, start, text.lstrip().replace("elif", "if", 1) + indent + "el")

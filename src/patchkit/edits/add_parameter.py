@@ -1,20 +1,12 @@
 import ast
 from dataclasses import KW_ONLY, dataclass, replace
 
-import libcst as cst
-
 from patchkit.edits.base import SyntaxEdit
 from patchkit.host.errors import refusal
-from patchkit.syntax.commas import insert_item
-from patchkit.syntax.fragment import cst_of, rewrite
 from patchkit.syntax.mismatch import Unworkable, missing, superseded
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet, same
-from patchkit.syntax.source import Splice
-
-_MARKS: dict[type, str] = {cst.ParamStar: "*", cst.ParamSlash: "/"}
-_LISTS = ("posonly_params", "params", "kwonly_params")
-_GROUPS = ("posonly_params", "posonly_ind", "params", "star_arg", "kwonly_params", "star_kwarg")
+from patchkit.syntax.source import Source, Splice
 
 
 @dataclass(frozen=True)
@@ -59,11 +51,7 @@ class AddParameter(SyntaxEdit):
         behind = behind[order.index(self.after) + 1 :] if self.after in order else behind
         if behind and (self.strict or self.before) and behind[0].arg != self.before:
             raise superseded("a parameter at that position", behind[0], behind[0].lineno)
-        # libcst gets the header alone, however long the body is.
-        start = source.offset(function.lineno, function.col_offset)
-        end = source.start(function.body[0])
-        newline = source.newline(function.lineno)
-        return Splice(start, end, rewrite(source.text[start:end], newline, self._add, after="pass"))
+        return self._add(source, function)
 
     def new_code(self) -> str:
         return self.parameter
@@ -71,32 +59,13 @@ class AddParameter(SyntaxEdit):
     def witnessed(self) -> SyntaxEdit | None:
         return replace(self, or_last=False) if self.after else None
 
-    def _add(self, module: cst.Module) -> cst.Module:
-        function = cst.ensure_type(module.body[0], cst.FunctionDef)
-        slots = [
-            (group, item)
-            for group in _GROUPS
-            for value in [getattr(function.params, group)]
-            for item in (value if group in _LISTS else [value])
-            if isinstance(item, cst.CSTNode)
-        ]
-        groups, items = [group for group, _ in slots], [item for _, item in slots]
-        index = len(items) - groups.count("star_kwarg")
-        names = [
-            item.name.value if isinstance(item, cst.Param) else _MARKS[type(item)] for item in items
-        ]
-        if self.after and self.after in names:
-            index = min(index, names.index(self.after) + 1)
-        if "star_arg" in groups[:index]:
-            groups.insert(index, "kwonly_params")
-        else:
-            groups.insert(index, "posonly_params" if "posonly_ind" in groups[index:] else "params")
-        new = cst.ensure_type(cst_of(self._header()).body[0], cst.FunctionDef).params.params[0]
-        items = insert_item(items, index, new, function.whitespace_before_params)
-        slots = list(zip(groups, items, strict=True))
-        changes: dict[str, object] = dict(slots)
-        changes |= {name: [item for group, item in slots if group == name] for name in _LISTS}
-        return module.with_deep_changes(function.params, **changes)
+    def _add(self, source: Source, function: ast.stmt) -> Splice:
+        from patchkit.syntax import commas, fragment, transformers
+
+        indent = source.indent(function.lineno)
+        new = transformers.new_code(self._header(), indent, source.indent_unit)
+        found = fragment.Fragment.of_header(source, function)
+        return found.transform(commas.InsertParameter(new, self.after))
 
     def _header(self) -> str:
         return f"def f({self.parameter.strip()}): pass"

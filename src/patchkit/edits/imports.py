@@ -15,17 +15,18 @@ from patchkit.syntax.address import members_named
 from patchkit.syntax.blocks import Side
 from patchkit.syntax.imports import (
     Import,
+    add_names,
     imported_names,
     imports_in,
     imports_of,
     is_like,
     module_of,
-    with_names,
+    remove_names,
 )
 from patchkit.syntax.mismatch import shorten, superseded
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet, same
-from patchkit.syntax.source import Source, Splice
+from patchkit.syntax.source import Splice
 
 _STANDARD = sys.stdlib_module_names - {"__future__"}
 
@@ -88,7 +89,7 @@ class AddImport(SyntaxEdit):
         index = len(host.names)
         if named:
             index = bound_names(host).index(self.after or self.before or "") + bool(self.after)
-        return with_names(search.source, host, index, index, new.names)
+        return add_names(search.source, host, index, new.names)
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,7 @@ class RemoveImport(SyntaxEdit):
             if len(gone) == len(host.names):
                 return blocks.remove(source, Run.at(search.block, index))
             if gone:
-                return Splice(source.start(host), source.end(host), _without(source, host, gone))
+                return remove_names(source, host, gone)
         for name in bound_names(unwanted):
             for other in (it.first for it in members_named(search.scope, name)):
                 if same(other, unwanted) or is_like(other, unwanted):
@@ -202,11 +203,3 @@ def _place(body: list[ast.stmt], new: Import) -> tuple[Side, Run]:
         return "before", Run.at(body, body.index(kin[0]))
     above = [*earlier] or [*imports] or body[: is_docstring(body[0])]
     return ("after", Run.at(body, body.index(above[-1]))) if above else ("before", Run.at(body, 0))
-
-
-def _without(source: Source, host: ast.ImportFrom, indices: list[int]) -> str:
-    text = with_names(source, host, indices[-1], indices[-1] + 1).text
-    rest = Source(text.encode())
-    statement = rest.tree.body[0]
-    assert isinstance(statement, ast.ImportFrom)
-    return _without(rest, statement, indices[:-1]) if indices[:-1] else text

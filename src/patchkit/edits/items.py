@@ -7,7 +7,7 @@ from typing import cast
 
 from patchkit.edits.base import SyntaxEdit, neighbour
 from patchkit.host.errors import refusal
-from patchkit.syntax.items import Holder, Item, items, name_of, parsed, spliced, taken_number
+from patchkit.syntax.items import Holder, Item, items, name_of, parsed, replace_items, taken_number
 from patchkit.syntax.mismatch import Mismatch, ambiguous, headline, missing, shorten, superseded
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet, dedented, fits, same
@@ -108,7 +108,7 @@ class AddItem(ItemEdit):
         behind = [it[0] for it in present[index:] if not isinstance(it[0], ast.keyword)]
         if self.strict and behind:
             raise superseded("an item at that position", behind[0], behind[0].lineno)
-        return spliced(search.source, holder, index, index, self.item)
+        return replace_items(search.source, holder, index, index, self.item)
 
     def looks_done(self, search: Search) -> bool:
         return self._is_in_place(self._find(search, having=self.item))
@@ -159,7 +159,7 @@ class ReplaceItem(ItemEdit):
         span = self._only(self.old, holder)
         if any({*span} <= {*it} for it in self._matches(self.new, holder)):  # `new` may hold `old`
             return None
-        return spliced(search.source, holder, span.start, span.stop, self.new)
+        return replace_items(search.source, holder, span.start, span.stop, self.new)
 
     def looks_done(self, search: Search) -> bool:
         holder = self._find(search, having=self.new)
@@ -184,7 +184,7 @@ class RemoveItem(ItemEdit):
     def splice(self, search: Search) -> Splice:
         holder = self._find(search, having=self.item)
         span = self._only(self.item, holder)
-        return spliced(search.source, holder, span.start, span.stop)
+        return replace_items(search.source, holder, span.start, span.stop)
 
     def looks_done(self, search: Search) -> bool:
         holder = self._find(search)
@@ -236,7 +236,7 @@ class AddKeyword(SyntaxEdit):
             raise missing(self.after, f"the keywords of `{shorten(self.call)}`", keywords)
         else:  # before any `**options`
             index = len(list(dropwhile(lambda it: it is None, reversed(names))))
-        return spliced(search.source, call, index, index, self.keyword)
+        return replace_items(search.source, call, index, index, self.keyword)
 
     def looks_done(self, search: Search) -> bool:
         calls = (vars(it.node) for it in search.expressions(Snippet(self.call)))

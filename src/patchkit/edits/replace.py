@@ -9,8 +9,8 @@ from patchkit.host.ast_walk import encloses
 from patchkit.host.errors import refusal
 from patchkit.syntax import blocks
 from patchkit.syntax.blocks import are_headers, headers, replace_header
+from patchkit.syntax.expressions import replace_expression
 from patchkit.syntax.mismatch import shorten
-from patchkit.syntax.render import render, replace_expression
 from patchkit.syntax.search import Search, is_telling
 from patchkit.syntax.snippet import Snippet, same
 from patchkit.syntax.source import Splice
@@ -54,9 +54,7 @@ class Replace(SyntaxEdit):
         match, source = search.only(found, old), search.source
         if isinstance(match.parent, ast.Expr) and new.text != new.code_alone:
             return blocks.replace(source, match.statement, new)  # there is room for its comments
-        line = match.node.lineno
-        code = render(new.code_alone, source, line, source.indent(line)).strip()
-        return replace_expression(source, match, new.expression, code)
+        return replace_expression(source, match, new.expression, new.code_alone)
 
     def looks_done(self, search: Search) -> bool:
         old, new = Snippet(self.old), Snippet(self.new)

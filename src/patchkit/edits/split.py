@@ -6,7 +6,6 @@ from patchkit.host.errors import refusal
 from patchkit.syntax import blocks
 from patchkit.syntax.branches import list_of
 from patchkit.syntax.mismatch import Unworkable, shorten, superseded
-from patchkit.syntax.render import render
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet, fits, is_hole
 from patchkit.syntax.source import Splice
@@ -48,12 +47,7 @@ class Split(SyntaxEdit):
                 raise superseded(name, sibling, sibling.lineno)
         found = search.anchors(pattern := Snippet(self.pattern))
         run = search.only([it for it in found if it.block is function.body], pattern)
-        line, _ = blocks.own_lines(source, run)
-        outer, newline = source.indent(function.lineno), source.newline(line)
-        ending = render(Snippet(self.ending).text, source, line, source.indent(line))
-        header = render(into.text, source, line, outer).rstrip().removesuffix("...").rstrip()
-        at = source.line_start(blocks.top_line(source, run))
-        return Splice(at, at, ending + newline * (1 if outer else 2) + header + newline)
+        return blocks.split(source, function, run, Snippet(self.ending), into)
 
     def new_code(self) -> str:
         return f"{self.ending}\n{self.into}"

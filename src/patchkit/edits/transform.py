@@ -6,7 +6,7 @@ import libcst as cst
 
 from patchkit.edits.base import SyntaxEdit
 from patchkit.host.errors import described, refusal
-from patchkit.syntax.fragment import rewrite, rewrite_block
+from patchkit.syntax.fragment import Fragment
 from patchkit.syntax.mismatch import Mismatch, Unworkable
 from patchkit.syntax.search import Search
 from patchkit.syntax.source import Splice, last_line
@@ -31,28 +31,32 @@ class Transform(SyntaxEdit):
     def splice(self, search: Search) -> Splice:
         source, scope = search.source, search.scope
         if isinstance(scope, ast.Module):
-            first, last = 1, len(source.lines)
+            first, last, indent = 1, len(source.lines), ""
         else:
             first, last = source.first_line(scope), last_line(scope)
+            indent = source.indent(first)
         start, end = source.line_start(first), source.line_start(last + 1)
-        old, newline = source.text[start:end], source.newline(first)
-        if isinstance(scope, ast.Module) or not source.indent(first):
-            new = rewrite(old, newline, self._visit)
-        else:
-            new = rewrite_block(old, newline, self._visit_block)
-        if new == old:
+        splice = Fragment(source, start, end, indent or None).transform(_Guarded(self.transformer))
+        if splice.text == source.text[start:end]:
             raise Mismatch(f"the transformer changed nothing in {self.where.label}", line=first)
-        return Splice(start, end, new)
+        return splice
 
-    def _visit_block(self, block: cst.IndentedBlock) -> cst.IndentedBlock:
-        module = cst.Module(body=block.body)  # type: ignore[arg-type]
-        return block.with_changes(body=self._visit(module).body)
 
-    def _visit(self, module: cst.Module) -> cst.Module:
+@dataclass
+class _Guarded(cst.CSTTransformer):
+    """Runs a patch's own transformer with its metadata, and reports any error that it raises."""
+
+    transformer: cst.CSTTransformer
+
+    def visit_Module(self, node: cst.Module) -> bool:
+        return False
+
+    def leave_Module(self, original_node: cst.Module, updated_node: cst.Module) -> cst.Module:
         try:
             # An edit can be planned more than once, and transformers often keep state.
             transformer = copy.deepcopy(self.transformer)
-            return cst.MetadataWrapper(module, unsafe_skip_copy=True).visit(transformer)
+            module = cst.MetadataWrapper(updated_node, unsafe_skip_copy=True).visit(transformer)
+            module.code  # noqa: B018 (a malformed node fails only when it is printed)
         except RecursionError:
             raise
         except Exception as error:
@@ -60,3 +64,4 @@ class Transform(SyntaxEdit):
                 f"the transformer raised {described(error)}",
                 next_step="correct the transformer",
             ) from error
+        return module

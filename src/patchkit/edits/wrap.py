@@ -1,19 +1,17 @@
 import ast
-import re
 from dataclasses import KW_ONLY, dataclass
 
 from patchkit.edits.base import SyntaxEdit
 from patchkit.host.ast_walk import Run, encloses, statements
 from patchkit.host.errors import refusal
 from patchkit.syntax import blocks
+from patchkit.syntax.expressions import needs_parentheses, replace_expression
 from patchkit.syntax.mismatch import shorten
-from patchkit.syntax.render import needs_parentheses, parenthesized, render, replace_expression
 from patchkit.syntax.search import Search, is_telling
 from patchkit.syntax.snippet import Snippet, same
 from patchkit.syntax.source import Source, Splice, parse
 
 _MARK = "__wrapped_code__"
-_MARK_LINE = re.compile(rf"(?<![^\r\n])([ \t]*){_MARK} *(#[^\r\n]*)?(?:\r\n|\r|\n)")
 
 
 @dataclass(frozen=True)
@@ -81,19 +79,13 @@ class Wrap(SyntaxEdit):
         done = Snippet(marked.replace(_MARK, f"({ast.unparse(match.node)})"))
         if any(encloses(it.node, match.node) for it in search.expressions(done, same)):
             return None
-        inner, line = source.code(match.node), match.node.lineno
-        hole = into.holes[0]
-        if not _stands_alone(inner) or needs_parentheses(match.node, hole, _parent_of_hole(into)):
-            inner = parenthesized(inner)
-        code = render(marked, source, line, source.indent(line)).strip()
-        return replace_expression(source, match, outer, code.replace(_MARK, inner))
-
-    def _wrap_statements(self, search: Search, into: Snippet) -> Splice | None:
-        from patchkit.syntax.fragment import (  # late: listing a patch needs no libcst
-            reindented,
-            unfold,
+        is_ambiguous = needs_parentheses(match.node, into.holes[0], _parent_of_hole(into))
+        parenthesize = is_ambiguous or not _stands_alone(source.code(match.node))
+        return replace_expression(
+            source, match, outer, marked, hole=_MARK, parenthesize_old=parenthesize
         )
 
+    def _wrap_statements(self, search: Search, into: Snippet) -> Splice | None:
         pattern, source = Snippet(self.pattern), search.source
         run = search.only(search.anchors(pattern), pattern)
         if self.through:
@@ -104,18 +96,10 @@ class Wrap(SyntaxEdit):
                 if it.block is run.block and it.stop >= run.stop
             ]
             run = Run(run.block, run.start, search.only(later, through).stop)
-        unfolded = unfold(_marked(into).text)
-        if any(copy.holds(run.first) for copy in search.copies(_filled(unfolded, run))):
+        marked = _marked(into)
+        if any(copy.holds(run.first) for copy in search.copies(_filled(marked.text, run))):
             return None
-        first, last = blocks.own_lines(source, run)
-        start, end = source.line_start(first), source.line_start(last + 1)
-        newline, indent = source.newline(first), source.indent(first)
-        head, depth, comment, tail = _MARK_LINE.split(render(unfolded, source, first, indent))
-        head += depth + comment + newline if comment else ""
-        body = source.text[start:end]
-        unended = body[-1] not in "\r\n"
-        text = head + reindented(body + newline * unended, indent, depth, newline) + tail
-        return Splice(start, end, text.removesuffix(newline) if unended else text)
+        return blocks.wrap(source, run, marked, _MARK)
 
 
 def _stands_alone(code: str) -> bool:
@@ -142,4 +126,4 @@ def _parent_of_hole(into: Snippet) -> ast.AST:
 def _marked(into: Snippet) -> Snippet:
     """`into` with a name for its `...`, which tells the hole from dots in a string."""
     source, hole = Source(into.text.encode()), into.holes[0]
-    return Snippet(source.spliced([Splice(source.start(hole), source.end(hole), _MARK)]).decode())
+    return Snippet(source.text[: source.start(hole)] + _MARK + source.text[source.end(hole) :])

@@ -1,13 +1,15 @@
-"""Adding, replacing and removing statements or their headers, with the blank lines around them."""
+"""Add, replace, wrap and remove statements, headers and branches.
+
+These functions choose the fragment and the blank lines. `transformers.py` makes the change.
+"""
 
 import ast
 import re
 from typing import Literal
 
-from patchkit.host.ast_walk import Definition, Run
-from patchkit.syntax.branches import header_span, is_elif, is_header
+from patchkit.host.ast_walk import Definition, Function, Placed, Run
+from patchkit.syntax.branches import is_elif, is_header, list_of
 from patchkit.syntax.mismatch import Unworkable, headline, shorten
-from patchkit.syntax.render import render
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet, same, same_header
 from patchkit.syntax.source import Source, Splice, last_line
@@ -15,6 +17,7 @@ from patchkit.syntax.source import Source, Splice, last_line
 Side = Literal["before", "after"]
 _JUMPS = (ast.Return, ast.Raise, ast.Break, ast.Continue)
 _REST_OF_LINE = re.compile(r"[ \t;]*(#|[\r\n]|$)")
+_SAME_LINE = re.compile(r"([ \t\f;]|\\\r?\n|\\\r)*")
 
 
 class SharedLine(Exception):
@@ -25,73 +28,156 @@ class SharedLine(Exception):
 
 
 def insert(source: Source, anchor: Run, side: Side, code: Snippet) -> Splice:
+    """Add statements on one side of `anchor` and its comments."""
+    from patchkit.syntax import fragment, transformers
+
     if side == "after" and isinstance(anchor.last, _JUMPS):
         raise Unworkable(
             f"code inserted after `{shorten(headline(anchor.last))}` would never run",
             line=anchor.last.lineno,
             next_step="insert it before that statement",
         )
-    first, last = own_lines(source, anchor)
+    first, _ = own_lines(source, anchor)
+    indent = source.indent(first)
+    new = transformers.new_code(code.text, indent, source.indent_unit)
+    blanks = _blank_lines_to_add(source, anchor, side, code)
     top, bottom = top_line(source, anchor), bottom_line(source, anchor)
-    above, below = _blank_lines(source, top - 1, -1), _blank_lines(source, bottom + 1, +1)
-    # Among neighbours that stand apart, the new code stands apart too.
-    sides = [(above, anchor.previous), (below, anchor.following)]
-    usual = min((blanks for blanks, neighbour in sides if neighbour), default=0)
-    newline, indent = source.newline(last), source.indent(first)
-    text = render(code.text, source, last, indent)
-
-    def gap(one: ast.stmt | None, other: ast.stmt | None) -> int:
-        if one is None or other is None:
-            return 0
-        if isinstance(one, Definition) or isinstance(other, Definition):
-            among_definitions = isinstance(anchor.first, Definition) and any(n for _, n in sides)
-            return usual if among_definitions else 1 if indent else 2
-        return 0
-
+    found = fragment.Fragment.of_lines(source, top, bottom, indent, _statements(anchor))
     if side == "before":
-        leading = gap(anchor.previous, code.body[0]) - above
-        trailing = max(gap(code.body[-1], anchor.first), usual)
-        at = source.line_start(top)
-    else:
-        leading = max(gap(anchor.last, code.body[0]), usual)
-        trailing = gap(code.body[-1], anchor.following) - below
-        at = source.line_start(bottom + 1)
-    text = newline * leading + text + newline * trailing
-    if at and source.text[at - 1] not in "\r\n":  # the file has no final newline
-        text = newline + text.removesuffix(newline)
-    return Splice(at, at, text)
+        return found.extend(side, transformers.InsertBefore(new, *blanks))
+    return found.extend(side, transformers.InsertAfter(new, *blanks))
 
 
 def append_to_empty(source: Source, code: Snippet) -> Splice:
-    """Put code into a module that has no statement yet."""
-    newline, end = source.newline(len(source.lines)), len(source.text)
-    lead = newline if source.text and source.text[-1] not in "\r\n" else ""
-    return Splice(end, end, lead + render(code.text, source, len(source.lines), ""))
+    """Add statements to a module that has none yet."""
+    from patchkit.syntax import fragment, transformers
+
+    new = transformers.new_code(code.text, "", source.indent_unit)
+    found = fragment.Fragment.of_lines(source, 1, len(source.lines), "")
+    return found.extend("after", transformers.InsertAfter(new))
 
 
 def replace(source: Source, run: Run, code: Snippet, *, keep_decorators: bool = False) -> Splice:
+    """Replace statements. The comments above them and at the end of their last line stay."""
+    from patchkit.syntax import fragment, transformers
+
     first, _ = own_lines(source, run)
-    text = render(code.text, source, first, source.indent(first))
-    start = source.start(run.first)
+    indent = source.indent(first)
+    start, end = source.start(run.first), source.end(run.last)
     if keep_decorators:
         start = source.offset(run.first.lineno, run.first.col_offset)
-    return Splice(start, source.end(run.last), text.strip())
+    new = transformers.new_code(code.text, indent, source.indent_unit)
+    found = fragment.Fragment(source, start, end, indent, prefix=indent, opaque=_statements(run))
+    return found.transform(transformers.ReplaceStatements(new))
 
 
 def remove(source: Source, run: Run) -> Splice:
+    """Remove statements and the blank lines that set them apart. An emptied block gets `pass`."""
+    from patchkit.syntax import fragment, transformers
+
     first, last = own_lines(source, run)
-    if run.previous is None and run.following is None and source.indent(first):
+    indent = source.indent(first)
+    if run.previous is None and run.following is None and indent:
         return replace(source, run, Snippet("pass"))
     above, below = _blank_lines(source, first - 1, -1), _blank_lines(source, last + 1, +1)
     if run.following is None:
         first -= above
     else:
         last += min(above, below) if run.previous else below
-    return Splice(source.line_start(first), source.line_start(last + 1), "")
+    found = fragment.Fragment.of_lines(source, first, last, indent, _statements(run))
+    return found.transform(transformers.RemoveStatements())
+
+
+def wrap(source: Source, run: Run, template: Snippet, hole: str) -> Splice:
+    """Put statements in place of the statement of `template` that is the name `hole`."""
+    from patchkit.syntax import fragment, transformers
+
+    first, last = own_lines(source, run)
+    indent, unit = source.indent(first), source.indent_unit
+    new = transformers.new_code(template.text, indent, unit)
+    found = fragment.Fragment.of_lines(source, first, last, indent)
+    return found.transform(transformers.WrapStatements(new, hole, unit))
+
+
+def split(source: Source, function: Function, run: Run, ending: Snippet, into: Snippet) -> Splice:
+    """End a function with `ending` above `run`, and begin the function `into` there."""
+    from patchkit.syntax import fragment, transformers
+
+    first, last = own_lines(source, run)
+    outer, inner, unit = source.indent(function.lineno), source.indent(first), source.indent_unit
+    start, end = source.line_start(top_line(source, run)), source.line_start(last + 1)
+    upper_half = f"{outer}def _():\n{inner}pass\n"  # stands in for the code that stays
+    found = fragment.Fragment(source, start, end, outer, prefix=upper_half, opaque=_statements(run))
+    transformer = transformers.SplitFunction(
+        transformers.new_code(ending.text, inner, unit),
+        transformers.new_code(into.text, outer, unit),
+        blanks_between=1 if outer else 2,
+    )
+    return found.extend("before", transformer)
+
+
+def add_branches(source: Source, anchor: ast.If, side: Side, code: Snippet) -> Splice:
+    """Add the `elif` and `else` branches of the `if` statement `code` beside a branch."""
+    from patchkit.syntax import fragment, transformers
+
+    indent = source.indent(anchor.lineno)
+    new = transformers.new_code(code.text, indent, source.indent_unit)
+    if side == "before":
+        found = fragment.Fragment.of_header(source, anchor)
+        return found.extend(side, transformers.AddBranchesBefore(new))
+    start = source.text.index("if", source.start(anchor))  # an `elif` is read as an `if`
+    end = source.line_start(bottom_line(source, Run.at(anchor.body, len(anchor.body) - 1)) + 1)
+    opaque: list[Placed] = [anchor.test, *anchor.body]
+    found = fragment.Fragment(source, start, end, indent, prefix=indent, opaque=opaque)
+    return found.extend(side, transformers.AddBranchesAfter(new))
+
+
+def replace_header(search: Search, old: Snippet, new: Snippet) -> Splice:
+    """Replace the header that matches `old`, or only its decorators, and keep its blocks."""
+    from patchkit.syntax import fragment, transformers
+
+    source, node = search.source, search.only(headers(search, old, new), old).first
+    indent = source.indent(node.lineno)
+    code = transformers.new_code(new.text, indent, source.indent_unit)
+    has_decorators = bool(_decorators(old.body[0]) or _decorators(new.body[0]))
+    if same_header(old.body[0], new.body[0]):
+        end = source.offset(node.lineno, node.col_offset)
+        start = source.start(node) if has_decorators else end
+        found = fragment.Fragment(source, start, end, indent, prefix=indent, suffix="def _(): pass")
+        return found.transform(transformers.ReplaceDecorators(code))
+    found = fragment.Fragment.of_header(source, node, decorators=has_decorators)
+    has_block = _starts_line(source, list_of(node, "body")[0])
+    return found.transform(transformers.ReplaceHeader(code, with_comment=has_block))
+
+
+def are_headers(old: Snippet, new: Snippet) -> bool:
+    """Whether both are headers of one kind, as `if a: ...` and `if b: ...` are."""
+    kinds = {type(code.body[0]).__name__.removeprefix("Async") for code in (old, new)}
+    return is_header(old.body) and is_header(new.body) and len(kinds) == 1
+
+
+def headers(search: Search, pattern: Snippet, other: Snippet) -> list[Run]:
+    """The statements with the header `pattern`, which may be the scope itself.
+
+    `other` is the edit's other side. If only their decorators differ, the name is enough to match.
+    """
+    ours, theirs = pattern.body[0], other.body[0]
+    has_decorators = _decorators(ours) or _decorators(theirs)
+
+    def is_match(_: object, node: object) -> bool:
+        if has_decorators and not same(_decorators(ours), _decorators(node)):
+            return False
+        if same_header(ours, theirs):
+            return getattr(node, "name", None) == getattr(ours, "name", "")
+        return same_header(ours, node)
+
+    if not isinstance(search.scope, ast.Module) and is_match(ours, search.scope):
+        return [Run([search.scope], 0, 1)]
+    return search.runs(pattern, is_match)
 
 
 def own_lines(source: Source, run: Run) -> tuple[int, int]:
-    """The first and last line of a run, which no other statement may share."""
+    """The first and last line of a run. Raises `SharedLine` if other code is on them too."""
     first, last = source.first_line(run.first), last_line(run.last)
     if is_elif(source, run.first):
         raise Unworkable(
@@ -100,9 +186,9 @@ def own_lines(source: Source, run: Run) -> tuple[int, int]:
             next_step="anchor on the first `if`, on a statement inside, or replace the condition",
         )
     if not _starts_line(source, run.first):
-        raise SharedLine(_unfold(source, run.block, run.start))
-    if not _REST_OF_LINE.match(source.text, source.end(run.last)):
-        raise SharedLine(_unfold(source, run.block, run.stop - 1))
+        raise SharedLine(_split_line(source, run.block, run.start))
+    if run.following and not _REST_OF_LINE.match(source.text, source.end(run.last)):
+        raise SharedLine(_split_line(source, run.block, run.stop - 1))
     return first, last
 
 
@@ -128,41 +214,55 @@ def bottom_line(source: Source, run: Run) -> int:
     return line
 
 
-def are_headers(old: Snippet, new: Snippet) -> bool:
-    kinds = {type(it.body[0]).__name__.removeprefix("Async") for it in (old, new)}
-    return is_header(old.body) and is_header(new.body) and len(kinds) == 1
+def _blank_lines_to_add(source: Source, anchor: Run, side: Side, code: Snippet) -> tuple[int, int]:
+    """How many blank lines go above and below new code, so that it is spaced like the anchor."""
+    above = _blank_lines(source, top_line(source, anchor) - 1, -1)
+    below = _blank_lines(source, bottom_line(source, anchor) + 1, +1)
+    sides = [(above, anchor.previous), (below, anchor.following)]
+    gaps = [blanks for blanks, neighbour in sides if neighbour]
+    usual = min(gaps, default=0)
+
+    def needed(upper: ast.stmt | None, lower: ast.stmt | None) -> int:
+        has_definition = isinstance(upper, Definition) or isinstance(lower, Definition)
+        if not (upper and lower and has_definition):
+            return 0
+        if isinstance(anchor.first, Definition) and gaps:
+            return usual
+        return 1 if source.indent(anchor.first.lineno) else 2  # as in PEP 8
+
+    first, last = code.body[0], code.body[-1]
+    if side == "before":
+        return needed(anchor.previous, first) - above, max(needed(last, anchor.first), usual)
+    return max(needed(anchor.last, first), usual), needed(last, anchor.following) - below
 
 
-def headers(search: Search, pattern: Snippet, other: Snippet) -> list[Run]:
-    """Where `pattern` stands, the scope's own header included. What `other` shares may be loose."""
-    ours, theirs = pattern.body[0], other.body[0]
-
-    def is_match(_: object, node: object) -> bool:
-        if _decorators(ours) + _decorators(theirs) and not same(
-            _decorators(ours), _decorators(node)
-        ):
-            return False
-        if same_header(ours, theirs):
-            return getattr(node, "name", None) == getattr(ours, "name", "")
-        return same_header(ours, node)
-
-    own = [] if isinstance(search.scope, ast.Module) else [search.scope]
-    return [Run([it], 0, 1) for it in own if is_match(ours, it)] or search.runs(pattern, is_match)
+def _blank_lines(source: Source, line: int, step: int) -> int:
+    """The number of blank lines in a row from `line`, going up (-1) or down (+1)."""
+    count = 0
+    while 1 <= line <= len(source.lines) and not source.lines[line - 1].strip():
+        count, line = count + 1, line + step
+    return count
 
 
-def replace_header(search: Search, old: Snippet, new: Snippet) -> Splice:
-    source, node = search.source, search.only(headers(search, old, new), old).first
-    indent, has_decorators = (
-        source.indent(node.lineno),
-        _decorators(old.body[0]) + _decorators(new.body[0]),
-    )
-    text = render(new.text, source, node.lineno, indent).strip().removesuffix("...").rstrip()
-    start, end = header_span(source, node, decorators=bool(has_decorators))
-    if same_header(old.body[0], new.body[0]):
-        kept = new.body[0].lineno - 1
-        end = source.offset(node.lineno, node.col_offset)
-        text = "".join(text.splitlines(keepends=True)[:kept]) + indent * bool(kept)
-    return Splice(start, end, "el" * is_elif(source, node) + text)
+def _split_line(source: Source, block: list[ast.stmt], index: int) -> Splice:
+    """Give each statement that shares a line with `block[index]` a line of its own."""
+    from patchkit.syntax import fragment, transformers
+
+    def continues_line(lower: int) -> bool:
+        gap = source.end(block[lower - 1]), source.start(block[lower])
+        return _SAME_LINE.fullmatch(source.text, *gap) is not None
+
+    first, stop = index, index + 1
+    while first and continues_line(first):
+        first -= 1
+    while stop < len(block) and continues_line(stop):
+        stop += 1
+    start, end = source.start(block[first]), source.end(block[stop - 1])
+    prefix = indent = source.indent(block[first].lineno)
+    if not _starts_line(source, block[first]):  # it follows the colon of a header
+        start, prefix = source.text.rindex(":", 0, start) + 1, f"{indent}if 1:"
+    found = fragment.Fragment(source, start, end, indent, prefix=prefix, opaque=block[first:stop])
+    return found.transform(transformers.SplitLines(source.indent_unit))
 
 
 def _starts_line(source: Source, statement: ast.stmt) -> bool:
@@ -170,28 +270,8 @@ def _starts_line(source: Source, statement: ast.stmt) -> bool:
     return not source.text[line : source.start(statement)].strip()
 
 
-def _unfold(source: Source, block: list[ast.stmt], index: int) -> Splice:
-    """Give each statement that shares a line with `block[index]` a line of its own."""
-    start, stop = index, index + 1
-    while start and last_line(block[start - 1]) == block[start].lineno:
-        start -= 1
-    while stop < len(block) and last_line(block[stop - 1]) == block[stop].lineno:
-        stop += 1
-    line, begin = block[start].lineno, source.start(block[start])
-    separator = source.newline(line) + source.indent(line)
-    lead = ""
-    if not _starts_line(source, block[start]):
-        lead = separator = separator + source.indent_unit
-        begin = len(source.text[:begin].rstrip(" \t"))
-    text = lead + separator.join(map(source.code, block[start:stop]))
-    return Splice(begin, source.end(block[stop - 1]), text)
-
-
-def _blank_lines(source: Source, line: int, step: int) -> int:
-    count = 0
-    while 1 <= line <= len(source.lines) and not source.lines[line - 1].strip():
-        count, line = count + 1, line + step
-    return count
+def _statements(run: Run) -> list[ast.stmt]:
+    return run.block[run.start : run.stop]
 
 
 def _decorators(node: object) -> list[ast.expr]:

@@ -4,7 +4,6 @@ import ast
 import copy
 import re
 from collections.abc import Sequence
-from functools import partial
 
 from patchkit.host.ast_walk import bound_names
 from patchkit.host.errors import refusal
@@ -45,17 +44,24 @@ def is_like(one: ast.stmt, other: ast.stmt) -> bool:
     return False
 
 
-def with_names(
-    source: Source, host: ast.ImportFrom, start: int, stop: int, names: Sequence[ast.alias] = ()
+def add_names(
+    source: Source, statement: ast.ImportFrom, index: int, names: Sequence[ast.alias]
 ) -> Splice:
-    """Put `names` in place of the host's from `start` to `stop`."""
-    from patchkit.syntax.commas import with_items  # late: listing a patch needs no libcst
-    from patchkit.syntax.fragment import rewrite
+    """Add names to a `from` import, at a position among those that it has."""
+    from patchkit.syntax import commas, fragment, transformers
 
-    donor = f"from _ import {', '.join(map(ast.unparse, names))}" if names else "[]"
-    newline = source.newline(host.lineno)
-    text = rewrite(source.code(host), newline, partial(with_items, start, stop, donor))
-    return Splice(source.start(host), source.end(host), text)
+    code = fragment.parse_cst(f"from _ import {', '.join(map(ast.unparse, names))}").module
+    new = commas.items_of(transformers.only_statement(code))
+    found = fragment.Fragment.of_statement(source, statement)
+    return found.transform(commas.ReplaceItems(index, index, new))
+
+
+def remove_names(source: Source, statement: ast.ImportFrom, indices: Sequence[int]) -> Splice:
+    """Remove the names at these positions from a `from` import."""
+    from patchkit.syntax import commas, fragment
+
+    removals = [commas.ReplaceItems(index, index + 1) for index in sorted(indices, reverse=True)]
+    return fragment.Fragment.of_statement(source, statement).transform(*removals)
 
 
 def imports_of(imports: Sequence[Import], names: set[str]) -> str:

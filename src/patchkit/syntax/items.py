@@ -1,14 +1,10 @@
 """The items of a call, a list, a set, a tuple or a dict, and the operands of `and` or `or`."""
 
 import ast
-import re
-from functools import partial
-from itertools import pairwise
 
 from patchkit.host.ast_walk import region
 from patchkit.host.errors import PatchkitError
 from patchkit.syntax.mismatch import Mismatch
-from patchkit.syntax.render import render
 from patchkit.syntax.snippet import Snippet, dedented, same_value
 from patchkit.syntax.source import Source, Splice
 
@@ -17,7 +13,6 @@ Item = list[ast.expr | ast.keyword]
 """One node, or a dict's key and value."""
 
 LOOSER_THAN_NOT = (ast.BoolOp, ast.IfExp, ast.Lambda, ast.NamedExpr, ast.Yield, ast.YieldFrom)
-_TO_THE_OPERATOR = re.compile(r"(?:[\s)\\]|#[^\r\n]*)*")
 
 
 def items(holder: Holder) -> list[Item]:
@@ -65,49 +60,39 @@ def parsed(code: str, kind: type) -> list[Item]:
     return items(holder) if is_of_the_kind and isinstance(holder, Holder) else []
 
 
-def spliced(source: Source, holder: Holder, start: int, stop: int, code: str = "") -> Splice:
-    """Put the items of `code` in place of the holder's from `start` to `stop`."""
-    from patchkit.syntax.commas import with_items  # late: listing a patch needs no libcst
-    from patchkit.syntax.fragment import rewrite
+def replace_items(source: Source, holder: Holder, start: int, stop: int, code: str = "") -> Splice:
+    """Put the items of `code` in place of the holder's items from `start` to `stop`."""
+    from patchkit.syntax import commas, fragment, transformers
 
-    if isinstance(holder, ast.BoolOp):
-        return _with_operands(source, holder, start, stop, enclosed(code, ast.List))
-    line = max([holder.lineno, *(it[0].lineno for it in items(holder))])
-    new = render(enclosed(code, type(holder)), source, line, source.indent(line))
-    change = partial(with_items, start, stop, new.strip().replace(source.newline(line), "\n"))
-    text = rewrite(
-        source.code(holder), source.newline(holder.lineno), change, before="(", after=")"
-    )
-    return Splice(source.start(holder), source.end(holder), text)
+    present = items(holder)
+    is_condition = isinstance(holder, ast.BoolOp)
+    if is_condition and not code and stop - start == len(present):
+        raise Mismatch("the condition would be left empty", line=holder.lineno)
+    code = _as_operands(code) if is_condition else code
+    indent = source.indent(present[-1][0].lineno if present else holder.lineno)
+    new = transformers.new_expression(enclosed(code, type(holder)), indent, source.indent_unit)
+    kind = commas.ReplaceOperands if is_condition else commas.ReplaceItems
+    found = fragment.Fragment.of_expression(source, holder, indent, opaque=_values(present))
+    return found.transform(kind(start, stop, commas.items_of(new)))
 
 
 def operator_of(condition: ast.BoolOp) -> str:
     return "and" if isinstance(condition.op, ast.And) else "or"
 
 
-def _with_operands(
-    source: Source, condition: ast.BoolOp, start: int, stop: int, new: str
-) -> Splice:
-    """Put the entries of the list `new` in place of the operands from `start` to `stop`."""
-    word, begin, end = operator_of(condition), source.start(condition), source.end(condition)
-    # Cut before each operator, every piece keeps its own brackets and comments.
-    gaps = (_TO_THE_OPERATOR.match(source.text, source.end(it)) for it in condition.values[:-1])
-    cuts = [begin, *(it.end() for it in gaps if it), end]
-    pieces = [f"{word} " * (a == begin) + source.text[a:b] for a, b in pairwise(cuts)]
-    space = re.split(r"[^\r\n ]", pieces[0])[-1]
-    pieces[-1] += space
-    entries: list[ast.expr] = vars(ast.parse(new, mode="eval").body)["elts"]
-    pieces[start:stop] = [f"{word} {_operand(new, it)}{space or ' '}" for it in entries]
-    if not pieces:
-        raise Mismatch("the condition would be left empty", line=condition.lineno)
-    text = "".join(it if it[-1].isspace() else it + " " for it in pieces).removeprefix(word).strip()
-    if "#" in text.splitlines()[-1] and stop == len(condition.values) and not entries:
-        text += space  # a comment must not swallow what follows
-    return Splice(begin, end, text)
+def _as_operands(code: str) -> str:
+    """The same items, each on one line, and in parentheses if it binds too loosely."""
+    operands = []
+    for [node] in parsed(code, ast.List):
+        is_one_line = node.lineno == node.end_lineno
+        text = ast.get_source_segment(enclosed(code, ast.List), node) if is_one_line else None
+        text = text or ast.unparse(node)
+        operands.append(f"({text})" if isinstance(node, LOOSER_THAN_NOT) else text)
+    return ", ".join(operands)
 
 
-def _operand(code: str, node: ast.expr) -> str:
-    text = (
-        ast.get_source_segment(code, node) if node.lineno == node.end_lineno else ast.unparse(node)
-    )
-    return f"({text})" if isinstance(node, LOOSER_THAN_NOT) else f"{text}"
+def _values(present: list[Item]) -> list[ast.expr]:
+    """The expressions in these items, less generators, which may share the call's brackets."""
+    nodes = [node for item in present for node in item]
+    values = [node.value if isinstance(node, ast.keyword | ast.Starred) else node for node in nodes]
+    return [value for value in values if not isinstance(value, ast.GeneratorExp)]

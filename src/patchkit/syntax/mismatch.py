@@ -89,7 +89,7 @@ def too_deep(line: int | None = None) -> Mismatch:
     return Unworkable(TOO_DEEP, line=line, next_step=SIMPLIFY)
 
 
-def unread(reader: str, why: str) -> Mismatch:
+def unreadable(reader: str, why: str) -> Mismatch:
     return Unworkable(
         f"{reader} cannot read the code: {why}",
         next_step="write the new code another way, or use ReplaceText",
@@ -103,7 +103,7 @@ def parse_piece(code: str) -> ast.Module:
     except PastLimit:
         raise too_deep() from None
     except SyntaxError as error:
-        raise unread("Python", error.msg) from None
+        raise unreadable("Python", error.msg) from None
     if len(code) > MOST_LEVELS and is_too_deep(tree):
         raise too_deep()
     return tree
