@@ -1,4 +1,4 @@
-"""apply [ROUNDS]: `apply`, `status` and `revert` beside their peers, as whole processes."""
+"""apply [ROUNDS]: time `apply`, `status` and `revert` as processes, against other tools."""
 
 import os
 import sys
@@ -18,7 +18,9 @@ def compare(case: cases.Case, rounds: int, folder: Path) -> None:
     samples, tree = Samples(folder), str(case.tree)
     theirs = Path(tempfile.mkdtemp(dir=folder))
     recipe = Recipe(theirs, patchkit.diff(case.patches, target=tree))
-    peers = {f"{it} libcst codemod": [sys.executable, CODEMOD, it, recipe.file] for it in PEERS}
+    peers = {
+        f"{style} libcst codemod": [sys.executable, CODEMOD, style, recipe.file] for style in PEERS
+    }
     peers["GNU patch, py_compile"] = [*recipe.compiling("patch", "-sp1", "-i", "change.diff")]
     if case.rules:
         scan = (AST_GREP, "scan", "-U", "-r", str(case.rules))

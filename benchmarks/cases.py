@@ -1,4 +1,4 @@
-"""The benchmarks' inputs: real releases, with the catalogue's patch or with edits drawn by lot."""
+"""The benchmarks' inputs: real releases, with a catalogue patch or with random edits."""
 
 import ast
 import json
@@ -16,8 +16,8 @@ from patchkit.snapshots.cache import Snapshot
 
 OLD_SGLANG, NEW_VLLM = "sglang==0.5.9", "vllm==0.36.0"
 LARGE_FILE = "sglang/srt/server_args.py"
-_EDITS_A_FILE = 10
-_ADDED = "print('drawn by lot')"
+_EDITS_PER_FILE = 10
+_ADDED = "print('random edit')"
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Case:
 
 
 class _Site(NamedTuple):
-    """A statement of one line, in a function."""
+    """A one-line statement in a method, at which an edit can be made."""
 
     path: str
     names: tuple[str, ...]
@@ -45,7 +45,7 @@ def unpacked(release: str, folder: Path) -> Path:
             record = tree / snapshot.record_path
         # Only modules are unpacked, and the other files must not look removed by hand.
         rows = record.read_text().splitlines(keepends=True)
-        record.write_text("".join(it for it in rows if (tree / it.partition(",")[0]).exists()))
+        record.write_text("".join(row for row in rows if (tree / row.partition(",")[0]).exists()))
     return tree
 
 
@@ -54,13 +54,14 @@ def catalogue(release: str, folder: Path) -> Case:
 
 
 def edits(count: int, folder: Path) -> Case:
-    """One patch, with ten edits in each of some files of vLLM."""
+    """Return one patch with `count` edits, ten in each of group random vLLM files."""
     tree = unpacked(NEW_VLLM, folder)
     files = sorted(tree.glob("vllm/**/*.py"))
     random.Random(0).shuffle(files)
-    drawn = (_sites(tree, file)[:_EDITS_A_FILE] for file in files)
-    sites = (site for some in drawn if len(some) == _EDITS_A_FILE for site in some)
-    return _written(f"{count} edit{'s' * (count > 1)}", tree, [[*islice(sites, count)]], folder)
+    groups = (_sites(tree, file)[:_EDITS_PER_FILE] for file in files)
+    sites = (site for group in groups if len(group) == _EDITS_PER_FILE for site in group)
+    title = "1 edit" if count == 1 else f"{count} edits"
+    return _write_case(title, tree, [[*islice(sites, count)]], folder)
 
 
 def stack(count: int, folder: Path) -> Case:
@@ -68,7 +69,7 @@ def stack(count: int, folder: Path) -> Case:
     tree = unpacked(OLD_SGLANG, folder)
     sites = _sites(tree, tree / "sglang/srt/managers/scheduler.py")[:count]
     assert len(sites) == count
-    return _written(f"{count} patches on one file", tree, [[it] for it in sites], folder)
+    return _write_case(f"{count} patches on one file", tree, [[site] for site in sites], folder)
 
 
 def file_size(times: int, folder: Path) -> Case:
@@ -76,47 +77,52 @@ def file_size(times: int, folder: Path) -> Case:
     tree = unpacked(OLD_SGLANG, folder)
     file = tree / f"sglang/times_{times}.py"
     file.write_bytes(repeated((tree / LARGE_FILE).read_bytes(), times))
-    sites = [it._replace(path=f"sglang/{file.name}") for it in _sites(tree, tree / LARGE_FILE)]
+    sites = [site._replace(path=f"sglang/{file.name}") for site in _sites(tree, tree / LARGE_FILE)]
     lines = file.read_bytes().count(b"\n")
-    return _written(f"a file of {lines} lines", tree, [sites[:_EDITS_A_FILE]], folder)
+    return _write_case(f"a file of {lines} lines", tree, [sites[:_EDITS_PER_FILE]], folder)
 
 
 def repeated(content: bytes, times: int) -> bytes:
-    """A module with its classes and functions again, under other names."""
+    """Return the module with `times` copies of each class and function, under new names."""
     lines = content.splitlines(keepends=True)
-    copies = [
-        b"\n\n" + b"".join(lines[it.lineno - 1 : it.end_lineno]).replace(name, name + b"_%d" % n, 1)
-        for it in ast.parse(content).body
-        if isinstance(it, ast.ClassDef | ast.FunctionDef)
-        for name in [b" " + it.name.encode()]
-        for n in range(1, times)
-    ]
+    copies = []
+    for node in ast.parse(content).body:
+        if isinstance(node, ast.ClassDef | ast.FunctionDef):
+            code = b"".join(lines[node.lineno - 1 : node.end_lineno])
+            name = b" " + node.name.encode()
+            for number in range(1, times):
+                copies.append(b"\n\n" + code.replace(name, name + b"_%d" % number, 1))
     return b"".join([*lines, *copies])
 
 
 def _sites(tree: Path, file: Path) -> list[_Site]:
-    """One for each method that has an assignment or a call which is in it only once."""
+    """Return one site for each method that has a unique assignment or call, shuffled."""
     text, found = file.read_text(), []
     methods = [
-        ((owner.name, it.name), it)
+        ((owner.name, node.name), node)
         for owner in ast.parse(text).body
-        for it in (owner.body if isinstance(owner, ast.ClassDef) else ())
-        if isinstance(owner, ast.ClassDef) and isinstance(it, ast.FunctionDef)
+        if isinstance(owner, ast.ClassDef)
+        for node in owner.body
+        if isinstance(node, ast.FunctionDef)
     ]
     counts, lines = Counter(names for names, _ in methods), text.split("\n")
-    for names, method in (it for it in methods if counts[it[0]] == 1):
+    for names, method in methods:
+        if counts[names] > 1:
+            continue
         body = "\n".join(lines[method.lineno : method.end_lineno])
-        for it in method.body:
-            code = lines[it.lineno - 1].strip()
-            is_plain = isinstance(it, ast.Assign) or (isinstance(it, ast.Expr) and code[-1] == ")")
-            is_one_line = it.lineno == it.end_lineno and not {*"#$"} & {*code}
+        for statement in method.body:
+            code = lines[statement.lineno - 1].strip()
+            is_plain = isinstance(statement, ast.Assign) or (
+                isinstance(statement, ast.Expr) and code[-1] == ")"
+            )
+            is_one_line = statement.lineno == statement.end_lineno and not {*"#$"} & {*code}
             if is_plain and is_one_line and body.count(code) == 1:
                 found.append(_Site(file.relative_to(tree).as_posix(), names, code))
                 break
     return random.Random(0).sample(found, len(found))
 
 
-def _written(title: str, tree: Path, patches: Sequence[Sequence[_Site]], folder: Path) -> Case:
+def _write_case(title: str, tree: Path, patches: Sequence[Sequence[_Site]], folder: Path) -> Case:
     (place := folder / title.replace(" ", "-")).mkdir(exist_ok=True)
     kinds, rules = cycle(("before", "after", "instead")), list[str]()
     for number, sites in enumerate(patches):

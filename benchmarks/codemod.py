@@ -1,8 +1,8 @@
-"""codemod.py STYLE RECIPE...: the benchmarks' peer, a loop of whole-file libcst codemods.
+"""codemod.py STYLE RECIPE...: the baseline for the benchmarks, whole-file libcst codemods.
 
-`usual` goes through `libcst.codemod`, as LibCST's tutorial does. `bare` only parses each file,
-visits it once and writes it, which is as fast as the whole-file way gets. A recipe (recipe.py) says
-which statements to change, so neither has to match anything. Nor do they check, back up or revert.
+`usual` uses `libcst.codemod`, as LibCST's tutorial does. `bare` only parses, visits and writes each
+file, which is the fastest whole-file approach. A recipe (recipe.py) says which statements to
+change, so neither has to search. Neither verifies, backs up or reverts.
 """
 
 import json
@@ -15,7 +15,7 @@ import libcst as cst
 
 Scope = TypeVar("Scope", cst.Module, cst.ClassDef, cst.FunctionDef)
 Changes = dict[str, list[tuple[int, int, str]]]
-"""By a scope's number: which of its statements give way to which code, the last first."""
+"""For each scope's number: (start, stop, new code) replacements, last one first."""
 
 
 class Codemod(cst.CSTTransformer):

@@ -1,4 +1,4 @@
-"""commands [ROUNDS]: each command that no other benchmark times, against typer's import."""
+"""commands [ROUNDS]: time the commands that no other benchmark covers, against importing typer."""
 
 import sys
 import tempfile
@@ -27,7 +27,7 @@ def without_a_tree(samples: Samples, out: Path) -> None:
 
 def on_a_tree(samples: Samples, tree: str, out: Path) -> None:
     target, idle = f"--target={tree}", [sys.executable, "-c", "pass"]
-    python = f"--python={sys.executable}"  # or each one on PATH is asked, as none has this tree
+    python = f"--python={sys.executable}"  # avoids asking every Python on PATH
     samples.measure("status, unpatched", PATCHKIT, "status", target)
     samples.measure("status, unpatched, with --python", PATCHKIT, "status", target, python)
     samples.call("library: status", "status", target=tree)
@@ -43,7 +43,7 @@ def on_a_tree(samples: Samples, tree: str, out: Path) -> None:
     (diff := out / "change.diff").write_bytes(change.unified())
     samples.measure("import", PATCHKIT, "import", diff, "--out", out / "a", target)
     samples.call("library: import", "import_diff", str(diff), out=str(out / "b"), target=tree)
-    for file in change.files:  # the patch's lines, as edits by hand
+    for file in change.files:  # simulate manual edits
         Path(tree, file.path).write_bytes(file.new or b"")
     samples.measure("capture", PATCHKIT, "capture", "--no-manage", "--out", out / "c", target)
     samples.call("library: capture", "capture", out=str(out / "d"), target=tree)
@@ -65,7 +65,7 @@ def on_a_server(samples: Samples) -> None:
 
 def main(rounds: int, folder: Path) -> None:
     general = Samples(folder)
-    trees = {it: Samples(folder) for it in (cases.OLD_SGLANG, cases.NEW_VLLM)}
+    trees = {release: Samples(folder) for release in (cases.OLD_SGLANG, cases.NEW_VLLM)}
     for _ in range(rounds):
         without_a_tree(general, Path(tempfile.mkdtemp(dir=folder)))
         general.measure(TYPER, sys.executable, "-c", "import typer")
@@ -76,9 +76,14 @@ def main(rounds: int, folder: Path) -> None:
     on_a_server(general)
     for title, samples in {"with no tree": general, **trees}.items():
         samples.report(title, TYPER)
-        for name in (it for it in QUICK if it in samples.names):
-            goal(f"{name}, times typer", samples.seconds(name) / samples.seconds(TYPER), at_most=3)
-        goal("the most memory in MiB", max(map(samples.memory, samples.names)), at_most=150)
+        for name in QUICK:
+            if name in samples.names:
+                goal(
+                    f"{name}, times typer",
+                    samples.seconds(name) / samples.seconds(TYPER),
+                    at_most=3,
+                )
+        goal("peak memory in MiB", max(map(samples.memory, samples.names)), at_most=150)
 
 
 if __name__ == "__main__":

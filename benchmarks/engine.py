@@ -16,7 +16,7 @@ from benchmarks.recipe import PATCH
 
 
 class Framework(NamedTuple):
-    flags_home: str
+    flags_module: str
     launch: str
 
 
@@ -28,7 +28,7 @@ RELEASES = ["sglang==0.5.9", "sglang==1.0.1", "vllm==0.36.0"]
 APPLY, BARE = "apply", "a bare import of the same modules"
 FLAG = "--tensor-parallel-size"
 MODEL = {"architectures": ["LlamaForCausalLM"], "model_type": "llama", "torch_dtype": "bfloat16"}
-# Without a GPU some modules fail, for the check as well. It goes on to the next, and so does this.
+# Without a GPU some modules fail to import. Like the import check, this carries on.
 _IMPORTING = """
 import contextlib, importlib, sys
 for module in sys.argv[1:]:
@@ -52,14 +52,16 @@ def compare(package: str, version: str, python: Path, rounds: int, folder: Path)
     install(package, version, python, folder / f"{package}-{version}")
     place = f"--python={python}"
     files = patchkit.diff(PATCH, python=python).files
-    modules = [it.path.removesuffix(".py").replace("/", ".") for it in files if it.old is not None]
+    modules = [
+        file.path.removesuffix(".py").replace("/", ".") for file in files if file.old is not None
+    ]
     samples.measure("the first import, to write bytecode", python, "-c", _IMPORTING, *modules)
     for _ in range(rounds):
         samples.measure(BARE, python, "-c", _IMPORTING, *modules)
         samples.measure(APPLY, PATCHKIT, "apply", PATCH, place)
         patchkit.revert(python=python)
         samples.measure("probe a flag", PATCHKIT, "probe", FLAG, place)
-    samples.measure("import the flags' module", python, "-c", f"import {framework.flags_home}")
+    samples.measure("import the flags' module", python, "-c", f"import {framework.flags_module}")
     launch = ["python", "-m", *framework.launch.split(), str(folder), "--skip-tokenizer-init"]
     samples.measure("preflight", PATCHKIT, "preflight", place, "--", *launch)
     samples.call("library: preflight", "preflight", launch, python=str(python))
@@ -78,7 +80,7 @@ def main(rounds: int, releases: list[str], folder: Path) -> None:
     os.environ |= {"HF_HUB_OFFLINE": "1", "VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1"}
     os.environ["VLLM_CACHE_ROOT"] = str(folder / "cache")
     (folder / "config.json").write_text(json.dumps(MODEL))
-    for package, _, version in (it.partition("==") for it in releases):
+    for package, _, version in (release.partition("==") for release in releases):
         environment = CHECKOUT / ".cache" / f"{package}-engine"
         if (environment / "built-from").exists():
             compare(package, version, environment / "bin" / "python", rounds, folder)

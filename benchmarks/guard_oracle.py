@@ -1,7 +1,7 @@
-"""Whether a change landed under the guards that it was made under. It uses nothing of patchkit.
+"""An independent check that a ported edit is under the same conditions as the original.
 
-A place is found by comparing two versions of a file, and is described by the smallest tests above
-it, each with the truth value that leads there.
+It uses no patchkit code. An edit's place is found by comparing two versions of a file. It is
+described by the atomic tests above it, each with the truth value that leads there.
 """
 
 import ast
@@ -15,7 +15,11 @@ _BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
 
 
 class Guard(NamedTuple):
-    """`is_own` is false for the test of an earlier branch or of a check, which come and go."""
+    """A test, and the value that it must have for a statement to run.
+
+    `is_own` is false for the test of an earlier branch or of a check that raises. Upstream adds and
+    removes those freely.
+    """
 
     words: frozenset[str]
     truth: bool
@@ -34,7 +38,7 @@ class Place:
 
 
 def places(code: bytes) -> list[Place]:
-    """Of every statement but the imports, from the top of the file."""
+    """Return the place of every statement except imports, in source order."""
     found = _places(ast.parse(code).body, (), ())
     return [
         place for place in found if not isinstance(place.statement, ast.Import | ast.ImportFrom)
@@ -42,7 +46,7 @@ def places(code: bytes) -> list[Place]:
 
 
 def changed_place(old: list[Place], new: list[Place]) -> Place | None:
-    """Of the first statement that was added, removed or changed."""
+    """Return the place of the first statement that was added, removed or changed."""
     for was, now in zip(old, new, strict=False):
         if (was.scope, was.guards, head(was.statement)) != (
             now.scope,
@@ -55,7 +59,7 @@ def changed_place(old: list[Place], new: list[Place]) -> Place | None:
 
 
 def judge(made: Place, landed: Place, file: list[Place]) -> str:
-    """`same`, `extended`, `moved`, or why it is misplaced. `file` is the one where it landed."""
+    """Return `same`, `extended`, `moved`, or why the edit is misplaced in `file`."""
     guards = landed.guards + _above_calls(landed.scope, made.scope, file)
     for guard in made.guards:
         if not guard.is_in(guards, guard.truth) and (
@@ -71,7 +75,7 @@ def judge(made: Place, landed: Place, file: list[Place]) -> str:
 
 
 def head(statement: ast.stmt) -> str:
-    """A statement less its blocks."""
+    """Return a dump of a statement without its blocks."""
     if "_head" not in vars(statement):
         parts = (value for name, value in ast.iter_fields(statement) if name not in _BLOCKS)
         nodes = (node for part in parts for node in (part if isinstance(part, list) else [part]))
@@ -81,7 +85,7 @@ def head(statement: ast.stmt) -> str:
 
 
 def _callers(scope: tuple[str, ...], file: list[Place], depth: int = 4) -> Iterator[Place]:
-    """The calls of a function, the calls of the functions that have those, and so on."""
+    """Yield the calls of a function, then the calls of its callers, up to `depth`."""
     call = re.compile(rf"func=(Name\(id|Attribute\(value=Name\([^()]*\(\)\), attr)='{scope[-1]}'")
     for place in file if depth else ():
         if place.scope and call.search(head(place.statement)):
@@ -109,19 +113,19 @@ def _places(
         for inner, own in _blocks(node):
             yield from _places(inner, scope, guards + own, in_function)
         for inner, own in _blocks(node) if isinstance(node, ast.If) else ():
-            if _leaves(inner):
+            if _always_exits(inner):
                 is_a_jump = isinstance(inner[-1], ast.Return | ast.Continue | ast.Break)
                 counts = is_a_jump and inner is vars(node)["body"]
                 passed = (guard for guard in own if guard.is_own)
                 guards += tuple(Guard(words, not truth, counts) for words, truth, _ in passed)
 
 
-def _leaves(block: list[ast.stmt]) -> bool:
+def _always_exits(block: list[ast.stmt]) -> bool:
     last = block[-1] if block else None
     if isinstance(last, ast.If):
-        return _leaves(last.body) and _leaves(last.orelse)
+        return _always_exits(last.body) and _always_exits(last.orelse)
     if isinstance(last, ast.With | ast.Try):
-        return _leaves(last.body)
+        return _always_exits(last.body)
     return isinstance(last, ast.Return | ast.Continue | ast.Break | ast.Raise)
 
 

@@ -31,14 +31,14 @@ def round_trips(folder: Path) -> None:
         patchkit.revert(host="box")
 
 
-def side_by_side(machines: Any, folder: Path) -> None:
+def parallel_hosts(machines: Any, folder: Path) -> None:
     samples, tree = Samples(folder), cases.unpacked(cases.OLD_SGLANG, folder)
     for name in HOSTS:
         shutil.copytree(tree, machines.home(name) / "tree", copy_function=os.link)
     places = {
         "here": [f"--target={tree}"],
         "one host": ["--target=tree", "--host=box"],
-        "four hosts": ["--target=tree", *(f"--host={it}" for it in HOSTS)],
+        "four hosts": ["--target=tree", *(f"--host={host}" for host in HOSTS)],
     }
     for _ in range(ROUNDS):
         for name, place in places.items():
@@ -56,4 +56,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, serving(Path(scratch)) as started:
         os.environ["PATCHKIT_SSH"] = started.client
         round_trips(Path(scratch))
-        side_by_side(started, Path(scratch))
+        parallel_hosts(started, Path(scratch))

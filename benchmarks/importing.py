@@ -31,22 +31,26 @@ _numbers = count()
 def main(diff: Path, base: str | patchkit.Tree, folder: Path) -> None:
     tree = base_tree(open_diff(diff), Where(base), silent)
     changes = read_changes(diff.read_bytes(), tree)
-    modules = [it for it in changes if it.path.endswith(".py") and it.new is not None]
-    parsing = _cpu_seconds(lambda: [libcst.parse_module(it.new or b"") for it in modules])
+    modules = [
+        change for change in changes if change.path.endswith(".py") and change.new is not None
+    ]
+    parsing = _cpu_seconds(lambda: [libcst.parse_module(module.new or b"") for module in modules])
     importing = _importing(diff, tree, folder)
     size = f"{diff.stat().st_size / 1024:.0f} KiB, {len(changes)} files"
     print(f"{diff.name} ({size}): CPU time in one process, the median of {ROUNDS}")
     print(f"{'libcst parses its modules':34}{parsing:7.2f} s")
     print(f"{'import':34}{importing:7.2f} s{importing / parsing:7.2f}x the parse")
 
-    changed = [it for it in modules if it.old and not it.moved_from]
-    busiest = max(changed, key=lambda it: len(hunks(*(_lines(x) for x in (it.old, it.new)))))
+    changed = [module for module in modules if module.old and not module.moved_from]
+    busiest = max(changed, key=lambda change: len(hunks(_lines(change.old), _lines(change.new))))
     scalings: dict[str, Callable[[int], Sequence[FileChange]]] = {
-        "as more files": lambda times: [_copy(it, n) for n in range(times) for it in modules],
+        "as more files": lambda times: [
+            _copy(module, n) for n in range(times) for module in modules
+        ],
         "as a larger file": lambda times: [_repeated(busiest, times)],
     }
     for name, scaled in scalings.items():
-        once, tenfold = (_importing(*_laid_out(scaled(n), folder), folder) for n in (1, 10))
+        once, tenfold = (_importing(*_write_inputs(scaled(n), folder), folder) for n in (1, 10))
         print(f"{f'ten times, {name}':34}{tenfold:7.2f} s{tenfold / once:7.2f}x of {once:.2f} s")
 
 
@@ -66,14 +70,18 @@ def _importing(diff: Path, tree: patchkit.Tree, folder: Path) -> float:
     )
 
 
-def _laid_out(changes: Sequence[FileChange], folder: Path) -> tuple[Path, patchkit.Tree]:
-    """The changes as a diff, and a tree of just their files."""
+def _write_inputs(changes: Sequence[FileChange], folder: Path) -> tuple[Path, patchkit.Tree]:
+    """Write the changes as a diff, and a tree that has only their files."""
     root = folder / f"tree{next(_numbers)}"
-    for change in (it for it in changes if it.old is not None):
+    for change in changes:
+        if change.old is None:
+            continue
         (root / change.path).parent.mkdir(parents=True, exist_ok=True)
         (root / change.path).write_bytes(change.old or b"")
     diff = root / "scaled.diff"
-    diff.write_bytes(b"".join(unified_diff(it.path, it.old, it.new) for it in changes))
+    diff.write_bytes(
+        b"".join(unified_diff(change.path, change.old, change.new) for change in changes)
+    )
     return diff, patchkit.Tree(root / "pkg")
 
 
@@ -82,7 +90,7 @@ def _copy(change: FileChange, number: int) -> FileChange:
 
 
 def _repeated(change: FileChange, times: int) -> FileChange:
-    old, new = (repeated(it or b"", times) for it in (change.old, change.new))
+    old, new = (repeated(content or b"", times) for content in (change.old, change.new))
     return FileChange("pkg/large.py", old, new)
 
 
@@ -91,8 +99,8 @@ def _lines(content: bytes | None) -> list[bytes]:
 
 
 def _from_an_sdist() -> tuple[Path, patchkit.Tree]:
-    corpus.fetch_diffs(diffs := [it for it in corpus.diffs().values() if it.in_sdist])
-    largest = max(diffs, key=lambda it: it.file.stat().st_size)
+    corpus.fetch_diffs(diffs := [diff for diff in corpus.diffs().values() if diff.in_sdist])
+    largest = max(diffs, key=lambda diff: diff.file.stat().st_size)
     corpus.fetch_releases([release := f"{largest.framework}=={largest.base}"])
     return largest.file, corpus.tree_of(release)
 

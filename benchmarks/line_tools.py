@@ -1,4 +1,4 @@
-"""One file's change carried to a later release by the tools that work on lines."""
+"""Porting one file's change to a later release with line-based tools, for comparison."""
 
 import shutil
 import subprocess
@@ -9,8 +9,10 @@ MERGE = "git merge-file"
 
 
 def carried(base: bytes, changed: bytes, target: bytes | None) -> dict[str, bytes | None]:
-    """Each tool's result, or None where it gives up. wiggle runs if it is installed."""
-    tools = ["git apply", "GNU patch", MERGE, *["then wiggle"] * bool(shutil.which("wiggle"))]
+    """Return each tool's result, or None if it fails. wiggle is included if it is installed."""
+    tools = ["git apply", "GNU patch", MERGE]
+    if shutil.which("wiggle"):
+        tools.append("then wiggle")
     if target is None:
         return dict.fromkeys(tools)
     with tempfile.TemporaryDirectory() as name:
@@ -18,7 +20,9 @@ def carried(base: bytes, changed: bytes, target: bytes | None) -> dict[str, byte
         (folder / "base").write_bytes(base)
         (folder / "changed").write_bytes(changed)
         labels = ["--label=a/file", "--label=b/file"]
-        diff = subprocess.run(["diff", "-u", *labels, "base", "changed"], cwd=folder, stdout=-1)
+        diff = subprocess.run(
+            ["diff", "-u", *labels, "base", "changed"], cwd=folder, stdout=subprocess.PIPE
+        )
 
         def run(*command: str, start: bytes = target) -> bytes | None:
             (folder / "file").write_bytes(start)
@@ -37,7 +41,7 @@ def carried(base: bytes, changed: bytes, target: bytes | None) -> dict[str, byte
 
 
 def merged(base: bytes, changed: bytes, target: bytes) -> bytes | None:
-    """What `git merge-file` alone gives, or None at a conflict."""
+    """Return the result of `git merge-file`, or None on a conflict."""
     with tempfile.TemporaryDirectory() as name:
         files = {"target": target, "base": base, "changed": changed}
         for file, content in files.items():

@@ -18,14 +18,14 @@ def main(ranges: list[str], folder: Path) -> None:
     releases = patchkit.fetch_snapshots(*ranges)
     recipes = [_recipe(release, folder / release.pin.folder_name) for release in releases]
     every = [release.pin for release in releases]
-    # Memory goes by the size of the files, so these few need about as much as any.
+    # Memory use depends on file size, so each package's largest release shows the peak.
     sizes = {pin: recipe.size for pin, recipe in zip(every, recipes, strict=True)}
     few = list({pin.package: pin for pin in sorted(every, key=sizes.__getitem__)}.values())
     os.sync()
 
     def matrix(pins: list[patchkit.Pin]) -> str:
         name = f"matrix, {len(pins)} releases"
-        samples.measure(name, PATCHKIT, "matrix", PATCH, *(f"--releases={it}" for it in pins))
+        samples.measure(name, PATCHKIT, "matrix", PATCH, *(f"--releases={pin}" for pin in pins))
         return name
 
     whole = matrix(every)

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 CHECKOUT = Path(__file__).parents[1]
 PATCHKIT = Path(sys.executable).with_name("patchkit")
@@ -17,7 +17,7 @@ TYPER = "python -c 'import typer'"
 _LAUNCHER = """
 import os, sys, time
 start = time.perf_counter()
-quiet = [(os.POSIX_SPAWN_OPEN, it, os.devnull, os.O_WRONLY, 0) for it in (1, 2)]
+quiet = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_WRONLY, 0) for fd in (1, 2)]
 child = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet)
 _, status, usage = os.wait4(child, 0)
 print(time.perf_counter() - start, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
@@ -25,20 +25,26 @@ sys.exit(status != 0)
 """
 
 
+class _Run(NamedTuple):
+    seconds: float
+    memory: float
+    cpu_seconds: float
+
+
 class Samples:
     def __init__(self, folder: Path) -> None:
         os.environ["XDG_STATE_HOME"] = str(folder / "state")
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed patchkit has its bytecode
-        self._runs: dict[str, list[list[float]]] = defaultdict(list)
+        self._runs: dict[str, list[_Run]] = defaultdict(list)
 
     def measure(self, name: str, *command: str | Path) -> None:
         run = subprocess.run([sys.executable, "-c", _LAUNCHER, *command], stdout=subprocess.PIPE)
         if run.returncode:
             sys.exit(f"this failed: {' '.join(map(str, command))}")
-        self._runs[name].append([float(it) for it in run.stdout.split()])
+        self._runs[name].append(_Run(*map(float, run.stdout.split())))
 
     def call(self, name: str, function: str, *arguments: object, **options: object) -> None:
-        """A function of the library, in a process of its own."""
+        """Measure a library function in a new process."""
         code = f"import patchkit; patchkit.{function}(*{arguments!r}, **{options!r})"
         self.measure(name, sys.executable, "-c", code)
 
@@ -47,24 +53,24 @@ class Samples:
         return [*self._runs]
 
     def seconds(self, name: str) -> float:
-        return statistics.median(it[0] for it in self._runs[name])
+        return statistics.median(run.seconds for run in self._runs[name])
 
     def memory(self, name: str) -> float:
-        return max(it[1] for it in self._runs[name])
+        return max(run.memory for run in self._runs[name])
 
     def report(self, title: str, unit: str) -> None:
-        """Median times, also as multiples of `unit`'s, and the peak of the largest process."""
+        """Print median times, their ratio to the time of `unit`, and peak memory."""
         print(f"\n{title}\n{'':36}{'time':>9}{'ratio':>8}{'CPU':>9}{'memory':>9}{'runs':>5}")
         for name, runs in self._runs.items():
             seconds, memory = self.seconds(name), self.memory(name)
             ratio = seconds / self.seconds(unit)
-            cpu = statistics.median(it[2] for it in runs)
+            cpu = statistics.median(run.cpu_seconds for run in runs)
             times = f"{seconds:7.2f} s{ratio:7.2f}x{cpu:7.2f} s"
             print(f"{name:36}{times}{memory:5.0f} MiB{len(runs):5}")
 
 
 def from_tests(path: str) -> dict[str, Any]:
-    """The names in one of the test suite's modules."""
+    """Run a module of the test suite, and return its globals."""
     sys.path.append(str(CHECKOUT / "tests"))  # they import each other
     return runpy.run_path(str(CHECKOUT / "tests" / path))
 

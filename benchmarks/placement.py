@@ -1,4 +1,4 @@
-"""Where random edits land when they are carried to a later real release."""
+"""placement: check where random edits land when they are ported to a later real release."""
 
 import argparse
 import ast
@@ -33,7 +33,7 @@ PAIRS = [
 ]
 OURS = "patchkit"
 KINDS = ("insert", "return early", "remove", "replace", "add a keyword", "wrap")
-_EDITS_A_FILE = 10
+_EDITS_PER_FILE = 10
 _LARGEST_FILE = 120_000
 _SIMPLE = (ast.Assign, ast.AugAssign, ast.Assert, ast.Expr, ast.Return, ast.Raise)
 
@@ -55,13 +55,13 @@ class Outcome:
     line: int
     in_changed_function: bool
     verdicts: dict[str, str]
-    """By tool: the oracle's word, `refused`, or `already there`."""
-    said: str
+    """For each tool: the oracle's verdict, `refused`, or `already there`."""
+    message: str
     differs_from_merge: bool
 
 
 def jobs(edits: int, seed: int) -> Iterator[Job]:
-    """Files that both releases have, and that changed between them."""
+    """Yield a random sample of the files that changed between each pair of releases."""
     for base, target in PAIRS:
         old, new = corpus.tree_of(base), corpus.tree_of(target)
         paths = sorted(file.relative_to(old.root).as_posix() for file in old.folder.rglob("*.py"))
@@ -71,7 +71,7 @@ def jobs(edits: int, seed: int) -> Iterator[Job]:
             if b"def " in (content := old.read(path) or b"") and len(content) < _LARGEST_FILE
             if new.read(path) not in (None, content)
         ]
-        count = min(edits // _EDITS_A_FILE // len(PAIRS), len(changed))
+        count = min(edits // _EDITS_PER_FILE // len(PAIRS), len(changed))
         for path in random.Random(seed).sample(changed, count):
             yield Job(base, target, path, seed)
 
@@ -82,19 +82,19 @@ def run(job: Job) -> list[Outcome]:
     old, later = base.read(job.path) or b"", target.read(job.path) or b""
     if compile_error(old) or compile_error(later):  # newer syntax than this Python's
         return []
-    chance, places = random.Random(repr(job)), guard_oracle.places(old)
+    rng, places = random.Random(repr(job)), guard_oracle.places(old)
     changed = _changed_scopes(places, guard_oracle.places(later))
     anywhere = [place for place in places if _is_editable(place, old)]
     groups = anywhere, [place for place in anywhere if place.scope in changed]
     outcomes = []
     for group in groups:
-        for place in chance.sample(group, min(len(group), _EDITS_A_FILE // 2)):
-            kind, new = _edited(old, place.statement, chance)
+        for place in rng.sample(group, min(len(group), _EDITS_PER_FILE // 2)):
+            kind, new = _edited(old, place.statement, rng)
             made = guard_oracle.changed_place(places, guard_oracle.places(new))
             assert made
-            verdicts, said, differs = _carry(FileChange(job.path, old, new), made, base, target)
+            verdicts, message, differs = _carry(FileChange(job.path, old, new), made, base, target)
             line, is_changed = place.statement.lineno, place.scope in changed
-            outcomes.append(Outcome(job, kind, line, is_changed, verdicts, said, differs))
+            outcomes.append(Outcome(job, kind, line, is_changed, verdicts, message, differs))
     return outcomes
 
 
@@ -107,7 +107,7 @@ def _changed_scopes(old: list[Place], new: list[Place]) -> set[tuple[str, ...]]:
 
 
 def _is_editable(place: Place, code: bytes) -> bool:
-    """A statement of a function that has its lines to itself, and is no docstring."""
+    """Return whether a statement is in a function, alone on its lines, and not a docstring."""
     node = place.statement
     if not (place.is_in_function and isinstance(node, _SIMPLE)):
         return False
@@ -122,7 +122,7 @@ def _lines(code: bytes) -> list[bytes]:
     return code.splitlines(keepends=True)
 
 
-def _edited(code: bytes, node: ast.stmt, chance: random.Random) -> tuple[str, bytes]:
+def _edited(code: bytes, node: ast.stmt, rng: random.Random) -> tuple[str, bytes]:
     lines = _lines(code)
     above, own, below = (
         lines[: node.lineno - 1],
@@ -131,7 +131,7 @@ def _edited(code: bytes, node: ast.stmt, chance: random.Random) -> tuple[str, by
     )
     indent, value = own[0][: node.col_offset], getattr(node, "value", None)
     while True:
-        match kind := chance.choice(KINDS):
+        match kind := rng.choice(KINDS):
             case "insert":
                 new = [indent + b"probe_of_ours()\n", *own]
             case "return early":
@@ -165,7 +165,7 @@ def _carry(
     verdicts = {MERGE: _verdict(made, later, merge)}
     patch = Patch("random", edits=edits_for([change], base, twins=_twins(base)), follow_moves=True)
     try:
-        said = "\n".join(plan(patch, workspace).notes)
+        message = "\n".join(plan(patch, workspace).notes)
     except PatchkitError as error:
         return verdicts | {OURS: "refused"}, str(error), False
     path = next(iter(workspace.changed()), change.path)
@@ -177,7 +177,7 @@ def _carry(
         merge and applies(verdicts[MERGE]) and not verdicts[MERGE].startswith("misplaced")
     )
     differs = bool(is_comparable) and _heads(merge or b"") != _heads(workspace[change.path] or b"")
-    return verdicts, said, differs
+    return verdicts, message, differs
 
 
 def _verdict(made: Place, before: bytes, after: bytes | None) -> str:
@@ -193,7 +193,9 @@ def _verdict(made: Place, before: bytes, after: bytes | None) -> str:
         for place in old
     )
     return (
-        "misplaced: called done, and is not" if is_left or "probe" in removed else "already there"
+        "misplaced: wrongly reported as already there"
+        if is_left or "probe" in removed
+        else "already there"
     )
 
 
@@ -203,7 +205,7 @@ def _places(code: bytes) -> list[Place]:
 
 
 def _heads(code: bytes) -> list[tuple[object, ...]]:
-    """Keywords may stand in any order."""
+    """Return a form of the code that ignores the order of keywords."""
     return [
         (place.scope, *sorted(re.findall(r"\w+", guard_oracle.head(place.statement))))
         for place in _places(code)
@@ -248,7 +250,7 @@ def main() -> None:
     for each in [*misplaced, *different, *(lost if options.verbose else ())]:
         job = each.job
         print(f"\n{each.kind} at {job.base}/{job.path}:{each.line} onto {job.target}")
-        print(each.verdicts, each.said, sep="\n")
+        print(each.verdicts, each.message, sep="\n")
     if misplaced:
         sys.exit(f"{len(misplaced)} edits were misplaced")
     ours, theirs = (

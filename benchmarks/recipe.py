@@ -1,4 +1,4 @@
-"""What the peer is to do to a release, worked out from patchkit's result before any timing."""
+"""Instructions for the baseline tools, derived from patchkit's result before any timing."""
 
 import ast
 import json
@@ -20,48 +20,48 @@ CODEMOD = Path(__file__).with_name("codemod.py")
 
 @dataclass
 class Recipe:
-    """`folder` gets the files that the patch changes, and a file that tells the peer how."""
+    """Writes to `folder` the files that a patch changes, and instructions for changing them."""
 
     folder: Path
     diff: patchkit.Diff
 
     def __post_init__(self) -> None:
         recipe: dict[str, dict[str, Any]] = {"change": {}, "add": {}}
-        for it in self.diff.files:
-            file = self.folder / it.path
+        for change in self.diff.files:
+            file = self.folder / change.path
             file.parent.mkdir(parents=True, exist_ok=True)
-            assert it.new is not None
-            if it.old is None:
-                recipe["add"][str(file)] = it.new.decode()
+            assert change.new is not None
+            if change.old is None:
+                recipe["add"][str(file)] = change.new.decode()
             else:
-                recipe["change"][str(file)] = _changes(ast.parse(it.old), ast.parse(it.new))
+                recipe["change"][str(file)] = _changes(ast.parse(change.old), ast.parse(change.new))
         self.file = self.folder / "recipe.json"
         self.file.write_text(json.dumps(recipe))
         (self.folder / "change.diff").write_bytes(self.diff.unified())
         self._reset()
 
     def compiling(self, *command: str) -> list[str]:
-        """A command that changes the files, and then py_compile of them, as one script."""
-        check = [sys.executable, "-m", "py_compile", *(it.path for it in self.diff.files)]
+        """Return one shell command that runs `command` and then compiles the changed files."""
+        check = [sys.executable, "-m", "py_compile", *(change.path for change in self.diff.files)]
         steps = (["cd", str(self.folder)], command, check)
         return ["/bin/sh", "-c", " && ".join(map(shlex.join, steps))]
 
     @property
     def size(self) -> int:
-        return sum(len(it.new or b"") for it in self.diff.files)
+        return sum(len(change.new or b"") for change in self.diff.files)
 
     def check_and_reset(self) -> None:
-        for it in self.diff.files:
-            theirs = (self.folder / it.path).read_bytes()
-            if ast.dump(ast.parse(theirs)) != ast.dump(ast.parse(it.new or b"")):
-                sys.exit(f"the two tools disagree on {self.folder / it.path}")
+        for change in self.diff.files:
+            theirs = (self.folder / change.path).read_bytes()
+            if ast.dump(ast.parse(theirs)) != ast.dump(ast.parse(change.new or b"")):
+                sys.exit(f"the two tools disagree on {self.folder / change.path}")
         self._reset()
 
     def _reset(self) -> None:
-        for it in self.diff.files:
-            (self.folder / it.path).unlink(missing_ok=True)
-            if it.old is not None:
-                (self.folder / it.path).write_bytes(it.old)
+        for change in self.diff.files:
+            (self.folder / change.path).unlink(missing_ok=True)
+            if change.old is not None:
+                (self.folder / change.path).write_bytes(change.old)
 
 
 def _changes(old: ast.Module, new: ast.Module) -> dict[int, list[tuple[int, int, str]]]:
@@ -75,7 +75,7 @@ def _changes(old: ast.Module, new: ast.Module) -> dict[int, list[tuple[int, int,
 
 
 def _differences(old: Scope, new: Scope) -> Iterator[tuple[Scope, int, int, str]]:
-    was, now = ([_outline(node) for node in it.body] for it in (old, new))
+    was, now = ([_outline(node) for node in scope.body] for scope in (old, new))
     for tag, i1, i2, j1, j2 in SequenceMatcher(None, was, now, autojunk=False).get_opcodes():
         if tag != "equal":
             yield old, i1, i2, "".join(f"{ast.unparse(node)}\n" for node in new.body[j1:j2])

@@ -1,4 +1,4 @@
-"""scaling: ten times the edits, patches or file size, in one process and so without start-up."""
+"""scaling: time ten times the edits, patches or file size, in one process to exclude start-up."""
 
 import gc
 import os
@@ -30,7 +30,7 @@ def cpu_seconds(case: cases.Case) -> dict[str, float]:
         start = time.process_time()
         call()
         runs[name].append(time.process_time() - start)
-    return {name: statistics.median(it) for name, it in runs.items()}
+    return {name: statistics.median(seconds) for name, seconds in runs.items()}
 
 
 def main(folder: Path) -> None:

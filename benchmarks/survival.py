@@ -1,4 +1,4 @@
-"""How many changes to one file still apply one and two releases later, beside the line tools."""
+"""survival: count the changes that still apply one and two releases later, by tool."""
 
 import argparse
 import gc
@@ -38,7 +38,7 @@ class Outcome:
     source: str
     is_left_out: bool = False
     applies: dict[str, bool] = field(default_factory=dict)
-    beside_the_merge: str = ""
+    merge_comparison: str = ""
     refusal: str = ""
 
 
@@ -47,14 +47,16 @@ _twins = cache(Twins)
 
 def run(diff: corpus.Diff, moves: Sequence[corpus.Move]) -> list[Outcome]:
     base, outcomes = corpus.tree_of(f"{diff.framework}=={diff.base}"), []
-    changes = {it.path: it for it in read_changes(diff.file.read_bytes(), base)}
-    for path in dict.fromkeys(it.file for it in moves):
+    changes = {change.path: change for change in read_changes(diff.file.read_bytes(), base)}
+    for path in dict.fromkeys(move.file for move in moves):
         change = changes[path]
         patch = Patch(
             "move", edits=edits_for([change], base, twins=_twins(base)), follow_moves=True
         )
         is_left_out = _needs_another_file(change, base)
-        for move in (it for it in moves if it.file == path):
+        for move in moves:
+            if move.file != path:
+                continue
             outcomes.append(outcome := Outcome(move, diff.source, is_left_out))
             if not is_left_out:
                 _carry(patch, change, corpus.tree_of(f"{diff.framework}=={move.target}"), outcome)
@@ -62,11 +64,11 @@ def run(diff: corpus.Diff, moves: Sequence[corpus.Move]) -> list[Outcome]:
 
 
 def _needs_another_file(change: FileChange, base: Tree) -> bool:
-    """Some projects keep a diff for each file, so this asks the base and not the diff."""
+    """Return whether the change imports something that the base release lacks."""
     workspace = Workspace(base)
     workspace[change.path] = change.new
-    ours = (it for it in name_problems(workspace) if change.path in str(it.place))
-    return any("is imported" in it.cause for it in ours)
+    ours = (problem for problem in name_problems(workspace) if change.path in str(problem.place))
+    return any("is imported" in problem.cause for problem in ours)
 
 
 def _carry(patch: Patch, change: FileChange, target: Tree, outcome: Outcome) -> None:
@@ -79,10 +81,10 @@ def _carry(patch: Patch, change: FileChange, target: Tree, outcome: Outcome) -> 
         return list(_faults(trial))
 
     theirs = carried(change.old or b"", change.new or b"", target.read(path))
-    # A line tool is held to less: only a syntax error or an undefined name counts against it.
+    # The bar is lower for line tools: only a syntax error or an undefined name fails them.
     outcome.applies = {
         tool: bool(result)
-        and not any("undefined" in it or "compile" in it for it in faults(result))
+        and not any("undefined" in fault or "compile" in fault for fault in faults(result))
         for tool, result in theirs.items()
     }
     try:
@@ -94,23 +96,25 @@ def _carry(patch: Patch, change: FileChange, target: Tree, outcome: Outcome) -> 
     outcome.applies[OURS] = not outcome.refusal
     if merged := outcome.applies[MERGE] and theirs[MERGE]:
         if outcome.refusal:
-            outcome.beside_the_merge = "refused, as it is broken" if faults(merged) else "refused"
+            outcome.merge_comparison = "refused, as it is broken" if faults(merged) else "refused"
         else:
-            outcome.beside_the_merge = compare(workspace[path] or b"", merged)
-        if outcome.beside_the_merge == "different" and (outcome.move.diff, path) in EXPLAINED:
-            outcome.beside_the_merge += f": {EXPLAINED[outcome.move.diff, path]}"
+            outcome.merge_comparison = compare(workspace[path] or b"", merged)
+        if outcome.merge_comparison == "different" and (outcome.move.diff, path) in EXPLAINED:
+            outcome.merge_comparison += f": {EXPLAINED[outcome.move.diff, path]}"
 
 
 def _faults(workspace: Workspace) -> Iterator[str]:
     if any(compile_error(workspace[path] or b"") for path in workspace.changed()):
         yield "it does not compile"
     else:
-        yield from (it.cause for it in name_problems(workspace))
+        yield from (problem.cause for problem in name_problems(workspace))
 
 
-def spring(move: corpus.Move, diff: corpus.Diff) -> bool:
-    """Whether a move on which a line tool goes wrong is refused, or changes the right classes."""
-    base, target = (corpus.tree_of(f"{diff.framework}=={it}") for it in (move.base, move.target))
+def avoids_trap(move: corpus.Move, diff: corpus.Diff) -> bool:
+    """Return whether a move that fools line tools is refused, or changes the right classes."""
+    base, target = (
+        corpus.tree_of(f"{diff.framework}=={version}") for version in (move.base, move.target)
+    )
     [change] = read_changes(diff.file.read_bytes(), base, move.file)
     workspace = Workspace(target)
     try:
@@ -126,19 +130,22 @@ def spring(move: corpus.Move, diff: corpus.Diff) -> bool:
 
 
 def report(outcomes: Sequence[Outcome]) -> None:
-    kept = [it for it in outcomes if not it.is_left_out]
+    kept = [outcome for outcome in outcomes if not outcome.is_left_out]
     print(f"{len(outcomes)} moves; {len(outcomes) - len(kept)} import what another file adds")
-    others = [it for it in kept if it.source != LARGEST_PROJECT]
-    groups = {"all": kept, f"without {LARGEST_PROJECT}": others}
-    for title, group in [*groups.items()][: 1 + (others != kept)]:
-        steps = [[it for it in group if it.move.step == step] for step in "12"]
+    others = [outcome for outcome in kept if outcome.source != LARGEST_PROJECT]
+    groups = {"all": kept}
+    if others != kept:
+        groups[f"without {LARGEST_PROJECT}"] = others
+    for title, group in groups.items():
+        steps = [[outcome for outcome in group if outcome.move.step == step] for step in "12"]
         print(f"\n{f'{title} ({len(steps[0])} a step)':46}{'one later':>10}{'two later':>10}")
         for tool in kept[0].applies:
-            shares = (sum(it.applies[tool] for it in step) / len(step) for step in steps)
-            print(f"  {tool:44}", *(f"{it:9.1%}" for it in shares))
+            shares = (sum(outcome.applies[tool] for outcome in step) / len(step) for step in steps)
+            print(f"  {tool:44}", *(f"{share:9.1%}" for share in shares))
     print("\nwhere the three-way merge is clean")
-    for kind, count in Counter(it.beside_the_merge for it in kept).most_common():
-        print(f"  {count:5}  {kind}" if kind else "", end="\n" * bool(kind))
+    for kind, count in Counter(outcome.merge_comparison for outcome in kept).most_common():
+        if kind:
+            print(f"  {count:5}  {kind}")
 
 
 def main() -> None:
@@ -147,33 +154,41 @@ def main() -> None:
     parser.add_argument("--repositories", default=corpus.GITHUB, help="default: %(default)s")
     parser.add_argument("--verbose", action="store_true", help="print each refusal")
     options = parser.parse_args()
-    diffs = {name: it for name, it in corpus.diffs().items() if it.in_sdist or not options.sdists}
+    diffs = {
+        name: diff for name, diff in corpus.diffs().items() if diff.in_sdist or not options.sdists
+    }
     moves: dict[corpus.Diff, list[corpus.Move]] = defaultdict(list)
-    for move in (it for it in corpus.moves() if it.diff in diffs):
-        moves[diffs[move.diff]].append(move)
+    for move in corpus.moves():
+        if move.diff in diffs:
+            moves[diffs[move.diff]].append(move)
     corpus.fetch_diffs(moves, options.repositories)
     corpus.fetch_releases(
         f"{diff.framework}=={version}"
         for diff, group in moves.items()
-        for version in (diff.base, *(it.target for it in group))
+        for version in (diff.base, *(move.target for move in group))
     )
     with ProcessPoolExecutor(initializer=gc.set_threshold, initargs=(100_000,)) as pool:
-        outcomes = [it for group in pool.map(run, moves, moves.values()) for it in group]
+        outcomes = [outcome for group in pool.map(run, moves, moves.values()) for outcome in group]
     report(outcomes)
-    for it in (it for it in outcomes if options.verbose and it.refusal):
-        merge = " (the merge is clean)" * bool(it.beside_the_merge)
-        print(f"\n{it.move.diff} {it.move.file} onto {it.move.target}{merge}\n{it.refusal}")
-    traps = [it for it in TRAPS if it.diff in diffs]
-    corpus.fetch_releases(f"{diffs[it.diff].framework}=={it.target}" for it in traps)
-    print(
-        "\nwhere a line tool reports success, and is wrong" if traps else "", end="\n" * bool(traps)
-    )
-    if [it for it in traps if not spring(it, diffs[it.diff])]:
+    for outcome in outcomes:
+        if options.verbose and outcome.refusal:
+            move = outcome.move
+            merge = " (the merge is clean)" if outcome.merge_comparison else ""
+            print(f"\n{move.diff} {move.file} onto {move.target}{merge}\n{outcome.refusal}")
+    traps = [trap for trap in TRAPS if trap.diff in diffs]
+    corpus.fetch_releases(f"{diffs[trap.diff].framework}=={trap.target}" for trap in traps)
+    if traps:
+        print("\nwhere a line tool reports success, and is wrong")
+    if [trap for trap in traps if not avoids_trap(trap, diffs[trap.diff])]:
         sys.exit("an edit landed in the wrong class")
-    applied = Counter(tool for it in outcomes for tool, applies in it.applies.items() if applies)
+    applied = Counter(
+        tool for outcome in outcomes for tool, applies in outcome.applies.items() if applies
+    )
     if applied.pop(OURS) <= max(applied.values()):
         sys.exit("patchkit carries no more changes than a line tool")
-    if different := [it.move for it in outcomes if it.beside_the_merge == "different"]:
+    if different := [
+        outcome.move for outcome in outcomes if outcome.merge_comparison == "different"
+    ]:
         sys.exit("these differ from a clean merge:\n" + "\n".join(map(str, different)))
 
 

@@ -1,4 +1,4 @@
-"""A contract for `lint-imports`, whose own can forbid packages only by name."""
+"""A custom `lint-imports` contract. The built-in ones can forbid packages only by name."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""The parts of the docs that come from the code. Each lies between two comments on its page."""
+"""Generates the reference sections of the docs. Each lies between two HTML comments."""
 
 import inspect
 import re
@@ -21,7 +21,7 @@ def commands() -> Iterator[str]:
     found = dict(_leaves(typer.main.get_command(app)))
     yield _table(
         ["command", "does"],
-        ([f"`{_usage(name, it)}`", _prose(it.help)] for name, it in found.items()),
+        ([f"`{_usage(name, command)}`", _prose(command.help)] for name, command in found.items()),
     )
     yield "## Options"
     owners = defaultdict(list)
@@ -52,12 +52,16 @@ def patches() -> Iterator[str]:
 
 def edits() -> Iterator[str]:
     exported = (getattr(patchkit, name) for name in patchkit.__all__ if name != "Edit")
-    classes = [it for it in exported if isinstance(it, type) and issubclass(it, patchkit.Edit)]
-    yield _table(["edit", "does"], ([f"`{_call(it)}`", _prose(it.__doc__ or "")] for it in classes))
+    classes = [
+        value for value in exported if isinstance(value, type) and issubclass(value, patchkit.Edit)
+    ]
+    yield _table(
+        ["edit", "does"], ([f"`{_call(edit)}`", _prose(edit.__doc__ or "")] for edit in classes)
+    )
 
 
 def pages() -> dict[Path, str]:
-    """What each page should hold."""
+    """Return the up-to-date content of each page."""
     result = {}
     for name, part in {"commands": commands, "catalogue": patches, "edits": edits}.items():
         page = ROOT / "docs" / f"{name}.md"
@@ -78,12 +82,20 @@ def _leaves(group: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def _parameters(command: Any, kind: str) -> list[Any]:
-    return [it for it in command.params if it.param_type_name == kind and not it.hidden]
+    return [
+        parameter
+        for parameter in command.params
+        if parameter.param_type_name == kind and not parameter.hidden
+    ]
 
 
 def _usage(name: str, command: Any) -> str:
-    arguments = [it.metavar for it in _parameters(command, "argument")]
-    needed = [f"{it.opts[0]} {it.metavar}" for it in _parameters(command, "option") if it.required]
+    arguments = [argument.metavar for argument in _parameters(command, "argument")]
+    needed = [
+        f"{option.opts[0]} {option.metavar}"
+        for option in _parameters(command, "option")
+        if option.required
+    ]
     return " ".join([name, *arguments, *needed])
 
 
@@ -93,7 +105,9 @@ def _spelling(option: Any, command: Any) -> str:
     value = option.metavar or "|".join(choices)
     if not (value or option.is_flag):
         value = option.name.upper()
-    return ", ".join(f"`{f'{it} {value}'.strip()}`" for it in option.opts + option.secondary_opts)
+    return ", ".join(
+        f"`{f'{flag} {value}'.strip()}`" for flag in option.opts + option.secondary_opts
+    )
 
 
 def _meaning(option: Any) -> str:
@@ -103,24 +117,29 @@ def _meaning(option: Any) -> str:
 
 
 def _names(names: Sequence[str], everything: Sequence[str]) -> str:
-    others = [it for it in everything if it not in names]
+    others = [name for name in everything if name not in names]
     if 0 < len(others) < 3:
         return f"all but {_names(others, everything)}"
-    return ", ".join(f"`{it}`" for it in names)
+    return ", ".join(f"`{name}`" for name in names)
 
 
 def _call(edit: type) -> str:
-    """Without the keywords that every edit of code has."""
+    """Return an edit's signature, without the keywords that all syntax edits share."""
     parameters = inspect.signature(edit).parameters.values()
-    words = [it.name + "=" * (it.kind is it.KEYWORD_ONLY) for it in parameters]
+    words = [
+        f"{parameter.name}=" if parameter.kind is parameter.KEYWORD_ONLY else parameter.name
+        for parameter in parameters
+    ]
     shared = ("under=", "within=", "stay=", "exact=") if issubclass(edit, SyntaxEdit) else ()
-    return f"{edit.__name__}({', '.join(it for it in words if it not in shared)})"
+    return f"{edit.__name__}({', '.join(word for word in words if word not in shared)})"
 
 
 def _prose(text: str) -> str:
-    """Text for a terminal as Markdown: flags, variables and <this> become code."""
+    """Convert help text to Markdown: flags, variables and <this> become code."""
     code = r"`[^`]*`|((?<![\w-])--[\w=-]*\w|\b[A-Z]+_[A-Z_]+\b|<[^<>]+>)"
-    return re.sub(code, lambda it: f"`{it[1]}`" if it[1] else it[0], " ".join(text.split()))
+    return re.sub(
+        code, lambda match: f"`{match[1]}`" if match[1] else match[0], " ".join(text.split())
+    )
 
 
 def _filled(text: str) -> str:

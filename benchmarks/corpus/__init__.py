@@ -1,6 +1,7 @@
-"""Public diffs against SGLang and vLLM, and the moves that carry them to later releases.
+"""Public diffs against SGLang and vLLM, and the later releases to port each one to.
 
-The tables hold pointers only. The diffs are their projects' work, and stay in an ignored cache.
+The tables only say where to find the diffs. The diffs belong to their projects, and stay in an
+ignored cache.
 """
 
 import csv
@@ -48,7 +49,7 @@ class Diff:
 
 @dataclass(frozen=True)
 class Move:
-    """One file of one diff, carried from `base` to the release `step` later."""
+    """One file of one diff, to be ported from `base` to `target`, `step` releases later."""
 
     diff: str
     file: str
@@ -58,7 +59,7 @@ class Move:
 
 
 class Release(patchkit.Tree):
-    """Like a scratch copy, it has only the `.py` files."""
+    """An unpacked release. Like a scratch copy, it has only the `.py` files."""
 
     kind = "scratch"
 
@@ -73,15 +74,17 @@ def moves() -> list[Move]:
 
 def fetch_diffs(wanted: Iterable[Diff], repositories: str = GITHUB) -> None:
     CACHE.mkdir(parents=True, exist_ok=True)
-    for diff in (it for it in wanted if not it.file.exists()):
+    for diff in wanted:
+        if diff.file.exists():
+            continue
         content = _from_sdist(diff) if diff.in_sdist else _from_git(diff, repositories)
         if hashlib.sha256(content).hexdigest() != diff.sha256:
-            raise ValueError(f"{diff.path} of {diff.source} does not have its hash")
+            raise ValueError(f"{diff.path} of {diff.source} has the wrong hash")
         diff.file.write_bytes(content)
 
 
 def beside(diff: Diff, repositories: str = GITHUB) -> list[bytes]:
-    """The diffs in its folder of its repository, which the tables may not list."""
+    """Return all diffs in the same folder of the diff's repository."""
     if diff.in_sdist:
         return []
     folder = f"{os.path.dirname(diff.path) or '.'}/"
@@ -91,9 +94,11 @@ def beside(diff: Diff, repositories: str = GITHUB) -> list[bytes]:
 
 
 def fetch_releases(releases: Iterable[str]) -> None:
-    """They are pinned in a lock of the benchmark's own, not in the user's."""
+    """Fetch and unpack releases. They are pinned in the benchmark's lock file, not the user's."""
     os.environ["XDG_STATE_HOME"] = str(CACHE / "state")
-    if not (names := sorted({it for it in releases if not tree_of(it).root.exists()})):
+    if not (
+        names := sorted({release for release in releases if not tree_of(release).root.exists()})
+    ):
         return
     patchkit.add_snapshots(*names)
     for release in patchkit.fetch_snapshots(*names):
@@ -144,9 +149,9 @@ def _from_sdist(diff: Diff) -> bytes:
 
 @cache
 def _sdist(release: str) -> bytes:
-    """`pip download` would run the archive's build code."""
+    """Download an sdist directly, because `pip download` would run its build code."""
     client, url = Index().client, PipSettings().get("index-url")
     finder = PackageFinder(client, index_urls=[url] if url else [])  # type: ignore[arg-type]
     found = finder.find_all_packages(release.partition("-")[0], allow_yanked=True)
-    link = next(it.link for it in found if it.link.filename == f"{release}.tar.gz")
+    link = next(file.link for file in found if file.link.filename == f"{release}.tar.gz")
     return client.get(link.url).raise_for_status().content
