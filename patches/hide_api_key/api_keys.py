@@ -17,13 +17,15 @@ KEYWORD = re.compile(r"""\b((?:admin_)?api_key)=(['"])(?:\\.|(?!\2).)*\2""")
 
 
 def take_from_environment(args: Any, *names: str) -> None:
-    """A flag wins. What would leave the server open, or locked for all, stops the launch."""
-    for name in (it for it in names if hasattr(args, it)):  # the admin key came with 0.5.8
+    """Set each key that no flag gave from its variable. Raise if the key is unusable."""
+    for name in names:
+        if not hasattr(args, name):  # the admin key was added in 0.5.8
+            continue
         variable = f"SGLANG_{name.upper()}"
         if getattr(args, name) in (None, "") and variable in os.environ:
             key = os.environ[variable].strip()  # secrets from files end in a newline
             if not key:
-                raise ValueError(f"{variable} is empty. Set a key, or unset it to need none.")
+                raise ValueError(f"{variable} is empty. Set a key, or unset the variable.")
             if not (key.isascii() and key.isprintable()):
                 raise ValueError(f"{variable} has characters that a key cannot have. Set it again.")
             setattr(args, name, key)
@@ -34,8 +36,8 @@ def take_from_environment(args: Any, *names: str) -> None:
 def refuse_open_server(args: Any, *options: str, keys: Iterable[str] = FLAGS) -> None:
     """Stop the launch if it has a key, and one of these options starts a server that ignores it."""
     given = [name for name in keys if getattr(args, name, None)]
-    for option in options if given else ():
-        if _is_on(option, args):
+    for option in options:
+        if given and _is_on(option, args):
             raise ValueError(
                 f"With {option}, this SGLang's server checks no key, and would be open to all. "
                 f"Leave out {option}; or, to serve with no key, leave out {FLAGS[given[0]]} and "
@@ -45,7 +47,9 @@ def refuse_open_server(args: Any, *options: str, keys: Iterable[str] = FLAGS) ->
 
 def refuse_open_backend(backend: str, *protected: str) -> None:
     """Stop `sglang serve` if a key is set, and the backend is not one that is known to check it."""
-    for name, flag in () if backend in protected else FLAGS.items():
+    if backend in protected:
+        return
+    for name, flag in FLAGS.items():
         variable = f"SGLANG_{name.upper()}"
         # A plugin's backend may have such a flag of its own.
         has_flag = backend == "diffusion" and any(word.startswith(flag) for word in sys.argv)
@@ -64,12 +68,12 @@ def _is_on(option: str, args: Any) -> bool:
 
 
 def hidden(settings: dict[Any, Any]) -> dict[Any, Any]:
-    """A copy. An unset key stays as it is, so that a reader can tell whether there is one."""
+    """Return a copy with the keys redacted. An unset key stays unset, to show there is none."""
     return {name: _hidden(name, value) for name, value in settings.items()}
 
 
 def hidden_text(text: str | None) -> str | None:
-    """A command line, or keywords as in `Engine(api_key='...')`, without the keys."""
+    """Redact the keys in a command line, or in keywords such as `Engine(api_key='...')`."""
     if not text:
         return text
     options = re.split(r" (?=--)", KEYWORD.sub(rf"\1='{REDACTED}'", text))
@@ -94,7 +98,7 @@ def _hidden(name: object, value: Any) -> Any:
 
 
 def _hidden_option(option: str) -> str:
-    """argparse takes any beginning of a flag, and a key may hold spaces."""
+    """Redact one option. argparse accepts any prefix of a flag, and a key may contain spaces."""
     given = re.match(r"(--[\w-]+)[ =]", option)
     if given and any(flag.startswith(given[1]) for flag in FLAGS.values()):
         return given[0] + REDACTED
@@ -103,5 +107,7 @@ def _hidden_option(option: str) -> str:
 
 def _fields(args: Any) -> dict[str, Any]:
     """ServerArgs is a dataclass up to 0.5.19, and then a msgspec Struct."""
-    names = getattr(args, "__struct_fields__", None) or [it.name for it in dataclasses.fields(args)]
+    names = getattr(args, "__struct_fields__", None) or [
+        field.name for field in dataclasses.fields(args)
+    ]
     return {name: getattr(args, name) for name in names}

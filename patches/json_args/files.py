@@ -23,7 +23,7 @@ EXPONENT = re.compile(r"[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)[eE][-+]?\d+")
 
 
 def read(path: str, loads: Callable[[str], Any]) -> Any:
-    """An object or a list. Raises ValueError with the cause and the next step."""
+    """Return the file's object or list. Raise ValueError with the cause and the next step."""
     path = os.path.abspath(os.path.expanduser(path))
     try:
         with open(path, "rb") as file:
@@ -47,7 +47,7 @@ def _parsed(text: str, path: str, loads: Callable[[str], Any]) -> Any:
     try:
         return loads(text)
     except ValueError:
-        if path.lower().endswith(".json"):  # YAML would make something else of a typing mistake
+        if path.lower().endswith(".json"):  # YAML would silently accept a JSON typo
             raise
     return json.loads(json.dumps(_from_yaml(text), default=str))
 

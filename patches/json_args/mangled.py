@@ -1,4 +1,4 @@
-"""The error for JSON that did not arrive whole.
+"""The error message for JSON arguments mangled by shell quoting.
 
 Added by patchkit's json-args patch; `patchkit revert` removes it.
 """
@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-ATE = "The shell ate the quotes: each shell on the way (ssh, sh -c) takes one layer."
+QUOTES_LOST = "The shell ate the quotes: each shell on the way (ssh, sh -c) takes one layer."
 BARE_KEY = re.compile(r"(?<=[{,])\s*([\w.-]+)\s*:(?!//)")
 BARE_VALUE = re.compile(r'(?<=[:\[,])\s*([^\s{}\[\],"][^{}\[\],"]*)')
 
@@ -20,14 +20,14 @@ def was_json(words: list[str]) -> bool:
 
 
 def explain(flag: str, words: list[str], takes_dotted: bool = True) -> str:
-    """`words` run up to the next flag, since the shell splits what it unquotes."""
+    """Return the error message. `words` run up to the next flag, since the shell splits them."""
     arrived = " ".join(words)
     meant = _guess(words)
     lines = ["this is not JSON. What arrived:", f"    {arrived}"]
     if meant is None and re.search("['\"]", arrived):
         lines.append(_syntax_error(words[0]))
     else:
-        lines.append(ATE)
+        lines.append(QUOTES_LOST)
     if takes_dotted and isinstance(meant, dict) and (settings := list(_dotted(flag, meant))):
         lines += ["Give the settings one by one:", "    " + " \\\n    ".join(settings)]
     elif meant is not None:
@@ -37,7 +37,7 @@ def explain(flag: str, words: list[str], takes_dotted: bool = True) -> str:
 
 
 def check_dotted(flag: str, value: Any) -> None:
-    """vLLM takes a dotted flag's value for text if it is not JSON, and says nothing."""
+    """Reject mangled JSON in a dotted flag, which vLLM would silently read as a string."""
     if isinstance(value, dict):
         for key, inner in value.items():
             check_dotted(f"{flag}.{key}", inner)
@@ -46,15 +46,15 @@ def check_dotted(flag: str, value: Any) -> None:
 
 
 def _lost_its_braces(words: list[str]) -> bool:
-    """Bash makes `a:1 b:2` of {"a":1,"b":2}."""
+    """Detect brace expansion: bash turns {"a":1,"b":2} into `a:1 b:2`."""
     return len(words) > 1 and bool(re.match(r"[\w.-]+:(\[|\S* [\w.-]+:)", " ".join(words)))
 
 
 def _guess(words: list[str]) -> Any:
-    """What was meant, or None where that cannot be told."""
+    """Return the value that was probably meant, or None if it is ambiguous."""
     if _lost_its_braces(words):
         keys = [word.partition(":")[0] for word in words if ":" in word]
-        if len(set(keys)) < len(keys):  # nested braces, of which no trace stays
+        if len(set(keys)) < len(keys):  # nested braces cannot be recovered
             return None
         text = "{" + ",".join(words) + "}"
     else:
@@ -78,7 +78,7 @@ def _syntax_error(text: str) -> str:
         json.loads(text)
     except json.JSONDecodeError as error:
         return f"{error.msg}, at character {error.pos + 1}."
-    return ATE
+    return QUOTES_LOST
 
 
 def _dotted(flag: str, value: Any) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Finds the JSON flags on a command line, and puts a file's content in the place of its path.
+"""Finds the JSON flags on a command line, and replaces each file's path with its content.
 
 Added by patchkit's json-args patch; `patchkit revert` removes it.
 """
@@ -22,27 +22,34 @@ OBJECT_OR_TEXT, DATACLASS, LORA = "union_dict_and_str", "parse_dataclass", "LoRA
 
 
 def expand(parser: ArgumentParser, words: list[str], dotted: Dotted) -> list[str]:
-    """Also lays `dotted` over the files, in place. Bad input ends in the parser's own error."""
+    """Return the arguments with files replaced by their JSON, and merge the files into `dotted`.
+
+    Bad input is reported through the parser's own `error`.
+    """
     expanded: list[str] = []
     contents: dict[Action | None, Any] = {}
-    ahead = list(words)
+    remaining = list(words)
     try:
-        while ahead and ahead[0] != "--":
-            word = ahead.pop(0)
+        while remaining and remaining[0] != "--":
+            word = remaining.pop(0)
             flag, equals, attached = word.partition("=")
             action = _action(parser, flag)
             if action is None or (kind := _kind(action)) is None:
                 parser = _commands(parser).get(word, parser)
                 expanded.append(word)
                 continue
-            following = [attached] * bool(equals) + [*takewhile(_is_value, ahead)]
+            if equals:
+                remaining.insert(0, attached)
+                following = [attached, *takewhile(_is_value, remaining[1:])]
+            else:
+                following = list(takewhile(_is_value, remaining))
             values = following if kind == LORA and not equals else following[:1]
-            del ahead[: len(values) - bool(equals)]
+            del remaining[: len(values)]
             expanded.append(flag)
-            for at in range(len(values)):
-                content = contents[action] = _content(flag, kind, following[at:])
+            for index in range(len(values)):
+                content = contents[action] = _content(flag, kind, following[index:])
                 items = content if kind == LORA and isinstance(content, list) else [content]
-                expanded += [values[at]] if content is None else map(json.dumps, items)
+                expanded += [values[index]] if content is None else map(json.dumps, items)
             if equals and content is None:
                 expanded[-2:] = [word]
         for flag, settings in dotted.items():
@@ -52,11 +59,11 @@ def expand(parser: ArgumentParser, words: list[str], dotted: Dotted) -> list[str
                 dotted[flag] = contents[action] = _merged(contents[action], settings)
     except ValueError as error:
         parser.error(f"argument {flag}: {error}")
-    return expanded + ahead
+    return expanded + remaining
 
 
 def _content(flag: str, kind: str, words: list[str]) -> Any:
-    """What the file holds that the first word names. None leaves that word to vLLM."""
+    """Return the content of the file that the first word names, or None if it is not a file."""
     value, loads = words[0], _loader(kind)
     with suppress(ValueError):
         loads(value)
@@ -73,7 +80,7 @@ def _content(flag: str, kind: str, words: list[str]) -> Any:
 
 
 def _kind(action: Action) -> str | None:
-    """How vLLM reads a flag's JSON, or None if it is no JSON flag."""
+    """Return how vLLM converts a flag's JSON, or None if the flag does not take JSON."""
     if type(action).__name__ == LORA:
         return LORA
     convert: Any = action.type
@@ -92,7 +99,7 @@ def _loader(kind: str) -> Callable[[str], Any]:
 
 
 def _action(parser: ArgumentParser, flag: str) -> Action | None:
-    """As argparse finds it: by its name, or by a beginning that no other flag has."""
+    """Find a flag as argparse does: by its name, or by an unambiguous prefix."""
     known = parser._option_string_actions
     if flag in known or not (flag.startswith("--") and parser.allow_abbrev):
         return known.get(flag)
@@ -101,7 +108,9 @@ def _action(parser: ArgumentParser, flag: str) -> Action | None:
 
 
 def _commands(parser: ArgumentParser) -> dict[str, ArgumentParser]:
-    return next((it.choices for it in parser._actions if isinstance(it, _SubParsersAction)), {})
+    return next(
+        (action.choices for action in parser._actions if isinstance(action, _SubParsersAction)), {}
+    )
 
 
 def _is_value(word: str) -> bool:
