@@ -20,7 +20,7 @@ for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
 
 @pytest.fixture(autouse=True)
 def own_folders(tmp_path_factory, monkeypatch):
-    """No test sees the user's trees, environments or git settings."""
+    """Isolate each test from the user's trees, environments and git settings."""
     for variable in ("XDG_CACHE_HOME", "XDG_STATE_HOME"):
         monkeypatch.setenv(variable, str(tmp_path_factory.mktemp("xdg")))
     for variable in ("VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "PYTHONDONTWRITEBYTECODE"):
@@ -65,11 +65,11 @@ def machines(_sshd, monkeypatch):
 
 @pytest.fixture
 def sglang(sglang_wheel, tmp_path):
-    """sglang 0.5.9 laid out like its repository, less the folders that no patch looks at."""
+    """sglang 0.5.9 laid out like its repository, without folders that no patch reads."""
     root = tmp_path / "sglang"
     unused = ("/multimodal_gen/", "/models/", "/test/", ".dist-info/")
     with zipfile.ZipFile(sglang_wheel) as archive:
-        names = [name for name in archive.namelist() if not any(it in name for it in unused)]
+        names = [name for name in archive.namelist() if not any(part in name for part in unused)]
         archive.extractall(root / "python", names)
     return root
 

@@ -1,4 +1,4 @@
-"""The manual is true: its examples run, its links lead somewhere, and its reference is fresh."""
+"""The docs are correct: examples run, links resolve, and generated sections are up to date."""
 
 import re
 import runpy
@@ -31,28 +31,33 @@ def examples(language):
 
 
 def parse(line):
-    """With the real command line, and running nothing."""
+    """Parse a command line with the real parser, without running it."""
     lexer = shlex.shlex(line, posix=True, punctuation_chars="|&;)")
     lexer.whitespace_split = True
     words = [*lexer, ";"]
-    words = words[: next(at for at, it in enumerate(words) if it[0] in "|&;)")]
+    words = words[: next(at for at, word in enumerate(words) if word[0] in "|&;)")]
     command = COMMANDS
     while words and words[0] in getattr(command, "commands", ()):
         command = command.commands[words.pop(0)]
     if hasattr(command, "commands"):  # its options act as they are parsed
-        assert {*words} <= {"--help", *(name for it in command.params for name in it.opts)}, line
+        assert {*words} <= {
+            "--help",
+            *(name for option in command.params for name in option.opts),
+        }, line
     elif "--help" not in words:
         command.make_context(command.name, words, **command.context_settings)
 
 
 def shows(expected, output):
-    """`...` is any text in a line, and by itself any lines. Runs of spaces count as one."""
+    """Match output. `...` is any text, or alone on a line any lines. Extra spaces are ignored."""
     lines = (" ".join(line.split()) for line in expected.splitlines())
     pattern = "".join(
         r"(.*\n)*" if line == "..." else ".*".join(map(re.escape, line.split("..."))) + r"\n"
         for line in lines
     )
-    return re.fullmatch(pattern, "".join(" ".join(it.split()) + "\n" for it in output.splitlines()))
+    return re.fullmatch(
+        pattern, "".join(" ".join(line.split()) + "\n" for line in output.splitlines())
+    )
 
 
 @pytest.fixture
@@ -113,7 +118,7 @@ def test_the_example_patches_apply_to_the_real_release(sglang, banner):
 
     result = patchkit.apply(second, banner, target=sglang)
 
-    assert [it.name for it in result.patches] == ["banner", "banner-colour"]
+    assert [patch.name for patch in result.patches] == ["banner", "banner-colour"]
     assert list(result.files.values()) == ["changed"]
 
 
@@ -135,7 +140,7 @@ def test_the_output_that_is_shown_is_real(session, request, cached, banner):
 @pytest.mark.parametrize("page", PAGES)
 def test_every_link_leads_somewhere(page):
     assert len({*anchors(page)}) == len(anchors(page)), "two headings have one anchor"
-    for link in (it.attrs["href"] for it in tokens(page) if it.type == "link_open"):
+    for link in (token.attrs["href"] for token in tokens(page) if token.type == "link_open"):
         path, _, anchor = link.partition("#")
         file = (CHECKOUT / page).parent / path if path else CHECKOUT / page
         assert file.exists(), link
@@ -159,7 +164,7 @@ def test_every_page_that_the_code_names_exists():
 
 
 def test_the_readme_leads_to_every_page():
-    links = {it.attrs["href"] for it in tokens("README.md") if it.type == "link_open"}
+    links = {token.attrs["href"] for token in tokens("README.md") if token.type == "link_open"}
 
     assert {*PAGES} - links == {"README.md"}
 

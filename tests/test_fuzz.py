@@ -34,7 +34,9 @@ def joined(pieces, empty, most):
 AWKWARD = ["..", ".", "/", "\\", ":", " ", "\0", "\n", "~", "\udcff", "\uff0f", "é", "x" * 300]
 WORDS = st.sampled_from(["pkg", "mod", "py", "__init__", ".git", *keyword.kwlist[:3], *AWKWARD])
 NAMES = joined(WORDS | st.text(max_size=2), "", 7)
-PATHS = joined(WORDS, "/", 4).flatmap(lambda it: st.sampled_from([it, f"pkg/{it}", f"pkg/{it}.py"]))
+PATHS = joined(WORDS, "/", 4).flatmap(
+    lambda name: st.sampled_from([name, f"pkg/{name}", f"pkg/{name}.py"])
+)
 
 
 def stays_in(folder, path):
@@ -90,7 +92,7 @@ def test_an_edits_path_is_refused_or_stays_in_the_tree(path):
         MoveFile("pkg/link/held.py", "pkg/here.py"),
         MoveFile("pkg/other.py", "pkg/link/there.py"),
     ],
-    ids=lambda it: it.describe(),
+    ids=lambda edit: edit.describe(),
 )
 def test_no_edit_follows_a_linked_folder_out_of_the_tree(tree, tmp_path, edit):
     (tree / "pkg/link").symlink_to(write(tmp_path / "outside", {"held.py": "a = 1\n"}))
@@ -109,7 +111,7 @@ def test_a_record_is_refused_or_stays_in_the_package(rows):
     except Corrupt:
         return
 
-    assert all(stays_in(Path("/cache/pkg"), f"../{it}") for it in paths)
+    assert all(stays_in(Path("/cache/pkg"), f"../{path}") for path in paths)
 
 
 @pytest.mark.parametrize("name", ["..", ".", "\udcff"])
@@ -124,7 +126,7 @@ def test_a_commit_with_such_a_folder_is_refused(tree, tmp_path, name):
     commit = git(tree, "commit-tree", "-m", "odd", top).strip()
 
     assert "cannot read" in refused(patchkit.add_git_snapshot, commit, tree)
-    assert not [it for it in user_cache().rglob("*") if it.is_file()]
+    assert not [path for path in user_cache().rglob("*") if path.is_file()]
 
 
 def test_a_link_in_a_commit_is_not_taken(tree, tmp_path):
@@ -134,7 +136,7 @@ def test_a_link_in_a_commit_is_not_taken(tree, tmp_path):
     added = patchkit.add_git_snapshot("HEAD", commit_all(tree))
 
     folder = patchkit.status(target=str(added.pin)).tree.folder
-    assert sorted(it.name for it in folder.iterdir()) == ["__init__.py", "mod.py", "other.py"]
+    assert sorted(file.name for file in folder.iterdir()) == ["__init__.py", "mod.py", "other.py"]
 
 
 BYTES = st.binary(max_size=4)
@@ -167,8 +169,8 @@ SUBJECTS = [
     b"\xff",
 ]
 DIFF_PIECES = st.one_of(
-    st.builds(lambda *it: b"--- %b\n+++ %b\n%b" % it, DIFF_PATHS, DIFF_PATHS, HUNK),
-    st.builds(lambda *it: b"diff --git %b %b\n" % it, DIFF_PATHS, DIFF_PATHS),
+    st.builds(lambda *parts: b"--- %b\n+++ %b\n%b" % parts, DIFF_PATHS, DIFF_PATHS, HUNK),
+    st.builds(lambda *parts: b"diff --git %b %b\n" % parts, DIFF_PATHS, DIFF_PATHS),
     st.builds(
         lambda verb, old, new: b"diff --git a b\n%b from %b\n%b to %b\n" % (verb, old, verb, new),
         st.sampled_from([b"rename", b"copy"]),

@@ -21,7 +21,7 @@ def test_apply_then_a_bare_revert_gives_back_every_byte(checkout):
     cli("apply", "spec-disable", "--target", checkout)
     patched = contents(checkout)
     assert patched != pristine
-    assert [(it["name"], it["state"]) for it in cli_json("status")["patches"]] == [
+    assert [(patch["name"], patch["state"]) for patch in cli_json("status")["patches"]] == [
         ("spec-disable", "applied")
     ]
 
@@ -39,9 +39,11 @@ def test_apply_then_a_bare_revert_gives_back_every_byte(checkout):
 def test_the_flag_and_its_field_stand_between_their_neighbours(sglang):
     patchkit.apply("spec-disable", target=sglang)
     nodes = list(ast.walk(ast.parse((sglang / ARGS).read_bytes())))
-    fields = [ast.unparse(it.target) for it in nodes if isinstance(it, ast.AnnAssign)]
-    calls = [it for it in nodes if isinstance(it, ast.Call)]
-    flags = [it.args[0].value for it in calls if ast.unparse(it.func) == "parser.add_argument"]
+    fields = [ast.unparse(node.target) for node in nodes if isinstance(node, ast.AnnAssign)]
+    calls = [node for node in nodes if isinstance(node, ast.Call)]
+    flags = [
+        call.args[0].value for call in calls if ast.unparse(call.func) == "parser.add_argument"
+    ]
     names = ["accept-threshold-acc", "disable-batch-threshold", "token-map"]
 
     assert " ".join(f"--speculative-{name}" for name in names) in " ".join(flags)
@@ -103,7 +105,7 @@ RESAVED = {
 @pytest.mark.parametrize("form", RESAVED)
 def test_the_same_code_results_however_the_files_were_saved(sglang, form):
     resave = RESAVED[form]
-    files = [it for it in patchkit.diff("spec-disable", target=sglang).files if it.old]
+    files = [file for file in patchkit.diff("spec-disable", target=sglang).files if file.old]
     for file in files:
         (sglang / file.path).write_bytes(resave(file.old.decode()).encode())
     before = contents(sglang)

@@ -19,23 +19,25 @@ STACKS = {
 
 
 def test_the_stacks_hold_the_whole_catalogue():
-    stacked = {(name, it.partition("==")[0]) for it, names in STACKS.items() for name in names}
+    stacked = {
+        (name, release.partition("==")[0]) for release, names in STACKS.items() for name in names
+    }
 
-    assert stacked == {(it.name, of) for it in patchkit.catalogue() for of in it.packages}
+    assert stacked == {(patch.name, of) for patch in patchkit.catalogue() for of in patch.packages}
 
 
 @pytest.mark.parametrize(("release", "names"), STACKS.items())
 def test_they_stack_and_come_out_in_any_order(release, names, tmp_path):
     with zipfile.ZipFile(release_file(release)) as archive:
         unused = ("/multimodal_gen/", "/models/", "/test/", ".dist-info/")
-        kept = [it for it in archive.namelist() if not any(part in it for part in unused)]
+        kept = [name for name in archive.namelist() if not any(part in name for part in unused)]
         archive.extractall(tmp_path, kept)
     pristine = contents(tmp_path)
     for order in permutations(names):
         patchkit.apply(*order, target=tmp_path, verify="static")
         for done, name in enumerate(names, 1):
             patchkit.revert(name, target=tmp_path)
-            left = {it.name: it.state for it in patchkit.status(target=tmp_path).patches}
+            left = {patch.name: patch.state for patch in patchkit.status(target=tmp_path).patches}
 
             assert left == dict.fromkeys(names[done:], "applied")
         assert contents(tmp_path) == pristine
@@ -56,7 +58,7 @@ def test_where_upstream_has_it_all_the_patch_says_so_and_changes_nothing(greets)
     before = contents(greets)
     result = patchkit.apply(greeting(), target=greets, verify="static")
 
-    assert [it.outcome for it in result.patches] == ["already there"]
+    assert [patch.outcome for patch in result.patches] == ["already there"]
     assert result.notes == ["greeting: upstream has this already: it greets"]
     assert contents(greets) == before
     patchkit.revert(greeting(), target=greets)  # upstream's code is no patch without a record

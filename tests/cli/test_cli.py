@@ -42,22 +42,22 @@ def test_a_refusal_is_one_json_object_too():
 
 def test_list_and_show():
     assert "\nspec-disable  Stop drafting" in cli("list").stdout
-    names = [it["name"] for it in cli_json("list")["patches"]]
+    names = [patch["name"] for patch in cli_json("list")["patches"]]
     assert names == ["full-help", "hide-api-key", "json-args", "spec-disable"]
     shown = cli("show", "spec-disable", "--verbose").stdout
     for part in ("add flag --speculative-disable", "Tested on sglang==", "Not tested"):
         assert part in shown
     evidence = cli_json("show", "spec-disable")["evidence"]
-    assert any("sglang==0.5.9" in it["releases"] for it in evidence)
+    assert any("sglang==0.5.9" in entry["releases"] for entry in evidence)
 
 
 def test_each_catalogue_patch_is_named_like_its_folder_and_states_its_evidence():
     for patch in patchkit.catalogue():
-        assert [it.name for it in patchkit.load_patches(patch.name)] == [patch.name]
+        assert [loaded.name for loaded in patchkit.load_patches(patch.name)] == [patch.name]
         assert all([patch.summary, patch.description, patch.evidence])
         # The support table credits only a release that is written as the lock writes it.
         proven = {release for evidence in patch.evidence for release in evidence.releases}
-        assert proven <= {str(it.pin) for it in patchkit.list_snapshots()}
+        assert proven <= {str(release.pin) for release in patchkit.list_snapshots()}
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_each_catalogue_patch_is_named_like_its_folder_and_states_its_evidence()
         (["pkg==1.0", "other==2.0"], []),
         (["pkg==0.9", "other==1.0"], ["a was proven on pkg 0.9; this tree's version is 1.0"]),
         (
-            [f"pkg==0.{it}" for it in range(20)],
+            [f"pkg==0.{minor}" for minor in range(20)],
             ["a was proven on 20 other releases; this tree's version is 1.0"],
         ),
         (["other==1.0"], ["a was proven on no release of pkg; this tree's version is 1.0"]),
@@ -86,7 +86,7 @@ def test_a_folder_of_patches_applies_in_order_of_name(tree, tmp_path):
 
     result = cli_json("apply", folder, "--target", tree)
 
-    assert [it["name"] for it in result["patches"]] == ["a", "b"]
+    assert [patch["name"] for patch in result["patches"]] == ["a", "b"]
     assert cli_json("revert", folder / "1_a.py")["reverted"] == ["a"]
     assert cli_json("revert")["reverted"] == ["b"]
     assert not list(folder.rglob("__pycache__"))

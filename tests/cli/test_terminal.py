@@ -17,7 +17,7 @@ from support import cli, write
 PATCHKIT = [sys.executable, "-m", "patchkit"]
 PATCH = patchkit.Patch("a", edits=[patchkit.AddField("pkg.mod:Args", "a = 0")])
 GROUP = typer.main.get_command(app)
-COMMANDS = [*GROUP.commands, *(f"snapshot {it}" for it in GROUP.commands["snapshot"].commands)]
+COMMANDS = [*GROUP.commands, *(f"snapshot {name}" for name in GROUP.commands["snapshot"].commands)]
 
 
 def invoke(line):

@@ -88,7 +88,9 @@ def test_ranges_choose_the_releases_and_the_users_trees_stay(releases, patch_fil
 
     result = cli_json("matrix", patch_file, "-r", "pkg<1.10", "-r", "pkg==1.10")
 
-    assert [(it["release"], it["outcome"], it["ran_on_engine"]) for it in result["cells"]] == [
+    assert [
+        (cell["release"], cell["outcome"], cell["ran_on_engine"]) for cell in result["cells"]
+    ] == [
         ("pkg==1.9", "applies", True),
         ("pkg==1.10", "applies", False),
     ]
@@ -98,7 +100,9 @@ def test_ranges_choose_the_releases_and_the_users_trees_stay(releases, patch_fil
 
 def test_many_patches_fit_80_columns(releases, tmp_path):
     names = [f"patch-with-a-long-name-{number}" for number in range(5)] + ["x" * 90]
-    write(tmp_path / "all", {f"{it}.py": PATCH_FILE.replace("NAME", repr(it)) for it in names})
+    write(
+        tmp_path / "all", {f"{name}.py": PATCH_FILE.replace("NAME", repr(name)) for name in names}
+    )
 
     shown = cli("matrix", tmp_path / "all", "-r", "pkg==1.10", COLUMNS=80).stdout
 
@@ -117,8 +121,10 @@ def test_latest_tries_newer_releases_and_pins_nothing(releases, patch_file):
 
     result = cli_json(*arguments, expect=1)
 
-    assert [it["pinned"] for it in result["cells"]] == [False, False]
-    assert [(it["after"], it["first"]) for it in result["breaks"]] == [("pkg==1.13", "pkg==1.14")]
+    assert [cell["pinned"] for cell in result["cells"]] == [False, False]
+    assert [(broken["after"], broken["first"]) for broken in result["breaks"]] == [
+        ("pkg==1.13", "pkg==1.14")
+    ]
     assert contents(user_state()) == before
 
     releases.login = "some:one"
@@ -158,7 +164,7 @@ def test_a_release_that_cannot_be_fetched_is_an_error_not_a_break(releases, patc
 
     result = patchkit.matrix(patch_file, releases="pkg<1.11")
 
-    assert [(it.label, it.verdict.stage) for it in result.cells] == [
+    assert [(cell.label, cell.verdict.stage) for cell in result.cells] == [
         ("error", "fetch"),
         ("applies", None),
     ]
@@ -226,7 +232,7 @@ def test_a_cell_that_hangs_or_dies_is_reported(releases, tmp_path, monkeypatch, 
 
     result = patchkit.matrix(bad, Patch("good", edits=[FIELD]), releases="pkg==1.9", timeout=3)
 
-    assert [it.label for it in result.cells] == ["error", "applies"]
+    assert [cell.label for cell in result.cells] == ["error", "applies"]
     assert said in result.breaks[0].first.verdict.problems[0].cause
     assert not list(tmp_path.iterdir())
 
@@ -268,11 +274,15 @@ def made_up(number, verdict):
 
 @given(st.lists(st.booleans()))
 def test_each_failing_release_is_in_one_break_that_starts_after_a_working_one(works):
-    cells = [made_up(n, Verdict("applies" if it else "breaks")) for n, it in enumerate(works)]
+    cells = [
+        made_up(n, Verdict("applies" if passes else "breaks")) for n, passes in enumerate(works)
+    ]
 
     breaks = Matrix(cells).breaks
 
-    assert [it for run in breaks for it in run.cells] == [it for it in cells if not it.verdict.ok]
+    assert [cell for run in breaks for cell in run.cells] == [
+        cell for cell in cells if not cell.verdict.ok
+    ]
     for run in breaks:
         start = cells.index(run.first)
         assert run.after == (cells[start - 1] if start else None)
@@ -288,7 +298,7 @@ def test_a_users_text_stays_text_in_the_reports(pieces):
         tokens = MarkdownIt("commonmark").enable("table").parse(result.markdown())
         inline = {child.type for token in tokens for child in token.children or ()}
         elements = ElementTree.fromstring(result.junit().encode()).iter()
-        return [it.type for it in tokens], inline, [it.tag for it in elements]
+        return [token.type for token in tokens], inline, [element.tag for element in elements]
 
     assert tags("".join(["a", *pieces])) == tags("a")
 

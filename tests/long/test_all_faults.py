@@ -24,7 +24,7 @@ def test_an_error_at_every_stat(tmp_path, command):
     def attempt():
         scene, operations = Scene(tmp_path, command), Operations(tmp_path, with_stat=True)
         operations.run(scene.command)
-        faults = [["EIO"] * it[0].endswith("stat") for it in operations.seen]
+        faults = [["EIO"] if operation[0].endswith("stat") else [] for operation in operations.seen]
         scene.reset()
         return each_fault(scene, operations, faults.__getitem__)
 
@@ -43,10 +43,12 @@ def test_a_fault_at_every_operation_of_every_recovery(tmp_path, command):
             # Backups that differ only in how many there are get the same recovery.
             found = picture(scene.root).items()
             state = [(k, v[2]) for k, v in found if not ("/backups/" in k or "/saved/" in k)]
-            crashes[frozenset((k, "journal" in k or it) for k, it in state)] = number
+            crashes[frozenset((k, "journal" in k or value) for k, value in state)] = number
         return len(crashes), sum(
-            each_fault_in_recovery(scene, operations, it, lambda n, it=it: [FAULTS[(n + it) % 5]])
-            for it in crashes.values()
+            each_fault_in_recovery(
+                scene, operations, point, lambda n, point=point: [FAULTS[(n + point) % 5]]
+            )
+            for point in crashes.values()
         )
 
     print(in_child(attempt))

@@ -13,7 +13,7 @@ from support import own_bytes, release_file
 def test_an_edit_changes_its_own_bytes_only(release, capsys):
     made, failures = Counter(), []
     with zipfile.ZipFile(release_file(release)) as archive:
-        names = [it for it in archive.namelist() if it.endswith(".py")]
+        names = [name for name in archive.namelist() if name.endswith(".py")]
         for name in names:
             try:
                 made += own_bytes.check(name, archive.read(name))

@@ -22,7 +22,9 @@ PAGE = "docs/recipes.md"
 UNUSED = ("/multimodal_gen/", "/models/", "/test/", ".dist-info/")
 # Another user must be able to run the Python that a recipe finds, so it is the system's.
 BARE = {"PATH": os.defpath, "HOME": "/nonexistent"}
-READ_ONLY = 'for it in "$0" /var/tmp /dev/shm; do mount --bind -o ro "$it" "$it"; done; exec "$@"'
+READ_ONLY = (
+    'for dir in "$0" /var/tmp /dev/shm; do mount --bind -o ro "$dir" "$dir"; done; exec "$@"'
+)
 
 
 def shell(script, expect=0, **variables):
@@ -34,7 +36,7 @@ def shell(script, expect=0, **variables):
 
 def sglang_files(version):
     with zipfile.ZipFile(release_file(f"sglang=={version}")) as archive:
-        names = [it for it in archive.namelist() if not any(part in it for part in UNUSED)]
+        names = [name for name in archive.namelist() if not any(part in name for part in UNUSED)]
         return {name: archive.read(name) for name in names}
 
 
@@ -57,14 +59,16 @@ class Image:
         self.offline = {"PIP_NO_INDEX": 1, "PIP_FIND_LINKS": root, "PIP_COMPILE": 0}
 
     def placed(self, text):
-        return replaced(joined(text), {it: f"{self.root}{it}" for it in ("/opt/", "/tmp/")})
+        return replaced(
+            joined(text), {folder: f"{self.root}{folder}" for folder in ("/opt/", "/tmp/")}
+        )
 
     def install(self):
         line = self.placed("/opt/serve/bin/pip install --force-reinstall sglang==0.5.9")
         shell(line, **self.offline)
 
     def as_a_stranger(self, command):
-        """With no home, and nowhere to write."""
+        """Run with no home folder and no write access."""
         if os.geteuid() or subprocess.run(["unshare", "--mount", "true"]).returncode:
             pytest.skip("only root, where it may mount, can be another user on a read-only mount")
         confined = ["unshare", "--mount", "sh", "-ec", READ_ONLY, self.root.parent]
@@ -96,7 +100,7 @@ def built():
 
 @pytest.fixture
 def image(built):
-    """As it was built, whatever an earlier test installed."""
+    """The image as it was built, whatever an earlier test installed."""
     if patchkit.status(target=built.root / "opt/serve").tree.version != "0.5.9":
         built.install()
     shell(built.steps[-1])
@@ -157,7 +161,7 @@ def test_the_rollout_and_its_way_back(built, machines):
     before = [contents(site / "sglang") for site in sites]
     # The hosts share one disk, so each has its environment in its own home.
     places = {"node1": "box", "node2": "two", "/opt/serve": "serve"}
-    out, back = (replaced(it, places) for it in blocks(PAGE, "sh")[1:])
+    out, back = (replaced(block, places) for block in blocks(PAGE, "sh")[1:])
     path = built.placed(f"/opt/patchkit/bin:{os.defpath}")
 
     assert "all 2 hosts" in shell(out, PATH=path)

@@ -65,7 +65,9 @@ def test_any_path_arrives_as_it_is_and_the_host_needs_only_its_python(machines, 
 
 def test_round_trips_do_not_grow_with_the_files_and_no_other_file_is_sent(there):
     def costs(count):
-        write(there, {f"pkg/{it}{n}.py": "VALUE = 1\n" for it in "ab" for n in range(count)})
+        write(
+            there, {f"pkg/{letter}{n}.py": "VALUE = 1\n" for letter in "ab" for n in range(count)}
+        )
         (there / "pkg" / "unrelated.py").write_text(f"# {os.urandom(1 << 20).hex()}\n")
         patches = [
             Patch(
@@ -80,8 +82,8 @@ def test_round_trips_do_not_grow_with_the_files_and_no_other_file_is_sent(there)
             for n in range(count)
         ]
         results = [patchkit.apply(*patches, host="box", target=there), patchkit.revert(host="box")]
-        assert all(it.tree.host.bytes_moved < 100_000 for it in results)
-        return [it.tree.host.round_trips for it in results]
+        assert all(result.tree.host.bytes_moved < 100_000 for result in results)
+        return [result.tree.host.round_trips for result in results]
 
     few = costs(1)
     assert costs(20) == few

@@ -21,8 +21,12 @@ def out_of_sight(folder):
 
     def guarded(function):
         def call(*arguments, **options):
-            named = [it for it in (*arguments[:1], options.get("cwd")) if not isinstance(it, list)]
-            assert not any(str(it).startswith(str(folder)) for it in named), "a local read"
+            named = [
+                value
+                for value in (*arguments[:1], options.get("cwd"))
+                if not isinstance(value, list)
+            ]
+            assert not any(str(path).startswith(str(folder)) for path in named), "a local read"
             return function(*arguments, **options)
 
         return call
@@ -56,7 +60,9 @@ def edit_in_every_way(package):
 
 
 def assert_same(there, here):
-    assert [it.read_bytes() for it in there.written] == [it.read_bytes() for it in here.written]
+    assert [file.read_bytes() for file in there.written] == [
+        file.read_bytes() for file in here.written
+    ]
     assert (there.files, there.notes) == (here.files, here.notes)
 
 
@@ -96,17 +102,18 @@ def test_the_terminals_answer_takes_the_same_connection(machines, package, tmp_p
     os.close(theirs)
 
     assert machines.logins == logins + 1
-    assert [it.state for it in patchkit.status(target=package).patches] == ["applied"]
+    assert [patch.state for patch in patchkit.status(target=package).patches] == ["applied"]
 
 
 @pytest.mark.parametrize("form", ["plain", "from a folder", "applied by hand"])
 def test_a_diff_is_read_against_the_hosts_tree(root, package, tmp_path, form):
-    # A twin of the function that is changed, so that the edit must not follow moves.
+    # A duplicate of the function that is changed, so that the edit must not follow moves.
     write(package, {"deep/own.py": "def spare():\n    return 1\n"})
     commit_all(root)
     change(package / "deep" / "own.py", "1", "2")
     diff = tmp_path / "fix.patch"
-    diff.write_text(git(root, "diff", *["--relative=pkg/deep"] * (form == "from a folder")))
+    options = ["--relative=pkg/deep"] if form == "from a folder" else []
+    diff.write_text(git(root, "diff", *options))
     if form != "applied by hand":
         git(root, "checkout", ".")
     here = patchkit.import_diff(diff, out=tmp_path / "here" / "fix.py", target=root)
@@ -126,10 +133,12 @@ def test_round_trips_do_not_grow_with_the_files(root, package, tmp_path):
     def costs(count):
         names = [f"pkg/part{count}_{n}/{{}}.py" for n in range(count)]
         body = "def f():\n    return {}\n".format
-        write(root, {it.format("old"): body(1) for it in names})
+        write(root, {template.format("old"): body(1) for template in names})
         (package / "unrelated.bin").write_bytes(os.urandom(1 << 20))
         commit_all(root)
-        write(root, {it.format(name): body(2) for it in names for name in ("old", "new")})
+        write(
+            root, {template.format(name): body(2) for template in names for name in ("old", "new")}
+        )
         git(root, "add", "-A")
         (diff := tmp_path / f"d{count}.patch").write_text(git(root, "diff", "HEAD"))
         there = {"host": "box", "target": "tree"}
@@ -138,8 +147,8 @@ def test_round_trips_do_not_grow_with_the_files(root, package, tmp_path):
         results.append(patchkit.import_diff(diff, out=tmp_path / f"i{count}.py", **there))
         results.append(patchkit.apply(diff, **there))
         patchkit.revert(target=root)
-        assert all(it.tree.host.bytes_moved < 100_000 for it in results)
-        return [it.tree.host.round_trips for it in results]
+        assert all(result.tree.host.bytes_moved < 100_000 for result in results)
+        return [result.tree.host.round_trips for result in results]
 
     assert costs(12) == costs(1)
 

@@ -39,19 +39,21 @@ def test_a_rollout_and_its_way_back(trees, tree):
     assert outcomes == ["applied", "already applied", "applied"]
     assert "all 3 hosts have the same" in cli("status", *OPTIONS).stdout
     assert list(cli_json("revert", *OPTIONS)["hosts"]) == HOSTS
-    assert all(contents(it) == contents(tree) for it in trees.values())
+    assert all(contents(root) == contents(tree) for root in trees.values())
 
 
 def test_every_host_verifies_before_any_writes(trees):
     write(trees["three"], {"pkg/mod.py": "class Other: ...\n"})
-    before = [(it / "pkg").stat().st_mtime_ns + it.stat().st_mtime_ns for it in trees.values()]
+    before = [
+        (root / "pkg").stat().st_mtime_ns + root.stat().st_mtime_ns for root in trees.values()
+    ]
 
     error = refused(apply)
 
     assert "host: three" in error
     assert "another host failed, so this one was left unchanged\n  host: box, two" in error
     assert [
-        (it / "pkg").stat().st_mtime_ns + it.stat().st_mtime_ns for it in trees.values()
+        (root / "pkg").stat().st_mtime_ns + root.stat().st_mtime_ns for root in trees.values()
     ] == before
 
 
@@ -91,7 +93,7 @@ def test_hosts_that_mount_the_same_tree_write_it_once(trees, tree):
 
     notes = [note for result in apply().values() for note in result.notes]
 
-    assert sum("written once" in it for it in notes) == 1
+    assert sum("written once" in note for note in notes) == 1
     assert contents(trees["box"]) == contents(trees["three"]) != contents(tree)
 
 

@@ -30,7 +30,7 @@ def there(machines, tree):
 
 @pytest.fixture
 def configure(machines, tmp_path, monkeypatch):
-    """Gives the client, with these lines before the usual settings."""
+    """Return a function that puts lines before the usual ssh config, and returns the client."""
 
     def configure(*lines, key=None):
         usual = (machines.folder / "config").read_text()
@@ -46,7 +46,7 @@ def configure(machines, tmp_path, monkeypatch):
 
 @contextmanager
 def on_a_terminal(*arguments):
-    """Gives the process, and a function that types and then reads up to a text."""
+    """Yield the process, and a function that types input and reads until a text appears."""
     terminal, inside = pty.openpty()
     command = ["setsid", "--ctty", sys.executable, "-m", "patchkit", *map(str, arguments)]
 
@@ -187,7 +187,7 @@ def test_ctrl_c_ends_the_work_on_every_host(there, tmp_path, hosts):
     os.mkfifo(fifo := tmp_path / "fifo")
     hang = f"import time; held = open({str(fifo)!r}, 'w'); time.sleep(200)"
     patch = f"from patchkit import *\nP = Patch('a', edits=[AddModule('pkg.new', {hang!r})])"
-    options = [*(f"--host={it}" for it in hosts), "--target", there, "--python", "python3"]
+    options = [*(f"--host={host}" for host in hosts), "--target", there, "--python", "python3"]
     before, file = contents(there), write(tmp_path, {"p.py": patch}) / "p.py"
 
     with on_a_terminal("apply", file, *options) as (process, answer), fifo.open() as held:

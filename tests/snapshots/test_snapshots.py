@@ -198,7 +198,7 @@ def test_add_list_and_remove_leave_the_shipped_lock_alone(index):
     cli("snapshot", "remove", "pkg==1.9")
 
     listed = cli_json("snapshot", "list", "pkg", "sglang==0.5.9")["releases"]
-    assert [(it["release"], it["shipped"], it["cached"]) for it in listed] == [
+    assert [(entry["release"], entry["shipped"], entry["cached"]) for entry in listed] == [
         ("pkg==1.10", False, True),
         ("pkg==1.10.post1", False, True),
         ("sglang==0.5.9", True, False),
@@ -213,7 +213,7 @@ def test_vendor_writes_the_shipped_lock(index, tmp_path, monkeypatch):
 
     patchkit.add_snapshots("pkg", vendor=True)
 
-    assert [it.shipped for it in patchkit.list_snapshots()] == [True]
+    assert [entry.shipped for entry in patchkit.list_snapshots()] == [True]
 
 
 @pytest.mark.parametrize(
@@ -263,8 +263,8 @@ def test_find_links_extra_indexes_and_a_proxy_are_used(index, tmp_path, monkeypa
 
     monkeypatch.setenv("PIP_INDEX_URL", (tmp_path / "nothing").as_uri())
     cli("snapshot", "add", "pkg", PIP_EXTRA_INDEX_URL=f"{index.url}/extra", PIP_PROXY=index.url)
-    assert all(it.startswith("http://") for it in index.requests)  # as only a proxy is asked
-    assert [it.pin.version for it in patchkit.list_snapshots("pkg")] == ["1.0", "2.0"]
+    assert all(path.startswith("http://") for path in index.requests)  # as only a proxy is asked
+    assert [entry.pin.version for entry in patchkit.list_snapshots("pkg")] == ["1.0", "2.0"]
 
 
 @pytest.mark.parametrize("winner", range(6))
@@ -331,7 +331,7 @@ def test_a_git_ref_is_a_release(tmp_path):
     release = added["release"]
     assert release == f"sglang==0.5.9+1.g{git(root, 'rev-parse', 'HEAD')[:10]}"
     assert (patchkit.status(target=release).tree.folder / "mod.py").read_bytes() == committed
-    assert [it.label for it in patchkit.matrix(patch, releases=release).cells] == ["applies"]
+    assert [cell.label for cell in patchkit.matrix(patch, releases=release).cells] == ["applies"]
     assert len(patchkit.list_snapshots("sglang==0.5.9")) == 1
     assert len(patchkit.list_snapshots("sglang>=0.5.9,<0.5.10")) == 2
     assert contents(root) == before

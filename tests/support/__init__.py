@@ -27,7 +27,7 @@ def code(text):
 
 
 def edited(source, *edits):
-    """The bytes or text of `pkg.mod` after the edits, with no file involved."""
+    """Return the bytes or text of `pkg.mod` after the edits, without touching the disk."""
     workspace = Workspace(Tree(Path("/nonexistent/pkg")))
     workspace[FILE] = source if isinstance(source, bytes) else source.encode()
     plan(patchkit.Patch("test", edits=edits), workspace)
@@ -35,7 +35,7 @@ def edited(source, *edits):
 
 
 def assert_edit(edit, before, after, *, repeatable=True):
-    """The edit makes `after` of `before`, however the file is saved, and then finds it done."""
+    """Check that the edit turns `before` into `after` in every file format, and only once."""
     before, after = code(before), code(after)
     assert edited(before, edit) == after
     for save in (
@@ -47,13 +47,13 @@ def assert_edit(edit, before, after, *, repeatable=True):
         assert edited(save(before), edit).rstrip(b"\n") == save(after).rstrip(b"\n")
     assert shape(edited(ast.unparse(ast.parse(before)), edit)) == shape(after)
     if repeatable:
-        # Some edits know that they are done only beside one that is sure of it.
+        # Some edits count as already applied only if another edit of the patch clearly is.
         marked = after.rstrip("\n") + "\nMARK = 1\n"
         assert edited(marked, edit, patchkit.Insert("pkg.mod", "MARK = 1", at="end")) == marked
 
 
 def shape(source):
-    """The syntax tree, less the layout of docstrings."""
+    """Return a dump of the syntax tree that ignores whitespace in docstrings."""
     tree = ast.parse(source)
     for node in ast.walk(tree):
         match node:
@@ -63,7 +63,7 @@ def shape(source):
 
 
 def refused(function, *arguments, **options):
-    """The text of the error that a call raises."""
+    """Call the function, and return the text of the `PatchkitError` that it must raise."""
     with pytest.raises(patchkit.PatchkitError) as caught:
         function(*arguments, **options)
     return str(caught.value)
@@ -109,7 +109,7 @@ def commit_all(root):
 
 
 def make_venv(folder, python=sys.executable):
-    """A bare environment, and its site-packages."""
+    """Create an empty virtual environment, and return its site-packages."""
     subprocess.run([python, "-m", "venv", "--without-pip", folder], check=True)
     return next(folder.glob("lib/python*/site-packages"))
 

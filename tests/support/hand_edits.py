@@ -35,7 +35,7 @@ RELEASE = {
 
 
 def install(root, version="1.0", files=RELEASE, package="pkg"):
-    """As an installer would lay the wheel out. Gives the package's folder."""
+    """Unpack a wheel as an installer would, and return the package's folder."""
     zipfile.ZipFile(io.BytesIO(make_wheel(version, files, package=package))).extractall(root)
     return root / package
 
@@ -55,21 +55,22 @@ def copy_of(package, to):
 
 
 def files_of(package):
-    found = (it for it in package.rglob("*") if it.is_file())
-    return {it.relative_to(package).as_posix(): it.read_bytes() for it in found}
+    found = (path for path in package.rglob("*") if path.is_file())
+    return {file.relative_to(package).as_posix(): file.read_bytes() for file in found}
 
 
 def code_of(package):
     """Modules as syntax trees, and other files as they are."""
     return {
-        path: shape(it) if path.endswith(".py") else it for path, it in files_of(package).items()
+        path: shape(content) if path.endswith(".py") else content
+        for path, content in files_of(package).items()
     }
 
 
 def assert_managed(patch, package, pristine):
-    """The three promises of managing. `pristine` is what `files_of` gave before any edit."""
-    assert [it.state for it in patchkit.status(target=package).patches] == ["applied"]
+    """Check that the patch is applied, applies again as a no-op, and reverts to `pristine`."""
+    assert [patch.state for patch in patchkit.status(target=package).patches] == ["applied"]
     again = patchkit.apply(patch, target=package, verify="static")
-    assert ([it.outcome for it in again.patches], again.files) == (["already applied"], {})
+    assert ([patch.outcome for patch in again.patches], again.files) == (["already applied"], {})
     patchkit.revert(target=package)
     assert files_of(package) == pristine

@@ -43,20 +43,20 @@ def pip(venv, command, *arguments, **variables):
 
 
 def uv_pip(venv, command, *arguments, **variables):
-    """Environments of one folder share the cache `uv-cache` there."""
+    """Run `uv pip`. Environments in the same folder share a cache there."""
     options = ["--no-config", "--offline", "--cache-dir", venv.parent / "uv-cache"]
     options += ["--python", venv / "bin" / "python"]
     return run(uv.find_uv_bin(), "pip", command, *options, *arguments, **variables)
 
 
 def micromamba(root, command, *arguments, **variables):
-    """`root` gets the package cache."""
+    """Run micromamba, with its package cache in `root`."""
     program = tools.program("micromamba")
     return run(program, command, "--yes", "--root-prefix", root, *arguments, **variables)
 
 
 def conda_package(folder, version, files):
-    """As conda-build leaves what `setup.py install` made: with an egg-info, and no RECORD."""
+    """Build a conda package as `setup.py install` leaves it: with an egg-info and no RECORD."""
     files = files | {f"pkg-{version}-py3.10.egg-info/PKG-INFO": metadata(version)}
     files = {f"lib/python3.10/site-packages/{path}": text for path, text in files.items()}
     index = {"name": "pkg", "version": version, "build": "0", "build_number": 0, "depends": []}

@@ -14,7 +14,7 @@ MORE_MEMORY, CPU_SECONDS = 400 * MIB, 20
 
 
 def capped(function, *arguments):
-    """The text of the refusal, or None. A crash, or passing a cap, raises."""
+    """Return the function's error text, or None. Raise if it crashes or exceeds a limit."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork"), _cap) as child:
         return child.submit(refusal_text, function, *arguments).result()
 

@@ -1,4 +1,4 @@
-"""Edits at seeded places of a real module, and the check that each changes its own bytes only."""
+"""Random edits to a real module, and a check that each changes only the bytes that it should."""
 
 import ast
 import codecs
@@ -17,25 +17,27 @@ FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
 class Case(NamedTuple):
-    """The edit may change `start:stop`. There it brings `added`, and `kept` says what must stay."""
+    """An edit that may change only `start:stop`, where it adds `added` and preserves `kept`."""
 
     edit: patchkit.Edit
     start: int
     stop: int
     added: bytes
     kept: str
-    """Either "bytes" for every one, "tokens" for all but layout and commas, or "nothing"."""
+    """What is preserved: "bytes" (all), "tokens" (all but layout and commas) or "nothing"."""
 
 
 def check(name, old):
     """Make the edits in one patch, and count them by kind."""
     cases = Places(old, random.Random(name)).cases()
-    edits = sorted((it.edit for it in cases), key=lambda it: isinstance(it, patchkit.ReplaceText))
+    edits = sorted(
+        (case.edit for case in cases), key=lambda edit: isinstance(edit, patchkit.ReplaceText)
+    )
     new = edited(old, *edits)
 
     assert new.startswith(old[: cases[0].start])
     at = cases[0].start
-    for case, following in zip(cases, [*(it.start for it in cases[1:]), None], strict=True):
+    for case, following in zip(cases, [*(later.start for later in cases[1:]), None], strict=True):
         untouched = old[case.stop : following]
         end = new.find(untouched, at) if following else len(new) - len(untouched)
         assert end >= at and new.startswith(untouched, end), case.edit  # noqa: PT018
@@ -43,12 +45,12 @@ def check(name, old):
         assert _endings(new[at:end]) <= (_endings(old) or {b"\n"}), case.edit
         at = end + len(untouched)
     tree = ast.parse(new)
-    for wrap in (it for it in edits if isinstance(it, patchkit.Wrap)):
+    for wrap in (edit for edit in edits if isinstance(edit, patchkit.Wrap)):
         function = wrap.where.scope(tree)
-        blocks = (it for it in ast.walk(function) if isinstance(it, ast.With))
-        [block] = (it for it in blocks if ast.unparse(it.items[0]) == "ZZ_lock")
+        blocks = (node for node in ast.walk(function) if isinstance(node, ast.With))
+        [block] = (block for block in blocks if ast.unparse(block.items[0]) == "ZZ_lock")
         assert ast.unparse(block.body[0]) == wrap.pattern  # the inside of strings is not indented
-    return Counter(type(it).__name__ for it in edits)
+    return Counter(type(edit).__name__ for edit in edits)
 
 
 def _check_region(case, old, new):
@@ -59,7 +61,7 @@ def _check_region(case, old, new):
     assert _tokens(case.added) in _tokens(new), case.edit
     if case.kept == "bytes":
         cuts = range(len(old) + 1)
-        assert any(new.startswith(old[:it]) and new.endswith(old[it:]) for it in cuts), case.edit
+        assert any(new.startswith(old[:cut]) and new.endswith(old[cut:]) for cut in cuts), case.edit
 
 
 def _tokens(code):
@@ -71,24 +73,24 @@ def _endings(code):
 
 
 class Places:
-    def __init__(self, data, chance):
-        self.data, self.chance, self.tree = data, chance, ast.parse(data)
-        mark = len(codecs.BOM_UTF8) * data.startswith(codecs.BOM_UTF8)
+    def __init__(self, data, rng):
+        self.data, self.rng, self.tree = data, rng, ast.parse(data)
+        mark = len(codecs.BOM_UTF8) if data.startswith(codecs.BOM_UTF8) else 0
         self.lines = data[mark:].splitlines(keepends=True)
         self.starts = list(accumulate(map(len, self.lines), initial=mark))
 
     def cases(self):
-        """In the order of the file, each in a function of its own, with code between any two."""
+        """Return cases in source order, each in its own function, with untouched code between."""
         functions = list(self._functions(self.tree.body, ()))
         kinds = [self.insert, self.remove, self.wrap, self.replace, self.keyword, self.parameter]
         kinds += [self.method, self.text]
-        self.chance.shuffle(kinds)
-        self.chance.shuffle(functions)
+        self.rng.shuffle(kinds)
+        self.rng.shuffle(functions)
         found = [self.ending(), self.imports()]
         for kind, (names, function) in zip(kinds, functions, strict=False):
             found.append(kind(f"{MODULE}:{'.'.join(names)}", function))
         cases = []
-        for case in sorted(filter(None, found), key=lambda it: it.start):
+        for case in sorted(filter(None, found), key=lambda case: case.start):
             if not cases or len(self.data[cases[-1].stop : case.start].split()) > 3:
                 cases.append(case)
         return cases
@@ -102,7 +104,7 @@ class Places:
         return self._above(self.tree.body[-1], edit, b"ZZ_last = 1")
 
     def imports(self):
-        node = next((it for it in self.tree.body if isinstance(it, ast.Import)), None)
+        node = next((node for node in self.tree.body if isinstance(node, ast.Import)), None)
         if node and self._has_own_lines(node):
             name = node.names[0].asname or node.names[0].name
             edit = patchkit.AddImport(MODULE, "import ZZ_module", before=name)
@@ -170,24 +172,26 @@ class Places:
         return None
 
     def _functions(self, block, outer):
-        named = [it for it in block if isinstance(it, (*FUNCTIONS, ast.ClassDef))]
+        named = [node for node in block if isinstance(node, (*FUNCTIONS, ast.ClassDef))]
         members = statements(ast.Module(block, []), nested=False)
         counts = Counter(name for run in members for name in bound_names(run.first))
-        for node in (it for it in named if counts[it.name] == 1):
+        for node in (node for node in named if counts[node.name] == 1):
             if isinstance(node, ast.ClassDef):
                 yield from self._functions(node.body, (*outer, node.name))
             elif "overload" not in "".join(map(ast.unparse, node.decorator_list)):
                 yield (*outer, node.name), node
 
     def _one(self, function, kind, fits=lambda node: True):
-        """A node that has a name which stands once in the function, so that it is unambiguous."""
+        """Pick a random node that is unambiguous, because it has a name used only once."""
         counts = Counter(re.findall(rb"\w+", self.data[slice(*self._span(function))]))
-        nodes = [it for it in _outside_of_strings(function.body) if isinstance(it, kind)]
-        self.chance.shuffle(nodes)
+        nodes = [node for node in _outside_of_strings(function.body) if isinstance(node, kind)]
+        self.rng.shuffle(nodes)
         for node in filter(fits, nodes):
-            names = (getattr(it, "id", None) or getattr(it, "attr", "") for it in ast.walk(node))
+            names = (
+                getattr(child, "id", None) or getattr(child, "attr", "") for child in ast.walk(node)
+            )
             is_literal = b"..." not in self.data[slice(*self._span(node))]
-            if is_literal and any(counts[it.encode()] == 1 for it in names):
+            if is_literal and any(counts[name.encode()] == 1 for name in names):
                 return node
         return None
 
@@ -202,7 +206,7 @@ class Places:
         return is_whole and not (head + tail).strip() and not getattr(node, "decorator_list", ())
 
     def _above(self, node, edit, added):
-        first = top = min(it.lineno for it in (node, *getattr(node, "decorator_list", ()))) - 1
+        first = top = min(part.lineno for part in (node, *getattr(node, "decorator_list", ()))) - 1
         while top and self.lines[top - 1].strip()[:1] in b"#":
             top -= 1
         return Case(edit, self.starts[top], self.starts[first], added, "bytes")

@@ -7,32 +7,36 @@ from markdown_it import MarkdownIt
 from support import CHECKOUT
 
 PAGES = sorted(
-    it.relative_to(CHECKOUT).as_posix()
-    for it in (*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/*.md"))
+    file.relative_to(CHECKOUT).as_posix()
+    for file in (*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/*.md"))
 )
 
 
 def tokens(page):
     parsed = MarkdownIt("commonmark").enable("table").parse((CHECKOUT / page).read_text())
-    return [it for token in parsed for it in (token, *(token.children or ()))]
+    return [part for token in parsed for part in (token, *(token.children or ()))]
 
 
 def blocks(page, language):
-    return [it.content for it in tokens(page) if it.type == "fence" and it.info == language]
+    return [
+        token.content for token in tokens(page) if token.type == "fence" and token.info == language
+    ]
 
 
 def anchors(page):
-    """As GitHub makes them."""
+    """Return the page's heading anchors, as GitHub generates them."""
     found = tokens(page)
-    titles = (found[at + 1].content for at, it in enumerate(found) if it.type == "heading_open")
-    return [re.sub(r"[^\w -]", "", it.lower()).replace(" ", "-") for it in titles]
+    titles = (
+        found[at + 1].content for at, token in enumerate(found) if token.type == "heading_open"
+    )
+    return [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
 
 
 def joined(text):
-    """With each continued line made one."""
+    """Join lines that are continued with a backslash."""
     return re.sub(r"\s*\\\n\s*", " ", text)
 
 
 def replaced(text, places):
-    """In one pass, as a new place may hold an old one's name."""
-    return re.sub("|".join(map(re.escape, places)), lambda it: str(places[it[0]]), text)
+    """Replace all keys in one pass, since a replacement may contain another key."""
+    return re.sub("|".join(map(re.escape, places)), lambda match: str(places[match[0]]), text)

@@ -25,12 +25,12 @@ parser = make_arg_parser(FlexibleArgumentParser(add_help=False))
 REPORT = """
 import json
 actions = parser._option_string_actions
-print("\\n" + json.dumps({name: (repr(it.default), it.help) for name, it in actions.items()}))
+print("\\n" + json.dumps({name: (repr(each.default), each.help) for name, each in actions.items()}))
 """
 
 
 def assert_agrees(package, python, root, environment):
-    """The same spellings, and the same default and help where the source spells them out."""
+    """Check that `probe` finds the same flags, and the same literal defaults and help."""
     # vLLM fills in the help only when it is asked for.
     command = [python, "-c", BUILD[package] + REPORT, "--help"]
     started = time.monotonic()
@@ -41,13 +41,25 @@ def assert_agrees(package, python, root, environment):
     read = server_flags(Names(Modules(result.tree, Where(root))))
     assert read.keys() == real.keys(), read.keys() ^ real.keys()
 
-    found = [it for it in result.answers if it.state == "found"]
-    defaults = [it for it in found if _is_literal(it.default)]
+    found = [answer for answer in result.answers if answer.state == "found"]
+    defaults = [answer for answer in found if _is_literal(answer.default)]
     # vLLM 0.20 loses the help of the fields that FrontendArgs inherits.
-    helps = [it for it in found if it.help and "{" not in it.help and _words(real[it.name][1])]
+    helps = [
+        answer
+        for answer in found
+        if answer.help and "{" not in answer.help and _words(real[answer.name][1])
+    ]
     wrong = [
-        *((it.name, it.default, real[it.name][0]) for it in defaults if _default_differs(it, real)),
-        *((it.name, it.help) for it in helps if _words(it.help) not in _words(real[it.name][1])),
+        *(
+            (answer.name, answer.default, real[answer.name][0])
+            for answer in defaults
+            if _default_differs(answer, real)
+        ),
+        *(
+            (answer.name, answer.help)
+            for answer in helps
+            if _words(answer.help) not in _words(real[answer.name][1])
+        ),
     ]
     print(
         f"\n{package} {result.tree.version}: {len(real)} spellings, {len(found)} usable, "

@@ -14,7 +14,7 @@ from support import tools
 
 USER = "tester"
 SHELLS = {"box": "bash", "two": "zsh", "three": "bash", "four": "bash"}
-# Start-up files as people have them: a greeting, a line with no end, and a complaint.
+# Start-up files as people have them: a greeting, an unterminated line and a warning.
 GREETING = "echo 'Welcome to the GPU box'; printf 'no newline \\377'; echo 'conda: not found' >&2\n"
 
 

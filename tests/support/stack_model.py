@@ -1,10 +1,12 @@
-"""A tree with patches and hand edits, as simply as it can be told. It diffs and merges nothing."""
+"""A simple model of a tree with patches and manual edits. It does no diffing or merging."""
 
 import copy
 from dataclasses import dataclass, field
 from itertools import count
 
-MOD, HOOK, TOOL, MOVED, ADDED = (f"pkg/{it}.py" for it in ("mod", "hook", "tool", "moved", "new"))
+MOD, HOOK, TOOL, MOVED, ADDED = (
+    f"pkg/{name}.py" for name in ("mod", "hook", "tool", "moved", "new")
+)
 
 # `a` and `b` look alike and lie side by side, and `d` changes a line of `c`.
 EDITS = {
@@ -38,7 +40,7 @@ class Applied:
     version: int
     time: int
     files: set[str]
-    """Those that still have it."""
+    """The files that still contain the patch."""
 
 
 @dataclass
@@ -59,8 +61,10 @@ class Model:
         self.edits[place] = next(self.clock)
 
     def replace(self, *paths):
-        """These files are as released again."""
-        self.edits = {it: at for it, at in self.edits.items() if OUTSIDE.get(it, MOD) not in paths}
+        """Restore these files to their released content."""
+        self.edits = {
+            place: at for place, at in self.edits.items() if OUTSIDE.get(place, MOD) not in paths
+        }
         for patch in self.patches.values():
             patch.files -= set(paths)
 
@@ -87,7 +91,7 @@ class Model:
 
     def states(self):
         def state(name, patch):
-            since = {OUTSIDE.get(it, MOD) for it, at in self.edits.items() if at > patch.time}
+            since = {OUTSIDE.get(place, MOD) for place, at in self.edits.items() if at > patch.time}
             if patch.files != FILES[name]:
                 return "lost"
             return "edited" if since & patch.files else "applied"
@@ -95,7 +99,7 @@ class Model:
         return {name: state(name, patch) for name, patch in self.patches.items()}
 
     def lines(self):
-        """Each file's."""
+        """Return the expected lines of each file."""
 
         def value(place, usual):
             return self.edits.get(place, usual)
@@ -107,13 +111,13 @@ class Model:
             return [f"MINE = {self.edits[place]}"] if place in self.edits else []
 
         second = "abs(self.second)" if self.has("c") else "self.second"
-        side_by_side = (it for it in reversed(self.patches) if it in "ab")
+        side_by_side = (name for name in reversed(self.patches) if name in "ab")
         files = {
             "pkg/__init__.py": [f"RELEASE = {self.release}"],
             MOD: [
                 "class Args:",
                 f"    first: int = {value('first', self.release)}",
-                *(line for it in side_by_side for line in own(it, f"    {it}: int = {{}}")),
+                *(line for name in side_by_side for line in own(name, f"    {name}: int = {{}}")),
                 f"    second: int = {value('second', 2)}",
                 "",
                 "    def run(self):",

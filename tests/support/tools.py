@@ -36,7 +36,7 @@ def python(version):
 
 
 def environment(name):
-    """Its folder, made on first use. Tests change only copies of it."""
+    """Return an environment's folder, installing it on first use. Tests must not change it."""
     prefix = TOOLS / name
     TOOLS.mkdir(parents=True, exist_ok=True)
     stamp, packages = prefix / "built-from", "\n".join(ENVIRONMENTS[name])

@@ -1,4 +1,4 @@
-"""The kernel's own word on whether a process took a port or opened a file."""
+"""Kernel-level checks of whether a process bound a port or opened a file."""
 
 import ctypes
 import os
@@ -24,7 +24,7 @@ def dying_at_a_port(folder):
     load, if_equal, answer, allow, kill = 0x20, 0x15, 0x06, 0x7FFF0000, 0x80000000
     rules = [(load, 0, 0, 0), (if_equal, 2, 0, bind), (if_equal, 1, 0, listen)]
     rules += [(answer, 0, 0, allow), (answer, 0, 0, kill)]
-    packed = b"".join(struct.pack("HBBI", *it) for it in rules)
+    packed = b"".join(struct.pack("HBBI", *rule) for rule in rules)
     folder.mkdir(exist_ok=True)
     (folder / "sitecustomize.py").write_text(_SITECUSTOMIZE.format(rules=packed, count=len(rules)))
     return folder
@@ -34,7 +34,9 @@ def dying_at_a_port(folder):
 def never_opened(*files):
     libc = ctypes.CDLL(None)
     with open(libc.inotify_init1(os.O_NONBLOCK), "rb", buffering=0) as events:
-        assert all(libc.inotify_add_watch(events.fileno(), bytes(it), _IN_OPEN) > 0 for it in files)
+        assert all(
+            libc.inotify_add_watch(events.fileno(), bytes(file), _IN_OPEN) > 0 for file in files
+        )
         yield
         assert events.read(4096) is None, "a watched file was opened"
         files[0].open().close()

@@ -52,11 +52,11 @@ def test_finds_the_crossing_checks_it_and_restores(serve, version):
 
     assert (result.outcome, result.threshold, result.limit) == ("crossing", 11, "cap")
     assert [level.batch for level in result.levels] == [1, 2, 4, 8, 11, 12, 14]
-    for it in result.levels:
-        assert it.on.median == pytest.approx(3 * it.batch / step_seconds(it.batch, True))
-        assert it.off.median == pytest.approx(it.batch / step_seconds(it.batch, False))
-        assert (it.on.tokens_per_step, it.off.tokens_per_step) == (3, 1)
-        assert it.tuned.tokens_per_step == (3 if it.batch <= 11 else 1)
+    for level in result.levels:
+        assert level.on.median == pytest.approx(3 * level.batch / step_seconds(level.batch, True))
+        assert level.off.median == pytest.approx(level.batch / step_seconds(level.batch, False))
+        assert (level.on.tokens_per_step, level.off.tokens_per_step) == (3, 1)
+        assert level.tuned.tokens_per_step == (3 if level.batch <= 11 else 1)
     assert result.worst_share == pytest.approx(1)
     assert mock.threshold == result.original == 7
     templated = all("input_ids" in body for _, body in mock.generated)
@@ -73,9 +73,10 @@ def test_both_sides_get_the_same_work_in_turns_after_a_warm_up(serve):
     assert work[0] == work[1] != work[2] == work[3] != work[4] == work[5]
     assert len({body["extra_key"] for _, body in mock.generated}) == 8
     sampling = [body["sampling_params"] for _, body in mock.generated[4:]]
-    assert {(it["max_new_tokens"], it["ignore_eos"], it["temperature"]) for it in sampling} == {
-        (32, True, 0.7)
-    }
+    assert {
+        (params["max_new_tokens"], params["ignore_eos"], params["temperature"])
+        for params in sampling
+    } == {(32, True, 0.7)}
 
 
 @pytest.mark.parametrize("version", [(0, 5, 9), (1, 0, 1)])

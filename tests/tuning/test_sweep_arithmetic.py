@@ -15,8 +15,8 @@ def level(batch, on, off=(100, 100, 100)):
 def refined(measure, top):
     levels = [measure(batch) for batch in doubling(top)]
     while batch := next_batch(levels):
-        assert batch not in [it.batch for it in levels]
-        levels = sorted([*levels, measure(batch)], key=lambda it: it.batch)
+        assert batch not in [level.batch for level in levels]
+        levels = sorted([*levels, measure(batch)], key=lambda level: level.batch)
     return levels
 
 
@@ -109,4 +109,4 @@ def test_refinement_ends_on_any_figures(chance, top):
 
     threshold = judge(levels).threshold
     assert levels[-1].batch == top
-    assert not isinstance(threshold, int) or threshold in [it.batch for it in levels[:-1]]
+    assert not isinstance(threshold, int) or threshold in [level.batch for level in levels[:-1]]

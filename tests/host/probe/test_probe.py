@@ -64,13 +64,13 @@ def ask(tmp_path):
 
 @pytest.fixture(scope="module")
 def vllm(tmp_path_factory):
-    """An environment with vLLM 0.20.1, less its models."""
+    """An environment with vLLM 0.20.1, without its models."""
     folder = tmp_path_factory.mktemp("vllm") / "ml env's $HOME"
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(CHECKOUT / ".cache"))
         wheel = cached_file(pinned("vllm==0.20.1")[0], silent)
     with zipfile.ZipFile(wheel) as archive:
-        names = [it for it in archive.namelist() if "/model_executor/" not in it]
+        names = [name for name in archive.namelist() if "/model_executor/" not in name]
         archive.extractall(make_venv(folder), names)
     return folder / "bin" / "python3"
 
@@ -145,7 +145,7 @@ def test_other_packages_and_compiled_modules_are_asked_of_the_interpreter(tmp_pa
     names = ["pkg.Layer.forward", "pkg._bisect:insort_left", "pkg._bisect:absent", "torch"]
     answers = patchkit.probe(*names, python=tmp_path).answers
 
-    assert [it.state for it in answers] == ["found", "found", "missing", "missing"]
+    assert [answer.state for answer in answers] == ["found", "found", "missing", "missing"]
     assert answers[0].defined_as == "dep:Module.forward"
 
 
@@ -180,7 +180,7 @@ def test_vllms_flags_as_typed(vllm):
     document = cli_json("probe", *flags, "--python", vllm)
     speculation, size, *_ = document["names"]
 
-    assert [it["name"] for it in document["names"]] == flags
+    assert [entry["name"] for entry in document["names"]] == flags
     assert speculation["help"] == "Speculative decoding configuration."
     assert (size["defined_as"], size["type"], size["default"]) == (
         "--tensor-parallel-size",
@@ -208,7 +208,7 @@ def test_asking_a_remote_environment_for_a_module(vllm, machines):
     both = cli_json("probe", f"{name}2", *hosts, "--python", vllm, expect=1)["hosts"]
 
     assert f"Found {name} (module)" in lines
-    assert [it["names"][0]["near"][0] for it in both.values()] == [name, name]
+    assert [result["names"][0]["near"][0] for result in both.values()] == [name, name]
 
 
 def test_a_host_that_is_down_does_not_hide_the_others_answers(vllm, machines):
@@ -217,7 +217,7 @@ def test_a_host_that_is_down_does_not_hide_the_others_answers(vllm, machines):
     lines, document = cli(*words, expect=1).stdout, cli_json(*words, expect=1)
 
     assert lines.endswith("dflash.py\n    Hosts failed on down\n")
-    assert {host: it["ok"] for host, it in document["hosts"].items()} == {
+    assert {host: result["ok"] for host, result in document["hosts"].items()} == {
         "down": False,
         "box": True,
     }
@@ -229,5 +229,5 @@ def test_a_host_answers_in_one_round_trip_and_sends_no_source(vllm, machines):
         assert patchkit.probe("vllm.LLM.chat", "-tp", "--port", python=vllm, host=host).ok
 
     assert host.round_trips == 1
-    # What does come along with any tree is its list of files.
+    # Every tree's list of files is sent.
     assert host.bytes_moved < next(vllm.parents[1].rglob("RECORD")).stat().st_size
