@@ -17,7 +17,7 @@ from patchkit.host.store.state_dir import digest
 from patchkit.host.tree import find
 from patchkit.host.tree.tree import Tree
 from support import write
-from support.faults import Killed, order_of
+from support.faults import Killed, requests_of
 
 COMMANDS = ["apply", "revert"]
 ENDINGS = Killed | KeyboardInterrupt | patchkit.PatchkitError | None
@@ -78,13 +78,14 @@ class Scene:
         if command == "revert":
             mod.write_text(mod.read_text().replace("a = 0", "a = 0 + 1"))
             self.mine = [mod.read_bytes()]
-            self.order = order_of(lambda: patchkit.revert(target=self.root, force=True))
+            requests = requests_of(lambda: patchkit.revert(target=self.root, force=True))
         else:
-            self.order = order_of(lambda: self.apply(PATCH if command == "apply" else SECOND))
+            requests = requests_of(lambda: self.apply(PATCH if command == "apply" else SECOND))
         # How many files a plan reads is no matter of the commit's.
-        self.order = replace(
-            self.order, writes=[it for it in self.order.writes if it.old != it.new]
-        )
+        self.requests = [
+            replace(request, writes=[write for write in request.writes if write.old != write.new])
+            for request in requests
+        ]
         write(self.root, {"pkg/__pycache__/mod.cpython-310.pyc": "stale"})
         self.start, self.old = picture(folder), self.tree()
         self.command()
@@ -99,14 +100,16 @@ class Scene:
 
     @explaining_os_errors()
     def command(self):
-        tree = Tree(self.root / "pkg")
-        store_io.opened(tree)
-        store_io.write(tree, self.order, "rollout")
+        # New objects, since a tree caches what it has looked up.
+        requests = [replace(request, tree=Tree(request.tree.folder)) for request in self.requests]
+        for request in requests:
+            store_io.read_state(request.tree)
+        store_io.write(*requests, rollout="rollout")
 
     @explaining_os_errors()
     def next_command(self, *, bare=False):
         trees = find.patched_trees() if bare else [Tree(self.root / "pkg")]
-        return [note for tree in trees for note in store_io.opened(tree).notes]
+        return [note for tree in trees for note in store_io.read_state(tree).notes]
 
     def tree(self):
         """Less what may go or stay: bytecode, and saved copies with the folders that hold them."""

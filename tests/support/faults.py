@@ -83,11 +83,15 @@ class Operations:
             raise OSError(getattr(errno, fault), os.strerror(getattr(errno, fault)), path)
 
 
-def order_of(command):
+def requests_of(command):
     """What a command would have committed. Planning once makes many commits cheap."""
-    with mock.patch.object(store_io, "write", return_value=store_io.Written()) as write:
+
+    def pretend(*requests, **options):
+        return [store_io.CommitResult() for _ in requests]
+
+    with mock.patch.object(store_io, "write", side_effect=pretend) as write:
         command()
-    return write.call_args.args[1]
+    return write.call_args.args
 
 
 def in_child(action):

@@ -1,4 +1,4 @@
-"""Opening a tree for one command, and committing what was planned for it."""
+"""Opening a tree for one command, and committing what was planned for one or several trees."""
 
 import csv
 import io
@@ -9,11 +9,11 @@ from pathlib import Path
 
 from patchkit.host import store_io
 from patchkit.host.dispatch import Host
-from patchkit.host.errors import PatchkitError
+from patchkit.host.errors import PatchkitError, refusal
 from patchkit.host.progress import Progress, silent
 from patchkit.host.store.ledger import Ledger, encode_ledger
-from patchkit.host.store.state_dir import LEDGER_PATH, Write
-from patchkit.host.store_io import folders_above
+from patchkit.host.store.state_dir import LEDGER_PATH, Write, folders_above
+from patchkit.host.store_io import CommitRequest, CommitResult
 from patchkit.host.tree.tree import Tree
 from patchkit.state.tree_state import TreeState
 
@@ -21,14 +21,22 @@ NOT_WRITABLE = "a real run would be refused"
 
 
 class Transaction(TreeState):
-    """Opening undoes an interrupted run. Nothing else is written until `commit`."""
+    """Opening one recovers from an interrupted run. Nothing else is written until the commit."""
 
     def __init__(self, tree: Tree, progress: Progress = silent) -> None:
         if tree.host:
-            tree.host.forget()  # opening may undo an interrupted run
-        self._opened, self._progress = store_io.opened(tree, progress), progress
-        super().__init__(tree, self._opened.ledger, self._opened.live)
-        self.notes += self._opened.notes
+            tree.host.forget()  # a recovery changes files
+        self.stored, self.progress = store_io.read_state(tree, progress), progress
+        super().__init__(tree, self.stored.ledger, self.stored.live)
+        self.notes += self.stored.notes
+        self.keep: list[str] = []
+        """The files of which the commit first saves a copy."""
+        self.saved: Path | None = None
+        """After the commit, the folder that has those copies."""
+
+    @property
+    def has_changes(self) -> bool:
+        return bool(self.workspace.changed()) or self.ledger != self.stored.ledger
 
     def require_writable(self, dry_run: bool) -> None:
         with self.noted_in_dry_run(dry_run):
@@ -36,7 +44,7 @@ class Transaction(TreeState):
 
     @contextmanager
     def noted_in_dry_run(self, dry_run: bool) -> Iterator[None]:
-        """Anyone may preview a change, so in a dry run a reason not to write is only noted."""
+        """Turn a reason not to write into a note, since anyone may preview a change."""
         try:
             yield
         except PatchkitError as error:
@@ -45,50 +53,102 @@ class Transaction(TreeState):
             self.notes.append(f"{NOT_WRITABLE}, since {error.problems[0].cause}")
 
     def commit(self, pycache_prefix: str | None = None, keep: Sequence[str] = ()) -> Path | None:
-        """Write it all. Copies of the files in `keep` are saved first, in the folder returned."""
-        order, host = self._order(pycache_prefix, keep), self.tree.host
-        if host and host.rollout:
-            written = self._write_in_step(order, host)
-        else:
-            written = store_io.write(self.tree, order, progress=self._progress)
-        self.notes += written.notes
-        return written.saved
+        """Commit this tree alone. Returns the folder with the copies of the files in `keep`."""
+        self.keep += keep
+        commit_all([self], pycache_prefix)
+        return self.saved
 
-    def _order(self, pycache_prefix: str | None, keep: Sequence[str]) -> store_io.Order:
-        workspace, changed = self.workspace, self.workspace.changed()
-        self.tree.expect(paths=[workspace.origin(path).path for path in changed])
-        writes = [Write(it, workspace.live(it), workspace[it], self.mode(it)) for it in changed]
-        made = self.ledger.folders
-        if self._adding:
-            made |= store_io.folders_made_for(self.tree, self._adding)
-        emptied = made - folders_above(self.ledger.added())
-        self.ledger = replace(self.ledger, folders=made - emptied)
-        added = [path for path in self.ledger.added() if workspace[path] is not None]
-        writes += _record_writes(self.tree, self._opened.ledger.added(), added)
-        # These are only checked: the plan may have seen half of another run's commit.
-        writes += [Write(path, it, it) for path, it in workspace.only_read().items()]
-        writes.append(Write(LEDGER_PATH, self._opened.stored, encode_ledger(self.ledger)))
-        kept = {path: workspace.live(path) or b"" for path in keep}
-        return store_io.Order(writes, _backups(self.ledger), emptied, pycache_prefix, kept)
 
-    def _write_in_step(self, order: store_io.Order, host: Host) -> store_io.Written:
-        """No host closes its journal until all have written, so a failure undoes itself."""
-        host.reach("verified")
-        written = store_io.write(self.tree, order, host.rollout, host.reach, self._progress)
-        try:
-            host.reach("closed")
-        except PatchkitError:  # one was lost in that last moment
-            if not written.by_another_host:
-                old = self._opened.ledger
-                back = [
-                    it._replace(old=it.new, new=it.old) for it in order.writes if it.old != it.new
-                ]
-                made = self.ledger.folders - old.folders
-                store_io.write(
-                    self.tree, store_io.Order(back, _backups(old), made, order.pycache_prefix)
+def commit_all(transactions: Sequence[Transaction], pycache_prefix: str | None = None) -> None:
+    """Write the changes of all these trees, or of none. They must be on one machine."""
+    if not transactions:
+        return
+    _require_separate_files(transactions)
+    record_writes = _record_writes(transactions)
+    requests = [
+        _request(transaction, record_writes[transaction], pycache_prefix)
+        for transaction in transactions
+    ]
+    host, progress = transactions[0].tree.host, transactions[0].progress
+    if host and host.rollout:
+        results = _write_with_other_hosts(transactions, requests, host)
+    else:
+        results = store_io.write(*requests, progress=progress)
+    for transaction, result in zip(transactions, results, strict=True):
+        transaction.notes += result.notes
+        transaction.saved = result.saved
+
+
+def _require_separate_files(transactions: Sequence[Transaction]) -> None:
+    """Two packages of one repository can both reach the files outside them."""
+    owners: dict[str, Tree] = {}
+    for transaction in transactions:
+        tree = transaction.tree
+        for file in map(tree.place, transaction.workspace.changed()):
+            if (owner := owners.setdefault(file, tree)) != tree:
+                raise refusal(
+                    f"patches for {owner.package} and for {tree.package} both change this file",
+                    "run the command for one package at a time",
+                    place=file,
                 )
-            raise
-        return written
+
+
+def _request(
+    transaction: Transaction, record_writes: Sequence[Write], pycache_prefix: str | None
+) -> CommitRequest:
+    """Also brings the ledger's list of made folders up to date."""
+    tree, workspace, ledger = transaction.tree, transaction.workspace, transaction.ledger
+    changed = workspace.changed()
+    tree.expect(paths=[workspace.origin(path).path for path in changed])
+    made = ledger.folders
+    if transaction.added_paths:
+        made |= store_io.folders_made_for(tree, transaction.added_paths)
+    emptied = made - folders_above(ledger.added())
+    transaction.ledger = ledger = replace(ledger, folders=made - emptied)
+
+    writes = [
+        Write(path, workspace.live(path), workspace[path], transaction.mode(path))
+        for path in changed
+    ]
+    writes += record_writes
+    # These are only compared: the plan may have seen half of another run's commit.
+    writes += [Write(path, content, content) for path, content in workspace.only_read().items()]
+    writes.append(Write(LEDGER_PATH, transaction.stored.ledger_bytes, encode_ledger(ledger)))
+    keep = {path: workspace.live(path) or b"" for path in transaction.keep}
+    return CommitRequest(tree, writes, _backups(ledger), emptied, pycache_prefix, keep)
+
+
+def _write_with_other_hosts(
+    transactions: Sequence[Transaction], requests: Sequence[CommitRequest], host: Host
+) -> list[CommitResult]:
+    """No host closes its journal until all have written, so a failure anywhere undoes them all."""
+    host.reach("verified")
+    results = store_io.write(
+        *requests, rollout=host.rollout, reached=host.reach, progress=transactions[0].progress
+    )
+    try:
+        host.reach("closed")
+    except PatchkitError:  # a host failed at the last moment
+        inverses = [
+            _inverse(transaction, request)
+            for transaction, request, result in zip(transactions, requests, results, strict=True)
+            if not result.by_another_host
+        ]
+        if inverses:
+            store_io.write(*inverses)
+        raise
+    return results
+
+
+def _inverse(transaction: Transaction, request: CommitRequest) -> CommitRequest:
+    old_ledger = transaction.stored.ledger
+    writes = [
+        write._replace(old=write.new, new=write.old)
+        for write in request.writes
+        if write.old != write.new
+    ]
+    made = transaction.ledger.folders - old_ledger.folders
+    return replace(request, writes=writes, backups=_backups(old_ledger), emptied=made, keep={})
 
 
 def _backups(ledger: Ledger) -> list[tuple[str, bytes]]:
@@ -101,24 +161,38 @@ def _backups(ledger: Ledger) -> list[tuple[str, bytes]]:
     ]
 
 
-def _record_writes(tree: Tree, were_added: Sequence[str], added: Sequence[str]) -> Iterator[Write]:
-    """List added files in a wheel's RECORD, so that `pip uninstall` removes them too.
+def _record_writes(transactions: Sequence[Transaction]) -> dict[Transaction, list[Write]]:
+    """List added files in their wheel's RECORD, so that `pip uninstall` removes them too.
 
-    The rows for `were_added` are replaced with rows for `added`.
+    If several packages come from one wheel, the first of them writes its RECORD.
     """
-    stale = {_row(tree, path) for path in were_added if tree.in_package(path)}
-    for distribution in tree.distributions:
-        path = (distribution.folder / "RECORD").relative_to(tree.root).as_posix()
-        old = tree.read(path) or b""
-        kept = [line for line in old.splitlines(keepends=True) if line not in stale]
-        ours = [
-            _row(tree, it)
-            for it in added
-            if tree.owner(it) == distribution and not distribution.has_file(tree.as_installed(it))
-        ]
-        # At the top, where they can be taken out exactly however the file ends.
-        if (new := b"".join([*ours, *kept])) != old:
-            yield Write(path, old, new)
+    planned: dict[str, tuple[Transaction, Write]] = {}
+    for transaction in transactions:
+        tree, workspace = transaction.tree, transaction.workspace
+        stale = {
+            _row(tree, path) for path in transaction.stored.ledger.added() if tree.in_package(path)
+        }
+        added = [path for path in transaction.ledger.added() if workspace[path] is not None]
+        for distribution in tree.distributions:
+            record = (distribution.folder / "RECORD").relative_to(tree.root).as_posix()
+            if (file := tree.place(record)) not in planned:
+                content = tree.read(record) or b""
+                planned[file] = transaction, Write(record, content, content)
+            writer, write = planned[file]
+            kept = [row for row in (write.new or b"").splitlines(True) if row not in stale]
+            new_rows = [
+                _row(tree, path)
+                for path in added
+                if tree.owner(path) == distribution
+                and not distribution.has_file(tree.as_installed(path))
+            ]
+            # New rows go first, where they can be removed exactly however the file ends.
+            planned[file] = writer, write._replace(new=b"".join([*new_rows, *kept]))
+    writes: dict[Transaction, list[Write]] = {transaction: [] for transaction in transactions}
+    for writer, write in planned.values():
+        if write.new != write.old:
+            writes[writer].append(write)
+    return writes
 
 
 def _row(tree: Tree, path: str) -> bytes:

@@ -33,7 +33,8 @@ class TreeState:
         self.tree, self.ledger, self.workspace = tree, ledger, Workspace(tree, live)
         self.health = Health(tree, ledger)
         self.notes: list[str] = []
-        self._adding: set[str] = set()
+        self.added_paths: set[str] = set()
+        """The files that this command's patches add."""
         self._head = head(tree) if tree.kind == "checkout" else None
 
     def layer(self, record: Record, path: str) -> Layer:
@@ -63,7 +64,7 @@ class TreeState:
             changes[path] = replace(change, mode=mode, shipped_hash=self.tree.shipped_hash(path))
         release = self.tree.release_of(changes)
         record = replace(record, changes=changes, release=release, commit=self._head, own=own)
-        self._adding |= {path for path, it in changes.items() if it.before is None}
+        self.added_paths |= {path for path, it in changes.items() if it.before is None}
         self.ledger = replace(self.ledger, records=(*self.ledger.records, record))
 
     def mode(self, path: str) -> int | None:

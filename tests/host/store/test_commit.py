@@ -15,10 +15,9 @@ import pytest
 import patchkit
 from patchkit import AddField, AddModule, MoveFile, Patch, Replace
 from patchkit.host import files, store_io
-from patchkit.host.tree.tree import Tree
 from patchkit.state.transaction import Transaction
 from support import contents, refused, write
-from support.faults import in_child, killed_at, mount, order_of
+from support.faults import in_child, killed_at, mount, requests_of
 
 PATCH = Patch(
     "a",
@@ -95,30 +94,30 @@ def test_a_file_that_changes_while_other_hosts_catch_up_is_not_overwritten(tree)
     def edit(stage):
         (tree / "pkg/other.py").write_text("MINE = 1\n")
 
-    before, order = contents(tree), order_of(lambda: apply(tree))
+    before, requests = contents(tree), requests_of(lambda: apply(tree))
 
-    assert "a file changed" in refused(store_io.write, Tree(tree / "pkg"), order, "rollout", edit)
+    assert "a file changed" in refused(store_io.write, *requests, rollout="rollout", reached=edit)
     assert contents(tree) == before | {"pkg/other.py": (ANY, b"MINE = 1\n")}
 
 
 def test_a_plan_made_during_anothers_commit_is_not_written(tree):
-    before, order = contents(tree), order_of(lambda: apply(tree))
+    before, requests = contents(tree), requests_of(lambda: apply(tree))
     killed_at(lambda: apply(tree), "new.py")
 
-    assert "another run was interrupted" in refused(store_io.write, Tree(tree / "pkg"), order)
+    assert "another run was interrupted" in refused(store_io.write, *requests)
     patchkit.status()
     assert contents(tree) == before
     apply(tree)
-    assert "another run applied a while" in refused(store_io.write, Tree(tree / "pkg"), order)
+    assert "another run applied a while" in refused(store_io.write, *requests)
 
 
 def test_a_plan_that_stands_on_a_commit_that_is_undone_is_not_written(tree):
     user = Patch("b", edits=[AddModule("pkg.user", "from pkg.new import X\n")])
     write(tree, {"pkg/new.py": "X = 1\n"})
-    order = order_of(lambda: patchkit.apply(user, target=tree, verify="static"))
+    requests = requests_of(lambda: patchkit.apply(user, target=tree, verify="static"))
     (tree / "pkg/new.py").unlink()
 
-    assert "a file changed" in refused(store_io.write, Tree(tree / "pkg"), order)
+    assert "a file changed" in refused(store_io.write, *requests)
 
 
 def test_the_second_of_two_is_told_who_is_first_and_a_kill_frees_the_lock(tree, monkeypatch):
@@ -176,14 +175,14 @@ def test_a_disk_that_really_fills_up_at_any_point(tree, tmp_path, resource):
         mount("-t", "tmpfs", "-o", "size=160k,nr_inodes=40", "tmpfs", disk)
         root = shutil.copytree(tree, disk / "tree")
         for command in (lambda: apply(root), lambda: patchkit.revert(target=root)):
-            before, order, fillers = contents(root), order_of(command), []
+            before, requests, fillers = contents(root), requests_of(command), []
             with suppress(OSError):
                 while True:
                     fillers.append(disk / str(len(fillers)))
                     fillers[-1].write_bytes(b"x" * 8192 if resource == "size" else b"")
             for refusals, filler in enumerate(fillers):  # noqa: B007
                 try:
-                    store_io.write(Tree(root / "pkg"), order)
+                    store_io.write(*requests)
                     break
                 except OSError as error:
                     assert error.errno == errno.ENOSPC  # noqa: PT017

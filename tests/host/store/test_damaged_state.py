@@ -88,7 +88,7 @@ def test_state_without_a_checksum_opens_as_earlier_releases_wrote_it(tree):
     [
         (lambda it: it.write_text(it.read_text()[:90]), "journal of an interrupted run is damaged"),
         (lambda it: it.write_text(it.read_text().replace("mod.py", "mad.py")), "its checksum"),
-        (lambda it: it.write_text(it.read_text().replace('t": 1', 't": 2')), "upgrade patchkit"),
+        (lambda it: it.write_text(it.read_text().replace('t": 1', 't": 3')), "upgrade patchkit"),
         (lambda it: it.unlink(), "a journal is missing"),
         (lambda it: [b.write_text("#") for b in it.parent.glob("backups/*")], "backup is corrupt"),
         (lambda it: shutil.rmtree(it.parent / "backups"), "a backup is missing"),

@@ -1,6 +1,9 @@
-"""`journal.json`, which says what a commit is about to do, and undoing an unfinished commit.
+"""`journal.json`, which says what a commit is about to do, and recovering from an unfinished one.
 
-Any step of a recovery can be interrupted and run again. The caller holds the lock.
+A commit to several packages has a journal in each. It has taken effect if any of them has been
+renamed to `journal.done`, so none of those is removed until all are renamed.
+
+Any step of a recovery can be interrupted and run again. The caller holds the locks.
 """
 
 import os
@@ -28,47 +31,60 @@ from patchkit.host.store.state_dir import (
     with_checksum,
 )
 
-FORMAT = 1
+FORMAT = 2
+"""Only a commit to several packages uses format 2, so that older releases undo no half of it."""
 _MOST_MARKS = 32
 
 
-def line_marks(content: bytes | None) -> set[int]:
-    return set(map(zlib.crc32, filter(None, map(bytes.strip, (content or b"").splitlines()))))
+def line_checksums(content: bytes | None) -> set[int]:
+    lines = (line.strip() for line in (content or b"").splitlines())
+    return {zlib.crc32(line) for line in lines if line}
 
 
 class Entry(NamedTuple):
+    """One file of a commit. `old` and `new` are hashes, or None if the file does not exist."""
+
     path: str
     old: str | None
     new: str | None
     access: Access
-    """The old file's."""
+    """The old file's mode and owner."""
     marks: set[int]
-    """Of lines that only the patched file has. They tell it, once edited, from an upgraded one."""
+    """Checksums of lines that only the patched file has, to recognise it after a hand edit."""
 
     def is_in(self, content: bytes | None) -> bool:
-        return 2 * len(self.marks & line_marks(content)) > len(self.marks)
+        """Whether the content has most of the lines that the commit added."""
+        return 2 * len(self.marks & line_checksums(content)) > len(self.marks)
 
 
 class Journal(NamedTuple):
     run: str
-    """Names the run's folders under `saved/`."""
+    """Identifies the commit, and names its folders under `saved/`."""
     entries: Sequence[Entry]
     made: Sequence[str]
+    """The folders that the commit creates."""
     emptied: Mapping[str, Access]
+    """The folders that it removes."""
     pycache_prefix: str | None
+    packages: Sequence[str] = ()
+    """The folders of the commit's other packages, relative to the root."""
 
     def encoded(self) -> bytes:
-        entries = [{**it._asdict(), "marks": sorted(it.marks)[:_MOST_MARKS]} for it in self.entries]
-        return with_checksum(
-            {
-                "format": FORMAT,
-                "run": self.run,
-                "files": entries,
-                "folders": self.made,
-                "emptied": self.emptied,
-                "pycache_prefix": self.pycache_prefix,
-            }
-        )
+        entries = [
+            {**entry._asdict(), "marks": sorted(entry.marks)[:_MOST_MARKS]}
+            for entry in self.entries
+        ]
+        document = {
+            "format": 1,
+            "run": self.run,
+            "files": entries,
+            "folders": self.made,
+            "emptied": self.emptied,
+            "pycache_prefix": self.pycache_prefix,
+        }
+        if self.packages:
+            document |= {"format": FORMAT, "packages": self.packages}
+        return with_checksum(document)
 
     @classmethod
     def decoded(cls, data: bytes, place: str) -> "Journal":
@@ -76,18 +92,20 @@ class Journal(NamedTuple):
         with reading_document(data, what, FORMAT, place) as document:
             if not re.fullmatch(r"\w[\w.-]*", run := document.get("run", "interrupted")):
                 raise ValueError(f"{run!r} is not a run's name")
-            prefix = document["pycache_prefix"]
+            prefix, emptied = document["pycache_prefix"], document.get("emptied", {})
             return cls(
                 run,
-                [_entry(it) for it in document["files"]],
-                [tree_path(it) for it in document.get("folders", ())],
-                {tree_path(path): _access(it) for path, it in document.get("emptied", {}).items()},
+                [_entry(entry) for entry in document["files"]],
+                [tree_path(path) for path in document.get("folders", ())],
+                {tree_path(path): _access(numbers) for path, numbers in emptied.items()},
                 checked_name(prefix) if prefix else None,
+                tuple(map(checked_name, document.get("packages", ()))),
             )
 
     def put_in_place(self, file: Path, is_staged: bool) -> None:
-        # Before, so that bytecode which cannot be removed stops the change; after, in case a worker
-        # started in between.
+        """Rename the staged version over the file, or remove the file."""
+        # Bytecode is removed before, so that a failure stops the change, and again after, in case
+        # a worker started in between.
         _drop_bytecode(file, self.pycache_prefix)
         if is_staged:
             os.replace(files.staged(file), file)
@@ -96,42 +114,66 @@ class Journal(NamedTuple):
         _drop_bytecode(file, self.pycache_prefix)
 
     def sync(self, store: Store) -> None:
-        paths = (*(it.path for it in self.entries), *self.made, *self.emptied)
+        paths = (*(entry.path for entry in self.entries), *self.made, *self.emptied)
         for folder in sorted({store.at(path).parent for path in paths}):
             if folder.is_dir():
                 files.sync_folder(folder)
 
 
-def undo_interrupted(store: Store) -> list[str]:
-    """Gives what the user should be told."""
-    if (data := store.read(store.journal)) is None:
+def last_journal(store: Store) -> Journal | None:
+    """The journal of a run that is unfinished, or that has yet to clean up."""
+    if (data := store.read(store.journal)) is not None:
+        return Journal.decoded(data, str(store.journal))
+    with suppress(PatchkitError):  # a damaged one is only removed
+        if (data := store.read(store.finished)) is not None:
+            return Journal.decoded(data, str(store.finished))
+    return None
+
+
+def recover(stores: Sequence[Store]) -> list[str]:
+    """Undo or complete the interrupted run that these stores share. Returns notes for the user."""
+    unfinished = [store for store in stores if os.path.lexists(store.journal)]
+    if not unfinished:
         return []
     try:
-        return ["an earlier run was interrupted, and its changes were undone", *_undo(store, data)]
+        if len(unfinished) < len(stores):  # the others have `journal.done`
+            _close_journals(stores)
+            return []
+        return ["an earlier run was interrupted, and its changes were undone", *_undo(stores)]
     except OSError as error:
         raise _stuck("an earlier run was interrupted, and undoing it failed", error) from error
 
 
-def undo_failed(store: Store, cause: BaseException) -> None:
+def undo_failed(stores: Sequence[Store], run: str, cause: BaseException) -> None:
+    """Undo this process's own commit, unless it had just taken effect."""
     try:
-        data = store.read(store.journal)
-        notes = [] if data is None else _undo(store, data)
+        notes = []
+        if not _has_taken_effect(stores[0], run):
+            notes = _undo(stores)
     except OSError as error:
         raise _stuck("writing failed, and so did putting the old files back", error) from error
-    tidy(store)
+    finish(stores)
     if notes and isinstance(cause, Exception):
         reason = getattr(cause, "strerror", None) or str(cause).partition("\n")[0]
         raise refusal(f"the run was undone: {reason}", "run the command again", *notes) from cause
 
 
+def finish(stores: Sequence[Store]) -> None:
+    """Clean up after a commit. After a failure here, the next command does the rest."""
+    with suppress(OSError):
+        _close_journals(stores)
+        for store in stores:
+            _clean_up(store)
+
+
 def clear_leftovers(store: Store) -> list[str]:
-    """Of a run that ended before it had a journal, or after it was done with it."""
+    """Clean up after a run that ended before it had a journal, or after its commit."""
     is_finished = store.finished.exists()
     if not is_finished:
         _require_nothing_missing(store)
-    with suppress(OSError):  # they do no harm, and a reader need not be able to write
+    with suppress(OSError):  # leftovers do no harm, and a reader need not be able to write
         if store.has_leftovers():
-            tidy(store)
+            _clean_up(store)
             if not store.has_leftovers():
                 when = " after its change was complete" if is_finished else ""
                 return [f"an earlier run was interrupted{when}; its temporary files were removed"]
@@ -139,16 +181,33 @@ def clear_leftovers(store: Store) -> list[str]:
 
 
 def remove_folders(store: Store, paths: Iterable[str]) -> None:
-    folders = [it for it in map(store.file, paths) if not it.is_symlink()]
-    files.remove_empty([*folders, *(it / "__pycache__" for it in folders)])
+    folders = [folder for folder in map(store.file, paths) if not folder.is_symlink()]
+    files.remove_empty([*folders, *(folder / "__pycache__" for folder in folders)])
 
 
-def tidy(store: Store) -> None:
-    """The folder goes when nothing is left. A failure does no harm: the next command tidies too."""
+def _has_taken_effect(store: Store, run: str) -> bool:
+    journal = None if store.journal.exists() else last_journal(store)
+    return journal is not None and journal.run == run
+
+
+def _close_journals(stores: Sequence[Store]) -> None:
+    """Rename the remaining journals of a commit that has taken effect."""
+    if len(stores) == 1:
+        return
+    # Those that are renamed already are synced first, so that a power cut keeps the order.
+    for store in sorted(stores, key=lambda store: store.journal.exists()):
+        if store.journal.exists():
+            os.replace(store.journal, store.finished)
+        if store.finished.exists():
+            files.sync_folder(store.folder)
+
+
+def _clean_up(store: Store) -> None:
+    """Remove temporary files, and the state folder if nothing else is left in it."""
     with suppress(OSError):
         if store.finished.exists():
-            files.sync_folder(store.folder)  # or a power cut could bring back the journal alone
-            _drop_spares(store)
+            files.sync_folder(store.folder)  # else a power cut could undo the rename alone
+            _drop_unused_backups(store)
         for name in files.names(store.folder):
             if name == store.finished.name or name.endswith(files.STAGED):
                 (store.folder / name).unlink(missing_ok=True)
@@ -160,26 +219,26 @@ def tidy(store: Store) -> None:
 
 
 def _drop_bytecode(source: Path, prefix: str | None) -> None:
-    """Python may trust a cached file whatever happened to its source, so remove them all."""
+    """Remove all of a module's cached files, since Python does not always notice stale ones."""
     if source.suffix != ".py":
         return
     folders = [source.parent / "__pycache__"]
     if prefix:
-        folders += _mirrors(os.path.realpath(source.parent), prefix)
+        folders += _cache_folders(os.path.realpath(source.parent), prefix)
     for folder in folders:
         for name in files.names(folder):
             if name.startswith(f"{source.stem}.") and name.endswith(".pyc"):
                 (folder / name).unlink(missing_ok=True)
 
 
-def _mirrors(folder: str, prefix: str) -> Iterator[Path]:
-    """Where PYTHONPYCACHEPREFIX has a folder's bytecode: under each path it was imported by."""
+def _cache_folders(folder: str, prefix: str) -> Iterator[Path]:
+    """A folder's bytecode under PYTHONPYCACHEPREFIX: one for each path it was imported by."""
     for mirror, children, _ in os.walk(prefix):
         original = os.path.realpath(os.path.join(os.sep, os.path.relpath(mirror, prefix)))
         if original == folder:
             yield Path(mirror)
         if os.path.exists(f"{original}/__init__.py") and not folder.startswith(f"{original}/"):
-            children.clear()  # another package, and those are nearly all of the folders
+            children.clear()  # skip other packages, which are nearly all of the folders
 
 
 def _entry(entry: dict[str, Any]) -> Entry:
@@ -193,14 +252,14 @@ def _entry(entry: dict[str, Any]) -> Entry:
 
 
 def _access(numbers: Sequence[int]) -> Access:
-    if not all(isinstance(it, int) and 0 <= it < 2**32 - 1 for it in numbers):
+    if not all(isinstance(number, int) and 0 <= number < 2**32 - 1 for number in numbers):
         raise ValueError(f"{numbers} is not a mode, an owner and a group")
     mode, owner, group = numbers
     return Access(mode & 0o7777, owner, group)
 
 
 def _require_nothing_missing(store: Store) -> None:
-    """Backups are written after the journal, and the old ledger's goes before the journal does."""
+    """Refuse backups that cannot exist without a ledger or a journal, if that file is gone."""
     ledger, backups = store.read(store.ledger), files.names(store.backups)
     if ledger is None and backups:
         raise damaged("there are backups, but the state file or a journal is missing", store.ledger)
@@ -208,69 +267,86 @@ def _require_nothing_missing(store: Store) -> None:
         raise damaged("a run was interrupted, and its journal is missing", store.journal)
 
 
-def _undo(store: Store, data: bytes) -> list[str]:
-    journal = Journal.decoded(data, str(store.journal))
+def _undo(stores: Sequence[Store]) -> list[str]:
+    """Every package gets its old files before any journal goes, so a second kill loses no part."""
+    journals = {
+        store: Journal.decoded(data, str(store.journal))
+        for store in stores
+        if (data := store.read(store.journal)) is not None
+    }
+    notes = []
+    for store, journal in journals.items():
+        notes += _restore_files(store, journal)
+    for store, journal in journals.items():
+        _drop_unused_backups(store)
+        store.journal.unlink()
+        _clean_up(store)
+        saved = [name for name in files.names(store.saved) if name.startswith(f"{journal.run}-")]
+        notes += [f"a copy is kept in {store.saved / name}" for name in saved]
+    return notes
+
+
+def _restore_files(store: Store, journal: Journal) -> list[str]:
     # Every path and every backup is checked before the first file changes.
     emptied = {store.file(path): access for path, access in journal.emptied.items()}
     for path in journal.made:
         store.file(path)
-    live = {it.path: files.read(store.at(it.path)) for it in journal.entries}
-    written = [it for it in journal.entries if _is_written(store, it, live[it.path])]
-    old = {it.path: store.backup(it.old) for it in written if it.old}
-    since = [it for it in journal.entries if digest(live[it.path]) not in (it.old, it.new)]
-    notes = [_spare(store, journal, it, live[it.path], it in written) for it in since]
+    live = {entry.path: files.read(store.at(entry.path)) for entry in journal.entries}
+    written = [entry for entry in journal.entries if _is_written(store, entry, live[entry.path])]
+    old = {entry.path: store.backup(entry.old) for entry in written if entry.old}
+    notes = [
+        _save_edited_file(store, journal, entry, live[entry.path], entry in written)
+        for entry in journal.entries
+        if digest(live[entry.path]) not in (entry.old, entry.new)
+    ]
 
     for entry in journal.entries:  # first, to make room on a full disk
         files.remove(files.staged(store.at(entry.path)))
     for folder, access in sorted(emptied.items()):
         if not files.names(folder):  # it was removed, or an earlier recovery has just made it
-            files.make_folder(folder, _believed(store, folder, access))
+            files.make_folder(folder, _safe_access(store, folder, access))
     for entry in reversed(written):
         file = store.at(entry.path)
         if entry.old:
             files.make_folder(file.parent)
-            files.stage(file, old[entry.path], _believed(store, file, entry.access))
+            files.stage(file, old[entry.path], _safe_access(store, file, entry.access))
         if entry.old or live[entry.path] is not None:
             journal.put_in_place(file, entry.old is not None)
     remove_folders(store, journal.made)
     journal.sync(store)
-    _drop_spares(store)
-    store.journal.unlink()
-    tidy(store)
-    kept = [it for it in files.names(store.saved) if it.startswith(f"{journal.run}-")]
-    return [*filter(None, notes), *(f"a copy is kept in {store.saved / it}" for it in kept)]
+    return [note for note in notes if note]
 
 
 def _is_written(store: Store, entry: Entry, live: bytes | None) -> bool:
-    """Whether the file has the run's change. Its new version waits beside one that has not."""
+    """Whether the file has the run's change. If not, its new version is still staged."""
     if digest(live) in (entry.old, entry.new):
         return digest(live) != entry.old
-    return entry.path == LEDGER_PATH or (entry.is_in(live) and not _is_waiting(store, entry))
+    return entry.path == LEDGER_PATH or (entry.is_in(live) and not _is_staged(store, entry))
 
 
-def _is_waiting(store: Store, entry: Entry) -> bool:
+def _is_staged(store: Store, entry: Entry) -> bool:
     staged = files.staged(store.at(entry.path))
     return entry.new is not None and digest(files.read(staged)) == entry.new
 
 
-def _spare(
+def _save_edited_file(
     store: Store, journal: Journal, entry: Entry, live: bytes | None, is_put_back: bool
 ) -> str | None:
-    """Someone has changed the file since. Save whichever of its two versions does not stay."""
+    """For a file that was edited after the run, save whichever version will not stay."""
     if entry.path == LEDGER_PATH:
         return None
     if is_put_back:
         store.save(f"{journal.run}-{digest(live)!s:.8}", entry.path, live or b"")
         return f"{entry.path} had that run's change and a later edit; it was saved, and put back"
-    if _is_waiting(store, entry) or not (entry.old is None or store.has_backup(entry.old)):
-        return None  # the run never came to it
+    if _is_staged(store, entry) or not (entry.old is None or store.has_backup(entry.old)):
+        return None  # the run did not reach this file
     if entry.old:
         store.save(f"{journal.run}-{entry.old:.8}", entry.path, store.backup(entry.old))
     return f"{entry.path} has changed since, and stays as it is"
 
 
-def _believed(store: Store, path: Path, access: Access) -> Access:
-    """A journal gives a file to no one whom its own writer could not have given it to."""
+def _safe_access(store: Store, path: Path, access: Access) -> Access:
+    """Take a file's owner from the journal only if the journal's owner could have set it."""
     own = Access.of(store.journal)
     if own.owner == 0 or (own.owner, own.group) == (access.owner, access.group):
         return access
@@ -286,13 +362,14 @@ def _stuck(cause: str, error: OSError) -> PatchkitError:
     )
 
 
-def _drop_spares(store: Store) -> None:
-    """The backups that the ledger does not name, and what was being saved."""
+def _drop_unused_backups(store: Store) -> None:
+    """Remove the backups that the ledger does not name, and half-written saved copies."""
     ledger = store.read(store.ledger) or b""
-    spares = [it for it in files.names(store.backups) if it.encode(errors="replace") not in ledger]
-    for name in spares:
+    names = files.names(store.backups)
+    unused = [name for name in names if name.encode(errors="replace") not in ledger]
+    for name in unused:
         (store.backups / name).unlink()
-    if spares:
+    if unused:
         files.sync_folder(store.backups)
     if store.saved.exists():
         _drop_staged(store.saved)

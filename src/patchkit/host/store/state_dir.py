@@ -9,7 +9,7 @@ import json
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -133,6 +133,11 @@ class Write(NamedTuple):
     new: bytes | None
     mode: int | None = None
     """For a file that is moved or put back. Any other keeps its own, or gets its folder's."""
+
+
+def folders_above(paths: Iterable[str]) -> set[str]:
+    """Every folder that holds one of these files, except the root."""
+    return {str(folder) for path in paths for folder in PurePosixPath(path).parents[:-1]}
 
 
 def with_checksum(document: dict[str, Any]) -> bytes:
