@@ -93,7 +93,7 @@ def test_hosts_that_mount_the_same_tree_write_it_once(trees, tree):
 
     notes = [note for result in apply().values() for note in result.notes]
 
-    assert sum("written once" in note for note in notes) == 1
+    assert sum("has written it" in note for note in notes) == 1
     assert contents(trees["box"]) == contents(trees["three"]) != contents(tree)
 
 
