@@ -18,8 +18,8 @@ import patchkit
 from benchmarks import corpus
 from benchmarks.cases import repeated
 from patchkit.authoring.changes import FileChange
-from patchkit.authoring.diffs.importing import base_tree, open_diff
-from patchkit.authoring.diffs.reading import read_changes
+from patchkit.authoring.diffs.find_base import base_tree
+from patchkit.authoring.diffs.reading import open_diff, read_changes
 from patchkit.host.dispatch import Where
 from patchkit.host.progress import silent
 from patchkit.linediff import hunks, unified_diff

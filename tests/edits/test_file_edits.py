@@ -134,7 +134,7 @@ def test_what_is_left_out_is_said_even_if_the_rest_is_there(tree):
     [
         (AddFile("pkg/table.json", "{}"), "already there, with other content"),
         (AddFile("pkg/table.json/x", ""), "is a file, where a folder is needed"),
-        (AddFile("python", ""), "a folder has that path"),
+        (AddFile("python", ""), "the path is a folder"),
         (AddFile("pkg/linked/x", ""), "is a link"),
         (AddFile("link", "mine\n"), "is a link"),
         (MoveFile("link", "copy"), "is a link"),

@@ -75,14 +75,14 @@ def test_a_diff_that_is_set_aside_is_named(tree, tmp_path, name):
 
 @pytest.mark.parametrize(
     "name",
-    ["sub/b.patch", "sub/deep/b", "sub/deep/patch.py", "test_b.patch", "b.txt", "b.patch.gz"],
+    ["v0.5.9/b.patch", "sub/deep/b", "rocm/deep/patch.py", "test_b.patch", "b.txt", "b.patch.gz"],
 )
 def test_a_diff_that_may_belong_to_the_set_is_refused(tree, tmp_path, name):
     folder = write(tmp_path / "set", {"a.patch": step(1), name: step(2)})
     if name.endswith(".gz"):
         (folder / name).write_bytes(gzip.compress(step(2).encode()))
 
-    assert f"not taken: {folder / name}" in refused(applied, folder, tree)
+    assert f"not used: {folder / name}" in refused(applied, folder, tree)
 
 
 def test_a_subfolder_may_be_named_beside_its_folder(tree, tmp_path):
@@ -97,7 +97,7 @@ def test_a_subfolder_may_be_named_beside_its_folder(tree, tmp_path):
 def test_a_link_to_a_missing_diff_is_refused(tree, tmp_path):
     (write(tmp_path / "set", {"a.patch": step(1)}) / "b.patch").symlink_to("gone")
 
-    assert "b.patch is a link that leads nowhere" in refused(applied, tmp_path / "set", tree)
+    assert "b.patch is a broken link" in refused(applied, tmp_path / "set", tree)
 
 
 def test_a_diff_of_a_file_that_an_earlier_one_adds_is_not_skipped(tree, tmp_path):

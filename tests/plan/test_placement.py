@@ -422,7 +422,7 @@ def test_a_line_number_of_another_file_does_not_choose_between_two_methods(git_d
     diff = git_diff(methods("decode"), methods("decode", limit=64), has_hash=True)
     later = package(tmp_path / "later", methods("prefill", "decode"))
 
-    assert "fits at lines 3, 11" in refused(patchkit.apply, diff, target=later)
+    assert "at lines 3, 11" in refused(patchkit.apply, diff, target=later)
 
 
 def test_capture_records_the_guards_too(tmp_path):

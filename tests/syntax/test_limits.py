@@ -19,7 +19,7 @@ from patchkit import (
     Transform,
     Wrap,
 )
-from patchkit.authoring.diffs.parse import MOST_LINES
+from patchkit.authoring.diffs.decoding import MAX_LINES
 from patchkit.authoring.diffs.reading import DiffFile
 from patchkit.snapshots import wheel
 from patchkit.syntax.source import MOST_BYTES, MOST_LEVELS
@@ -161,7 +161,7 @@ LONG_LINES = {
     "quoted name": b'diff --git "' + b"\\a" * 4 * MIB,
     "date": b"--- a\t" + b"Jan  1 " * MIB + b"\n+++ b\n",
     "hunk header": b"--- a\n+++ b\n@@" + b" " * MIB + b"x",
-    "empty lines": b"\n" * (MOST_LINES + 1),
+    "empty lines": b"\n" * (MAX_LINES + 1),
 }
 
 

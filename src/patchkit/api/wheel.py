@@ -69,7 +69,12 @@ def wheel(
     notes: list[str] = []
     with open_wheel(Path(target).expanduser()) as original, _unpacked(original, progress) as root:
         loaded = load_patches(
-            *patches, base=base or root, recount=recount, progress=progress, note=notes.append
+            *patches,
+            base=base or root,
+            base_is_target=base is None,
+            recount=recount,
+            progress=progress,
+            note=notes.append,
         )
         if not loaded:
             raise refusal("no patch was named", "`patchkit list` shows the catalogue")

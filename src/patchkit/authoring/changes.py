@@ -1,4 +1,4 @@
-"""A file before and after, as a diff or a hand edit gives it, and `ReplaceText` edits for that."""
+"""A file before and after a change, and the `ReplaceText` edits that make that change."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,7 +17,7 @@ class FileChange:
     """One file before and after. None stands for a file that does not exist.
 
     A path inside the package begins with the package's name, wherever the tree keeps that folder.
-    Any other is relative to the repository's top.
+    Any other is relative to the repository's root.
     """
 
     path: str
@@ -25,48 +25,52 @@ class FileChange:
     new: bytes | None
     moved_from: str | None = None
     executable: bool = False
-    """Of a new file."""
+    """Whether a new file is executable."""
 
     @property
     def fate(self) -> str:
         if self.moved_from:
             return "moved"
-        return "added" if self.old is None else "removed" if self.new is None else "changed"
+        if self.old is None:
+            return "added"
+        return "removed" if self.new is None else "changed"
 
 
 def text_edits(path: str, old: bytes, new: bytes) -> list[ReplaceText] | None:
-    """Edits that were checked to give `new`, one after the other. None for a binary file."""
+    """Return edits that turn `old` into `new` when made in order, or None for a binary file."""
     if b"\0" in old + new:
         return None
     before, after = at_newlines(old), at_newlines(new)
-    counts, edits = Counter(_plain(before)), []
-    for hunk in _merged(hunks(before, after)):
-        if not (edit := _edit(path, before, after, hunk, counts)):
+    line_counts, edits = Counter(_without_endings(before)), []
+    for hunk in _merge_close(hunks(before, after)):
+        if not (edit := _unique_edit(path, before, after, hunk, line_counts)):
             return None
         edits.append(edit)
-        counts.subtract(_plain(before[it] for it in hunk.old))
-        counts.update(_plain(after[it] for it in hunk.new))
+        line_counts.subtract(_without_endings(before[hunk.old.start : hunk.old.stop]))
+        line_counts.update(_without_endings(after[hunk.new.start : hunk.new.stop]))
     return edits
 
 
-def replacing(path: str, old: bytes, new: bytes) -> Iterator[ReplaceText]:
-    """With plain newlines, which fit any copy of the file, and then with the very bytes."""
-    exact = [it.decode(errors="surrogateescape") for it in (old, new)]
-    for before, after in ([it.replace("\r\n", "\n") for it in exact], exact):
+def edits_for_hunk(path: str, old: bytes, new: bytes, heading: bytes) -> list[ReplaceText]:
+    """Convert a hunk whose file is not available. The edit must be under the hunk's heading."""
+    edit = next(_replacements(path, old, new), None)
+    if edit is None:
+        return []
+    above = [heading + b"\n"] if heading else []
+    return [replace(edit, under=edit.headings_at(above + at_newlines(old), len(above)))]
+
+
+def _replacements(path: str, old: bytes, new: bytes) -> Iterator[ReplaceText]:
+    """Yield an edit with LF, which matches any line ending, and then one with the exact bytes."""
+    exact = [text.decode(errors="surrogateescape") for text in (old, new)]
+    normalized = [text.replace("\r\n", "\n") for text in exact]
+    for before, after in (normalized, exact):
         if before != after:
             yield ReplaceText(path, before, after)
 
 
-def for_hunk(path: str, old: bytes, new: bytes, heading: bytes) -> list[ReplaceText]:
-    """For a hunk whose file is not at hand. Its heading counts unless it has one of its own."""
-    for edit in replacing(path, old, new):
-        lines = [heading + b"\n", *at_newlines(old)] if heading else at_newlines(old)
-        return [replace(edit, under=edit.headings_at(lines, bool(heading)))]
-    return []
-
-
-def _merged(found: Sequence[Hunk]) -> list[Hunk]:
-    """Changes that would share lines of context become one."""
+def _merge_close(found: Sequence[Hunk]) -> list[Hunk]:
+    """Merge the hunks whose context lines would overlap."""
     merged: list[Hunk] = []
     for old, new in found:
         if merged and old.start - merged[-1].old.stop <= 2 * _CONTEXT:
@@ -76,34 +80,40 @@ def _merged(found: Sequence[Hunk]) -> list[Hunk]:
     return merged
 
 
-def _plain(lines: Iterable[bytes]) -> Iterator[bytes]:
+def _without_endings(lines: Iterable[bytes]) -> Iterator[bytes]:
     return (line.rstrip(b"\r\n") for line in lines)
 
 
-def _edit(
-    path: str, before: list[bytes], after: list[bytes], hunk: Hunk, counts: Counter[bytes]
+def _unique_edit(
+    path: str, before: list[bytes], after: list[bytes], hunk: Hunk, line_counts: Counter[bytes]
 ) -> ReplaceText | None:
-    """The file is `after` above the hunk and `before` from there on, and `counts` has its lines."""
-    taken, put = [before[it] for it in hunk.old], [after[it] for it in hunk.new]
+    """Return an edit for one hunk, with as much context as it needs to match only once.
 
-    def around(middle: list[bytes], reach: int) -> list[bytes]:
-        above = after[max(hunk.new.start - reach, 0) : hunk.new.start]
-        return [*above, *middle, *before[hunk.old.stop : hunk.old.stop + reach]]
+    The earlier hunks are already made, so the file is `after` above this one and `before` from
+    there on. `line_counts` counts the lines of that file.
+    """
+    removed, added = before[hunk.old.start : hunk.old.stop], after[hunk.new.start : hunk.new.stop]
 
-    context, whole = _CONTEXT, max(hunk.new.start, len(before) - hunk.old.stop)
+    def with_context(middle: list[bytes], size: int) -> list[bytes]:
+        above = after[max(hunk.new.start - size, 0) : hunk.new.start]
+        return [*above, *middle, *before[hunk.old.stop : hunk.old.stop + size]]
+
+    context, whole_file = _CONTEXT, max(hunk.new.start, len(before) - hunk.old.stop)
     while True:
-        old, new = around(taken, context), around(put, context)
-        # Text with a whole line that the file has once can stand nowhere else. The first line and
-        # an unfinished last one may match a part of another.
-        is_pinned = 1 in (counts[it] for it in _plain(it for it in old[1:] if it.endswith(b"\n")))
-        reach = context + len(new) if is_pinned else whole
-        content, wanted = (b"".join(around(middle, reach)) for middle in (taken, put))
-        for edit in replacing(path, b"".join(old), b"".join(new)):
+        old, new = with_context(removed, context), with_context(added, context)
+        # Text with a unique whole line cannot match elsewhere, so a small window is enough to test
+        # it. The first line and an unterminated last one may match part of another line.
+        whole_lines = _without_endings(line for line in old[1:] if line.endswith(b"\n"))
+        has_unique_line = any(line_counts[line] == 1 for line in whole_lines)
+        window = context + len(new) if has_unique_line else whole_file
+        content = b"".join(with_context(removed, window))
+        expected = b"".join(with_context(added, window))
+        for edit in _replacements(path, b"".join(old), b"".join(new)):
             with suppress(Mismatch):
-                if edit.replaced(content) == wanted:
+                if edit.replaced(content) == expected:
                     lines = after[: hunk.new.start] + before[hunk.old.start :]
                     start = max(hunk.new.start - context, 0)
                     return replace(edit, under=edit.headings_at(lines, start))
-        if context >= whole:
+        if context >= whole_file:
             return None
         context *= 2

@@ -11,7 +11,10 @@ from patchkit.cli.options import Exclude, Json, OneHost, Python, Recount, Target
 
 def command(
     file: Annotated[
-        str, typer.Argument(metavar="FILE", help="A unified diff, or - for standard input.")
+        str,
+        typer.Argument(
+            metavar="FILE", help="A diff, its URL, a folder of diffs, or - for standard input."
+        ),
     ],
     out: Annotated[
         str,
@@ -51,7 +54,8 @@ def command(
             output.print_json(
                 tree=output.tree_json(result.tree),
                 name=result.patch.name,
-                edits=len(result.patch.edits),
+                patches=[patch.name for patch in result.patches],
+                edits=sum(len(patch.edits) for patch in result.patches),
                 files=result.files,
                 written=list(map(str, result.written)),
                 notes=result.notes,
@@ -62,6 +66,6 @@ def command(
             output.line("Read", f"{path} ({fate})")
         for written in result.written:
             output.line("Wrote", str(written))
-        edits = output.counted(len(result.patch.edits), "edit")
-        output.line("Imported", f"{result.patch.name} ({edits})")
+        for patch in result.patches:
+            output.line("Imported", f"{patch.name} ({output.counted(len(patch.edits), 'edit')})")
         output.line("Next", f"patchkit matrix {shlex.quote(out)}, or apply it", "cyan")

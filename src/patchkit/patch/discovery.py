@@ -1,7 +1,7 @@
-"""From what a user typed to the files that define patches, without loading any.
+"""Finding the files of the patches that a user names, without loading them.
 
-A name means a patch of the catalogue, to which other packages can add by an entry point. A folder
-means its patches, in the order of its `series` file or else of their names.
+A name refers to the catalogue, which other packages can extend with an entry point. A folder
+refers to its patches, in the order of its `series` file or else of their paths.
 """
 
 import os
@@ -28,11 +28,26 @@ GROUP = "patchkit.patches"
 ENTRY = "patch.py"
 SERIES = "series"
 _DIFF_SUFFIXES = (".patch", ".diff")
-_SKIPPED_STARTS = ("_", ".", "test_")
-_FILE_HEADER = re.compile(rb"^[ \t]*(?:diff --git |--- .*\n[ \t]*\+\+\+ )", re.M)
-_SET_ASIDE = re.compile(r"(?:~|\.(?:orig|rej|bak|old|off|disabled|md|rst))$|^README", re.I)
+_SKIPPED_PREFIXES = ("_", ".", "test_")
+_DIFF_TEXT = re.compile(
+    rb"^[ \t]*(?:diff --git |--- .*\n[ \t]*\+\+\+ "  # a unified diff
+    rb"|\*{15}.*\n[ \t]*\*\*\* \d"  # a context diff
+    rb"|\d+(?:,\d+)?[acd]\d+(?:,\d+)?\r?\n[<>] "  # the default format of diff
+    rb"|Subject: *\[[^]\n]{,80}PATCH)",  # a mail, whose diff may be encoded
+    re.M,
+)
+COVER_LETTER_SUBJECT = re.compile(rb"^Subject: *\[[^]\n]{,80}\b0+/\d+\]", re.M)
+_DISABLED_FILE = re.compile(r"(?:~|\.(?:orig|rej|bak|old|off|disabled|md|rst))$|^README", re.I)
+_DISABLED_FOLDER = re.compile(
+    r"old|off|disabled|unused|obsolete|deprecated|archived?|attic|backups?|bak", re.I
+)
+_ALTERNATIVE = re.compile(
+    r".*\d\.\d.*|v\d+|latest|main|master|nightly|optional|extras?|experimental|wip|drafts?|debug"
+    r"|tests?|testdata|fixtures|examples?|cpu|cuda\d*|cu\d+|rocm\d*|hip|amd|nvidia|[ghntx]pu|ascend",
+    re.I,
+)
 _SNIFFED_BYTES = 2**16
-_MOST_LISTED = 10
+_MAX_LISTED = 10
 
 
 def catalogue_files() -> dict[str, Path]:
@@ -41,24 +56,24 @@ def catalogue_files() -> dict[str, Path]:
 
 
 def catalogue_names() -> list[str]:
-    """Those that ship with patchkit, and then those of other packages."""
+    """Return the names of patchkit's own patches, and then those of other packages."""
     return list(dict.fromkeys([*catalogue_files(), *plugins()]))
 
 
 def name_from(text: str) -> str:
-    """The nearest thing to `text` that a patch can be named."""
+    """Turn any text into a valid patch name."""
     return re.sub(r"[^\w.-]+", "-", text).strip(".-") or "patch"
 
 
 def diff_name(path: Path) -> str | None:
-    """A diff that is applied directly has the name of its file, so `revert` need not read it."""
+    """Return a diff's patch name. It comes from the path, so `revert` need not parse the diff."""
     if not is_diff(path):
         return None
     return name_from(path.stem if has_diff_suffix(path) else path.name)
 
 
 def free_name(name: str, file: Path, taken: Collection[str]) -> str:
-    """`name` if it is not taken, and else that with the file's folder in front."""
+    """Return `name`, with the file's folder in front of it if it is already taken."""
     folder = file.absolute().parent.name
     starts = chain([folder], (f"{folder}-{number}" for number in count(2)))
     options = chain([name], (f"{name_from(start)}-{name}" for start in starts))
@@ -67,17 +82,18 @@ def free_name(name: str, file: Path, taken: Collection[str]) -> str:
 
 @dataclass(frozen=True)
 class Plugin:
-    """A name, and the entry points that claim it."""
+    """A patch that another package provides, and the entry points that declare its name."""
 
     name: str
     entries: "tuple[EntryPoint, ...]"
 
     @property
     def providers(self) -> str:
-        return " and ".join(sorted(it.dist.name if it.dist else it.value for it in self.entries))
+        names = (entry.dist.name if entry.dist else entry.value for entry in self.entries)
+        return " and ".join(sorted(names))
 
     def load(self) -> "Patch":
-        from patchkit.patch.model import Patch  # late: names alone need no edits
+        from patchkit.patch.model import Patch  # late: listing names does not need it
 
         entry, *others = self.entries
         if others:
@@ -102,12 +118,15 @@ class Plugin:
 def patch_sources(
     reference: str | os.PathLike[str], note: Note = ignore, named: Collection[Path] = ()
 ) -> Sequence[Path | Plugin]:
-    """What is meant by a catalogue name, a patch's or a diff's path, or a folder of those."""
+    """Return the patches that a catalogue name, a file or a folder refers to."""
     path = Path(os.path.expanduser(reference))
     name = str(reference)
     is_name = isinstance(reference, str) and "/" not in name and not _is_patch_file(path)
     if is_name and (source := catalogue_files().get(name) or plugins().get(name)):
         return [source]
+    if path.is_file() and _is_cover_letter(path):
+        note(f"skipped {path}: it is a cover letter")
+        return []
     if path.is_file():
         return _patches_in(path.parent, note) if path.name == SERIES else [path]
     if not reference or not path.is_dir():
@@ -122,10 +141,14 @@ def patch_sources(
 def plugins() -> dict[str, Plugin]:
     from importlib.metadata import entry_points  # late: it reads every installed package's data
 
-    claims = defaultdict(list)
+    entries_by_name = defaultdict(list)
     for entry in entry_points(group=GROUP):
-        claims[entry.name].append(entry)
-    return {name: Plugin(name, tuple(claims[name])) for name in sorted(claims)}
+        entries_by_name[entry.name].append(entry)
+    return {name: Plugin(name, tuple(entries_by_name[name])) for name in sorted(entries_by_name)}
+
+
+def is_url(reference: str) -> bool:
+    return reference.lower().startswith(("https://", "http://"))
 
 
 def has_diff_suffix(path: Path) -> bool:
@@ -133,8 +156,8 @@ def has_diff_suffix(path: Path) -> bool:
 
 
 def is_diff(path: Path) -> bool:
-    """By its name, or by its text: quilt's patches may have any name."""
-    return has_diff_suffix(path) or (not _is_python(path) and _has_file_header(path))
+    """Tell by the suffix, or else by the content, since quilt's patches may have any name."""
+    return has_diff_suffix(path) or (not _is_python(path) and _looks_like_diff(path))
 
 
 def _is_patch_file(path: Path) -> bool:
@@ -142,63 +165,78 @@ def _is_patch_file(path: Path) -> bool:
 
 
 def _patches_in(folder: Path, note: Note, named: Collection[Path] = ()) -> list[Path]:
-    """Any other diff in the folder is refused, or noted if it is plainly meant to be left out.
+    """Return a folder's patches. Any other diff in it is an error, unless it is plainly disabled.
 
     `named` are the other files and folders of the same command.
     """
-    if (folder / SERIES).is_file():
-        patches = _listed(folder / SERIES)
-    elif (folder / ENTRY).is_file():
-        patches = [folder / ENTRY]
-    else:
-        patches = _by_name(folder)
-    elsewhere = [
+    patches = _collect(folder, {os.path.realpath(folder)})
+    named_separately = [
         path.absolute() for path in named if not folder.absolute().is_relative_to(path.absolute())
     ]
     reasons = {
         file: _why_skipped(file, folder)
-        for file in _others(folder, patches)
-        if not any(map(file.absolute().is_relative_to, elsewhere))
+        for file in _unused_files(folder, patches)
+        if not any(map(file.absolute().is_relative_to, named_separately))
     }
-    if unclear := [f"not taken: {file}" for file, reason in reasons.items() if reason is None]:
+    if unclear := [f"not used: {file}" for file, reason in reasons.items() if reason is None]:
         raise refusal(
-            f"{folder} holds diffs in subfolders or under other names, which may belong to it",
+            f"cannot tell whether some diffs in {folder} belong to the set",
             "list the set in a file named series, name these too, or put `_` before their names",
-            *first_few(unclear, _MOST_LISTED),
+            *first_few(unclear, _MAX_LISTED),
         )
     skipped = [f"skipped {file}: {reason}" for file, reason in reasons.items()]
     if not patches:
         raise refusal(
-            f"{folder} holds no patches",
+            f"{folder} contains no patches",
             f"name a .py file, a diff, a folder with a {ENTRY}, or a folder of those",
-            *first_few(skipped, _MOST_LISTED),
+            *first_few(skipped, _MAX_LISTED),
         )
     for text in skipped:
         note(text)
     return patches
 
 
-def _by_name(folder: Path) -> list[Path]:
-    found = []
+def _collect(folder: Path, seen: set[str], is_top: bool = True) -> list[Path]:
+    """Return the patches of a folder and its subfolders. `seen` guards against link loops."""
+    if (folder / SERIES).is_file():
+        return _read_series(folder / SERIES)
+    if (folder / ENTRY).is_file():
+        return [folder / ENTRY]
+    patches = []
     for entry in sorted(folder.iterdir(), key=_natural_order):
-        file = entry / ENTRY if entry.is_dir() else entry
-        if entry.name.startswith(_SKIPPED_STARTS):
+        if entry.name.startswith(_SKIPPED_PREFIXES):
             continue
-        if file.is_symlink() and not file.exists() and (_is_python(file) or has_diff_suffix(file)):
-            raise refusal(f"{file} is a link that leads nowhere", "correct it, or remove it")
-        if _is_patch_file(file) and not (_imported_as(file) or _is_cover_letter(file)):
-            found.append(file)
-    return found
+        if entry.is_dir():
+            if (entry / ENTRY).is_file():
+                patches.append(entry / ENTRY)
+            elif _is_part_of_the_set(entry) and _may_enter(entry, seen):
+                patches += _collect(entry, seen, is_top=False)
+        # Python files in a subfolder are usually helpers, so only its diffs are used.
+        elif has_diff_suffix(entry) or (is_top and _is_python(entry)):
+            if entry.is_symlink() and not entry.exists():
+                raise refusal(f"{entry} is a broken link", "correct it, or remove it")
+            if entry.is_file() and not (_imported_as(entry) or _is_cover_letter(entry)):
+                patches.append(entry)
+    return patches
+
+
+def _is_part_of_the_set(subfolder: Path) -> bool:
+    return not (_DISABLED_FOLDER.fullmatch(subfolder.name) or _is_alternative(subfolder.name))
+
+
+def _is_alternative(name: str) -> bool:
+    """Whether a subfolder is named like one of several versions or platforms to choose from."""
+    return any(_ALTERNATIVE.fullmatch(word) for word in re.split(r"[-_ ]", name))
 
 
 def _natural_order(path: Path) -> tuple[list[int | str], str]:
-    """Puts 2 before 10."""
+    """Sort key that puts 2 before 10."""
     pieces = re.split(r"([0-9]+)", path.name)
     return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], path.name
 
 
-def _listed(series: Path) -> list[Path]:
-    """As quilt reads it: a path on each line, then options, and comments after `#`."""
+def _read_series(series: Path) -> list[Path]:
+    """Parse a quilt series: a path on each line, then options, and comments after `#`."""
     found: list[Path] = []
     text = series.read_text("utf-8-sig", errors="surrogateescape")
     if "\0" in text:
@@ -210,8 +248,8 @@ def _listed(series: Path) -> list[Path]:
             continue
         if unknown := [option for option in options if not re.fullmatch(r"-p ?\d+", option)]:
             raise refusal(
-                f"the series gives {name} the option {unknown[0]}, which patchkit does not have",
-                "make the diff so that it needs no option but -p",
+                f"the series gives {name} the option {unknown[0]}, which patchkit does not support",
+                "create the diff again, so that it needs no option other than -p",
                 place=place,
             )
         path = series.parent / name
@@ -228,13 +266,13 @@ def _listed(series: Path) -> list[Path]:
     return found
 
 
-def _others(folder: Path, patches: Collection[Path]) -> Iterator[Path]:
-    """What looks like a patch, at any depth, and is not taken."""
-    taken, has_series = {os.path.normpath(path) for path in patches}, (folder / SERIES).is_file()
+def _unused_files(folder: Path, patches: Collection[Path]) -> Iterator[Path]:
+    """Yield the files at any depth that look like patches, but are not among `patches`."""
+    used = {os.path.normpath(path) for path in patches}
     for file in _files_under(folder, {os.path.realpath(folder)}):
-        is_unlisted = has_series and file.parent == folder and _is_python(file)
-        is_patch = file.name == ENTRY or is_unlisted or _may_be_diff(file)
-        if is_patch and os.path.normpath(file) not in taken:
+        is_beside_series = _is_python(file) and file.with_name(SERIES).is_file()
+        is_patch = file.name == ENTRY or is_beside_series or _may_be_diff(file)
+        if is_patch and os.path.normpath(file) not in used:
             yield file
 
 
@@ -242,65 +280,75 @@ def _files_under(folder: Path, seen: set[str]) -> Iterator[Path]:
     for entry in sorted(folder.iterdir(), key=_natural_order):
         if not entry.is_dir():
             yield entry
-        elif (real := os.path.realpath(entry)) not in seen and _may_hold_patches(entry):
-            seen.add(real)
+        elif _may_enter(entry, seen):
             yield from _files_under(entry, seen)
 
 
-def _may_hold_patches(folder: Path) -> bool:
-    """Not git's or quilt's own, a virtual environment, or the files that a patch adds."""
-    if folder.name in (".git", ".pc") or not os.access(folder, os.R_OK | os.X_OK):
+def _may_enter(folder: Path, seen: set[str]) -> bool:
+    """Skip the folders of git and quilt, virtual environments, and the files that a patch adds."""
+    real = os.path.realpath(folder)
+    if real in seen or folder.name in (".git", ".pc") or not os.access(folder, os.R_OK | os.X_OK):
         return False
+    seen.add(real)
     owner = ENTRY if folder.name == "files" else f"{folder.name.removesuffix('_files')}.py"
-    is_added = folder.name.endswith("files") and folder.with_name(owner).is_file()
-    return not (is_added or (folder / "pyvenv.cfg").exists())
+    has_added_files = folder.name.endswith("files") and folder.with_name(owner).is_file()
+    return not (has_added_files or (folder / "pyvenv.cfg").exists())
 
 
 def _may_be_diff(file: Path) -> bool:
-    """Also one that is compressed, or was renamed to turn it off."""
+    """Also true of a diff that is compressed, or was renamed to disable it."""
     has_suffix = any(suffix.lower() in _DIFF_SUFFIXES for suffix in file.suffixes)
     return (has_suffix and not _is_python(file)) or is_diff(file)
 
 
 def _why_skipped(file: Path, folder: Path) -> str | None:
-    """None where nothing shows that it is meant to be."""
-    parts = file.relative_to(folder).parts
-    if (folder / SERIES).is_file():
-        return "the series file does not list it"
-    for home in (folder, folder / parts[0]):
-        if (home / ENTRY).is_file() and home / ENTRY != file:
-            return f"{home} is one patch, its {ENTRY}"
-    if any(part.startswith(("_", ".")) for part in parts) or (
-        file.name == ENTRY and parts[0].startswith("test_")
-    ):
-        return "a name in its path begins with `.`, `_` or `test_`"
+    """Return None if nothing shows that the file is meant to be skipped."""
+    relative = file.relative_to(folder)
+    for parent in (folder / parent for parent in reversed(relative.parents)):
+        if (parent / SERIES).is_file():
+            return "the series file does not list it"
+        if (parent / ENTRY).is_file() and parent / ENTRY != file:
+            return f"{parent} is one patch, its {ENTRY}"
+    is_test = file.name == ENTRY and relative.parts[0].startswith("test_")
+    if is_test or any(part.startswith(("_", ".")) for part in relative.parts):
+        return "a name in its path starts with `.`, `_` or `test_`"
+    if name := next(filter(_DISABLED_FOLDER.fullmatch, relative.parts[:-1]), None):
+        return f"it is in a folder named {name}"
     if patch := _imported_as(file):
-        return f"{patch.relative_to(folder)} stands in for it"
+        return f"{patch.relative_to(folder)} is used in its place"
     if _is_cover_letter(file):
         return "it is a cover letter"
-    return "it is not named like a patch" if _SET_ASIDE.search(file.name) else None
+    return "it is not named like a patch" if _DISABLED_FILE.search(file.name) else None
 
 
 def _imported_as(file: Path) -> Path | None:
+    """Return the Python patch beside a diff that has the same name, if there is one."""
     if not has_diff_suffix(file):
         return None
     return next(filter(Path.is_file, (file.with_suffix(".py"), file.with_suffix("") / ENTRY)), None)
 
 
 def _is_cover_letter(file: Path) -> bool:
-    """git numbers it 0. Its interdiff or range-diff would otherwise be read as a change."""
-    return re.fullmatch(r"(v\d+-)?0000-cover-letter\.patch", file.name) is not None
+    """The introduction to a series may have an interdiff, which must not be applied."""
+    if re.fullmatch(r"(v\d+-)?0000-cover-letter\.patch", file.name):
+        return True
+    if _is_python(file) or not COVER_LETTER_SUBJECT.search(start := _read_start(file)):
+        return False
+    return len(start) < _SNIFFED_BYTES and len(re.findall(rb"(?m)^Subject:", start)) == 1
 
 
 def _is_python(path: Path) -> bool:
     return path.suffix.lower() == ".py"
 
 
-def _has_file_header(path: Path) -> bool:
+def _read_start(path: Path) -> bytes:
     if not (path.is_file() and os.access(path, os.R_OK)):
-        return False
+        return b""
     with path.open("rb") as stream:
-        start = stream.read(_SNIFFED_BYTES)
-    return (
-        _FILE_HEADER.search(start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")) is not None
-    )
+        return stream.read(_SNIFFED_BYTES)
+
+
+def _looks_like_diff(path: Path) -> bool:
+    # Dropping the BOM and the zero bytes is enough to find ASCII text in UTF-16.
+    text = _read_start(path).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")
+    return _DIFF_TEXT.search(text) is not None

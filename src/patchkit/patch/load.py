@@ -21,7 +21,7 @@ def shipped_patches() -> list[Patch]:
 
 
 def catalogue(note: Note = ignore) -> list[Patch]:
-    """patchkit's own patches, and those of other packages. One that is broken gives a note."""
+    """Load patchkit's own patches and those of other packages. A broken one only gives a note."""
     patches, shipped = shipped_patches(), catalogue_files()
     for name, plugin in plugins().items():
         if name in shipped:
@@ -51,8 +51,8 @@ def load_file(file: Path) -> Patch:
     try:
         namespace = _run(file)
     except PatchkitError as error:
-        place = _place(file, error)
-        raise PatchkitError(*(replace(it, place=place) for it in error.problems)) from error
+        problems = (replace(problem, place=_place(file, error)) for problem in error.problems)
+        raise PatchkitError(*problems) from error
     except (Exception, SystemExit) as error:
         raise refusal(
             f"the patch file does not load: {described(error)}",
@@ -70,24 +70,25 @@ def load_file(file: Path) -> Patch:
 
 
 def _run(file: Path) -> dict[str, object]:
-    """Run a file as a package of its own, so that it can say `from .neighbour import name`."""
+    """Run a file as a package of its own, so that it can use `from .neighbour import name`."""
     name = f"_patch_{os.urandom(8).hex()}"
     spec = ModuleSpec(name, None, is_package=True)
     spec.submodule_search_locations = [str(file.parent)]
     module = sys.modules[name] = module_from_spec(spec)
     module.__file__ = str(file)
     # Cached bytecode would hide an edit of the same size in the same second.
-    wrote_none, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    previous_setting, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
         exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), vars(module))
     finally:
-        sys.dont_write_bytecode = wrote_none
-        for loaded in [it for it in sys.modules if it.startswith(name)]:
+        sys.dont_write_bytecode = previous_setting
+        for loaded in [key for key in sys.modules if key.startswith(name)]:
             del sys.modules[loaded]
     return vars(module)
 
 
 def _place(file: Path, error: BaseException) -> str:
+    """Return the line of the patch file that raised the error, as `path:line`."""
     frames = traceback.extract_tb(error.__traceback__)
     lines = [frame.lineno for frame in frames if frame.filename == str(file)]
     line = lines[-1] if lines else getattr(error, "lineno", None)

@@ -10,11 +10,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from patchkit.edits.files import FileEdit, MoveFile
+from patchkit.edits.files import AddFile, FileEdit, MoveFile
 from patchkit.host.errors import PatchkitError, Problem, refusal, suggest_command
 from patchkit.host.scripts.import_hook import compile_error
 from patchkit.host.store.ledger import Change, Record
-from patchkit.host.tree.layout import require_none_left_out
+from patchkit.host.tree.outside import require_none_left_out
 from patchkit.host.tree.tree import Tree
 from patchkit.patch.discovery import catalogue_names, is_diff, patch_sources
 from patchkit.patch.load import patch_of
@@ -226,9 +226,9 @@ def _require_whole(planned: Plan, tree: Tree) -> None:
     name = planned.record.name
     edits = [edit for edit in planned.variant.edits if isinstance(edit, FileEdit)]
     moves = [edit for edit in edits if isinstance(edit, MoveFile)]
-    require_none_left_out(
-        name, tree, [*(edit.path for edit in edits), *(move.to for move in moves)]
-    )
+    paths = [*(edit.path for edit in edits), *(move.to for move in moves)]
+    added = [edit.path for edit in edits if isinstance(edit, AddFile)]
+    require_none_left_out(name, tree, paths, added)
     for move in moves if tree.kind != "scratch" else ():
         if (tree.locate(move.path) is None) != (tree.locate(move.to) is None):
             raise refusal(

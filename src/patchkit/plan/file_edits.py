@@ -1,4 +1,4 @@
-"""Making the edits that take a file as a whole, or as text."""
+"""Making the edits that add, remove or move a file, or replace text in it."""
 
 from pathlib import PurePosixPath
 
@@ -13,7 +13,10 @@ _UNPACKED = "a release is unpacked with its .py files only"
 
 
 def make_file_edit(patch: str, edit: Edit, workspace: Workspace) -> bool:
-    """Make an edit, and say whether there was anything to do. Raises `LeftOut`."""
+    """Make an edit, and return False if it was already made.
+
+    Raises `LeftOut` if this tree has no place for the file.
+    """
     path = _path(edit, workspace)
     try:
         match edit:
@@ -41,7 +44,7 @@ def make_file_edit(patch: str, edit: Edit, workspace: Workspace) -> bool:
 
 
 def file_looks_done(edit: Edit, workspace: Workspace) -> bool:
-    """Whether a file is as this edit would have left it, where that proves nothing alone."""
+    """Whether the file looks as it would after this edit. Alone, that is not proof."""
     if not isinstance(edit, ReplaceText):
         return False
     content = _existing(_path(edit, workspace), workspace)
@@ -49,7 +52,7 @@ def file_looks_done(edit: Edit, workspace: Workspace) -> bool:
 
 
 def paths_of(edit: Edit, workspace: Workspace) -> list[str]:
-    """The files whose content the edit looks at. Raises `LeftOut`."""
+    """Return the files that the edit reads. Raises `LeftOut` like `make_file_edit`."""
     path = _path(edit, workspace)
     return [path, _located(edit.to, workspace)] if isinstance(edit, MoveFile) else [path]
 
@@ -68,14 +71,16 @@ def _located(path: str, workspace: Workspace) -> str:
 
 def _content(path: str, workspace: Workspace) -> bytes | None:
     if workspace.tree.is_link(path):
-        raise Mismatch("the path is a link, or leads through one", next_step="name the file itself")
+        raise Mismatch(
+            "the path is a link, or is inside a linked folder", next_step="name the file itself"
+        )
     if workspace.is_folder(path):
-        raise Mismatch("a folder has that path")
+        raise Mismatch("the path is a folder")
     return workspace[path]
 
 
 def _existing(path: str, workspace: Workspace) -> bytes | None:
-    """Where a tree holds only a part of its release, a file's absence says nothing."""
+    """Read a file that should exist. A scratch copy may lack it although its release has it."""
     content = _content(path, workspace)
     is_unknown = workspace.tree.kind == "scratch" and not path.endswith(".py")
     if content is None and is_unknown and not workspace.is_planned(path):
@@ -85,7 +90,8 @@ def _existing(path: str, workspace: Workspace) -> bytes | None:
 
 def _add_module(edit: AddModule, path: str, workspace: Workspace) -> bool:
     parent = edit.subject.rpartition(".")[0]
-    if not (workspace.module_file(parent) or "__init__.py").endswith("__init__.py"):
+    parent_file = workspace.module_file(parent)
+    if parent_file and not parent_file.endswith("__init__.py"):
         raise Mismatch(f"{parent} is a module in this tree, not a package")
     if workspace[path] is None:
         return _create(path, edit.content(), workspace)
@@ -126,9 +132,9 @@ def _remove(edit: RemoveFile, path: str, workspace: Workspace) -> bool:
     if digest(content) != edit.sha256:
         raise Mismatch(
             "the file is not the one that the patch removes",
-            f"sought: sha256 {edit.sha256}",
+            f"expected: sha256 {edit.sha256}",
             f"found: sha256 {digest(content)}",
-            next_step="see what changed in it; if it can still go, give the edit the new hash",
+            next_step="check what changed in it; if it should still go, update the edit's hash",
         )
     workspace[path] = None
     return True
@@ -141,7 +147,7 @@ def _move(path: str, to: str, workspace: Workspace) -> bool:
     if (content := _existing(path, workspace)) is None:
         raise Mismatch("the file is not in this tree")
     if is_taken:
-        raise Mismatch(f"{to} is already there, and so is the file that would move there")
+        raise Mismatch(f"cannot move the file, because {to} is already there")
     _create(to, content, workspace)
     workspace.origins[to] = workspace.origin(path)
     workspace[path] = None

@@ -13,7 +13,7 @@ from patchkit.host.progress import Note, Progress, ignore
 from patchkit.host.store.ledger import Record
 from patchkit.host.tree.find import patched_tree
 from patchkit.host.tree.tree import Tree
-from patchkit.patch.discovery import catalogue_files, catalogue_names, diff_name
+from patchkit.patch.discovery import catalogue_files, catalogue_names, diff_name, is_url
 from patchkit.snapshots.scratch import unpacker
 from patchkit.state.transaction import Transaction
 
@@ -38,7 +38,7 @@ def tree_of(
 
 def is_unknown_name(reference: "PatchReference") -> bool:
     is_name = isinstance(reference, str) and not os.path.exists(os.path.expanduser(reference))
-    return is_name and reference not in catalogue_names()
+    return is_name and not is_url(str(reference)) and reference not in catalogue_names()
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,10 @@ from patchkit.host.tree.find import named_release, patched_tree, tree_to_patch
 from patchkit.patch.discovery import Plugin, catalogue_files, catalogue_names, diff_name, is_diff
 from patchkit.patch.load import Source
 from patchkit.patch.model import Patch
-from patchkit.plan.apply import Request
+from patchkit.plan.apply import Request, plan_all
+from patchkit.plan.variants import NotForThisTree
 from patchkit.resolve.identity import Identity, identities, namesake
-from patchkit.resolve.patches import PatchReference, load_patches
+from patchkit.resolve.patches import LoadError, PatchReference, load_patches
 from patchkit.snapshots.scratch import unpacker
 from patchkit.state import patch_locations
 from patchkit.state.patch_locations import recall
@@ -43,15 +44,36 @@ class Loading:
 
     def named(self, references: Sequence[PatchReference]) -> Transaction:
         """Where there are several trees, it opens the one that all the patches are for."""
-        self._load(references, self.base, self.where.target, self.recount, self.exclude)
+        try:
+            self._load(references, self.base, self.where.target, self.recount, self.exclude)
+        except LoadError as error:
+            self.patches = list(error.loaded)
+            raise PatchkitError(*error.problems, *self._planning_problems()) from error
+        transaction = self._open_tree()
+        self._tell_apart(references, self.where.target, transaction)
+        return transaction
+
+    def _planning_problems(self) -> Sequence[Problem]:
+        """Plan the patches that did load, so that one run reports all of a set's failures."""
+        try:
+            transaction = self._open_tree()
+        except PatchkitError:
+            return ()
+        try:
+            plan_all(self.request, transaction)
+        except NotForThisTree:
+            return ()
+        except PatchkitError as error:
+            return error.problems
+        return ()
+
+    def _open_tree(self) -> Transaction:
         if not self.patches:
             raise refusal("no patch was named", "`patchkit list` shows the catalogue")
         packages = list(dict.fromkeys(it for patch in self.patches for it in patch.packages))
         shared = [it for it in packages if all(it in patch.packages for patch in self.patches)]
         tree = tree_to_patch(self.where, packages, unpacker(self.progress), shared)
-        transaction = Transaction(tree, self.progress)
-        self._tell_apart(references, self.where.target, transaction)
-        return transaction
+        return Transaction(tree, self.progress)
 
     def with_lost(self, references: Sequence[PatchReference]) -> Transaction:
         """Those of the patched tree, in their old order. A named patch stands in for its name."""
@@ -150,6 +172,7 @@ class Loading:
             base=base or target,
             python=self.where.python,
             host=None if base else self.where.host,
+            base_is_target=base is None,
             recount=recount,
             exclude=exclude,
             names=names,

@@ -87,7 +87,7 @@ def test_the_command_reads_standard_input(tree, fix, tmp_path):
 def test_a_refused_diff_leaves_nothing(tree, fix, tmp_path):
     options = {"out": tmp_path / "out/x.py", "target": write(tree, {FILE: "x = 1\n"})}
 
-    assert "does not fit" in refused(patchkit.import_diff, fix, **options)
+    assert "does not apply" in refused(patchkit.import_diff, fix, **options)
     assert "does not exist" in refused(patchkit.import_diff, tmp_path / "no.diff", **options)
     assert not (tmp_path / "out").exists()
 
@@ -173,7 +173,7 @@ def test_a_diff_for_another_release_names_it(index, tmp_path):
     assert "use --target pkg==3.0" in report()
     assert not index.requests
     shutil.rmtree(user_cache() / "snapshots")
-    assert "it fits: pkg==3.0" in report()
+    assert "it applies to: pkg==3.0" in report()
     index.wheels.clear()
     assert "3 that are pinned could not be tried" in report()
 

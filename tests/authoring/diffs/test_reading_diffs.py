@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from patchkit.authoring.changes import FileChange
-from patchkit.authoring.diffs.parse import MOST_BYTES
+from patchkit.authoring.diffs.decoding import MAX_BYTES
 from patchkit.authoring.diffs.reading import read_changes
 from patchkit.host.errors import PatchkitError
 from patchkit.host.tree.tree import Tree
@@ -178,7 +178,7 @@ def test_a_diff_of_two_files(read, a, b):
 def test_a_name_that_fits_in_two_folders_is_refused(root, read):
     write(root, {"pkg/twin/mod.py": OLD.decode()})
 
-    assert "fits in: pkg/twin" in refused(read, unified(a="mod.py", b="mod.py"))
+    assert "applies in: pkg/twin" in refused(read, unified(a="mod.py", b="mod.py"))
 
 
 def test_a_test_is_not_taken_for_a_module_of_its_name(read):
@@ -250,32 +250,31 @@ def test_no_path_leaves_the_target(read, path):
 
 LINK = b"diff --git a/pkg/l b/pkg/l\nnew file mode 120000\n" + adding("b/pkg/l")
 REFUSED = {
-    "": "this is empty",
-    "Just some words.\n": "holds no unified diff",
-    DIFF.replace(SECOND, b"@@ -x +y @@"): "line 13 of the diff: `@@ -x +y @@` is not a hunk's",
+    "": "this file is empty",
+    "Just some words.\n": "no diff was found",
+    DIFF.replace(SECOND, b"@@ -x +y @@"): "line 13 of the diff: `@@ -x +y @@` is not a hunk h",
     DIFF[: DIFF.index(b" line_23")]: "line 13 of the diff: this hunk has fewer lines",
     DIFF[: DIFF.index(b"-line_22")]: "line 13 of the diff: the hunk changes nothing",
     DIFF[: DIFF.index(b"@@")]: "line 1 of the diff: no hunk follows",
-    DIFF.replace(b"+more = 1", b"wrapped\n+more = 1"): "line 9 of the diff: `wrapped` lies in",
+    DIFF.replace(b"+more = 1", b"wrapped\n+more = 1"): "line 9 of the diff: `wrapped` is inside",
     DIFF.replace(SECOND, b"words\n" + SECOND): "line 14 of the diff: this hunk follows neither",
-    DIFF + b"\n+ a point\n": "line 13 of the diff: the lines below the hunk could be",
+    DIFF + b"\n+ a point\n": "line 13 of the diff: cannot tell whether the lines",
     DIFF + DIFF[DIFF.index(SECOND) :]: "overlaps the one of line 13",
     adding("b/pkg/new.py").replace(b"+1 @@", b"+1,5 @@"): "line 3 of the diff: this hunk has",
     DIFF + b"Only in b/pkg: new.py\n": "`Only in b/pkg: new.py`",
     DIFF + b"Binary files a/pkg/x.so and b/pkg/x.so differ\n": "b/pkg/x.so differ",
-    DIFF + b"diff --git a/pkg/x b/pkg/x\nindex 1..2\nGIT binary patch\n": "pkg/x is binary",
+    DIFF + b"diff --git a/pkg/x b/pkg/x\nindex 1..2\nGIT binary patch\n": "binary data is cut off",
     b"Index: pkg/empty.py\n====\nIndex: x\n====\n" + DIFF: "no diff follows `Index: pkg/empty.py`",
-    DIFF + b"Index: pkg/x.png\n====\nCannot display: binary\n": "does not have its text",
+    DIFF + b"Index: pkg/x.png\n====\nCannot display: binary\n": "does not have its content",
     DIFF + b"diff --gi": "the diff is cut off here",
-    DIFF + b"-- \n2.1\nSubject: More\n---\n 1 file changed\n": "no diff follows `1 file changed`",
+    DIFF + b"-- \n2.1\nSubject: More\n---\n 1 file changed\n": "diffstat says `1 file changed`",
     DIFF + b"diff -r a/x b/x\n1c1\n< a\n---\n> b\n": "not a unified diff",
     DIFF + b"diff --git a/pkg/n.py b/pkg/n.py\nnew file mode 100644\nindex 0..ab\n": "no hunk",
     LINK: "pkg/l is a link",
-    b"Content-Transfer-Encoding: quoted-printable\n\n" + DIFF: "git mailinfo",
     DIFF.replace(b" line_5 = 5", b" line_5 = 0"): "the file has no line `line_5 = 0` (line 3 of",
-    DIFF.replace(b"mod.py", b"gone.py"): "pkg/sub/gone.py: the file is not there",
+    DIFF.replace(b"mod.py", b"gone.py"): "pkg/sub/gone.py: the file does not exist",
     unified(NEW, OLD): "the diff is reversed, or is already applied",
-    adding("b/pkg/data.txt"): "pkg/data.txt is there already",
+    adding("b/pkg/data.txt"): "pkg/data.txt already exists",
     b"\xff\xfe-": "not valid UTF-16",
 }
 
@@ -286,7 +285,7 @@ def test_what_has_no_one_reading_is_refused(read, diff, message):
 
 
 def test_a_diff_past_the_limit_is_refused(read):
-    assert "larger than 10 MiB" in refused(read, DIFF.ljust(MOST_BYTES + 1))
+    assert "larger than 10 MiB" in refused(read, DIFF.ljust(MAX_BYTES + 1))
 
 
 def test_a_hunk_is_not_placed_by_a_guess(root, read):
@@ -294,7 +293,7 @@ def test_a_hunk_is_not_placed_by_a_guess(root, read):
     hunk = f"--- a/{PATH}\n+++ b/{PATH}\n@@ -50,2 +50,3 @@ %s\n     a = 1\n+    c = 3\n     b = 2\n"
     write(root, {PATH: f"class A:\n{body}class B:\n{body}class C: ...\n"})
 
-    assert "fits at lines 2, 5" in refused(read, (hunk % "").encode())
+    assert "places, at lines 2, 5" in refused(read, (hunk % "").encode())
     assert "not in `class C:`" in refused(read, (hunk % "class C:").encode())
     assert read((hunk % "class B:").encode())[0].new.splitlines()[5] == b"    c = 3"
 

@@ -1,1 +1,1 @@
-"""Reading unified diffs, as people have them."""
+"""Reading diffs, and converting them to patches."""

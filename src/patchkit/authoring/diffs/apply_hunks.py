@@ -1,14 +1,20 @@
-"""Applying a diff's hunks in memory: perhaps at an offset, but never with fuzz or by a guess."""
+"""Applying hunks to one file in memory. A hunk may move, but there is no fuzz and no guessing."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
-from itertools import groupby, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
-from patchkit.authoring.changes import FileChange
-from patchkit.authoring.diffs.hunks import REMAKE, BadLine, Hunk, Section, shown
+from patchkit.authoring.diffs.hunks import (
+    REGENERATE,
+    Hunk,
+    InvalidDiff,
+    Line,
+    excerpt,
+    truncated_hunk,
+)
 from patchkit.host.git import blob_id
 from patchkit.linediff import at_newlines
 from patchkit.syntax.indentation import (
@@ -21,297 +27,293 @@ from patchkit.syntax.indentation import (
 
 _DEFINITION = re.compile(rb"\s*(?:async +)?((?:class|def) +\w+)")
 _TOP_LEVEL = re.compile(rb"[A-Za-z_$]")
-_SHORTEST_CUT = 38  # `diff -p` cuts a heading at 40 characters, and then drops spaces
-_MOST_PLACES = 200
-
-Read = Callable[[str], bytes | None]
+_MIN_TRUNCATED_HEADING = 38  # `diff -p` cuts a heading at 40 characters, and then drops spaces
+_MAX_MATCHES = 200
 
 
-class Misfit(Exception):
-    """The diff's line `number` is not true of a file."""
+class Rejected(Exception):
+    """The hunk or header at line `number` of the diff does not apply to its file."""
 
     def __init__(self, number: int, reason: str) -> None:
         self.number, self.reason = number, reason
 
 
-def fitted(content: bytes, hunks: Sequence[Hunk], blob: str = "") -> bytes:
-    """`blob` is how git's hash of the diff's own file begins, where the diff says."""
+def apply_hunks(content: bytes, hunks: Sequence[Hunk], blob: str = "") -> bytes:
+    """Return the new content. `blob` is the hash of the file that the diff was made against."""
     file = _File(content, blob)
-    for hunk in hunks:
-        at = file.place(hunk)
-        file.is_another |= hunk.old_start not in (None, at)
-        file.require_whole(hunk, at)
+    for hunk in map(file.undo_tab_conversion, hunks):
+        at = file.locate(hunk)
+        if hunk.old_start not in (None, at):
+            file.is_other_version = True
+        file.reject_truncated(hunk, at)
         file.splices.append(file.splice(hunk, at))
     splices = sorted(file.splices)
-    for one, other in pairwise(splices):
-        if other.start < one.stop or other[:2] == one[:2]:
-            raise BadLine(other.number, f"this hunk overlaps the one of line {one.number}", REMAKE)
-    lines, done = [], 0
+    for first, second in pairwise(splices):
+        if second.start < first.stop or (second.start, second.stop) == (first.start, first.stop):
+            cause = f"this hunk overlaps the one of line {first.number}"
+            raise InvalidDiff(second.number, cause, REGENERATE)
+    lines, position = [], 0
     for splice in splices:
-        lines += [*file.lines[done : splice.start], *splice.lines]
-        done = splice.stop
-    lines += file.lines[done:]
-    ended = (it if it.endswith(b"\n") else it + file.newline(0) for it in lines[:-1])
-    return b"".join([*ended, *lines[-1:]])
+        lines += [*file.lines[position : splice.start], *splice.lines]
+        position = splice.stop
+    lines += file.lines[position:]
+    complete = (line if line.endswith(b"\n") else line + file.newline(0) for line in lines[:-1])
+    return b"".join([*complete, *lines[-1:]])
 
 
-def fits(content: bytes | None, hunks: Sequence[Hunk]) -> bool:
+def hunks_apply(content: bytes | None, hunks: Sequence[Hunk]) -> bool:
     try:
-        return content is not None and fitted(content, hunks) is not None
-    except Misfit:
+        return content is not None and apply_hunks(content, hunks) is not None
+    except Rejected:
         return False
 
 
-def cut_off(hunk: Hunk) -> BadLine:
-    return BadLine(
-        hunk.number,
-        "this hunk has fewer lines than it counts",
-        "if the diff was cut off, get all of it; if only the counts are wrong, pass --recount",
+def already_applied(content: bytes, hunks: Sequence[Hunk]) -> list[Hunk]:
+    """Return the hunks that apply only in reverse."""
+    file = _File(content, "")
+    file.is_other_version = True
+    return [hunk for hunk in hunks if not file.accepts(hunk) and file.accepts(hunk.reverse())]
+
+
+def has_blob_id(content: bytes, blob: str) -> bool:
+    """Whether git's hash of a file starts with `blob`, before or after converting CRLF."""
+    return any(
+        blob_id(version, algorithm).startswith(blob)
+        for version in (content, content.replace(b"\r\n", b"\n"))
+        for algorithm in ("sha1", "sha256")
     )
 
 
-@dataclass
-class Replay:
-    """Applies a diff's sections in turn, in memory. A series of mails may touch a file many times.
-
-    `misfits` has the first of each file that does not fit.
-    """
-
-    read: Read
-    misfits: dict[str, Misfit] = field(default_factory=dict)
-    contents: dict[str, bytes | None] = field(default_factory=dict)
-    _origins: dict[str, str] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, sections: Iterable[Section], read: Read, stop_at_misfit: bool = False) -> "Replay":
-        replay = cls(read)
-        for _, mail in groupby(sections, lambda it: it.mail):
-            before_mail = dict(replay.contents)
-            for section in mail:
-                try:
-                    # Git copies a file as it was before the commit's other changes.
-                    replay._apply(
-                        section, before_mail if section.action == "copy" else replay.contents
-                    )
-                except Misfit as misfit:
-                    replay.misfits.setdefault(section.old_path, misfit)
-                    if stop_at_misfit:
-                        return replay
-        return replay
-
-    def changes(self) -> list[FileChange]:
-        moves = {
-            to: origin
-            for to, origin in self._origins.items()
-            if self.read(to) is None
-            and self.contents[to] is not None
-            and self.read(origin) is not None
-            and self.contents[origin] is None
-        }
-        origins = set(moves.values())
-        return [
-            FileChange(path, self.read(moves.get(path, path)), new, moves.get(path))
-            for path, new in self.contents.items()
-            if path not in origins and new != self.read(path)
-        ]
-
-    def _content(self, path: str, changed: Mapping[str, bytes | None]) -> bytes | None:
-        return changed[path] if path in changed else self.read(path)
-
-    def _apply(self, section: Section, so_far: Mapping[str, bytes | None]) -> None:
-        action, old_path, new_path = section.action, section.old_path, section.new_path
-        old = self._content(old_path, so_far)
-        makes_all = not any(hunk.old or hunk.old_start for hunk in section.hunks)
-        if old is None and not (action == "add" or (action == "change" and makes_all)):
-            raise Misfit(section.number, "the file is not there")
-        if action in ("add", "move", "copy") and self._content(new_path, self.contents) is not None:
-            raise Misfit(section.number, f"{new_path} is there already")
-        if old is None and (cut := next((it for it in section.hunks if it.lacking), None)):
-            raise cut_off(cut)
-        new = fitted(old or b"", section.hunks, section.blobs[0] if old and section.blobs else "")
-        if action == "remove" and new and section.hunks:
-            raise Misfit(section.number, "the file has more lines than the diff removes with it")
-        if action == "move":
-            self.contents[old_path] = None
-            self._origins[new_path] = self._origins.pop(old_path, old_path)
-        self.contents[new_path] = None if action == "remove" else new
-
-
 class _Splice(NamedTuple):
+    """The lines that replace `start:stop` of a file, from the hunk at line `number` of the diff."""
+
     start: int
     stop: int
     lines: list[bytes]
     number: int
 
 
-def _has_hash(content: bytes, blob: str) -> bool:
-    return any(
-        blob_id(form, algorithm).startswith(blob)
-        for form in (content, content.replace(b"\r\n", b"\n"))
-        for algorithm in ("sha1", "sha256")
-    )
-
-
-def _keys(lines: Sequence[bytes]) -> list[bytes]:
-    """Editors and mail programs change what a line ends in."""
-    return [line.rstrip() for line in lines]
-
-
 class _File:
     def __init__(self, content: bytes, blob: str) -> None:
-        self.is_own = bool(blob) and _has_hash(content, blob)
-        self.is_another = bool(blob) and not self.is_own
-        """Whether it is known not to be the diff's own file, so that line numbers prove nothing."""
+        self.is_exact_base = bool(blob) and has_blob_id(content, blob)
+        self.is_other_version = bool(blob) and not self.is_exact_base
+        """Whether the diff is known to be for another version, so its line numbers are no proof."""
         self.splices: list[_Splice] = []
         self.lines = at_newlines(content)
-        self.keys = _keys(self.lines)
+        self.stripped = _strip(self.lines)
 
     @cached_property
     def _text(self) -> bytes:
-        return b"\n".join([b"", *self.keys, b""])
+        return b"\n".join([b"", *self.stripped, b""])
 
-    def place(self, hunk: Hunk) -> int:
-        """Where the header says, or else the only place. Either is under the hunk's heading."""
-        old, start = _keys(hunk.old), hunk.old_start
+    def accepts(self, hunk: Hunk) -> bool:
+        try:
+            self.locate(self.undo_tab_conversion(hunk))
+        except Rejected:
+            return False
+        return True
+
+    def undo_tab_conversion(self, hunk: Hunk) -> Hunk:
+        """Restore context lines whose leading spaces an editor has turned into tabs."""
+        signs_with_tabs = {sign for sign, text in hunk.lines if text.startswith(b"\t")}
+        if signs_with_tabs != {b" "} or self._find(_strip(hunk.old)):
+            return hunk
+        for width in (8, 4, 2):
+            restored = replace(hunk, lines=[_expand_tabs(line, width) for line in hunk.lines])
+            if self._find(_strip(restored.old)):
+                return restored
+        return hunk
+
+    def locate(self, hunk: Hunk) -> int:
+        """Return the index at which the hunk applies: where its header says, or its only match."""
+        old, start = _strip(hunk.old), hunk.old_start
         if not (old or self.lines):
             return 0
-        if start is not None and self._has(old, start) and self._is_trusted(hunk, start):
-            places = [start]
-        elif len(places := self._find(old)) < _MOST_PLACES:
-            places = [at for at in places if self._may_be_at(hunk, at)]
-            places = [at for at in places if self._is_under(hunk, at)] or places
-        if len(places) > 1:
-            lines = ", ".join(str(at + 1) for at in places[:5])
-            raise Misfit(hunk.number, f"the hunk fits at lines {lines}, and nothing tells which")
-        if not places:
-            raise Misfit(hunk.number, self._difference(hunk))
-        if places != [start] and not any(hunk.context) and self._is_in_a_branch(hunk, places[0]):
+        if start is not None and self._has_at(old, start) and self._trusts_line(hunk, start):
+            matches = [start]
+        else:
+            matches = self._find_under_heading(old, hunk)
+        if len(matches) > 1:
+            numbers = ", ".join(str(match + 1) for match in matches[:5])
+            raise Rejected(hunk.number, f"the hunk matches in several places, at lines {numbers}")
+        if not matches:
+            raise Rejected(hunk.number, self._explain_mismatch(hunk))
+        at = matches[0]
+        if at != start and not any(hunk.context) and self._is_in_a_branch(hunk, at):
             reason = "the hunk is not at its line, and has no context to show its branch"
-            raise Misfit(hunk.number, reason)
-        if self._is_made(hunk, places[0]):
-            raise Misfit(hunk.number, "the hunk's new lines are there already")
-        return places[0]
+            raise Rejected(hunk.number, reason)
+        if self._has_result_at(hunk, at) or self._has_result_nearer(hunk, at):
+            raise Rejected(hunk.number, "the file already has the hunk's new lines")
+        if hunk.is_reversed and not self._is_anchored(hunk, at):
+            raise Rejected(hunk.number, "the hunk has too little context to show it was applied")
+        return at
 
-    def require_whole(self, hunk: Hunk, at: int) -> None:
-        """A hunk may lack only blank lines, or lines that it counts past the file's end."""
-        if hunk.lacking is None:
+    def reject_truncated(self, hunk: Hunk, at: int) -> None:
+        """A hunk may lack only trailing blank lines, or lines past the end of the file."""
+        if hunk.missing is None:
             return
-        (old, new), stop = hunk.lacking, at + len(hunk.old)
-        rest = self.keys[stop : stop + max(old, 0)]
-        is_trimmed = new == old and not any(rest) and not hunk.ends_abruptly
-        if not (is_trimmed or (not rest and new <= old and old > 0)):
-            raise cut_off(hunk)
+        (old, new), stop = hunk.missing, at + len(hunk.old)
+        following = self.stripped[stop : stop + max(old, 0)]
+        lacks_blank_lines = new == old and not any(following) and not hunk.may_be_truncated
+        counts_past_the_end = not following and old > 0 and new <= old
+        if not (lacks_blank_lines or counts_past_the_end):
+            raise truncated_hunk(hunk.number)
 
     def splice(self, hunk: Hunk, at: int) -> _Splice:
-        """Unchanged lines are the file's. Unless the diff has its line ends, new ones get them."""
+        """Context lines are taken from the file, and added lines get the file's line ending."""
         old = hunk.old
-        pairs = zip(old, self.lines[at : at + len(old)], strict=True)
-        ends_agree = all(a.endswith(b"\r\n") == b.endswith(b"\r\n") for a, b in pairs)
-        newline = None if ends_agree and (old or not self.lines) else self.newline(at)
+        endings_agree = all(
+            in_diff.endswith(b"\r\n") == in_file.endswith(b"\r\n")
+            for in_diff, in_file in zip(old, self.lines[at : at + len(old)], strict=True)
+        )
+        newline = None if endings_agree and (old or not self.lines) else self.newline(at)
         lines, position = [], at
         for sign, text in hunk.lines:
+            if sign == b"+":
+                lines.append(re.sub(rb"\r?\n", newline, text) if newline else text)
+                continue
             if sign == b" ":
                 lines.append(self.lines[position])
-            elif sign == b"+":
-                lines.append(re.sub(rb"\r?\n", newline, text) if newline else text)
-            position += sign != b"+"
+            position += 1
         leading, trailing = hunk.context
         changed = lines[leading : len(lines) - trailing]
         return _Splice(at + leading, position - trailing, changed, hunk.number)
 
     def newline(self, at: int) -> bytes:
-        near = self.lines[max(at - 1, 0) : at + 1]
-        return b"\r\n" if any(line.endswith(b"\r\n") for line in near) else b"\n"
+        nearby = self.lines[max(at - 1, 0) : at + 1]
+        return b"\r\n" if any(line.endswith(b"\r\n") for line in nearby) else b"\n"
 
-    def _has(self, keys: list[bytes], at: int) -> bool:
-        return 0 <= at <= len(self.keys) and self.keys[at : at + len(keys)] == keys
+    def _has_at(self, lines: list[bytes], at: int) -> bool:
+        return 0 <= at <= len(self.lines) and self.stripped[at : at + len(lines)] == lines
 
-    def _find(self, keys: list[bytes]) -> list[int]:
-        sought, found, start = b"\n".join([b"", *keys, b""]), list[int](), -1
-        while (
-            keys
-            and len(found) < _MOST_PLACES
-            and (start := self._text.find(sought, start + 1)) >= 0
-        ):
-            found.append(self._text.count(b"\n", 0, start))
-        return found
+    def _find(self, lines: list[bytes]) -> list[int]:
+        if not lines:
+            return []
+        wanted = b"\n".join([b"", *lines, b""])
+        matches: list[int] = []
+        offset = self._text.find(wanted)
+        while offset >= 0 and len(matches) < _MAX_MATCHES:
+            matches.append(self._text.count(b"\n", 0, offset))
+            offset = self._text.find(wanted, offset + 1)
+        return matches
 
-    def _is_trusted(self, hunk: Hunk, start: int) -> bool:
-        return self.is_own or (not self.is_another and self._may_be_at(hunk, start))
+    def _find_under_heading(self, lines: list[bytes], hunk: Hunk) -> list[int]:
+        matches = self._find(lines)
+        if len(matches) == _MAX_MATCHES:
+            return matches
+        allowed = [at for at in matches if self._heading_allows(hunk, at)]
+        return [at for at in allowed if self._is_under_heading(hunk, at)] or allowed
 
-    def _may_be_at(self, hunk: Hunk, at: int) -> bool:
-        """The heading binds, unless the hunk lies outside it or names its own place."""
-        leading = hunk.context[0]
-        is_a_neighbour = not _DEFINITION.match(hunk.heading) and not _indentation(hunk)
-        if (is_a_neighbour and any(hunk.context)) or self._is_under(hunk, at):
+    def _trusts_line(self, hunk: Hunk, start: int) -> bool:
+        if self.is_exact_base:
             return True
-        own = _keys(hunk.old[: leading + (hunk.lines[leading].sign == b"-")])
-        return any(_TOP_LEVEL.match(line) and len(self._find([line])) == 1 for line in own)
+        return not self.is_other_version and self._heading_allows(hunk, start)
 
-    def _is_under(self, hunk: Hunk, at: int) -> bool:
-        """Equal lines stand in many functions. Git names the nearest definition above a hunk."""
+    def _heading_allows(self, hunk: Hunk, at: int) -> bool:
+        """A hunk must be under its heading, unless it is top-level code or has a unique line."""
+        is_top_level = not _DEFINITION.match(hunk.heading) and not _changed_indentation(hunk)
+        if (is_top_level and any(hunk.context)) or self._is_under_heading(hunk, at):
+            return True
+        leading = hunk.context[0]
+        first_lines = _strip([text for sign, text in hunk.lines[: leading + 1] if sign != b"+"])
+        return any(_TOP_LEVEL.match(line) and len(self._find([line])) == 1 for line in first_lines)
+
+    def _is_under_heading(self, hunk: Hunk, at: int) -> bool:
+        """Many functions have the same lines, so git names the nearest definition above a hunk."""
         if not hunk.heading:
             return True
-        # Read backwards, a diff has the headings of the file that its earlier hunks give.
+        # In a reversed diff, a heading may be a line that an earlier hunk restores.
         return any(
-            _is_heading(hunk.heading, line)
+            _matches_heading(hunk.heading, line)
             for splices in ([], self.splices)
-            for line in _possible_headings(self._upwards(at, splices), hunk)
+            for line in _possible_headings(self._lines_above(at, splices), hunk)
         )
 
-    def _upwards(self, at: int, splices: list[_Splice]) -> Iterator[bytes]:
+    def _lines_above(self, at: int, splices: list[_Splice]) -> Iterator[bytes]:
+        """Yield the lines above an index, nearest first, as they are after `splices`."""
         for splice in reversed(splices):
             if splice.stop <= at:
-                yield from (self.keys[index] for index in range(at - 1, splice.stop - 1, -1))
+                yield from (self.stripped[index] for index in reversed(range(splice.stop, at)))
                 yield from reversed(splice.lines)
                 at = splice.start
-        yield from (self.keys[index] for index in range(at - 1, -1, -1))
+        yield from (self.stripped[index] for index in reversed(range(at)))
 
     def _is_in_a_branch(self, hunk: Hunk, at: int) -> bool:
-        return any(map(is_branch, headings(self.lines, at, _indentation(hunk))))
+        return any(map(is_branch, headings(self.lines, at, _changed_indentation(hunk))))
 
-    def _is_made(self, hunk: Hunk, at: int) -> bool:
-        """With no context on one side, a hunk would fit again after it was applied."""
-        (leading, trailing), new = hunk.context, _keys(hunk.new)
+    def _has_result_at(self, hunk: Hunk, at: int) -> bool:
+        """An insertion with no context on one side still matches after it was applied."""
+        (leading, trailing), new = hunk.context, _strip(hunk.new)
         growth = len(new) - len(hunk.old)
         if growth <= 0 or (leading and trailing):
             return False
-        return self._has(new, at - growth if trailing else at)
+        return self._has_at(new, at - growth if trailing else at)
 
-    def _difference(self, hunk: Hunk) -> str:
-        old = _keys(hunk.old)
+    def _has_result_nearer(self, hunk: Hunk, at: int) -> bool:
+        """Whether the hunk was applied near its own line, so that `at` is only similar code."""
+        start = hunk.old_start
+        if start is None or start == at or not all(hunk.context):
+            return False
+        return any(
+            abs(result - start) < abs(at - start) and abs(result - at) >= len(hunk.old)
+            for result in self._find_under_heading(_strip(hunk.new), hunk)
+        )
+
+    def _is_anchored(self, hunk: Hunk, at: int) -> bool:
+        """Whether both ends of the hunk are fixed, by context or by the ends of the file."""
+        leading, trailing = hunk.context
+        if hunk.old and at == hunk.old_start and not (leading or trailing):
+            return True
+        return bool((leading or at == 0) and (trailing or at + len(hunk.old) == len(self.lines)))
+
+    def _explain_mismatch(self, hunk: Hunk) -> str:
+        old = _strip(hunk.old)
         if not old:
-            return "the hunk has no context, and its line number is of another version of the file"
-        if places := self._find(old):
-            return f"the hunk's lines are at line {places[0] + 1}, not in `{shown(hunk.heading)}`"
-        if absent := next((key for key in old if not self._find([key])), None):
-            return f"the file has no line `{shown(absent.strip())}`"
-        return "the hunk's lines do not stand together in the file"
+            return "the hunk has no context, and its line number is for another version of the file"
+        if matches := self._find(old):
+            return f"the hunk matches at line {matches[0] + 1}, not in `{excerpt(hunk.heading)}`"
+        absent = next((line for line in old if line and not self._find([line])), None)
+        if absent is None:
+            return "the file has the hunk's lines, but not next to each other"
+        for number, line in enumerate(self.stripped, 1):
+            if line.split() == absent.split() and (b"\t" in line) != (b"\t" in absent):
+                return f"the diff and line {number} of the file differ in tabs and spaces"
+        return f"the file has no line `{excerpt(absent.strip())}`"
 
 
-def _indentation(hunk: Hunk) -> int:
+def _strip(lines: Sequence[bytes]) -> list[bytes]:
+    """Lines are compared without trailing whitespace, which editors and mail programs change."""
+    return [line.rstrip() for line in lines]
+
+
+def _expand_tabs(line: Line, width: int) -> Line:
+    if not line.text.startswith(b"\t"):
+        return line
+    code = line.text.lstrip(b" \t")
+    # The first tab includes the column of the sign.
+    return Line(line.sign, line.text.removesuffix(code).expandtabs(width)[1:] + code)
+
+
+def _changed_indentation(hunk: Hunk) -> int:
     return first_indentation(text for sign, text in hunk.lines if sign != b" ")
 
 
-def _possible_headings(upwards: Iterator[bytes], hunk: Hunk) -> Iterator[bytes]:
-    """The nearest top-level line; and for git's Python driver, the nearest definitions."""
+def _possible_headings(lines_above: Iterator[bytes], hunk: Hunk) -> Iterator[bytes]:
+    """Yield the nearest top-level line, and the definitions that git's Python driver may pick."""
     leading = hunk.old[: hunk.context[0]]
-    # Below a definition in the hunk itself, the heading is just some earlier one.
-    is_any = any(map(_DEFINITION.match, leading))
+    # If the hunk starts a definition itself, its heading may be any earlier one.
+    starts_definition = any(map(_DEFINITION.match, leading))
     depth = float("inf")
-    for line in upwards:
-        if _TOP_LEVEL.match(line) or (
-            _DEFINITION.match(line) and (is_any or indentation(line) < depth)
-        ):
+    for line in lines_above:
+        is_top_level, is_definition = _TOP_LEVEL.match(line), _DEFINITION.match(line)
+        if is_top_level or (is_definition and (starts_definition or indentation(line) < depth)):
             yield line
             depth = indentation(line)
-        # That driver looks past other top-level lines, such as those of a long string.
-        if _TOP_LEVEL.match(line) and (
-            _DEFINITION.match(line) or not _DEFINITION.match(hunk.heading)
-        ):
+        # The Python driver skips other top-level lines, such as those of a long string.
+        if is_top_level and (is_definition or not _DEFINITION.match(hunk.heading)):
             return
 
 
-def _is_heading(heading: bytes, line: bytes) -> bool:
-    is_cut = len(heading) >= _SHORTEST_CUT and line.strip().startswith(heading)
-    return is_cut or heading_of(heading) == heading_of(line)
+def _matches_heading(heading: bytes, line: bytes) -> bool:
+    is_truncated = len(heading) >= _MIN_TRUNCATED_HEADING and line.strip().startswith(heading)
+    return is_truncated or heading_of(heading) == heading_of(line)

@@ -1,31 +1,35 @@
-"""A parsed unified diff that is not yet tied to any tree, and reading one of its hunks.
+"""The parts of a parsed diff, and the parser for one hunk of a unified diff.
 
-A hunk's lines decide where it ends, since its counts go wrong when people edit a diff.
+The end of a hunk is found from its lines as well as from the counts in its header, because the
+counts are often wrong in a diff that was edited by hand.
 """
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
-Action = Literal["change", "add", "remove", "move", "copy", "binary", "mode"]
-_OPPOSITE_SIGN = {b"+": b"-", b"-": b"+", b" ": b" "}
-_OPPOSITE_ACTION: dict[Action, Action] = {"add": "remove", "remove": "add", "copy": "remove"}
+Action = Literal["change", "add", "remove", "move", "copy", "mode"]
+REGENERATE = "correct that line, or create the diff again"
+
+_REVERSED_SIGN = {b"+": b"-", b"-": b"+", b" ": b" "}
+_REVERSED_ACTION: dict[Action, Action] = {"add": "remove", "remove": "add", "copy": "remove"}
 
 _RANGE = rb"\s*(\d{1,9})(?:\s*,\s*(\d{1,9}))?\s*"
 _HEADER = re.compile(rb"\s*@@\s*-%b\+%b@@(.*)" % (_RANGE, _RANGE))
-_HEADER_WITHOUT_LINES = re.compile(rb"@@[ .]*(?:@@.*)?$")
-_NEXT_PART = re.compile(rb"diff |Index: |Only in |Binary files |From [0-9a-f]{40}")
+_HEADER_WITHOUT_RANGES = re.compile(rb"@@[ .]*(?:@@.*)?$")
+_NEXT_FILE_OR_MAIL = re.compile(rb"diff |Index: |Only in |Binary files |From [0-9a-f]{40}")
 _GIT_VERSION = re.compile(rb"\d+\.\d+")
+_LIST_ITEM_OR_RULE = re.compile(rb"[-+] \S|-{3,}\s*$")
 _SIGNS = (b" ", b"+", b"-")
-_CHANGES = (b"+", b"-")
-REMAKE = "correct that line, or make the diff again"
-_Pair = tuple[int, int] | None
+_CHANGE_SIGNS = (b"+", b"-")
+
+_OldAndNew = tuple[int, int]
 
 
-class BadLine(Exception):
-    """Something is wrong with a diff, at its line of that number."""
+class InvalidDiff(Exception):
+    """The diff is malformed or ambiguous at line `number`."""
 
     def __init__(self, number: int, cause: str, next_step: str, *details: str) -> None:
         self.number, self.cause, self.next_step, self.details = number, cause, next_step, details
@@ -38,17 +42,19 @@ class Line(NamedTuple):
 
 @dataclass(frozen=True)
 class Hunk:
-    """`number` is its header's line in the diff. The starts count from 0, where it gives any."""
-
     number: int
+    """The line of the diff on which the hunk starts."""
     old_start: int | None
+    """Counted from 0, like `new_start`. None if the header has no line numbers."""
     new_start: int | None
     heading: bytes
+    """The function or class named in the header."""
     lines: Sequence[Line]
-    lacking: tuple[int, int] | None = None
-    """Where it has fewer lines than it counts: how many old and new lines are not there."""
-    ends_abruptly: bool = False
-    """Whether the diff ends with it, and shows no sign that blank lines were trimmed off."""
+    missing: _OldAndNew | None = None
+    """How many old and new lines the header counts beyond those that the hunk has."""
+    may_be_truncated: bool = False
+    """Whether the diff ends with this hunk, with no sign that an editor trimmed blank lines."""
+    is_reversed: bool = False
 
     @property
     def old(self) -> list[bytes]:
@@ -60,189 +66,228 @@ class Hunk:
 
     @property
     def context(self) -> tuple[int, int]:
-        """How many unchanged lines lead, and how many trail."""
-        leading, trailing = (
-            len(list(takewhile(lambda line: line.sign == b" ", lines)))
-            for lines in (self.lines, reversed(self.lines))
-        )
-        return leading, trailing
+        """The number of context lines before the first change, and after the last."""
+        return _count_context(self.lines), _count_context(reversed(self.lines))
 
-    def opposite(self) -> "Hunk":
-        lines = [Line(_OPPOSITE_SIGN[sign], text) for sign, text in self.lines]
-        return replace(self, old_start=self.new_start, new_start=self.old_start, lines=lines)
+    def reverse(self) -> "Hunk":
+        return replace(
+            self,
+            old_start=self.new_start,
+            new_start=self.old_start,
+            lines=[Line(_REVERSED_SIGN[sign], text) for sign, text in self.lines],
+            missing=self.missing and (self.missing[1], self.missing[0]),
+            is_reversed=True,
+        )
+
+
+class BinaryHunk(NamedTuple):
+    """From `git diff --binary`: a file's whole content, or a delta against the other version."""
+
+    is_delta: bool
+    data: bytes
 
 
 @dataclass(frozen=True)
 class Section:
-    """What a diff says about one file, from its line `number` on."""
+    """The part of a diff that is about one file."""
 
     number: int
+    """The line of the diff on which the section starts."""
     action: Action
     old_path: str
     new_path: str
     hunks: Sequence[Hunk] = ()
     mail: int = 0
+    """Which mail of the diff it is in."""
     is_git: bool = False
-    """Whether it had git's header or prefixes, so that its paths start at a known folder."""
+    """Whether it has git's header or prefixes, so that its paths start at a known folder."""
     mode: int | None = None
-    """The new mode, if the diff gives a new file one or changes it."""
+    """The new file mode, if the diff sets one."""
     blobs: tuple[str, str] | None = None
-    """The starts of git's hashes of the file, before and after."""
+    """The abbreviated hashes of the old and the new file, from git's `index` line."""
+    binary: Sequence[BinaryHunk] = ()
+    """The forward hunk of a binary file, and then the reverse one if the diff has it."""
+    unsupported: InvalidDiff | None = None
+    """Why the section cannot be applied. It is no error if the file is left out anyway."""
 
-    def opposite(self) -> "Section":
-        action = _OPPOSITE_ACTION.get(self.action, self.action)
-        hunks = [] if self.action == "copy" else [hunk.opposite() for hunk in self.hunks]
-        old_path = self.new_path
-        new_path = self.old_path if action == "move" else old_path
-        return Section(self.number, action, old_path, new_path, hunks)
+    def reverse(self) -> "Section":
+        action = _REVERSED_ACTION.get(self.action, self.action)
+        is_copy = self.action == "copy"
+        return Section(
+            self.number,
+            action,
+            old_path=self.new_path,
+            new_path=self.old_path if action == "move" else self.new_path,
+            hunks=[] if is_copy else [hunk.reverse() for hunk in self.hunks],
+            blobs=self.blobs and (self.blobs[1], self.blobs[0]),
+            binary=self.binary[1:],
+        )
 
 
-@dataclass
-class Parsed:
-    sections: list[Section] = field(default_factory=list)
-    subjects: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    may_end_early: bool = False
-    """Whether the last line is an added one, and has no newline."""
-
-
-def shown(line: bytes) -> str:
+def excerpt(line: bytes) -> str:
+    """Shorten a line for a message."""
     text = line.rstrip().decode(errors="replace")
     return text if len(text) <= 100 else f"{text[:97]}..."
 
 
-def begins_hunk(line: bytes) -> bool:
+def line_at(lines: Sequence[bytes], index: int) -> bytes:
+    """Return a line, or nothing past the end."""
+    return lines[index] if index < len(lines) else b""
+
+
+def is_hunk_header(line: bytes) -> bool:
     return line.startswith(b"@@") or _HEADER.match(line) is not None
 
 
-def begins_file(lines: Sequence[bytes], at: int) -> bool:
+def is_file_header(lines: Sequence[bytes], at: int) -> bool:
     return [line[:4].replace(b"\t", b" ") for line in lines[at : at + 2]] == [b"--- ", b"+++ "]
 
 
-def read_hunk(lines: Sequence[bytes], at: int, notes: list[str], recount: bool) -> tuple[Hunk, int]:
-    """The hunk whose header is `lines[at]`, and the index of the first line after it.
+def truncated_hunk(number: int) -> InvalidDiff:
+    return InvalidDiff(
+        number,
+        "this hunk has fewer lines than its header says",
+        "if the diff was cut off, get all of it; if only the counts are wrong, pass --recount",
+    )
 
-    With `recount`, lines that it counts and does not have are not taken to be missing.
+
+def read_hunk(lines: Sequence[bytes], at: int, notes: list[str], recount: bool) -> tuple[Hunk, int]:
+    """Parse the hunk whose header is `lines[at]`. Also return the index of the line after it.
+
+    With `recount`, a hunk may be shorter than its header says.
     """
-    starts, counts, heading = _header(lines[at], at + 1)
-    stop, counted_stop = _extent(lines, at + 1, counts)
-    rest = lines[counted_stop:stop] if counted_stop else []
-    is_as_counted = counted_stop and not any(line.startswith(_CHANGES) for line in rest)
-    end = counted_stop if counted_stop and is_as_counted else stop
-    while not is_as_counted and _is_empty(lines[end - 1]):
+    number = at + 1
+    starts, counts, heading = _read_header(lines[at], number)
+    stop, counted_stop = _find_end(lines, at + 1, counts)
+    extra = lines[counted_stop:stop] if counted_stop else []
+    counts_are_right = counted_stop and not any(line.startswith(_CHANGE_SIGNS) for line in extra)
+    end = counted_stop if counted_stop and counts_are_right else stop
+    while not counts_are_right and _is_empty(lines[end - 1]):
         end -= 1
-    # A header that ends in CR shows that the diff as a whole was converted.
-    body = _body(lines[at + 1 : end], drop_cr=lines[at].endswith(b"\r\n"))
-    if not any(line.sign in _CHANGES for line in body):
-        raise BadLine(at + 1, "the hunk changes nothing, so it is cut off or damaged", REMAKE)
-    old, new = (sum(line.sign != other for line in body) for other in _CHANGES)
-    lacking = None
-    if not is_as_counted and not _is_boundary(lines, stop):
-        _require_no_strays(lines, stop, at + 1)
-        if rest and _is_empty(rest[0]) and not _goes_on_as_hunk(rest):
-            raise BadLine(
-                at + 1,
-                "the lines below the hunk could be more of it, or text",
+    body = read_body(lines[at + 1 : end], drop_cr=lines[at].endswith(b"\r\n"))
+    if not any(line.sign in _CHANGE_SIGNS for line in body):
+        raise InvalidDiff(
+            number, "the hunk changes nothing, so it is cut off or damaged", REGENERATE
+        )
+    if not counts_are_right and not _starts_next_part(line_at(lines, stop)):
+        _reject_wrapped_line(lines, stop, number)
+        if extra and _is_empty(extra[0]) and _may_be_prose(extra):
+            raise InvalidDiff(
+                number,
+                "cannot tell whether the lines below the hunk are part of it",
                 "correct the hunk's counts, or delete that text",
             )
-    if counts and not recount and (old < counts[0] or new < counts[1]):
-        lacking = counts[0] - old, counts[1] - new
-    if counts and not is_as_counted:
+
+    old_count = sum(line.sign != b"+" for line in body)
+    new_count = sum(line.sign != b"-" for line in body)
+    missing = None
+    if counts and not recount and (old_count < counts[0] or new_count < counts[1]):
+        missing = counts[0] - old_count, counts[1] - new_count
+    if counts and not counts_are_right:
         notes.append(
-            f"line {at + 1} of the diff counts {counts[0]} old and {counts[1]} new lines; the "
-            f"hunk was read as it stands, with {old} and {new}"
+            f"line {number} of the diff counts {counts[0]} old and {counts[1]} new lines; the "
+            f"hunk was read as written, with {old_count} and {new_count}"
         )
-    # An empty side gives the line before it, and any other its own first line.
-    old_start, new_start = (
-        (max(starts[0] - bool(old), 0), max(starts[1] - bool(new), 0)) if starts else (None, None)
-    )
-    return Hunk(at + 1, old_start, new_start, heading, body, lacking, stop == len(lines)), stop
+    old_start = start_index(starts[0], old_count) if starts else None
+    new_start = start_index(starts[1], new_count) if starts else None
+    return Hunk(number, old_start, new_start, heading, body, missing, stop == len(lines)), stop
 
 
-def _header(line: bytes, number: int) -> tuple[_Pair, _Pair, bytes]:
-    if found := _HEADER.match(line):
-        old_start, old_count, new_start, new_count = (int(it or 1) for it in found.groups()[:4])
-        return (old_start, new_start), (old_count, new_count), found[5].strip()
-    if _HEADER_WITHOUT_LINES.match(line.rstrip()):
-        return None, None, b""
-    if line.startswith(b"@@@"):
-        raise BadLine(number, "this is the combined diff of a merge", "diff against one parent")
-    raise BadLine(
-        number, f"`{shown(line)}` is not a hunk's header", "write it like `@@ -10,6 +10,7 @@`"
-    )
+def start_index(line_number: int, count: int) -> int:
+    """Convert a range's start to an index. An empty range gives the line before it."""
+    return max(line_number - 1, 0) if count else line_number
 
 
-def _extent(lines: Sequence[bytes], at: int, counts: _Pair) -> tuple[int, int | None]:
-    """Where the lines that look like a hunk's stop, and where the counts were met, if they were."""
-    old = new = 0
-    counted_stop = None
-    while at < len(lines):
-        line = lines[at]
-        sign = b" " if _is_empty(line) else line[:1]
-        is_full = counts is not None and old >= counts[0] and new >= counts[1]
-        if sign == b"\\":
-            counted_stop = at + 1 if counted_stop == at else counted_stop
-        elif (
-            sign not in _SIGNS
-            or (sign == b"-" and _ends_hunk(lines, at, is_full))
-            or (is_full and begins_hunk(line))
-        ):
-            break
-        else:
-            old, new = old + (sign != b"+"), new + (sign != b"-")
-            counted_stop = at + 1 if (old, new) == counts else counted_stop
-        at += 1
-    return at, counted_stop
-
-
-def _ends_hunk(lines: Sequence[bytes], at: int, is_full: bool) -> bool:
-    """A file's header and a mail's signature both look like removed lines."""
-    if lines[at].rstrip() == b"--":
-        below = b"".join(lines[at + 1 : at + 2])
-        goes_on = below.startswith((*_SIGNS, b"diff ")) or begins_hunk(below)
-        return (is_full and not goes_on) or _GIT_VERSION.match(below) is not None
-    return begins_file(lines, at) and (is_full or any(map(begins_hunk, lines[at + 2 : at + 3])))
-
-
-def _body(lines: Sequence[bytes], drop_cr: bool) -> list[Line]:
+def read_body(lines: Iterable[bytes], drop_cr: bool) -> list[Line]:
+    """Split the sign off each line. `drop_cr` is for a diff that was saved with CRLF."""
     body: list[Line] = []
     for line in lines:
         if drop_cr and line.endswith(b"\r\n"):
             line = line[:-2] + b"\n"
-        if _is_empty(line):
+        if _is_empty(line) or line.startswith(b"\t"):  # a context line that lost its space
             body.append(Line(b" ", line))
         elif not line.startswith(b"\\"):
             body.append(Line(line[:1], line[1:]))
-        elif body:
+        elif body:  # "\ No newline at end of file"
             body[-1] = Line(body[-1].sign, body[-1].text.removesuffix(b"\n"))
     return body
 
 
+def _count_context(lines: Iterable[Line]) -> int:
+    return len(list(takewhile(lambda line: line.sign == b" ", lines)))
+
+
+def _read_header(line: bytes, number: int) -> tuple[_OldAndNew | None, _OldAndNew | None, bytes]:
+    """Return the start lines, the counts and the heading."""
+    if match := _HEADER.match(line):
+        old_start, old_count, new_start, new_count = map(int, match.groups(b"1")[:4])
+        return (old_start, new_start), (old_count, new_count), match[5].strip()
+    if _HEADER_WITHOUT_RANGES.match(line.rstrip()):
+        return None, None, b""
+    if line.startswith(b"@@@"):
+        raise InvalidDiff(number, "this is the combined diff of a merge", "diff against one parent")
+    raise InvalidDiff(
+        number, f"`{excerpt(line)}` is not a hunk header", "write it like `@@ -10,6 +10,7 @@`"
+    )
+
+
+def _find_end(lines: Sequence[bytes], at: int, counts: _OldAndNew | None) -> tuple[int, int | None]:
+    """Return where the lines stop looking like a hunk, and where its counts are met, if at all."""
+    old_count = new_count = 0
+    counted_stop = None
+    while at < len(lines):
+        line = lines[at]
+        is_complete = counts is not None and old_count >= counts[0] and new_count >= counts[1]
+        sign = b" " if _is_empty(line) or line.startswith(b"\t") else line[:1]
+        if sign == b"\\":
+            if counted_stop == at:
+                counted_stop += 1
+        elif (
+            sign not in _SIGNS
+            or (sign == b"-" and _is_header_or_signature(lines, at, is_complete))
+            or (is_complete and is_hunk_header(line))
+        ):
+            break
+        else:
+            old_count += sign != b"+"
+            new_count += sign != b"-"
+            if (old_count, new_count) == counts:
+                counted_stop = at + 1
+        at += 1
+    return at, counted_stop
+
+
+def _is_header_or_signature(lines: Sequence[bytes], at: int, is_complete: bool) -> bool:
+    """Tell the next file's `---` line and a mail's `-- ` line from a removed line."""
+    if lines[at].rstrip() == b"--":
+        following = line_at(lines, at + 1)
+        diff_continues = following.startswith((*_SIGNS, b"diff ")) or is_hunk_header(following)
+        return (is_complete and not diff_continues) or _GIT_VERSION.match(following) is not None
+    return is_file_header(lines, at) and (is_complete or is_hunk_header(line_at(lines, at + 2)))
+
+
 def _is_empty(line: bytes) -> bool:
-    """An unchanged empty line, once its one space has been stripped."""
     return line in (b"\n", b"\r\n")
 
 
-def _goes_on_as_hunk(rest: Sequence[bytes]) -> bool:
-    """A list in a text below the diff has a space after each dash, and no unchanged lines."""
-    return any(line.strip() and not re.match(rb"[-+] \S|-{3,}\s*$", line) for line in rest)
+def _may_be_prose(lines: Sequence[bytes]) -> bool:
+    """Whether these lines could be a bulleted list below the diff."""
+    return all(not line.strip() or _LIST_ITEM_OR_RULE.match(line) for line in lines)
 
 
-def _is_boundary(lines: Sequence[bytes], at: int) -> bool:
-    """Whether the diff goes on at this line with something that cannot be part of a hunk."""
-    line = lines[at] if at < len(lines) else b""
-    return line.startswith(b"-") or begins_hunk(line) or _NEXT_PART.match(line) is not None
+def _starts_next_part(line: bytes) -> bool:
+    return line.startswith(b"-") or is_hunk_header(line) or bool(_NEXT_FILE_OR_MAIL.match(line))
 
 
-def _require_no_strays(lines: Sequence[bytes], stop: int, header: int) -> None:
-    """Changes below a line that lost its first column would be taken for text, and dropped."""
+def _reject_wrapped_line(lines: Sequence[bytes], stop: int, hunk_number: int) -> None:
+    """Raise if changes follow a line with no sign. They would otherwise be dropped as prose."""
     for at in range(stop, len(lines)):
-        if _NEXT_PART.match(lines[at]) or begins_file(lines, at):
+        if _NEXT_FILE_OR_MAIL.match(lines[at]) or is_file_header(lines, at):
             return
-        if lines[at].startswith(_CHANGES):
-            raise BadLine(
+        if lines[at].startswith(_CHANGE_SIGNS):
+            raise InvalidDiff(
                 stop + 1,
-                f"`{shown(lines[stop])}` lies in the hunk of line {header}, and does not begin "
-                "with a space, + or -",
-                f"a mail program or an editor may have wrapped it; {REMAKE}",
+                f"`{excerpt(lines[stop])}` is inside the hunk of line {hunk_number}, but does not "
+                "start with a space, + or -",
+                f"a mail program or an editor may have wrapped it; {REGENERATE}",
             )

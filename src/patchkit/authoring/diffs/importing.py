@@ -1,187 +1,224 @@
-"""From a diff to a patch, in memory, by way of the state of the tree that it was made against."""
+"""Converting diffs to patches, in memory."""
 
-import os
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path, PurePosixPath
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
+from patchkit.authoring.changes import FileChange
 from patchkit.authoring.convert import edits_for
-from patchkit.authoring.diffs.base_files import Base
-from patchkit.authoring.diffs.parse import read_limited
-from patchkit.authoring.diffs.reading import DiffFile, Reading, misfit
+from patchkit.authoring.diffs.find_base import Bases, Match, base_tree, was_edited_by_hand
+from patchkit.authoring.diffs.hunks import Section
+from patchkit.authoring.diffs.reading import DiffFile, Reading, rejection
 from patchkit.host.dispatch import Where
-from patchkit.host.errors import PatchkitError, Problem, refusal
+from patchkit.host.errors import PatchkitError, Problem, first_few
 from patchkit.host.progress import Progress, Step
-from patchkit.host.tree.find import any_tree
-from patchkit.host.tree.layout import FRAMEWORKS, require_none_left_out
-from patchkit.host.tree.tree import Tree, uncommitted
-from patchkit.patch.model import Patch
-from patchkit.snapshots.scratch import unpacker
-from patchkit.state.transaction import Transaction
-from patchkit.state.unapply import unapply
-from patchkit.workspace import Workspace
+from patchkit.host.tree.import_checker import ImportChecker
+from patchkit.host.tree.interpreter import serving
+from patchkit.host.tree.outside import require_none_left_out
+from patchkit.host.tree.tree import Tree
+from patchkit.patch.model import Patch, Variant
+from patchkit.plan.planner import plan
+from patchkit.verify.static import check_statically
 
-_MOST_GUESSES = 20
-
-_Under = Mapping[str, Sequence[str]]
-"""The patches that a base has in it, and the paths that each changes, from the tree's root."""
+_IMPORTED_NAME = re.compile(rb"^[ \t]*(?:from|import) +(\w+)", re.M | re.A)
 
 
 class ForAnotherTree(PatchkitError):
-    """In a set, such a diff does not stop the others."""
+    """The diff changes nothing in this tree. That does not stop the other patches of a set."""
 
 
 @dataclass(frozen=True)
 class Converted:
     patch: Patch
+    tree: Tree
     files: Mapping[str, str]
+    """What the diff does to each path."""
     notes: Sequence[str]
 
 
-def open_diff(file: Path, recount: bool = False, exclude: Sequence[str] = ()) -> DiffFile:
-    if file.is_dir() or not file.exists():
-        problem = "is a folder" if file.is_dir() else "does not exist"
-        raise refusal(f"the diff {os.fspath(file)!r} {problem}", "name a .patch or .diff file")
-    with file.open("rb") as stream:
-        return DiffFile.read(read_limited(stream), str(file), recount, exclude)
+@dataclass
+class DiffConverter:
+    """Converts the diffs of one command, in order. Each may depend on those before it."""
 
+    where: Where
+    progress: Progress
+    option: str
+    """The option that selects the base, for messages."""
+    base_is_target: bool = False
+    """Whether the patches are only for their base. Hunks that it already has are then dropped."""
+    bases: dict[Path, Bases] = field(default_factory=dict)
+    _rejected: list[tuple[DiffFile, set[str]]] = field(default_factory=list)
 
-def base_tree(diff: DiffFile, where: Where, progress: Progress) -> Tree:
-    """Of the target's packages, the one that the diff's paths speak of."""
-    paths = (path for it in diff.parsed.sections for path in (it.new_path, it.old_path))
-    tails = (path.rpartition("-packages/")[2] for path in paths)
-    folders = [
-        (depth, name) for it in tails for depth, name in enumerate(PurePosixPath(it).parts[:-1])
-    ]
-    folders.sort(key=lambda it: (it[1] not in FRAMEWORKS, it[0]))
-    names = dict.fromkeys(name for _, name in folders if name.isidentifier())
-    return any_tree(where, unpacker(progress), likely=list(names)[:_MOST_GUESSES])
+    def convert(
+        self,
+        diff: DiffFile,
+        choose_name: Callable[[Sequence[str]], str],
+        later: Sequence[DiffFile] = (),
+    ) -> Converted:
+        """`choose_name` is given the patches that the diff depends on. `later` follow it."""
+        tree = base_tree(diff, self.where, self.progress)
+        bases = self.bases.setdefault(tree.folder, Bases(tree))
+        recorded = bases.find_recorded(diff, choose_name(())) if self.base_is_target else None
+        reading, requires = recorded or bases.find(diff)
+        if not reading.applies:
+            reading, requires = self._match_applied(diff, reading, bases, later)
+        name = choose_name(requires)
+        changes = _changes_of(reading)
+        self._require_for_this_tree(diff, name, reading, changes)
+        bases.add_to_series(name, diff)
 
+        notes = [*reading.notes, *_notes_on(reading, changes)]
+        notes += [f"the diff depends on {other}, so the patch requires it" for other in requires]
+        summary, *subjects = diff.parsed.subjects or [f"The changes of {Path(diff.label).name}"]
+        if reading.replay.skipped and not changes:
+            return Converted(Patch(name, summary, variants=[_no_edits(reading)]), tree, {}, notes)
+        self.progress(Step("finding the edits"))
+        release = f"{tree.package} {tree.version}" if tree.version else tree.package
+        patch = Patch(
+            name,
+            summary,
+            description="\n".join([f"Imported from a diff against {release}.", *subjects]),
+            edits=[*edits_for(changes, tree, notes.append, keep_layout=True), *reading.unchecked],
+            follow_moves=True,
+            requires=requires,
+            package=tree.package,
+        )
+        files = {change.path: change.fate for change in changes}
+        files |= {edit.subject: "unchecked" for edit in reading.unchecked}
+        return Converted(patch, tree, files, notes)
 
-def converted(
-    diff: DiffFile,
-    naming: Callable[[Sequence[str]], str],
-    tree: Tree,
-    progress: Progress,
-    option: str,
-    earlier: Mapping[str, DiffFile] | None = None,
-) -> Converted:
-    """`option` named the base. `earlier` are the diffs that are applied before this one.
+    def check(self, results: Sequence[Converted]) -> None:
+        """Raise with what the static checks of `apply` would find in these patches."""
+        self.progress(Step("checking the result"))
+        for bases in self.bases.values():
+            tree = bases.tree
+            patches = [result.patch for result in results if result.tree == tree]
+            required = {name for patch in patches for name in patch.requires}
+            required -= {patch.name for patch in patches}
+            count = max((bases.applied_names.index(name) + 1 for name in required), default=0)
+            workspace = bases.with_first_patches(count).workspace.settled()
+            for patch in patches:
+                plan(patch, workspace)
+            interpreter = serving(tree, self.where)
+            python = interpreter.executable if interpreter else None
+            check_statically(workspace, ImportChecker(tree, python))
 
-    `naming` gives the patch's name, once the patches that it stands on are known.
-    """
-    reading, under = _fitting_state(diff, tree, earlier or {}, option, progress)
-    name = naming(under)
-    changes, notes = reading.replay.changes(), list(reading.notes)
-    named = [path for change in changes for path in (change.path, change.moved_from) if path]
-    paths = [*named, *(edit.subject for edit in reading.unseen)]
-    is_for_another = all(tree.locate(change.path) is None for change in changes)
-    if is_for_another:  # a set may have diffs for several packages, but others would be lost
-        paths = [path for path in paths if not _is_in_a_package(path, tree)]
-    require_none_left_out(name, tree, paths)
-    if is_for_another:
+    def _match_applied(
+        self, diff: DiffFile, rejected: Reading, bases: Bases, later: Sequence[DiffFile]
+    ) -> Match:
+        """Read a rejected diff against a base that already has all or part of it, or raise."""
+        undo = rejected.reverse()
+        # A reversed diff applies in reverse too, but then the files are as they were released.
+        is_by_hand = not undo.rejects and was_edited_by_hand(rejected.base, undo.contents)
+        if is_by_hand and (restored := _read_without(diff, rejected, rejected.sections)):
+            return Match(restored)
+        match = None if diff.parsed.is_swapped else bases.find_skipping_applied(diff, later)
+        if match and self.base_is_target:
+            return match
+        # The patch may go onto other trees, so it needs the hunks that this one already has.
+        if match and match.reading.replay.contents:
+            restored = _read_without(diff, match.reading, match.reading.replay.skipped)
+            if restored:
+                return Match(restored, match.requires)
+        raise self._rejection(diff, rejected)
+
+    def _rejection(self, diff: DiffFile, reading: Reading) -> PatchkitError:
+        # Late, because most diffs apply.
+        from patchkit.authoring.diffs.matching_releases import matching_releases
+
+        releases = matching_releases(reading, self.progress, download=not self._rejected)
+        (problem,) = rejection(diff, reading, releases, self.option).problems
+        hints = [
+            f"it may depend on {Path(other.label).name}, which does not apply either"
+            for other, paths in self._rejected
+            if paths.intersection(reading.replay.rejects)
+        ]
+        self._rejected.append((diff, {section.new_path for section in reading.sections}))
+        return PatchkitError(replace(problem, details=(*problem.details, *hints[-1:])))
+
+    def _require_for_this_tree(
+        self, diff: DiffFile, name: str, reading: Reading, changes: Sequence[FileChange]
+    ) -> None:
+        """Raise if the diff is only partly for this tree's package, or not at all."""
+        tree = reading.base.tree
+        paths = [path for change in changes for path in (change.path, change.moved_from) if path]
+        is_for_tree = reading.replay.skipped or any(map(tree.locate, paths))
+        paths += [edit.subject for edit in reading.unchecked]
+        added = [change.path for change in changes if change.old is None]
+        if is_for_tree:
+            require_none_left_out(name, tree, paths, added, _new_imports(changes, tree))
+            return
+        # A set may have diffs for other packages. Any other file of the target would be lost.
+        loose = [path for path in paths if not _is_in_a_package(path, tree)]
+        require_none_left_out(name, tree, loose, added)
+        outside = [f"adds, outside the package: {change.path}" for change in changes]
         raise ForAnotherTree(
             Problem(
-                f"the diff changes no file that {reading.base} has here",
-                f"give {option} the tree that the diff was made against",
+                f"the diff changes no file of {reading.base}",
+                f"give {self.option} the tree that the diff was made against",
                 diff.label,
-                (*notes[:5], *(f"adds, outside the package: {it.path}" for it in changes[:5])),
+                (*reading.notes[:5], *outside[:5]),
             )
         )
-    changed = set(named)
-    notes += [f"{it} ends up as it was" for it in reading.replay.contents if it not in changed]
-    notes += [f"the diff stands on the changes of {it}, so the patch requires it" for it in under]
-    progress(Step("finding the edits"))
+
+
+def _read_without(diff: DiffFile, reading: Reading, applied: Sequence[Section]) -> Reading | None:
+    """Take the `applied` sections out of the base, and read the whole diff against the result."""
+    undo = reading.reverse(applied)
+    again = diff.on(reading.base.with_contents(undo.contents))
+    if undo.rejects or not again.applies:
+        return None
+    note = (
+        f"the diff is already applied, wholly or partly, to {', '.join(undo.contents)}; it was "
+        "read against the files without it"
+    )
+    return replace(again, notes=[*again.notes, note])
+
+
+def _changes_of(reading: Reading) -> list[FileChange]:
     scripts = {
         section.new_path
         for section in reading.sections
         if section.action == "add" and (section.mode or 0) & 0o100
     }
-    changes = [replace(change, executable=change.path in scripts) for change in changes]
-    edits = [*edits_for(changes, tree, notes.append, keep_layout=True), *reading.unseen]
-    summary, *others = diff.parsed.subjects or [f"The changes of {Path(diff.label).name}"]
-    patch = Patch(
-        name,
-        summary,
-        description="\n".join(
-            [
-                f"Imported from a diff against {tree.package} {tree.version or ''}".strip() + ".",
-                *others,
-            ]
-        ),
-        edits=edits,
-        follow_moves=True,
-        requires=under,
-        package=tree.package,
-    )
-    files = {it.path: it.fate for it in changes}
-    return Converted(patch, files | {it.subject: "unchecked" for it in reading.unseen}, notes)
+    changes = reading.replay.changes()
+    return [replace(change, executable=change.path in scripts) for change in changes]
+
+
+def _notes_on(reading: Reading, changes: Sequence[FileChange]) -> list[str]:
+    changed = {path for change in changes for path in (change.path, change.moved_from)}
+    notes = []
+    for section in reading.replay.skipped if changes else ():
+        numbers = [hunk.number for hunk in section.hunks] or [section.number]
+        lines = ", ".join(map(str, numbers))
+        notes.append(f"already there: {section.new_path} (line {lines} of the diff)")
+        changed.add(section.new_path)
+    unchanged = [path for path in reading.replay.contents if path not in changed]
+    return notes + [f"{path} ends up unchanged" for path in unchanged]
+
+
+def _no_edits(reading: Reading) -> Variant:
+    """Return the variant for a tree that already has the whole diff."""
+    base = reading.base
+    paths = list(dict.fromkeys(section.new_path for section in reading.replay.skipped))
+    # `when` needs some module of the tree, and a namespace package is none.
+    modules = [base.package, *(path.removesuffix(".py").replace("/", ".") for path in paths)]
+    module = next(filter(base.workspace.module_file, modules), base.package)
+    reason = f"the diff's changes are in {', '.join(first_few(paths, 3, 'files'))}"
+    return Variant("default", (), when=[module], upstream_has=reason)
+
+
+def _new_imports(changes: Sequence[FileChange], tree: Tree) -> set[str]:
+    """Return the top-level names that the package's changed modules start to import."""
+    names: set[bytes] = set()
+    for change in changes:
+        if change.path.endswith(".py") and tree.locate(change.path):
+            before = _IMPORTED_NAME.findall(change.old or b"")
+            names |= set(_IMPORTED_NAME.findall(change.new or b"")).difference(before)
+    return {name.decode() for name in names}
 
 
 def _is_in_a_package(path: str, tree: Tree) -> bool:
     top = path.partition("/")[0]
     return top.isidentifier() and tree.is_folder(top)
-
-
-def _fitting_state(
-    diff: DiffFile, tree: Tree, earlier: Mapping[str, DiffFile], option: str, progress: Progress
-) -> tuple[Reading, list[str]]:
-    """The diff on the first base that it fits, and the names of the patches that it stands on."""
-    readings = []
-    for base, under in _bases(tree, earlier):
-        readings.append(reading := diff.on(base))
-        if reading.fits and reading.sections:  # with none, an earlier diff may add its files
-            touched = {tree.locate(path) for path in reading.replay.contents}
-            return reading, [name for name, paths in under.items() if touched.intersection(paths)]
-    if not (readings := [reading for reading in readings if not reading.fits]):
-        return reading, []
-    if unapplied := _unapplied(diff, readings[0]):
-        return unapplied, []
-    from patchkit.authoring.diffs.matching_releases import elsewhere  # late: most diffs fit
-
-    raise misfit(diff, readings[0], elsewhere(readings[0], progress), option)
-
-
-def _bases(tree: Tree, earlier: Mapping[str, DiffFile]) -> Iterator[tuple[Base, _Under]]:
-    """The tree less its patches; with the diffs named before this one; with its patches in turn."""
-    records = Transaction(tree).ledger.records if tree.has_patches else ()
-    for count in range(len(records) + 1):
-        workspace = Workspace(tree)
-        if records[count:]:
-            transaction = Transaction(tree)
-            unapply(transaction, [it.name for it in records[count:]], force=True)
-            workspace = transaction.workspace
-        yield Base(tree, workspace), {it.name: list(it.changes) for it in records[:count]}
-        if earlier and not count:
-            base, under = Base(tree, workspace), {}
-            for name, other in earlier.items():
-                if (reading := other.on(base)).fits:
-                    base = base.changed(reading.replay.contents)
-                    under[name] = [tree.locate(it) or it for it in reading.replay.contents]
-            yield base, under
-
-
-def _unapplied(diff: DiffFile, reading: Reading) -> Reading | None:
-    """A reversed diff fits backwards too, but there the files are as they were released."""
-    undoing, tree = reading.backwards(), reading.base.tree
-    if undoing.misfits or not _all_edited(reading.base, undoing.contents):
-        return None
-    again = diff.on(reading.base.changed(undoing.contents))
-    note = (
-        f"the diff is already applied in {tree.root}, so it was read against the files without it"
-    )
-    return replace(again, notes=[*again.notes, note]) if again.fits else None
-
-
-def _all_edited(base: Base, paths: Collection[str]) -> bool:
-    """Whether git or RECORD shows that none of these files is as it was released."""
-    if base.tree.kind == "checkout":
-        return {base.tree.locate(path) or path for path in paths} <= uncommitted(base.tree)
-    return all(_differs_from_record(base, path) for path in paths)
-
-
-def _differs_from_record(base: Base, path: str) -> bool:
-    if (owner := base.tree.owner(base.tree.locate(path) or path)) is None:
-        return False
-    content = base.read(path)
-    return path in owner.hashes if content is None else not owner.shipped(path, content)

@@ -1,16 +1,17 @@
-"""Which pinned releases a diff fits."""
+"""Finding the pinned releases that a diff applies to, to suggest one as its base."""
 
 import time
 import zipfile
 import zlib
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from multiprocessing import TimeoutError as StillWaiting
+from functools import partial
+from multiprocessing import TimeoutError as PoolTimeout
 from multiprocessing.pool import ThreadPool
 
-from patchkit.authoring.diffs.apply_hunks import Read, Replay
-from patchkit.authoring.diffs.hunks import BadLine, Section
-from patchkit.authoring.diffs.reading import Elsewhere, Reading
+from patchkit.authoring.diffs.hunks import InvalidDiff, Section
+from patchkit.authoring.diffs.reading import MatchingReleases, Reading
+from patchkit.authoring.diffs.replay import Read, Replay
 from patchkit.host.errors import PatchkitError
 from patchkit.host.progress import Progress, Step, silent
 from patchkit.snapshots import cache
@@ -18,77 +19,77 @@ from patchkit.snapshots.cache import Corrupt
 from patchkit.snapshots.fetch import Fetcher
 from patchkit.snapshots.lock import Pin, in_order, pins
 
-_AT_ONCE = 4
-_PATIENCE_SECONDS = 20
+_PARALLEL_DOWNLOADS = 4
+_TIMEOUT_SECONDS = 20
 
 
-def elsewhere(reading: Reading, progress: Progress) -> Elsewhere:
-    """Every cached release is tried, and only if none fits, the others on the index."""
-    tree = reading.base.tree
-    known = in_order(it for it in pins() if it.package == tree.package)
+def matching_releases(reading: Reading, progress: Progress, download: bool) -> MatchingReleases:
+    """Try every cached release. If none matches and `download` is set, try those on the index."""
+    tree, rejects = reading.base.tree, reading.replay.rejects
+    pinned = in_order(pin for pin in pins() if pin.package == tree.package)
     modules = [
-        it
-        for it in reading.sections
-        if it.old_path.startswith(f"{tree.package}/") and it.old_path.endswith(".py")
+        section
+        for section in reading.sections
+        if section.old_path.startswith(f"{tree.package}/") and section.old_path.endswith(".py")
     ]
-    if not any(it.old_path in reading.replay.misfits for it in modules):
-        return Elsewhere()
-    # What does not fit here is the likeliest to rule a release out.
-    modules.sort(key=lambda it: (it.mail, it.old_path not in reading.replay.misfits))
+    if not any(section.old_path in rejects for section in modules):
+        return MatchingReleases()
+    # The files that were rejected here are the most likely to rule a release out.
+    modules.sort(key=lambda section: (section.mail, section.old_path not in rejects))
     progress(Step("trying the diff on the pinned releases"))
-    verdicts = {pin: fit for pin in known if (fit := _fits_cached(modules, pin)) is not None}
-    if not any(verdicts.values()):
-        versions = [pin.version for pin in known]
-        here = versions.index(tree.version) if tree.version in versions else len(known)
-        nearest = sorted(known, key=lambda pin: abs(known.index(pin) - here))
-        verdicts |= _on_the_index(
-            modules, [it for it in nearest if it.wheel and it not in verdicts]
-        )
-    fitting = [str(pin) for pin in known if verdicts.get(pin)]
-    return Elsewhere(fitting, len(verdicts), len(known) - len(verdicts))
+    results = {pin: result for pin in pinned if (result := _try_cached(modules, pin)) is not None}
+    if download and not any(results.values()):
+        versions = [pin.version for pin in pinned]
+        current = versions.index(tree.version) if tree.version in versions else len(pinned)
+        nearest = sorted(pinned, key=lambda pin: abs(pinned.index(pin) - current))
+        results |= _try_index(modules, [pin for pin in nearest if pin.wheel and pin not in results])
+    names = [str(pin) for pin in pinned if results.get(pin)]
+    return MatchingReleases(names, len(results), len(pinned) - len(results))
 
 
-def _fits(sections: Sequence[Section], read: Read) -> bool:
+def _applies(sections: Sequence[Section], read: Read) -> bool:
     try:
-        return not Replay.of(sections, read, stop_at_misfit=True).misfits
-    except BadLine:
+        return not Replay.of(sections, read, stop_at_reject=True).rejects
+    except InvalidDiff:
         return False
 
 
-def _fits_cached(sections: Sequence[Section], pin: Pin) -> bool | None:
-    """The zip is not hashed whole, since each file that is read is checked."""
+def _try_cached(sections: Sequence[Section], pin: Pin) -> bool | None:
+    """Return None if the release is not cached. Each file's hash is checked as it is read."""
     for file in cache.entries(pin):
         with (
             suppress(Corrupt, zipfile.BadZipFile, zlib.error, KeyError, OSError, EOFError),
             closing(cache.Snapshot(pin, file)) as snapshot,
         ):
-            listed = snapshot.manifest.hashes
-            return _fits(sections, lambda path: snapshot.read(path) if path in listed else None)  # noqa: B023
+            return _applies(sections, partial(_read_cached, snapshot))
     return None
 
 
-def _on_the_index(sections: Sequence[Section], wanted: Sequence[Pin]) -> dict[Pin, bool]:
-    """Reads only the diff's files of each wheel, until one fits, one fails or time is up."""
+def _read_cached(snapshot: cache.Snapshot, path: str) -> bytes | None:
+    return snapshot.read(path) if path in snapshot.manifest.hashes else None
+
+
+def _try_index(sections: Sequence[Section], wanted: Sequence[Pin]) -> dict[Pin, bool]:
+    """Download only the diff's files from each wheel, until one matches or fails, or time is up."""
     if not wanted:
         return {}
-    from patchkit.snapshots.wheel import read_members  # late: HTTP takes long to load
+    from patchkit.snapshots.wheel import read_members  # late: HTTP is slow to import
 
-    paths = [path for it in sections for path in (it.old_path, it.new_path)]
-    verdicts, deadline = {}, time.monotonic() + _PATIENCE_SECONDS
+    paths = [path for section in sections for path in (section.old_path, section.new_path)]
+    results, deadline = {}, time.monotonic() + _TIMEOUT_SECONDS
 
-    def fits(pin: Pin) -> bool:
-        return _fits(
-            sections, read_members(fetcher.index, pin.package, pin.version, paths, silent).get
-        )
+    def applies_to(pin: Pin) -> bool:
+        files = read_members(fetcher.index, pin.package, pin.version, paths, silent)
+        return _applies(sections, files.get)
 
     with (
         closing(Fetcher(silent)) as fetcher,
-        ThreadPool(_AT_ONCE) as pool,
-        suppress(PatchkitError, StillWaiting),
+        ThreadPool(_PARALLEL_DOWNLOADS) as pool,
+        suppress(PatchkitError, PoolTimeout),
     ):
-        pending = pool.imap(fits, wanted)
+        pending = pool.imap(applies_to, wanted)
         for pin in wanted:
-            verdicts[pin] = pending.next(max(deadline - time.monotonic(), 0))
-            if verdicts[pin]:
+            results[pin] = pending.next(max(deadline - time.monotonic(), 0))
+            if results[pin]:
                 break
-    return verdicts
+    return results

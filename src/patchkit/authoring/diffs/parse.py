@@ -1,9 +1,5 @@
-"""Finding the files of a diff, and their headers, among whatever text stands around them.
+"""Parsing a whole diff: finding its files among mail headers, commit messages and other text."""
 
-Lines stay bytes, since each file has its own encoding.
-"""
-
-import codecs
 import email.policy
 import os
 import re
@@ -11,323 +7,269 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from email.parser import BytesHeaderParser
 from itertools import takewhile
-from typing import BinaryIO
 
+from patchkit.authoring.diffs import binary
+from patchkit.authoring.diffs.context_format import SEPARATOR, read_context_hunk
+from patchkit.authoring.diffs.decoding import MAIL_SEPARATOR
+from patchkit.authoring.diffs.headers import Header, read_header, starts_header
 from patchkit.authoring.diffs.hunks import (
-    REMAKE,
-    Action,
-    BadLine,
+    REGENERATE,
     Hunk,
-    Parsed,
+    InvalidDiff,
     Section,
-    begins_file,
-    begins_hunk,
+    excerpt,
+    is_hunk_header,
+    line_at,
     read_hunk,
-    shown,
 )
-from patchkit.host.errors import refusal
-from patchkit.linediff import at_newlines
+from patchkit.patch.discovery import COVER_LETTER_SUBJECT
 
-_WITHOUT_CONTENT = re.compile(
+# The ways in which diff, git and Subversion say that a file differs without showing how.
+_NO_CONTENT = re.compile(
     rb"Only in (?:\S+|[^\s/]*/.*): .|(?:Binary files|Files|Symbolic links) .* differ\s*$"
     rb"|File (?=.* is a ).* while file |GIT binary patch|Submodule \S+ [0-9a-f]+\.\."
+    rb"|Cannot display: "
 )
-_LITTER = re.compile(
+_NO_CONTENT_PATH = re.compile(rb"Only in (\S+): (.*)|.* and (\S+) differ$|Submodule (\S+)")
+_BYTECODE_OR_BACKUP = re.compile(
     rb"__pycache__|(?:\.py[co]|\.orig|\.rej|\.bak|\.swp|~|: \.git)(?: differ)?\s*$"
 )
-_OTHER_FORMAT = re.compile(rb"\d+(?:,\d+)?[acd]\d+(?:,\d+)?\s*$|\*{15}(?: .*)?\s*$")
-_NOT_PROSE = re.compile(rb"@@|Only in [^\s/]*/\S*: |Binary files \S+ and \S+ differ")
-_ENCODED = re.compile(rb"Content-Transfer-Encoding: *(?:quoted-printable|base64)", re.I)
-_START_OF_HEADER = re.compile(rb"diff -|(?:d|di|dif|diff ?|@)\r?$")
-_DIFFSTAT = re.compile(rb" \d+ files? changed\b")
-_LONGEST_SUBJECT = 2000
-
-MOST_BYTES = 10 * 2**20
-MOST_LINES = 500_000
-
-_GIT_HEADER = b"diff --git "
-_GIT_FIELD = re.compile(
-    rb"(old mode|new mode|new file mode|deleted file mode|(?:rename|copy) (?:from|to)"
-    rb"|(?:dis)?similarity index|index) (.*)"
-)
-_QUOTED = rb'"(?:[^"\\]|\\.)*"'
-_TIME = re.compile(rb"\t| (?=\d{4}-\d\d-\d\d[ T]\d\d:|\w{3} \w{3} [ \d]\d \d\d:)")
-_EPOCH = re.compile(rb"1970-01-01|1969-12-31|Jan  1 .{,40} 1970|Dec 31 .{,40} 1969|\(nonexistent\)")
-_EMPTY_FILE = re.compile(rb"(0+|e69de29\w*|473a0f4\w*)\.\.(0+|e69de29\w*|473a0f4\w*)")
-_BLOBS = re.compile(rb"([0-9a-f]{7,})\.\.([0-9a-f]{7,})")
-_MODE = re.compile(rb"100[0-7]{3}")
-_NO_FILE = ("/dev/null", "nul", "NUL")
-_LONGEST_LINE = 2**15  # two of the longest paths, with every byte escaped
-_GIT_PREFIX = re.compile("[abciow12]/")
-
-
-def parse(lines: Sequence[bytes], recount: bool = False) -> Parsed:
-    parsed, at, in_message = Parsed(), 0, False
-    announced: int | None = None  # a line that promises a file which has not come yet
-    while at < len(lines):
-        line = lines[at]
-        is_header = line.startswith(_GIT_HEADER) or begins_file(lines, at)
-        if is_header and not (in_message and _is_only_words(lines, at)):
-            at, in_message = _read_file(lines, at, parsed, recount), False
-            announced = None
-            continue
-        if not in_message and _is_index(lines, at):
-            _require_delivered(lines, announced)
-            announced = at
-        elif not in_message and parsed.subjects and _DIFFSTAT.match(line):
-            announced = at
-        if line.startswith(b"Subject:") and not in_message:
-            parsed.subjects.append(_subject(lines, at))
-            in_message = True
-        elif line.rstrip() == b"---":
-            in_message = False
-        elif _ENCODED.match(line):
-            raise BadLine(
-                at + 1, "the mail is encoded for transport", "decode it with `git mailinfo`"
-            )
-        elif not in_message or _NOT_PROSE.match(line):
-            _pass_over(lines, at, parsed)
-        at += 1
-    _require_delivered(lines, announced)
-    return parsed
-
-
-def read_limited(stream: BinaryIO) -> bytes:
-    """No more than it takes to know that a diff is too large."""
-    return stream.read(MOST_BYTES + 1)
-
-
-def lines_of(data: bytes, label: str) -> list[bytes]:
-    if len(data) > MOST_BYTES or data.count(b"\n") > MOST_LINES:
-        raise refusal(
-            f"the diff is larger than {MOST_BYTES // 2**20} MiB or {MOST_LINES:,} lines",
-            "leave generated files and data out of it, or split it",
-            place=label,
-        )
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # PowerShell's `>`
-        try:
-            data = data.decode("utf-16").encode()
-        except UnicodeError as error:
-            raise refusal(
-                f"the diff is not valid UTF-16: {error}", "save it as UTF-8", place=label
-            ) from error
-    if b"\n" not in data:  # saved with the line ends of classic Mac OS
-        data = data.replace(b"\r", b"\n")
-    lines = at_newlines(data if data.endswith(b"\n") else data + b"\n")
-    return _dedented([line.removeprefix(codecs.BOM_UTF8) for line in lines])  # files get joined
+_NEVER_IN_A_MESSAGE = re.compile(rb"@@|Only in [^\s/]*/\S*: |Binary files \S+ and \S+ differ")
+_NORMAL_FORMAT_HUNK = re.compile(rb"\d+(?:,\d+)?[acd]\d+(?:,\d+)?\s*$")
+_INDENTED_HUNK = re.compile(rb"[ \t]+@@ -\d+(?:,\d+)? \+\d")
+_PARTIAL_HEADER = re.compile(rb"diff -|(?:d|di|dif|diff ?|@)\r?$")
+_DIFFSTAT_ROW = re.compile(rb" ?(\S[^|]{,500})\| +(?:(\d{1,9})|Bin)")
+_DIFFSTAT_TOTAL = re.compile(rb" ?(\d{1,9}) files? changed(?:, (\d{1,9}) [^,]+)?(?:, (\d{1,9}) )?")
+_MAX_SUBJECT_LENGTH = 2000
 
 
 @dataclass
-class Header:
+class Parsed:
+    sections: list[Section] = field(default_factory=list)
+    subjects: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    omitted: list[tuple[str, InvalidDiff]] = field(default_factory=list)
+    """The paths that differ but have no section, each with the error to raise unless excluded."""
+    is_swapped: bool = False
+    """Whether the file names show that the diff is reversed."""
+    may_end_mid_line: bool = False
+    """Whether the last line is an added one, and has no newline."""
+
+
+def parse(lines: Sequence[bytes], recount: bool = False) -> Parsed:
+    """With `recount`, the diff may be shorter than its hunk headers and its diffstat say."""
+    return _Parser(lines, recount).parse()
+
+
+@dataclass(frozen=True)
+class _Diffstat:
+    """The summary of changed files that git puts above a diff."""
+
     number: int
-    old: str = ""
-    new: str = ""
-    git: dict[bytes, bytes] = field(default_factory=dict)
-    dated_as_absent: tuple[bool, bool] = (False, False)
+    first_section: int
+    files: int
+    changed_lines: int
+    last_row: re.Match[bytes] | None
 
-    @property
-    def label(self) -> str:
-        return self._paths()[1]
+    def shows_truncation(self, sections: Sequence[Section]) -> bool:
+        """Whether the end of the diff is missing. Files may be removed from its middle by hand."""
+        counts = [_count_changed_lines(section) for section in sections]
+        if len(sections) >= self.files and sum(counts) >= self.changed_lines:
+            return False
+        if not (sections and self.last_row):
+            return True
+        # A long path starts with "...", and a rename looks like "a/{b => c}/d.py".
+        name = re.split(r"/|\.\.\.| => ", os.fsdecode(self.last_row[1]))[-1].strip('}" ')
+        has_last_file = sections[-1].new_path.endswith(name)
+        return not has_last_file or counts[-1] < int(self.last_row[2] or 0)
 
-    def binary_section(self) -> Section:
-        return Section(self.number, "binary", *self._paths(), is_git=self._is_git)
 
-    def section(self, hunks: Sequence[Hunk]) -> Section:
-        if any(it.split()[-1:] in ([b"120000"], [b"160000"]) for it in self.git.values()):
-            raise BadLine(
-                self.number,
-                f"{self.label} is a link or a submodule, which a patch cannot carry",
-                "take it out of the diff",
+class _Parser:
+    def __init__(self, lines: Sequence[bytes], recount: bool) -> None:
+        self.lines, self.recount = lines, recount
+        self.parsed = Parsed()
+        self.in_message = False
+        self.has_messages = False
+        self.open_index_line: int | None = None
+        """An `Index:` line whose file has not come yet."""
+        self.diffstat: _Diffstat | None = None
+        self.binary_limit = binary.MAX_SIZE
+
+    def parse(self) -> Parsed:
+        at = 0
+        while at < len(self.lines):
+            at = self._read_file(at) if self._starts_file(at) else self._read_text(at)
+        self._close_index_line()
+        self._close_diffstat()
+        return self.parsed
+
+    def _starts_file(self, at: int) -> bool:
+        if not starts_header(self.lines, at):
+            return False
+        if not self.in_message:
+            return True
+        # A commit message may have a line that merely looks like a header.
+        header, end = read_header(self.lines, at)
+        return bool(header.git) or _starts_hunk(line_at(self.lines, end))
+
+    def _read_file(self, at: int) -> int:
+        self.in_message, self.open_index_line = False, None
+        header, at = read_header(self.lines, at)
+        self.parsed.is_swapped |= header.is_swapped
+        if _NO_CONTENT.match(line_at(self.lines, at)):
+            return self._read_binary_file(header, at)
+        hunks: list[Hunk] = []
+        while at < len(self.lines):
+            if is_hunk_header(self.lines[at]):
+                hunk, at = read_hunk(self.lines, at, self.parsed.notes, self.recount)
+                hunks.append(hunk)
+            elif self.lines[at].startswith(SEPARATOR):
+                hunk, at = read_context_hunk(self.lines, at)
+                hunks.append(hunk)
+            elif self.lines[at].strip():
+                break
+            else:
+                at += 1
+        self._add(header.section(hunks))
+        return at
+
+    def _read_binary_file(self, header: Header, at: int) -> int:
+        section, end = header.section(is_binary=True), at + 1
+        if self.lines[at].startswith(b"GIT binary patch"):
+            hunks, end = binary.read_binary_hunks(self.lines, end, self.binary_limit)
+            self.binary_limit -= sum(len(hunk.data) for hunk in hunks)
+            section = replace(section, binary=hunks)
+        if _BYTECODE_OR_BACKUP.search(header.path.encode(errors="replace")):
+            self.parsed.notes.append(f"skipped as bytecode or a backup: {header.path}")
+            self.diffstat = None  # it counts this file
+            return end
+        if not (section.blobs and (section.binary or section.action == "remove")):
+            error = InvalidDiff(
+                section.number,
+                f"{header.path} is binary, and the diff does not have its content",
+                "create the diff with `git diff --binary`, or leave the file out with --exclude",
             )
-        action = self._action(hunks)
-        if not hunks and self._promises_hunks(action):
-            raise BadLine(self.number, f"no hunk follows the header of {self.label}", REMAKE)
-        if not all(self._paths()):
-            raise BadLine(self.number, "the header names no file", REMAKE)
-        blobs = _BLOBS.match(self.git.get(b"index", b""))
-        mode = self.git.get(b"new mode") or self.git.get(b"new file mode")
-        return Section(
-            self.number,
-            action if hunks or action != "change" else "mode",
-            *self._paths(),
-            hunks,
-            is_git=self._is_git,
-            mode=int(mode[3:], 8) if mode and _MODE.fullmatch(mode) else None,
-            blobs=(blobs[1].decode(), blobs[2].decode()) if blobs else None,
-        )
+            section = replace(section, unsupported=error)
+        self._add(section)
+        return end
 
-    @property
-    def _is_git(self) -> bool:
-        return bool(self.git) or self._has_git_prefixes
+    def _add(self, section: Section) -> None:
+        self.parsed.sections.append(replace(section, mail=len(self.parsed.subjects)))
 
-    @property
-    def _has_git_prefixes(self) -> bool:
-        names = [name for name in (self.old, self.new) if name and name not in _NO_FILE]
-        return self.old[:2] != self.new[:2] and all(map(_GIT_PREFIX.match, names))
-
-    def _action(self, hunks: Sequence[Hunk]) -> Action:
-        if b"rename from" in self.git or b"copy from" in self.git:
-            return "move" if b"rename from" in self.git else "copy"
-        # `diff -N` dates an absent file at the epoch, and so do some image builders a real one.
-        was_absent, is_absent = self.dated_as_absent
-        if (
-            b"new file mode" in self.git
-            or self.old in _NO_FILE
-            or (was_absent and not any(it.old for it in hunks))
-        ):
-            return "add"
-        if (
-            b"deleted file mode" in self.git
-            or self.new in _NO_FILE
-            or (is_absent and not any(it.new for it in hunks))
-        ):
-            return "remove"
-        return "change"
-
-    def _promises_hunks(self, action: Action) -> bool:
-        if b"index" in self.git:
-            return not _EMPTY_FILE.match(self.git[b"index"])
-        return not self.git or (action == "change" and b"new mode" not in self.git)
-
-    def _paths(self) -> tuple[str, str]:
-        for verb in (b"rename", b"copy"):
-            if verb + b" from" in self.git:
-                return _path(self.git[verb + b" from"]), _path(self.git.get(verb + b" to", b""))
-        old, new = ("" if it in _NO_FILE else it for it in (self.old, self.new))
-        if self._has_git_prefixes:
-            old, new = old[2:], new[2:]
-        return old or new, new or old
-
-
-def _is_index(lines: Sequence[bytes], at: int) -> bool:
-    """Subversion, CVS and quilt name each file in a line of its own."""
-    below = lines[at + 1] if at + 1 < len(lines) else b"===="
-    return lines[at].startswith(b"Index: ") and below.startswith(b"====")
-
-
-def _require_delivered(lines: Sequence[bytes], announced: int | None) -> None:
-    if announced is not None:
-        raise BadLine(
-            announced + 1,
-            f"no diff follows `{shown(lines[announced].strip())}`",
-            "if the diff was cut off, get all of it; for an empty file, use `svn diff --git`",
-        )
-
-
-def _is_only_words(lines: Sequence[bytes], at: int) -> bool:
-    header, end = _read_header(lines, at)
-    return not header.git and not any(map(begins_hunk, lines[end : end + 1]))
-
-
-def _read_file(lines: Sequence[bytes], at: int, parsed: Parsed, recount: bool) -> int:
-    header, at = _read_header(lines, at)
-    if at < len(lines) and _WITHOUT_CONTENT.match(lines[at]):
-        if _LITTER.search(header.label.encode(errors="replace")):
-            parsed.notes.append(f"passed over as bytecode or a backup: {header.label} is binary")
+    def _read_text(self, at: int) -> int:
+        line = self.lines[at]
+        if line.startswith(b"Subject:") and not self.in_message:
+            self._close_diffstat()
+            if COVER_LETTER_SUBJECT.match(line):
+                return self._find_next_mail(at)
+            self.parsed.subjects.append(_read_subject(self.lines, at))
+            self.in_message = self.has_messages = True
+        elif line.rstrip() == b"---" or MAIL_SEPARATOR.match(line):
+            self.in_message = False
+        elif self.in_message:
+            if _NEVER_IN_A_MESSAGE.match(line):
+                self._reject_stray_change(at)
+        elif line.startswith(b"commit "):  # from `git show`
+            self.has_messages = True
+        elif line.rstrip() == b"--":  # a mail's signature, so its end is not missing
+            self.diffstat = None
+        elif line.startswith(b"Index: ") and self._is_underlined(at):  # Subversion, CVS and quilt
+            self._close_index_line()
+            self.open_index_line = at
+        elif total := _DIFFSTAT_TOTAL.match(line):
+            self._close_diffstat()
+            files, insertions, deletions = map(int, total.groups(b"0"))
+            last_row = _DIFFSTAT_ROW.match(self.lines[at - 1])
+            first = len(self.parsed.sections)
+            self.diffstat = _Diffstat(at + 1, first, files, insertions + deletions, last_row)
         else:
-            parsed.sections.append(header.binary_section())
+            self._reject_stray_change(at)
         return at + 1
-    hunks = []
-    while at < len(lines) and (begins_hunk(lines[at]) or not lines[at].strip()):
-        if lines[at].strip():
-            hunk, at = read_hunk(lines, at, parsed.notes, recount)
-            hunks.append(hunk)
-        else:
-            at += 1
-    parsed.sections.append(replace(header.section(hunks), mail=len(parsed.subjects)))
-    return at
 
+    def _is_underlined(self, at: int) -> bool:
+        return at + 1 == len(self.lines) or self.lines[at + 1].startswith(b"====")
 
-def _pass_over(lines: Sequence[bytes], at: int, parsed: Parsed) -> None:
-    """Text may stand between files, but nothing that speaks of a change."""
-    line, following = lines[at], b"".join(lines[at + 1 : at + 2])
-    if _WITHOUT_CONTENT.match(line):
-        _without_content(line, at + 1, parsed)
-    elif line.startswith((b"@@ -", b"@@@ -")) or (
-        line.startswith(b"+++ ") and begins_hunk(following)
-    ):
-        raise BadLine(
-            at + 1,
-            "this hunk follows neither another hunk nor a file's `---` and `+++` lines",
-            f"see what stands above it; {REMAKE}",
-        )
-    elif _OTHER_FORMAT.match(line) and following.startswith((b"< ", b"> ", b"*** ")):
-        raise BadLine(at + 1, "this is not a unified diff", "make it with `diff -u` or `git diff`")
-    elif line.startswith(b"Cannot display: "):  # Subversion's word for a binary file
-        _without_content(line, at + 1, parsed)
-    elif not following and _START_OF_HEADER.match(line):
-        raise BadLine(at + 1, "the diff is cut off here", "make it again")
+    def _find_next_mail(self, at: int) -> int:
+        following = range(at + 1, len(self.lines))
+        subjects = (index for index in following if self.lines[index].startswith(b"Subject:"))
+        return next(subjects, len(self.lines))
 
+    def _close_index_line(self) -> None:
+        if (at := self.open_index_line) is not None:
+            line = self.lines[at].strip()
+            error = InvalidDiff(
+                at + 1,
+                f"no diff follows `{excerpt(line)}`",
+                "if the diff was cut off, get all of it; for an empty file, use `svn diff --git`",
+            )
+            self.parsed.omitted.append((os.fsdecode(line.removeprefix(b"Index: ")), error))
 
-def _without_content(line: bytes, number: int, parsed: Parsed) -> None:
-    what = f"`{shown(line)}`"
-    if not _LITTER.search(line):
-        raise BadLine(
+    def _close_diffstat(self) -> None:
+        diffstat, self.diffstat = self.diffstat, None
+        if diffstat is None or self.recount:
+            return
+        sections = self.parsed.sections[diffstat.first_section :]
+        # Outside a mail, a diffstat may also come after its diff, as `git commit` prints one.
+        if (sections or self.has_messages) and diffstat.shows_truncation(sections):
+            raise InvalidDiff(
+                diffstat.number,
+                f"the diffstat says `{excerpt(self.lines[diffstat.number - 1].strip())}`, but "
+                "the diff ends before that",
+                "if it was cut off, get all of it; if it was shortened on purpose, pass --recount",
+            )
+
+    def _reject_stray_change(self, at: int) -> None:
+        """Text between files is ignored, unless it describes a change that would be lost."""
+        line, following = self.lines[at], line_at(self.lines, at + 1)
+        if _NO_CONTENT.match(line):
+            self._add_omitted(line.rstrip(), at + 1)
+        elif (
+            line.startswith((b"@@ -", b"@@@ -"))
+            or (line.startswith(b"+++ ") and is_hunk_header(following))
+            or (line.startswith(SEPARATOR) and following.startswith(b"*** "))
+        ):
+            raise InvalidDiff(
+                at + 1,
+                "this hunk follows neither another hunk nor a file header",
+                f"check the lines above it; {REGENERATE}",
+            )
+        elif _INDENTED_HUNK.match(line) and not self.has_messages:
+            raise InvalidDiff(
+                at + 1, "this hunk is indented, and others are not", "remove the indentation"
+            )
+        elif _NORMAL_FORMAT_HUNK.match(line) and following.startswith((b"< ", b"> ")):
+            raise InvalidDiff(
+                at + 1, "this is not a unified diff", "create it with `diff -u` or `git diff`"
+            )
+        elif not following and _PARTIAL_HEADER.match(line):
+            raise InvalidDiff(at + 1, "the diff is cut off here", "create it again")
+
+    def _add_omitted(self, line: bytes, number: int) -> None:
+        if _BYTECODE_OR_BACKUP.search(line):
+            self.parsed.notes.append(f"skipped as bytecode or a backup: `{excerpt(line)}`")
+            return
+        error = InvalidDiff(
             number,
-            f"a file differs, and the diff does not have its text: {what}",
-            "for added and removed files use `diff -ruN`; take a binary file out of the diff, and "
-            "put it into the patch with AddFile",
+            f"a file differs, but the diff does not have its content: `{excerpt(line)}`",
+            "create the diff with `diff -ruN` or `git diff --binary`, or leave the file out with "
+            "--exclude",
         )
-    parsed.notes.append(f"passed over as bytecode or a backup: {what}")
+        match = _NO_CONTENT_PATH.match(line)
+        path = b"/".join(filter(None, match.groups())) if match else b""
+        self.parsed.omitted.append((os.fsdecode(path), error))
 
 
-def _subject(lines: Sequence[bytes], at: int) -> str:
-    folded = takewhile(lambda line: line[:1] in b" \t", lines[at + 1 : at + 20])
-    text = b"".join([lines[at], *folded])[:_LONGEST_SUBJECT]
+def _starts_hunk(line: bytes) -> bool:
+    return is_hunk_header(line) or line.startswith(SEPARATOR)
+
+
+def _count_changed_lines(section: Section) -> int:
+    return sum(line.sign != b" " for hunk in section.hunks for line in hunk.lines)
+
+
+def _read_subject(lines: Sequence[bytes], at: int) -> str:
+    """Return a mail's subject, without a tag such as `[PATCH 1/2]`."""
+    continuation = takewhile(lambda line: line[:1] in b" \t", lines[at + 1 : at + 20])
+    text = b"".join([lines[at], *continuation])[:_MAX_SUBJECT_LENGTH]
     mail = BytesHeaderParser(policy=email.policy.default).parsebytes(text)
     return " ".join(re.sub(r"^\s*\[[^]]*PATCH[^]]*\]", "", str(mail["subject"])).split())
-
-
-def _dedented(lines: list[bytes]) -> list[bytes]:
-    """A diff that was pasted from YAML or Markdown is indented as a whole."""
-    first = next((line for line in lines if line.strip()), b"")
-    indent = first[: len(first) - len(first.lstrip(b" \t"))]
-    if indent and all(line.startswith(indent) or not line.strip() for line in lines):
-        return [line.removeprefix(indent) for line in lines]
-    return lines
-
-
-def _read_header(lines: Sequence[bytes], at: int) -> tuple[Header, int]:
-    """The header that begins at `lines[at]`, and the index of the first line after it."""
-    header = Header(at + 1)
-    if lines[at].startswith(_GIT_HEADER):
-        header.old, header.new = _git_names(_short(lines, at).removeprefix(_GIT_HEADER).strip())
-        at += 1
-        while at < len(lines) and (found := _GIT_FIELD.match(lines[at])):
-            header.git[found[1]] = _short(lines, at)[found.start(2) :].strip()
-            at += 1
-    if begins_file(lines, at):
-        (old, *old_time), (new, *new_time) = (
-            _TIME.split(_short(lines, it)[4:].strip(), 1) for it in (at, at + 1)
-        )
-        header.old, header.new = _path(old), _path(new)
-        header.dated_as_absent = (
-            any(map(_EPOCH.search, old_time)),
-            any(map(_EPOCH.search, new_time)),
-        )
-        at += 2
-    return header, at
-
-
-def _short(lines: Sequence[bytes], at: int) -> bytes:
-    if len(lines[at]) > _LONGEST_LINE:
-        raise BadLine(at + 1, "this line is too long for a file's header", REMAKE)
-    return lines[at]
-
-
-def _git_names(both: bytes) -> tuple[str, str]:
-    """Git does not quote spaces. Unless it names them below too, the names are equally long."""
-    if found := re.fullmatch(rb"(%b|\S+) +(%b|\S+)" % (_QUOTED, _QUOTED), both):
-        return _path(found[1]), _path(found[2])
-    return _path(both[: len(both) // 2]), _path(both[len(both) // 2 :])
-
-
-def _path(name: bytes) -> str:
-    name = name.strip()
-    if re.fullmatch(_QUOTED, name):
-        name = re.sub(rb'\\([0-3][0-7]{2}|[abtnvfr"\\])', _unescaped, name[1:-1])
-    return os.fsdecode(name).replace("\\", "/")
-
-
-def _unescaped(escape: re.Match[bytes]) -> bytes:
-    return codecs.decode(escape[0], "unicode_escape").encode("latin-1")

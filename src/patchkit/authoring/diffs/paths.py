@@ -1,39 +1,43 @@
-"""Which file of a tree each path of a diff means.
+"""Resolving the paths of a diff to the files of a tree.
 
 A diff has one prefix to strip, as with `patch -p`, and all its paths are then relative to one
-folder: the repository's top, the package, or a folder in it. That pair is the diff's frame.
+folder: the repository's top, the package, or a folder in it. Each possible pair of prefix and
+folder is tried against the tree, and the one with the best evidence is used for the whole diff.
 """
 
 import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from patchkit.authoring.diffs.apply_hunks import fits
+from patchkit.authoring.diffs.apply_hunks import hunks_apply
 from patchkit.authoring.diffs.base_files import Base
-from patchkit.authoring.diffs.hunks import BadLine, Section
+from patchkit.authoring.diffs.hunks import InvalidDiff, Section
 from patchkit.host.tree.layout import REPOSITORY_FOLDERS
+from patchkit.host.tree.tree import files_named
 
 _ABOVE_PACKAGE = r"^(?:python/|src/|(?:.*/)?(?:site|dist)-packages/)(?={}/)"
-_DEEPEST = 40
-_LONGEST = 255
+_MAX_DEPTH = 40
+_MAX_NAME_BYTES = 255
 
 _Parts = tuple[str, ...]
 
 
-class _Frame(NamedTuple):
+class _PathRule(NamedTuple):
+    """A prefix to strip from each path, and the folder that the rest is relative to."""
+
     prefixes: tuple[_Parts, ...] = ((),)
     """The two sides of a diff may spell the prefix differently, as `old/` and `new/`."""
-    excess: int = 0
-    """How many more parts it strips than those in which the sides differ. It may be negative."""
+    extra_stripped: int = 0
+    """How many folders it strips beyond those in which the sides differ. May be negative."""
     folder: _Parts = ()
-    """What the rest of a path is relative to. Empty for the repository's top."""
+    """Empty for the repository's root."""
 
     def path(self, name: str, package: str) -> str | None:
-        """None for one that lacks the prefix, or would leave the tree."""
+        """Return the resolved path, or None if it lacks the prefix or leaves the tree."""
         parts = PurePosixPath(name).parts
         lengths = [len(prefix) for prefix in self.prefixes if parts[: len(prefix)] == prefix]
         if not lengths or not (kept := parts[max(lengths) :]):
@@ -45,32 +49,34 @@ class _Frame(NamedTuple):
         found = (self.path(name, package) for name in _names(section))
         paths = list(dict.fromkeys(filter(None, found)))
         if not paths and section.action in ("move", "copy"):  # git gives these no prefix
-            paths += filter(None, [_Frame(folder=self.folder).path(section.old_path, package)])
+            paths += filter(None, [_PathRule(folder=self.folder).path(section.old_path, package)])
         return paths
 
 
 @dataclass
 class _Evidence:
-    """What a tree says for one frame."""
+    """How well the paths match the tree under one rule."""
 
     files: int = 0
     """Sections whose file is there. An empty one does not count: any text can be added to it."""
     folders: int = 0
     """Sections whose folder is there."""
-    covered: int = 0
+    with_prefix: int = 0
     """Sections that have the prefix."""
     names_package: bool = False
 
 
-def placed(sections: Sequence[Section], base: Base, notes: list[str]) -> list[Section]:
-    """The sections, with paths as `FileChange` has them."""
+def resolve_paths(sections: Sequence[Section], base: Base, notes: list[str]) -> list[Section]:
+    """Return the sections with paths as in `FileChange`."""
+    if not sections:
+        return []
     for section in sections:
-        _require_plain_names(section)
-    frame, evidence = _best_frame(sections, base)
-    if frame.folder:
-        notes.append(f"the diff's paths are read as relative to {'/'.join(frame.folder)}/")
-    result = [_place(section, frame, base) for section in sections]
-    base.expect(section.new_path for section in result)
+        _require_valid_paths(section)
+    rule, evidence = _best_rule(sections, base)
+    if rule.folder:
+        notes.append(f"the diff's paths are read as relative to {'/'.join(rule.folder)}/")
+    result = [_resolve(section, rule, base) for section in sections]
+    base.prefetch(section.new_path for section in result)
     _require_one_prefix(result, base, evidence.names_package)
     return result
 
@@ -82,88 +88,91 @@ def _names(section: Section) -> list[str]:
     return list(dict.fromkeys([section.new_path, section.old_path]))
 
 
-def _require_plain_names(section: Section) -> None:
+def _require_valid_paths(section: Section) -> None:
     for name in (section.old_path, section.new_path):
         parts = PurePosixPath(name).parts
-        if ".." in parts[len(list(takewhile("..".__eq__, parts))) :]:
-            raise _leaves(section, name)
+        if ".." in dropwhile(lambda part: part == "..", parts):
+            raise _outside_target(section, name)
         if (
             not name.isprintable()
             or PurePosixPath(name).name in ("", "..")
-            or len(parts) > _DEEPEST
-            or any(len(os.fsencode(part)) > _LONGEST for part in parts)
+            or len(parts) > _MAX_DEPTH
+            or any(len(os.fsencode(part)) > _MAX_NAME_BYTES for part in parts)
         ):
-            raise BadLine(section.number, f"{name[:100]!r} cannot be a file's path", "correct it")
+            raise InvalidDiff(section.number, f"{name[:100]!r} is not a valid path", "correct it")
 
 
 def _is_outside(parts: _Parts) -> bool:
     return ".." in parts or any(part.startswith("/") or part.endswith(":") for part in parts[:1])
 
 
-def _best_frame(sections: Sequence[Section], base: Base) -> tuple[_Frame, _Evidence]:
-    """Paths are relative to the package only in a diff that nowhere names it."""
-    frames = _frames(sections)
-    weighed = _weighed(frames, sections, base)
+def _best_rule(sections: Sequence[Section], base: Base) -> tuple[_PathRule, _Evidence]:
+    """Choose the rule. Paths are relative to the package only if none of them names it."""
+    rules = _prefix_rules(sections)
+    evidence_by_rule = _gather_evidence(rules, sections, base)
     is_git = any(section.is_git for section in sections)
     options = {
-        frame: evidence
-        for frame, evidence in weighed.items()
-        if frame.excess <= 0 or _may_strip(frame, evidence, is_git, base)
+        rule: evidence
+        for rule, evidence in evidence_by_rule.items()
+        if rule.extra_stripped <= 0 or _may_strip(rule, evidence, is_git, base)
     }
     if not any(evidence.names_package for evidence in options.values()):
         inner = [
-            frame._replace(folder=(base.package,))
-            for frame in frames
-            if frame.excess <= 0 and all(map(REPOSITORY_FOLDERS.isdisjoint, frame.prefixes))
+            rule._replace(folder=(base.package,))
+            for rule in rules
+            if rule.extra_stripped <= 0 and all(map(REPOSITORY_FOLDERS.isdisjoint, rule.prefixes))
         ]
-        weighed = _weighed(inner, sections, base)
-        if not any(evidence.files for evidence in (*options.values(), *weighed.values())):
-            weighed |= _weighed(_frames_by_search(inner, sections, base), sections, base)
+        evidence_by_rule = _gather_evidence(inner, sections, base)
+        if not any(evidence.files for evidence in (*options.values(), *evidence_by_rule.values())):
+            evidence_by_rule |= _gather_evidence(
+                _rules_by_search(inner, sections, base), sections, base
+            )
         # A new file of a repository goes where git would put it.
         folders_count = not (is_git and base.tree.is_repository)
         options |= {
-            frame: evidence
-            for frame, evidence in weighed.items()
+            rule: evidence
+            for rule, evidence in evidence_by_rule.items()
             if evidence.files or (evidence.folders and folders_count)
         }
 
-    def rank(frame: _Frame) -> tuple[int, ...]:
-        found = options[frame]
+    def rank(rule: _PathRule) -> tuple[int, ...]:
+        found = options[rule]
         return (
             found.files > 0,
             found.names_package,
             found.files,
-            found.covered,
+            found.with_prefix,
             0 if found.files else found.folders,
-            not frame.folder,
-            -abs(frame.excess),
+            not rule.folder,
+            -abs(rule.extra_stripped),
         )
 
     best = max(options, key=rank)
     return best, options[best]
 
 
-def _frames(sections: Sequence[Section]) -> list[_Frame]:
-    """A prefix is common to all paths, so one section has them all. Two names tell the most."""
+def _prefix_rules(sections: Sequence[Section]) -> list[_PathRule]:
+    """Return a rule for each possible prefix. All paths share it, so one section is enough."""
     plain = [section for section in sections if section.action not in ("move", "copy")]
+    # A section with two different names shows where the prefix ends.
     sample = max(plain or sections[:1], key=lambda section: len(_names(section)))
     folders = [PurePosixPath(name).parts[:-1] for name in _names(sample)]
     ends = zip(*map(reversed, folders), strict=False)
     shared = len(list(takewhile(lambda parts: len(set(parts)) == 1, ends)))
     if len(folders) == 1 and folders[0][:1] in (("a",), ("b",)):
         shared -= 1
-    frames = {}
+    rules = {}
     for folder in folders:
         for kept in range(len(folder), -1, -1):
             sides = folders if kept <= shared else [folder]
             prefixes = tuple(side[: len(side) - kept] for side in sides)
-            frames[prefixes] = _Frame(prefixes, shared - kept)
-    return list(frames.values())
+            rules[prefixes] = _PathRule(prefixes, shared - kept)
+    return list(rules.values())
 
 
-def _may_strip(frame: _Frame, evidence: _Evidence, is_git: bool, base: Base) -> bool:
+def _may_strip(rule: _PathRule, evidence: _Evidence, is_git: bool, base: Base) -> bool:
     """Folders that both sides have are part of the path, unless they lead to the package."""
-    first = frame.prefixes[0][-frame.excess]
+    first = rule.prefixes[0][-rule.extra_stripped]
     if _is_outside((first,)):
         return evidence.names_package or evidence.files > 0
     if first in REPOSITORY_FOLDERS or (first != base.package and base.is_folder(first)):
@@ -171,125 +180,123 @@ def _may_strip(frame: _Frame, evidence: _Evidence, is_git: bool, base: Base) -> 
     return evidence.names_package and (evidence.files > 0 or not is_git)
 
 
-def _weighed(
-    frames: Sequence[_Frame], sections: Sequence[Section], base: Base
-) -> dict[_Frame, _Evidence]:
-    paths = {
-        frame: [frame.paths(section, base.package) for section in sections] for frame in frames
-    }
-    base.expect(path for rows in paths.values() for row in rows for path in row)
-    return {frame: _evidence(frame, sections, paths[frame], base) for frame in frames}
+def _gather_evidence(
+    rules: Sequence[_PathRule], sections: Sequence[Section], base: Base
+) -> dict[_PathRule, _Evidence]:
+    paths = {rule: [rule.paths(section, base.package) for section in sections] for rule in rules}
+    base.prefetch(path for rows in paths.values() for row in rows for path in row)
+    return {rule: _evidence(rule, sections, paths[rule], base) for rule in rules}
 
 
 def _evidence(
-    frame: _Frame, sections: Sequence[Section], paths: Sequence[list[str]], base: Base
+    rule: _PathRule, sections: Sequence[Section], paths: Sequence[list[str]], base: Base
 ) -> _Evidence:
-    evidence, package, start = _Evidence(), base.package, len(frame.folder)
+    evidence, package, start = _Evidence(), base.package, len(rule.folder)
     is_doubled = False
     for section, candidates in zip(sections, paths, strict=True):
-        evidence.covered += bool(candidates)
+        evidence.with_prefix += bool(candidates)
         has_file = has_folder = False
         for path in candidates:
             parts = PurePosixPath(path).parts
-            if frame.folder and section.is_git and parts[start] in REPOSITORY_FOLDERS:
+            if rule.folder and section.is_git and parts[start] in REPOSITORY_FOLDERS:
                 continue  # some packages have a benchmarks/ too
             has_file |= section.action != "add" and base.has(path) and base.read(path) != b""
-            if frame.folder:
+            if rule.folder:
                 has_folder |= len(parts) > start + 1 and base.is_folder(path.rpartition("/")[0])
             else:
                 evidence.names_package |= path.startswith(f"{package}/")
                 is_doubled |= path.startswith(f"{package}/{package}/")
         evidence.files += has_file
         evidence.folders += has_folder
-    if is_doubled and not base.is_folder(f"{package}/{package}"):  # the first is the repository
+    if is_doubled and not base.is_folder(f"{package}/{package}"):  # repository/package/
         evidence.names_package = False
     return evidence
 
 
-def _frames_by_search(
-    frames: Sequence[_Frame], sections: Sequence[Section], base: Base
-) -> list[_Frame]:
-    """For a diff that was made in some folder deep in the package."""
+def _rules_by_search(
+    rules: Sequence[_PathRule], sections: Sequence[Section], base: Base
+) -> list[_PathRule]:
+    """Search by file name, for a diff that was made in a subfolder of the package."""
     section = next((section for section in sections if section.action == "change"), None)
     if section is None:
         return []
     tails = {
-        (frame, path.removeprefix(base.package))
-        for frame in frames
-        for path in frame.paths(section, base.package)
+        (rule, path.removeprefix(base.package))
+        for rule in rules
+        for path in rule.paths(section, base.package)
     }
     names = {PurePosixPath(tail).name for _, tail in tails}
-    namesakes = [path for name in sorted(names) for path in base.named(name)]
-    base.expect(namesakes)
+    same_name = [path for name in sorted(names) for path in files_named(base.tree, name)]
+    base.prefetch(same_name)
     found = [
-        (path, frame._replace(folder=PurePosixPath(path.removesuffix(tail)).parts))
-        for path in namesakes
-        for frame, tail in sorted(tails)
-        if path.endswith(tail) and _fits(section, path, base)
+        (path, rule._replace(folder=PurePosixPath(path.removesuffix(tail)).parts))
+        for path in same_name
+        for rule, tail in sorted(tails)
+        if path.endswith(tail) and _applies_to(section, path, base)
     ]
     if len(files := {path for path, _ in found}) > 1:
-        raise BadLine(
+        raise InvalidDiff(
             section.number,
-            f"{section.new_path} fits files in several folders",
-            "write its path from the package's folder down",
-            *(f"fits in: {path.rpartition('/')[0]}" for path in sorted(files)[:5]),
+            f"{section.new_path} applies to files in several folders",
+            "write its full path, starting at the package",
+            *(f"applies in: {path.rpartition('/')[0]}" for path in sorted(files)[:5]),
         )
-    return [frame for _, frame in found]
+    return [rule for _, rule in found]
 
 
-def _fits(section: Section, path: str, base: Base) -> bool:
+def _applies_to(section: Section, path: str, base: Base) -> bool:
     has_context = any(hunk.old for hunk in section.hunks)
-    return has_context and base.has(path) and fits(base.read(path), section.hunks)
+    return has_context and base.has(path) and hunks_apply(base.read(path), section.hunks)
 
 
-def _place(section: Section, frame: _Frame, base: Base) -> Section:
-    paths = frame.paths(section, base.package)
+def _resolve(section: Section, rule: _PathRule, base: Base) -> Section:
+    paths = rule.paths(section, base.package)
     if not paths:
-        raise _leaves(section, section.new_path)
+        raise _outside_target(section, section.new_path)
     existing = sorted(path for path in paths if section.action != "add" and base.has(path))
     if existing and not existing[-1].startswith(existing[0]):  # x.py.orig may lie beside x.py
-        raise BadLine(
+        raise InvalidDiff(
             section.number,
             f"the header names two files of the tree, {' and '.join(existing)}",
-            "write the one that is meant in both lines",
+            "write the intended path in both header lines",
         )
     inside = [path for path in paths if path.startswith(f"{base.package}/")]
     path = (existing or inside or paths)[0]
     if section.action not in ("move", "copy"):
         return replace(section, old_path=path, new_path=path)
-    if not (moved := frame.paths(replace(section, old_path=section.new_path), base.package)):
-        raise _leaves(section, section.new_path)
+    if not (moved := rule.paths(replace(section, old_path=section.new_path), base.package)):
+        raise _outside_target(section, section.new_path)
     return replace(section, old_path=path, new_path=moved[0])
 
 
 def _require_one_prefix(sections: Sequence[Section], base: Base, names_package: bool) -> None:
-    """A path outside the package must not be one of its files under another prefix."""
-    package, doubtful = base.package, []
+    """Raise if a path outside the package may be one of its files with a different prefix."""
+    package, ambiguous = base.package, []
     for section in sections:
         parts = PurePosixPath(section.old_path).parts
-        is_repositorys = parts[0] in REPOSITORY_FOLDERS
-        if parts[0] == package or (is_repositorys and section.is_git and names_package):
+        is_repository_folder = parts[0] in REPOSITORY_FOLDERS
+        if parts[0] == package or (is_repository_folder and section.is_git and names_package):
             continue
         if package in parts[:-1]:
             path = "/".join(parts[parts.index(package) :])
-            doubtful.append((section, path, not (section.is_git or is_repositorys)))
+            ambiguous.append((section, path, not (section.is_git or is_repository_folder)))
         else:
-            doubtful.append((section, f"{package}/{section.old_path}", False))
-    base.expect(path for _, path, _ in doubtful)
-    for section, path, is_likely in doubtful:
+            ambiguous.append((section, f"{package}/{section.old_path}", False))
+    base.prefetch(path for _, path, _ in ambiguous)
+    for section, path, is_likely in ambiguous:
         if base.has(section.old_path) or base.is_folder(section.old_path.partition("/")[0]):
             continue
-        if is_likely or _fits(section, path, base):
-            raise BadLine(
+        if is_likely or _applies_to(section, path, base):
+            raise InvalidDiff(
                 section.number,
-                f"{section.old_path} lies outside the package, but could also mean {path}",
-                f"a diff has one path prefix: write {path} if that is meant, or take the file out",
+                f"{section.old_path} is outside the package, but could also mean {path}",
+                f"a diff has one path prefix: write {path} if you mean that, or use --exclude",
             )
 
 
-def _leaves(section: Section, name: str) -> BadLine:
-    return BadLine(
+def _outside_target(section: Section, name: str) -> InvalidDiff:
+    return InvalidDiff(
         section.number,
         f"the path {name} does not lead to a place inside the target",
-        "a diff has one path prefix: give that file the same as the others, or take it out",
+        "a diff has one path prefix: give that file the same as the others, or use --exclude",
     )

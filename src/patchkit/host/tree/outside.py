@@ -1,0 +1,133 @@
+"""Deciding whether a patch's files outside an installed package may be left out.
+
+A pull request's tests and build files have no place in an install, so they are left out. A file
+of another installed package, or one that Python would import, must not be.
+"""
+
+import os
+import sys
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path, PurePosixPath
+
+from patchkit.host.dispatch import Where, on_host
+from patchkit.host.errors import first_few, refusal
+from patchkit.host.tree.distribution import canonical
+from patchkit.host.tree.interpreter import probe, serving
+from patchkit.host.tree.layout import REPOSITORY_FOLDERS
+from patchkit.host.tree.tree import LAYOUTS, Tree
+
+BUILD_FOLDERS = frozenset({"build", "cmake", "docker", "packaging", "requirements"})
+"""Folders of a repository that share their names with packages that are often installed."""
+
+_SITE_FOLDERS = ("site-packages", "dist-packages")
+_MAX_LISTED = 10
+
+_Parts = tuple[str, ...]
+
+
+def require_none_left_out(
+    name: str,
+    tree: Tree,
+    paths: Sequence[str],
+    added: Collection[str] = (),
+    imports: Collection[str] = (),
+) -> None:
+    """Raise if any of a patch's `paths` is outside the package, but matters to the target.
+
+    `added` are the new files among them. `imports` are the top-level names that the patch imports.
+    """
+    outside = tuple(dict.fromkeys(path for path in paths if tree.locate(path) is None))
+    if not outside:
+        return
+    needed = installed_outside(tree, outside)
+    needed += [
+        path
+        for path in outside
+        if path in added and path not in needed and _would_be_imported(path, imports)
+    ]
+    if needed:
+        raise refusal(
+            f"{name} changes files of this environment that are outside the package {tree.package}",
+            "a patch is for one package: make a diff for each, or leave these out with --exclude",
+            *first_few((f"beside {tree.package}: {path}" for path in needed), _MAX_LISTED),
+            place=str(tree.root),
+        )
+
+
+@on_host
+def installed_outside(tree: Tree, paths: Sequence[str]) -> list[str]:
+    """Return the paths that mean another installed package, metadata or a file of the root."""
+    split = {path: PurePosixPath(path).parts for path in paths}
+    names = {parts[index] for parts in split.values() for index in _package_indexes(parts)}
+    packages = _find_packages(tree, names - {tree.package})
+    return [
+        path
+        for path, parts in split.items()
+        if _is_environment_file(tree, parts)
+        or any(_is_in_package(parts, index, packages) for index in _package_indexes(parts))
+    ]
+
+
+def _is_environment_file(tree: Tree, parts: _Parts) -> bool:
+    path = "/".join(parts)
+    if any(part in _SITE_FOLDERS or part.endswith(".dist-info") for part in parts[:-1]):
+        return True
+    if not (tree.distributions or tree.root.name in _SITE_FOLDERS):
+        return os.path.lexists(tree.root / path)
+    if parts[0] == "bin":
+        return (tree.root / "../../.." / path).is_file()
+    if len(parts) == 1 and _is_importable(path):
+        return os.path.lexists(tree.root / path)
+    # Other wheels leave a tests/ or a README in site-packages, so ask this package's RECORD.
+    return any(distribution.has_file(path) for distribution in tree.distributions)
+
+
+def _package_indexes(parts: _Parts) -> Iterator[int]:
+    """Yield the indexes of the folders in a path that could be a top-level package."""
+    for index, part in enumerate(parts[:-1]):
+        if part in REPOSITORY_FOLDERS or part.endswith(("_test", "_tests")):
+            return
+        if part.isidentifier() and part not in LAYOUTS and part not in sys.stdlib_module_names:
+            yield index
+
+
+def _find_packages(tree: Tree, names: set[str]) -> dict[str, Path]:
+    """Return the folders of those installed beside the tree, or elsewhere on its import path."""
+    folders = {name: tree.root / name for name in names if os.path.isdir(tree.root / name)}
+    if (others := names - folders.keys()) and (interpreter := serving(tree, Where())):
+        found = probe(interpreter.executable, sorted(others)).trees
+        folders |= {other.package: other.folder for other in found}
+    return folders
+
+
+def _is_in_package(parts: _Parts, index: int, packages: dict[str, Path]) -> bool:
+    """Whether the path from `index` on is a file of an installed package, or belongs in one."""
+    name = parts[index]
+    if name not in packages:
+        return False
+    file = packages[name].joinpath(*parts[index + 1 :])
+    if os.path.lexists(file):
+        return True
+    if name in BUILD_FOLDERS:
+        return False
+    if index == 0:
+        return file.suffix == ".py" or os.path.isdir(file.parent)
+    # A repository may have a second package, as in kernels/python/kernels/ or kernels/kernels/.
+    parent = parts[index - 1]
+    is_import_root = parent in LAYOUTS or canonical(parent) == canonical(name)
+    return is_import_root and file.suffix == ".py"
+
+
+def _would_be_imported(path: str, imports: Collection[str]) -> bool:
+    """Whether a new file is a top-level module or package, or one that the patch imports."""
+    parts = PurePosixPath(path).parts
+    if len(parts) == 1:
+        return _is_importable(path)
+    folders = [parts[index] for index in _package_indexes(parts)]
+    if parts[1:] == ("__init__.py",) and folders and parts[0] not in BUILD_FOLDERS:
+        return True
+    return path.endswith(".py") and any(folder in imports for folder in folders)
+
+
+def _is_importable(name: str) -> bool:
+    return name.endswith((".py", ".pth")) and name not in ("setup.py", "conftest.py")
