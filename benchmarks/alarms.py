@@ -12,13 +12,13 @@ from itertools import pairwise
 from benchmarks import corpus
 from patchkit import PatchkitError, Tree
 from patchkit.authoring.diffs.reading import read_changes
-from patchkit.verify.cycles import cycle_problems
+from patchkit.verify.cycles import find_cycles
 from patchkit.verify.usage import usage_faults
 from patchkit.workspace import Workspace
 
 
 def reports(workspace: Workspace, tree: Tree) -> Iterator[str]:
-    for problem in cycle_problems(workspace, tree):
+    for problem in find_cycles(workspace, tree).problems:
         yield f"{problem.place}: {'; '.join(problem.details)}"
     for path, fault in usage_faults(workspace):
         yield f"{path}:{fault.line}: {fault.what}"

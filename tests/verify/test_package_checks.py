@@ -14,9 +14,9 @@ import patchkit
 from patchkit import AddImport, AddModule, Check, Insert, Patch, Remove, Replace, Variant
 from patchkit.host.tree.tree import Tree
 from patchkit.syntax.source import parse_newer
-from patchkit.verify.cycles import cycle_problems
+from patchkit.verify.cycles import find_cycles
 from patchkit.workspace import Workspace
-from support import cli, code, contents, make_venv, refused, tools, write
+from support import cli, code, contents, make_venv, refused, release_file, tools, write
 
 
 def apply(tree, *edits, **options):
@@ -32,7 +32,7 @@ def error_of(tree, statement):
 
 LIBRARY = {
     "pkg/net.py": """
-        import dataclasses, enum, functools, json
+        import abc, dataclasses, enum, functools, json
 
         def wait(seconds, *, jitter=0): ...
         def anything(*arguments, **options): ...
@@ -72,6 +72,31 @@ LIBRARY = {
             def dive(self):
                 self.depth = 1
 
+        class Backend(abc.ABC): ...
+        class Settings: ...
+        class Options: ...
+        def load(**values) -> Settings:
+            settings = Settings()
+            for name, value in values.items():
+                setattr(settings, name, value)
+            return settings
+        def fill(target, **values):
+            vars(target).update(values)
+        def options() -> Options:
+            made = Options()
+            fill(made, colour=1)
+            return made
+        class Tuner:
+            def tune(self, config: Config, name):
+                setattr(config, name, 1)
+        def takes(function, keyword):
+            return keyword in function.__code__.co_varnames
+        try:
+            from pkg.later import retry
+            HAS_RETRY = True
+        except ImportError:
+            HAS_RETRY = False
+
         Config.patched = 1
         setattr(Config, "by_name", 1)
         """,
@@ -83,6 +108,7 @@ LIBRARY = {
             raise AttributeError(name)
         """,
     "pkg/user.py": """
+        import dataclasses, functools, inspect
         from pkg import envs, net
         from pkg.net import Client, Config, Duck, Mode, Retrying, wait
 
@@ -124,6 +150,17 @@ def by_hand(tree, lines):
         ("print({'retries': self.config.retries})", "has no member retries"),
         ("net.current().retries", "has no member retries"),
         ("made = Client(config)\nmade.close()", "pkg.net.Client has no member close"),
+        ("self.count += 1", "has no member count"),
+        ("config.count += 1", "has no member count"),
+        ("type(self)(config, retries=3)", "takes no keyword retries"),
+        ("functools.partial(wait, retries=3)(1)", "takes no keyword retries"),
+        ("dataclasses.replace(config, retries=3)", "Config takes no keyword retries"),
+        ("net.Tuner().retries", "Tuner has no member retries"),
+        ("net.Backend().register", "has no member register"),
+        ("if isinstance(config, Config):\n    wait(1, retries=3)", "takes no keyword retries"),
+        ("if not getattr(loose, 'version', 0):\n    net.RETRIES", "has no member RETRIES"),
+        ("try:\n    net.RETRIES\nexcept TypeError:\n    ...", "has no member RETRIES"),
+        ("try:\n    len()\nexcept TypeError:\n    wait()", "needs the argument seconds"),
     ],
 )
 def test_what_the_package_certainly_lacks_is_refused(tree, lines, cause):
@@ -150,6 +187,14 @@ def test_what_the_package_certainly_lacks_is_refused(tree, lines, cause):
         "if hasattr(config, 'retries'):\n    config.backoff",
         "getattr(config, 'retries', 0) and config.backoff",
         "try:\n    wait(1, retries=3)\nexcept TypeError:\n    wait(1)",
+        "functools.partial(wait, jitter=1)(1), dataclasses.replace(config, mode=None)",
+        "net.Backend.register(dict), Duck.mro()",
+        "net.load(theta=1).theta, net.options().colour",
+        "if 'retries' not in inspect.signature(wait).parameters:\n    return\nwait(1, retries=3)",
+        "is_new = len(inspect.signature(wait).parameters) > 2\nis_new and wait(1, 2)",
+        "if net.takes(wait, 'retries'):\n    wait(1, retries=3)",
+        "if net.HAS_RETRY:\n    wait(1, retries=3)",
+        "if isinstance(self, dict):\n    self.keys()",
     ],
 )
 def test_what_may_work_is_let_through(tree, lines):
@@ -175,6 +220,8 @@ def test_a_patch_may_bring_both_halves(tree):
         ("jitter=0", "noise=0", "takes no keyword jitter"),
         ("def send(self, data): ...", "def post(self, data): ...", "has no member send"),
         ("    mode: Mode = Mode.SLOW\n", "", "Config takes no keyword mode"),
+        ("seconds, *,", "seconds, pool, *,", "needs the argument pool"),
+        ("    size: int\n", "    size: int\n    pool: int\n", "needs the argument pool"),
     ],
 )
 def test_a_change_that_old_callers_do_not_follow_is_refused(tree, old, new, cause):
@@ -185,6 +232,31 @@ def test_a_change_that_old_callers_do_not_follow_is_refused(tree, old, new, caus
 
     assert cause in message
     assert "pkg/user.py" in message
+
+
+def test_cls_may_be_any_subclass(tree):
+    source = """
+        class Batch:
+            def __init__(self, size): ...
+            @classmethod
+            def new(cls):
+                return cls(size=1)
+        """
+    edit = Replace("pkg.mod:Batch.new", "cls(size=1)", "cls(size=1, ids=[])")
+
+    assert "takes no keyword ids" in refused(apply, write(tree, {"pkg/mod.py": source}), edit)
+    subclass = (
+        "from pkg.mod import Batch\nclass Lora(Batch):\n    def __init__(self, size, ids): ..."
+    )
+    assert apply(write(tree, {"pkg/lora.py": subclass}), edit).files
+
+
+@pytest.mark.parametrize("use", ["self.from_later()", "self.model_config.from_later"])
+def test_the_real_scheduler_is_checked(tmp_path, use):
+    shutil.unpack_archive(release_file("sglang==0.5.9"), tmp_path)
+    edit = Insert("sglang.srt.managers.scheduler:Scheduler.get_next_batch_to_run", use, at="start")
+
+    assert "has no member from_later" in refused(apply, tmp_path / "sglang", edit)
 
 
 def test_a_wrong_call_that_was_there_before_does_not_count(tree):
@@ -226,6 +298,68 @@ def test_an_import_cycle_is_refused_only_if_it_fails(tree, added, fails):
     assert bool(error_of(tree, "import pkg.server")) == fails
 
 
+CYCLE = AddImport("pkg.other", "from pkg.server import LIMIT")
+
+
+def test_a_cycle_that_an_existing_try_would_hide_is_refused(tree):
+    server = (
+        "try:\n    from pkg.other import VALUE\nexcept ImportError:\n    VALUE = 0\nLIMIT = 3\n"
+    )
+
+    assert "hides the error" in refused(apply, write(tree, {"pkg/server.py": server}), CYCLE)
+
+
+def test_a_cycle_through_another_modules_branch_is_refused_if_that_branch_runs(tree):
+    server = "import sys\nif sys.platform {} 'none':\n    import pkg.other\nLIMIT = 3\n"
+
+    write(tree, {"pkg/server.py": server.format("!=")})
+    assert "pkg.server would no longer import" in refused(apply, tree, CYCLE, verify="auto")
+    write(tree, {"pkg/server.py": server.format("==")})
+    assert apply(tree, CYCLE, verify="auto").files
+    assert error_of(tree, "import pkg.server") == ""
+
+
+TABLES = """
+    BACKENDS = {
+        "triton": 1,
+    }
+
+    def backend(name):
+        return {"triton": 2}[name]
+    """
+
+
+@pytest.mark.parametrize(
+    ("user", "old"),
+    [
+        ("from pkg.tables import BACKENDS\nX = BACKENDS['triton']", '"triton": 1'),
+        ("from .tables import BACKENDS as B\nclass A:\n    x = B['triton']", '"triton": 1'),
+        ("from pkg import tables\nif True:\n    X = tables.backend('triton')", '"triton": 2'),
+    ],
+)
+def test_an_unchanged_module_that_would_stop_importing_is_refused(tree, user, old):
+    write(tree, {"pkg/tables.py": TABLES, "pkg/server.py": user})
+    edit = patchkit.ReplaceText("pkg/tables.py", old, old.replace("triton", "other"))
+
+    assert "pkg.server would no longer import" in refused(apply, tree, edit, verify="auto")
+
+
+@pytest.mark.parametrize(
+    "user",
+    [
+        "X = BACKENDS['never']",
+        "def later():\n    return BACKENDS\nopen(MARK, 'w')",
+        "def main(table):\n    open(MARK, 'w')\nmain(BACKENDS)",
+    ],
+)
+def test_broken_modules_scripts_and_mere_importers_do_not_count(tree, tmp_path, user):
+    header = f"from pkg.tables import BACKENDS\nMARK = {str(tmp_path / 'ran')!r}\n"
+    write(tree, {"pkg/tables.py": TABLES, "pkg/server.py": header + user})
+
+    assert apply(tree, Replace("pkg.tables", "1", "3"), verify="auto").files
+    assert not (tmp_path / "ran").exists()
+
+
 NAMES = ["pkg", "pkg.a", "pkg.b", "pkg.c"]
 FORMS = ["from {} import X", "import {}", "import {0}\n{0}.X", "X = 1"]
 LINES = st.builds(str.format, st.sampled_from(FORMS), st.sampled_from(NAMES))
@@ -255,7 +389,7 @@ def test_cycles_are_judged_as_python_does(tmp_path_factory, bodies, changed, add
     workspace = Workspace(tree := Tree(write(root, files) / "pkg"))
     workspace[paths[changed]] = (new := f"{added}\n{files[paths[changed]]}").encode()
     assume(len(importable()) == len(NAMES))
-    found = list(cycle_problems(workspace, tree))
+    found = find_cycles(workspace, tree).problems
     write(root, {paths[changed]: new})
 
     assert bool(found) == (len(importable()) < len(NAMES))
@@ -381,6 +515,7 @@ def serving_environment(prefix, tree):
     [
         "home/.venv",
         "home/venvs/serve",
+        "home/work/team/serve/.venv",
         "home/miniforge3/envs/serve",
         "home/.pyenv/versions/serve",
         "opt/app/venv",
@@ -398,6 +533,18 @@ def test_the_serving_environment_is_found_where_operators_keep_it(
     result = patchkit.apply(NEEDS_THE_SERVERS, target=tree, verify="import")
 
     assert os.path.dirname(result.python) == str(folder)
+
+
+@pytest.mark.parametrize("other", ["home/docs", "tree/.venv"])
+def test_of_several_environments_the_one_with_the_dependencies_is_used(
+    tree, tmp_path, monkeypatch, other
+):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    write(tree, {"pkg/gpu.py": "import only_in_the_servers\n"})
+    write(make_venv(tmp_path / other), {"pkg.pth": f"{tree}\n"})
+    folder = serving_environment(tmp_path / "home/serve", tree)
+
+    assert os.path.dirname(patchkit.apply(NEEDS_THE_SERVERS, target=tree).python) == str(folder)
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files away")

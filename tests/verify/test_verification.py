@@ -34,13 +34,12 @@ def at_end(text):
         (at_end("return 1"), "'return' outside function"),
         (Insert(RUN, "typo()", at="start"), "the name typo is undefined"),
         (patchkit.Remove(MOD, "import os"), "the name os is undefined"),
-        (at_end("class Args: ..."), "the definition of Args stands twice"),
+        (Insert(MOD, "class Args: ...", at="start"), "the definition of Args has no effect"),
         (
-            Insert("pkg.mod:Args", "first: int = 5", at="end"),
-            "the definition of first stands twice",
+            Insert("pkg.mod:Args", "first: int = 5", at="start"),
+            "the definition of first has no effect",
         ),
-        (at_end("D = {'a': 1, 'a': 1}"), "the key 'a' stands twice"),
-        (at_end("os.add_argument('-a')\nos.add_argument('-a')"), "the flag -a stands twice"),
+        (at_end("os.add_argument('-a')\nos.add_argument('-a')"), "the flag -a is added twice"),
         (AddImport(MOD, "from pkg.other import GONE"), "pkg.other.GONE is imported, and does not"),
         (AddImport(RUN, "from .gone import x"), "pkg.gone.x is imported, and does not"),
         (AddImport(MOD, "from .. import x"), "is imported, and does not"),
@@ -48,7 +47,7 @@ def at_end(text):
         (Insert(RUN, "print(os)\nimport os", at="start"), "os is used above the import"),
         (
             at_end("g = os.add_argument_group()\nos.add_argument('-a')\ng.add_argument('-a')"),
-            "the flag -a stands twice",
+            "the flag -a is added twice",
         ),
         (AddModule("pkg.new", "import pkg.gone"), "pkg.gone is imported, and does not"),
         (AddModule("pkg.new", "def f(:"), "pkg/new.py:1"),
@@ -58,6 +57,32 @@ def at_end(text):
 )
 def test_static_checks(tree, edit, message):
     assert_refused(tree, message, edit, verify="static")
+
+
+@pytest.mark.parametrize(
+    ("source", "old", "added"),
+    [
+        ("def f():\n    return 1\n", "def f():\n    return 1\n", "def f():\n    return 2\n"),
+        ("class A:\n    size = 1\n", "    size = 1\n", "    size = 2\n"),
+        ("SIZES = {\n    'a': 1,\n}\n", "    'a': 1,\n", "    'a': 2,\n"),
+    ],
+)
+def test_a_repeat_is_refused_only_if_the_old_definition_wins(tree, source, old, added):
+    write(tree, {"pkg/mod.py": source})
+    above, below = (
+        patchkit.ReplaceText("pkg/mod.py", old, new) for new in (added + old, old + added)
+    )
+
+    assert_refused(tree, "has no effect, since a later one overrides it", above, verify="static")
+    assert apply(tree, below, verify="static").files
+
+
+def test_a_module_with_getattr_may_export_names_that_it_does_not_define(tree):
+    export = Insert("pkg", "__all__ = ['Lazy']", at="end")
+
+    assert_refused(tree, "the name Lazy is undefined", export, verify="static")
+    write(tree, {"pkg/__init__.py": "def __getattr__(name): ...\n"})
+    assert apply(tree, export, verify="static").files
 
 
 def test_faults_that_were_there_before_do_not_count(tree):
@@ -208,7 +233,9 @@ def test_bytecode_never_outlives_its_source(tree, tmp_path, monkeypatch, prefix,
 
 def test_the_variant_is_chosen_by_what_the_tree_has(tree):
     def patch(*names):
-        return Patch("p", variants=[Variant(it, [FIELD], when=[f"pkg.mod:{it}"]) for it in names])
+        return Patch(
+            "p", variants=[Variant(name, [FIELD], when=[f"pkg.mod:{name}"]) for name in names]
+        )
 
     assert "Gone: needs pkg.mod:Gone" in refused(patchkit.apply, patch("Gone"), target=tree)
     assert patchkit.apply(patch("Gone", "Args.run"), target=tree).patches[0].variant == "Args.run"

@@ -100,8 +100,9 @@ def _apply(
         lambda: plan_all(loading.request, transaction),
     )
     checker = ImportChecker(tree, interpreter.executable if interpreter else None)
+    suspects = []
     if changed := workspace.changed():
-        check_statically(workspace, checker)
+        suspects = check_statically(workspace, checker)
         with transaction.noted_in_dry_run(dry_run):
             require_own_copy(tree, where)
         transaction.require_writable(dry_run)
@@ -109,7 +110,7 @@ def _apply(
     checked = [
         it for name, it in run.plans.items() if verify == "import" or name not in run.in_place
     ]
-    verification = _verify(checked, workspace, checker, verify, loading)
+    verification = _verify(checked, workspace, checker, verify, loading, suspects)
 
     executable = interpreter.executable if interpreter else None
     modes = {path: transaction.mode(path) for path in changed}
@@ -146,6 +147,7 @@ def _verify(
     checker: ImportChecker,
     mode: VerifyMode,
     loading: Loading,
+    cycle_suspects: Sequence[str],
 ) -> Verification:
     changed = dict.fromkeys(path for plan in plans for path in plan.record.changes)
     paths = [it for it in changed if workspace.tree.is_module(it) and workspace[it] is not None]
@@ -160,7 +162,7 @@ def _verify(
     else:
         checker = replace(checker, python=checker.python or stand_in(checker.tree, loading.where))
         loading.progress(Step(f"importing the patched modules in {checker.python}"))
-        verification = check_imports(workspace, checker, paths, checks, is_stand_in)
+        verification = check_imports(workspace, checker, paths, checks, is_stand_in, cycle_suspects)
     skipped = {**verification.modules, **verification.checks}
     if mode == "import" and any(skipped.values()):
         raise refusal(

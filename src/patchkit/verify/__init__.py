@@ -1,1 +1,1 @@
-"""Checks of planned sources, all made before anything is written."""
+"""Checks of the planned sources. They all run before anything is written."""

@@ -1,26 +1,43 @@
-"""Import cycles that a change makes fail.
+"""Finds the import cycles that a change would make fail.
 
-Many cycles are harmless, and one that fails does so only when a certain module is imported first.
-So this follows the import of each module on a cycle, before the change and after it.
+Many cycles are harmless, and a harmful one fails only when a certain module is imported first.
+So this simulates the import of each module on a cycle, before the change and after it.
 """
 
 import ast
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
+from enum import IntEnum
 from typing import NamedTuple
 
 from patchkit.host.ast_walk import COMPOUND, Function, bound_names, child_blocks, is_type_checking
 from patchkit.host.errors import Problem
 from patchkit.host.tree.import_graph import modules_in_cycles, with_parents
 from patchkit.host.tree.tree import Tree
-from patchkit.verify.references import block_names, expects, imported_module
+from patchkit.verify.references import block_names, catches, imported_module
 from patchkit.workspace import Workspace
 
 _NEXT_STEP = "move one of these imports into the function that needs it"
 
 
+class Cycles(NamedTuple):
+    problems: list[Problem]
+    suspects: list[str]
+    """Modules that fail to import if certain conditions in other modules hold."""
+
+
+class _Context(IntEnum):
+    """Where a step is in its module. Each simulation includes the steps up to one of these."""
+
+    ALWAYS = 0
+    TRY = 1
+    """A failure is caught, which usually turns a feature off in silence."""
+    BRANCH = 2
+    """It may not run at all, for example on other hardware."""
+
+
 class _Step(NamedTuple):
-    """`import module`, `from module import name`, or the reading of `module.name.name`."""
+    """`import module`, `from module import name`, or reading `module.name.name`."""
 
     module: str
     names: tuple[str, ...] = ()
@@ -31,106 +48,137 @@ class _Program(NamedTuple):
     """What a module does while it is imported."""
 
     path: str
-    steps: list[tuple[_Step, int]]
-    """Each with its line."""
+    steps: list[_Step]
+    places: list[tuple[int, _Context]]
+    """The line and the context of each step."""
     bound_after: dict[str, int]
-    """For each of its names, the number of steps that come before it."""
+    """For each of its names, the number of steps that run before it is defined."""
 
 
 class _Failure(NamedTuple):
-    what: str
+    name: str
     path: str
     line: int
-    chain: list[str]
+    cycle: list[str]
 
 
-def cycle_problems(workspace: Workspace, tree: Tree) -> Iterator[Problem]:
+_OUTCOMES = {
+    _Context.ALWAYS: "fail on an import cycle",
+    _Context.TRY: "hit an import cycle inside a `try`, which hides the error",
+}
+
+
+def find_cycles(workspace: Workspace, tree: Tree) -> Cycles:
     before = workspace.as_live()
     changed = set(map(workspace.tree.module_of, workspace.modules()))
-    new, old = (_programs(changed, changed, version) for version in (workspace, before))
+    old = _programs(changed, before, _Context.ALWAYS)
+    new = _programs(changed, workspace, _Context.ALWAYS, old)
     imports = [
         (module, imported)
         for module, program in new.items()
-        for step in _riskier(program, old.get(module))
+        for step in _risky_steps(program, old.get(module))
         for imported in _modules_of(step)
     ]
     if not imports:
-        return
+        return Cycles([], [])
     planned = {
-        module: [name for step, _ in program.steps for name in _modules_of(step)]
+        module: [name for step in program.steps for name in _modules_of(step)]
         for module, program in new.items()
     }
     members = set(modules_in_cycles(tree, planned, imports))
     workspace.tree.expect(members)
-    unchanged = _programs(members - changed, changed, workspace)
-    new, old = (
-        unchanged | {module: programs[module] for module in members & programs.keys()}
-        for programs in (new, old)
-    )
-    # An added module is never the first: only the patch's own code knows of it.
-    for first in sorted(new.keys() & old.keys()):
-        failure = _Import(new, workspace).failure_of(first)
-        if failure and not _Import(old, before).failure_of(first):
-            yield Problem(
-                f"the result would be broken: `import {first}` would fail on an import cycle",
+    unchanged = _programs(members - changed, workspace, _Context.BRANCH)
+    new = unchanged | {module: new[module] for module in members & new.keys()}
+    old = unchanged | {module: old[module] for module in members & old.keys()}
+
+    def new_failures(context: _Context) -> Iterator[tuple[str, _Failure]]:
+        # An added module is never imported first: only the patch's own code knows of it.
+        for first in sorted(new.keys() & old.keys()):
+            failure = _Simulation(new, workspace, context).failure_of(first)
+            if failure and not _Simulation(old, before, context).failure_of(first):
+                yield first, failure
+
+    for context, outcome in _OUTCOMES.items():
+        for first, failure in new_failures(context):
+            problem = Problem(
+                f"the result would be broken: `import {first}` would {outcome}",
                 _NEXT_STEP,
                 workspace.tree.place(failure.path, failure.line),
-                (f"cycle: {' -> '.join(failure.chain)}", f"not defined yet: {failure.what}"),
+                (f"cycle: {' -> '.join(failure.cycle)}", f"not defined yet: {failure.name}"),
             )
-            return
+            return Cycles([problem], [])
+    suspects: dict[tuple[str, int], str] = {}
+    for first, failure in new_failures(_Context.BRANCH):
+        suspects.setdefault((failure.path, failure.line), first)  # one is enough for each failure
+    return Cycles([], list(suspects.values()))
 
 
 def _modules_of(step: _Step) -> list[str]:
-    """Those that it may mean: only the tree tells a submodule from any other name."""
+    """The modules that a step may import. Only the tree can tell a submodule from another name."""
     return [step.module, ".".join([step.module, *step.names])]
 
 
-def _riskier(new: _Program, old: _Program | None) -> Iterator[_Step]:
-    """The steps that are new, or that now come before a name or a step that they followed."""
+def _risky_steps(new: _Program, old: _Program | None) -> Iterator[_Step]:
+    """The steps that are new, or that now run before a name or a step that they used to follow."""
     if old is None:
-        yield from (step for step, _ in new.steps)
+        yield from new.steps
         return
-    old_places = {step: index for index, (step, _) in reversed([*enumerate(old.steps)])}
+    old_indexes = {step: index for index, step in reversed([*enumerate(old.steps)])}
     seen, latest = set(), -1
-    for index, (step, _) in enumerate(new.steps):
-        place = old_places.get(step)
+    for index, step in enumerate(new.steps):
+        old_index = old_indexes.get(step)
         if step not in seen and (
-            place is None
-            or place < latest
+            old_index is None
+            or old_index < latest
             or any(
-                count <= place and new.bound_after.get(name, 0) > index
+                count <= old_index and new.bound_after.get(name, 0) > index
                 for name, count in old.bound_after.items()
             )
         ):
             yield step
         seen.add(step)
-        latest = max(latest, place or 0)
+        latest = max(latest, old_index or 0)
 
 
-def _programs(modules: set[str], changed: set[str], workspace: Workspace) -> dict[str, _Program]:
+def _programs(
+    modules: set[str],
+    workspace: Workspace,
+    branches: _Context,
+    old: Mapping[str, _Program] | None = None,
+) -> dict[str, _Program]:
     programs = {}
     for module in modules:
+        old_steps = None
+        if old is not None:
+            old_steps = old[module].steps if module in old else []
         if path := workspace.module_file(module):
             with suppress(SyntaxError):
-                tree = workspace.syntax(path, workspace[path] or b"")
-                programs[module] = _Reader(tree, path, workspace, module in changed).program
+                programs[module] = _Reader(path, workspace, branches, old_steps).program
     return programs
 
 
 class _Reader:
-    """Makes a module's `_Program`.
+    """Builds a module's `_Program`.
 
-    A conditional import counts only with `every_branch`. A change must be sound in each of its own
-    branches, but other modules' branches may be for other hardware.
+    `branches` is the context of conditional code: a changed module must work in each of its own
+    branches. Steps in a `try` that are not among `old_steps` are left out, since the patch that
+    adds them expects them to fail.
     """
 
-    def __init__(self, tree: ast.Module, path: str, workspace: Workspace, every_branch: bool):
-        self.program = _Program(path, [], {})
-        self._workspace, self._every_branch = workspace, every_branch
+    def __init__(
+        self,
+        path: str,
+        workspace: Workspace,
+        branches: _Context,
+        old_steps: Collection[_Step] | None,
+    ) -> None:
+        self.program = _Program(path, [], [], {})
+        self._workspace, self._branches, self._old_steps = workspace, branches, old_steps
         self._aliases: dict[str, str] = {}
         self._functions: dict[str, Function] = {}
         self._reads_annotations = True
-        self._read(tree.body, is_top=True)
+        self._context = _Context.ALWAYS
+        self._read(workspace.syntax(path, workspace[path] or b"").body, is_top=True)
 
     def _read(self, block: list[ast.stmt], is_top: bool) -> None:
         for node in block:
@@ -143,22 +191,27 @@ class _Reader:
             elif isinstance(node, ast.ClassDef):
                 self._read(node.body, is_top=False)
             elif isinstance(node, COMPOUND) and not isinstance(node, Function):
-                for inner in self._blocks_that_run(node):
+                outer = self._context
+                for inner, context in self._blocks(node):
+                    self._context = max(outer, context)
                     self._read(inner, is_top)
+                self._context = outer
             names = block_names([node]) if isinstance(node, COMPOUND) else bound_names(node)
             for name in names if is_top else ():
                 self.program.bound_after.setdefault(name, len(self.program.steps))
                 if not isinstance(node, (ast.Import, ast.ImportFrom, *COMPOUND)):
                     self._aliases.pop(name, None)
 
-    def _blocks_that_run(self, node: ast.stmt) -> list[list[ast.stmt]]:
-        blocks = list(child_blocks(node))
+    def _blocks(self, node: ast.stmt) -> list[tuple[list[ast.stmt], _Context]]:
+        """The blocks of a compound statement that may run during an import."""
+        first, *others = child_blocks(node)
         is_main = isinstance(node, ast.If) and "__main__" in ast.unparse(node.test)
         if is_type_checking(node) or is_main:
-            return blocks[1:]
-        if expects(node, "ImportError", "AttributeError", "Exception"):
-            return []
-        return blocks if self._every_branch or isinstance(node, ast.With) else []
+            return [(block, _Context.ALWAYS) for block in others]
+        if catches(node, "ImportError", "AttributeError", "Exception"):
+            return [(first, _Context.TRY), *((block, _Context.BRANCH) for block in others)]
+        context = _Context.ALWAYS if isinstance(node, ast.With | ast.Try) else self._branches
+        return [(first, context), *((block, self._branches) for block in others)]
 
     def _read_import(self, node: ast.Import | ast.ImportFrom) -> None:
         for alias in node.names:
@@ -195,8 +248,12 @@ class _Reader:
                 ]
 
     def _add(self, step: _Step, node: ast.stmt | ast.expr) -> None:
+        is_new = self._old_steps is not None and step not in self._old_steps
+        if is_new and self._context == _Context.TRY:
+            return
         if step.module.partition(".")[0] == self._workspace.tree.package:
-            self.program.steps.append((step, node.lineno))
+            self.program.steps.append(step)
+            self.program.places.append((node.lineno, self._context))
 
 
 def _until_a_branch(body: list[ast.stmt]) -> Iterator[ast.stmt]:
@@ -215,14 +272,16 @@ def _dotted(node: ast.expr) -> tuple[str, ...]:
     return (node.id, *reversed(names)) if isinstance(node, ast.Name) else ()
 
 
-class _Import:
-    """One import in a new interpreter, as far as these modules take part in it."""
+class _Simulation:
+    """One import in a new interpreter, limited to the given modules."""
 
-    def __init__(self, programs: Mapping[str, _Program], workspace: Workspace) -> None:
-        self._programs, self._workspace = programs, workspace
+    def __init__(
+        self, programs: Mapping[str, _Program], workspace: Workspace, context: _Context
+    ) -> None:
+        self._programs, self._workspace, self._context = programs, workspace, context
         self._started: set[str] = set()
         self._unfinished: dict[str, int] = {}
-        """The step that each is at, from the outermost module to the innermost."""
+        """The current step of each, from the outermost module to the innermost."""
 
     def failure_of(self, first: str) -> _Failure | None:
         # A stack of generators, since a chain of imports may be deeper than Python recurses.
@@ -239,9 +298,12 @@ class _Import:
         return None
 
     def _run(self, module: str) -> Iterator[str | _Failure]:
-        """Yields the modules to import before it goes on."""
+        """Yields the modules that must be imported before it continues."""
         program = self._programs[module]
-        for index, (step, line) in enumerate(program.steps):
+        for index, step in enumerate(program.steps):
+            line, context = program.places[index]
+            if context > self._context:
+                continue
             self._unfinished[module] = index
             if step.is_import:
                 yield from with_parents(_modules_of(step)[-1])

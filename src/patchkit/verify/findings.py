@@ -1,6 +1,7 @@
 """Faults that can be seen in one file's syntax tree."""
 
 import ast
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -15,10 +16,10 @@ from patchkit.host.ast_walk import (
     declared_flags,
     statements,
 )
-from patchkit.verify.references import type_only_names
+from patchkit.verify.references import runtime_names, type_only_names
 
-_Member = tuple[str, Hashable, int]
-"""What is declared, in what, and on which line."""
+_Definition = tuple[str, int, list[ast.AST]]
+"""A description of what is defined, its line, and its code."""
 
 _REDEFINING = ("overload", "setter", "deleter", "getter")
 _UNDEFINED = (messages.UndefinedName, messages.UndefinedLocal, messages.UndefinedExport)
@@ -27,31 +28,57 @@ _UNDEFINED = (messages.UndefinedName, messages.UndefinedLocal, messages.Undefine
 class Finding(NamedTuple):
     what: str
     line: int
+    overridden_by: str | None = None
+    """For a name or a key that is defined twice, the code of the later definition."""
 
 
 def findings(tree: ast.Module) -> list[Finding]:
     checker = _Checker(tree)
-    reported = [it for it in checker.messages if isinstance(it, _UNDEFINED)]
+    reported = [message for message in checker.messages if isinstance(message, _UNDEFINED)]
+    if reported and "__getattr__" in runtime_names(tree):  # which can provide what __all__ lists
+        reported = [
+            message for message in reported if not isinstance(message, messages.UndefinedExport)
+        ]
     harmless = set(_quoted_parameter_types(tree)) if reported else set()
     undefined = [
         Finding(f"the name {message.message_args[0]} is undefined", message.lineno)
         for message in reported
         if (message.lineno, message.col) not in harmless
     ]
-    return [*undefined, *checker.findings, *_repeated_members(tree)]
+    return [*undefined, *checker.findings, *_block_findings(tree)]
+
+
+def new_findings(found: list[Finding], old: ast.Module) -> list[Finding]:
+    """Those that the old version of the file does not have.
+
+    Defining something twice is legal, and the last definition wins. So a repeat only counts if the
+    winner is old code, which leaves the new code without effect.
+    """
+    excess = Counter(finding.what for finding in found)
+    excess -= Counter(finding.what for finding in findings(old))
+    new = [finding for finding in found if finding.what in excess]
+    old_code = _one_line(old) if any(finding.overridden_by for finding in new) else ""
+    counted = {
+        finding.what: finding
+        for finding in new
+        if finding.overridden_by is None or finding.overridden_by in old_code
+    }
+    return list(counted.values())
 
 
 def _quoted_parameter_types(tree: ast.Module) -> Iterator[tuple[int, int]]:
-    """Nothing evaluates these, as a validator may the quoted type of a field."""
+    """The positions of quoted annotations of functions. Unlike a field's, these never run."""
     for run in statements(tree):
         if isinstance(function := run.first, ast.FunctionDef | ast.AsyncFunctionDef):
-            types = (getattr(it, "annotation", None) for it in ast.iter_child_nodes(function.args))
-            quoted = (it for it in (*types, function.returns) if isinstance(it, ast.Constant))
-            yield from ((it.lineno, it.col_offset) for it in quoted)
+            parameters = ast.iter_child_nodes(function.args)
+            annotations = [getattr(parameter, "annotation", None) for parameter in parameters]
+            for annotation in (*annotations, function.returns):
+                if isinstance(annotation, ast.Constant):
+                    yield annotation.lineno, annotation.col_offset
 
 
 class _Checker(Checker):  # type: ignore[misc]
-    """pyflakes, and in the same walk three faults that it lets pass."""
+    """pyflakes, extended with three checks that it lacks."""
 
     def __init__(self, tree: ast.Module) -> None:
         self.findings: list[Finding] = []
@@ -59,8 +86,10 @@ class _Checker(Checker):  # type: ignore[misc]
         super().__init__(tree, withDoctest=False)
 
     def DICT(self, node: ast.Dict) -> None:
-        keys = ((f"the key {ast.unparse(key)}", None, key.lineno) for key in node.keys if key)
-        self.findings += _repeats(keys)
+        items = zip(node.keys, node.values, strict=True)
+        self.findings += _overridden(
+            (f"the key {ast.unparse(key)}", key.lineno, [key, value]) for key, value in items if key
+        )
         self.handleChildren(node)
 
     def CALL(self, node: ast.Call) -> None:
@@ -81,62 +110,75 @@ class _Checker(Checker):  # type: ignore[misc]
         if isinstance(binding, Importation) and name not in self.scope:
             uses = (scope[name].used for scope in self.scopeStack[:-1] if name in scope)
             if isinstance(self.scope, FunctionScope) and any(
-                it and it[0] is self.scope for it in uses
+                use and use[0] is self.scope for use in uses
             ):
                 what = f"the name {name} is used above the import that makes it local"
                 self.findings.append(Finding(what, node.lineno))
         super().addBinding(node, binding)
 
 
-def _repeated_members(tree: ast.Module) -> Iterator[Finding]:
-    """Repeats within one block: the branches of an `if` may well define the same name."""
-    compound = statements(tree, only=lambda it: isinstance(it, COMPOUND))
+def _block_findings(tree: ast.Module) -> Iterator[Finding]:
+    """Repeats count only within one block: the branches of an `if` may define the same name."""
+    compound = statements(tree, only=lambda node: isinstance(node, COMPOUND))
     for owner in (tree, *(run.first for run in compound)):
         for block in child_blocks(owner):
-            yield from _repeats(_definitions(block, isinstance(owner, ast.ClassDef)))
-            yield from _repeats(_flags(block))
+            yield from _overridden(_definitions(block, isinstance(owner, ast.ClassDef)))
+            yield from _repeated_flags(block)
         if isinstance(owner, ast.ClassDef):
             yield from _late_required_fields(owner)
 
 
 def _late_required_fields(owner: ast.ClassDef) -> Iterator[Finding]:
     decorators = "".join(map(ast.unparse, owner.decorator_list))
-    has_default = False
-    for node in owner.body if "dataclass" in decorators and "kw_only" not in decorators else ():
-        if isinstance(node, ast.AnnAssign) and "ClassVar" not in (
-            kind := ast.unparse(node.annotation)
-        ):
-            if "KW_ONLY" in kind:
-                return
-            if has_default and not node.value:
-                what = (
-                    f"the field {ast.unparse(node.target)} has no default, and follows one that has"
-                )
-                yield Finding(what, node.lineno)
-            has_default |= bool(node.value) and not isinstance(node.value, ast.Call)
+    if "dataclass" not in decorators or "kw_only" in decorators:
+        return
+    follows_default = False
+    for node in owner.body:
+        if not isinstance(node, ast.AnnAssign) or "ClassVar" in ast.unparse(node.annotation):
+            continue
+        if "KW_ONLY" in ast.unparse(node.annotation):
+            return
+        if follows_default and not node.value:
+            name = ast.unparse(node.target)
+            yield Finding(f"the field {name} has no default, and follows one that has", node.lineno)
+        if node.value and not isinstance(node.value, ast.Call):
+            follows_default = True
 
 
-def _definitions(block: list[ast.stmt], is_class: bool) -> Iterator[_Member]:
+def _definitions(block: list[ast.stmt], is_class: bool) -> Iterator[_Definition]:
     for node in block:
         if isinstance(node, Definition):
-            decorators = {ast.unparse(it).rpartition(".")[2] for it in node.decorator_list}
+            decorators = {ast.unparse(part).rpartition(".")[2] for part in node.decorator_list}
             if node.name != "_" and decorators.isdisjoint(_REDEFINING):
-                yield f"the definition of {node.name}", None, node.lineno
+                yield f"the definition of {node.name}", node.lineno, [node]
         elif is_class:
-            names = (it for it in ast.walk(node) if isinstance(it, ast.Name))
-            read = {it.id for it in names if isinstance(it.ctx, ast.Load)}
+            names = (name for name in ast.walk(node) if isinstance(name, ast.Name))
+            read = {name.id for name in names if isinstance(name.ctx, ast.Load)}
             for name in set(bound_names(node)) - read:  # `a = a + 1` builds on the first
-                yield f"the definition of {name}", None, node.lineno
+                yield f"the definition of {name}", node.lineno, [node]
 
 
-def _flags(block: list[ast.stmt]) -> Iterator[_Member]:
+def _overridden(definitions: Iterable[_Definition]) -> Iterator[Finding]:
+    lines: dict[str, int] = {}
+    for what, line, code in definitions:
+        if what in lines:
+            message = f"{what} has no effect, since a later one overrides it"
+            yield Finding(message, lines[what], ": ".join(map(_one_line, code)))
+        lines[what] = line
+
+
+def _repeated_flags(block: list[ast.stmt]) -> Iterator[Finding]:
+    """argparse raises an error for these."""
     parsers: dict[str, Hashable] = {}  # a group shares its parser's flags
+    seen = set()
     for node in block:
         match node:
-            case ast.Expr(value=ast.Call(func=ast.Attribute(value=on, attr="add_argument"))):
-                name = on.id if isinstance(on, ast.Name) else ast.unparse(on)
+            case ast.Expr(value=ast.Call(func=ast.Attribute(value=owner, attr="add_argument"))):
+                name = owner.id if isinstance(owner, ast.Name) else ast.unparse(owner)
                 for flag in declared_flags(node):
-                    yield f"the flag {flag}", parsers.get(name, name), node.lineno
+                    if (flag, parsers.get(name, name)) in seen:
+                        yield Finding(f"the flag {flag} is added twice", node.lineno)
+                    seen.add((flag, parsers.get(name, name)))
             case ast.Assign(
                 targets=[ast.Name(id=name)],
                 value=ast.Call(func=ast.Attribute(value=ast.Name(id=parent), attr=method)),
@@ -146,9 +188,5 @@ def _flags(block: list[ast.stmt]) -> Iterator[_Member]:
                 parsers[name] = node
 
 
-def _repeats(members: Iterable[_Member]) -> Iterator[Finding]:
-    seen = set()
-    for what, owner, line in members:
-        if (what, owner) in seen:
-            yield Finding(f"{what} stands twice", line)
-        seen.add((what, owner))
+def _one_line(node: ast.AST) -> str:
+    return " ".join(ast.unparse(node).split())

@@ -1,18 +1,25 @@
-"""The import check: planned modules and the patches' own checks, in the serving interpreter."""
+"""The import check: runs planned modules and the patches' own checks in the serving interpreter."""
 
+import ast
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from patchkit.edits.files import read_script
+from patchkit.host.ast_walk import Function, bound_names, statements
 from patchkit.host.errors import PatchkitError, Problem
 from patchkit.host.tree.import_checker import Failure, ImportChecker
+from patchkit.host.tree.import_graph import import_time_users
+from patchkit.linediff import hunks
 from patchkit.patch.model import Check
 from patchkit.verify.references import references
 from patchkit.verify.static import correct_the_patch
 from patchkit.workspace import Workspace
 
+_MAX_USERS = 20  # each costs an import
+_MAX_SUSPECTS = 3  # each costs an interpreter
+_NAME_THE_PYTHON = "or, if the server has another Python, give --python"
 _UNPATCHED = {
     "raised": "the unpatched tree fails to import too",
     "ended": "the import does not finish, with or without the patch",
@@ -21,7 +28,7 @@ _UNPATCHED = {
 
 @dataclass(frozen=True)
 class Verification:
-    """What ran. Every module had the static checks.
+    """Which checks ran. Every module passed the static ones.
 
     The values say why a module was not imported, or a check not run; None means that it passed.
     """
@@ -29,7 +36,7 @@ class Verification:
     modules: Mapping[str, str | None]
     checks: Mapping[str, str | None]
     stand_in: str | None = None
-    """The Python that did the importing, where none was found that serves the tree."""
+    """The Python that was used instead, if none was found that serves the tree."""
 
     @classmethod
     def static(cls, modules: Sequence[str], checks: Sequence[Check], reason: str) -> "Verification":
@@ -47,52 +54,62 @@ def check_imports(
     paths: Sequence[str],
     checks: Sequence[Check],
     is_stand_in: bool = False,
+    cycle_suspects: Sequence[str] = (),
 ) -> Verification:
-    """Raises where a patch is at fault. What fails alike without the patches is let through.
+    """Raise if a patch breaks an import or fails a check.
 
-    So is the lack of a dependency that the server has, in a Python that only stands in for its own.
+    A failure is ignored if it also happens without the patches, or if the Python is only a
+    stand-in and lacks one of the server's dependencies.
     """
     files = {workspace.tree.module_of(path): path for path in paths}
     added = [module for module, path in files.items() if workspace.live(path) is None]
-    # Added modules go last, so that the others meet the same state with and without the patch.
-    modules = [it for it in dict.fromkeys([*files, *(c.module for c in checks)]) if it not in added]
+    # Added modules go last, so that the others see the same state with and without the patch.
+    modules = _without([*files, *(check.module for check in checks)], added)
     planned = {path: workspace[path] for path in workspace.modules()}
     scripts = [(check.module, read_script(check.source)) for check in checks]
-    results = checker.imports(planned, [*modules, *added], scripts)
-    imported = dict(zip([*modules, *added], results, strict=False))
-    failures = {module: failure for module, failure in imported.items() if failure}
+    users = _without(import_time_users(checker.tree, _changed_names(workspace)), [*modules, *added])
+    users = [user for user in users if workspace.tree.path_of(user) + ".py" not in planned]
+    users = users[:_MAX_USERS]
+    results = iter(checker.imports(planned, [*modules, *added], scripts, users))
+    failures = {module: failure for module in (*modules, *added) if (failure := next(results))}
+    outcomes = [next(results) for _ in checks]
 
     problems, excuses = [], {}
     if failures:
-        needed = [it for module in added for it in _needs(module, files[module], workspace)]
-        existing = [it for it in dict.fromkeys([*modules, *needed]) if it not in added]
+        needed = [name for module in added for name in _needs(module, files[module], workspace)]
+        existing = _without([*modules, *needed], added)
         unpatched = dict(zip(existing, checker.imports({}, existing), strict=True))
         for module, failure in failures.items():
-            peers = list(unpatched.values()) if module in added else [unpatched[module]]
+            baselines = list(unpatched.values()) if module in added else [unpatched[module]]
             if failure.kind == "not tried":
                 excuses[module] = failure.error
-            elif any(peer and _gist(peer) == _gist(failure) for peer in peers):
-                excuses[module] = f"{_UNPATCHED[failure.kind]}: {_gist(failure)}"
-            elif unwritten := _unwritten(failure, workspace):
+            elif any(other and _summary(other) == _summary(failure) for other in baselines):
+                excuses[module] = f"{_UNPATCHED[failure.kind]}: {_summary(failure)}"
+            elif unwritten := _unwritten_file(failure, workspace):
                 excuses[module] = unwritten
-            elif is_stand_in and _lacks_a_dependency(failure, workspace, any(peers)):
-                excuses[module] = _gist(failure)
+            elif is_stand_in and _lacks_a_dependency(failure, workspace, any(baselines)):
+                excuses[module] = _summary(failure)
             else:
                 problems.append(_problem(f"{module} would not import", failure, checker))
+    else:
+        problems += _newly_failing(dict(zip(users, results, strict=True)), workspace, checker)
+        for module in cycle_suspects[:_MAX_SUSPECTS]:  # a cycle shows only if it is imported first
+            [result] = checker.imports(planned, [module])
+            problems += _newly_failing({module: result}, workspace, checker)
     not_run: dict[str, str | None] = {}
-    for check, outcome in zip(checks, results[len(imported) :], strict=True):
+    for check, outcome in zip(checks, outcomes, strict=True):
         if not outcome or check.module in failures:
             not_run[check.claim] = excuses.get(check.module)
         elif outcome.kind == "not tried":
             not_run[check.claim] = outcome.error
-        elif unwritten := _unwritten(outcome, workspace):
+        elif unwritten := _unwritten_file(outcome, workspace):
             not_run[check.claim] = unwritten
         elif is_stand_in and _lacks_a_dependency(outcome, workspace, True):
-            not_run[check.claim] = _gist(outcome)
+            not_run[check.claim] = _summary(outcome)
         else:
             problems.append(_problem(f'the check "{check.claim}" fails', outcome, checker))
     if problems and is_stand_in:
-        next_step = f"{correct_the_patch()}; or, if the server has another Python, give --python"
+        next_step = f"{correct_the_patch()}; {_NAME_THE_PYTHON}"
         raise PatchkitError(*(replace(problem, next_step=next_step) for problem in problems))
     if problems:
         raise PatchkitError(*problems)
@@ -100,17 +117,88 @@ def check_imports(
     return Verification(reasons, not_run, checker.python if is_stand_in else None)
 
 
-def _lacks_a_dependency(failure: Failure, workspace: Workspace, was_failing: bool) -> bool:
-    """One that the package imports already; or any, where nothing worked in this Python before."""
+def _without(modules: Sequence[str], others: Sequence[str]) -> list[str]:
+    return [module for module in dict.fromkeys(modules) if module not in others]
+
+
+def _changed_names(workspace: Workspace) -> dict[str, bool]:
+    """The top-level names whose definitions change, and for each whether only functions do."""
+    names: dict[str, bool] = {}
+    for path in workspace.modules():
+        old, new = workspace.live(path) or b"", workspace[path] or b""
+        try:
+            tree = workspace.syntax(path, old)
+        except SyntaxError:
+            continue
+        # Lines that are added right below a definition may extend it.
+        changes = hunks(old.splitlines(), new.splitlines())
+        lines = {index + 1 for hunk in changes for index in hunk.old or [hunk.old.start - 1]}
+        for run in statements(tree, nested=False):
+            if touched := _lines_in(run.first, lines):
+                is_function_only = touched == _lines_in_functions(run.first, touched)
+                for name in _defined_names(run.first):
+                    names[name] = names.get(name, True) and is_function_only
+    return names
+
+
+def _lines_in(node: ast.stmt, lines: set[int]) -> set[int]:
+    first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+    return {line for line in lines if first <= line <= (node.end_lineno or first)}
+
+
+def _lines_in_functions(node: ast.stmt, lines: set[int]) -> set[int]:
+    members = node.body if isinstance(node, ast.ClassDef) else [node]
+    functions = (member for member in members if isinstance(member, Function))
+    return {line for function in functions for line in _lines_in(function, lines)}
+
+
+def _defined_names(node: ast.stmt) -> list[str]:
+    """The names that a statement binds, or fills as in `TABLE["key"] = value`."""
+    match node:
+        case ast.Import() | ast.ImportFrom():
+            return []
+        case (
+            ast.Assign(targets=[ast.Subscript(value=ast.Name(id=name))])
+            | ast.AugAssign(target=ast.Name(id=name))
+        ):
+            return [name]
+    return bound_names(node)
+
+
+def _newly_failing(
+    results: Mapping[str, Failure | None], workspace: Workspace, checker: ImportChecker
+) -> Iterator[Problem]:
+    """Problems for the unchanged modules that import without the patches, and not with them."""
+    failures = {
+        module: failure
+        for module, failure in results.items()
+        if failure
+        and failure.kind != "not tried"
+        and not _missing_package(failure, workspace)
+        and not _unwritten_file(failure, workspace)
+    }
+    unpatched = checker.imports({}, list(failures)) if failures else []
+    for (module, failure), baseline in zip(failures.items(), unpatched, strict=True):
+        if baseline is None:
+            yield _problem(f"{module} would no longer import", failure, checker)
+
+
+def _missing_package(failure: Failure, workspace: Workspace) -> str | None:
+    """The other package whose absence caused the failure, if that is the cause."""
     missing = re.match(r"ModuleNotFoundError: No module named '(\w+)'", failure.error)
-    if not missing or missing[1] == workspace.tree.package:
+    return missing[1] if missing and missing[1] != workspace.tree.package else None
+
+
+def _lacks_a_dependency(failure: Failure, workspace: Workspace, was_failing: bool) -> bool:
+    """Whether it misses a package that the tree already imports, or any if it failed before."""
+    if not (missing := _missing_package(failure, workspace)):
         return False
     return was_failing or bool(
-        workspace.tree.modules_mentioning({f"import {missing[1]}", f"from {missing[1]}"})
+        workspace.tree.modules_mentioning({f"import {missing}", f"from {missing}"})
     )
 
 
-def _unwritten(failure: Failure, workspace: Workspace) -> str | None:
+def _unwritten_file(failure: Failure, workspace: Workspace) -> str | None:
     """Only modules are served from memory, so a file that is yet to be added cannot be opened."""
     for path in workspace.changed() if failure.error.startswith("FileNotFoundError") else ():
         if workspace.live(path) is None and path.rpartition("/")[2] in failure.error:
@@ -119,23 +207,22 @@ def _unwritten(failure: Failure, workspace: Workspace) -> str | None:
 
 
 def _needs(module: str, path: str, workspace: Workspace) -> list[str]:
-    """An added module has no unpatched self. The modules that it imports stand in for that."""
+    """The modules that an added module imports. They serve as its unpatched version."""
     names = [module.rpartition(".")[0]]
     for reference in references(workspace.syntax(path, workspace[path] or b""), path, workspace):
         names.append(str(reference) if workspace.module_file(str(reference)) else reference.module)
     return names
 
 
-def _gist(failure: Failure) -> str:
-    """An error's beginning, without the addresses that differ from run to run."""
+def _summary(failure: Failure) -> str:
+    """The start of an error, without the memory addresses that differ from run to run."""
     line = " ".join(" ".join(failure.error.splitlines()[:2]).split())
     return re.sub(r"0x[0-9a-f]+", "0x", line)
 
 
 def _problem(cause: str, failure: Failure, checker: ImportChecker) -> Problem:
-    return Problem(
-        f"{cause}: {_gist(failure)}",
-        correct_the_patch(),
-        failure.place,
-        (f"python: {checker.python}",),
-    )
+    next_step = correct_the_patch()
+    if failure.error.startswith("ModuleNotFoundError"):
+        next_step = f"install what is missing, or {next_step}; {_NAME_THE_PYTHON}"
+    details = (f"python: {checker.python}",)
+    return Problem(f"{cause}: {_summary(failure)}", next_step, failure.place, details)

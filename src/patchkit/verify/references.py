@@ -1,4 +1,4 @@
-"""The names that a module has, and whether a file's imports from its own package lead anywhere."""
+"""The names that a module defines, and whether its imports from its own package resolve."""
 
 import ast
 import importlib.util
@@ -15,7 +15,7 @@ from patchkit.host.ast_walk import (
 )
 from patchkit.workspace import Workspace
 
-_ALWAYS = {"__doc__", "__file__", "__name__", "__package__", "__path__", "__spec__"}
+_MODULE_ATTRIBUTES = {"__doc__", "__file__", "__name__", "__package__", "__path__", "__spec__"}
 
 
 class Reference(NamedTuple):
@@ -30,14 +30,14 @@ class Reference(NamedTuple):
 
 
 def references(tree: ast.Module, path: str, workspace: Workspace) -> dict[Reference, int]:
-    """What the file at `path` needs from its own top-level package, with lines."""
+    """What the file at `path` imports from its own package, with the line of each import."""
     found = _references(tree, path, workspace, for_typing=False)
-    tops = (workspace.tree.package, "")
-    return {used: line for used, line in found if used.module.partition(".")[0] in tops}
+    own = (workspace.tree.package, "")
+    return {used: line for used, line in found if used.module.partition(".")[0] in own}
 
 
 def imported_module(node: ast.ImportFrom, path: str, workspace: Workspace) -> str:
-    """Its absolute name. It keeps its dots if it has more than the file has parents."""
+    """The absolute name of the imported module, or the relative one if it leaves the package."""
     name = "." * node.level + (node.module or "")
     if not node.level:
         return name
@@ -47,7 +47,7 @@ def imported_module(node: ast.ImportFrom, path: str, workspace: Workspace) -> st
     return importlib.util.resolve_name(name, package) if fits else name
 
 
-def expects(node: ast.AST, *errors: str) -> bool:
+def catches(node: ast.AST, *errors: str) -> bool:
     """Whether a `try` or a `with suppress(...)` names one of these exceptions."""
     caught = [handler.type for handler in getattr(node, "handlers", ()) if handler.type]
     caught += [item.context_expr for item in getattr(node, "items", ())]
@@ -89,16 +89,16 @@ def module_exists(module: str, workspace: Workspace) -> bool:
 
 
 def runtime_names(tree: ast.Module) -> set[str]:
-    return {*_ALWAYS, *block_names(tree.body)}
+    return {*_MODULE_ATTRIBUTES, *block_names(tree.body)}
 
 
 def block_names(block: list[ast.stmt]) -> set[str]:
-    """Those that some of a module's statements give it."""
+    """The names that these top-level statements define."""
     return set(_bound(block, skip_typing=True))
 
 
 def type_only_names(tree: ast.Module) -> set[str]:
-    """Names that a type checker sees, and a running program does not."""
+    """The names that are defined only under `if TYPE_CHECKING`."""
     guards = [node for node in tree.body if is_type_checking(node)]
     return set(_bound(guards, skip_typing=False)) - runtime_names(tree) if guards else set()
 
@@ -107,12 +107,13 @@ def _references(
     owner: ast.AST, path: str, workspace: Workspace, for_typing: bool
 ) -> Iterator[tuple[Reference, int]]:
     for index, block in enumerate(child_blocks(owner)):
-        if index == 0 and expects(owner, "ImportError", "ModuleNotFoundError"):
+        if index == 0 and catches(owner, "ImportError", "ModuleNotFoundError"):
             continue
         typing = for_typing or (index == 0 and is_type_checking(owner))
         for node in block:
             if isinstance(node, ast.Import):
-                yield from ((Reference(it.name, None, typing), node.lineno) for it in node.names)
+                for alias in node.names:
+                    yield Reference(alias.name, None, typing), node.lineno
             elif isinstance(node, ast.ImportFrom):
                 module = imported_module(node, path, workspace)
                 for alias in node.names:
@@ -123,7 +124,7 @@ def _references(
 
 
 def _global_names(tree: ast.Module) -> set[str]:
-    """Names that the module's functions may give it."""
+    """The names in the module's `global` statements."""
     nodes = (run.first for run in statements(tree))
     return {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
 
@@ -135,6 +136,7 @@ def _bound(block: list[ast.stmt], *, skip_typing: bool) -> Iterator[str]:
             continue
         items = (item.optional_vars for item in getattr(node, "items", ()))
         for target in filter(None, (*items, getattr(node, "target", None))):
-            yield from (it.id for it in ast.walk(target) if isinstance(it, ast.Name))
-        for inner in list(child_blocks(node))[skip_typing and is_type_checking(node) :]:
+            yield from (name.id for name in ast.walk(target) if isinstance(name, ast.Name))
+        blocks = list(child_blocks(node))
+        for inner in blocks[1:] if skip_typing and is_type_checking(node) else blocks:
             yield from _bound(inner, skip_typing=skip_typing)

@@ -1,5 +1,6 @@
-"""Whether a function or a class takes the arguments of a call."""
+"""Whether a function or a class accepts the arguments of a call."""
 
+import abc
 import ast
 import re
 from collections import Counter
@@ -17,7 +18,7 @@ class Signature(NamedTuple):
     takes_more_keywords: bool = False
 
     def mismatch(self, call: ast.Call) -> str | None:
-        """What the call would raise a TypeError for, to follow the function's name."""
+        """Why the call would raise a TypeError, worded to follow the function's name."""
         keywords = [keyword.arg for keyword in call.keywords]
         for name in filter(None, keywords):
             if name not in self.keywords and not self.takes_more_keywords:
@@ -30,6 +31,16 @@ class Signature(NamedTuple):
             if missing := [name for name in self.required if name not in given]:
                 return f"needs the argument {missing[0]}"
         return None
+
+    def accepts_all_of(self, other: "Signature") -> bool:
+        """Whether every call that fits the other signature fits this one."""
+        return (
+            self.keywords >= other.keywords
+            and set(self.required) <= set(other.required)
+            and self.positional[: len(other.positional)] == other.positional
+            and self.takes_more_positional >= other.takes_more_positional
+            and self.takes_more_keywords >= other.takes_more_keywords
+        )
 
 
 def signature_of(called: Scope | Method, symbols: Symbols) -> Signature | None:
@@ -45,46 +56,56 @@ def _of_function(function: Scope, is_bound: bool) -> Signature | None:
     known = {*TRANSPARENT, "contextmanager", "asynccontextmanager"}
     if not isinstance(function.node, Function) or not function.decorators <= known:
         return None
-    arguments = function.node.args
+    signature = function_signature(function.node)
+    if not is_bound:
+        return signature
+    receiver, positional = signature.positional[:1], signature.positional[1:]
+    required = [name for name in signature.required if name not in receiver]
+    return signature._replace(positional=positional, required=required)
+
+
+def function_signature(function: Function) -> Signature:
+    """The signature as it is written, whatever the decorators do."""
+    arguments = function.args
     positional = [parameter.arg for parameter in (*arguments.posonlyargs, *arguments.args)]
     required = positional[: len(positional) - len(arguments.defaults)]
-    named = zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)
+    keyword_only = zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)
     return Signature(
-        positional[is_bound:],
+        positional,
         {parameter.arg for parameter in (*arguments.args, *arguments.kwonlyargs)},
-        [*required[is_bound:], *(parameter.arg for parameter, default in named if not default)],
+        [*required, *(parameter.arg for parameter, default in keyword_only if not default)],
         arguments.vararg is not None,
         arguments.kwarg is not None,
     )
 
 
 def _of_class(cls: Scope, symbols: Symbols) -> Signature | None:
-    lineage = [base for base in symbols.lineage(cls) if base is not object]
-    classes = [base for base in lineage if isinstance(base, Scope)]
+    mro = [base for base in symbols.mro(cls) if base not in (object, abc.ABC)]
+    classes = [base for base in mro if isinstance(base, Scope)]
     if any(
         "__new__" in base.bindings or base.decorators - {"dataclass", "final"} for base in classes
     ):
         return None
-    for base in lineage:
+    for base in mro:
         if not isinstance(base, Scope):
             return None
         if "__init__" in base.bindings:
             method = symbols.member(Instance(base), "__init__")
             return signature_of(method, symbols) if isinstance(method, Method) else None
         if has_fields(base, symbols):
-            return _of_fields(classes) if None not in lineage else None
+            return _of_fields(classes) if None not in mro else None
     return Signature([], set(), [])
 
 
 def has_fields(cls: Scope, symbols: Symbols) -> bool:
     """Whether it is a dataclass, a NamedTuple or a msgspec Struct."""
-    classes = (base.node for base in symbols.lineage(cls) if isinstance(base, Scope))
+    classes = (base.node for base in symbols.mro(cls) if isinstance(base, Scope))
     bases = {last_name(base) for node in classes for base in getattr(node, "bases", ())}
     return "dataclass" in cls.decorators or not bases.isdisjoint({"NamedTuple", "Struct"})
 
 
 def _of_fields(classes: list[Scope]) -> Signature:
-    """It takes any call in doubt: a field may be keyword-only, and a default may be inherited."""
+    """Errs towards accepting: a field may be keyword-only, and a default may be inherited."""
     declared = [
         (name, node) for cls in reversed(classes) for name, [node, *_] in cls.bindings.items()
     ]

@@ -1,9 +1,8 @@
-"""The checks that need no import. Only what a change brings in counts against it."""
+"""The checks that import nothing. Faults that were there before the change are ignored."""
 
 import ast
 import re
 from bisect import bisect_right
-from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from patchkit.host.ast_walk import Definition
 from patchkit.host.dispatch import meanwhile
 from patchkit.host.errors import PatchkitError, Problem, suggest_command
 from patchkit.host.tree.import_checker import ImportChecker
+from patchkit.host.tree.shadowing import shadowing_files
 from patchkit.linediff import Hunk, hunks
 from patchkit.syntax.source import (
     Source,
@@ -22,39 +22,52 @@ from patchkit.syntax.source import (
     require_small,
     split_lines,
 )
-from patchkit.verify.cycles import cycle_problems
-from patchkit.verify.findings import Finding, findings
+from patchkit.verify.cycles import find_cycles
+from patchkit.verify.findings import Finding, findings, new_findings
 from patchkit.verify.references import Reference, references, resolves, runtime_names
 from patchkit.verify.usage import usage_faults
 from patchkit.workspace import Workspace
 
-_BRING_THE_REST = "add the change that this code depends on to the patch, or correct the code"
+_ADD_THE_DEPENDENCY = "add the change that this code depends on to the patch, or correct the code"
 
-_REACHES_THE_MODULE = re.compile(r"\b(global|del)\b")
+_GLOBAL_OR_DEL = re.compile(r"\b(global|del)\b")
 _HEADER = re.compile(r"^(?:async def|def|class) (\w+)", re.M)
-_GLOBAL = re.compile(r"global\b(?<!\wglobal)")  # with the word first, `re` finds it far sooner
+_GLOBAL = re.compile(r"global\b(?<!\wglobal)")  # much faster than with \b first
 
 
-def check_statically(workspace: Workspace, checker: ImportChecker) -> None:
-    """Compile in the serving Python, as libcst and `ast` both accept more, and check the names."""
-    planned = {path: it for path in workspace.modules() if (it := workspace[path]) is not None}
+def check_statically(workspace: Workspace, checker: ImportChecker) -> list[str]:
+    """Raise if the planned modules are broken, or break the rest of the package.
+
+    Returns the modules that may fail on a new import cycle, which only importing them can settle.
+    """
+    planned = {
+        path: content for path in workspace.modules() if (content := workspace[path]) is not None
+    }
     for path, content in planned.items():
         with refusing_past_limits(workspace.tree.place(path)):
             require_small(len(content))
     problems = []
+    # The serving Python compiles them, since libcst and `ast` both accept more than it does.
     errors, by_name = meanwhile(
         checker, lambda: checker.compile(list(planned.values())), lambda: name_problems(workspace)
     )
     for path, error in zip(planned, errors, strict=True):
-        if error and (old := checker.compile([workspace.origin(path).content or b""])[0]):
-            problems.append(
-                already_broken(workspace.tree.place(workspace.origin(path).path, old[1]), old[0])
-            )
+        origin = workspace.origin(path)
+        if error and (old := checker.compile([origin.content or b""])[0]):
+            problems.append(already_broken(workspace.tree.place(origin.path, old[1]), old[0]))
         elif error:
             fault = Finding(error[0], error[1] or 1)
             problems.append(_problem(path, fault, workspace, correct_the_patch()))
-    if problems := problems or by_name or _package_problems(workspace, checker):
+    if problems := problems or by_name:
         raise PatchkitError(*problems)
+    with refusing_past_limits(str(checker.tree.folder)):
+        cycles = find_cycles(workspace.unrecorded(), checker.tree)
+        problems = [*_shadow_problems(workspace, checker), *cycles.problems]
+        for path, fault in usage_faults(workspace):
+            problems.append(_problem(path, fault, workspace, _ADD_THE_DEPENDENCY))
+    if problems:
+        raise PatchkitError(*problems)
+    return cycles.suspects
 
 
 def correct_the_patch() -> str:
@@ -63,41 +76,28 @@ def correct_the_patch() -> str:
 
 
 def name_problems(workspace: Workspace, next_step: str | None = None) -> list[Problem]:
-    """Undefined and repeated names, and imports that lead nowhere."""
-    versions = {path: _narrowed(path, workspace) for path in workspace.modules()}
-    if not all(versions.values()):  # a name may be gone, and any module may have used it
-        gone = {name for path in versions for name in _names_gone(path, workspace)}
-        versions = dict.fromkeys([*versions, *workspace.tree.modules_mentioning(gone)])
-        workspace.tree.expect(paths=versions)
+    """Undefined names, overridden definitions, and imports of things that do not exist."""
+    excerpts = {path: _excerpt(path, workspace) for path in workspace.modules()}
+    if not all(excerpts.values()):  # a name may be gone, and any module may have used it
+        gone = {name for path in excerpts for name in _removed_names(path, workspace)}
+        excerpts = dict.fromkeys([*excerpts, *workspace.tree.modules_mentioning(gone)])
+        workspace.tree.expect(paths=excerpts)
     found = [
-        (path, it)
-        for path, narrow in versions.items()
+        (path, item)
+        for path, excerpt in excerpts.items()
         if workspace[path] is not None
-        for it in _new_faults(path, narrow, workspace)
+        for item in _new_faults(path, excerpt, workspace)
     ]
-    suspects = [it.reference for _, it in found if isinstance(it, _Suspect)]
-    workspace.tree.expect(name for it in suspects for name in (it.module, str(it)))
-    faults = (
-        (path, it.fault(path, workspace) if isinstance(it, _Suspect) else it) for path, it in found
-    )
-    next_step = next_step or correct_the_patch()
-    return [_problem(path, fault, workspace, next_step) for path, fault in faults if fault]
+    imports = [item.reference for _, item in found if isinstance(item, _ImportToCheck)]
+    workspace.tree.expect(name for used in imports for name in (used.module, str(used)))
+    problems, next_step = [], next_step or correct_the_patch()
+    for path, item in found:
+        if fault := item.fault(path, workspace) if isinstance(item, _ImportToCheck) else item:
+            problems.append(_problem(path, fault, workspace, next_step))
+    return problems
 
 
-def _package_problems(workspace: Workspace, checker: ImportChecker) -> list[Problem]:
-    """What shows only in how the changed modules, each sound by itself, meet the rest."""
-    with refusing_past_limits(str(checker.tree.folder)):
-        return [
-            *_shadow_problems(workspace, checker),
-            *cycle_problems(workspace.unrecorded(), checker.tree),
-            *(
-                _problem(path, fault, workspace, _BRING_THE_REST)
-                for path, fault in usage_faults(workspace)
-            ),
-        ]
-
-
-class _Suspect(NamedTuple):
+class _ImportToCheck(NamedTuple):
     """An import that is new, or that names a changed module."""
 
     reference: Reference
@@ -111,12 +111,12 @@ class _Suspect(NamedTuple):
         return None
 
 
-def _names_gone(path: str, workspace: Workspace) -> set[str]:
+def _removed_names(path: str, workspace: Workspace) -> set[str]:
     old, new = workspace.live(path) or b"", workspace[path]
     if new is None:
         return {workspace.tree.module_of(path).rpartition(".")[2]}
     try:
-        before, after = (runtime_names(workspace.syntax(path, it)) for it in (old, new))
+        before, after = (runtime_names(workspace.syntax(path, data)) for data in (old, new))
     except SyntaxError:
         return set()
     return before - after
@@ -129,30 +129,32 @@ class _Versions(NamedTuple):
     new: bytes
 
 
-class _Narrow(NamedTuple):
+class _Excerpt(NamedTuple):
+    """A changed file without the bodies of its unchanged functions."""
+
     versions: _Versions
     imported: Collection[Reference]
-    """By the whole old file, whose tree may not be kept until its turn."""
+    """The imports of the whole old file, noted while its syntax tree is still cached."""
 
 
-def _narrowed(path: str, workspace: Workspace) -> _Narrow | None:
+def _excerpt(path: str, workspace: Workspace) -> _Excerpt | None:
     new = workspace[path]
     with suppress(SyntaxError):
         if new is not None and path not in workspace.origins:
             old = workspace.parse(path, workspace.live(path) or b"")
-            if versions := _narrowed_versions(old, new):
+            if versions := _without_unchanged_bodies(old, new):
                 with refusing_past_limits(workspace.tree.place(path)):
-                    return _Narrow(versions, references(old.tree, path, workspace))
+                    return _Excerpt(versions, references(old.tree, path, workspace))
     return None
 
 
 def _new_faults(
-    path: str, narrow: _Narrow | None, workspace: Workspace
-) -> Iterator[Finding | _Suspect]:
-    """No tree is held while the next is parsed, as a large file's would not fit beside it."""
+    path: str, excerpt: _Excerpt | None, workspace: Workspace
+) -> Iterator[Finding | _ImportToCheck]:
+    """Holds one syntax tree at a time, since two of a large file may not fit in memory."""
     origin = workspace.origin(path)
     whole = _Versions(origin.content or b"", workspace[path] or b"")
-    old, new = narrow.versions if narrow else whole
+    old, new = excerpt.versions if excerpt else whole
 
     def tree(content: bytes) -> ast.Module:
         return workspace.syntax(path, content)
@@ -161,7 +163,7 @@ def _new_faults(
         try:
             was_a_module = workspace.tree.is_module(origin.path)
             home = origin.path if was_a_module else path
-            imported = narrow.imported if narrow else references(tree(whole.old), home, workspace)
+            imported = excerpt.imported if excerpt else references(tree(whole.old), home, workspace)
         except SyntaxError:  # it was broken before, and there is nothing to compare with
             return
         try:
@@ -171,14 +173,12 @@ def _new_faults(
             return
         imports = references(tree(new), path, workspace)
         if found:
-            known = Counter(it.what for it in findings(tree(old)))
-            excess = Counter(it.what for it in found) - known
-            yield from {it.what: it for it in found if it.what in excess}.values()
-    touched = set() if narrow else set(map(workspace.tree.module_of, workspace.modules()))
+            yield from new_findings(found, tree(old))
+    touched = set() if excerpt else set(map(workspace.tree.module_of, workspace.modules()))
     for reference, line in imports.items():
         is_new = not was_a_module or reference not in imported
         if is_new or not touched.isdisjoint({reference.module, str(reference)}):
-            yield _Suspect(reference, line, is_new)
+            yield _ImportToCheck(reference, line, is_new)
 
 
 def _problem(path: str, fault: Finding, workspace: Workspace, next_step: str) -> Problem:
@@ -191,17 +191,17 @@ def _problem(path: str, fault: Finding, workspace: Workspace, next_step: str) ->
     )
 
 
-def _narrowed_versions(old: Source, new: bytes) -> _Versions | None:
+def _without_unchanged_bodies(old: Source, new: bytes) -> _Versions | None:
     """Both versions with the untouched functions emptied, which makes them quicker to check.
 
-    A function's body sees its own names and the module's. While a change takes no name from the
-    module, the functions that it does not touch are as sound as they were. Returns None where it
-    may take one. Line numbers are kept.
+    A function's body sees its own names and the module's. So if a change removes no name from the
+    module, it cannot break the names in other functions. Returns None if it may remove one. Line
+    numbers are kept.
     """
     new_text, encoding = decode(new)
     old_lines, new_lines = list(old.lines), split_lines(new_text)
     changes = hunks(old_lines, new_lines)
-    if _may_take_a_name(old, new_lines, changes):
+    if _may_remove_a_name(old, new_lines, changes):
         return None
     for function, end in _functions(old.tree.body, len(old_lines), old):
         first = function.body[0]
@@ -210,7 +210,7 @@ def _narrowed_versions(old: Source, new: bytes) -> _Versions | None:
         if shares_header_line or _GLOBAL.search("".join(old_lines[body.start : body.stop])):
             continue
         # Lines added below a function, up to the next statement, may continue it.
-        above = bisect_right(changes, end, key=lambda it: it.old.start)
+        above = bisect_right(changes, end, key=lambda hunk: hunk.old.start)
         previous = changes[above - 1] if above else Hunk(range(-1), range(-1))
         if previous.old.stop < function.lineno - 1:
             shift = previous.new.stop - previous.old.stop
@@ -220,10 +220,11 @@ def _narrowed_versions(old: Source, new: bytes) -> _Versions | None:
     return _Versions("".join(old_lines).encode(old.encoding), "".join(new_lines).encode(encoding))
 
 
-def _may_take_a_name(old: Source, new_lines: list[str], changes: list[Hunk]) -> bool:
-    """A function or a class gives the module its own name, and without `global` no other."""
+def _may_remove_a_name(old: Source, new_lines: list[str], changes: list[Hunk]) -> bool:
+    """Changes inside a function or a class remove none, unless they involve `global`."""
     for hunk in changes:  # quotes that open here and close elsewhere turn code into a string
-        text = "".join([*(old.lines[it] for it in hunk.old), *(new_lines[it] for it in hunk.new)])
+        text = "".join(old.lines[index] for index in hunk.old)
+        text += "".join(new_lines[index] for index in hunk.new)
         if any(text.count(mark * 3) % 2 for mark in "\"'"):
             return True
     added = "".join(new_lines[index] for hunk in changes for index in hunk.new)
@@ -231,9 +232,11 @@ def _may_take_a_name(old: Source, new_lines: list[str], changes: list[Hunk]) -> 
     defined = set(_HEADER.findall(added))
     for node in old.tree.body if removed else ():
         if isinstance(node, Definition):
-            own = range(node.lineno - (node.name in defined), last_line(node))
-            removed.difference_update(it for it in own if not _GLOBAL.search(old.lines[it]))
-    return bool(removed or _REACHES_THE_MODULE.search(added))
+            # Its header may change too, if the new lines define the same name.
+            first = node.lineno - 1 if node.name in defined else node.lineno
+            own = range(first, last_line(node))
+            removed -= {index for index in own if not _GLOBAL.search(old.lines[index])}
+    return bool(removed or _GLOBAL_OR_DEL.search(added))
 
 
 def _functions(
@@ -249,21 +252,25 @@ def _functions(
 
 
 def _shadow_problems(workspace: Workspace, checker: ImportChecker) -> Iterator[Problem]:
-    """Changed modules that Python would never read, as it finds another of that name first."""
+    """Changed modules that Python would not read, because another file has the same module name."""
     tree, paths = workspace.tree, workspace.modules()
     tree.expect(map(tree.module_of, paths))
-    for path, compiled in zip(paths, checker.compiled_twins(paths), strict=True):
-        removed = {
-            other for other in compiled if workspace.is_planned(other) and not workspace[other]
-        }
-        if rivals := sorted({*compiled} - removed):
+    on_disk = shadowing_files(checker.tree, paths, checker.python)
+    for path in paths:
+        compiled = [
+            file
+            for file in on_disk.get(path, ())
+            if file.endswith(".so") and (not workspace.is_planned(file) or workspace[file])
+        ]
+        if compiled:
+            other = compiled[0]
             next_step = "install the package from source, without that compiled module"
         elif workspace[path] is not None and workspace.module_file(tree.module_of(path)) != path:
-            rivals, next_step = [f"{path.removesuffix('.py')}/"], "change that package instead"
+            other, next_step = f"{path.removesuffix('.py')}/", "change that package instead"
         else:
             continue
         yield Problem(
-            f"the change would have no effect: Python imports {rivals[0]} in this file's place",
+            f"the change would have no effect: Python imports {other} instead of this file",
             next_step,
             tree.place(path),
         )

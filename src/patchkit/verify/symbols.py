@@ -1,17 +1,18 @@
-"""What a name in the package's code stands for, where the source leaves no doubt.
+"""Resolves a name in the package's code to its definition, where the source leaves no doubt.
 
-A name that is bound twice, or comes from another package, stands for None.
+A name that is bound twice, or comes from another package, resolves to None.
 """
 
+import abc
 import ast
 import builtins
 import enum
 import re
 from collections import defaultdict, namedtuple
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from patchkit.host.ast_walk import Definition, Function, bound_names, set_on_self, statements
@@ -22,15 +23,23 @@ from patchkit.workspace import Workspace
 # Base classes from outside the package whose members are known.
 _KNOWN_BASES: dict[str, type] = {
     **{name: kind for name, kind in vars(builtins).items() if isinstance(kind, type)},
-    **dict.fromkeys(("ABC", "Generic", "Struct"), object),
+    **dict.fromkeys(("Generic", "Struct"), object),
+    "ABC": abc.ABC,
     **dict.fromkeys(("Enum", "IntEnum", "Flag", "IntFlag"), enum.IntFlag),
     "NamedTuple": namedtuple("Record", ""),
 }
 _GLOBAL = re.compile(rb"global ([\w, \\]+(?:(?<=\\)\s+[\w, \\]+)*)")
 _UNKNOWN = ast.Pass()
-"""Stands for a binding that says nothing of the value, such as a loop's."""
-_MOST_STEPS = 40
-_MOST_CACHED = 2**20
+"""A binding whose value is unknown, such as a loop variable."""
+_HAS_OWN_VARIABLES = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_MAX_DEPTH = 40
+_MAX_CACHED_BYTES = 2**20
+
+TRANSPARENT = {
+    *("abstractmethod", "classmethod", "staticmethod", "final", "override"),
+    *("cache", "lru_cache", "no_grad", "inference_mode"),
+}
+"""Decorators that leave a function's parameters and result unchanged."""
 
 
 @dataclass(eq=False)
@@ -40,7 +49,7 @@ class Scope:
     node: ast.Module | Definition
     path: str
     source: bytes = field(repr=False)
-    """Of the whole file."""
+    """The content of the whole file."""
     parent: "Scope | None" = None
     _children: dict[Definition, "Scope"] = field(default_factory=dict)
 
@@ -48,6 +57,32 @@ class Scope:
         if node not in self._children:
             self._children[node] = Scope(node, self.path, self.source, self)
         return self._children[node]
+
+    def walk(
+        self, only: Callable[[ast.AST], bool] = lambda node: True
+    ) -> Iterator[tuple[ast.AST, "Scope"]]:
+        """The nodes that run, each with its scope. One that `only` rejects is skipped whole."""
+        waiting: list[tuple[ast.AST, Scope]] = [(node, self) for node in self.node.body]
+        while waiting:
+            node, scope = waiting.pop()
+            # Only a function's `bindings` include the variables of its comprehensions.
+            is_opaque = isinstance(node, _HAS_OWN_VARIABLES) and not isinstance(
+                scope.node, Function
+            )
+            if is_opaque or not only(node):
+                continue
+            yield node, scope
+            for name, value in ast.iter_fields(node):
+                inner = scope
+                if name == "body" and isinstance(node, Definition):
+                    inner = scope.child(node)
+                if name not in ("annotation", "returns"):
+                    children = value if isinstance(value, list) else [value]
+                    waiting += [(child, inner) for child in children if isinstance(child, ast.AST)]
+
+    @property
+    def module(self) -> "Scope":
+        return self.parent.module if self.parent else self
 
     @property
     def is_class(self) -> bool:
@@ -67,7 +102,7 @@ class Scope:
         found = defaultdict(list)
         for name, node in _bindings(self.node):
             found[name].append(node)
-        # By the text, which is much faster than a walk through all of a module's functions.
+        # Searching the text is much faster than walking all of a module's functions.
         for names in _GLOBAL.findall(self.source) if self.parent is None else ():
             for name in re.findall(r"\w+", names.decode()):
                 found[name].append(_UNKNOWN)
@@ -75,12 +110,13 @@ class Scope:
 
     @cached_property
     def attributes(self) -> dict[str, list[tuple[ast.stmt, "Scope"]]]:
-        """Of a class: the statements that assign to each attribute of `self`, and their methods."""
+        """For a class, the statements that set each attribute of `self`, with their methods."""
         found = defaultdict(list)
         for method in (node for node in self.node.body if isinstance(node, Function)):
             for run in statements(method, nested=False):
-                for name in set_on_self(run.first):
-                    found[name].append((run.first, self.child(method)))
+                if not isinstance(run.first, ast.AugAssign):  # which needs it to be set already
+                    for name in set_on_self(run.first):
+                        found[name].append((run.first, self.child(method)))
         return dict(found)
 
 
@@ -89,35 +125,44 @@ class Instance(NamedTuple):
 
     of: Scope
     is_certain: bool = True
-    """False where it rests on an annotation or the like: those are often loose."""
+    """False if the class is only known from an annotation, since those are often inexact."""
+
+
+class Subclass(NamedTuple):
+    """A class or any of its subclasses, such as `cls` in a class method."""
+
+    of: Scope
 
 
 class Method(NamedTuple):
     """A function of a class, with the class or the object that it was taken from."""
 
     function: Scope
-    owner: Scope | Instance
+    owner: Scope | Instance | Subclass
 
 
-Value = Scope | Instance | Method | None
+Value = Scope | Instance | Subclass | Method | None
 
 
 class Symbols:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         self._modules: dict[str, Scope | None] = {}
-        self._lineages: dict[Scope, list[Scope | type | None]] = {}
+        self._mros: dict[Scope, list[Scope | type | None]] = {}
         self._members: dict[tuple[Value, str], Value] = {}
-        self._steps = self._size = 0
+        self._depth = self._size = 0
+        self.family = cache(self._family)
 
     def file(self, path: str) -> Scope | None:
         if path not in self._modules:
             self._modules[path] = None
-            with suppress(SyntaxError, PatchkitError):  # other checks report a changed one
+            with suppress(SyntaxError, PatchkitError):  # other checks report these
                 if (content := self.workspace[path]) is not None:
-                    # A full cache collects garbage, which would scan all that is held here.
+                    # A full cache runs the garbage collector, which is slow with many trees.
                     self._size += len(content)
-                    tree = self.workspace.syntax(path, content, cached=self._size < _MOST_CACHED)
+                    tree = self.workspace.syntax(
+                        path, content, cached=self._size < _MAX_CACHED_BYTES
+                    )
                     self._modules[path] = Scope(tree, path, content)
         return self._modules[path]
 
@@ -129,29 +174,67 @@ class Symbols:
         return None
 
     def value(self, node: ast.expr | None, scope: Scope) -> Value:
-        if self._steps > _MOST_STEPS:  # names that stand for each other
+        if self._depth > _MAX_DEPTH:  # names that are defined as each other
             return None
         match node:
             case ast.Name(id=name):
-                home = _home_of(name, scope)
+                home = _scope_defining(name, scope)
                 return home and self._bound(name, home)
+            case (
+                ast.Attribute(value=inner, attr="__class__")
+                | ast.Call(func=ast.Name(id="type"), args=[inner])
+            ):
+                found = self._deeper(inner, scope)
+                if isinstance(found, Instance) and found.is_certain:
+                    return Subclass(found.of)
             case ast.Attribute(value=owner, attr=name):
                 return self.member(self._deeper(owner, scope), name)
             case ast.Call(func=function):
                 return self._result(self._deeper(function, scope))
         return None
 
+    def definitions(
+        self, node: ast.Name | ast.Attribute, scope: Scope
+    ) -> list[tuple[ast.AST, Scope]]:
+        """All the statements that may give a name or an attribute its value, with their scopes."""
+        name, found = last_name(node), list[tuple[ast.AST, Scope]]()
+        owner = self.value(node.value, scope) if isinstance(node, ast.Attribute) else None
+        home = owner.of if isinstance(owner, Instance | Subclass) else owner
+        if isinstance(node, ast.Name):
+            home = _scope_defining(name, scope)
+        if not isinstance(home, Scope):
+            return []
+        for base in self.mro(home) if home.is_class else [home]:
+            if isinstance(base, Scope):
+                found += base.attributes.get(name, ()) if base.is_class else ()
+                for binding in base.bindings.get(name, ()):
+                    found += self._followed(name, binding, base)
+        return found
+
+    def imported_name(self, node: ast.expr, scope: Scope) -> str | None:
+        """The full name of something imported, such as `functools.partial`."""
+        if isinstance(node, ast.Attribute):
+            owner = self.imported_name(node.value, scope)
+            return owner and f"{owner}.{node.attr}"
+        if isinstance(node, ast.Name) and (home := _scope_defining(node.id, scope)):
+            match home.bindings[node.id]:
+                case [ast.Import() as statement]:
+                    return _original_name(node.id, statement)
+                case [ast.ImportFrom() as statement]:
+                    return f"{statement.module}.{_original_name(node.id, statement)}"
+        return None
+
     def member(self, owner: Value, name: str) -> Value:
         if (owner, name) not in self._members:
-            self._members[owner, name] = None  # should its value depend on itself
+            self._members[owner, name] = None  # in case its value depends on itself
             self._members[owner, name] = self._member(owner, name)
         return self._members[owner, name]
 
-    def lineage(self, cls: Scope) -> list[Scope | type | None]:
+    def mro(self, cls: Scope) -> list[Scope | type | None]:
         """A class and its bases, in the order of lookup. None is a base that cannot be read."""
-        if cls not in self._lineages:
-            self._lineages[cls] = [cls, None]  # should it inherit from itself
-            line: list[Scope | type | None] = [cls]
+        if cls not in self._mros:
+            self._mros[cls] = [cls, None]  # in case it inherits from itself
+            order: list[Scope | type | None] = [cls]
             assert isinstance(cls.node, ast.ClassDef)
             assert cls.parent
             for node in cls.node.bases:
@@ -159,25 +242,25 @@ class Symbols:
                     node.value if isinstance(node, ast.Subscript) else node, cls.parent
                 )
                 if isinstance(base, Scope) and base.is_class:
-                    line += self.lineage(base)
+                    order += self.mro(base)
                 else:
-                    line.append(_KNOWN_BASES.get(last_name(node)))
+                    order.append(_KNOWN_BASES.get(last_name(node)))
             for keyword in cls.node.keywords:
-                if keyword.arg == "metaclass" and last_name(keyword.value) != "ABCMeta":
-                    line.append(None)
+                if keyword.arg == "metaclass":
+                    order.append(abc.ABC if last_name(keyword.value) == "ABCMeta" else None)
             # A base that several share comes after them all.
-            self._lineages[cls] = list(dict.fromkeys(reversed(line)))[::-1]
-        return self._lineages[cls]
+            self._mros[cls] = list(dict.fromkeys(reversed(order)))[::-1]
+        return self._mros[cls]
 
-    def family(self, cls: Scope) -> list[Scope]:
-        """A class, and all that inherit from it anywhere in the package."""
+    def _family(self, cls: Scope) -> list[Scope]:
+        """A class, followed by all of its subclasses in the package."""
         found, newest = [cls], [cls]
         while newest:
             names = {member.name for member in newest}
             either = "|".join(names)
             inherits = re.compile(rf"class \w+ *[\[(][^:]*(?:{either})|(?:{either}) as ".encode())
             classes = self.classes_near(names, inherits)
-            newest = [new for new in classes if new not in found and cls in self.lineage(new)]
+            newest = [new for new in classes if new not in found and cls in self.mro(new)]
             found += newest
         return found
 
@@ -206,26 +289,34 @@ class Symbols:
                     return submodule
                 # Importing a submodule of that name would replace it.
                 return None if submodule else self._bound(name, owner)
-            case Instance(of=cls) | (Scope(node=ast.ClassDef()) as cls):
+            case Instance(of=cls) | Subclass(of=cls) | (Scope(node=ast.ClassDef()) as cls):
                 return self._in_class(cls, name, owner)
         return None
 
+    def _followed(self, name: str, binding: ast.AST, scope: Scope) -> list[tuple[ast.AST, Scope]]:
+        """A binding with the scope that it runs in, or for an import the bindings it refers to."""
+        if isinstance(binding, ast.ImportFrom):
+            home = self.module(imported_module(binding, scope.path, self.workspace))
+            original = _original_name(name, binding)
+            return [(node, home) for node in home.bindings.get(original, ())] if home else []
+        return [(binding, scope.child(binding) if isinstance(binding, Function) else scope)]
+
     def _deeper(self, node: ast.expr | None, scope: Scope) -> Value:
-        self._steps += 1
+        self._depth += 1
         try:
             return self.value(node, scope)
         finally:
-            self._steps -= 1
+            self._depth -= 1
 
     def _bound(self, name: str, scope: Scope) -> Value:
         match scope.bindings[name]:
             case [ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef() as node]:
                 return scope.child(node)
-            case [ast.Import(names=aliases)]:
-                return self.module(next((a.name for a in aliases if a.asname == name), name))
-            case [ast.ImportFrom(names=aliases) as node]:
-                original = next(a.name for a in aliases if (a.asname or a.name) == name)
-                return self._imported(imported_module(node, scope.path, self.workspace), original)
+            case [ast.Import() as node]:
+                return self.module(_original_name(name, node))
+            case [ast.ImportFrom() as node]:
+                module = imported_module(node, scope.path, self.workspace)
+                return self._imported(module, _original_name(name, node))
             case [ast.arg() as parameter]:
                 return self._parameter(parameter, scope)
             case [ast.Assign(value=value)]:
@@ -246,6 +337,9 @@ class Symbols:
         arguments = function.node.args
         if parameter in (arguments.vararg, arguments.kwarg):
             return None
+        is_first = parameter in arguments.args[:1]
+        if is_first and "classmethod" in function.decorators and function.parent.is_class:
+            return Subclass(function.parent)
         if parameter.annotation:
             return self._instance(parameter.annotation, function.parent)
         is_self = parameter.arg == "self" and "staticmethod" not in function.decorators
@@ -268,26 +362,36 @@ class Symbols:
 
     def _result(self, called: Value) -> Value:
         match called.function if isinstance(called, Method) else called:
-            case Scope(node=ast.ClassDef()) as cls:
-                makers = (base for base in self.lineage(cls) if isinstance(base, Scope))
-                return None if any("__new__" in b.bindings for b in makers) else Instance(cls)
+            case Subclass(of=cls) | (Scope(node=ast.ClassDef()) as cls):
+                bases = (base for base in self.mro(cls) if isinstance(base, Scope))
+                return None if any("__new__" in base.bindings for base in bases) else Instance(cls)
             case Scope(node=ast.FunctionDef(returns=returns), parent=Scope() as parent) as function:
                 if function.decorators <= TRANSPARENT:
-                    return self._instance(returns, parent)
+                    return self._instance(returns, parent) if returns else self._returned(function)
         return None
 
-    def _in_class(self, cls: Scope, name: str, owner: Scope | Instance) -> Value:
-        for base in self.lineage(cls):
+    def _returned(self, function: Scope) -> Value:
+        """The result of a function without an annotation, if it ends with its only `return`."""
+        exits = (ast.Return, ast.Yield, ast.YieldFrom)
+        match [node for node in ast.walk(function.node) if isinstance(node, exits)]:
+            case [ast.Return(value=value) as last] if last is function.node.body[-1]:
+                if isinstance(found := self._deeper(value, function), Instance):
+                    return Instance(found.of, is_certain=False)
+        return None
+
+    def _in_class(self, cls: Scope, name: str, owner: Scope | Instance | Subclass) -> Value:
+        for base in self.mro(cls):
             if not isinstance(base, Scope):
                 if base is None or hasattr(base, name):
                     return None
             elif name in base.bindings:
                 return self._declared(name, base, owner)
             elif name in base.attributes:
-                return self._assigned(base.attributes[name]) if owner is not cls else None
+                is_instance = isinstance(owner, Instance)
+                return self._assigned(base.attributes[name]) if is_instance else None
         return None
 
-    def _declared(self, name: str, cls: Scope, owner: Scope | Instance) -> Value:
+    def _declared(self, name: str, cls: Scope, owner: Scope | Instance | Subclass) -> Value:
         match cls.bindings[name]:
             case [ast.FunctionDef() | ast.AsyncFunctionDef() as node]:
                 function = cls.child(node)
@@ -314,13 +418,6 @@ class Symbols:
         return Instance(found.of, is_certain=False) if isinstance(found, Instance) else None
 
 
-TRANSPARENT = {
-    *("abstractmethod", "classmethod", "staticmethod", "final", "override"),
-    *("cache", "lru_cache", "no_grad", "inference_mode"),
-}
-"""Decorators that leave a function's parameters and result as they are."""
-
-
 def last_name(node: ast.expr) -> str:
     """`b` for `a.b`, `a.b(...)` and `a.b[...]`."""
     match node:
@@ -331,8 +428,13 @@ def last_name(node: ast.expr) -> str:
     return ""
 
 
-def _home_of(name: str, scope: Scope) -> Scope | None:
-    """A function does not see the names of the class around it."""
+def _original_name(name: str, statement: ast.Import | ast.ImportFrom) -> str:
+    """What an import binds to `name`: `a` for `import a as name`."""
+    return next((alias.name for alias in statement.names if alias.asname == name), name)
+
+
+def _scope_defining(name: str, scope: Scope) -> Scope | None:
+    """The scope in which a name is found. A function does not see its class's names."""
     outer: Scope | None = scope
     while outer and not (name in outer.bindings and (outer is scope or not outer.is_class)):
         outer = outer.parent
@@ -349,7 +451,7 @@ def _classes_in(scope: Scope) -> Iterator[Scope]:
 
 
 def _bindings(scope: ast.Module | Definition) -> Iterator[tuple[str, ast.AST]]:
-    """In a function, the variables of lambdas and comprehensions count too, which adds doubt."""
+    """Each name with a node that binds it. In a function, those of comprehensions count too."""
     in_function = isinstance(scope, Function)
     if isinstance(scope, Function):
         parameters = ast.iter_child_nodes(scope.args)

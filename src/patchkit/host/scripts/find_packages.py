@@ -1,6 +1,5 @@
 """A script for the serving interpreter: where would it import these packages from?"""
 
-import importlib.machinery
 import importlib.util
 import json
 import os
@@ -18,7 +17,6 @@ def locate(package: str) -> "list[str]":
 
 if __name__ == "__main__":
     places = [place for package in sys.argv[1:] for place in locate(package)]
-    suffixes = importlib.machinery.EXTENSION_SUFFIXES
-    answer = sys.prefix, sys.pycache_prefix, suffixes, places, list(map(str, sys.path))
-    # On a line of its own, whatever a sitecustomize has printed.
+    answer = sys.prefix, sys.pycache_prefix, places, list(map(str, sys.path))
+    # Starts a new line, in case a sitecustomize has printed something.
     print("\npatchkit", json.dumps(answer))

@@ -1,6 +1,5 @@
-"""Running steps in the serving interpreter, through `scripts/import_hook.py`."""
+"""Compiling and importing planned modules in the serving interpreter (`scripts/import_hook.py`)."""
 
-import glob
 import json
 import marshal
 import os
@@ -12,31 +11,30 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from patchkit.host.dispatch import Host, on_host
 from patchkit.host.redaction import without_values
-from patchkit.host.tree.interpreter import probe, replies, script_command
+from patchkit.host.tree.interpreter import replies, script_command
 from patchkit.host.tree.tree import Tree
 
 TIME_LIMIT_SECONDS = 300
-_SECONDS_TO_DIE = 10
-_LONGEST_ERROR = 2000
+_SECONDS_TO_EXIT = 10
+_MAX_ERROR_LENGTH = 2000
 
 
 class Failure(NamedTuple):
     error: str
     place: str | None
     kind: Literal["raised", "ended", "not tried"] = "raised"
-    """A step may end the interpreter, by a crash or a hang. The later ones are then not tried."""
+    """After a step that crashes or hangs the interpreter, the later ones are not tried."""
 
 
 @dataclass(frozen=True)
 class ImportChecker:
     tree: Tree
     python: str | None = None
-    """By default, the one that runs patchkit on the tree's machine."""
+    """Defaults to the Python that runs patchkit on the tree's machine."""
 
     @property
     def host(self) -> Host | None:
@@ -47,28 +45,8 @@ class ImportChecker:
         """Each source's error and its line, if any."""
         steps = [{"do": "compile", "source": source.decode("latin-1")} for source in sources]
         answers, ending = self._run({}, steps)
-        errors = [it and (it[0], it[1]) for it in answers]
+        errors = [answer and (answer[0], answer[1]) for answer in answers]
         return errors + [(ending, None)] * (len(steps) - len(answers))
-
-    @on_host
-    def compiled_twins(self, paths: Sequence[str]) -> list[list[str]]:
-        """For each module's source, the extension modules that Python would import instead."""
-        twins = [self._compiled_beside(path.removesuffix(".py")) for path in paths]
-        if self.python and self.tree.kind != "scratch" and any(twins):
-            suffixes = probe(self.python, []).extension_suffixes  # others are for other Pythons
-            return [
-                [file for file in files if "".join(Path(file).suffixes) in suffixes]
-                for files in twins
-            ]
-        return twins
-
-    def _compiled_beside(self, stem: str) -> list[str]:
-        tree = self.tree
-        if not tree.is_compiled(tree.as_installed(stem).replace("/", ".")):
-            return []
-        files = tree.root.glob(f"{glob.escape(stem)}.*so")
-        # A scratch copy knows that there is one, and lacks the file.
-        return [file.relative_to(tree.root).as_posix() for file in files] or [f"{stem}.so"]
 
     @on_host
     def imports(
@@ -76,15 +54,20 @@ class ImportChecker:
         planned: Mapping[str, bytes | None],
         modules: Sequence[str],
         checks: Sequence[tuple[str, bytes]] = (),
+        users: Sequence[str] = (),
     ) -> list[Failure | None]:
-        """Import modules, then run (module, code) checks, with `planned` in place of files."""
+        """Import `modules`, run the (module, code) `checks`, and then import `users`.
+
+        `planned` replaces the tree's files. There is one result for each step, in that order.
+        """
         steps = [{"do": "import", "module": module} for module in modules]
         steps += [
             {"do": "check", "module": module, "source": code.decode("latin-1")}
             for module, code in checks
         ]
+        steps += [{"do": "import", "module": module} for module in users]
         answers, ending = self._run(planned, steps)
-        results = [it and _raised(*it) for it in answers]
+        results = [answer and _raised(*answer) for answer in answers]
         if rest := steps[len(answers) :]:
             untried = Failure(f"not tried: at {rest[0]['module']}, {ending}", None, "not tried")
             results += [Failure(ending, None, "ended"), *[untried] * len(rest[1:])]
@@ -101,8 +84,8 @@ class ImportChecker:
                     self.tree.place(path),
                     None if content is None else content.decode("latin-1"),
                 )
-                # A module may give way to a package of its name, so the removed ones go first.
-                for path, content in sorted(planned.items(), key=lambda it: it[1] is not None)
+                # Removals go first, since a package may replace a module of the same name.
+                for path, content in sorted(planned.items(), key=lambda item: item[1] is not None)
             },
             "steps": steps,
         }
@@ -112,14 +95,14 @@ class ImportChecker:
 
 
 def _raised(error: str, place: str | None, variables: Mapping[str, str]) -> Failure:
-    """A wrapper script or the framework may have set `variables`."""
-    return Failure(without_values(error, {**os.environ, **variables})[:_LONGEST_ERROR], place)
+    """Hides the values of `variables` too, which a wrapper or the framework may have set."""
+    return Failure(without_values(error, {**os.environ, **variables})[:_MAX_ERROR_LENGTH], place)
 
 
 def supervised(
     command: Sequence[str], request: object, environment: Mapping[str, str]
 ) -> tuple[list[Any], str]:
-    """A script's replies to a request, and how it ended."""
+    """Send a request to a script. Returns its replies, and a description of how it ended."""
     # Files, not pipes: a child that the framework leaves running would hold a pipe open.
     with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as output:
         stdin.write(json.dumps(request).encode())
@@ -135,8 +118,8 @@ def _supervise(
     """Run the script under `scripts/supervisor.py`, and say how it ended."""
     python, *script = script_command(sys.executable, "supervisor")
     environment = {**environment, "PYTHONDONTWRITEBYTECODE": "1"}
-    order = [*map(os.fspath, command)], environment, stdin, output
-    guard = subprocess.Popen(
+    job = [*map(os.fspath, command)], environment, stdin, output
+    supervisor = subprocess.Popen(
         [python, "-I", "-S", *script],
         bufsize=0,
         stdin=subprocess.PIPE,
@@ -145,20 +128,20 @@ def _supervise(
         pass_fds=(stdin, output),
         start_new_session=True,
     )
-    assert guard.stdin
-    assert guard.stdout
-    with guard.stdout:
+    assert supervisor.stdin
+    assert supervisor.stdout
+    with supervisor.stdout:
         try:
-            with guard.stdin:
-                guard.stdin.write(marshal.dumps(order))
-                if not select.select([guard.stdout], [], [], TIME_LIMIT_SECONDS)[0]:
+            with supervisor.stdin:
+                supervisor.stdin.write(marshal.dumps(job))
+                if not select.select([supervisor.stdout], [], [], TIME_LIMIT_SECONDS)[0]:
                     return f"the interpreter hung, and was stopped after {TIME_LIMIT_SECONDS} s"
-                said = guard.stdout.read()
+                exit_code = supervisor.stdout.read()
         finally:
             with suppress(subprocess.TimeoutExpired):  # a process inside a driver may not die
-                guard.wait(_SECONDS_TO_DIE)
-    if not said:
+                supervisor.wait(_SECONDS_TO_EXIT)
+    if not exit_code:
         return "the interpreter could not be started"
-    if (status := int(said)) < 0:
+    if (status := int(exit_code)) < 0:
         return f"the interpreter crashed: {signal.strsignal(-status)}"
     return f"the interpreter exited with status {status}"

@@ -1,4 +1,7 @@
-"""Which of a package's modules import each other, found by a quick scan where the tree lies."""
+"""Which of a package's modules import and use each other, found by scanning their text.
+
+Parsing a whole framework would take many seconds, and its files may be on another machine.
+"""
 
 import re
 from collections import defaultdict
@@ -10,6 +13,19 @@ from patchkit.host.dispatch import on_host
 from patchkit.host.tree.tree import Tree
 
 _WORD = re.compile(r"(?<![\w#])\w+")
+_INDENTED_LINES = rb"(?:\n(?:[ \t#)].*|\r?$))*"
+_SKIPPED_BRANCH = rb"if (?:typing\.)?TYPE_CHECKING|if __name__"
+_BRANCH = re.compile(
+    rb"\n(?!%s)(?:if|elif|else|try|except|with)\b.*%s" % (_SKIPPED_BRANCH, _INDENTED_LINES), re.M
+)
+_IMPORT = re.compile(rb"^[ \t]*(?:from +\S+ +)?import *(?:\([^)]*|.*)", re.M)
+# The text that does not run during an import: strings, comments, and the bodies of functions.
+_NOT_RUN = re.compile(
+    rb'"""[\s\S]*?"""|#.*|^(?:%s).*%s' % (_SKIPPED_BRANCH, _INDENTED_LINES)
+    + rb"|^([ \t]*)(?:async +)?def .*(?:\n(?:\1[ \t)].*|[ \t]*(?:#.*|\r)?$))*",
+    re.M,
+)
+_STARTS_A_PROGRAM = re.compile(rb"^(?:while |[\w.]*(?:main|run|serve|start|launch)\w*\()", re.M)
 
 
 @cache
@@ -23,9 +39,9 @@ def with_parents(module: str) -> tuple[str, ...]:
 def modules_in_cycles(
     tree: Tree, planned: Mapping[str, Sequence[str]], imports: Sequence[tuple[str, str]]
 ) -> list[str]:
-    """The modules on any cycle through one of `imports`, each an importer and a module.
+    """The modules on any cycle through one of `imports`, which are pairs of importer and module.
 
-    `planned` has what the changed modules import. Of the others, only unindented imports count.
+    `planned` has what the changed modules import. In the others, functions are ignored.
     """
     scan = _Scan(tree, planned)
     importers = defaultdict(list)
@@ -39,6 +55,37 @@ def modules_in_cycles(
         above = _reachable([importer], importers.__getitem__)
         found |= above & _reachable(own, scan.imported_by)
     return sorted(found)
+
+
+@on_host
+def import_time_users(tree: Tree, names: Mapping[str, bool]) -> list[str]:
+    """The modules that import one of these names, and use it while they are being imported.
+
+    A name that maps to True counts only where it is called. Scripts are left out, since importing
+    one would run it.
+    """
+    users = []
+    encoded = {name.encode(): must_be_called for name, must_be_called in names.items()}
+    for path, content in tree.scan_modules() if names else ():
+        mentioned = [name for name in encoded if name in content]
+        if not mentioned or path.endswith("/__main__.py"):
+            continue
+        imports = b"\n".join(_IMPORT.findall(content))
+        patterns = [_use_of(name, encoded[name], imports) for name in mentioned]
+        code = _IMPORT.sub(b"", _NOT_RUN.sub(b"", content))
+        is_user = any(re.search(pattern, code) for pattern in patterns)
+        if is_user and tree.is_module(path) and not _STARTS_A_PROGRAM.search(code):
+            users.append(tree.module_of(path))
+    return sorted(users)
+
+
+def _use_of(name: bytes, must_be_called: bool, imports: bytes) -> bytes:
+    """A pattern for the uses of a name, in a module with these import statements."""
+    spellings = [rb"(?<=\w\.)" + name]
+    for alias in re.findall(rb"\b%s\b(?: +as +(\w+))?" % name, imports):
+        spellings.append(rb"\b" + (alias or name))
+    use = rb"(?:%s)\b" % b"|".join(spellings)
+    return rb"@[\w.]*%s|%s(?:\.\w+)?\(" % (use, use) if must_be_called else use
 
 
 def _reachable(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
@@ -68,11 +115,13 @@ class _Scan:
 
     def _scanned(self, module: str) -> Iterator[str]:
         is_package, source = self._read(module)
-        for plain, origin, names in self._statement.findall(b"\n" + source):
+        branches = b"".join(_BRANCH.findall(b"\n" + source))
+        code = b"\n" + source + re.sub(rb"\n[ \t]+", b"\n", branches)
+        for plain, origin, names in self._statement.findall(code):
             imported = (plain or origin).decode()
             if dots := len(imported) - len(imported.lstrip(".")):
-                parts = module.split(".")
-                imported = ".".join([*parts[: len(parts) + is_package - dots], imported[dots:]])
+                package = module.split(".") if is_package else module.split(".")[:-1]
+                imported = ".".join([*package[: len(package) - dots + 1], imported[dots:]])
             yield (imported := imported.strip("."))
             if names and self._read(imported)[0]:
                 members = (f"{imported}.{name}" for name in _WORD.findall(names.decode("latin-1")))
@@ -83,7 +132,7 @@ class _Scan:
     def _source(self, module: str) -> tuple[bool, bytes]:
         """Whether it may have submodules, and its code."""
         stem = self._tree.path_of(module)
-        with suppress(OSError):  # one that cannot be read closes no cycle
+        with suppress(OSError):  # an unreadable module cannot be part of a cycle
             if (source := self._tree.skim(f"{stem}.py")) is not None:
                 return False, source
             return True, self._tree.skim(f"{stem}/__init__.py") or b""

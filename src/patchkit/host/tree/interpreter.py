@@ -3,9 +3,11 @@
 import importlib.util
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -28,15 +30,20 @@ NOT_FOUND_BY_ITSELF = "does not find this tree by itself"
 
 SHARED_PLACES = ("/opt",)
 
-# Of the tools that keep environments, those whose folder lies deeper than a plain search goes.
-_IN_A_HOME = (
+# Where tools keep environments in a home folder. The general search skips hidden folders.
+_TOOL_FOLDERS = (
     ".cache/pypoetry/virtualenvs",
+    ".conda/envs",
     ".local/share/mamba/envs",
     ".local/share/uv/tools",
     ".local/share/virtualenvs",
     ".pyenv/versions",
+    ".venvs",
+    ".virtualenvs",
 )
-_MOST_ENTRIES = 1000  # a folder with more holds data
+# Limits that keep the search quick in a home folder full of data.
+_MAX_DEPTH, _MAX_FOLDERS, _MAX_ENTRIES = 5, 2000, 1000
+_IMPORTED_PACKAGE = re.compile(rb"\n(?:import|from) (\w+)")
 
 
 @dataclass(frozen=True)
@@ -45,11 +52,10 @@ class Interpreter:
     """Never resolved: following a venv's link would leave the venv."""
     pycache_prefix: str | None
     trees: Sequence[Tree]
-    """The copy that it imports of each package that was asked about, or a namespace's parts."""
+    """Its copy of each package that was asked about. A namespace package may have several."""
     single_files: Sequence[Path]
-    """Those that are modules, not packages."""
+    """The names asked about that are single modules, not packages."""
     search_path: Sequence[Path]
-    extension_suffixes: Sequence[str]
     environment: Path
     """Its `sys.prefix`."""
 
@@ -74,6 +80,7 @@ def replies(output: bytes) -> list[str]:
 
 
 def probe(python: str | os.PathLike[str], packages: Iterable[str]) -> Interpreter:
+    """Ask an interpreter where it would import these packages from."""
     typed = os.path.expanduser(python)
     found = shutil.which(os.path.join(typed, "bin", "python") if os.path.isdir(typed) else typed)
     next_step = "give --python the interpreter that runs the server, such as VENV/bin/python"
@@ -91,32 +98,31 @@ def probe(python: str | os.PathLike[str], packages: Iterable[str]) -> Interprete
         reason = getattr(error, "strerror", f"no answer in {_PROBE_SECONDS} s")
         raise refusal(f"{executable} does not run: {reason}", next_step) from error
     if not (answer := replies(process.stdout)):
-        said = process.stderr.decode(errors="replace").strip().splitlines()[-1:]
-        details = (f"it said: {without_values(line, os.environ)[:200]}" for line in said)
+        last_line = process.stderr.decode(errors="replace").strip().splitlines()[-1:]
+        details = (f"its output: {without_values(line, os.environ)[:200]}" for line in last_line)
         raise refusal(f"{executable} is not a working Python 3", next_step, *details)
-    environment, prefix, suffixes, *lists = json.loads(answer[-1])
-    places, search_path = ([Path(it) for it in paths] for paths in lists)
-    regular = [it.parent for it in places if it.name.startswith("__init__.")]
-    folders = [*regular, *(it for it in places if it.is_dir() and is_namespace(it))]
+    environment, prefix, *lists = json.loads(answer[-1])
+    places, search_path = (list(map(Path, paths)) for paths in lists)
+    regular = [place.parent for place in places if place.name.startswith("__init__.")]
+    folders = [*regular, *(place for place in places if place.is_dir() and is_namespace(place))]
     return Interpreter(
         executable,
         prefix and os.path.abspath(prefix),
-        list(dict.fromkeys(Tree(it.resolve()) for it in folders)),
-        [it for it in places if it.is_file() and it.parent not in regular],
+        list(dict.fromkeys(Tree(folder.resolve()) for folder in folders)),
+        [place for place in places if place.is_file() and place.parent not in regular],
         search_path,
-        suffixes,
         Path(environment),
     )
 
 
 @on_host
 def serving(tree: Tree, where: Where, note: Note = ignore) -> Interpreter | None:
-    """The interpreter that was named, or else the first that imports this very tree.
+    """The interpreter that was named, or else the likeliest one that imports this tree.
 
-    `note` is told if a server would not import the tree.
+    `note` is called if a server would not import the tree.
     """
     if where.python is None:
-        return None if tree.kind == "scratch" else _first_to_import(tree, where.target, note)
+        return None if tree.kind == "scratch" else _likeliest(tree, where.target, note)
     interpreter = probe(where.python, [tree.package])
     if tree in interpreter.trees or tree.kind == "scratch":
         return interpreter
@@ -136,14 +142,14 @@ def serving(tree: Tree, where: Where, note: Note = ignore) -> Interpreter | None
 
 @on_host
 def stand_in(tree: Tree, where: Where) -> str:
-    """A Python to try an import with, where none imports the tree.
+    """A Python to try an import with, if none imports the tree.
 
-    One that has another copy of the package has its dependencies too. For a scratch copy, those
-    are another release's.
+    One that has another copy of the package is preferred, since it has the dependencies too. For a
+    scratch copy it is not, since they would be those of another release.
     """
     folders = [] if tree.kind == "scratch" else [*_own(tree, where.target), *_active()]
-    at_hand = list(_working(folders, [tree.package]))
-    best = next(filter(_copy_of, at_hand), at_hand[0] if at_hand else None)
+    available = list(_working(folders, [tree.package]))
+    best = next(filter(_copy_of, available), available[0] if available else None)
     return best.executable if best else sys.executable
 
 
@@ -161,39 +167,57 @@ def all_active(packages: Iterable[str]) -> list[Interpreter]:
     ]
 
 
-def _first_to_import(tree: Tree, target: Location, note: Note) -> Interpreter | None:
-    others = []
-    for interpreter in _candidates(tree, target):
-        if tree in interpreter.trees:
-            return interpreter
-        others += [interpreter] if _copy_of(interpreter) else []
-    if others:
+def _likeliest(tree: Tree, target: Location, note: Note) -> Interpreter | None:
+    packages, seen, asked = [tree.package], set[Path](), list[Interpreter]()
+
+    def importing_the_tree(folders: Iterable[Path]) -> Iterator[Interpreter]:
+        for interpreter in _working(folders, packages, seen):
+            asked.append(interpreter)
+            if tree in interpreter.trees:
+                yield interpreter
+
+    if named := next(importing_the_tree(_named(tree, target)), None):
+        return named
+    for python in running_pythons(tree):
+        if _is_trusted(python, tree):
+            with suppress(PatchkitError):
+                # The server may find the tree through its working folder or PYTHONPATH.
+                return replace(probe(python, packages), trees=[tree])
+    # The rest are guesses: an environment for docs or linting may have the same checkout.
+    guesses = list(islice(importing_the_tree([*_own(tree, target), *_active()]), 1))
+    found = (prefix / "bin" for prefix in _environments_of(tree))
+    guesses += importing_the_tree(
+        folder for folder in found if _is_trusted(folder / "python", tree)
+    )
+    if guesses:
+        return guesses[0] if len(guesses) == 1 else _best_equipped(guesses, tree)
+    if other := next(filter(_copy_of, asked), None):
         note(
-            f"{others[0].executable} imports another copy of {tree.package}, so a server that it "
-            f"runs does not have this tree's patches: {_copy_of(others[0])}"
+            f"{other.executable} imports another copy of {tree.package}, so a server that it "
+            f"runs does not have this tree's patches: {_copy_of(other)}"
         )
     return None
 
 
-def _candidates(tree: Tree, target: Location) -> Iterator[Interpreter]:
-    """The likeliest first. Each costs a process, so the search ends at the first that fits."""
-    packages, seen = [tree.package], set[Path]()
-    yield from _working(_own(tree, target), packages, seen)
-    for python in running_pythons(tree):
-        if _is_trusted(python, tree):
-            with suppress(PatchkitError):
-                # It may have the tree through its own folder or PYTHONPATH.
-                yield replace(probe(python, packages), trees=[tree])
-    yield from _working(_active(), packages, seen)
-    kept = (prefix / "bin" for prefix in _environments_of(tree))
-    yield from _working(
-        (folder for folder in kept if _is_trusted(folder / "python", tree)), packages, seen
+def _best_equipped(interpreters: Sequence[Interpreter], tree: Tree) -> Interpreter:
+    """The first of those that can satisfy the most of the package's imports."""
+    imports = Counter(
+        name.decode()
+        for _, content in tree.scan_modules()
+        for name in _IMPORTED_PACKAGE.findall(b"\n" + content)
     )
+
+    def satisfied(interpreter: Interpreter) -> int:
+        folders = filter(os.path.isdir, interpreter.search_path)
+        names = {file.name.partition(".")[0] for folder in folders for file in folder.glob("*")}
+        return sum(imports[name] for name in names - {tree.package, *sys.stdlib_module_names})
+
+    return max(interpreters, key=satisfied)
 
 
 def _copy_of(interpreter: Interpreter) -> str | None:
-    """What it imports, with the reason if that is easy to overlook."""
-    places = [*(it.folder for it in interpreter.trees), *interpreter.single_files]
+    """The copy of the package that it imports, with the reason if that is easy to overlook."""
+    places = [*(tree.folder for tree in interpreter.trees), *interpreter.single_files]
     if not places:
         return None
     on_path = map(
@@ -206,13 +230,16 @@ def _copy_of(interpreter: Interpreter) -> str | None:
     return f"{places[0]} (in the user's site-packages)" if is_users else str(places[0])
 
 
-def _own(tree: Tree, target: Location) -> list[Path]:
-    prefixes = [tree.root / ".venv", tree.root / "venv"]
+def _named(tree: Tree, target: Location) -> list[Path]:
+    """The bin folders of the environment that --target names, and of the one the tree is in."""
+    prefixes = [Path(os.path.expanduser(target))] if target else []
     if tree.root.name in ("site-packages", "dist-packages"):
-        prefixes = list(tree.root.parents[2:3])
-    if target:  # a venv with an editable install of the tree
-        prefixes.insert(0, Path(os.path.expanduser(target)))
+        prefixes += tree.root.parents[2:3]
     return [prefix / "bin" for prefix in prefixes]
+
+
+def _own(tree: Tree, target: Location) -> list[Path]:
+    return [*_named(tree, target), tree.root / ".venv/bin", tree.root / "venv/bin"]
 
 
 def _activated() -> list[Path]:
@@ -231,7 +258,7 @@ def _active() -> list[Path]:
 def _working(
     folders: Iterable[Path], packages: Iterable[str], seen: set[Path] | None = None
 ) -> Iterator[Interpreter]:
-    """The Python in each folder that has one, and is not among those `seen`."""
+    """The Python in each folder that has one, skipping the folders in `seen`."""
     seen = set() if seen is None else seen
     for folder in folders:
         python = next(filter(os.path.isfile, (folder / "python3", folder / "python")), None)
@@ -242,7 +269,7 @@ def _working(
 
 
 def _environments_of(tree: Tree) -> Iterator[Path]:
-    """The prefixes of those that have this tree installed. Only files are read to tell."""
+    """The environments that have this tree installed, judged by their files alone."""
     seen = set()
     for prefix in _prefixes(tree):
         if prefix not in seen and os.path.exists(f"{prefix}/bin/python"):
@@ -264,21 +291,36 @@ def _is_trusted(python: Path, tree: Tree) -> bool:
 
 
 def _prefixes(tree: Tree) -> Iterator[str]:
+    """Folders that may be environments, the likeliest first."""
     home = os.path.expanduser("~")
     for near in (tree.root, tree.folder.parent, tree.root.parent):
         yield from _folders_in(str(near))
     for place in (home, *SHARED_PLACES):
-        for folder in _folders_in(place):
-            yield folder
-            yield from _folders_in(folder)  # ~/venvs/serve, /opt/app/.venv
-            yield from _folders_in(f"{folder}/envs")  # conda's
-    for place in _IN_A_HOME:
+        yield from _folders_below(place)
+    for place in _TOOL_FOLDERS:
         yield from _folders_in(f"{home}/{place}")
     with suppress(OSError):
         yield from os.fsdecode(Path(home, ".conda/environments.txt").read_bytes()).splitlines()
 
 
+def _folders_below(top: str) -> Iterator[str]:
+    """Breadth first. Packages, environments and deeper hidden folders are not entered."""
+    waiting = deque([(top, 1)])
+    for _ in range(_MAX_FOLDERS):
+        if not waiting:
+            return
+        parent, depth = waiting.popleft()
+        for folder in _folders_in(parent):
+            yield folder
+            name = os.path.basename(folder)
+            is_skipped = name in ("node_modules", ".cache") or (depth > 1 and name.startswith("."))
+            if os.path.exists(f"{folder}/bin/python"):
+                yield from _folders_in(f"{folder}/envs")  # conda's
+            elif not (is_skipped or depth == _MAX_DEPTH or os.path.exists(f"{folder}/__init__.py")):
+                waiting.append((folder, depth + 1))
+
+
 def _folders_in(folder: str) -> list[str]:
     with suppress(OSError), os.scandir(folder) as entries:
-        return sorted(entry.path for entry in islice(entries, _MOST_ENTRIES) if entry.is_dir())
+        return sorted(entry.path for entry in islice(entries, _MAX_ENTRIES) if entry.is_dir())
     return []
