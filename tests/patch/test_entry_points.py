@@ -63,7 +63,7 @@ def test_a_bad_entry_does_not_break_the_others(tmp_path, monkeypatch, name, valu
     monkeypatch.syspath_prepend(tmp_path)
     notes = []
 
-    names = [it.name for it in patchkit.catalogue(notes.append)]
+    names = [patch.name for patch in patchkit.catalogue(notes.append)]
 
     assert (names.count("spec-disable"), names[-1]) == (1, "third")
     assert [reason in note for note in notes] == [True]

@@ -21,7 +21,7 @@ def patch(name, after="first", **options):
 
 def apply(tree, *patches, **options):
     result = patchkit.apply(*patches, target=tree, verify="static", **options)
-    return {it.name: it.outcome for it in result.patches}
+    return {entry.name: entry.outcome for entry in result.patches}
 
 
 def test_a_folder_applies_by_name_with_requirements_first_or_not_at_all(tree, tmp_path):
@@ -72,7 +72,7 @@ def test_what_upstream_has_taken_is_done_and_meets_a_requirement(tree):
 @pytest.mark.parametrize("order", ["ab", "ba"])
 def test_a_conflict_holds_whichever_side_declares_it(tree, order):
     patches = {"a": patch("a", conflicts=["b"]), "b": patch("b")}
-    first, second = (patches[it] for it in order)
+    first, second = (patches[letter] for letter in order)
 
     assert refused(apply, tree, first, second).count("a conflicts with b") == 1
     apply(tree, first)
@@ -104,7 +104,7 @@ def test_a_patch_for_another_tree_is_reported_and_blocks_nothing(tree):
     message = refused(apply, tree, *others)
     result = patchkit.apply(*others, patch("a"), target=tree, verify="static")
 
-    assert [it.outcome for it in result.patches] == [*["not for this tree"] * 3, "applied"]
+    assert [entry.outcome for entry in result.patches] == [*["not for this tree"] * 3, "applied"]
     for reason in ("is for another", "retired has no variant", "b requires retired"):
         assert reason in message
         assert reason in str(result.notes)
@@ -117,7 +117,7 @@ def test_a_skipped_patch_keeps_what_it_had_applied(tree):
 
     assert result.files == {}
     assert "what an earlier run applied of retired stays" in result.notes
-    assert [it.state for it in patchkit.status().patches] == ["applied"]
+    assert [entry.state for entry in patchkit.status().patches] == ["applied"]
 
 
 def test_the_matrix_brings_requirements_and_hides_no_missing_variant(index):
@@ -131,7 +131,8 @@ def test_the_matrix_brings_requirements_and_hides_no_missing_variant(index):
 
 def ported(*edits, when=()):
     return Patch(
-        "p", variants=[Variant(f"v{number}", it, when=when) for number, it in enumerate(edits)]
+        "p",
+        variants=[Variant(f"v{number}", group, when=when) for number, group in enumerate(edits)],
     )
 
 
@@ -206,5 +207,5 @@ def test_a_diff_for_another_package_does_not_block_the_others(tree, tmp_path):
 
     assert "changes no file" in refused(patchkit.apply, other, target=tree)
     result = patchkit.apply(other, mine, target=tree, verify="static")
-    assert [it.name for it in result.patches] == ["mine"]
-    assert any("other is not for this tree" in it for it in result.notes)
+    assert [entry.name for entry in result.patches] == ["mine"]
+    assert any("other is not for this tree" in note for note in result.notes)

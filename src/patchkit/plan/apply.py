@@ -247,7 +247,7 @@ def _require_related(new: Record, run: ApplyPlan) -> None:
             return
     raise refusal(
         f"this diff has no change in common with the applied {new.name}, and would replace it",
-        f"rename the file to keep both patches, or run `patchkit revert {new.name}` first",
+        f"rename the file to keep both patches, or run {suggest_command('revert', new.name)} first",
         place=str(file),
     )
 
