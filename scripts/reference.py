@@ -130,7 +130,11 @@ def _call(edit: type) -> str:
         f"{parameter.name}=" if parameter.kind is parameter.KEYWORD_ONLY else parameter.name
         for parameter in parameters
     ]
-    shared = ("under=", "within=", "stay=", "exact=") if issubclass(edit, SyntaxEdit) else ()
+    shared = (
+        ("under=", "within=", "stay=", "exact=", "past=", "repeats=")
+        if issubclass(edit, SyntaxEdit)
+        else ()
+    )
     return f"{edit.__name__}({', '.join(word for word in words if word not in shared)})"
 
 

@@ -187,6 +187,140 @@ def test_the_very_change_is_already_there(carry, base, changed):
     assert carry.result.patches[0].outcome == "already there"
 
 
+FREE = "w.a(); w.b(); w.c()", "w.a(); w.pool.free(k); w.b(); w.c()"
+
+
+@pytest.mark.parametrize(
+    "versions",
+    [
+        (*FREE, "w.a(); w.b(); if k:; >w.pool.free(k); w.c()"),
+        (*FREE, "try:; >w.a(); >w.b(); >w.c(); finally:; >w.pool.free(k)"),
+        (*FREE, "for r in k:; >w.pool.free(r); w.a(); w.b(); w.c()"),
+        (*FREE, "w.a(); w.b(); w.c(); return w.allocator.free(k)"),
+        ("if k:; >w.a(); >w.b(); w.c()", "if k:; >w.a(); >w.drop(); >w.b(); w.c()", "if k:; >w.a(); >w.b(); w.c(); w.drop()"),
+        ("w.a(); w.b()", "w.a(); k = w.total(k); w.b()", "w.a(); w.b(); k = w.total(k)"),
+        ("w.a(); w.b()", "w.a(); k *= 2; w.b()", "w.a(); w.b(); k = k * 2"),
+        ("w.a(); w.b()", "w.a(); del w.rows[k]; w.b()", "w.a(); w.b(); w.rows.pop(k)"),
+        ("w.a(); w.b()", "w.a(); n = w.take(); w.b()", "w.a(); w.b(); n = w.take()"),
+        ("k = w.a(k); w.b()", "k = w.total(w.a(k)); w.b()", "k = w.a(k); w.b(); k = w.total(k)"),
+        ("w.a(); w.b()", "w.drop(k); w.b()", "w.a(); w.b(); w.drop(k)"),
+        ("if k:; >w.a(); w.b()", "if k:; >w.a(); else:; >w.drop(); w.b()", "if k:; >w.a(); w.b(); w.drop()"),
+    ],
+)  # fmt: skip
+def test_an_effect_that_upstream_added_on_the_same_path_is_not_repeated(carry, versions):
+    assert "already does what the edit adds" in refused(carry, *map(function, versions))
+
+
+@pytest.mark.parametrize(
+    "other",
+    ["def g(w, k):; >w.pool.free(k)", "g = max; def outer(w, k):; >f(w, k); >w.pool.free(k)"],
+)
+def test_an_effect_in_a_helper_or_a_caller_is_not_repeated(carry, other):
+    later = function(f"{FREE[0]}; g(w, k)") + text(other)
+
+    assert "already does" in refused(carry, *map(function, FREE), later)
+
+
+@pytest.mark.parametrize(
+    ("base", "later"),
+    [
+        # The same call, on a path that does not pass the edit.
+        (f"if w.cuda:; {CODE}", f"if w.cuda:; {CODE}; else:; >w.ours()"),
+        (f"if k:; {CODE}; >return", f"if k:; {CODE}; >return; w.ours()"),
+        ("w.start()@; w.finish()", "if k:; >w.ours(); >raise ValueError; w.start()@; w.finish()"),
+        # The base had it too.
+        ("w.start()@; w.finish(); if k:; >w.ours()", "k(); w.start()@; w.finish(); if k:; >w.ours()"),
+        # Exits that only skip or reject, and checks of the input that come and go.
+        ("w.start()@; w.finish()", "if not k:; >return []; w.start()@; w.finish()"),
+        ("w.start()@; w.finish()", "assert k > 0; w.start()@; w.finish()"),
+        ("assert k > 0; k(); w.start()@; w.finish()", "k(); w.start()@; w.finish()"),
+        ("assert w.cuda; k(); w.start()@; w.finish()", "if not (w.cuda or w.musa):; >raise ValueError; k(); w.start()@; w.finish()"),
+        ("w.start()@; w.finish()", "w.start()@; w.finish(); if w.hip:; >return w.other()"),
+        (f"try:; >w.load(); except OSError:; {CODE}", f"try:; >k(); >w.load(1); except OSError:; {CODE}"),
+    ],
+)  # fmt: skip
+def test_a_harmless_change_around_an_edit_is_no_conflict(carry, base, later):
+    later, expected = inserted(later)
+
+    assert carry(*inserted(base), later) == expected
+
+
+@pytest.mark.parametrize(
+    ("base", "later"),
+    [
+        ("if not w.cuda:; >raise ValueError", "if not w.hip:; >raise ValueError"),
+        ("if not w.cuda:; >raise ValueError", "pass"),
+        ("assert w.prefill", "assert w.decode"),
+        ("if w.prefill:; >exit(1)", "if not w.prefill:; >exit(1)"),
+        ("with k:; >if w.prefill:; >>return", "with k:; >if not w.prefill:; >>return"),
+        ("match k:; >case 1:; >>return", "match k:; >case 2:; >>return"),
+        ("if w.prefill:; >if k:; >>return", "if w.decode:; >if k:; >>return"),
+        ("for r in k:; >if r.old:; >>return", "for r in k:; >if r.new:; >>return"),
+        ("pass", "if not w.fast:; >return w.slow()"),
+        ("pass", "with k:; >if not w.hip:; >>return"),
+    ],
+)
+@pytest.mark.parametrize("is_there", [False, True])
+def test_an_edit_conflicts_where_other_cases_reach_it(carry, base, later, is_there):
+    base, later = (inserted(f"{above}; k(); w.start()@; w.finish()") for above in (base, later))
+
+    assert "fix: " in refused(carry, *base, later[is_there])
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        f"if k:; >return; if k:; {CODE}",
+        f"assert not k; if k:; {CODE}",
+        f"if k or w:; >pass; elif k:; {CODE}",
+    ],
+)
+def test_an_edit_is_not_made_in_dead_code(carry, later):
+    assert "fix: " in refused(carry, *inserted(f"if k:; {CODE}"), inserted(later)[0])
+
+
+@pytest.mark.parametrize(("ours", "other"), [("import json", "import csv"), ("w.a()", "w.b()")])
+def test_a_handler_belongs_to_its_try(carry, ours, other):
+    base, later = (inserted(f"try:; >{body}; except OSError:; {CODE}") for body in (ours, other))
+
+    assert "another `try`" in refused(carry, *base, later[0])
+
+
+@pytest.mark.parametrize(
+    ("ours", "other"),
+    [
+        ("@print.register(int); def _(w):", "@print.register(str); def _(w):"),
+        ("@print.register; def _(w: int):", "@print.register; def _(w: str):"),
+        ("@print('/load'); def handle(w):", "@print('/drop'); def handle(w):"),
+    ],
+)
+def test_a_decorator_tells_functions_of_one_name_apart(carry, ours, other):
+    base, changed = text(f"{ours}; >w.a()"), text(f"{ours}; >w.a(); >w.ours()")
+
+    assert "lost a decorator" in refused(carry, base, changed, text(f"{other}; >w.a()"))
+
+
+@pytest.mark.parametrize("check", [">assert w.size == 1", ">if w.size != 1:; >>raise ValueError"])
+def test_a_check_that_moved_to_another_function_is_not_removed_already(carry, check):
+    base, changed = function("w.a(); assert w.size == 1; w.b()"), function("w.a(); w.b()")
+
+    assert "fix: " in refused(carry, base, changed, changed + text(f"def setup(w):; {check}"))
+
+
+@pytest.mark.parametrize("outcome", ["applied", "already there"])
+def test_a_patch_may_change_the_exits_above_its_other_edits(carry, outcome):
+    base = function("assert w.cuda; k(); w.a(); w.b(1)")
+    changed = function("k(); if w.hip:; >return w.other(); w.a(); w.b(2)")
+
+    assert carry(base, changed, base if outcome == "applied" else changed) == changed
+    assert carry.result.patches[0].outcome == outcome
+
+
+@pytest.mark.parametrize("past", [["if ("], ["if a"], ["x = 1"], [3], 3])
+def test_a_wrong_entry_of_past_is_refused_when_the_patch_loads(past):
+    assert "past" in refused(Insert, "pkg.mod", "x = 1", at="end", past=past)
+
+
 def test_a_conditional_expression_may_gain_a_condition(carry):
     parts = ("", "k"), (", n=2", "k"), ("", "k and w"), (", n=2", "k and w")
     *versions, expected = (
@@ -287,6 +421,10 @@ def test_a_field_that_goes_by_position_is_not_shifted(carry, header, use):
     [
         ("import enum; class E(enum.Enum):; >A = 1; {}", ">MINE = 2", ">THEIRS = 2"),
         ("A = 0; B = 1; {}", "MINE = 2", "THEIRS = 2"),
+        ("A = 1 << 0; B = 1 << 1; {}", "MINE = 1 << 2", "THEIRS = 4"),
+        ("A = b'a'; {}", "MINE = b'b'", "THEIRS = b'b'"),
+        ("class Kind:; >A = 0; {}", ">MINE = 1", ">THEIRS = 1"),
+        ("BITS = {{'a': 1, 'b': 2, {}}}", "'mine': 8", "'theirs': 8"),
         ("IDS = {{'a': 0, 'b': 1, {}}}", "'mine': 2", "'theirs': 2"),
     ],
 )

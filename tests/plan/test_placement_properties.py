@@ -20,7 +20,8 @@ from support import FILE
 
 KINDS = ("Cuda", "Hip", "Xpu", "Npu")
 STEPS = [f"work.{name}_the_tensors(1)" for name in ("load", "scale", "shift", "pack", "send")]
-PROLOGUE = "".join(f"class {kind}(Exception): pass\n" for kind in KINDS)
+IMPORTS = "from contextlib import *\nfrom functools import *\n"
+PROLOGUE = IMPORTS + "".join(f"class {kind}(Exception): pass\n" for kind in KINDS)
 
 
 def block(header, body):
@@ -71,6 +72,51 @@ def as_early_exits(branches):
     return function(*(block("for _ in [1]", body) for body in loops))
 
 
+def as_nested_exits(branches):
+    loops = (
+        [block("with nullcontext()", [block(f"if kind is not {kind}", ["continue"])]), *body]
+        for kind, body in branches.items()
+    )
+    return function(*(block("for _ in [1]", body) for body in loops))
+
+
+def as_exits_in_cases(branches):
+    loops = (
+        [
+            block(
+                "match kind.__name__",
+                [block(f"case '{kind}'", ["pass"]), block("case _", ["break"])],
+            ),
+            *body,
+        ]
+        for kind, body in branches.items()
+    )
+    return function(*(block("for _ in [1]", body) for body in loops))
+
+
+def as_assertions(branches):
+    checked = ([f"assert kind is {kind}", *body] for kind, body in branches.items())
+    return function(*(block("with suppress(AssertionError)", body) for body in checked))
+
+
+def as_handlers_of_many_tries(branches):
+    tries = (
+        f"{block('try', [f'fail_on_{kind}(kind)'])}\n{block('except KeyError', body)}"
+        for kind, body in branches.items()
+    )
+    helpers = (f"fail_on_{kind} = lambda kind: kind is {kind} and {{}}[0]" for kind in KINDS)
+    return "\n".join([*helpers, function(*tries)])
+
+
+def as_overloads(branches):
+    default = "@singledispatch\n" + block("def step(value, work)", ["pass"])
+    overloads = [
+        f"@step.register({kind})\n" + block("def _(value, work)", body)
+        for kind, body in branches.items()
+    ]
+    return "\n".join([default, *overloads, function("step(kind(), work)")])
+
+
 def as_guarded_functions(branches):
     inner = (
         block(f"if kind is {kind}", [block("def step()", body), "step()"])
@@ -103,6 +149,14 @@ STYLES = [
     as_guarded_functions,
     as_methods,
     as_classes,
+]
+# Here the branches have the same headers, and only what lies around them tells them apart.
+LOOKALIKE_STYLES = [
+    as_nested_exits,
+    as_exits_in_cases,
+    as_assertions,
+    as_handlers_of_many_tries,
+    as_overloads,
 ]
 
 
@@ -183,7 +237,7 @@ def written(style, branches):
     return f"{PROLOGUE}{style(branches)}\n".encode()
 
 
-@pytest.mark.parametrize("style", STYLES)
+@pytest.mark.parametrize("style", STYLES + LOOKALIKE_STYLES)
 def test_an_edit_acts_in_its_own_branch_alone(style):
     outcomes = Counter()
     for ours, *versions in examples(style, 150):
@@ -191,13 +245,45 @@ def test_an_edit_acts_in_its_own_branch_alone(style):
         result = carried(base, changed, later)
         outcomes[result is None] += 1
         is_left_alone = versions[2].get(ours) == versions[0][ours]
-        if is_left_alone and style not in (as_elses,):  # there the other tests enclose it
+        if is_left_alone and style not in (as_elses, *LOOKALIKE_STYLES):
             assert result, (base, changed, later)
         if result:
             was, now = behaviour(later), behaviour(result)
             assert [kind for kind in KINDS if now[kind] != was[kind]] in ([], [ours]), result
             assert not is_left_alone or now[ours] == behaviour(changed)[ours]
     assert min(outcomes.values()) > 25
+
+
+def with_release_added(body, chance):
+    """Upstream's own `work.release()`, anywhere in the block and under any kind of header."""
+    at, release = chance.randint(0, len(body)), "work.release()"
+    added = chance.choice(
+        [
+            release,
+            block(f"if kind is {chance.choice(KINDS)}", [release]),
+            block("for _ in [1]", [release]),
+            block("try", ["pass"]) + "\n" + block("finally", [release]),
+        ]
+    )
+    return [*body[:at], added, *body[at:]]
+
+
+def test_an_effect_never_runs_twice():
+    chance, outcomes = random.Random(2), Counter()
+    for ours, base, _, _ in examples(as_chain, 300):
+        at = chance.randint(0, len(base[ours]))
+        changed = base | {ours: [*base[ours][:at], "work.release()", *base[ours][at:]]}
+        if other := chance.choice([None, *base]):
+            later = written(as_chain, base | {other: with_release_added(base[other], chance)})
+        else:
+            below = textwrap.indent("\n".join(with_release_added([], chance)), "    ")
+            later = written(as_chain, base) + f"{below}\n".encode()
+        result = carried(written(as_chain, base), written(as_chain, changed), later)
+        outcomes[result is None] += 1
+        assert result or other in (None, ours), later
+        if result:
+            assert [call[0] for call in behaviour(result)[ours]].count("release") == 1, result
+    assert min(outcomes.values()) > 50
 
 
 @pytest.mark.parametrize("style", STYLES)

@@ -27,7 +27,7 @@ _STEP = "    "
 # The arguments of syntax edits that are dedented when they are read.
 _CODE = {"code", "old", "new", "into", "item", "keyword"}
 _CODE |= {"pattern", "holder", "call", "through", "leaves", "ending", "after", "before", "within"}
-_SAID_LAST = {"under", "within", "stay", "exact", "edits", "variants"}
+_SAID_LAST = {"under", "within", "stay", "exact", "past", "repeats", "edits", "variants"}
 
 _RESERVED = ("PATCH", "FILES")
 

@@ -10,12 +10,14 @@ from patchkit.host.errors import refusal
 from patchkit.syntax.address import Address
 from patchkit.syntax.blocks import Side
 from patchkit.syntax.branches import Headers
+from patchkit.syntax.control_flow import read_past
 from patchkit.syntax.guards import guards_of
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Source, Splice
 
 _Self = TypeVar("_Self", bound="SyntaxEdit")
+_NOT_SOUGHT = ("address", "under", "past", "repeats")
 
 
 @dataclass(frozen=True)
@@ -67,12 +69,22 @@ class SyntaxEdit(Edit):
     within: str | Sequence[str] = ()
     stay: bool = False
     exact: bool = False
+    past: Sequence[str] | None = None
+    """The checks, nested exits, `try` bodies and decorators above the place, which `under` lacks.
+
+    With it, the edit is refused where upstream has changed them or added an exit to other code.
+    """
+    repeats: int | None = None
+    """How many statements already have an effect or value of the new code. More are refused."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         for step in self.steps:
             Snippet(step)
         guards_of(self.headers or ())
+        if self.past is not None:
+            object.__setattr__(self, "past", list(headers_given(self.past, "past")))
+            read_past(tuple(self.past))
 
     @property
     def headers(self) -> Headers | None:
@@ -108,7 +120,7 @@ class SyntaxEdit(Edit):
 
     def sought(self) -> str:
         """Text with every word that decides whether and where the edit fits."""
-        values = (value for name, value in vars(self).items() if name not in ("address", "under"))
+        values = (value for name, value in vars(self).items() if name not in _NOT_SOUGHT)
         return " ".join(map(str, values))
 
     def old_code(self) -> str:
@@ -120,10 +132,10 @@ class SyntaxEdit(Edit):
         return ""
 
 
-def headers_given(under: Sequence[str]) -> Headers:
+def headers_given(under: Sequence[str], keyword: str = "under") -> Headers:
     headers = [under] if isinstance(under, str) else under
     if not (isinstance(headers, Sequence) and all(isinstance(text, str) for text in headers)):
-        raise refusal(f"under={under!r} is not a list of headers", 'write it like ["if ready"]')
+        raise refusal(f"{keyword}={under!r} is not a list of headers", 'write it like ["if ready"]')
     return tuple(headers)
 
 

@@ -17,7 +17,9 @@ from patchkit.host.errors import PatchkitError
 from patchkit.patch.model import Variant
 from patchkit.plan.editor import Editor
 from patchkit.plan.file_edits import file_looks_done, make_file_edit
+from patchkit.plan.surroundings import Surroundings
 from patchkit.syntax.branches import Headers, all_branches, enclosing, is_inside_a_statement
+from patchkit.syntax.control_flow import exit_keyword
 from patchkit.syntax.items import name_of, parsed
 from patchkit.syntax.mismatch import LeftOut, Mismatch, headline
 from patchkit.syntax.search import (
@@ -30,7 +32,7 @@ from patchkit.syntax.search import (
     shared_words,
     words_of,
 )
-from patchkit.syntax.snippet import Snippet
+from patchkit.syntax.snippet import Snippet, same
 from patchkit.syntax.source import Source
 from patchkit.workspace import Workspace
 
@@ -63,6 +65,7 @@ def was_taken(edit: Edit, variant: Variant, workspace: Workspace) -> bool:
         return _is_done(renamed, workspace.branch()) or was_taken(renamed, variant, workspace)
     with suppress(Mismatch, PatchkitError):
         search = edit.search(Editor(workspace, edit.subject).source())
+        Surroundings(edit, search).check()
         is_done = _has_proof(edit, variant, search) and edit.looks_done(search)
         return is_done and not _is_still_there(edit, variant, search)
     return False
@@ -135,6 +138,7 @@ def _looks_done(edit: Edit, variant: Variant, workspace: Workspace) -> bool:
         source = Editor(workspace, edit.subject).source()
         for search in _searches(edit, variant, source):
             with suppress(Mismatch):
+                Surroundings(replace(edit, under=search.under), search).check()
                 is_done = edit.looks_done(search) or _was_moved(edit, variant, workspace, search)
                 if is_done and not _is_still_there(edit, variant, search):
                     return True
@@ -196,16 +200,38 @@ def _rewordings(search: Search, code: Snippet) -> list[ast.stmt]:
         for node in owner.body
         if isinstance(node, Function) and node.name in called and isinstance(search.scope, Function)
     )
-    present = (run.first for scope in {search.scope, *helpers} for run in statements(scope))
-    subjects = [(old, _names(old)) for old in code.body]
-    return [
+    nearby = [run.first for scope in {search.scope, *helpers} for run in statements(scope)]
+    found = [
         now
-        for now in present
-        if any(
-            resembles(old, now) or 2 * len(names & _names(now)) > len(names)
-            for old, names in subjects
-        )
+        for now in nearby
+        if any(resembles(old, now) or _has_most_names(now, of=old) for old in code.body)
     ]
+    return list(dict.fromkeys([*found, *_moved_within_file(search, code)]))
+
+
+def _moved_within_file(search: Search, code: Snippet) -> Iterator[ast.stmt]:
+    """Yield the copies of removed code in any scope, and the rewordings of a removed check."""
+    source = search.source
+    for old in code.body:
+        if not (name := max(sorted(_names(old)), key=len, default="")):
+            continue
+        sieve = source.may_mention(name, 0, len(source.text))
+        for now in (run.first for run in statements(source.tree, only=sieve)):
+            if same(old, now) or (
+                _is_check(old) and _is_check(now) and _has_most_names(now, of=old)
+            ):
+                yield now
+
+
+def _is_check(statement: ast.stmt) -> bool:
+    if isinstance(statement, ast.If):
+        return exit_keyword(statement.body) == "raise"
+    return isinstance(statement, ast.Assert)
+
+
+def _has_most_names(statement: ast.stmt, of: ast.stmt) -> bool:
+    names = _names(of)
+    return 2 * len(names & _names(statement)) > len(names)
 
 
 def _names(statement: ast.stmt) -> set[str]:

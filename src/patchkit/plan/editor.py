@@ -12,6 +12,7 @@ from typing import NamedTuple
 from patchkit.edits.base import SyntaxEdit
 from patchkit.host.ast_walk import Scope
 from patchkit.host.errors import PatchkitError, Problem
+from patchkit.plan.surroundings import Surroundings, effect_words
 from patchkit.syntax.address import Address
 from patchkit.syntax.blocks import SharedLine
 from patchkit.syntax.branches import body_of
@@ -84,6 +85,8 @@ class Draft:
     parse: Callable[[bytes], Source] = Source
     whole: Source | None = None
     """For an excerpt, the file that it is from."""
+    check: Callable[[Surroundings], None] = Surroundings.check
+    """Called just before an edit is made, or is found to be there."""
     _pending: _Pending = field(default_factory=_Pending)
     _excerpt: "_Excerpt | None" = None
     _source: Source | None = None
@@ -110,10 +113,13 @@ class Draft:
         self._close_excerpt()
         try:
             search = edit.search(self.source)
-            is_affected = self._pending and self._pending.mention(edit.sought(), *search.span)
+            is_affected = self._pending and self._pending.mention(
+                f"{edit.sought()} {effect_words(edit)}", *search.span
+            )
             if is_affected and self._catch_up(edit):
                 return None
             splice = edit.splice(search)
+            self.check(Surroundings(edit, search, splice, self.whole))
         except RecursionError:
             raise too_deep() from None
         except SharedLine as shared:
@@ -161,7 +167,10 @@ class Draft:
         for splice in inside:
             self._pending.remove(splice)
         text = excerpt.opening + self.source.excerpt(excerpt.start, excerpt.end, inside)
-        excerpt.draft, self._excerpt = Draft(text.encode(), whole=self.source), excerpt
+        excerpt.draft, self._excerpt = (
+            Draft(text.encode(), whole=self.source, check=self.check),
+            excerpt,
+        )
         return True
 
     def _close_excerpt(self) -> None:
@@ -216,7 +225,8 @@ class Editor:
         """The edit's complaint with the line numbers that the user will find in the file."""
         try:
             if live := self.workspace.live(self.path):
-                edit.splice(edit.search(self.workspace.parse(self.path, live)))
+                search = edit.search(self.workspace.parse(self.path, live))
+                Surroundings(edit, search, edit.splice(search)).check()
         except Mismatch as mismatch:
             return mismatch
         except (SharedLine, SyntaxError, LeftOut, RecursionError):

@@ -201,12 +201,16 @@ class _EditRunner:
             raise LeftOut("the module is gone, so imports go where its code has gone")
         is_taken = partial(was_taken, variant=self.variant, workspace=self.workspace)
         for moved in elsewhere(edit, self.workspace, is_taken):
-            with suppress(Mismatch):
+            try:
                 is_new = not is_taken(moved) and self._editor(moved).make(moved)
-                self.made.notes.append(_followed(edit, moved))
                 if moved.subject != edit.subject:
                     self._bring_imports(moved, siblings)
-                return is_new
+            except Contested as conflict:
+                raise PatchkitError(self._problem(moved, conflict)) from None
+            except Mismatch:
+                continue
+            self.made.notes.append(_followed(edit, moved))
+            return is_new
         return None
 
     def _bring_imports(self, moved: SyntaxEdit, siblings: list[Edit]) -> None:

@@ -47,7 +47,7 @@ class Address:
         scope: Scope = tree
         for depth, name in enumerate(self.names):
             within = Address(self.module, self.names[:depth]).label
-            definitions = _definitions(scope)
+            definitions = definitions_in(scope)
             named = [node for node in definitions.get(name, ()) if not _is_overload(node)]
             if not named:
                 raise missing(
@@ -82,7 +82,7 @@ def members_named(scope: Scope, name: str) -> list[Run]:
     return [run for run in statements(scope, nested=False) if name in bound_names(run.first)]
 
 
-def _definitions(scope: Scope) -> dict[str, list[Definition]]:
+def definitions_in(scope: Scope) -> dict[str, list[Definition]]:
     """Kept on the node, as every edit of a large file asks again."""
     if "_definitions" not in vars(scope):
         found = vars(scope)["_definitions"] = {}

@@ -38,7 +38,7 @@ def clauses(node: ast.stmt) -> Iterator[Branch]:
     match node:
         case ast.If():
             headers: Headers = ()
-            for link in _chain(node):
+            for link in if_chain(node):
                 headers += (f"{'elif' if headers else 'if'} {_text(link.test)}",)
                 yield Branch(link.body, headers)
             if link.orelse:
@@ -64,7 +64,7 @@ def exits(node: ast.stmt) -> Iterator[str]:
     """The conditions on which an `if` leaves its block. Raising checks input, and is no choice."""
     if not isinstance(node, ast.If):
         return
-    for link in _chain(node):
+    for link in if_chain(node):
         if keyword := _exit_of(link.body):
             yield f"if {_text(link.test)}: {keyword}"
     if link.orelse and not _exit_of(link.body) and (keyword := _exit_of(link.orelse)):
@@ -201,7 +201,7 @@ def _header(node: ast.stmt) -> str:
     return "try"
 
 
-def _chain(node: ast.If) -> Iterator[ast.If]:
+def if_chain(node: ast.If) -> Iterator[ast.If]:
     yield node
     while len(node.orelse) == 1 and isinstance(link := node.orelse[0], ast.If):
         if link.col_offset != node.col_offset:  # an `if` inside an `else`

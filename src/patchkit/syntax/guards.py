@@ -85,11 +85,30 @@ class Guards:
         """Whether a condition stands for one of these guards."""
         return any(map(condition.extends, _conjuncts([*self.enclosing, *self.exits])))
 
+    def covers(self, condition: Condition) -> bool:
+        """Return whether a condition is one of these guards, give or take some operands."""
+        own = [*self.enclosing, *self.exits]
+        return self.needs(condition) or any(guard.extends(condition) for guard in own)
+
+    def are_implied_by(self, now: "Guards") -> bool:
+        """Return whether each guard is in `now`, as it is or with more operands."""
+        known = now._known()
+        own = _conjuncts([*self.enclosing, *self.exits])
+        return all(any(new.extends(old) for new in known) for old in own)
+
+    def is_ruled_out_by(self, condition: Condition) -> bool:
+        """Return whether code under these guards can never run while `condition` holds."""
+        known = self._known()
+        return any(part.negated().conjuncts() <= known for part in condition.conjuncts())
+
     def _known(self) -> frozenset[Condition]:
         return _conjuncts([*self.enclosing, *self.exits, *self.skipped])
 
     def _are_contradicted_in(self, now: "Guards") -> bool:
         known = now._known()
+        new_branches = set(now.skipped) - set(self.skipped)
+        if any(Guards(self.enclosing).is_ruled_out_by(earlier) for earlier in new_branches):
+            return True
         opposites = (old.negated() for old in self._known() - known)
         return any(
             all(any(new.extends(part) for new in known) for part in opposite.conjuncts())

@@ -14,8 +14,10 @@ from patchkit.host.ast_walk import (
     Expression,
     Region,
     Run,
+    Scope,
     StatementFilter,
     bound_names,
+    encloses,
     expressions,
     region,
     statements,
@@ -66,6 +68,12 @@ class Search:
     @cached_property
     def body(self) -> Branch:
         return body_of(self.source.tree, self.scope)
+
+    @cached_property
+    def owner(self) -> Scope:
+        """The module, class or function that the scope is defined in."""
+        outer = self.address.outer
+        return outer.scope(self.source.tree, lambda node: encloses(node, self.scope))
 
     def in_any_branch(self) -> "Search":
         other = copy.copy(self)

@@ -247,7 +247,8 @@ def test_what_would_be_skipped_or_misplaced_is_refused(carry, versions):
 def test_an_edit_is_not_dropped_for_a_copy_of_its_code_elsewhere(carry):
     base, changed = "x = a(); b(x); y = 1", "x = a(); g(x); b(x); y = 2"
     later, expected = (
-        f"{it}; y = 2; if c:; >g(x)" for it in ("x = a(); b(x)", "x = a(); g(x); b(x)")
+        f"if c:; >g(x); >raise E; {code}; y = 2"
+        for code in ("x = a(); b(x)", "x = a(); g(x); b(x)")
     )
 
     assert carry(*map(function, (base, changed, later))) == function(expected)

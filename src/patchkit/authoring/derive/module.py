@@ -33,6 +33,7 @@ from patchkit.host.ast_walk import COMPOUND, Definition, Function, Run, bound_na
 from patchkit.plan.already_applied import traces
 from patchkit.plan.editor import Draft
 from patchkit.plan.moved_code import fits_under_other_guards
+from patchkit.plan.surroundings import Surroundings
 from patchkit.syntax.address import Address
 from patchkit.syntax.branches import branches, clauses, exits
 from patchkit.syntax.imports import Import, imports_of, names_used
@@ -61,16 +62,16 @@ def _derived(module: str, old: Source, new: Source) -> list[SyntaxEdit]:
     coarse: frozenset[Names] = frozenset()
     while True:
         edits = _code_edits(Site(old, new, Address(module), coarse))
-        made, wrong = _made(old, edits)
+        made, wrong, recorded = _made(old, edits, new)
         comparison = Comparison(made, new)
         if not (wrong := wrong or comparison.wrong):
             break
         coarse |= {_coarser(names, coarse) for names in wrong}
     if prose := list(rewords(module, comparison)):
-        comparison = Comparison(_made(made, prose)[0], new)
+        comparison = Comparison(_made(made, prose, new)[0], new)
     if not comparison.is_faithful:
         raise Unplaceable
-    counted = [_with_lookalikes(_with_exact(edit, old), edits, new) for edit in edits]
+    counted = [_with_lookalikes(_with_exact(edit, old), edits, new) for edit in recorded]
     return [*_needs(module, old, new, edits), *counted, *prose]
 
 
@@ -108,18 +109,32 @@ def _code_edits(site: Site) -> list[SyntaxEdit]:
     )
 
 
-def _made(source: Source, edits: Iterable[SyntaxEdit]) -> tuple[Source, set[Names]]:
-    """The result, and the scopes of the edits that did not fit."""
-    draft = Draft(source.data, lambda data: source if data == source.data else Source(data))
-    wrong = set()
+def _made(
+    source: Source, edits: Iterable[SyntaxEdit], wanted: Source
+) -> tuple[Source, set[Names], list[SyntaxEdit]]:
+    """Make the edits.
+
+    Return the result, the scopes of the edits that did not fit, and the edits with their
+    surroundings recorded.
+    """
+    wrong, recorded = set(), list[SyntaxEdit]()
+
+    def parse(data: bytes) -> Source:
+        return source if data == source.data else Source(data)
+
+    def record(surroundings: Surroundings) -> None:
+        recorded[-1] = surroundings.record(wanted)
+
+    draft = Draft(source.data, parse, check=record)
     for edit in edits:
+        recorded.append(edit)
         try:
-            is_made = draft.make(edit)
+            is_made = draft.make(replace(edit, repeats=0))  # so it sees earlier edits' effects
         except (Mismatch, LeftOut):
             is_made = False
         wrong |= set() if is_made else {edit.where.names}
     draft.flush()
-    return draft.source, wrong
+    return draft.source, wrong, recorded
 
 
 def _coarser(names: Names, coarse: frozenset[Names]) -> Names:

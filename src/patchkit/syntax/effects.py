@@ -1,0 +1,195 @@
+"""What a piece of code does that must not be done twice, and which other code does it too.
+
+Effects are judged from names alone: the function that is called, the attribute that is set, the
+value that a constant takes.
+"""
+
+import ast
+import builtins
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from patchkit.host.ast_walk import COMPOUND, bound_names, is_docstring, own_nodes, statements
+from patchkit.syntax.branches import Block
+from patchkit.syntax.search import words_of
+
+LOGGERS = {"logger", "logging", "print", "warnings"}
+_CONTAINER_METHODS = {"add", "append", "discard", "extend", "insert", "pop", "put", "remove"}
+_CONTAINER_METHODS |= {"setdefault", "update"}
+_OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
+    ast.Add: operator.add,
+    ast.BitOr: operator.or_,
+    ast.LShift: operator.lshift,
+    ast.Pow: operator.pow,
+}
+_LARGEST_EXPONENT = 128
+
+
+@dataclass(frozen=True)
+class Call:
+    """A call, reduced to what tells it from others."""
+
+    receiver: str
+    """`self.pool` in `self.pool.free(slot)`."""
+    name: str
+    argument_words: frozenset[str]
+    labels: frozenset[str]
+    """The strings that it begins with, as the flags in `add_argument("-v", "--verbose")`."""
+    has_effect: bool
+    """Whether its result is dropped, or replaces its own input as in `y = reduce(y)`."""
+    result: str = ""
+    """What its result is assigned to."""
+
+    def repeats(self, other: "Call") -> bool:
+        same_result = bool(self.result) and self.result == other.result
+        if self.name != other.name or not (self.has_effect or other.has_effect or same_result):
+            return False
+        if self.labels and other.labels:
+            return not self.labels.isdisjoint(other.labels)
+        shares_arguments = not self.argument_words.isdisjoint(other.argument_words)
+        if self.name in _CONTAINER_METHODS:  # `rows.append(a)` is not `rows.append(b)`
+            has_arguments = self.argument_words and other.argument_words
+            return self.receiver == other.receiver and (shares_arguments or not has_arguments)
+        objects = {call.receiver.rpartition(".")[2] for call in (self, other)}
+        return shares_arguments or len(objects - {""}) <= 1
+
+
+@dataclass(frozen=True)
+class Effects:
+    """The calls and assignments that an edit's new code has, and its old code does not."""
+
+    calls: tuple[Call, ...] = ()
+    targets: frozenset[str] = frozenset()
+
+    @classmethod
+    def added(cls, old: Block, new: Block) -> "Effects":
+        was, now = list(simple_statements(old)), list(simple_statements(new))
+        old_calls = {call.name for node in was for call in calls_in(node)}
+        old_targets = {target for node in was for target in _targets(node)}
+        return cls(
+            tuple(call for node in now for call in calls_in(node) if call.name not in old_calls),
+            frozenset(target for node in now for target in _targets(node)) - old_targets,
+        )
+
+    def __bool__(self) -> bool:
+        return bool(self.calls or self.targets)
+
+    def are_repeated_by(self, statement: ast.stmt) -> bool:
+        return not self.targets.isdisjoint(_targets(statement)) or self.are_called_by(statement)
+
+    def are_called_by(self, statement: ast.stmt) -> bool:
+        return any(own.repeats(other) for own in self.calls for other in calls_in(statement))
+
+
+def simple_statements(code: Block) -> Iterator[ast.stmt]:
+    """Yield the statements that have no blocks, at any depth but not inside definitions."""
+    nodes = (run.first for run in statements(ast.Module(code, []), nested=False))
+    return (node for node in nodes if not isinstance(node, COMPOUND))
+
+
+def calls_in(statement: ast.stmt) -> list[Call]:
+    """Return a statement's own calls, except for logging and builtins. They are cached on it."""
+    if "_calls" not in vars(statement):
+        vars(statement)["_calls"] = list(_find_calls(statement))
+    found: list[Call] = vars(statement)["_calls"]
+    return found
+
+
+def _find_calls(statement: ast.stmt) -> Iterator[Call]:
+    targets: list[ast.expr] = getattr(statement, "targets", [])
+    if isinstance(statement, ast.Delete):
+        for target in targets:
+            if isinstance(target, ast.Subscript):  # `del rows[key]` is `rows.pop(key)`
+                words = _words([target.slice])
+                yield Call(ast.unparse(target.value), "pop", words, frozenset(), has_effect=True)
+    value = getattr(statement, "value", None)
+    outermost = value.value if isinstance(value, ast.Await) else value
+    for node in own_nodes(statement):
+        if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Name | ast.Attribute):
+            continue
+        function = ast.unparse(node.func)
+        if function.partition(".")[0] in LOGGERS or hasattr(builtins, function):
+            continue
+        receiver, _, name = function.rpartition(".")
+        arguments = [*node.args, *(keyword.value for keyword in node.keywords)]
+        result = ", ".join(map(ast.unparse, targets)) if node is outermost else ""
+        inputs = {receiver, *map(ast.unparse, arguments)} if targets else set()
+        has_effect = (node is outermost and isinstance(statement, ast.Expr)) or any(
+            ast.unparse(part) in inputs
+            for target in targets
+            for part in getattr(target, "elts", [target])
+        )
+        yield Call(receiver, name, _words(arguments), _labels(node), has_effect, result)
+
+
+def _words(nodes: Iterable[ast.expr]) -> frozenset[str]:
+    return frozenset(words_of(*map(ast.unparse, nodes)) - {"self", "True", "False", "None"})
+
+
+def _labels(call: ast.Call) -> frozenset[str]:
+    labels = set()
+    for argument in call.args:
+        if not (isinstance(argument, ast.Constant) and isinstance(argument.value, str)):
+            break
+        labels.add(argument.value)
+    return frozenset(labels)
+
+
+def _targets(statement: ast.stmt) -> list[str]:
+    """Return the attributes and items that a statement sets, and the names that it updates."""
+    match statement:
+        case ast.AugAssign(target=target):
+            return [ast.unparse(target)]
+        case ast.Assign(targets=[ast.Name(id=name)], value=ast.BinOp(left=ast.Name(id=operand))):
+            return [name] if name == operand else []
+        case ast.Assign(targets=targets) | ast.Delete(targets=targets):
+            pass
+        case ast.AnnAssign(target=target):
+            targets = [target]
+        case _:
+            return []
+    is_deleted = isinstance(statement, ast.Delete)
+    return [ast.unparse(node) for node in targets if is_deleted or not isinstance(node, ast.Name)]
+
+
+def constant_value(statement: ast.stmt) -> object:
+    """Return the number or string that a statement gives to a constant, or None."""
+    match statement:
+        case ast.Assign(targets=[ast.Name()], value=value):
+            return evaluate(value)
+        case ast.AnnAssign(target=ast.Name(id=name), value=ast.expr() as value) if name.isupper():
+            return evaluate(value)
+    return None
+
+
+def evaluate(node: ast.expr) -> object:
+    """Return the value of an integer, a string or bytes, or None. `1 << 2` is 4."""
+    match node:
+        case ast.Constant(value=value) if type(value) in (int, str, bytes):
+            return value
+        case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() as number)):
+            return -number
+        case ast.BinOp(
+            left=ast.Constant(value=int() as left), right=ast.Constant(value=int() as right)
+        ):
+            function = _OPERATORS.get(type(node.op))
+            return function(left, right) if function and right <= _LARGEST_EXPONENT else None
+    return None
+
+
+def constants_beside(block: Block, names: set[str]) -> Block:
+    """Return the constants that stand in one unbroken group with any of these names."""
+    code = [node for node in block if not is_docstring(node)]
+    found: Block = []
+    for is_assignment, group in groupby(code, _is_assignment):
+        nodes = list(group)
+        if is_assignment and any(names.intersection(bound_names(node)) for node in nodes):
+            found += nodes
+    return found
+
+
+def _is_assignment(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Assign | ast.AnnAssign)
