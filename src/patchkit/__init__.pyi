@@ -17,6 +17,10 @@ from patchkit.api.preflight import Preflight as Preflight
 from patchkit.api.preflight import preflight as preflight
 from patchkit.api.probe import Probed as Probed
 from patchkit.api.probe import probe as probe
+from patchkit.api.rebase import abort_rebase as abort_rebase
+from patchkit.api.rebase import backport as backport
+from patchkit.api.rebase import continue_rebase as continue_rebase
+from patchkit.api.rebase import rebase as rebase
 from patchkit.api.revert import RevertResult as RevertResult
 from patchkit.api.revert import revert as revert
 from patchkit.api.run import RunResult as RunResult
@@ -78,6 +82,9 @@ from patchkit.patch.model import InUse as InUse
 from patchkit.patch.model import Patch as Patch
 from patchkit.patch.model import Variant as Variant
 from patchkit.plan.apply import PatchOutcome as PatchOutcome
+from patchkit.porting.carry import Conflict as Conflict
+from patchkit.porting.session import RebasedPatch as RebasedPatch
+from patchkit.porting.steps import Rebased as Rebased
 from patchkit.resolve.patches import load_patches as load_patches
 from patchkit.snapshots.fetch import Fetched as Fetched
 from patchkit.snapshots.lock import Pin as Pin

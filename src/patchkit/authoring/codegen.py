@@ -58,10 +58,10 @@ def patch_text(patch: Patch, files_folder: str) -> Rendered:
     return result
 
 
-def variant_text(variant: Variant, files_folder: str, depth: int = 0) -> Rendered:
+def expression_text(value: object, files_folder: str, depth: int = 0) -> Rendered:
     """An expression that can go into any patch file, on a line that is indented `depth` times."""
     renderer = _Renderer(_Constants(), files_folder, _beside(files_folder))
-    renderer.result.text = renderer.code(variant, _STEP * depth, _WIDTH)
+    renderer.result.text = renderer.code(value, _STEP * depth, len(_STEP * depth))
     return renderer.result
 
 

@@ -20,6 +20,7 @@ from patchkit.cli import (
     output,
     preflight,
     probe,
+    rebase,
     revert,
     run,
     snapshot,
@@ -59,6 +60,8 @@ _WRITING = "Write your own patches"
 _writing = partial(_patching, rich_help_panel=_WRITING)
 _writing("import")(import_diff.command)
 _writing("capture")(capture.command)
+_writing("rebase")(rebase.command)
+_writing("backport")(rebase.backport_command)
 _writing("new")(new_patch.command)
 _writing("matrix")(matrix.command)
 app.add_typer(snapshot.app, name="snapshot", rich_help_panel=_WRITING)

@@ -82,6 +82,12 @@ def uncommitted(root: Path) -> set[str]:
     return {os.fsdecode(row[3:]) for row in (rows or b"").split(b"\0") if row}
 
 
+def tracked(root: Path) -> list[str]:
+    """List the regular files in the index, without links and submodules."""
+    rows = (_run(root, "ls-files", "--stage", "-z") or b"").split(b"\0")
+    return [os.fsdecode(row.partition(b"\t")[2]) for row in rows if row.startswith(b"100")]
+
+
 def head(root: Path) -> str | None:
     """The current commit. Plain files usually have it, also where git is missing or refuses."""
     if (folder := folder_of(root)) is None:

@@ -100,6 +100,20 @@ class Variant:
             raise refusal("a patch has no edits", "give it `edits`, or `variants` that have them")
         object.__setattr__(self, "package", self._infer_package())
 
+    def edits_except(self, replaced: Mapping[int, str]) -> list[Edit]:
+        """Return the edits that a port of this variant shares with it.
+
+        `replaced` has the index and the address of each edit to leave out. The address shows
+        whether the index is still right.
+        """
+        for index, address in replaced.items():
+            if index >= len(self.edits) or self.edits[index].address != address:
+                raise refusal(
+                    f"edit {index} of the variant {self.name!r} is no longer the one of {address}",
+                    "correct the index in `edits_except`; it counts from 0",
+                )
+        return [edit for index, edit in enumerate(self.edits) if index not in replaced]
+
     def _infer_package(self) -> str:
         names = (Address.parse(name).package for name in (*self.when, *self.relies_on))
         named = {self.package, *names, *(edit.package for edit in self.edits)}

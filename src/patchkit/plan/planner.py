@@ -24,6 +24,7 @@ from patchkit.syntax.mismatch import Contested, LeftOut, Mismatch, Superseded, U
 from patchkit.syntax.search import Search
 from patchkit.syntax.source import Source, refusing_past_limits
 from patchkit.verify.static import name_problems
+from patchkit.verify.usage import usage_faults
 from patchkit.workspace import Origin, Workspace
 
 
@@ -124,7 +125,10 @@ def _faults(before: Workspace, after: Workspace, record: Record) -> list[Problem
         alone[path] = after[path]
         if (origin := after.origin(path)).path != path:
             alone.origins[path] = Origin(origin.path, before[origin.path])
-    return name_problems(alone)
+    return name_problems(alone) or [
+        Problem(fault.what, "correct the patch", alone.tree.place(path, fault.line))
+        for path, fault in usage_faults(alone)
+    ]
 
 
 def make_edits(name: str, variant: Variant, workspace: Workspace) -> EditResults:

@@ -48,7 +48,7 @@ def decode_lines(data: bytes, label: str) -> list[bytes]:
     data = data.removeprefix(codecs.BOM_UTF8)
     if _MIME_HEADER.search(data):
         try:
-            data = b"".join(map(_decode_mail, _split_mailbox(data)))
+            data = b"".join(map(_decode_mail, split_mailbox(data)))
         except RecursionError:
             raise refusal(
                 "the mail's attachments are nested too deeply", "save the diff alone", place=label
@@ -63,7 +63,7 @@ def _with_final_newline(data: bytes) -> bytes:
     return data if data.endswith(b"\n") else data + b"\n"
 
 
-def _split_mailbox(data: bytes) -> list[bytes]:
+def split_mailbox(data: bytes) -> list[bytes]:
     starts = [match.start() for match in MAIL_SEPARATOR.finditer(data)]
     return [data[start:end] for start, end in zip([0, *starts], [*starts, len(data)], strict=True)]
 

@@ -84,6 +84,11 @@ class DiffFile:
         parsed.sections = _without_excluded(parsed.sections, exclude, parsed.notes)
         return cls(label, parsed, exclude)
 
+    def sections_on(self, base: Base) -> list[Section]:
+        """Return all the sections, with the paths that they have in `base`."""
+        with _reporting_lines_of(self.label):
+            return resolve_paths(self.parsed.sections, base, [])
+
     def on(self, base: Base, only: str | None = None, *, skip_applied: bool = False) -> Reading:
         """Apply the diff in memory, or with `only` its changes to one path.
 

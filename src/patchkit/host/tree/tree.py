@@ -23,6 +23,7 @@ Kind = Literal["installed", "checkout", "source", "scratch", "uninstalled"]
 _VERSION = re.compile(rb"""^(?:__version__|version)(?: = version)? = ["'](\d[^"']*)["']""", re.M)
 
 _MOST_READ = 64 * 2**20  # above the limit for edits, so that a revert can still read a grown module
+_MOST_EDITED = 2 * 2**20
 
 _DEFINITION = re.compile(rb"\n(?:class|def|async def) +(\w+)")
 
@@ -272,6 +273,23 @@ class Tree(Package):
 def package_files(tree: Tree) -> list[str]:
     """Everything in the package but real folders, by its path in RECORD."""
     return _paths(tree, (it for it in tree.folder.rglob("*") if it.is_symlink() or not it.is_dir()))
+
+
+@on_host
+def source_files(tree: Tree) -> list[str]:
+    """List the files that a person might edit, by their paths from the root.
+
+    These are the package's and, in a checkout, all that git tracks. Large files are left out.
+    """
+    paths = set(git.tracked(tree.root)) if tree.kind == "checkout" else set()
+    for folder, _, names in os.walk(tree.folder):
+        parent = os.path.relpath(folder, tree.root)
+        paths.update(f"{parent}/{name}" for name in names if not name.endswith((".pyc", ".so")))
+    return sorted(
+        path
+        for path in paths
+        if os.path.isfile(file := f"{tree.root}/{path}") and os.path.getsize(file) <= _MOST_EDITED
+    )
 
 
 @on_host

@@ -1,0 +1,376 @@
+"""Carrying one patch's changes from the tree that it was made for to another, in memory.
+
+The changes become edits, as in `import`, and only the planner decides where they go. git's
+three-way merge then restores the author's layout, and marks the edits that did not fit.
+"""
+
+import ast
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import PurePosixPath
+
+from patchkit.authoring.changes import FileChange, text_edits
+from patchkit.authoring.convert import Twins, edits_for
+from patchkit.authoring.derive.comparison import Comparison
+from patchkit.authoring.diffs.base_files import Base
+from patchkit.edits.base import Edit, SyntaxEdit
+from patchkit.edits.files import ReplaceText
+from patchkit.edits.imports import NeedImports
+from patchkit.edits.reword import Reword
+from patchkit.host.ast_walk import Function
+from patchkit.host.errors import Problem
+from patchkit.host.tree.tree import Tree, source_files
+from patchkit.linediff import find_renames
+from patchkit.patch.model import Variant
+from patchkit.plan.editor import scope_at
+from patchkit.plan.planner import EditResults, make_edits
+from patchkit.porting.git_tools import merge_file
+from patchkit.porting.markers import Markers, leftover_markers
+from patchkit.syntax.source import Source
+from patchkit.workspace import Workspace
+
+Failure = tuple[Edit, Problem]
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """One place that needs a person. `path` and `line` are those in the work folder."""
+
+    patch: str
+    path: str
+    line: int | None
+    cause: str
+    details: tuple[str, ...] = ()
+
+
+@dataclass
+class Carried:
+    """What became of one patch. Paths are relative to the tree's root."""
+
+    name: str
+    workspace: Workspace
+    """The tree, with every change that fits planned."""
+    on_base: Workspace | None = None
+    """The base with the same changes planned, if the whole base is known."""
+    conflicts: list[Conflict] = field(default_factory=list)
+    marked: dict[str, bytes] = field(default_factory=dict)
+    """The files that have conflicts, with their markers."""
+    executable: dict[str, bool] = field(default_factory=dict)
+    """The files whose mode the patch sets."""
+    changed_upstream: list[str] = field(default_factory=list)
+    """The addresses of the patched functions that upstream changed."""
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def markers(self) -> Markers:
+        tree = self.workspace.tree
+        return Markers(f"upstream {tree.package}", self.name)
+
+    def mark_file(self, path: str, content: bytes, cause: str, *details: str) -> None:
+        """Record a conflict that concerns a file as a whole."""
+        self.marked[path] = content
+        self.conflicts.append(Conflict(self.name, path, 1, cause, details))
+
+    def mark_edits(self, path: str, content: bytes, failures: Sequence[Failure]) -> None:
+        """Record a conflict for each pair of markers, with the reasons of the edits in it."""
+        self.marked[path] = content
+        blocks = self.markers.find(content)
+        reasons: list[list[Problem]] = [[] for _ in blocks]
+        for edit, problem in failures:
+            scores = [_shared_lines(edit, block.base + block.theirs) for block in blocks]
+            for index, score in enumerate(scores):
+                # One edit can cover several blocks, such as both ends of a new `with`.
+                if index == scores.index(max(scores)) or (score and not reasons[index]):
+                    reasons[index].append(problem)
+        for block, problems in zip(blocks, reasons, strict=True):
+            causes = [problem.cause.removeprefix(f"{self.name}: ") for problem in problems]
+            cause = "; ".join(dict.fromkeys(causes)) or "upstream changed the code here"
+            details = dict.fromkeys(detail for problem in problems for detail in problem.details)
+            self.conflicts.append(Conflict(self.name, path, block.line, cause, tuple(details)))
+
+
+@dataclass(frozen=True)
+class Trees:
+    """The trees that all the patches of a run come from and go to."""
+
+    base: Tree
+    onto: Tree
+
+    @cached_property
+    def twins(self) -> Twins:
+        return Twins(self.base)
+
+    @cached_property
+    def onto_files(self) -> list[str]:
+        return source_files(self.onto)
+
+    @cached_property
+    def base_paths(self) -> Collection[str]:
+        return {patch_path(self.base, path) for path in source_files(self.base)}
+
+
+def patch_path(tree: Tree, path: str) -> str:
+    """Convert a path from the tree's root to the form that `FileChange` has."""
+    return tree.as_installed(path) if tree.in_package(path) else path
+
+
+def changes_between(tree: Tree, before: Workspace, after: Workspace) -> list[FileChange]:
+    """Return how two states of one tree differ."""
+    paths = sorted({*before.changed(), *after.changed()})
+    return [
+        FileChange(patch_path(tree, path), before[path], after[path])
+        for path in paths
+        if before[path] != after[path]
+    ]
+
+
+@dataclass
+class Carrier:
+    """Carries file changes from `base` into `result.workspace`."""
+
+    trees: Trees
+    base: Base
+    result: Carried
+    base_paths: Collection[str] | None = None
+    """All the base's paths, where `base` holds only the files that the patch changes."""
+    renames: dict[str, str] = field(default_factory=dict)
+    """The new path of each changed file that upstream has moved."""
+    _unplaced: list[tuple[str, bytes, bytes, Sequence[Failure]]] = field(default_factory=list)
+    """A file, its base without and with the edits that failed, and those edits."""
+
+    def carry(self, changes: Sequence[FileChange]) -> None:
+        self._onto.prefetch(path for change in changes for path in (change.path, _source(change)))
+        self.renames |= self._upstream_renames(changes)
+        # Removals make room for moves, and both for new files.
+        ordered = sorted(changes, key=lambda change: (change.new is not None, change.old is None))
+        diverged: dict[str, FileChange] = {}
+        others = []
+        for change in ordered:
+            source = self.renames.get(_source(change), _source(change))
+            if pending := self._carry_file(change, source):
+                diverged[pending.path] = change
+            elif change.path.endswith(".py") and change.old != change.new:
+                others.append(change)
+        if diverged:
+            self._carry_edits(diverged, others)
+
+    @property
+    def _onto(self) -> Base:
+        return Base(self.trees.onto, self.result.workspace)
+
+    def _locate(self, path: str) -> str:
+        return self.trees.onto.locate(path) or path
+
+    def _upstream_renames(self, changes: Sequence[FileChange]) -> dict[str, str]:
+        """Return the new path of each changed file that upstream has moved."""
+        onto = self._onto
+        missing = {
+            _source(change): change.old
+            for change in changes
+            if change.old and onto.read(_source(change)) is None
+        }
+        if not missing:
+            return {}
+        known = self.trees.base_paths if self.base_paths is None else self.base_paths
+        suffixes = {PurePosixPath(path).suffix for path in missing}
+        paths = (patch_path(onto.tree, path) for path in self.trees.onto_files)
+        new_paths = [
+            path
+            for path in paths
+            if path not in known
+            and PurePosixPath(path).suffix in suffixes
+            and not self.base.why_unavailable(path)
+        ]
+        onto.prefetch(new_paths)
+        added = {path: content for path in new_paths if (content := onto.read(path))}
+        renames = {old: new for new, old in find_renames(missing, added).items()}
+        self.result.notes += [f"followed {old} to {new}" for old, new in renames.items()]
+        return renames
+
+    def _carry_file(self, change: FileChange, source: str) -> FileChange | None:
+        """Add, remove, move or replace a file that the tree has at `source`.
+
+        If both the patch and upstream changed its text, return the change with its new path.
+        """
+        result, old, new = self.result, change.old, change.new
+        ours = self._onto.read(source)
+        path = change.path if change.moved_from and ours is not None else source
+        located = self._locate(path)
+        if path != source:
+            if (taken := self._onto.read(path)) is not None:
+                self._mark_file(change, located, taken, f"upstream has a file at {path} already")
+                return None
+            result.workspace[located] = ours
+            result.workspace.origins[located] = result.workspace.origin(self._locate(source))
+            result.workspace[self._locate(source)] = None
+        if ours == new:
+            if old != new:
+                result.notes.append(f"upstream has the change to {path} already")
+        elif ours == old:
+            result.workspace[located] = new
+        elif ours is None:
+            self._mark_file(change, located, ours, "upstream removed this file, or split it up")
+        elif old is None:
+            self._mark_file(change, located, ours, "upstream added a different file at this path")
+        elif new is None:
+            self._mark_file(change, located, ours, "upstream changed a file that the patch removes")
+        elif old != new and _is_binary(ours, old, new):
+            self._mark_file(change, located, ours, "upstream changed this binary file too")
+        elif old != new:
+            return replace(change, path=path)
+        return None
+
+    def _mark_file(self, change: FileChange, located: str, ours: bytes | None, cause: str) -> None:
+        result, old, new = self.result, change.old or b"", change.new or b""
+        if _is_binary(ours or b"", old, new):
+            # Markers cannot hold binary data, so the two versions lie beside the file.
+            copies = f"{located}.upstream.orig", f"{located}.patched.orig"
+            result.marked.update(zip(copies, (ours or b"", new), strict=True))
+            content = result.markers.block(copies[0].encode(), b"", copies[1].encode())
+            result.mark_file(located, content, cause, "copy one of the .orig files over it")
+        elif ours is None:
+            hint = "make these changes where the code is now, then delete this file"
+            result.mark_file(located, result.markers.excerpts(old, new), cause, hint)
+        else:
+            result.mark_file(located, result.markers.block(ours, old, new), cause)
+        self._leave_out_of_base(change, change.old)
+
+    def _leave_out_of_base(self, change: FileChange, content: bytes | None) -> None:
+        """Give the base only what was carried, so that it shows the faults of the missing rest."""
+        if self.result.on_base and (located := self.base.tree.locate(change.path)):
+            self.result.on_base[located] = content
+
+    def _carry_edits(self, diverged: Mapping[str, FileChange], others: list[FileChange]) -> None:
+        """Place the changes of the files that upstream changed too, given by their new paths."""
+        result, tree = self.result, self.base.tree
+        moved = [FileChange(path, change.old, change.new) for path, change in diverged.items()]
+        # The other modules show how the patch calls the functions that it gives new parameters.
+        edits = edits_for([*moved, *others], tree, twins=self.trees.twins, keep_layout=True)
+        by_subject: dict[str, list[Edit]] = {}
+        for edit in edits:
+            if isinstance(edit, SyntaxEdit | ReplaceText):
+                by_subject.setdefault(edit.subject, []).append(edit)
+        for path, change in diverged.items():
+            module = path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+            self._carry_text(path, change, by_subject.get(path) or by_subject.get(module, []))
+        # Edits of a later file may have followed their code into an earlier one, so mark last.
+        for located, base, theirs, failures in self._unplaced:
+            marked = result.markers.merge(result.workspace[located] or b"", base, theirs)
+            if (unresolved := result.markers.resolve_identical(marked)) != marked:
+                result.notes.append(f"upstream has a change to {located} already")
+            if result.markers.find(unresolved):
+                result.mark_edits(located, unresolved, failures)
+        self._unplaced.clear()
+
+    def _carry_text(self, path: str, change: FileChange, edits: Sequence[Edit]) -> None:
+        result, located = self.result, self._locate(path)
+        old, new, ours = change.old or b"", change.new or b"", result.workspace[located] or b""
+        if not edits:  # no edit can express this change
+            self._unplaced.append((located, old, new, []))
+            return
+        base_before, onto_before = self._base_with(path, old), result.workspace.as_live()
+        result.changed_upstream += changed_functions(edits, base_before, onto_before)
+        made = self._make(edits, result.workspace)
+        failures = [failure for failure in made.failed if not isinstance(failure[0], NeedImports)]
+        if failures and (merged := _merge_under_same_headings(path, edits, ours, old, new)):
+            result.workspace[located] = merged
+            return
+        result.notes += made.notes
+        result.notes += [f"upstream has this already: {describe(e)}" for e in made.already_there]
+        patched = self._edited_base(path, old, edits)
+        if patched != new:
+            placed = result.workspace[located] or b""
+            result.workspace[located] = _with_layout(placed, patched, new)
+        if failures:
+            unplaced = [*(edit for edit, _ in failures), *made.left_out]
+            fitting = [edit for edit in edits if not any(edit is other for other in unplaced)]
+            partly_patched = self._edited_base(path, old, fitting)
+            self._leave_out_of_base(change, partly_patched)
+            # Edits that only work together may have no effect on the base by themselves.
+            base = partly_patched if partly_patched != patched else old
+            self._unplaced.append((located, base, patched, failures))
+
+    def _make(self, edits: Sequence[Edit], workspace: Workspace) -> EditResults:
+        variant = Variant("rebased", edits, follow_moves=True, package=self.base.package)
+        return make_edits(self.result.name, variant, workspace)
+
+    def _base_with(self, path: str, content: bytes) -> Workspace:
+        return self.base.with_contents({path: content}).workspace
+
+    def _edited_base(self, path: str, old: bytes, edits: Sequence[Edit]) -> bytes:
+        workspace = self._base_with(path, old)
+        if edits:
+            self._make(edits, workspace)
+        return Base(self.base.tree, workspace).read(path) or b""
+
+
+def changed_functions(edits: Sequence[Edit], base: Workspace, onto: Workspace) -> list[str]:
+    """Return the addresses of the edited functions whose code differs between two trees."""
+    changed = []
+    for address in dict.fromkeys(edit.where for edit in edits if isinstance(edit, SyntaxEdit)):
+        was = scope_at(address, base) if address.names else None
+        if isinstance(was, Function):
+            now = scope_at(address, onto)
+            if now is None or ast.dump(was) != ast.dump(now):
+                changed.append(str(address))
+    return changed
+
+
+def describe(edit: Edit) -> str:
+    return f"{edit.subject}: {edit.describe()}"
+
+
+def code_of(edit: Edit) -> tuple[str, str]:
+    """Return the code that an edit removes and the code that it adds, as far as it says."""
+    if isinstance(edit, ReplaceText | Reword):
+        return edit.old, edit.new
+    if isinstance(edit, SyntaxEdit):
+        return edit.old_code(), edit.new_code()
+    return "", ""
+
+
+def is_same_code(one: bytes | None, other: bytes | None) -> bool:
+    """Return whether two files are equal, or are modules that differ only in layout."""
+    with suppress(SyntaxError):
+        if one != other and one is not None and other is not None:
+            return Comparison(Source(one), Source(other)).is_faithful
+    return one == other
+
+
+def _source(change: FileChange) -> str:
+    return change.moved_from or change.path
+
+
+def _is_binary(*contents: bytes) -> bool:
+    return any(b"\0" in content for content in contents)
+
+
+def _shared_lines(edit: Edit, text: bytes) -> int:
+    lines = {line.strip() for code in code_of(edit) for line in code.splitlines()}
+    return sum(len(line) for line in lines if line.encode(errors="replace") in text)
+
+
+def _with_layout(placed: bytes, patched: bytes, authored: bytes) -> bytes:
+    """Merge in how the author's text differs from what the edits gave, if no code changes by it."""
+    merged = merge_file(placed, patched, authored, "--ours")
+    return merged if is_same_code(merged, placed) else placed
+
+
+def _merge_under_same_headings(
+    path: str, edits: Sequence[Edit], ours: bytes, old: bytes, new: bytes
+) -> bytes | None:
+    """Return git's merge of a text file, if each change stays under the headings that it had.
+
+    A text edit also needs the lines around it unchanged, which git's merge makes unnecessary.
+    Python has guards that headings do not show, so there the edits' refusal stands.
+    """
+    if path.endswith(".py"):
+        return None
+    merged = merge_file(ours, old, new)
+    if leftover_markers(merged, ours):
+        return None
+    expected = [edit.under for edit in edits if isinstance(edit, ReplaceText)]
+    found = [edit.under for edit in text_edits(path, ours, merged) or ()]
+    return merged if found == expected else None

@@ -1,0 +1,274 @@
+"""Carrying a series of patches one after the other, and stopping at each conflict."""
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal, Protocol
+
+from patchkit.authoring.diffs.find_base import Bases
+from patchkit.host.errors import PatchkitError, Problem, refusal
+from patchkit.host.progress import Progress
+from patchkit.host.progress import Step as ProgressStep
+from patchkit.host.tree.import_checker import ImportChecker
+from patchkit.host.tree.tree import Tree
+from patchkit.linediff import at_newlines, hunks
+from patchkit.porting.carry import Carried, Conflict, Trees
+from patchkit.porting.git_tools import Blob
+from patchkit.porting.markers import leftover_markers
+from patchkit.porting.session import Finished, Outcome, RebasedPatch, Session
+from patchkit.verify.static import check_statically
+from patchkit.workspace import Workspace
+
+Resume = Literal["continue", "skip"]
+
+
+@dataclass(frozen=True)
+class Change:
+    """What one rebased patch does to the tree. Paths are relative to the tree's root."""
+
+    workspace: Workspace
+    before: Mapping[str, Blob]
+    after: Mapping[str, Blob]
+
+
+class Step(Protocol):
+    """One patch of a series: a diff, a mail, a Python patch or a commit."""
+
+    name: str
+
+    def carry(self, workspace: Workspace) -> Carried:
+        """Plan in `workspace` all of the patch that fits."""
+
+    def on_base(self) -> Workspace | None:
+        """Return the base with the patch planned, if the whole base is known."""
+
+    def explain(self, conflicts: Sequence[Conflict], carried: Carried) -> list[Conflict]:
+        """Return the conflicts, with whatever else the step knows about their causes."""
+
+    def render(self, change: Change) -> tuple[Outcome, Mapping[str, bytes]]:
+        """Return the rebased patch's files. Its own text has the empty name."""
+
+
+@dataclass(frozen=True)
+class Series:
+    """The patches of a run. `write` puts the finished ones at `--out`."""
+
+    trees: Trees
+    workspace: Workspace
+    steps: Sequence[Step]
+    inputs: Sequence[bytes]
+    """What the steps were read from."""
+    write: Callable[[Sequence[Finished]], list[Path]]
+    notes: Sequence[str] = ()
+    python: str | None = None
+
+
+@dataclass(frozen=True)
+class Rebased:
+    """The result of `rebase` or `backport`.
+
+    If there are `conflicts`, nothing was written. Unless it was a dry run, they wait in `workdir`.
+    """
+
+    tree: Tree
+    patches: Sequence[RebasedPatch]
+    conflicts: Sequence[Conflict]
+    workdir: Path | None
+    written: Sequence[Path]
+    dry_run: bool
+    notes: Sequence[str]
+
+    @property
+    def ok(self) -> bool:
+        return not self.conflicts
+
+
+def without_patches(tree: Tree) -> Workspace:
+    """Return a tree's files as they are without the patches that patchkit has applied."""
+    return Bases(tree).with_first_patches(0).workspace.settled()
+
+
+@dataclass
+class Run:
+    """One command's way through a series. Without a session it is a dry run."""
+
+    series: Series
+    session: Session | None
+    progress: Progress
+    _finished: list[Finished] = field(default_factory=list)
+    _executable: dict[str, bool] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._tree = self.series.trees.onto
+        self._workspace = self.series.workspace
+
+    def start(self) -> Rebased:
+        """Carry the remaining patches, until all are written or one has a conflict."""
+        steps, conflicts = self.series.steps, []
+        for step in steps[len(self._finished) :]:
+            self.progress(ProgressStep("rebasing", len(self._finished), len(steps), "patches"))
+            carried = step.carry(self._workspace.as_live())
+            if not (found := self._conflicts(step, carried)):
+                self._finish(step, carried)
+            elif self.session:
+                return self._stop(self.session, carried, found)
+            else:
+                conflicts += found
+                self._record(carried, "conflict", {})
+        written = []
+        if self.session:
+            written = self.series.write(self._finished)
+            Session.discard(self.session.folder)
+        return self._result(conflicts, written)
+
+    def resume(self, how: Resume) -> Rebased:
+        """Take the stopped patch from the work folder or skip it, and carry the rest."""
+        session = self.session
+        assert session
+        if session.fingerprint != self._fingerprint():
+            raise refusal(
+                "the patches or the tree have changed since the rebase stopped",
+                f"copy what you need from {session.workdir}, run `patchkit rebase --abort`, and "
+                "start again",
+            )
+        for finished in session.finished:
+            self._advance(finished)
+        if stopped := session.stopped:
+            step = self.series.steps[len(self._finished)]
+            carried = Carried(step.name, self._workspace.as_live())
+            if how == "skip":
+                self._record(carried, "skipped", {})
+            elif conflicts := self._resolve(step, carried, session, stopped):
+                return self._result(conflicts, [], replace(stopped.patch, outcome="conflict"))
+            else:
+                self._finish(step, carried)
+            session.save(self._finished)
+        return self.start()
+
+    def _resolve(
+        self, step: Step, carried: Carried, session: Session, stopped: Finished
+    ) -> list[Conflict]:
+        """Plan what the work folder has in `carried`, and return what is still wrong with it."""
+        workspace, tree = carried.workspace, self._tree
+        carried.on_base, carried.executable = step.on_base(), dict(stopped.executable)
+        carried.changed_upstream = list(stopped.patch.changed_upstream)
+        carried.notes = list(stopped.patch.notes)
+        edited = session.read_workdir(tree, carried.notes.append)
+        for path in sorted({*edited, *self._contents(), *stopped.files}):
+            content, original = edited.get(path), workspace.live(path)
+            if path in session.marked and original is None and not (content or b"").strip():
+                content = None  # upstream's side of a missing file is empty
+            workspace[path] = content
+            for line in leftover_markers(content or b"", original or b""):
+                cause = "this conflict is not resolved yet"
+                carried.conflicts.append(Conflict(step.name, path, line, cause))
+            if path in session.marked and content == stopped.files.get(path, original):
+                carried.notes.append(f"your resolution leaves out the conflicting change to {path}")
+        for new_path, old_path in stopped.moves.items():
+            workspace.origins[new_path] = workspace.origin(old_path)
+        return carried.conflicts or self._conflicts(step, carried)
+
+    def _conflicts(self, step: Step, carried: Carried) -> list[Conflict]:
+        """Return the patch's conflicts, and the static checks that fail only on the new tree."""
+        problems = self._static_problems(carried.workspace, self._tree, self.series.python)
+        if problems and carried.on_base:
+            on_base = self._static_problems(carried.on_base, self.series.trees.base, None)
+            known = {problem.cause for problem in on_base}
+            if not carried.conflicts:
+                old_faults = (problem for problem in problems if problem.cause in known)
+                carried.notes += [f"as on the patch's base, {old.cause}" for old in old_faults]
+            problems = [problem for problem in problems if problem.cause not in known]
+        conflicts = [*carried.conflicts, *(self._as_conflict(p, carried) for p in problems)]
+        return step.explain(conflicts, carried) if conflicts else []
+
+    @staticmethod
+    def _static_problems(workspace: Workspace, tree: Tree, python: str | None) -> Sequence[Problem]:
+        try:
+            if workspace.modules():
+                check_statically(workspace, ImportChecker(tree, python))
+        except PatchkitError as error:
+            return error.problems
+        return ()
+
+    def _as_conflict(self, problem: Problem, carried: Carried) -> Conflict:
+        path, line = split_place(problem, self._tree)
+        if line and path in carried.marked:
+            plain = at_newlines(carried.workspace[path] or b"")
+            changes = hunks(plain, at_newlines(carried.marked[path]))
+            line += sum(len(new) - len(old) for old, new in changes if old.stop < line)
+        return Conflict(carried.name, path, line, problem.cause, problem.details)
+
+    def _finish(self, step: Step, carried: Carried) -> None:
+        workspace = carried.workspace
+        before, after = {}, {}
+        for path in {*workspace.changed(), *carried.executable}:
+            origin = workspace.origin(path)
+            if (old := workspace.live(path)) is not None:
+                before[path] = Blob(old, self._is_executable(path))
+            if (new := workspace[path]) is not None:
+                carried.executable.setdefault(path, self._is_executable(origin.path))
+                after[path] = Blob(new, carried.executable[path])
+        self._record(carried, *step.render(Change(workspace, before, after)))
+
+    def _is_executable(self, path: str) -> bool:
+        return self._executable.get(path, bool((self._tree.mode(path) or 0) & 0o100))
+
+    def _record(self, carried: Carried, outcome: Outcome, output: Mapping[str, bytes]) -> None:
+        self._advance(_summarize(carried, outcome, output))
+
+    def _advance(self, finished: Finished) -> None:
+        workspace = self._workspace.as_live()
+        for path, content in finished.files.items():
+            workspace[path] = content
+        self._workspace = workspace.settled()
+        self._executable.update(finished.executable)
+        self._finished.append(finished)
+
+    def _stop(self, session: Session, carried: Carried, conflicts: list[Conflict]) -> Rebased:
+        stopped = _summarize(carried, "conflict", {})
+        session.fingerprint = self._fingerprint()
+        session.save(self._finished)
+        session.write_workdir({**self._contents(), **stopped.files, **carried.marked})
+        session.save(self._finished, stopped, carried.marked)
+        return self._result(conflicts, [], stopped.patch)
+
+    def _contents(self) -> dict[str, bytes | None]:
+        """Return the files for the work folder, with the finished patches in them."""
+        paths = [*self.series.trees.onto_files]
+        paths += [path for finished in self._finished for path in finished.files]
+        self._tree.expect(paths=paths)
+        return {path: self._workspace[path] for path in paths}
+
+    def _fingerprint(self) -> str:
+        paths = self.series.trees.onto_files
+        self._tree.expect(paths=paths)
+        digest = hashlib.sha256()
+        for content in (*self.series.inputs, *(self.series.workspace[path] for path in paths)):
+            digest.update(content or b"")
+        return digest.hexdigest()
+
+    def _result(
+        self, conflicts: list[Conflict], written: list[Path], *stopped: RebasedPatch
+    ) -> Rebased:
+        patches = [*(finished.patch for finished in self._finished), *stopped]
+        workdir = self.session.workdir if self.session and conflicts else None
+        notes = list(self.series.notes)
+        notes += [f"{patch.name}: {note}" for patch in patches for note in patch.notes]
+        return Rebased(self._tree, patches, conflicts, workdir, written, not self.session, notes)
+
+
+def split_place(problem: Problem, tree: Tree) -> tuple[str, int | None]:
+    """Return the path from the tree's root, and the line, that a problem names."""
+    place = (problem.place or "").removeprefix(f"{tree.root}/")
+    path, _, line = place.rpartition(":")
+    return (path, int(line)) if line.isdigit() else (place, None)
+
+
+def _summarize(carried: Carried, outcome: Outcome, output: Mapping[str, bytes]) -> Finished:
+    workspace = carried.workspace
+    changed_upstream = list(dict.fromkeys(carried.changed_upstream))
+    patch = RebasedPatch(carried.name, outcome, changed_upstream, [*dict.fromkeys(carried.notes)])
+    files = {path: workspace[path] for path in workspace.changed()}
+    moves = {path: old.path for path, old in workspace.origins.items() if old.path != path}
+    return Finished(patch, files, carried.executable, moves, output)
