@@ -1,3 +1,5 @@
+"""Running a command with patches, without changing the install."""
+
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,8 +15,8 @@ from patchkit.host.launch.run import (
     Command,
     catching_signals,
     relayed,
-    require_reach,
     set_variables,
+    should_mount,
 )
 from patchkit.host.progress import Progress, silent
 from patchkit.host.tree.find import tree_to_patch
@@ -28,9 +30,9 @@ from patchkit.state.transaction import NOT_WRITABLE
 @dataclass(frozen=True)
 class RunResult:
     planned: ApplyResult
-    """What was in effect, as a dry run of `apply` gives it."""
+    """The patches that were in effect, as the result of a dry run of `apply`."""
     returncode: int
-    """As in `subprocess`: -N where signal N ended the command."""
+    """As in `subprocess`: -N if signal N ended the command."""
 
 
 def run(
@@ -45,16 +47,16 @@ def run(
     exclude: Sequence[str] = (),
     progress: Progress = silent,
 ) -> RunResult:
-    """Run a command to its end, with the patches in effect and the tree untouched.
+    """Run a command and wait for it, with the patches in effect and the tree untouched.
 
     It writes to this process's standard output and error, and gets the signals that are sent here.
     """
     if isinstance(command, str):
         raise TypeError(f"command is a list of words, as in {command.split()[:2]!r}")
-    words = [os.fspath(it) for it in command]
+    words = [os.fspath(word) for word in command]
     with reaching(target, python, host, progress, relays_signals=True) as where:
         planned, ready = prepare(patches, words, where, verify, base, progress, recount, exclude)
-        return RunResult(planned, run_to_its_end(ready))
+        return RunResult(planned, run_and_wait(ready))
 
 
 @explaining_os_errors()
@@ -70,7 +72,7 @@ def prepare(
 ) -> tuple[ApplyResult, Command]:
     """Plan and verify, in the command's own interpreter and with its variables."""
     launch = read_launch(where, words)
-    require_reach(launch, where)
+    is_mounted = should_mount(launch, where)
     target, python = where.target, launch.python or where.python
     with _variables_of(launch, where):
         if launch.framework and target is None:  # an environment may have both
@@ -92,25 +94,27 @@ def prepare(
     tree, unused = planned.tree, ""
     if others := [path for path in planned.files if not tree.is_module(path)]:
         raise refusal(
-            f"run serves only {tree.package}'s modules, and the patches change other files",
+            f"run can only patch {tree.package}'s modules, and the patches change other files",
             f"use {suggest_command('apply')}, or take those edits out of the patch",
             *others,
         )
-    # Neither matters here: nothing is written, and the hook leads to the tree.
-    notes = [it for it in planned.notes if NOT_WRITABLE not in it and NOT_FOUND_BY_ITSELF not in it]
+    # These notes do not apply: nothing is written, and the import hook finds the tree.
+    notes = [
+        note
+        for note in planned.notes
+        if NOT_WRITABLE not in note and NOT_FOUND_BY_ITSELF not in note
+    ]
     if launch.python is None:
-        notes.append(
-            f"{launch.words[0]} is not Python, so the patches reach only the Pythons that "
-            "inherit its environment"
+        unused = (
+            f"patchkit run: warning: no process was seen to import the patched {tree.package}\n"
         )
-        unused = f"patchkit run: warning: no process imported {tree.package} with the patches\n"
     activated = planned.python if where.python or where.target else None
-    command = Command(launch, Overlay(tree, planned.contents, unused, planned.python), activated)
-    return replace(planned, notes=notes), command
+    overlay = Overlay(tree, planned.contents, is_mounted, unused, planned.python)
+    return replace(planned, notes=notes), Command(launch, overlay, activated)
 
 
 @explaining_os_errors()
-def run_to_its_end(command: Command) -> int:
+def run_and_wait(command: Command) -> int:
     if command.host is None:
         return command.wait()
     pending: list[int] = []
@@ -134,7 +138,7 @@ def _write(descriptor: int, data: bytes) -> None:
 
 @contextmanager
 def _variables_of(launch: Launch, where: Where) -> Iterator[None]:
-    """Less those that would move patchkit's own folders and tools."""
+    """Set the command's variables, except those that would move patchkit's folders and tools."""
     variables = {
         name: value
         for name, value in launch.variables.items()

@@ -25,13 +25,13 @@ _COMMAND = "patchkit.command"
 
 
 class SplitAtDashes(Command):
-    """The parser drops `--`, and with it the line between the patches and the command."""
+    """Splits the patches from the command before parsing, since the parser drops `--`."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         end = args.index("--") if "--" in args else len(args)
         ctx.meta[_COMMAND] = args[end + 1 :]
         asks_for_help = {*args} & {*ctx.help_option_names} or ctx.resilient_parsing
-        if args and not (ctx.meta[_COMMAND] or asks_for_help):  # before its flags are taken as ours
+        if args and not (ctx.meta[_COMMAND] or asks_for_help):
             raise typer.BadParameter("put -- and a command after the patches", ctx)
         return super().parse_args(ctx, args[:end])
 
@@ -56,7 +56,7 @@ def command(
 
     Verifies the patches as apply does, and exits with the command's exit code.
     """
-    from patchkit.api.run import prepare, run_to_its_end
+    from patchkit.api.run import prepare, run_and_wait
     from patchkit.remote.connect import reaching  # late: these load libcst
 
     words = context.meta[_COMMAND]
@@ -72,7 +72,7 @@ def command(
             if ready.host is None:
                 with explaining_os_errors():
                     ready.replace_this_process()
-            code = run_to_its_end(ready)
+            code = run_and_wait(ready)
         except PatchkitError as error:
             output.problems(error.problems, "error: ", "red")
             code = 1
@@ -80,7 +80,7 @@ def command(
 
 
 def _print_lines(planned: "ApplyResult") -> None:
-    """On standard error: the output is the command's."""
+    """Print on standard error, since standard output belongs to the command."""
     output.tree_line(planned.tree, err=True)
     if planned.python:
         output.line("Python", planned.python, "cyan", err=True)

@@ -1,4 +1,4 @@
-"""`run`: a command gets the patches, wherever it goes, and the tree gets nothing."""
+"""`run`: every process of a command gets the patches, and the tree is not changed."""
 
 import os
 import pty
@@ -14,8 +14,9 @@ import pytest
 
 import patchkit
 from patchkit import AddFile, AddModule, Patch
+from patchkit.host.launch.overlay import can_mount
 from patchkit.host.scripts.startup import hold
-from support import cli, code, contents, make_venv, refused, tools, write
+from support import cli, code, contents, make_venv, refused, write
 
 PATCH_FILE = """
     import hashlib
@@ -118,6 +119,18 @@ def output(box, capfd):
     return run
 
 
+@pytest.fixture
+def mounts():
+    if not can_mount(os.environ):
+        pytest.skip("this system allows no mount namespace")
+
+
+@pytest.fixture
+def no_mounts(monkeypatch):
+    """As in a container with the default settings."""
+    monkeypatch.setattr("patchkit.host.launch.run.can_mount", lambda environment: False)
+
+
 def test_the_command_is_patched_and_nothing_is_written_or_left(box):
     py_compile.compile(
         box.site / "pkg/mod.py", invalidation_mode=PycInvalidationMode.UNCHECKED_HASH
@@ -133,7 +146,7 @@ def test_the_command_is_patched_and_nothing_is_written_or_left(box):
     assert not [*box.temporary.iterdir()]
 
 
-def test_every_kind_of_child_is_patched(box, output):
+def test_every_kind_of_child_is_patched(box, output, no_mounts):
     script = box.script(
         "children.py",
         f"""
@@ -152,15 +165,13 @@ def test_every_kind_of_child_is_patched(box, output):
                 child = multiprocessing.get_context(method).Process(target=show)
                 child.start()
                 child.join()
-            subprocess.run([sys.executable, "-I", "-c", ""])
         """,
     )
-    warning = "patchkit run: warning: a Python was started with -I, and so without the patches\n"
 
-    assert output(box.python, script) == "new\n" * 7 + warning
+    assert output(box.python, script) == "new\n" * 7
 
 
-def test_a_child_with_an_environment_of_its_own_is_patched(box, output):
+def test_a_child_with_an_environment_of_its_own_is_patched(box, output, no_mounts):
     script = """
         import os, sys
         words = [sys.executable, "-m", "pkg.mod"]
@@ -171,61 +182,70 @@ def test_a_child_with_an_environment_of_its_own_is_patched(box, output):
     assert output(box.python, "-c", code(script)) == "new\n" * 2
 
 
+ISOLATED_CHILDREN = [
+    "subprocess.run([sys.executable, '-I', '-m', 'pkg.mod'])",
+    "subprocess.run([sys.executable, '-X', 'utf8', '-E', '-m', 'pkg.mod'])",
+    "os.system(f'env -i {sys.executable} -m pkg.mod')",
+    "os.execv(sys.executable, [sys.executable, '-Im', 'pkg.mod'])",
+]
+
+
+@pytest.mark.parametrize("start", ISOLATED_CHILDREN)
+def test_without_mounts_an_isolated_child_is_not_started(box, output, no_mounts, start):
+    script = box.script("main.py", f"import os, subprocess, sys\n{start}")
+
+    assert "would not have the patches" in output(box.python, script, expect=1)
+
+
 @pytest.mark.parametrize(
-    "start",
+    "line",
     [
-        "subprocess.run([sys.executable, '-I', '-m', 'pkg.mod'])",
-        "subprocess.run([sys.executable, '-X', 'utf8', '-E', 'worker.py'])",
-        "os.system(f'env -i {sys.executable} -m pkg.mod')",
-        "os.execv(sys.executable, [sys.executable, '-Ic', 'import pkg.mod'])",
+        "PYTHONPATH=/opt/extra PYTHONPYCACHEPREFIX=$PWD/bytecode $PYTHON -m pkg.mod",
+        "FLAGS='-I -u'; $PYTHON $FLAGS -m pkg.mod",
+        "exec -c $PYTHON -m pkg.mod",
+        "cd env/lib/*/site-packages/pkg && env -i $PYTHON mod.py",
+        *(f'$PYTHON -c "import os, subprocess, sys; {start}"' for start in ISOLATED_CHILDREN),
     ],
 )
-def test_a_child_that_would_import_the_package_unpatched_is_not_started(
-    box, output, monkeypatch, start
-):
-    monkeypatch.chdir(
-        write(box.folder, {"worker.py": SHOW, "main.py": f"import os, subprocess, sys\n{start}"})
-    )
+def test_with_mounts_the_environment_does_not_matter(box, output, mounts, line):
+    script = box.script("launch.sh", f"#!/bin/bash\ncd {box.folder}\nPYTHON={box.python}\n{line}\n")
 
-    assert "would import pkg unpatched" in output(box.python, "main.py", expect=1)
+    assert output(script, python=box.python) == "new\n"
 
 
-@pytest.mark.parametrize("version", [None, "3.10", "3.12"])
-@pytest.mark.parametrize(
-    "line", [". ./site.env", 'eval "$(cat site.env)"', ". ./site.env; export PYTHONOPTIMIZE=1"]
-)
-def test_a_script_that_replaces_pythonpath_unseen_is_still_patched(
-    box, output, monkeypatch, version, line
-):
-    python = box.python
-    if version:
-        write(make_venv(box.folder / "other", tools.python(version)), {"pkg.pth": str(box.site)})
-        python = box.folder / "other/bin/python"
-    monkeypatch.chdir(write(box.folder, {"site.env": "export PYTHONPATH=/opt/extra\n"}))
-    monkeypatch.setenv("PYTHONPYCACHEPREFIX", "/nonexistent/own")
-    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
-    show = f"{SHOW}; import sys; print(sys.pycache_prefix)"
-    script = box.script("launch.sh", f"#!/bin/sh\n{line}\n{python} -c '{show}'\n")
+def test_the_mounts_add_and_remove_modules_and_hide_bytecode_for_the_command_only(box, mounts):
+    unchecked = PycInvalidationMode.UNCHECKED_HASH
+    py_compile.compile(box.site / "pkg/mod.py", invalidation_mode=unchecked)
+    (box.site / "pkg/link.txt").symlink_to("gone.py")
+    before = contents(box.site)
+    script = f"{SHOW}; import os, pkg.added; print(sorted(os.listdir(*pkg.__path__)), flush=True)"
+    command = [sys.executable, "-m", "patchkit", "run", box.patch, "--", box.python, "-Ic"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 
-    assert output(script, python=python) == "new\n/nonexistent/own\n"
+    with subprocess.Popen([*command, f"{script}; input()"], **pipes) as process:
+        assert process.stdout.readline() == "new\n"
+        listed = process.stdout.readline()
+        assert contents(box.site) == before
+        process.communicate("\n")
+
+    assert listed == "['__init__.py', '__pycache__', 'added.py', 'link.txt', 'mod.py']\n"
 
 
-@pytest.mark.parametrize(
-    ("line", "cause"),
-    [
-        ('exec "$PYTHON" -u \\\n  -I -m pkg.mod', "starts Python with -I"),
-        ("env -i python -m pkg.mod", "runs env -i"),
-        ("sudo -u serve python3 -m pkg.mod", "goes through sudo"),
-    ],
-)
-def test_a_script_that_the_commands_script_calls_is_read_too(box, line, cause):
-    inner = box.script("bin/inner.sh", line)
-    outer = box.script("bin/outer", '#!/bin/sh\nsudo true\n"$(dirname "$0")/inner.sh"\n')
+def test_a_python_that_drops_pythonpath_gets_the_target_and_not_its_own_copy(box, output, mounts):
+    other = shutil.copytree(box.site, box.folder / "other")
+    script = f"unset PYTHONPATH; {box.python} -m pkg.mod"
 
-    message = refused(patchkit.run, box.patch, command=[outer], python=box.python)
+    assert output(f"PYTHONPATH={other}", "sh", "-c", script, python=box.python) == "new\n"
 
-    assert cause in message
-    assert inner.name in message
+
+def test_without_mounts_only_a_python_that_loads_the_hook_is_started(box, no_mounts):
+    def refusal(*command):
+        return refused(patchkit.run, box.patch, command=command, python=box.python)
+
+    for option in ("-I", "-uE", "-S"):
+        assert f"started with {option}" in refusal(box.python, option, "-c", SHOW)
+    assert "started with -I" in refusal(box.script("isolated", f"#!{box.python} -I\n"))
+    assert "needs a mount namespace" in refusal(box.script("launch.sh", "#!/bin/sh\n"))
 
 
 def test_a_child_that_outlives_the_command_is_patched(box):
@@ -242,7 +262,7 @@ def test_source_and_tracebacks_are_the_patched_ones(box, output):
         inspect.getsource(pkg.mod)
         linecache.clearcache()
         print(inspect.getsource(pkg.mod.Args), inspect.getsource(pkg.mod.value), pkg.mod.__file__)
-        print([it.name for it in pkgutil.iter_modules(pkg.__path__)])
+        print([found.name for found in pkgutil.iter_modules(pkg.__path__)])
         thread = threading.Thread(target=pkg.mod.fail)
         thread.start()
         thread.join()
@@ -283,6 +303,9 @@ def test_the_interpreter_and_the_tree_follow_from_the_command(box, output):
     assert output("env", f"PYTHONPATH={other}", serve) == f"new\n{other}/pkg/__init__.py\n"
     assert "PYTHONPATH" not in os.environ
     assert output("env", "-i", box.python, "-m", "pkg.mod") == "new\n"
+
+
+def test_a_script_finds_the_named_python_first(box, output, mounts):
     assert output("sh", "-c", "python -m pkg.mod", python=box.python) == "new\n"
 
 
@@ -306,12 +329,7 @@ def test_what_would_run_unpatched_is_refused(box):
         return refused(patchkit.run, patch, command=command, verify="static", **options)
 
     other = shutil.copytree(box.site, box.folder / "other")
-    for option in ("-I", "-uE", "-S"):
-        assert f"under {option}," in refusal(box.python, option, "-c", SHOW)
-    assert "under -I," in refusal(box.script("isolated", f"#!{box.python} -I\n"))
-    assert "starts Python with -I" in refusal("nice", box.python, "-u", "-I", "-c", SHOW)
-    assert "replaces PYTHONPATH" in refusal(box.script("go", "#!/bin/sh\nexport PYTHONPATH=/x\n"))
-    assert "what sudo starts" in refusal(box.script("env/bin/sudo", "").name, python=box.python)
+    assert "what docker starts" in refusal(box.script("env/bin/docker", "").name, python=box.python)
     assert "another copy" in refusal(box.python, "-c", SHOW, target=other)
     assert "and --python names" in refusal(sys.executable, "-c", SHOW, python=box.python)
     assert "no program 'absent'" in refusal("absent", python=box.python)
@@ -320,17 +338,16 @@ def test_what_would_run_unpatched_is_refused(box):
     assert not [*box.temporary.iterdir()]
 
 
-def test_what_shows_only_at_run_time_stops_the_command(box, output, monkeypatch):
+def test_what_shows_only_at_run_time_stops_the_command(box, output, monkeypatch, no_mounts):
     assert "start it with -m pkg.mod" in output(box.python, box.site / "pkg/mod.py", expect=1)
     monkeypatch.chdir(write(box.folder / "other", {"pkg/__init__.py": ""}))
     assert f"would import {box.folder}/other/pkg" in output(box.python, "-c", SHOW, expect=1)
 
 
-def test_a_command_that_never_took_the_patches_is_reported(box):
+def test_a_command_that_never_took_the_patches_is_reported(box, mounts):
     done = cli("run", box.patch, "--python", box.python, "--", "true")
 
-    assert "true is not Python" in done.stderr
-    assert "no process imported pkg with the patches" in done.stderr
+    assert "no process was seen to import the patched pkg" in done.stderr
     assert "put -- and a command" in cli("run", box.patch, "true", expect=2).stderr
 
 
@@ -347,7 +364,7 @@ def test_the_folder_is_private_and_only_stale_ones_are_swept(box, output):
 
 def test_a_temporary_folder_that_others_could_change_is_not_used(box, output, monkeypatch):
     (second := box.folder / "second").mkdir(mode=0o700)
-    monkeypatch.setattr("patchkit.host.launch.overlay.SECOND_HOME", second)
+    monkeypatch.setattr("patchkit.host.launch.overlay.FALLBACK_TEMP", second)
     box.temporary.chmod(0o777)
 
     assert f"{second}/patchkit-run-" in output(

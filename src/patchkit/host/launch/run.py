@@ -1,7 +1,7 @@
 """Running a launch command with an overlay of patched modules.
 
-It replaces this process, runs as its child, or is relayed to another machine. A command whose
-Python the patches would not reach is refused first.
+The command replaces this process, runs as its child, or is relayed to another machine. A command
+that the patches might not reach is refused first.
 """
 
 import os
@@ -20,23 +20,19 @@ from typing import Any, NoReturn
 from patchkit.host.dispatch import Host, Where, on_host
 from patchkit.host.errors import refusal, suggest_command
 from patchkit.host.launch.command import Launch, named_python
-from patchkit.host.launch.overlay import PREFIX, Overlay, laid_out
-from patchkit.host.scripts.startup import DEAF_PYTHON, first_on, leading_here
+from patchkit.host.launch.overlay import PREFIX, Overlay, can_mount, mount_command, overlay_folder
+from patchkit.host.scripts.startup import ISOLATING_OPTION, prepend, with_hook
 
 _FROM_A_TERMINAL = (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP)
-_PASSED_ON = (*_FROM_A_TERMINAL, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
+_FORWARDED = (*_FROM_A_TERMINAL, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
 
 Relay = Callable[[str, str], Sequence[int]]
-"""Takes new output and errors as latin-1, and gives the signals that have come meanwhile."""
+"""Takes new output and errors as latin-1, and returns the signals received since the last call."""
 _SECONDS_BETWEEN_RELAYS = 0.2
 _SECONDS_TO_END = 8
 
-_ELSEWHERE = "sudo|su|gosu|runuser|setpriv|ssh|docker|podman|kubectl|apptainer|singularity|sbatch"
-_REPLACES_THE_PATH = re.compile(r"\bPYTHONPATH=(?!\S*\$\{?PYTHONPATH\b)|(?:unset|-u) +PYTHONPATH\b")
-_SERVER = r"\b(?:python[\d.]*|sglang serve|vllm serve) "
-_FILE_NAME = re.compile(r"(?<![\w.~/+-])(?=[\w~+-]*[./])[\w.~/+-]+")
-_MOST_SCRIPTS = 50
-_LONGEST_SCRIPT = 2**20
+# These start the server on another machine, or in a container.
+_REMOTE_LAUNCHERS = ("ssh", "docker", "podman", "kubectl", "apptainer", "singularity", "sbatch")
 _MOVE_IT = "put `patchkit run ... --` before the server's own command"
 
 
@@ -52,14 +48,15 @@ class Command:
         return self.overlay.tree.host
 
     def replace_this_process(self) -> NoReturn:
-        """So the terminal, every signal and the exit code are the command's own."""
-        with laid_out(self.overlay, self.launch.environment()) as (folder, _), self._starting():
+        """Exec the command, so that it has the terminal, the signals and the exit code."""
+        with overlay_folder(self.overlay) as (folder, _), self._starting():
             for number in (signal.SIGPIPE, signal.SIGXFSZ):  # which Python ignores
                 signal.signal(number, signal.SIG_DFL)
-            os.execve(self._words[0], self._words, self._environment(folder))
+            words = self._words(folder)
+            os.execve(words[0], words, self._environment(folder))
 
     def wait(self) -> int:
-        with laid_out(self.overlay, self.launch.environment()) as (folder, held):
+        with overlay_folder(self.overlay) as (folder, held):
             process = self.start(folder, held)
 
             def send(number: int) -> None:
@@ -69,23 +66,25 @@ class Command:
             with catching_signals(send):
                 return process.wait()
 
-    @property
-    def _words(self) -> list[str]:
-        # In full, since Python finds its environment by the first word.
-        return [str(self.launch.program), *self.launch.words[1:]]
+    def _words(self, folder: str) -> list[str]:
+        # The full path, since Python finds its environment from the first word.
+        words = [str(self.launch.program), *self.launch.words[1:]]
+        return (
+            [*mount_command(), f"{folder}/plan.json", *words] if self.overlay.is_mounted else words
+        )
 
     def _environment(self, folder: str) -> dict[str, str]:
-        environment = leading_here(self.launch.environment(), folder)
+        environment = with_hook(self.launch.environment(), folder)
         if self.activated and "PATH" not in self.launch.variables:
             home, name = os.path.split(self.activated)
             if shutil.which(name) != self.activated:
-                environment["PATH"] = first_on(environment.get("PATH", os.defpath), home)
+                environment["PATH"] = prepend(environment.get("PATH", os.defpath), home)
         return environment
 
     def start(self, folder: str, held: list[int], **options: Any) -> "subprocess.Popen[bytes]":
         with self._starting():
             environment = self._environment(folder)
-            return subprocess.Popen(self._words, env=environment, pass_fds=held, **options)
+            return subprocess.Popen(self._words(folder), env=environment, pass_fds=held, **options)
 
     @contextmanager
     def _starting(self) -> Iterator[None]:
@@ -93,17 +92,20 @@ class Command:
             yield
         except OSError as error:
             raise refusal(
-                f"{self._words[0]} does not start: {error.strerror}",
-                "see that it is a program, or a script whose first line names one",
+                f"cannot start {self.launch.program}: {error.strerror}",
+                "check that it is a program, or a script whose first line names one",
             ) from error
 
 
 @contextmanager
-def catching_signals(take: Callable[[int], None]) -> Iterator[None]:
-    """Those that are meant for the command. One that is ignored, as under nohup, stays so."""
-    numbers = _PASSED_ON if threading.current_thread() is threading.main_thread() else ()
-    heard = [it for it in numbers if signal.getsignal(it) not in (signal.SIG_IGN, None)]
-    before = {it: signal.signal(it, lambda number, _: take(number)) for it in heard}
+def catching_signals(handle: Callable[[int], None]) -> Iterator[None]:
+    """Catch the signals meant for the command. Ignored ones, as under nohup, stay ignored."""
+    numbers = _FORWARDED if threading.current_thread() is threading.main_thread() else ()
+    before = {
+        number: signal.signal(number, lambda received, _: handle(received))
+        for number in numbers
+        if signal.getsignal(number) not in (signal.SIG_IGN, None)
+    }
     try:
         yield
     finally:
@@ -115,12 +117,12 @@ def catching_signals(take: Callable[[int], None]) -> Iterator[None]:
 def relayed(command: Command, relay: Relay) -> int:
     """Run a command for a client on another machine.
 
-    Whatever stops this, a lost connection too, ends the command and its process group.
+    If this is interrupted or the connection is lost, the command's process group is ended.
     """
     os.environ.setdefault("PYTHONUNBUFFERED", "1")  # or a pipe would hold the output back
     (output, to_output), (errors, to_errors) = os.pipe(), os.pipe()
     pipes = _Pipes(output, errors)
-    with laid_out(command.overlay, command.launch.environment(), to_errors) as (folder, held):
+    with overlay_folder(command.overlay, to_errors) as (folder, held):
         streams = {"stdin": subprocess.DEVNULL, "stdout": to_output, "stderr": to_errors}
         process = command.start(folder, held, **streams, start_new_session=True)
         try:
@@ -139,48 +141,49 @@ def relayed(command: Command, relay: Relay) -> int:
 
 
 @on_host
-def require_reach(launch: Launch, where: Where) -> None:
+def should_mount(launch: Launch, where: Where) -> bool:
+    """Whether the command gets a mount namespace. Refuses one that might run without the patches.
+
+    The import hook alone is only enough for a Python that patchkit itself starts with it.
+    """
     program = launch.words[0]
     if launch.program is None:
         raise refusal(
             f"there is no program {launch.shown_program!r}",
             "give its full path, or name its environment with --python",
         )
-    if any(
-        PREFIX in launch.environment().get(name, "")
-        for name in ("PYTHONPATH", "PYTHONPYCACHEPREFIX")
-    ):
+    environment, apply = launch.environment(), suggest_command("apply")
+    if PREFIX in environment.get("PYTHONPATH", ""):
         raise refusal("this is inside another `patchkit run`", "give all the patches to one")
-    if re.fullmatch(_ELSEWHERE, os.path.basename(program)):
-        raise refusal(
-            f"the patches would not reach what {program} starts",
-            f"{_MOVE_IT}, or use {suggest_command('apply')}",
-        )
-    if launch.python is None:
-        for text, place, is_named in _scripts(launch):
-            if fault := _fault_in(text, is_named):
-                cause = f"the command {fault}, so the patches would not reach the server"
-                raise refusal(cause, f"{_MOVE_IT}, or use {suggest_command('apply')}", place=place)
-    elif deaf := [it for it in launch.python_options if re.fullmatch(r"-\w*[IES]\w*", it)]:
-        raise refusal(
-            f"under {deaf[0]}, Python would not take the patches",
-            f"start Python without {deaf[0]}, or use {suggest_command('apply')}",
-            place=launch.program,
-        )
-    else:
-        named_python(launch, where)
+    if os.path.basename(program) in _REMOTE_LAUNCHERS:
+        cause = f"the patches would not reach what {program} starts"
+        raise refusal(cause, f"{_MOVE_IT}, or use {apply}")
+    named_python(launch, where)
+    isolating = next(filter(re.compile(ISOLATING_OPTION).fullmatch, launch.python_options), None)
+    if launch.python and not isolating:
+        # Other users would need a user namespace, in which setuid programs do not work.
+        return os.geteuid() == 0 and can_mount(environment)
+    if can_mount(environment):
+        return True
+    reason = "why: that needs a mount namespace, which this system or container does not allow"
+    if isolating:
+        cause = f"cannot patch a Python that is started with {isolating}"
+        next_step = f"start Python without {isolating}, or use {apply}"
+        raise refusal(cause, next_step, reason, place=launch.program)
+    cause = f"{program} is not Python, and the patches might not reach the Pythons that it starts"
+    raise refusal(cause, f"{_MOVE_IT}, or use {apply}", reason)
 
 
 @on_host
 def set_variables(where: Where, variables: Mapping[str, str | None]) -> dict[str, str | None]:
-    """For the interpreters that patchkit asks. Gives the values as they were."""
+    """Set variables for the interpreters that patchkit starts. Returns the previous values."""
     before = {name: os.environ.pop(name, None) for name in variables}
     os.environ.update({name: value for name, value in variables.items() if value is not None})
     return before
 
 
 def _is_in_the_foreground() -> bool:
-    """Then the terminal has sent its signal to the command too."""
+    """If so, the terminal has already sent its signal to the command."""
     with suppress(OSError), open("/dev/tty") as terminal:
         return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
     return False
@@ -191,14 +194,14 @@ class _Pipes:
         self._all, self.open = descriptors, list(descriptors)
 
     def read(self) -> list[str]:
-        """What has come on each, after a short wait for anything."""
+        """The new text on each pipe, after waiting briefly for some."""
         ready = select.select(self.open, [], [], _SECONDS_BETWEEN_RELAYS)[0]
-        chunks = {it: os.read(it, 2**16) for it in ready}
-        for ended in (it for it in ready if not chunks[it]):
+        chunks = {pipe: os.read(pipe, 2**16) for pipe in ready}
+        for ended in (pipe for pipe in ready if not chunks[pipe]):
             self.open.remove(ended)
             os.close(ended)
-        # Not bytes, of which a connection keeps a copy.
-        return [chunks.get(it, b"").decode("latin-1") for it in self._all]
+        # Text, because a connection caches all the bytes that it sends.
+        return [chunks.get(pipe, b"").decode("latin-1") for pipe in self._all]
 
 
 def _end_group(process: "subprocess.Popen[bytes]") -> None:
@@ -213,39 +216,3 @@ def _end_group(process: "subprocess.Popen[bytes]") -> None:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
-
-
-def _fault_in(script: str, is_named: bool) -> str | None:
-    if deaf := DEAF_PYTHON.search(script):
-        return "runs env -i" if deaf[1].startswith("env") else f"starts Python with {deaf[1]}"
-    if elsewhere := re.search(rf"(?:^|[;&|(]|\bexec) *({_ELSEWHERE}) .*{_SERVER}", script, re.M):
-        return f"goes through {elsewhere[1]}"
-    # The bytecode that is planted makes up for this, though only in the Pythons known beforehand.
-    return "replaces PYTHONPATH" if is_named and _REPLACES_THE_PATH.search(script) else None
-
-
-def _scripts(launch: Launch) -> Iterator[tuple[str, str | None, bool]]:
-    """The command's words, the shell scripts among them, and those that these name in turn.
-
-    Each comes without its comments, and with whether the command itself names it.
-    """
-    command = " ".join(launch.words)
-    yield command, None, True
-    named = [str(launch.program), *launch.words[1:]]
-    waiting, seen = [*named, *_FILE_NAME.findall(command)], set[str]()
-    while waiting and len(seen) < _MOST_SCRIPTS:
-        file = os.path.expanduser(waiting.pop(0))
-        if os.path.realpath(file) not in seen and (text := _shell_script(file)):
-            seen.add(os.path.realpath(file))
-            yield text, file, file in named
-            for name in _FILE_NAME.findall(text):  # perhaps after $DIR or $(dirname "$0")
-                waiting += [name, f"{os.path.dirname(file) or '.'}/{name}"]
-
-
-def _shell_script(file: str) -> str | None:
-    if os.path.isfile(file):
-        with suppress(OSError), open(file, errors="replace") as stream:
-            text = stream.read(_LONGEST_SCRIPT)
-            if file.endswith(".sh") or re.match(r"#!.*sh\b", text):
-                return re.sub(r"(?m)^[ \t]*#.*|\\\n", "", text)
-    return None

@@ -60,9 +60,10 @@ class Interpreter:
     """Its `sys.prefix`."""
 
 
-def script_command(executable: str, script: str) -> list[str]:
+def script_command(executable: str, script: str, options: Sequence[str] = ()) -> list[str]:
     """The command that runs one of `host/scripts/`, with no patchkit installed."""
-    return [executable, "-B", "-c", f"{_WITHOUT_WORKING_FOLDER}exec({script_source(script)!r})"]
+    code = f"{_WITHOUT_WORKING_FOLDER}exec({script_source(script)!r})"
+    return [executable, *options, "-B", "-c", code]
 
 
 def script_source(script: str) -> str:
@@ -79,7 +80,9 @@ def replies(output: bytes) -> list[str]:
     return [line.removeprefix("patchkit ") for line in lines if line.startswith("patchkit ")]
 
 
-def probe(python: str | os.PathLike[str], packages: Iterable[str]) -> Interpreter:
+def probe(
+    python: str | os.PathLike[str], packages: Iterable[str], options: Sequence[str] = ()
+) -> Interpreter:
     """Ask an interpreter where it would import these packages from."""
     typed = os.path.expanduser(python)
     found = shutil.which(os.path.join(typed, "bin", "python") if os.path.isdir(typed) else typed)
@@ -89,7 +92,7 @@ def probe(python: str | os.PathLike[str], packages: Iterable[str]) -> Interprete
     executable = os.path.abspath(found)
     try:
         process = subprocess.run(
-            [*script_command(executable, "find_packages"), *packages],
+            [*script_command(executable, "find_packages", options), *packages],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=_PROBE_SECONDS,
