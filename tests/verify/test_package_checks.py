@@ -416,6 +416,28 @@ def test_a_module_that_python_would_not_read_is_refused(tree, rival, edit, verif
     )
 
 
+@pytest.mark.parametrize("rival", ["other.abi3.so", "other/__init__.py"])
+def test_status_fails_if_a_patched_module_is_shadowed_later(tree, rival):
+    apply(tree, Replace("pkg.other", "1", "2"))
+    write(tree, {f"pkg/{rival}": ""})
+
+    shown = cli("status", "p", "--target", tree, expect=1)
+
+    assert "shadowed p" in shown.stdout
+    assert f"Python imports pkg/{rival} instead of pkg/other.py" in shown.stderr
+
+
+def test_the_matrix_does_not_pass_an_edit_that_it_could_not_try(monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(release_file("sglang==0.5.9").parents[2]))
+
+    def label(path):
+        edits = [Insert("sglang", "X = 1", at="end"), patchkit.ReplaceText(path, "a", "b")]
+        return patchkit.matrix(Patch("p", edits=edits), releases="sglang==0.5.9").cells[0].label
+
+    assert label("sglang/jit_kernel/csrc/absent.cuh") == "breaks"
+    assert label("sglang/jit_kernel/csrc/add_constant.cuh") == "applies in part"
+
+
 def test_a_module_compiled_for_another_python_is_no_rival(tree):
     write(tree, {"pkg/other.cpython-38-x86_64-linux-gnu.so": ""})
 

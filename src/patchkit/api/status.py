@@ -1,5 +1,5 @@
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from patchkit.host.dispatch import Location, Where, meanwhile
@@ -9,6 +9,7 @@ from patchkit.host.store.ledger import Record
 from patchkit.host.store.state_dir import digest
 from patchkit.host.tree.interpreter import serving
 from patchkit.host.tree.processes import still_stale
+from patchkit.host.tree.shadowing import shadowing_files
 from patchkit.host.tree.tree import Tree, is_anothers
 from patchkit.patch.discovery import name_from
 from patchkit.remote.connect import HostReference, reaching
@@ -84,6 +85,7 @@ def _status(
         )
         for record in transaction.ledger.records
     ]
+    patches = _with_shadowing(patches, transaction)
 
     def python() -> str | None:
         if not where.python and (patches or is_anothers(tree)):  # the search runs the tree's Python
@@ -104,6 +106,22 @@ def _status(
     transaction.notes += still_stale(tree, transaction.ledger.paths())
     patches += _absent(meant, recorded)
     return Status(tree, executable, patches, transaction.notes)
+
+
+def _with_shadowing(patches: list[PatchStatus], transaction: Transaction) -> list[PatchStatus]:
+    """Mark the patches of modules that Python no longer reads, as after a compiled build."""
+    tree, workspace = transaction.tree, transaction.workspace
+    paths = [path for path in transaction.ledger.paths() if tree.is_module(path)]
+    paths = [path for path in paths if workspace[path] is not None]
+    shadowed = shadowing_files(tree, paths, transaction.ledger.python) if paths else {}
+    for path, files in shadowed.items():
+        transaction.notes.append(f"Python imports {files[0]} instead of {path}")
+    return [
+        replace(patch, state="shadowed")
+        if patch.state in ("applied", "edited") and shadowed.keys() & patch.files.keys()
+        else patch
+        for patch in patches
+    ]
 
 
 def _meant(

@@ -25,6 +25,7 @@ STATE_COLOURS = {
     "edited": "yellow",
     "lost": "red",
     "partial": "yellow",
+    "shadowed": "red",
     "outdated": "yellow",
     "absent": "red",
 }

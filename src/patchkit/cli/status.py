@@ -18,11 +18,12 @@ _MEANINGS = {
     "edited": "changed since it was applied",
     "lost": "reinstalled, removed or checked out over",
     "partial": "only the edits that fit are in",
+    "shadowed": "Python imports another file instead of a patched one",
     "outdated": "another version of it is in the tree",
     "absent": "never applied here, reverted, or its state is gone",
 }
 
-_WORST_FIRST = ("absent", "lost", "outdated", "partial", "edited", "applied")
+_WORST_FIRST = ("absent", "lost", "shadowed", "outdated", "partial", "edited", "applied")
 
 
 def command(
@@ -97,6 +98,7 @@ def _print_lines(result: "Status", named: str | None) -> None:
     next_steps = {
         "edited": f"{suggest_command('revert')} keeps edits outside the patch's lines",
         "lost": f"{suggest_command('apply', '--lost')} puts it back",
+        "shadowed": "remove the file that Python imports instead, or rebuild it",
         "partial": "revert it, and port it with `patchkit rebase`",
         "outdated": "apply this version, which replaces the other",
     }

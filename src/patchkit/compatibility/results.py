@@ -53,6 +53,10 @@ class Cell:
 
     @property
     def label(self) -> str:
+        if self.verdict.outcome == "applies" and any(
+            "left out: " in note for note in self.verdict.notes
+        ):
+            return "applies in part"
         is_tested = self.ran_on_engine and self.verdict.outcome == "applies"
         return "applies, has run" if is_tested else self.verdict.outcome
 

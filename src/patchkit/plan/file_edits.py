@@ -82,8 +82,7 @@ def _content(path: str, workspace: Workspace) -> bytes | None:
 def _existing(path: str, workspace: Workspace) -> bytes | None:
     """Read a file that should exist. A scratch copy may lack it although its release has it."""
     content = _content(path, workspace)
-    is_unknown = workspace.tree.kind == "scratch" and not path.endswith(".py")
-    if content is None and is_unknown and not workspace.is_planned(path):
+    if content is None and workspace.tree.may_withhold(path) and not workspace.is_planned(path):
         raise LeftOut(f"{path} is not here, since {_UNPACKED}")
     return content
 

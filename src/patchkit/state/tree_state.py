@@ -11,7 +11,7 @@ from patchkit.state.merge import Overlap, has_trace, is_intact, overriding, with
 from patchkit.workspace import Workspace
 
 State = Literal["applied", "edited", "lost"]
-PatchState = Literal[State, "partial", "outdated", "absent"]
+PatchState = Literal[State, "partial", "shadowed", "outdated", "absent"]
 
 
 class Layer(NamedTuple):

@@ -169,6 +169,13 @@ class Package:
         owner = self.owner(path) if self.kind == "scratch" and not path.endswith(".py") else None
         return owner is not None and owner.has_file(self.as_installed(path))
 
+    def may_withhold(self, path: str) -> bool:
+        """Like `withholds`, but also true if the release's files are unknown, as for a git ref."""
+        if self.kind != "scratch" or path.endswith(".py"):
+            return False
+        is_from_wheel = any(b".dist-info/" in owner.record for owner in self.distributions)
+        return self.withholds(path) or not (is_from_wheel and self.in_package(path))
+
     def path_of(self, module: str) -> str:
         """A module's path without `.py`."""
         return "/".join([*self.folder.parts[len(self.root.parts) : -1], *module.split(".")])
