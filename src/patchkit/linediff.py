@@ -18,6 +18,7 @@ from patchkit.host.git import blob_id
 _FEW_LINES = 200
 _RENAME_SIMILARITY = 0.5  # git's default
 _CONTEXT = 3
+_CLOSING_BRACKETS = (b")", b"]", b"}", ")", "]", "}")
 _LENGTHS = string.ascii_uppercase + string.ascii_lowercase
 
 
@@ -27,6 +28,9 @@ class Hunk(NamedTuple):
     old: range
     new: range
 
+    def shifted(self, lines: int) -> "Hunk":
+        return Hunk(*(range(side.start + lines, side.stop + lines) for side in self))
+
 
 def at_newlines(content: bytes) -> list[bytes]:
     """Lines with their ends, as git sees them: `splitlines` would split at a lone CR too."""
@@ -34,16 +38,17 @@ def at_newlines(content: bytes) -> list[bytes]:
 
 
 def hunks(old: Sequence[AnyStr], new: Sequence[AnyStr]) -> list[Hunk]:
-    # Most of a file is the same at both ends, and difflib's time goes by what it is given.
-    head = _shared(old, new)
-    tail = _shared(old[head:][::-1], new[head:][::-1])
-    found: list[Hunk] = []
-    for span in _differences(old[head : len(old) - tail], new[head : len(new) - tail]):
-        i1, i2, j1, j2 = (index + head for index in span)
-        if i1 == i2:
-            back = _slack(new, j1, j2, floor=found[-1].new.stop if found else 0)
-            i1, i2, j1, j2 = i1 - back, i2 - back, j1 - back, j2 - back
-        found.append(Hunk(range(i1, i2), range(j1, j2)))
+    """The changes from `old` to `new`. Added lines slide up to where a statement begins."""
+    # Most of a file is the same at both ends, and difflib's time grows with what it is given.
+    head = _common_prefix_length(old, new)
+    tail = _common_prefix_length(old[head:][::-1], new[head:][::-1])
+    spans = _differences(old[head : len(old) - tail], new[head : len(new) - tail])
+    found = [Hunk(range(i1, i2), range(j1, j2)).shifted(head) for i1, i2, j1, j2 in spans]
+    for index, hunk in enumerate(found):
+        if not hunk.old:
+            # Only upwards, and no removals: the `under=` of stored patches depends on these places.
+            room = range(_room(found, index, len(old)).start, 1)
+            found[index] = hunk.shifted(_best_shift(new, hunk.new, room))
     return found
 
 
@@ -67,7 +72,7 @@ def unified_diff(
         end = "\t" * (" " in path)  # or a tool takes what follows the space for a date
         header += f"--- {'/dev/null' if before is None else old_name + end}\n"
         header += f"+++ {'/dev/null' if after is None else new_name + end}\n"
-    groups = _grouped(hunks(old, new))
+    groups = _grouped(_readable_hunks(old, new))
     return header.encode() + b"".join(line for group in groups for line in _lines(group, old, new))
 
 
@@ -124,26 +129,49 @@ def _landmarks(old: Sequence[AnyStr], new: Sequence[AnyStr]) -> list[tuple[int, 
     return found[::-1]
 
 
-def _shared(one: Sequence[AnyStr], other: Sequence[AnyStr]) -> int:
+def _common_prefix_length(one: Sequence[AnyStr], other: Sequence[AnyStr]) -> int:
     differences = compress(count(), map(ne, one, other))
     return next(differences, min(len(one), len(other)))
 
 
-def _slack(lines: Sequence[AnyStr], start: int, stop: int, floor: int) -> int:
-    """How far to slide an insertion up so that it begins where a statement does.
+def _readable_hunks(old: Sequence[bytes], new: Sequence[bytes]) -> list[Hunk]:
+    """Like `hunks`, but both added and removed lines slide either way to begin at a statement."""
+    found = hunks(old, new)
+    for index, hunk in enumerate(found):
+        if not (hunk.old and hunk.new):
+            lines, span = (new, hunk.new) if hunk.new else (old, hunk.old)
+            found[index] = hunk.shifted(_best_shift(lines, span, _room(found, index, len(old))))
+    return found
 
-    A call added among similar calls can be described equally well as starting in the middle of
-    its neighbour. Of the equal descriptions, take the one whose first line is indented least.
+
+def _room(found: list[Hunk], index: int, old_length: int) -> range:
+    """The shifts that keep a hunk between its neighbours."""
+    above = found[index - 1].old.stop if index else 0
+    below = found[index + 1].old.start if index + 1 < len(found) else old_length
+    return range(above - found[index].old.start, below - found[index].old.stop + 1)
+
+
+def _best_shift(lines: Sequence[AnyStr], span: range, room: range) -> int:
+    """How far to slide added or removed lines, within `room`, so that they begin at a statement.
+
+    A call added among similar calls can be described equally well as starting in the middle of its
+    neighbour. Of the equal descriptions, take the one whose first line is indented least, and does
+    not close a bracket or follow a decorator.
     """
-    most = 0
-    while start - most > floor and lines[start - most - 1] == lines[stop - most - 1]:
-        most += 1
+    up = down = 0
+    while up - 1 in room and lines[span.start + up - 1] == lines[span.stop + up - 1]:
+        up -= 1
+    while down + 1 in room and lines[span.start + down] == lines[span.stop + down]:
+        down += 1
 
-    def depth(back: int) -> float:
-        line = lines[start - back]
-        return len(line) - len(line.lstrip()) if line.strip() else float("inf")
+    def rank(shift: int) -> tuple[bool, int, bool, int]:
+        first = span.start + shift
+        line, text = lines[first], lines[first].lstrip()
+        is_decorated = first > 0 and lines[first - 1].lstrip()[:1] in (b"@", "@")
+        is_inside = is_decorated or text[:1] in _CLOSING_BRACKETS
+        return not text, len(line) - len(text), is_inside, abs(shift)
 
-    return min(range(most + 1), key=depth)
+    return min(range(up, down + 1), key=rank)
 
 
 def _quoted(name: str) -> str:
