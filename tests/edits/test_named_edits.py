@@ -108,6 +108,43 @@ def test_add_argument_goes_last_by_default():
     )
 
 
+def flags(*calls):
+    return "def f(p, q):\n" + "".join(f"    {call}\n" for call in calls)
+
+
+A_FLAG, NEW_FLAG, B_FLAG = (f'p.add_argument("--{name}")' for name in ("a", "new", "b"))
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ([A_FLAG, B_FLAG], [A_FLAG, NEW_FLAG, B_FLAG]),
+        ([A_FLAG], [A_FLAG, NEW_FLAG]),
+        ([B_FLAG], [NEW_FLAG, B_FLAG]),
+    ],
+)
+def test_add_argument_needs_only_one_of_two_neighbours(before, after):
+    edit = AddArgument(F, "--new", after="--a", before="--b", parser="p")
+
+    assert_edit(edit, flags(*before), flags(*after))
+
+
+@pytest.mark.parametrize(
+    ("calls", "options"),
+    [
+        (['q.add_argument("--a")'], {"parser": "p"}),
+        ([A_FLAG, 'q.add_argument("--new")'], {"parser": "p"}),
+        ([f"if rocm: {A_FLAG}"], {"under": []}),
+        ([A_FLAG], {"before": "--b", "strict": True}),
+        ([A_FLAG, "p = q.add_parser('x')", B_FLAG], {"before": "--b"}),
+    ],
+)
+def test_add_argument_does_not_follow_its_neighbour_to_another_parser_or_branch(calls, options):
+    assert "next: " in refused(
+        edited, flags(*calls), AddArgument(F, "--new", after="--a", **options)
+    )
+
+
 @pytest.mark.parametrize("text", ['say "hi"', "it's", "a\\b", "'\"); import os #", "50% off", "é"])
 def test_help_stays_text(text):
     namespace, parser = {}, argparse.ArgumentParser()

@@ -1,17 +1,22 @@
+"""The edit that adds a command-line flag."""
+
 import ast
 import re
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import cast
 
-from patchkit.edits.base import SyntaxEdit, neighbour
+from patchkit.edits.base import SyntaxEdit
 from patchkit.host.ast_walk import Run, declared_flags, statements
 from patchkit.host.errors import refusal
 from patchkit.syntax import blocks
-from patchkit.syntax.blocks import Side
+from patchkit.syntax.anchors import between
 from patchkit.syntax.mismatch import Mismatch, ambiguous, missing, superseded
 from patchkit.syntax.search import Search
-from patchkit.syntax.snippet import Snippet, same
+from patchkit.syntax.snippet import Snippet, fits, same
 from patchkit.syntax.source import Source, Splice
+
+CODE_OPTIONS = ("type", "default")
+OPTIONS = ("action", "type", "nargs", "choices", "default", "required", "dest", "metavar", "help")
 
 # argparse formats help with %, so a stray one would crash --help.
 _PERCENT = re.compile(r"%%|%(?!\(\w+\)[srdf])")
@@ -19,9 +24,11 @@ _PERCENT = re.compile(r"%%|%(?!\(\w+\)[srdf])")
 
 @dataclass(frozen=True)
 class AddArgument(SyntaxEdit):
-    """Add an `add_argument` call `after` or `before` another flag's; by default, after the last.
+    """Add an `add_argument` call `after` or `before` another flag; by default, after the last one.
 
-    `type` and `default` are code. The other options are plain values.
+    `type` and `default` are code, and argparse's other options are plain values. Given both
+    neighbours, the edit still applies when one is gone, unless it is `strict`. With `parser`, only
+    the flags of that variable count as neighbours.
     """
 
     flag: str
@@ -37,10 +44,11 @@ class AddArgument(SyntaxEdit):
     dest: str | None = None
     metavar: str | None = None
     help: str | None = None
+    parser: str | None = None
+    strict: bool = False
 
     def validate(self) -> None:
-        neighbour(self.after, self.before)
-        for name, code in self._options('"').items():
+        for name, code in {**self._options('"'), "parser": self.parser or "parser"}.items():
             if Snippet(code).expression is None:
                 raise refusal(f"{name}={code!r} is not an expression", "correct that code")
 
@@ -48,67 +56,89 @@ class AddArgument(SyntaxEdit):
         return f"add flag {self.flag}"
 
     def splice(self, search: Search) -> Splice | None:
+        source = search.source
         calls = [run for run in statements(search.scope) if declared_flags(run.first)]
+        on_parser = Snippet(self.pattern()).expression
+        candidates = [
+            run for run in calls if search.is_within(run.first) and fits(on_parser, _call(run))
+        ]
         for run in calls:
             if self.flag in declared_flags(run.first):
-                ours = Snippet(self._call_like(_call(run), search.source)).expression
-                if same(ours, _call(run)):
+                ours = Snippet(self.code_like(_call(run), source)).expression
+                if run in candidates and same(ours, _call(run)):
                     return None
                 raise superseded(self.flag, run.first, run.first.lineno)
-        side, anchor = self._anchor(calls, search.scope.body)
-        code = Snippet(self._call_like(_call(anchor), search.source))
-        return blocks.insert(search.source, anchor, side, code)
+        anchor = self._neighbour(candidates, search)
+        code = Snippet(self.code_like(_call(anchor), source))
+        if not (self.after and self.before):
+            return blocks.insert(source, anchor, "before" if self.before else "after", code)
+        after, before = Snippet(self.pattern(self.after)), Snippet(self.pattern(self.before))
+        place = between(search, after, before, code, self.strict)
+        return place and blocks.insert(source, place[1], place[0], code)
 
     def sought(self) -> str:
-        if not (beside := self.after or self.before):
+        if not (self.after or self.before):
             return super().sought()
-        return " ".join([f"{self.flag} {beside}".replace("-", "_"), *self.steps])
+        flags = f"{self.flag} {self.after or ''} {self.before or ''}"
+        return " ".join([flags.replace("-", "_"), *self.steps])
 
-    def _anchor(self, calls: list[Run], body: list[ast.stmt]) -> tuple[Side, Run]:
-        beside = neighbour(self.after, self.before)
-        if beside is None and calls:
-            direct = [run for run in calls if run.block is body]
-            if len({ast.unparse(_call(run).func) for run in direct}) != 1:
-                raise Mismatch(
-                    f"the flags of {self.where.label} are on several parsers, or in branches",
-                    next_step="name the new flag's neighbour with `after` or `before`",
-                )
-            return "after", direct[-1]
-        side, flag = beside or ("after", "an add_argument call")
-        found = [run for run in calls if flag in declared_flags(run.first)]
-        if len(found) > 1:
-            raise ambiguous(flag, self.where.label, [run.first for run in found])
-        if not found:
-            flags = ((it, run.first.lineno) for run in calls for it in declared_flags(run.first))
-            raise missing(flag, self.where.label, flags)
-        return side, found[0]
+    def new_code(self) -> str:
+        options = [f"{name}={code}" for name, code in self._options('"').items()]
+        arguments = ", ".join([_literal(self.flag, '"'), *options])
+        return f"({self.parser or '...'}).add_argument({arguments})"
 
-    def _call_like(self, model: ast.Call, source: Source) -> str:
-        """The call, with the receiver, quotes, order and line breaks of its neighbour."""
+    def unmoored(self) -> SyntaxEdit | None:
+        return replace(self.without_frames(), strict=True) if self.after and self.before else None
+
+    def pattern(self, flag: str | None = None) -> str:
+        """A pattern for the call that adds this flag to the edit's parser, or for any such call."""
+        arguments = f"..., {flag!r}, ..." if flag else "..."
+        return f"({self.parser or '...'}).add_argument({arguments})"
+
+    def code_like(self, model: ast.Call, source: Source) -> str:
+        """The new call, with the parser, quotes, keyword order and line breaks of another."""
         quote = "'" if source.code(model.args[0]).endswith("'") else '"'
         options = self._options(quote)
-        names = [it.arg for it in model.keywords if it.arg in options]
-        names += [name for name in options if name not in names]
+        shared = [keyword.arg for keyword in model.keywords if keyword.arg in options]
+        names = list(options)
+        if shared != [name for name in names if name in shared]:  # the model has its own order
+            names = shared + [name for name in names if name not in shared]
         items = [_literal(self.flag, quote), *(f"{name}={options[name]}" for name in names)]
         function = ast.unparse(model.func)
         if model.lineno == model.end_lineno:
             return f"{function}({', '.join(items)})"
         return f"{function}(\n" + "".join(f"    {item},\n" for item in items) + ")"
 
+    def _neighbour(self, calls: list[Run], search: Search) -> Run:
+        """The call that the new one is modelled on: a named neighbour, or else the last."""
+        named = [flag for flag in (self.after, self.before) if flag]
+        for flag in named:
+            found = [run for run in calls if flag in declared_flags(run.first)]
+            if len(found) > 1:
+                raise ambiguous(flag, self.where.label, [run.first for run in found])
+            if found:
+                return found[0]
+        if named or not calls:
+            flags = [
+                (flag, run.first.lineno) for run in calls for flag in declared_flags(run.first)
+            ]
+            sought = named[0] if named else "an add_argument call"
+            sought += f" on {self.parser}" if self.parser else ""
+            raise missing(sought, self.where.label, flags)
+        direct = [run for run in calls if any(run.block is block for block in search.blocks)]
+        if len(search.blocks) > 1 or len({ast.unparse(_call(run).func) for run in direct}) != 1:
+            raise Mismatch(
+                f"the flags of {self.where.label} are on several parsers, or in branches",
+                next_step="name the new flag's neighbour with `after` or `before`",
+            )
+        return direct[-1]
+
     def _options(self, quote: str) -> dict[str, str]:
-        values = {
-            "action": self.action,
-            "type": self.type,
-            "nargs": self.nargs,
-            "choices": self.choices,
-            "default": self.default,
-            "required": self.required,
-            "dest": self.dest,
-            "metavar": self.metavar,
-            "help": self.help and _PERCENT.sub("%%", self.help),
-        }
+        """The code for each option that is given."""
+        values = {name: getattr(self, name) for name in OPTIONS}
+        values["help"] = self.help and _PERCENT.sub("%%", self.help)
         return {
-            name: str(value) if name in ("type", "default") else _literal(value, quote)
+            name: str(value) if name in CODE_OPTIONS else _literal(value, quote)
             for name, value in values.items()
             if value is not None
         }

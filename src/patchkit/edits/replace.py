@@ -8,6 +8,7 @@ from patchkit.edits.base import SyntaxEdit
 from patchkit.host.ast_walk import encloses
 from patchkit.host.errors import refusal
 from patchkit.syntax import blocks
+from patchkit.syntax.anchors import start_of
 from patchkit.syntax.blocks import are_headers, headers, replace_header
 from patchkit.syntax.expressions import replace_expression
 from patchkit.syntax.mismatch import shorten
@@ -105,8 +106,10 @@ class Remove(SyntaxEdit):
 
     def has_left_its_neighbours(self, search: Search) -> bool:
         runs = search.runs(Snippet(self.leaves)) if self.leaves else []
-        if self.at:
-            return any(not (run.previous if self.at == "start" else run.following) for run in runs)
+        if self.at == "start":
+            return any(run.start <= start_of(run.block).at for run in runs)
+        if self.at == "end":
+            return any(not run.following for run in runs)
         return bool(runs)
 
     def old_code(self) -> str:

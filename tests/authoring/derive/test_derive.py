@@ -102,3 +102,57 @@ def test_random_changes_to_real_files(sglang_wheel):
             lines = lines if compile_error("".join(trial).encode()) else trial
         tried += bool(derived(old, "".join(lines).encode()))
     assert tried > 140  # the rest would be changed as exact text
+
+
+@pytest.mark.parametrize(
+    ("added", "kinds"),
+    [
+        ('p.add_argument("--new", type=int, default=A.new, help="New, in %%.")', "AddArgument"),
+        ('p.add_argument("--x", choices=["a", 1]); p.add_argument("--y", default=None)', "AddArgument AddArgument"),
+        ('p.add_argument("--new", **options)', "Insert"),
+        ('p.add_argument("-n", "--new")', "Insert"),
+        ('p.add_argument("--new", help=f"{x}")', "Insert"),
+        ('p.add_argument("--new", help="5% more")', "Insert"),
+        ('p.add_argument("positional")', "Insert"),
+        ('group.add_argument("--new")', "Insert"),
+    ],
+)  # fmt: skip
+def test_an_added_flag_is_an_add_argument_where_that_writes_the_same_call(added, kinds):
+    text = 'def f(p):\n    p.add_argument("--a", type=str)\n{}    p.add_argument("--b")\n'
+    lines = "".join(f"    {line}\n" for line in added.split("; "))
+
+    assert derived(text.format(""), text.format(lines)) == kinds.split()
+
+
+UNPACKING = (
+    ", ".join(f"self.value_number_{number}" for number in range(5)) + " = worker.get_settings()"
+)
+LONG_CHECK = f"if self.speculation is None:\n        raise ValueError('{'long ' * 15}')"
+
+
+@pytest.mark.parametrize(
+    ("above", "elsewhere", "anchor"),
+    [
+        (UNPACKING, "pass", "worker.get_settings(...)"),
+        (UNPACKING, "log(worker.get_settings())", None),
+        (LONG_CHECK, "pass", "if self.speculation is None: ..."),
+        (LONG_CHECK, "if self.speculation is None: stop()", None),
+    ],
+)
+def test_an_anchor_is_short_unless_that_fits_other_code_in_any_branch(above, elsewhere, anchor):
+    text = f"def f(self):\n    if rocm:\n        {elsewhere}\n    {above}\n{{}}    run()\n"
+
+    [edit] = derive_edits("pkg.mod", text.format("").encode(), text.format("    new()\n").encode())
+
+    assert edit.after == anchor if anchor else len(edit.after) > 80
+
+
+def test_a_long_item_and_a_docstring_are_not_quoted_as_neighbours():
+    text = f'CASES = [Case("first_of_the_cases", "{"x" * 80}"), {{}}last]\n'
+    [edit] = derive_edits("pkg.mod", text.format("").encode(), text.format("new, ").encode())
+    assert edit.after == 'Case("first_of_the_cases", ...)'
+
+    old, new = (f'def f():\n    """Doc."""\n{line}    run()\n' for line in ("    warm_up()\n", ""))
+    [edit] = derive_edits("pkg.mod", old.encode(), new.encode())
+    assert (edit.leaves, edit.at) == ("run(...)", "start")
+    assert edited(new, edit) == new

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from patchkit.authoring.derive.comparison import Comparison, Names, frame, rewords
+from patchkit.authoring.derive.flags import flag_edits
 from patchkit.authoring.derive.members import import_edits, member_edits, parameter_edits
 from patchkit.authoring.derive.site import Pair, Site, Spot, Unplaceable, gaps
 from patchkit.authoring.derive.statements import header_replacement, insertion, replacement
@@ -191,6 +192,8 @@ def _sites(site: Site, old: Block, new: Block, pairs: list[Pair]) -> list[Site]:
 def _spot_edits(spot: Spot) -> list[SyntaxEdit]:
     with suppress(Unplaceable):
         return member_edits(spot)
+    with suppress(Unplaceable):
+        return flag_edits(spot)
     with suppress(Unplaceable):
         return _wrap_edits(spot) if spot.removed else [insertion(spot)]
     return [_whole(spot)]

@@ -7,6 +7,8 @@ from patchkit.host.ast_walk import COMPOUND, Placed, is_docstring
 from patchkit.syntax.branches import header_span, list_of
 from patchkit.syntax.source import Source, last_line, split_lines
 
+LONG_PATTERN = 80  # characters
+
 
 def outlines(source: Source, node: ast.stmt) -> Iterator[str]:
     def line(part: ast.expr) -> str:
@@ -46,6 +48,16 @@ def outlines(source: Source, node: ast.stmt) -> Iterator[str]:
             yield f"{header(source, node).removesuffix(' ...')}\n    {first}\n    ..."
     if not isinstance(node, COMPOUND):
         yield quoted(source, [node])
+
+
+def short_outlines(source: Source, node: ast.stmt) -> Iterator[str]:
+    """Anchors for a statement whose usual outline is long. Each keeps what the statement does."""
+    if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Tuple):
+        yield from call_outlines(source, node.value)
+    elif isinstance(node, ast.Import | ast.ImportFrom):
+        yield ast.unparse(node)
+    elif isinstance(node, ast.If | ast.For | ast.While):
+        yield header(source, node)
 
 
 def header(source: Source, node: ast.stmt, decorators: bool = False) -> str:

@@ -11,7 +11,13 @@ from dataclasses import replace
 from itertools import islice
 from typing import Literal
 
-from patchkit.authoring.derive.patterns import header, outlines, quoted
+from patchkit.authoring.derive.patterns import (
+    LONG_PATTERN,
+    header,
+    outlines,
+    quoted,
+    short_outlines,
+)
 from patchkit.authoring.derive.site import (
     Kept,
     Site,
@@ -29,7 +35,7 @@ from patchkit.host.errors import PatchkitError
 from patchkit.syntax.anchors import Gap, between, doing_the_like, start_of
 from patchkit.syntax.blocks import headers
 from patchkit.syntax.mismatch import Mismatch
-from patchkit.syntax.search import Search
+from patchkit.syntax.search import Search, is_telling
 from patchkit.syntax.snippet import Snippet, same, same_header
 from patchkit.syntax.source import Source, last_line
 
@@ -107,8 +113,18 @@ def _two_sided(spot: Spot, code: str) -> Iterator[Insert]:
 def _landmark(spot: Spot, kept: Kept | None) -> str | None:
     for pattern in _patterns(spot, kept):
         if spot.site.matches(pattern, anchors_of, (), kept and kept[1]).is_one:
-            return pattern
+            return _shortened(spot.site, kept, pattern) if kept else pattern
     return None
+
+
+def _shortened(site: Site, kept: Kept, pattern: str) -> str:
+    """A short form of a long anchor, if that names the statement alone in all of its scope."""
+    for short in short_outlines(site.old, kept[0]) if len(pattern) > LONG_PATTERN else ():
+        searches = [Search(source, site.address) for source in (site.old, site.new)]
+        found = [anchors_of(search, Snippet(short)) for search in searches]
+        if found == [[kept[0]], [kept[1]]] and is_telling(short) and len(short) < len(pattern):
+            return short
+    return pattern
 
 
 def _adjacent(spot: Spot, code: str) -> Iterator[Insert]:
@@ -167,13 +183,14 @@ def _fits(spot: Spot, search: Search, after: str | None, before: str | None, cod
 
 def _with_evidence(edit: Remove, spot: Spot) -> Remove:
     """With the neighbours as they are left, if the base has them so nowhere."""
-    neighbours = [kept for kept in (spot.above, spot.below) if kept]
+    above = None if spot.old.start == start_of(spot.old.block).at else spot.above
+    neighbours = [kept for kept in (above, spot.below) if kept]
     patterns = [text for kept in neighbours for text in islice(spot.site.lasting(*kept), 1)]
     if not patterns or len(patterns) < len(neighbours):
         return edit
     shown = replace(edit, leaves="\n".join(patterns))
     if len(patterns) == 1:
-        shown = replace(shown, at="end" if spot.above else "start")
+        shown = replace(shown, at="end" if above else "start")
     return edit if shown.has_left_its_neighbours(spot.site.search()) else shown
 
 

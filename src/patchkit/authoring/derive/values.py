@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
-from patchkit.authoring.derive.patterns import call_outlines, one_line, quoted
+from patchkit.authoring.derive.patterns import LONG_PATTERN, call_outlines, one_line, quoted
 from patchkit.authoring.derive.site import Aim, Kept, Site, Unplaceable, align, code_of, gaps
 from patchkit.edits.base import SyntaxEdit
 from patchkit.edits.items import AddItem, AddKeyword, RemoveItem, ReplaceItem
@@ -24,6 +24,7 @@ from patchkit.syntax.items import (
     operator_of,
     taken_number,
 )
+from patchkit.syntax.search import is_telling
 from patchkit.syntax.snippet import BELOW_THE_HEADER, Snippet, fits, same
 from patchkit.syntax.source import Source
 
@@ -150,7 +151,21 @@ class _Holders:
             return f"{item[0].arg}=..."
         if len(item) == 2:
             return f"{quoted(self.site.old, item[:1])}: ..."
-        return _text(self.site.old, self.old, [item]) if self._count(item) == 1 else None
+        text = _text(self.site.old, self.old, [item])
+        if len(text) > LONG_PATTERN and (short := self._named_call(item[0])):
+            return short
+        return text if self._count(item) == 1 else None
+
+    def _named_call(self, node: ast.expr | ast.keyword) -> str | None:
+        """`Case("name", ...)` for a call, if no other item has that name as its first argument."""
+        if not (
+            isinstance(node, ast.Call) and node.args and isinstance(node.args[0], ast.Constant)
+        ):
+            return None
+        short = next(call_outlines(self.site.old, node))
+        pattern = [Snippet(short).expression]
+        counts = [sum(fits(pattern, item) for item in items(side)) for side in (self.old, self.new)]
+        return short if counts == [1, 1] and is_telling(short) else None
 
     def _count(self, item: Item) -> int:
         return sum(same(item, it) for it in items(self.old))
