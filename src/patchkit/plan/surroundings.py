@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache
 
+from patchkit.edits.add_argument import AddArgument
 from patchkit.edits.add_branch import AddBranch
 from patchkit.edits.base import SyntaxEdit
 from patchkit.edits.insert import Insert
@@ -292,6 +293,11 @@ def _patterns(edit: SyntaxEdit) -> Iterator[tuple[str, bool]]:
     match edit:
         case Insert():
             patterns = [(edit.after, True), (edit.before, False)]
+        case AddArgument(after=after, before=before):
+            patterns = [
+                (after and edit.pattern(after), True),
+                (before and edit.pattern(before), False),
+            ]
         case AddBranch():
             patterns = [(edit.after, False), (edit.before, False)]
         case Replace():

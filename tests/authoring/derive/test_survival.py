@@ -297,3 +297,19 @@ def test_statements_that_the_base_had_too_do_not_hide_that_upstream_took_it(carr
 
     assert carry(base, changed, changed) == changed
     assert "mine: " in refused(carry, base, changed, function("x = 0; a(); c(x); x = b(2)"))
+
+
+def test_a_flag_survives_the_loss_of_a_neighbour_but_not_of_its_guard(carry):
+    first, ours, last = (f"a.add_argument('--{name}')" for name in ("first", "ours", "last"))
+    check = "if not b: raise ValueError"
+    base, changed = (
+        function(f"{check}; {first}; {last}"),
+        function(f"{check}; {first}; {ours}; {last}"),
+    )
+
+    assert carry(base, changed, function(f"{check}; {last}")) == function(
+        f"{check}; {ours}; {last}"
+    )
+    assert "next: " in refused(
+        carry, base, changed, function(f"if b: raise ValueError; {first}; {last}")
+    )
