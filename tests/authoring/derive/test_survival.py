@@ -299,17 +299,11 @@ def test_statements_that_the_base_had_too_do_not_hide_that_upstream_took_it(carr
     assert "mine: " in refused(carry, base, changed, function("x = 0; a(); c(x); x = b(2)"))
 
 
-def test_a_flag_survives_the_loss_of_a_neighbour_but_not_of_its_guard(carry):
+def test_a_flag_survives_the_loss_of_a_neighbour_but_not_a_new_exit_above_it(carry):
     first, ours, last = (f"a.add_argument('--{name}')" for name in ("first", "ours", "last"))
-    check = "if not b: raise ValueError"
-    base, changed = (
-        function(f"{check}; {first}; {last}"),
-        function(f"{check}; {first}; {ours}; {last}"),
-    )
+    base, changed = function(f"{first}; {last}"), function(f"{first}; {ours}; {last}")
+    only_on_hip = function(f"if not b.is_hip: return c(); {first}; {last}")
 
-    assert carry(base, changed, function(f"{check}; {last}")) == function(
-        f"{check}; {ours}; {last}"
-    )
-    assert "next: " in refused(
-        carry, base, changed, function(f"if b: raise ValueError; {first}; {last}")
-    )
+    assert carry(base, changed, function(first)) == function(f"{first}; {ours}")
+    assert carry(base, changed, function(last)) == function(f"{ours}; {last}")
+    assert "add flag --ours" in refused(carry, base, changed, only_on_hip)
