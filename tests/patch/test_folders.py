@@ -107,3 +107,32 @@ def test_a_diff_of_a_file_that_an_earlier_one_adds_is_not_skipped(tree, tmp_path
     applied(write(tmp_path / "set", {"1.patch": first, "2.patch": second}), tree)
 
     assert (tree / "pkg/new.py").read_text() == "A = 2\n"
+
+
+def test_subfolders_are_applied_in_the_order_of_their_paths(tree, tmp_path):
+    files = {"1-core/a.patch": step(1), "2.patch": step(2), "10-net/deep/b.diff": step(3)}
+    files |= {"1-core/helper.py": "1 / 0", "disabled/c.patch": step(4)}
+
+    names, skipped = applied(write(tmp_path / "set", files), tree)
+
+    assert names == ["a", "2", "b"]
+    assert "c.patch: it is in a folder named disabled" in skipped
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["*** a\n--- b\n***************\n*** 1 ****\n", "1c1\n< a\n", "Subject: [PATCH] Fix\n\nYWJj\n"],
+)
+def test_a_diff_in_any_format_is_noticed_under_any_name(tree, tmp_path, text):
+    folder = write(tmp_path / "set", {"a.patch": step(1), "b.txt": text})
+
+    assert "b.txt" in refused(applied, folder, tree)
+
+
+def test_a_cover_letter_is_skipped_when_the_shell_names_it(tree, tmp_path):
+    cover = f"Subject: [PATCH v2 0/1] Fix\n\nInterdiff against v1:\n{step(7)}"
+    folder = write(tmp_path / "set", {"0-intro.patch": cover, "1.patch": step(1)})
+
+    result = patchkit.apply(*sorted(folder.iterdir()), target=tree, verify="static")
+
+    assert [patch.name for patch in result.patches] == ["1"]

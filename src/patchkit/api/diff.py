@@ -1,6 +1,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from patchkit.host.dispatch import Location, Where
@@ -103,9 +104,12 @@ def _recording_tree(
 
 
 def _changes_of(names: list[str], transaction: Transaction) -> Diff:
-    workspace, patched = transaction.workspace, transaction.workspace.branch()
     paths = {path for it in transaction.ledger.records if it.name in names for path in it.changes}
     transaction.tree.expect(paths=paths)
+    # Without the patches that came later, so that the diffs of a series apply in order.
+    newest_first = (record.name for record in reversed(transaction.ledger.records))
+    unapply(transaction, takewhile(lambda name: name not in names, newest_first), force=True)
+    workspace, patched = transaction.workspace, transaction.workspace.branch()
     takeout = unapply(transaction, names, force=True)
     files = [
         FileDiff(path, workspace[path], patched[path], bool((transaction.mode(path) or 0) & 0o100))

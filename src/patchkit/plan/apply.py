@@ -19,6 +19,7 @@ from patchkit.host.tree.tree import Tree
 from patchkit.patch.discovery import catalogue_names, is_diff, patch_sources
 from patchkit.patch.load import patch_of
 from patchkit.patch.model import Patch
+from patchkit.plan.clashes import name_clashes
 from patchkit.plan.planner import Plan, plan
 from patchkit.plan.variants import NotForThisTree, expect_needs, for_package, unrecorded_patches
 from patchkit.state.merge import is_intact
@@ -100,7 +101,7 @@ def plan_all(request: Request, tree_state: TreeState) -> ApplyPlan:
                 tree_state.workspace.adopt(workspace)  # what an earlier run left of it stays
                 tree_state.ledger = ledger
             else:
-                problems += unmet or error.problems
+                problems += unmet or name_clashes(patch, error.problems, workspace, ledger)
     wanted = [patch for patch in run.patches if patch.name not in run.skipped]
     upstream = [name for name in run.plans if not tree_state.ledger.get(name)]
     problems[:0] = _conflicts(wanted, upstream, tree_state)

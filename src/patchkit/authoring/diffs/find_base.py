@@ -11,7 +11,7 @@ from patchkit.authoring.diffs.reading import DiffFile, Reading
 from patchkit.host.dispatch import Where
 from patchkit.host.progress import Progress
 from patchkit.host.tree.find import any_tree
-from patchkit.host.tree.layout import FRAMEWORKS
+from patchkit.host.tree.layout import FRAMEWORKS, REPOSITORY_FOLDERS
 from patchkit.host.tree.outside import BUILD_FOLDERS
 from patchkit.host.tree.tree import Tree, uncommitted
 from patchkit.snapshots.scratch import unpacker
@@ -39,6 +39,8 @@ def _paths_by_folder_name(diff: DiffFile) -> dict[str, list[str]]:
     for section in diff.parsed.sections:
         for path in (section.new_path, section.old_path):
             parts = PurePosixPath(path.rpartition("-packages/")[2]).parts
+            if section.is_git and not REPOSITORY_FOLDERS.isdisjoint(parts[:1]):
+                continue
             for depth, name in enumerate(parts[:-1]):
                 if name.isidentifier():
                     found.append((name not in FRAMEWORKS, depth, name, "/".join(parts[depth:])))

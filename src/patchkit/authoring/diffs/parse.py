@@ -116,7 +116,7 @@ class _Parser:
         self.in_message, self.open_index_line = False, None
         header, at = read_header(self.lines, at)
         self.parsed.is_swapped |= header.is_swapped
-        if _NO_CONTENT.match(line_at(self.lines, at)):
+        if line_at(self.lines, at).startswith((b"GIT binary patch", b"Binary files ", b"Files ")):
             return self._read_binary_file(header, at)
         hunks: list[Hunk] = []
         while at < len(self.lines):
