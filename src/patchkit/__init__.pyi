@@ -53,6 +53,7 @@ from patchkit.edits.files import AddModule as AddModule
 from patchkit.edits.files import MoveFile as MoveFile
 from patchkit.edits.files import RemoveFile as RemoveFile
 from patchkit.edits.files import ReplaceText as ReplaceText
+from patchkit.edits.files import SetExecutable as SetExecutable
 from patchkit.edits.imports import AddImport as AddImport
 from patchkit.edits.imports import NeedImports as NeedImports
 from patchkit.edits.imports import RemoveImport as RemoveImport

@@ -53,7 +53,11 @@ def hunks(old: Sequence[AnyStr], new: Sequence[AnyStr]) -> list[Hunk]:
 
 
 def unified_diff(
-    path: str, before: bytes | None, after: bytes | None, executable: bool = False
+    path: str,
+    before: bytes | None,
+    after: bytes | None,
+    executable: bool = False,
+    mode_changed: bool = False,
 ) -> bytes:
     """One file's diff, as git writes it. None stands for a file that does not exist.
 
@@ -61,6 +65,11 @@ def unified_diff(
     """
     old_name, new_name = _quoted(f"a/{path}"), _quoted(f"b/{path}")
     header = f"diff --git {old_name} {new_name}\n"
+    if mode_changed:
+        old_mode, new_mode = (644, 755) if executable else (755, 644)
+        header += f"old mode 100{old_mode}\nnew mode 100{new_mode}\n"
+        if before == after:
+            return header.encode()
     if before is None or after is None:
         header += (
             f"{'new' if before is None else 'deleted'} file mode 100{755 if executable else 644}\n"

@@ -60,6 +60,7 @@ class Files(Protocol):
     def place(self, path: str, line: int | None = None) -> str: ...
     def expect(self, modules: Iterable[str] = (), paths: Iterable[str] = ()) -> None: ...
     def read(self, path: str) -> bytes | None: ...
+    def mode(self, path: str) -> int | None: ...
     def cache(self, kind: Callable[[], Parses]) -> Parses: ...
     def is_folder(self, path: str) -> bool: ...
     def modules_mentioning(self, names: set[str]) -> list[str]: ...
@@ -85,6 +86,8 @@ class Workspace:
         self._parsed = tree.cache(Parses)
         self.origins: dict[str, Origin] = {}
         """Of the files that are moved, or put back."""
+        self.modes: dict[str, int] = {}
+        """The planned modes of files that already exist."""
 
     def branch(self) -> "Workspace":
         """A copy to try things on."""
@@ -95,6 +98,7 @@ class Workspace:
     def adopt(self, branch: "Workspace") -> None:
         """Take over what is planned in another."""
         self._planned, self.origins = dict(branch._planned), dict(branch.origins)
+        self.modes = dict(branch.modes)
 
     def settled(self) -> "Workspace":
         """A copy in which what is planned so far counts as live."""
@@ -126,7 +130,18 @@ class Workspace:
         self._planned[path] = content
 
     def changed(self) -> list[str]:
-        return sorted(path for path, content in self._planned.items() if content != self.live(path))
+        paths = {path for path, content in self._planned.items() if content != self.live(path)}
+        with_new_mode = {
+            path
+            for path, mode in self.modes.items()
+            if self[path] is not None and mode != self.tree.mode(path)
+        }
+        return sorted(paths | with_new_mode)
+
+    def mode(self, path: str) -> int | None:
+        """The mode that a file will have. None for a new file with no mode of its own."""
+        origin = self.origin(path)
+        return self.modes.get(path) or origin.mode or self.tree.mode(origin.path)
 
     def only_read(self) -> dict[str, bytes | None]:
         """The files that the plan has looked at, and leaves as they are."""

@@ -28,6 +28,7 @@ class FileDiff:
     old: bytes | None
     new: bytes | None
     executable: bool = False
+    mode_changed: bool = False
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,10 @@ class Diff:
 
     def unified(self) -> bytes:
         """The diff as `git apply` takes it at the tree's root."""
-        return b"".join(unified_diff(it.path, it.old, it.new, it.executable) for it in self.files)
+        return b"".join(
+            unified_diff(it.path, it.old, it.new, it.executable, it.mode_changed)
+            for it in self.files
+        )
 
 
 @explaining_os_errors()
@@ -111,11 +115,17 @@ def _changes_of(names: list[str], transaction: Transaction) -> Diff:
     unapply(transaction, takewhile(lambda name: name not in names, newest_first), force=True)
     workspace, patched = transaction.workspace, transaction.workspace.branch()
     takeout = unapply(transaction, names, force=True)
-    files = [
-        FileDiff(path, workspace[path], patched[path], bool((transaction.mode(path) or 0) & 0o100))
-        for path in sorted(paths)
-        if patched[path] != workspace[path]
-    ]
+    files = []
+    for path in sorted(paths):
+        old, new = workspace[path], patched[path]
+        was_executable, executable = (
+            bool((side.mode(path) or 0) & 0o100) for side in (workspace, patched)
+        )
+        if new is None:
+            executable = was_executable
+        mode_changed = old is not None and executable != was_executable
+        if old != new or mode_changed:
+            files.append(FileDiff(path, old, new, executable, mode_changed))
     notes = [
         *transaction.notes,
         *(f"{path} no longer has the patch, and is left out" for path in takeout.lost),

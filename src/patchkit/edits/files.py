@@ -137,6 +137,21 @@ class RemoveFile(FileEdit):
 
 
 @dataclass(frozen=True)
+class SetExecutable(FileEdit):
+    """Make a file executable, or with `executable=False` no longer so."""
+
+    _: KW_ONLY
+    executable: bool = True
+
+    def validate(self) -> None:
+        if not isinstance(self.executable, bool):
+            raise refusal(f"`executable` is {self.executable!r}", "give it True or False")
+
+    def describe(self) -> str:
+        return f"make {self.path} {'executable' if self.executable else 'non-executable'}"
+
+
+@dataclass(frozen=True)
 class ReplaceText(FileEdit):
     """Replace exact text that stands once in a file. Put enough context in both sides.
 

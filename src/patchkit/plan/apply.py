@@ -126,6 +126,8 @@ def replanned(patch: Patch, record: Record, tree_state: TreeState) -> Plan | Non
     past = tree_state.workspace.branch()
     for path, change in record.changes.items():
         past[path] = change.before
+        if change.mode:
+            past.modes[path] = change.mode
     with suppress(PatchkitError):
         again = plan(patch, past)
         if again.record.changes == record.changes and not record.partial:

@@ -1,9 +1,16 @@
-"""Making the edits that add, remove or move a file, or replace text in it."""
+"""Making the edits that add, remove or move a file, change its mode, or replace text in it."""
 
 from pathlib import PurePosixPath
 
 from patchkit.edits.base import Edit
-from patchkit.edits.files import AddFile, AddModule, MoveFile, RemoveFile, ReplaceText
+from patchkit.edits.files import (
+    AddFile,
+    AddModule,
+    MoveFile,
+    RemoveFile,
+    ReplaceText,
+    SetExecutable,
+)
 from patchkit.host.errors import refusal
 from patchkit.host.store.state_dir import digest
 from patchkit.syntax.mismatch import LeftOut, Mismatch
@@ -29,6 +36,8 @@ def make_file_edit(patch: str, edit: Edit, workspace: Workspace) -> bool:
                 return is_new
             case RemoveFile():
                 return _remove(edit, path, workspace)
+            case SetExecutable():
+                return _set_executable(edit, path, workspace)
             case MoveFile():
                 return _move(path, _located(edit.to, workspace), workspace)
         assert isinstance(edit, ReplaceText)
@@ -149,7 +158,20 @@ def _move(path: str, to: str, workspace: Workspace) -> bool:
         raise Mismatch(f"cannot move the file, because {to} is already there")
     _create(to, content, workspace)
     workspace.origins[to] = workspace.origin(path)
+    if path in workspace.modes:
+        workspace.modes[to] = workspace.modes[path]
     workspace[path] = None
+    return True
+
+
+def _set_executable(edit: SetExecutable, path: str, workspace: Workspace) -> bool:
+    if _existing(path, workspace) is None:
+        raise Mismatch("the file is not in this tree")
+    mode = workspace.mode(path) or 0o644
+    if bool(mode & 0o100) == edit.executable:
+        return False
+    # As with git, whoever may read the file may run it.
+    workspace.modes[path] = mode | (mode & 0o444) >> 2 if edit.executable else mode & ~0o111
     return True
 
 

@@ -109,6 +109,9 @@ def _attempt(patch: Patch, variant: Variant, workspace: Workspace) -> Plan:
         for path in sorted({*before.changed(), *workspace.changed()})
         if workspace[path] != before[path]
     }
+    for path, mode in workspace.modes.items():
+        if None not in (before[path], workspace[path]) and mode != before.mode(path):
+            changes[path] = Change(before[path], workspace[path], before.mode(path))
     record = replace(record, changes=changes)
     return Plan(variant, record, made.already_there, made.notes, list(dict.fromkeys(problems)))
 

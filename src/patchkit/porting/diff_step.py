@@ -63,9 +63,7 @@ class Mail:
 
     def read(self, sections: Sequence[Section], base: Base) -> Reading:
         """Apply some of the sections to a base, in memory."""
-        # A rebased diff keeps its modes, although `apply` could not change them.
-        without_modes = [replace(section, mode=None) for section in sections]
-        parsed = replace(self.diff.parsed, sections=without_modes, notes=[])
+        parsed = replace(self.diff.parsed, sections=list(sections), notes=[])
         if sections[-1].number != self.diff.parsed.sections[-1].number:
             parsed.may_end_mid_line = False
         return replace(self.diff, parsed=parsed).on(base)

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -122,6 +122,10 @@ def _write_with_other_hosts(
     transactions: Sequence[Transaction], requests: Sequence[CommitRequest], host: Host
 ) -> list[CommitResult]:
     """No host closes its journal until all have written, so a failure anywhere undoes them all."""
+    old_modes = [
+        {path: transaction.tree.mode(path) for path in transaction.workspace.modes}
+        for transaction in transactions
+    ]
     host.reach("verified")
     results = store_io.write(
         *requests, rollout=host.rollout, reached=host.reach, progress=transactions[0].progress
@@ -130,8 +134,10 @@ def _write_with_other_hosts(
         host.reach("closed")
     except PatchkitError:  # a host failed at the last moment
         inverses = [
-            _inverse(transaction, request)
-            for transaction, request, result in zip(transactions, requests, results, strict=True)
+            _inverse(transaction, request, modes)
+            for transaction, request, modes, result in zip(
+                transactions, requests, old_modes, results, strict=True
+            )
             if not result.by_another_host
         ]
         if inverses:
@@ -140,12 +146,14 @@ def _write_with_other_hosts(
     return results
 
 
-def _inverse(transaction: Transaction, request: CommitRequest) -> CommitRequest:
+def _inverse(
+    transaction: Transaction, request: CommitRequest, old_modes: Mapping[str, int | None]
+) -> CommitRequest:
     old_ledger = transaction.stored.ledger
     writes = [
-        write._replace(old=write.new, new=write.old)
+        write._replace(old=write.new, new=write.old, mode=old_modes.get(write.path, write.mode))
         for write in request.writes
-        if write.old != write.new
+        if write.old != write.new or write.mode
     ]
     made = transaction.ledger.folders - old_ledger.folders
     return replace(request, writes=writes, backups=_backups(old_ledger), emptied=made, keep={})

@@ -1,6 +1,6 @@
 """A tree's patches as a command sees them, and whether each is still in the files."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
@@ -31,7 +31,7 @@ class TreeState:
 
     def __init__(self, tree: Tree, ledger: Ledger, live: Mapping[str, bytes | None]) -> None:
         self.tree, self.ledger, self.workspace = tree, ledger, Workspace(tree, live)
-        self.health = Health(tree, ledger)
+        self.health = Health(tree, ledger, self.workspace.mode)
         self.notes: list[str] = []
         self.added_paths: set[str] = set()
         """The files that this command's patches add."""
@@ -69,15 +69,14 @@ class TreeState:
 
     def mode(self, path: str) -> int | None:
         """The mode of the file that a planned one comes from, if any."""
-        origin = self.workspace.origin(path)
-        return origin.mode or self.tree.mode(origin.path)
+        return self.workspace.mode(path)
 
 
 class Health:
     """Judges one tree's files, each once for all the patches in it."""
 
-    def __init__(self, tree: Tree, ledger: Ledger) -> None:
-        self._tree = tree
+    def __init__(self, tree: Tree, ledger: Ledger, mode_of: Callable[[str], int | None]) -> None:
+        self._tree, self._mode_of = tree, mode_of
         wanted = {(it.commit, path) for it in ledger.records for path in it.changes if it.commit}
         found = histories(tree, wanted) if wanted else {}
         self._histories = found or {}
@@ -100,10 +99,15 @@ class Health:
     ) -> Iterator[tuple[str, Layer]]:
         """From the last patch down, so that no patch's lines are taken for an earlier one's."""
         earlier = [it.changes[path].before for it in stack]
-        is_exact = True
+        is_exact, mode = True, None
         for record in reversed(stack):
             change = record.changes[path]
-            is_lost = self._is_lost(record, path, content, earlier)
+            if change.before == change.after:  # only the mode was changed
+                is_lost = self._is_mode_lost(record, path, mode or self._mode_of(path))
+            else:
+                is_lost = self._is_lost(record, path, content, earlier)
+            if not is_lost:
+                mode = change.mode or mode
             is_applied = is_exact and content == change.after
             state: State = "lost" if is_lost else "applied" if is_applied else "edited"
             yield record.name, Layer(state, content)
@@ -114,6 +118,11 @@ class Health:
                 except Overlap:
                     content = overriding(change, content or b"", is_python=False)
                     is_exact = False
+
+    def _is_mode_lost(self, record: Record, path: str, mode: int | None) -> bool:
+        if mode is None or self._tree.release_of(record.changes) != record.release:
+            return True
+        return mode & 0o100 == (record.changes[path].mode or 0) & 0o100
 
     def _is_lost(
         self, record: Record, path: str, content: bytes | None, earlier: Sequence[bytes | None]

@@ -42,6 +42,9 @@ class Takeout:
         for record in going:
             there = [it for it in record.changes if layers[it][record.name].state != "lost"]
             self.lost += [it for it in record.changes if it not in there]
+            for path in there:
+                if (change := record.changes[path]).mode and change.after is not None:
+                    result.modes[path] = change.mode
             # Files that were put back come first, so that a moved file's edits can follow them.
             for path in sorted(set(there) - settled, key=lambda it: (result[it] is not None, it)):
                 try:

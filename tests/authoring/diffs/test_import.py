@@ -63,12 +63,10 @@ def test_a_commit_becomes_a_patch_that_makes_the_same_tree(tree, module, tmp_pat
     assert result.patch.name == "third"
     assert result.patch.summary == git(work, "log", "-1", "--format=%s").strip()
     assert result.files["pkg/args.py"] == "moved"
-    assert result.notes == ["run.sh: a patch cannot change a mode, so mode 100755 is left out"]
+    assert not result.notes
     assert "AddField(" in result.written[0].read_text()
     patchkit.apply(tmp_path / "third", target=tree, verify="static")
-    assert {path: it[1] for path, it in contents(tree).items()} == {
-        path: it[1] for path, it in contents(work).items()
-    }
+    assert contents(tree) == contents(work)
 
 
 def test_the_command_reads_standard_input(tree, fix, tmp_path):
@@ -284,19 +282,48 @@ def test_a_diffs_change_of_layout_is_applied(tree, fix):
     assert (tree / "pkg/other.py").read_text() == "VALUE=1\n"
 
 
-def test_a_script_comes_out_executable_or_is_refused(tree, tmp_path):
-    commit_all(write(tree, {"pkg/old.sh": "#!/bin/sh\n"}))
-    for name in ("new.py", "old.sh"):
-        (write(tree, {f"pkg/{name}": "#!/bin/sh\n"}) / "pkg" / name).chmod(0o755)
+@pytest.mark.parametrize("imported", [True, False])
+def test_modes_are_changed_exported_lost_and_reverted(tree, tmp_path, imported):
+    names = ["up.sh", "down.sh", "both.sh"]
+    write(tree, {f"pkg/{name}": f"#!/bin/sh\necho {name}\n" for name in names})
+    (tree / "pkg/down.sh").chmod(0o755)
+    before = contents(commit_all(tree))
+    write(tree, {"pkg/both.sh": "#!/bin/sh\n", "pkg/new.py": "#!/bin/sh\n"})
+    for name in (*names, "new.py"):
+        (tree / "pkg" / name).chmod(0o644 if name == "down.sh" else 0o755)
+    after, fix = contents(tree), tmp_path / "fix.diff"
     git(tree, "add", "-A")
-    (tmp_path / "fix.diff").write_text(git(tree, "diff", "--cached"))
+    fix.write_text(git(tree, "diff", "--cached"))
     git(tree, "reset", "--hard")
+    if imported:
+        fix = patchkit.import_diff(fix, out=tmp_path / "fix.py", target=tree).written[0]
 
-    assert "pkg/old.sh executable" in refused(patchkit.apply, tmp_path / "fix.diff", target=tree)
-    (tree / "pkg/old.sh").chmod(0o755)
-    patchkit.import_diff(tmp_path / "fix.diff", out=tmp_path / "fix.py", target=tree)
-    patchkit.apply(tmp_path / "fix.py", target=tree)
-    assert (tree / "pkg/new.py").stat().st_mode & 0o777 == 0o755
+    for outcome in ("applied", "already applied"):
+        assert patchkit.apply(fix, target=tree, verify="static").patches[0].outcome == outcome
+        assert contents(tree) == after
+    exported = patchkit.diff(target=tree).unified()
+    (tree / "pkg/up.sh").chmod(0o644)
+    assert patchkit.status(target=tree).patches[0].state == "lost"
+    patchkit.apply(lost=True, target=tree, verify="static")
+    assert contents(tree) == after
+    patchkit.revert(target=tree)
+    assert contents(tree) == before
+    git(tree, "apply", input=exported)
+    assert contents(tree) == after
+
+
+def test_a_failed_commit_puts_a_mode_back(tree):
+    def fail(*arguments):
+        monkeypatch.undo()
+        raise OSError("no sync")
+
+    before = contents(tree)
+    patch = patchkit.Patch("mode", edits=[patchkit.SetExecutable(FILE)])
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setattr("patchkit.host.store.journal.Journal.sync", fail)
+        assert "no sync" in refused(patchkit.apply, patch, target=tree, verify="static")
+
+    assert contents(tree) == before
 
 
 def test_every_command_that_reads_a_diff_has_recount(tree, fix, tmp_path):

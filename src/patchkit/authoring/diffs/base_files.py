@@ -12,7 +12,7 @@ from patchkit.authoring.diffs.apply_hunks import has_blob_id
 from patchkit.authoring.diffs.binary import apply_binary_hunk
 from patchkit.authoring.diffs.hunks import InvalidDiff, Section, truncated_hunk
 from patchkit.edits.base import Edit
-from patchkit.edits.files import AddFile, MoveFile, RemoveFile
+from patchkit.edits.files import AddFile, MoveFile, RemoveFile, SetExecutable
 from patchkit.host.tree.outside import installed_outside
 from patchkit.host.tree.tree import Tree
 from patchkit.workspace import Workspace
@@ -82,17 +82,15 @@ def split_off_unavailable(
         if section.unsupported:
             _skip_or_raise(section.unsupported, section.new_path, base, notes)
             continue
-        if section.mode and section.action != "add":
-            _skip_mode(section, base, notes)
-        if section.action == "mode":
-            continue
         if path not in reasons:
             reasons[path] = None if section.action == "add" else base.why_unavailable(path)
         reasons[section.new_path] = reason = reasons[path]
         if reason is None:
             available.append(section)
-        elif unchecked := _unchecked_edits(section):
+        elif (unchecked := _unchecked_edits(section)) or section.action == "mode":
             edits += unchecked
+            if section.mode:
+                edits.append(SetExecutable(section.new_path, executable=section.is_executable))
             notes.append(f"in the patch, but unchecked and left out on this tree: {path}: {reason}")
         else:
             error = InvalidDiff(
@@ -109,22 +107,6 @@ def _skip_or_raise(error: InvalidDiff, path: str, base: Base, notes: list[str]) 
     if base.tree.locate(path) or installed_outside(base.tree, (path,)):
         raise error
     notes.append(f"not in the patch, and not needed on this tree: {error.cause}")
-
-
-def _skip_mode(section: Section, base: Base, notes: list[str]) -> None:
-    """A patch cannot change a mode. That matters only to a script that has to be run."""
-    path, wanted = section.old_path, section.mode or 0
-    located = base.tree.locate(path)
-    mode = base.tree.mode(located) if located and base.has(path) else None
-    if mode is not None and mode & 0o100 == wanted & 0o100:
-        return
-    if mode is not None and wanted & 0o100 and (base.read(path) or b"").startswith(b"#!"):
-        raise InvalidDiff(
-            section.number,
-            f"the diff makes the script {path} executable, and a patch cannot change a mode",
-            "run `chmod +x` on it first",
-        )
-    notes.append(f"{path}: a patch cannot change a mode, so mode 100{wanted:o} is left out")
 
 
 def _unchecked_edits(section: Section) -> list[Edit]:

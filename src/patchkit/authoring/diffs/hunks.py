@@ -110,6 +110,10 @@ class Section:
     unsupported: InvalidDiff | None = None
     """Why the section cannot be applied. It is no error if the file is left out anyway."""
 
+    @property
+    def is_executable(self) -> bool:
+        return bool((self.mode or 0) & 0o100)
+
     def reverse(self) -> "Section":
         action = _REVERSED_ACTION.get(self.action, self.action)
         is_copy = self.action == "copy"

@@ -10,6 +10,7 @@ from patchkit.authoring.convert import edits_for
 from patchkit.authoring.diffs.find_base import Bases, Match, base_tree, was_edited_by_hand
 from patchkit.authoring.diffs.hunks import Section
 from patchkit.authoring.diffs.reading import DiffFile, Reading, rejection
+from patchkit.edits.files import SetExecutable
 from patchkit.host.dispatch import Where
 from patchkit.host.errors import PatchkitError, Problem, first_few
 from patchkit.host.progress import Progress, Step
@@ -64,14 +65,14 @@ class DiffConverter:
         if not reading.applies:
             reading, requires = self._match_applied(diff, reading, bases, later)
         name = choose_name(requires)
-        changes = _changes_of(reading)
+        changes, modes = _changes_of(reading)
         self._require_for_this_tree(diff, name, reading, changes)
         bases.add_to_series(name, diff)
 
         notes = [*reading.notes, *_notes_on(reading, changes)]
         notes += [f"the diff depends on {other}, so the patch requires it" for other in requires]
         summary, *subjects = diff.parsed.subjects or [f"The changes of {Path(diff.label).name}"]
-        if reading.replay.skipped and not changes:
+        if reading.replay.skipped and not (changes or modes):
             return Converted(Patch(name, summary, variants=[_no_edits(reading)]), tree, {}, notes)
         self.progress(Step("finding the edits"))
         release = f"{tree.package} {tree.version}" if tree.version else tree.package
@@ -79,12 +80,17 @@ class DiffConverter:
             name,
             summary,
             description="\n".join([f"Imported from a diff against {release}.", *subjects]),
-            edits=[*edits_for(changes, tree, notes.append, keep_layout=True), *reading.unchecked],
+            edits=[
+                *edits_for(changes, tree, notes.append, keep_layout=True),
+                *modes,
+                *reading.unchecked,
+            ],
             follow_moves=True,
             requires=requires,
             package=tree.package,
         )
-        files = {change.path: change.fate for change in changes}
+        files = {edit.path: "changed" for edit in modes}
+        files |= {change.path: change.fate for change in changes}
         files |= {edit.subject: "unchecked" for edit in reading.unchecked}
         return Converted(patch, tree, files, notes)
 
@@ -143,6 +149,7 @@ class DiffConverter:
         """Raise if the diff is only partly for this tree's package, or not at all."""
         tree = reading.base.tree
         paths = [path for change in changes for path in (change.path, change.moved_from) if path]
+        paths += [section.new_path for section in reading.sections if section.action == "mode"]
         is_for_tree = reading.replay.skipped or any(map(tree.locate, paths))
         paths += [edit.subject for edit in reading.unchecked]
         added = [change.path for change in changes if change.old is None]
@@ -176,18 +183,28 @@ def _read_without(diff: DiffFile, reading: Reading, applied: Sequence[Section]) 
     return replace(again, notes=[*again.notes, note])
 
 
-def _changes_of(reading: Reading) -> list[FileChange]:
-    scripts = {
-        section.new_path
-        for section in reading.sections
-        if section.action == "add" and (section.mode or 0) & 0o100
-    }
-    changes = reading.replay.changes()
-    return [replace(change, executable=change.path in scripts) for change in changes]
+def _changes_of(reading: Reading) -> tuple[list[FileChange], list[SetExecutable]]:
+    """Return the changes to the files' contents, and edits for the modes of existing files."""
+    executable: dict[str, bool] = {}
+    for section in reading.sections:
+        if section.action in ("move", "remove") and section.old_path in executable:
+            was_executable = executable.pop(section.old_path)
+            if section.action == "move":
+                executable[section.new_path] = was_executable
+        if section.is_executable or (section.mode and section.action != "add"):
+            executable[section.new_path] = section.is_executable
+    changes = [
+        replace(change, executable=executable.pop(change.path, False))
+        if change.old is None
+        else change
+        for change in reading.replay.changes()
+    ]
+    return changes, [SetExecutable(path, executable=flag) for path, flag in executable.items()]
 
 
 def _notes_on(reading: Reading, changes: Sequence[FileChange]) -> list[str]:
     changed = {path for change in changes for path in (change.path, change.moved_from)}
+    changed |= {section.new_path for section in reading.sections if section.mode}
     notes = []
     for section in reading.replay.skipped if changes else ():
         numbers = [hunk.number for hunk in section.hunks] or [section.number]

@@ -95,7 +95,7 @@ def _checked_writes(part: Part) -> list[Write]:
     writes = sorted(part.writes, key=turn)
     for write in reversed(writes):
         _require_unchanged(part.store, write)
-    return [write for write in writes if write.old != write.new]
+    return [write for write in writes if write.old != write.new or write.mode]
 
 
 def _require_unchanged(store: Store, write: Write) -> None:
@@ -167,6 +167,6 @@ def _replace_files(part: Part, journal: Journal) -> None:
 
 
 def _new_access(store: Store, write: Write, old: Access) -> Access:
-    if write.mode is None or store.at(write.path).is_symlink():
+    if write.mode is None:
         return old
     return old._replace(mode=write.mode)

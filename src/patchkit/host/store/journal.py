@@ -319,6 +319,8 @@ def _restore_files(store: Store, journal: Journal) -> list[str]:
 
 def _is_written(store: Store, entry: Entry, live: bytes | None) -> bool:
     """Whether the file has the run's change. If not, its new version is still staged."""
+    if digest(live) == entry.old == entry.new:  # the run changes only its mode
+        return Access.of(store.at(entry.path)).mode != entry.access.mode
     if digest(live) in (entry.old, entry.new):
         return digest(live) != entry.old
     return entry.path == LEDGER_PATH or (entry.is_in(live) and not _is_staged(store, entry))

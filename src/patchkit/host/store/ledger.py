@@ -29,7 +29,7 @@ class Change:
     before: bytes | None
     after: bytes | None
     mode: int | None = field(default=None, compare=False)
-    """The mode of a removed file."""
+    """The file's old mode, if the patch removed the file or changed its mode."""
     shipped_hash: str | None = field(default=None, compare=False)
     """What RECORD listed for the file. It changes when another build of a version is installed."""
 
