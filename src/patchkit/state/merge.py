@@ -163,7 +163,29 @@ class _Place(NamedTuple):
         """Whether that is the same branch, with no neighbour on the other side."""
         if self._is_a_definition:
             return self._has_its_headings(start, now)
-        return self._has_its_headings(start, now) and self._keeps_its_order(start, now)
+        return (
+            self._has_its_headings(start, now)
+            and self._keeps_its_order(start, now)
+            and self._is_in_its_block(start, now)
+        )
+
+    def _is_in_its_block(self, start: int, now: list[bytes]) -> bool:
+        """Return whether `start` is in the same block, of several with equal headings.
+
+        Blocks are counted from the nearest line above that both files have exactly once.
+        """
+        for index in range(self.lines.start - 1, max(self.lines.start - _FARTHEST, 0) - 1, -1):
+            line = self.file[index]
+            if line.strip() and self.file.count(line) == now.count(line) == 1:
+                at = now.index(line)
+                was, found = self.file[index + 1 : self.lines.start], now[at + 1 : start]
+                return at < start and self._count_outer(was) == self._count_outer(found)
+        return True
+
+    def _count_outer(self, lines: list[bytes]) -> int:
+        """Count the lines of code that are indented less than these."""
+        outer = (line.strip() for line in lines if indentation(line) < self.indent)
+        return sum(bool(line) and not line.startswith((b"#", b"//")) for line in outer)
 
     def has_a_neighbour_at(self, start: int, now: list[bytes]) -> bool:
         above, below, stop = self.lines.start, self.lines.stop, start + len(self.lines)
