@@ -17,7 +17,7 @@ from patchkit.verify.findings import Finding
 from patchkit.verify.members import Members
 from patchkit.verify.references import references
 from patchkit.verify.signatures import Signature, function_signature, signature_of
-from patchkit.verify.symbols import Instance, Method, Scope, Subclass, Symbols, Value
+from patchkit.verify.symbols import Instance, Method, Scope, Subclass, Symbols, Value, last_name
 from patchkit.workspace import Workspace
 
 _USED_NAME = re.compile(rb"(?<=\.)\w+|\b\w+(?=[(,])")
@@ -45,6 +45,25 @@ def usage_faults(workspace: Workspace) -> Iterator[tuple[str, Finding]]:
             for message, line in found.items():
                 if message not in known:
                     yield path, Finding(message, line)
+        if names:
+            yield from ((path, fault) for fault in _shifted_arguments(path, numbers, before, after))
+
+
+def _shifted_arguments(
+    path: str, lines: list[int], before: "_Checker", after: "_Checker"
+) -> Iterator[Finding]:
+    """Unchanged calls whose positional arguments would go to other parameters than they did."""
+    calls = list(after.positional_calls(path, _overlapping(lines)))
+    old_calls = before.positional_calls(path, lambda node: True) if calls else ()
+    old_parameters = {(name, ast.unparse(call)): was for call, name, was in old_calls}
+    for call, name, parameters in calls:
+        previous = old_parameters.get((name, ast.unparse(call)), ())
+        for argument, was, now in zip(call.args, previous, parameters, strict=False):
+            # A patch may rename a parameter, or reorder them to match the callers.
+            if was != now and was in parameters and last_name(argument) != now:
+                what = f"{name} would get `{ast.unparse(argument)}` as {now}, and not as {was}"
+                yield Finding(what, call.lineno)
+                break
 
 
 def changed_lines(path: str, workspace: Workspace) -> list[int]:
@@ -89,7 +108,10 @@ def _narrowed_names(path: str, after: "_Checker", before: "_Checker") -> Iterato
             yield from old.attributes.keys() - new.attributes.keys()
         gains_constructor = "__init__" in new.bindings.keys() - old.bindings.keys()
         if old.is_class and (
-            removed or gains_constructor or _required_fields(new) - _required_fields(old)
+            removed
+            or gains_constructor
+            or _required_fields(new) - _required_fields(old)
+            or _fields(new)[: len(_fields(old))] != _fields(old)
         ):
             yield new.name
         for name in old.bindings.keys() & new.bindings.keys():
@@ -99,6 +121,10 @@ def _narrowed_names(path: str, after: "_Checker", before: "_Checker") -> Iterato
                 case [was], [now] if isinstance(was, Function) and isinstance(now, Function):
                     if not function_signature(now).accepts_all_of(function_signature(was)):
                         yield new.name if name == "__init__" else name
+
+
+def _fields(cls: Scope) -> list[str]:
+    return [name for name, [node, *_] in cls.bindings.items() if isinstance(node, ast.AnnAssign)]
 
 
 def _required_fields(cls: Scope) -> set[str]:
@@ -132,6 +158,21 @@ class _Checker:
                     continue
             if fault and not is_guarded(use, scope, self.symbols):
                 yield fault, use.lineno
+
+    def positional_calls(
+        self, path: str, only: Callable[[ast.AST], bool]
+    ) -> Iterator[tuple[ast.Call, str, list[str]]]:
+        """Each call with positional arguments, with its callee's name and positional parameters."""
+        module = self.symbols.file(path) if self._workspace.tree.is_module(path) else None
+        for node, scope in module.walk(only) if module else ():
+            if isinstance(node, ast.Call) and node.args:
+                called = self._called(node.func, scope)
+                callee = called.of if isinstance(called, Subclass) else called
+                if isinstance(callee, Scope | Method) and (
+                    signature := signature_of(callee, self.symbols)
+                ):
+                    definition = callee.function if isinstance(callee, Method) else callee
+                    yield node, self._label(definition), signature.positional
 
     def _wrong_call(self, call: ast.Call, scope: Scope) -> str | None:
         wrapper = self.symbols.imported_name(call.func, scope) if call.args else None
