@@ -7,6 +7,8 @@ import pytest
 
 import patchkit
 from patchkit import Insert, Patch, Replace
+from patchkit.host.store.ledger import Change
+from patchkit.state.merge import Overlap, without
 from support import FILE, cli, commit_all, edited, git, refused, shape, write
 
 
@@ -440,6 +442,22 @@ def test_a_parameter_does_not_shift_upstreams(carry):
     assert "a parameter at that position" in refused(carry, *versions)
 
 
+@pytest.mark.parametrize(
+    "template",
+    [
+        "def make(a, {}z=0):; >pass; {}",
+        "import dataclasses; @dataclasses.dataclass; class make:; >a: int; >{}z: int = 0; {}",
+    ],
+)
+def test_a_new_parameter_does_not_shift_a_new_callers_argument(carry, template):
+    mine = "mine=0, " if template.startswith("def") else "mine: int = 0; >"
+    base = text(template.format("", "X = make(1, 2)"))
+    changed = text(template.format(mine, "X = make(1, 0, 2)"))
+    later = {FILE: base, "pkg/user.py": text("from pkg.mod import make; Y = make(3, 4)")}
+
+    assert "would get `4` as mine, and not as z" in refused(carry, base, changed, later)
+
+
 def test_the_patch_file_shows_the_guards(carry):
     base, changed = inserted(f"if not k:; >return; if w.hip:; >pass; elif w.cuda:; {CODE}")
     carry(base, changed, base)
@@ -563,6 +581,41 @@ def test_a_line_number_of_another_file_does_not_choose_between_two_methods(git_d
     assert "at lines 3, 11" in refused(patchkit.apply, diff, target=later)
 
 
+STEPS = ">>w.a(); >>w.b(); >>w.c(); >>w.d(); >>w.run({}); >>w.e(); >>w.f(); >>w.g()"
+METHOD_OF = "class A:; >def {}(w):; "
+UNSEEN = [
+    ("def f(w):; >if w.prefill:; ", "def f(w):; >if w.decode:; ", ""),
+    (METHOD_OF.format("on_cuda"), METHOD_OF.format("on_hip"), ""),
+    (METHOD_OF.format("on_prefill"), METHOD_OF.format("on_decode"), "; >def on_prefill(w): pass"),
+    (METHOD_OF.format("run"), METHOD_OF.format("run") + ">>assert w.hip; ", ""),
+    (METHOD_OF.format("run"), METHOD_OF.format("run"), "; >>w.free()"),
+]
+
+
+@pytest.mark.parametrize(("ours", "other", "rest"), UNSEEN)
+def test_a_diff_of_another_version_must_show_its_place(git_diff, tmp_path, ours, other, rest):
+    changed = text(ours + STEPS.format("1); >>w.free("))
+    diff = git_diff(text(ours + STEPS.format(1)), changed, has_hash=True)
+    later = package(tmp_path / "later", text(other + STEPS.format(1) + rest))
+
+    assert "--base" in refused(patchkit.apply, diff, target=later, verify="static")
+    patchkit.apply(diff, target=later, base=later, verify="static")
+
+
+@pytest.mark.parametrize(("later", "fits"), [("def renamed(w):", False), ("def run(w, x):", True)])
+def test_a_checkouts_history_stands_in_for_the_base(git_diff, tmp_path, later, fits):
+    method = "class A:; >{}; >>if w.prefill:; " + STEPS.replace(">>", ">>>")
+    base, changed = (text(method.format("def run(w):", number)) for number in (1, 2))
+    diff = git_diff(base, changed, has_hash=True)
+    target = package(tmp_path / "work", text(method.format(later, 1)))
+
+    if fits:
+        patchkit.apply(diff, target=target, verify="static")
+        assert (target / "mod.py").read_text() == text(method.format(later, 2))
+    else:
+        assert "anchor not found" in refused(patchkit.apply, diff, target=target, verify="static")
+
+
 def test_capture_records_the_guards_too(tmp_path):
     base, changed = inserted(f"if w.cuda:; {CODE}")
     root = commit_all(package(tmp_path / "work", base).parent)
@@ -617,6 +670,19 @@ def test_revert_finds_its_line_among_hand_edits(tmp_path, old, new):
     patchkit.revert(target=file.parent)
 
     assert file.read_text() == pristine.replace(old, new)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [(">size=9,; ", ">size=8,; "), ("", ">size=8,; ")]
+)  # fmt: skip
+@pytest.mark.parametrize("step", [1, -1])
+def test_revert_leaves_a_lookalike_in_another_call(first, second, step):
+    calls = "add(; >'a',; >kind=int,; {}); add(; >'b',; >kind=int,; {})"
+    sides = ("", ""), (">size=8,; ", ""), (first, second)
+    before, after, by_hand = (text(calls.format(*side[::step])).encode() for side in sides)
+
+    with pytest.raises(Overlap):
+        without(Change(before, after), by_hand)
 
 
 def test_two_matches_are_not_settled_by_following(tmp_path):

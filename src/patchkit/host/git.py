@@ -166,6 +166,11 @@ def blobs(root: Path, wanted: Iterable[tuple[str, str]]) -> dict[tuple[str, str]
     return None if found is None else {key: found[request] for key, request in requests.items()}
 
 
+def blob(root: Path, name: str, path: str) -> bytes | None:
+    """The file whose hash starts with `name`, as a checkout would write it to `path`."""
+    return _run(root, "cat-file", "--filters", f"--path={path}", "--", name)
+
+
 def _filtered(root: Path, requests: list[str]) -> dict[str, bytes] | None:
     """Blobs with the line endings and filters of their paths. A request is "ID PATH"."""
     # git reports each size from before the filters, so a random line separates the files.

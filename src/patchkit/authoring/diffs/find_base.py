@@ -146,6 +146,10 @@ class Bases:
         unapply(state, [record.name for record in state.ledger.records[count:]], force=True)
         return Base(self.tree, state.workspace)
 
+    def states(self) -> list[Base]:
+        """Return the tree without its patches, with the series so far, and with its patches."""
+        return [candidate.base for candidate in self._candidates()]
+
     @property
     def applied_names(self) -> list[str]:
         return [record.name for record in self._state.ledger.records] if self._state else []

@@ -9,6 +9,11 @@ from patchkit.authoring.changes import FileChange
 from patchkit.authoring.convert import edits_for
 from patchkit.authoring.diffs.find_base import Bases, Match, base_tree, was_edited_by_hand
 from patchkit.authoring.diffs.hunks import Section
+from patchkit.authoring.diffs.other_version import (
+    other_versions,
+    read_against_git,
+    require_places_shown,
+)
 from patchkit.authoring.diffs.reading import DiffFile, Reading, rejection
 from patchkit.edits.files import SetExecutable
 from patchkit.host.dispatch import Where
@@ -64,6 +69,8 @@ class DiffConverter:
         reading, requires = recorded or bases.find(diff)
         if not reading.applies:
             reading, requires = self._match_applied(diff, reading, bases, later)
+        others = other_versions(reading, bases.states) if self.base_is_target else {}
+        reading = read_against_git(diff, reading, others)
         name = choose_name(requires)
         changes, modes = _changes_of(reading)
         self._require_for_this_tree(diff, name, reading, changes)
@@ -75,16 +82,14 @@ class DiffConverter:
         if reading.replay.skipped and not (changes or modes):
             return Converted(Patch(name, summary, variants=[_no_edits(reading)]), tree, {}, notes)
         self.progress(Step("finding the edits"))
+        edits = edits_for(changes, tree, notes.append, keep_layout=True)
+        require_places_shown(diff, reading, others, changes, edits)
         release = f"{tree.package} {tree.version}" if tree.version else tree.package
         patch = Patch(
             name,
             summary,
             description="\n".join([f"Imported from a diff against {release}.", *subjects]),
-            edits=[
-                *edits_for(changes, tree, notes.append, keep_layout=True),
-                *modes,
-                *reading.unchecked,
-            ],
+            edits=[*edits, *modes, *reading.unchecked],
             follow_moves=True,
             requires=requires,
             package=tree.package,

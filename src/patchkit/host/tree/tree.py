@@ -315,6 +315,15 @@ def definitions(tree: Tree) -> dict[str, list[str]]:
 
 
 @on_host
+def git_objects(tree: Tree, hashes: dict[str, str]) -> dict[str, bytes]:
+    """The files with these hashes, by path. Those that the checkout's git lacks are left out."""
+    found = {
+        path: git.blob(tree.root, name, tree.locate(path) or path) for path, name in hashes.items()
+    }
+    return {path: content for path, content in found.items() if content is not None}
+
+
+@on_host
 def uncommitted(tree: Tree) -> set[str]:
     """The files of a checkout that are not as in its commit, by their paths from the root."""
     return git.uncommitted(tree.root)

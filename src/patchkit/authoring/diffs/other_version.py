@@ -1,0 +1,150 @@
+"""Applying a diff with no `--base` to files that are not the ones it was made against.
+
+A hunk shows only a few lines. If the file is another version, the branch or the method above those
+lines may be another too, and the base would have shown that. So the base's files are taken from
+the checkout's git objects. Where they are not there, a hunk must itself show where it belongs.
+"""
+
+import keyword
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+
+from patchkit.authoring.changes import FileChange
+from patchkit.authoring.diffs.apply_hunks import has_blob_id
+from patchkit.authoring.diffs.base_files import Base
+from patchkit.authoring.diffs.hunks import Hunk, Section
+from patchkit.authoring.diffs.reading import DiffFile, Reading
+from patchkit.edits.base import Edit, SyntaxEdit
+from patchkit.host.errors import first_few, refusal
+from patchkit.host.tree.tree import git_objects
+from patchkit.linediff import at_newlines, hunks
+from patchkit.plan.surroundings import Surroundings
+from patchkit.syntax.blocks import SharedLine
+from patchkit.syntax.control_flow import names_hardware
+from patchkit.syntax.indentation import all_headings, first_indentation, heading_of, headings
+from patchkit.syntax.mismatch import LeftOut, Mismatch, headline, shorten
+from patchkit.syntax.search import words_of
+from patchkit.syntax.source import Source
+
+_CHOICE = re.compile(r"#?(?!if TYPE_CHECKING)(if|ifn?def|elif|else|case|except|catch)\b")
+_KEYWORDS = set(keyword.kwlist)
+_MAX_LISTED = 5
+
+
+def other_versions(reading: Reading, states: Callable[[], list[Base]]) -> dict[str, Section]:
+    """Return, by path, the sections that were made against none of the tree's `states`."""
+    first: dict[str, Section] = {}
+    for section in reading.sections:
+        first.setdefault(section.old_path, section)
+    others = {
+        path: section
+        for path, section in first.items()
+        if section.hunks and section.action in ("change", "move")
+        if (content := reading.base.read(path)) and not _was_made_against(section, content)
+    }
+    for state in states() if others else ():
+        for path, section in list(others.items()):
+            content = state.read(path) or b""
+            is_applied = content == reading.replay.contents.get(path)  # so it was accepted before
+            if is_applied or _was_made_against(section, content):
+                del others[path]
+    return others
+
+
+def read_against_git(diff: DiffFile, reading: Reading, others: dict[str, Section]) -> Reading:
+    """Read the diff again, against those of its own files that the checkout's history has."""
+    tree = reading.base.tree
+    hashes = {path: section.blobs[0] for path, section in others.items() if section.blobs}
+    if tree.kind != "checkout" or not hashes or reading.replay.skipped:
+        return reading
+    again = diff.on(reading.base.with_contents(git_objects(tree, hashes)))
+    return again if again.applies else reading
+
+
+def require_places_shown(
+    diff: DiffFile,
+    reading: Reading,
+    others: dict[str, Section],
+    changes: Sequence[FileChange],
+    edits: Sequence[Edit],
+) -> None:
+    """Refuse a diff that does not show the code which decides whether its hunks belong here."""
+    base, doubts = reading.base, []
+    for change in changes:
+        path = change.moved_from or change.path
+        if path not in others or _was_made_against(others[path], change.old or b""):
+            continue
+        sections = (section for section in reading.sections if section.new_path == change.path)
+        shown = [hunk for section in sections for hunk in section.hunks]
+        module = change.path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+        own = [edit for edit in edits if isinstance(edit, SyntaxEdit) and edit.subject == module]
+        found = [*_hidden_headings(change, shown), *_hidden_code(change, shown, own)]
+        doubts += [f"{path}: {doubt}" for doubt in dict.fromkeys(found)]
+    if doubts:
+        raise refusal(
+            f"the diff was made against other files than those of {base}, and does not show "
+            "that it belongs where it fits",
+            "give --base the release or checkout that it was made against; or check these places "
+            f"yourself, and pass --base {base.tree.folder}",
+            *first_few(doubts, _MAX_LISTED, "places"),
+            place=diff.label,
+        )
+
+
+def _was_made_against(section: Section, content: bytes) -> bool:
+    """Judge by git's hash, or else by whether every hunk is at its own line."""
+    if section.blobs:
+        return has_blob_id(content, section.blobs[0])
+    lines = at_newlines(content)
+    return all(
+        list(map(bytes.split, lines[hunk.old_start : hunk.old_start + len(hunk.old)]))
+        == list(map(bytes.split, hunk.old))
+        for hunk in section.hunks
+        if hunk.old_start is not None
+    )
+
+
+def _hidden_headings(change: FileChange, shown: Sequence[Hunk]) -> Iterator[str]:
+    """Yield the branches, and the functions with a look-alike, that lie above a hunk's context."""
+    old, new = at_newlines(change.old or b""), at_newlines(change.new or b"")
+    known = {heading for hunk in shown for heading in all_headings(hunk.old)}
+    known |= {heading_of(hunk.heading) for hunk in shown}
+    functions = re.findall(r"\bdef (\w+)", b"".join(old).decode(errors="replace"))
+    for changed in hunks(old, new):
+        start = changed.old.start
+        indent = first_indentation([*new[changed.new.start : changed.new.stop], *old[start:]])
+        for heading in headings(old, start, indent):
+            text = heading.decode(errors="replace")
+            is_variant = text.startswith("def ") and _is_variant(text[4:], functions)
+            if heading not in known and (is_variant or _CHOICE.match(text)):
+                yield f"line {start + 1} is under `{shorten(text)}`, which the diff does not show"
+
+
+def _is_variant(name: str, functions: Sequence[str]) -> bool:
+    """Return whether a function is one of several for one job, as `forward_decode` is."""
+    stem = name.strip("_").rpartition("_")[0]
+    stems = [other.strip("_").rpartition("_")[0] for other in set(functions) - {name}]
+    return names_hardware(name) or (bool(stem) and stem in stems)
+
+
+def _hidden_code(
+    change: FileChange, shown: Sequence[Hunk], edits: list[SyntaxEdit]
+) -> Iterator[str]:
+    """Yield the repeats of the new code, and the exits on hardware, that the diff lacks."""
+    if not edits:
+        return
+    source = Source(change.old or b"")
+    lines = {line.decode(errors="replace").strip() for hunk in shown for line in hunk.old}
+    words = words_of(*lines)
+    for edit in edits:
+        # An edit that builds on an earlier one has no place in the old file.
+        with suppress(Mismatch, LeftOut, SharedLine):
+            search, label = edit.search(source), edit.where.label
+            surroundings = Surroundings(edit, search, edit.splice(search))
+            for early in surroundings.exits:
+                if names_hardware(early.text) and not words_of(early.text) - _KEYWORDS <= words:
+                    yield f"{label} has `{shorten(early.text)}`, which the diff does not show"
+            for node in surroundings.repeats or ():
+                if source.lines[node.lineno - 1].strip() not in lines:
+                    yield f"line {node.lineno} may repeat the new code: {shorten(headline(node))}"
