@@ -59,7 +59,7 @@ def module(root):
 @pytest.mark.parametrize("second", ["two/fix.patch", "one/fix.diff"])
 @pytest.mark.parametrize("runs", ["one run", "two runs", "two users"])
 def test_two_diffs_of_one_name_are_two_patches(root, diff, apply, second, runs, monkeypatch):
-    one, two = diff("one/fix.patch", A=2), diff(second, B=2)
+    one, two = diff("one/fix.patch", A=2), diff(second, B=3)
     name = f"{two.parent.name}-fix"
     if runs == "one run":
         apply(one, two)
@@ -74,7 +74,7 @@ def test_two_diffs_of_one_name_are_two_patches(root, diff, apply, second, runs, 
         assert not patchkit.revert(two, target=root).reverted
         assert apply(two) == {name: "applied"}
 
-    assert module(root) == setting(A=2, B=2)
+    assert module(root) == setting(A=2, B=3)
     assert apply(two, one) == {name: "already applied", "fix": "already applied"}
     assert patchkit.status(one, two).ok
     git(root, "checkout", ".")
@@ -86,11 +86,11 @@ def test_two_diffs_of_one_name_are_two_patches(root, diff, apply, second, runs, 
 @pytest.mark.parametrize("second", ["one/fix.patch", "two/fix.patch"])
 def test_a_diff_may_stand_on_its_namesake(root, diff, apply, second):
     apply(diff("one/fix.patch", A=2))
-    two = diff(second, setting(A=2), B=2)
+    two = diff(second, setting(A=2), B=3)
 
     assert list(apply(two).values()) == ["applied"]
     assert list(apply(two).values()) == ["already applied"]
-    assert module(root) == setting(A=2, B=2)
+    assert module(root) == setting(A=2, B=3)
 
 
 def test_a_namesake_that_changes_the_same_lines_is_refused(root, diff, apply):

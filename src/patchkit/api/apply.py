@@ -1,34 +1,37 @@
+"""`apply`: plan patches for one package or several, check them, and commit them together."""
+
 import gc
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, TypeVar
 
 from patchkit.host.dispatch import Location, meanwhile
-from patchkit.host.errors import explaining_os_errors, refusal
+from patchkit.host.errors import PatchkitError, Problem, explaining_os_errors, refusal
 from patchkit.host.progress import Progress, Step, silent
 from patchkit.host.tree.find import require_own_copy
 from patchkit.host.tree.import_checker import ImportChecker
-from patchkit.host.tree.interpreter import serving, stand_in
+from patchkit.host.tree.interpreter import Interpreter, serving, stand_in
 from patchkit.host.tree.processes import made_stale, still_stale
 from patchkit.host.tree.tree import Tree
-from patchkit.plan.apply import PatchOutcome, notes_on, outcome_of, plan_all
-from patchkit.plan.planner import Plan
+from patchkit.plan.apply import ApplyPlan, PatchOutcome, notes_on, outcome_of, plan_all
 from patchkit.plan.variants import NotForThisTree
 from patchkit.remote.connect import HostReference, reaching
 from patchkit.resolve.patches import PatchReference
-from patchkit.resolve.requested import Loading
-from patchkit.state.transaction import Transaction
+from patchkit.resolve.requested import Loaded, Loading
+from patchkit.state.transaction import Transaction, commit_all
+from patchkit.verify.across_packages import import_problems
 from patchkit.verify.import_check import Verification, check_imports
-from patchkit.verify.static import check_statically
-from patchkit.workspace import Fate, Workspace
+from patchkit.verify.static import check_statically, correct_the_patch
+from patchkit.workspace import Fate
 
 VerifyMode = Literal["auto", "static", "import"]
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
 class ApplyResult:
-    """After a dry run, what would have happened."""
+    """What `apply` did, or would do in a dry run."""
 
     tree: Tree
     python: str | None
@@ -42,11 +45,29 @@ class ApplyResult:
     """What each of `files` holds afterwards."""
     modes: Mapping[str, int | None] = field(default_factory=dict, repr=False)
     """The permissions of each of `files`. None for a new file with the default ones."""
+    packages: Sequence["ApplyResult"] = ()
+    """If the patches are for several packages, the result for each. The rest then sums them up."""
+
+
+@dataclass
+class _Package:
+    """One package of a transaction, once its patches are planned."""
+
+    loading: Loading
+    transaction: Transaction
+    plan: ApplyPlan | None = None
+    """None if there are no patches for it."""
+    interpreter: Interpreter | None = None
+    cycle_suspects: Sequence[str] = ()
+
+    @property
+    def python(self) -> str | None:
+        return self.interpreter.executable if self.interpreter else None
 
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """Syntax trees are many objects that live to the end, and scanning them is a sixth of a run."""
+    """Pause garbage collection, which would spend a sixth of a run scanning syntax trees."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -82,93 +103,175 @@ def apply(
         raise ValueError(f"verify must be 'auto', 'static' or 'import', not {verify!r}")
     with reaching(target, python, host, progress) as where:
         loading = Loading(where, base, progress, recount, exclude)
-        transaction = loading.with_lost(patches) if lost else loading.named(patches)
-        return _apply(loading, transaction, dry_run, verify)
+        return apply_loaded(loading.open(patches, lost), dry_run, verify)
 
 
-def _apply(
-    loading: Loading, transaction: Transaction, dry_run: bool, verify: VerifyMode
-) -> ApplyResult:
-    tree, where, progress = transaction.tree, loading.where, loading.progress
-    if not (loading.patches or loading.lost):
-        return ApplyResult(tree, None, (), {}, Verification({}, {}), dry_run, transaction.notes)
-    workspace, recorded = transaction.workspace, transaction.ledger
-    progress(Step("planning"))
-    interpreter, run = meanwhile(
-        tree,
-        lambda: serving(tree, where, loading.notes.append),
-        lambda: plan_all(loading.request, transaction),
-    )
-    checker = ImportChecker(tree, interpreter.executable if interpreter else None)
-    suspects = []
-    if changed := workspace.changed():
-        suspects = check_statically(workspace, checker)
-        with transaction.noted_in_dry_run(dry_run):
-            require_own_copy(tree, where)
-        transaction.require_writable(dry_run)
-    # Asking for the import is a way to check patches that went in where it could not run.
-    checked = [
-        it for name, it in run.plans.items() if verify == "import" or name not in run.in_place
+def apply_loaded(loaded: Sequence[Loaded], dry_run: bool, verify: VerifyMode) -> ApplyResult:
+    """Plan and check each package's patches, and commit all the packages or none.
+
+    Whatever is planned in the transactions already, such as a revert, is checked and committed too.
+    """
+    packages = [_Package(loading, transaction) for loading, transaction in loaded]
+    problems: list[Problem] = []
+    for package in packages:
+        try:
+            _plan(package, [other for other in packages if other is not package], dry_run)
+        except PatchkitError as error:
+            if len(packages) == 1:
+                raise
+            problems += error.problems
+    workspaces = [package.transaction.workspace for package in packages]
+    if problems := problems or import_problems(workspaces, correct_the_patch()):
+        raise PatchkitError(*problems)
+    results = [
+        _result(package, _verify(package, packages, verify), dry_run) for package in packages
     ]
-    verification = _verify(checked, workspace, checker, verify, loading, suspects)
-
-    executable = interpreter.executable if interpreter else None
-    modes = {path: transaction.mode(path) for path in changed}
     if not dry_run:
-        patched = transaction.ledger.paths()
-        transaction.notes += made_stale(tree, changed) if changed else still_stale(tree, patched)
-        if changed or transaction.ledger != recorded:
-            transaction.ledger = replace(transaction.ledger, python=executable or recorded.python)
-            transaction.commit(interpreter.pycache_prefix if interpreter else None)
-        loading.remember(transaction.ledger)
-    outcomes = [outcome_of(patch.name, run) for patch in run.patches]
-    notes = [*loading.notes, *transaction.notes, *run.notes()]
-    for patch, outcome in zip(run.patches, outcomes, strict=True):
-        notes += notes_on(patch, run.plans.get(patch.name), outcome, transaction)
-    files = {path: workspace.fate(path) for path in changed}
-    contents = {path: workspace[path] for path in changed}
-    return ApplyResult(
+        _commit(packages)
+    results = [
+        replace(result, notes=_notes(package))
+        for package, result in zip(packages, results, strict=True)
+    ]
+    return results[0] if len(results) == 1 else _combined(results)
+
+
+def _plan(package: _Package, others: Sequence[_Package], dry_run: bool) -> None:
+    """Plan one package's patches, and run the checks that need no other package."""
+    loading, transaction = package.loading, package.transaction
+    tree, workspace = transaction.tree, transaction.workspace
+    has_patches = bool(loading.patches or loading.lost)
+    if not (has_patches or transaction.has_changes):
+        return
+    elsewhere = [patch.name for other in others for patch in other.loading.patches]
+    loading.progress(Step("planning"))
+    package.interpreter, package.plan = meanwhile(
         tree,
-        executable,
-        outcomes,
-        files,
-        verification,
-        dry_run,
-        notes,
-        run.skipped,
-        contents,
-        modes,
+        lambda: serving(tree, loading.where, loading.notes.append),
+        lambda: plan_all(loading.request, transaction, elsewhere) if has_patches else None,
     )
+    if workspace.changed():
+        package.cycle_suspects = check_statically(workspace, ImportChecker(tree, package.python))
+        with transaction.noted_in_dry_run(dry_run):
+            require_own_copy(tree, loading.where)
+        transaction.require_writable(dry_run)
 
 
-def _verify(
-    plans: Sequence[Plan],
-    workspace: Workspace,
-    checker: ImportChecker,
-    mode: VerifyMode,
-    loading: Loading,
-    cycle_suspects: Sequence[str],
-) -> Verification:
+def _verify(package: _Package, packages: Sequence[_Package], mode: VerifyMode) -> Verification:
+    """Import one package's patched modules, with the planned modules of all the `packages`."""
+    if (run := package.plan) is None:
+        return Verification({}, {})
+    loading, tree = package.loading, package.transaction.tree
+    workspace = package.transaction.workspace
+    # `--verify import` also checks applied patches, which may have gone in without the import.
+    plans = [
+        plan for name, plan in run.plans.items() if mode == "import" or name not in run.in_place
+    ]
     changed = dict.fromkeys(path for plan in plans for path in plan.record.changes)
-    paths = [it for it in changed if workspace.tree.is_module(it) and workspace[it] is not None]
-    modules = [workspace.tree.module_of(path) for path in paths]
+    paths = [path for path in changed if tree.is_module(path) and workspace[path] is not None]
+    modules = [tree.module_of(path) for path in paths]
     checks = [check for plan in plans if plan.record.changes for check in plan.variant.checks]
     if mode == "static" or not (modules or checks):
         return Verification.static(modules, checks, "--verify static was given")
-    is_stand_in = checker.python is None
+    is_stand_in = package.python is None
     if is_stand_in and mode == "import":
         reason = "no interpreter imports this tree; name one with --python"
         verification = Verification.static(modules, checks, reason)
     else:
-        checker = replace(checker, python=checker.python or stand_in(checker.tree, loading.where))
+        others = [other.transaction for other in packages if other is not package]
+        checker = ImportChecker(
+            tree,
+            package.python or stand_in(tree, loading.where),
+            [(other.tree, _planned_modules(other)) for other in others],
+        )
         loading.progress(Step(f"importing the patched modules in {checker.python}"))
-        verification = check_imports(workspace, checker, paths, checks, is_stand_in, cycle_suspects)
+        verification = check_imports(
+            workspace, checker, paths, checks, is_stand_in, package.cycle_suspects
+        )
     skipped = {**verification.modules, **verification.checks}
     if mode == "import" and any(skipped.values()):
         raise refusal(
-            "--verify import was asked for, and the import cannot run",
+            "--verify import was given, but the import cannot run",
             "name a working interpreter with --python, or leave out --verify import",
             f"not imported: {', '.join(name for name, why in skipped.items() if why)}",
             *dict.fromkeys(f"reason: {why}" for why in skipped.values() if why),
         )
     return verification
+
+
+def _planned_modules(transaction: Transaction) -> dict[str, bytes | None]:
+    return {path: transaction.workspace[path] for path in transaction.workspace.modules()}
+
+
+def _commit(packages: Sequence[_Package]) -> None:
+    changing = []
+    for package in packages:
+        transaction = package.transaction
+        if changed := transaction.workspace.changed():
+            transaction.notes += made_stale(transaction.tree, changed)
+        elif package.plan:
+            transaction.notes += still_stale(transaction.tree, transaction.ledger.paths())
+        if transaction.has_changes:
+            python = package.python or transaction.ledger.python
+            transaction.ledger = replace(transaction.ledger, python=python)
+            changing.append(transaction)
+    interpreter = next((package.interpreter for package in packages if package.interpreter), None)
+    commit_all(changing, interpreter.pycache_prefix if interpreter else None)
+    for package in packages:
+        package.loading.remember(package.transaction.ledger)
+
+
+def _result(package: _Package, verification: Verification, dry_run: bool) -> ApplyResult:
+    """The result without its notes. Call it before the commit, which removes moved files."""
+    transaction, run = package.transaction, package.plan
+    workspace, changed = transaction.workspace, transaction.workspace.changed()
+    return ApplyResult(
+        transaction.tree,
+        package.python,
+        [outcome_of(patch.name, run) for patch in run.patches] if run else (),
+        {path: workspace.fate(path) for path in changed},
+        verification,
+        dry_run,
+        (),
+        run.skipped if run else {},
+        {path: workspace[path] for path in changed},
+        {path: transaction.mode(path) for path in changed},
+    )
+
+
+def _notes(package: _Package) -> list[str]:
+    notes = [*package.loading.notes, *package.transaction.notes]
+    if run := package.plan:
+        notes += run.notes()
+        for patch in run.patches:
+            outcome = outcome_of(patch.name, run)
+            notes += notes_on(patch, run.plans.get(patch.name), outcome, package.transaction)
+    return notes
+
+
+def _combined(results: Sequence[ApplyResult]) -> ApplyResult:
+    outcomes: dict[str, PatchOutcome] = {}
+    for outcome in (outcome for result in results for outcome in result.patches):
+        if outcome.name not in outcomes or outcome.outcome == "applied":
+            outcomes[outcome.name] = outcome
+    checked = [result.verification for result in results]
+    return ApplyResult(
+        results[0].tree,
+        results[0].python,
+        list(outcomes.values()),
+        _merged(result.files for result in results),
+        Verification(
+            _merged(verification.modules for verification in checked),
+            _merged(verification.checks for verification in checked),
+            next(filter(None, (verification.stand_in for verification in checked)), None),
+        ),
+        results[0].dry_run,
+        list(dict.fromkeys(note for result in results for note in result.notes)),
+        _merged(result.skipped for result in results),
+        _merged(result.contents for result in results),
+        _merged(result.modes for result in results),
+        results,
+    )
+
+
+def _merged(mappings: Iterable[Mapping[str, _T]]) -> dict[str, _T]:
+    return {key: value for mapping in mappings for key, value in mapping.items()}

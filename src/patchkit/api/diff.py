@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING
 from patchkit.host.dispatch import Location, Where
 from patchkit.host.errors import PatchkitError, explaining_os_errors
 from patchkit.host.progress import Progress, silent
-from patchkit.host.tree.find import knows_patched_trees, patched_tree
+from patchkit.host.tree.find import knows_patched_trees
 from patchkit.host.tree.tree import Tree
 from patchkit.linediff import unified_diff
 from patchkit.remote.connect import HostReference, reaching
-from patchkit.resolve.applied import is_unknown_name, tree_of
-from patchkit.snapshots.scratch import unpacker
+from patchkit.resolve.applied import is_unknown_name, trees_of
 from patchkit.state.transaction import Transaction
 from patchkit.state.unapply import unapply
 
@@ -71,40 +70,48 @@ def _diff(
     exclude: Sequence[str],
     progress: Progress,
 ) -> Diff:
-    tree = (
-        _recording_tree(patches, where, progress)
-        if patches
-        else patched_tree(where, unpacker(progress))
-    )
-    if tree is None and not patches:
+    trees = _patched_trees(patches, where, progress)
+    if not (trees or patches):
         return Diff(None)
-    if tree is not None:
-        transaction = Transaction(tree, progress)
-        recorded = [record.name for record in transaction.ledger.records]
-        if all(it in recorded for it in patches):
-            return _changes_of([it for it in recorded if it in patches or not patches], transaction)
+    transactions = [Transaction(tree, progress) for tree in trees]
+    recorded = [record.name for opened in transactions for record in opened.ledger.records]
+    if trees and all(patch in recorded for patch in patches):
+        names = [name for name in recorded if name in patches or not patches]
+        chosen = [opened for opened in transactions if any(map(opened.ledger.get, names))]
+        return _joined([_changes_of(names, opened) for opened in chosen or transactions])
 
     from patchkit.plan.apply import plan_all
     from patchkit.resolve.requested import Loading
 
-    loading = Loading(where, base, progress, recount, exclude)
-    transaction = loading.named(patches)
-    run = plan_all(loading.request, transaction)
-    transaction.notes += [*loading.notes, *run.notes()]
-    return _changes_of(list(run.plans), transaction)
+    loaded = Loading(where, base, progress, recount, exclude).open(patches)
+    diffs = []
+    for loading, transaction in loaded:
+        others = [
+            patch.name for other, _ in loaded if other is not loading for patch in other.patches
+        ]
+        run = plan_all(loading.request, transaction, others)
+        transaction.notes += [*loading.notes, *run.notes()]
+        diffs.append(_changes_of(list(run.plans), transaction))
+    return _joined(diffs)
 
 
-def _recording_tree(
+def _patched_trees(
     patches: "Sequence[PatchReference]", where: Where, progress: Progress
-) -> Tree | None:
-    """The tree that may have these patches applied. Without one, they go where `apply` would."""
+) -> list[Tree]:
+    """The trees that may have these patches applied. With none, they go where `apply` would."""
     is_bare = where.target is None and where.python is None
     if all(map(is_unknown_name, patches)):
-        return tree_of(patches, where, progress)
+        return trees_of(patches, where, progress)
     if is_bare and knows_patched_trees(where):
         with suppress(PatchkitError):
-            return tree_of(patches, where, progress)
-    return None
+            return trees_of(patches, where, progress)
+    return []
+
+
+def _joined(diffs: Sequence[Diff]) -> Diff:
+    """One diff for several packages. Each path is relative to the root of its own tree."""
+    files = [file for part in diffs for file in part.files]
+    return Diff(diffs[0].tree, files, [note for part in diffs for note in part.notes])
 
 
 def _changes_of(names: list[str], transaction: Transaction) -> Diff:

@@ -1,5 +1,8 @@
+"""`status`: compare a target's files with the records of its patches."""
+
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from patchkit.host.dispatch import Location, Where, meanwhile
@@ -13,7 +16,7 @@ from patchkit.host.tree.shadowing import shadowing_files
 from patchkit.host.tree.tree import Tree, is_anothers
 from patchkit.patch.discovery import name_from
 from patchkit.remote.connect import HostReference, reaching
-from patchkit.resolve.applied import Meant, is_unknown_name, meant_by, tree_of
+from patchkit.resolve.applied import NamedPatch, identify, is_unknown_name, trees_of
 from patchkit.state.transaction import Transaction
 from patchkit.state.tree_state import PatchState, State
 
@@ -21,6 +24,7 @@ if TYPE_CHECKING:
     from patchkit.resolve.patches import PatchReference
 
 _SUFFIXES = (".py", ".patch", ".diff")
+WORST_FIRST = ("absent", "lost", "shadowed", "outdated", "partial", "edited", "applied")
 
 
 @dataclass(frozen=True)
@@ -30,17 +34,19 @@ class PatchStatus:
     variant: str
     files: Mapping[str, State]
     fingerprint: str
-    """The same wherever the patch wrote the same bytes."""
+    """A short hash, which is equal on hosts where the patch wrote the same bytes."""
 
 
 @dataclass(frozen=True)
 class Status:
-    """`tree` is None where no one tree was named and none has patches."""
+    """`tree` is None if no tree has patches, and the options do not select a single one."""
 
     tree: Tree | None
     python: str | None = None
     patches: Sequence[PatchStatus] = ()
     notes: Sequence[str] = ()
+    packages: Sequence["Status"] = ()
+    """If several packages have patches, the status of each. The other fields then sum them up."""
 
     @property
     def ok(self) -> bool:
@@ -59,29 +65,36 @@ def status(
 ) -> Status:
     """Compare the tree with its records, byte for byte. An `expected` patch may be `absent`."""
     with reaching(target, python, host, progress) as where:
-        return _status(expected, where, recount, exclude, progress)
+        trees = trees_of(expected, where, progress)
+        if not trees:
+            return Status(None, None, _absent(_identify(expected, None)))
+        found = [_status(tree, expected, where, recount, exclude, progress) for tree in trees]
+    statuses = [package for package, _ in found]
+    result = statuses[0] if len(statuses) == 1 else _combined(statuses)
+    # A patch is absent only if every package lacks it.
+    absent = [name for key, name in found[0][1].items() if all(key in lacks for _, lacks in found)]
+    return replace(result, patches=[*result.patches, *_absent(absent)])
 
 
 def _status(
+    tree: Tree,
     expected: "Sequence[PatchReference]",
     where: Where,
     recount: bool,
     exclude: Sequence[str],
     progress: Progress,
-) -> Status:
-    tree = tree_of(expected, where, progress)
-    if tree is None:
-        return Status(None, None, _absent(_meant(expected, None), ()))
+) -> tuple[Status, dict[Path | str, str]]:
+    """One package's status, and the names of the expected patches that it lacks, by their file."""
     transaction = Transaction(tree, progress)
-    recorded = [it.name for it in transaction.ledger.records]
-    meant = _meant(expected, transaction)
+    recorded = [record.name for record in transaction.ledger.records]
+    named = _identify(expected, transaction)
     patches = [
         PatchStatus(
             record.name,
-            _state(record, meant.get(record.name), transaction, recount, exclude, progress),
+            _state(record, named.get(record.name), transaction, recount, exclude, progress),
             record.variant,
             transaction.states(record),
-            _fingerprint(record),
+            _fingerprint(str(digest(change.after)) for change in record.changes.values()),
         )
         for record in transaction.ledger.records
     ]
@@ -93,19 +106,19 @@ def _status(
         interpreter = serving(tree, where)
         return interpreter.executable if interpreter else None
 
-    def unrecorded() -> list[str]:
+    def find_unrecorded() -> list[str]:
         from patchkit.plan.variants import unrecorded_patches  # late: it loads the edits
 
         return unrecorded_patches(transaction)
 
-    executable, stranded = (python(), []) if patches else meanwhile(tree, python, unrecorded)
-    for name in stranded:
+    executable, unrecorded = (python(), []) if patches else meanwhile(tree, python, find_unrecorded)
+    for name in unrecorded:
         transaction.notes.append(
             f"{name} is in this tree, but there is no record to revert it from"
         )
     transaction.notes += still_stale(tree, transaction.ledger.paths())
-    patches += _absent(meant, recorded)
-    return Status(tree, executable, patches, transaction.notes)
+    absent = {patch.file or name: name for name, patch in named.items() if name not in recorded}
+    return Status(tree, executable, patches, transaction.notes), absent
 
 
 def _with_shadowing(patches: list[PatchStatus], transaction: Transaction) -> list[PatchStatus]:
@@ -124,13 +137,32 @@ def _with_shadowing(patches: list[PatchStatus], transaction: Transaction) -> lis
     ]
 
 
-def _meant(
+def _combined(statuses: Sequence[Status]) -> Status:
+    parts: dict[str, list[PatchStatus]] = {}
+    for package in statuses:
+        for patch in package.patches:
+            parts.setdefault(patch.name, []).append(patch)
+    patches = [_merged(same_name) for same_name in parts.values()]
+    notes = list(dict.fromkeys(note for package in statuses for note in package.notes))
+    return Status(statuses[0].tree, statuses[0].python, patches, notes, statuses)
+
+
+def _merged(parts: Sequence[PatchStatus]) -> PatchStatus:
+    """A patch that several packages have is in the worst state of its parts."""
+    if len(parts) == 1:
+        return parts[0]
+    worst = min(parts, key=lambda part: WORST_FIRST.index(part.state))
+    files = {path: state for part in parts for path, state in part.files.items()}
+    return replace(worst, files=files, fingerprint=_fingerprint(part.fingerprint for part in parts))
+
+
+def _identify(
     expected: "Sequence[PatchReference]", transaction: Transaction | None
-) -> dict[str, Meant]:
-    """By name. A plain one needs no file: with its state gone, nothing else may be left of it."""
+) -> dict[str, NamedPatch]:
+    """The expected patches by name. An unknown name is no error: that patch is absent."""
     recorded = [record.name for record in transaction.ledger.records] if transaction else []
     references = [reference for reference in expected if reference not in recorded]
-    plain = [
+    unknown = [
         name
         for name in references
         if isinstance(name, str)
@@ -138,35 +170,34 @@ def _meant(
         and not name.endswith(_SUFFIXES)
         and is_unknown_name(name)
     ]
-    others = [reference for reference in references if reference not in plain]
-    found = meant_by(others, transaction, transaction.notes.append if transaction else ignore)
-    return {meant.name: meant for meant in (*map(Meant, plain), *found)}
+    others = [reference for reference in references if reference not in unknown]
+    found = identify(others, transaction, transaction.notes.append if transaction else ignore)
+    return {named.name: named for named in (*map(NamedPatch, unknown), *found)}
 
 
 def _state(
     record: Record,
-    meant: Meant | None,
+    named: NamedPatch | None,
     transaction: Transaction,
     recount: bool,
     exclude: Sequence[str],
     progress: Progress,
 ) -> PatchState:
-    """A patch that was named by its file must be there as that file has it now."""
-    if (state := transaction.state(record)) != "applied" or meant is None:
+    """A patch that was named by its file is outdated unless the tree has that very version."""
+    if (state := transaction.state(record)) != "applied" or named is None:
         return state
+    # Late: a recorded name needs none of these.
     from patchkit.plan.apply import replanned
     from patchkit.resolve.patches import load_patches
-    from patchkit.state.patch_locations import (
-        is_unchanged,  # late: a recorded name needs none of these
-    )
+    from patchkit.state.patch_locations import is_unchanged
 
-    tree, patches = transaction.tree, [meant.patch] if meant.patch else []
-    if meant.file and not patches:
-        if is_unchanged(meant.file, record):
+    tree, patches = transaction.tree, [named.patch] if named.patch else []
+    if named.file and not patches:
+        if is_unchanged(named.file, record):
             return state
         try:
             patches = load_patches(
-                meant.file,
+                named.file,
                 base=tree,
                 host=tree.host,
                 recount=recount,
@@ -175,15 +206,14 @@ def _state(
             )
         except PatchkitError as error:
             cause = error.problems[0].cause
-            transaction.notes.append(f"{meant.file} is not the file that was applied, and {cause}")
+            transaction.notes.append(f"{named.file} is not the file that was applied, and {cause}")
     is_current = any(replanned(patch, record, transaction) for patch in patches)
     return state if is_current else "outdated"
 
 
-def _absent(names: Iterable[str], recorded: Sequence[str]) -> list[PatchStatus]:
-    return [PatchStatus(it, "absent", "", {}, "") for it in names if it not in recorded]
+def _absent(names: Iterable[str]) -> list[PatchStatus]:
+    return [PatchStatus(name, "absent", "", {}, "") for name in names]
 
 
-def _fingerprint(record: Record) -> str:
-    results = sorted(str(digest(change.after)) for change in record.changes.values())
-    return str(digest("".join(results).encode()))[:8]
+def _fingerprint(hashes: Iterable[str]) -> str:
+    return str(digest("".join(sorted(hashes)).encode()))[:8]

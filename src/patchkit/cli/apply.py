@@ -65,10 +65,11 @@ def command(
         )
     with output.after_the_change():
         if as_json:
-            levels = [
-                it for result in results.values() for it in result.verification.levels.items()
-            ]
-            weakest = dict(sorted(levels, key=lambda it: it[1] == "static"))
+            weakest: dict[str, str] = {}
+            for result in results.values():
+                for module, level in result.verification.levels.items():
+                    if weakest.get(module) != "static":
+                        weakest[module] = level
             hosts.print_json(results, _document, verified=weakest)
         else:
             hosts.print_each(results, _print_lines)
@@ -76,6 +77,10 @@ def command(
 
 def _document(result: "ApplyResult") -> dict[str, object]:
     output.notes(result.notes)
+    return output.with_packages(result, _fields)
+
+
+def _fields(result: "ApplyResult") -> dict[str, object]:
     return {
         "tree": output.tree_json(result.tree),
         "python": result.python,
@@ -99,13 +104,14 @@ def verification_json(verification: "Verification") -> dict[str, object]:
 
 
 def _print_lines(result: "ApplyResult") -> None:
-    output.tree_line(result.tree)
-    if result.python:
-        output.line("Python", result.python, "cyan")
-    print_verification(result.verification)
-    if result.files and not result.dry_run:
-        output.line("Backups", str(result.tree.store.folder), "cyan")
-    output.file_lines(result.files, result.dry_run)
+    for package in result.packages or [result]:
+        output.tree_line(package.tree)
+        if package.python:
+            output.line("Python", package.python, "cyan")
+        print_verification(package.verification)
+        if package.files and not result.dry_run:
+            output.line("Backups", str(package.tree.store.folder), "cyan")
+        output.file_lines(package.files, result.dry_run)
     output.notes(result.notes)
     if not result.patches:
         output.line("Unchanged", "no patch is lost")

@@ -8,7 +8,7 @@ import shutil
 import sys
 import textwrap
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any, TextIO
@@ -100,6 +100,12 @@ def problems(found: Iterable[Problem], label: str, colour: str) -> None:
         for detail in (*place, *problem.details):
             labelled("  ", detail, err=True)
         labelled("  next: ", problem.next_step, "cyan", err=True)
+
+
+def with_packages(result: Any, fields: Callable[[Any], dict[str, object]]) -> dict[str, object]:
+    """Return a result's JSON object. If it spans several packages, each has one of its own too."""
+    parts = {"packages": [fields(package) for package in result.packages]}
+    return fields(result) | parts if result.packages else fields(result)
 
 
 def tree_json(tree: Tree | None) -> dict[str, object] | None:

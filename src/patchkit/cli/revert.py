@@ -40,11 +40,17 @@ def command(
         if as_json:
             hosts.print_json(results, _document)
         else:
-            hosts.print_each(results, lambda it: _print_lines(it, patches or [], target or python))
+            hosts.print_each(
+                results, lambda result: _print_lines(result, patches or [], target or python)
+            )
 
 
 def _document(result: "RevertResult") -> dict[str, object]:
     output.notes(result.notes)
+    return output.with_packages(result, _fields)
+
+
+def _fields(result: "RevertResult") -> dict[str, object]:
     return {
         "tree": output.tree_json(result.tree),
         "dry_run": result.dry_run,
@@ -56,11 +62,12 @@ def _document(result: "RevertResult") -> dict[str, object]:
 
 
 def _print_lines(result: "RevertResult", asked: list[str], named: str | None) -> None:
-    if result.tree:
-        output.tree_line(result.tree)
-    if result.saved:
-        output.line("Saved", f"copies in {result.saved}", "cyan")
-    output.file_lines(result.files, result.dry_run)
+    for package in result.packages or [result]:
+        if package.tree:
+            output.tree_line(package.tree)
+        if package.saved:
+            output.line("Saved", f"copies in {package.saved}", "cyan")
+        output.file_lines(package.files, result.dry_run)
     output.notes(result.notes)
     for name in result.reverted:
         if result.dry_run:

@@ -23,8 +23,6 @@ _MEANINGS = {
     "absent": "never applied here, reverted, or its state is gone",
 }
 
-_WORST_FIRST = ("absent", "lost", "shadowed", "outdated", "partial", "edited", "applied")
-
 
 def command(
     expected: Annotated[
@@ -77,6 +75,10 @@ def command(
 
 
 def _document(result: "Status") -> dict[str, object]:
+    return output.with_packages(result, _fields)
+
+
+def _fields(result: "Status") -> dict[str, object]:
     return {
         "tree": output.tree_json(result.tree),
         "python": result.python,
@@ -87,7 +89,8 @@ def _document(result: "Status") -> dict[str, object]:
 
 def _print_lines(result: "Status", named: str | None) -> None:
     if result.tree:
-        output.tree_line(result.tree)
+        for package in result.packages or [result]:
+            output.tree_line(package.tree or result.tree)
         output.line("Python", result.python or "not known; name it with --python", "cyan")
     for patch in result.patches:
         meaning = f": {_MEANINGS[patch.state]}" if patch.state in _MEANINGS else ""
@@ -112,13 +115,14 @@ def _print_lines(result: "Status", named: str | None) -> None:
 def _print_agreement(
     found: "Agreement", as_json: bool, document: Callable[["Status"], dict[str, object]]
 ) -> None:
-    """The status of several hosts, as one table."""
-    output.notes(f"{host}: {it}" for host, status in found.statuses.items() for it in status.notes)
+    """Print the status of several hosts as one table."""
+    for host, status in found.statuses.items():
+        output.notes(f"{host}: {note}" for note in status.notes)
     for error in found.failures.values():
         output.problems(error.problems, "error: ", "red")
     if as_json:
         failures = {
-            host: {"errors": [asdict(it) for it in error.problems]}
+            host: {"errors": [asdict(problem) for problem in error.problems]}
             for host, error in found.failures.items()
         }
         output.print_json(
@@ -138,35 +142,36 @@ def _print_agreement(
 
 
 def _worst(name: str, found: "Agreement") -> str:
-    """A host that lacks the patch counts as one that has lost it."""
-    states = (
-        {p.name: p.state for p in it.patches}.get(name, "lost") for it in found.statuses.values()
-    )
-    return min(states, key=_WORST_FIRST.index)
+    """A patch's worst state on any host. A host that lacks the patch counts as having lost it."""
+    from patchkit.api.status import WORST_FIRST  # late: --help needs no library
+
+    states = []
+    for status in found.statuses.values():
+        states.append(next((patch.state for patch in status.patches if patch.name == name), "lost"))
+    return min(states, key=WORST_FIRST.index)
 
 
 def _print_table(found: "Agreement") -> None:
-    """A row for each host and patch, so that it stays narrow however many there are."""
-    rows = [["host", "release", "patch", "state", "fingerprint"]]
+    """Print a row for each host and patch, so that the table stays narrow."""
+    header = ["host", "release", "patch", "state", "fingerprint"]
+    rows = []
     for host, status in found.statuses.items():
-        tree, patches = status.tree, {it.name: it for it in status.patches}
+        tree, patches = status.tree, {patch.name: patch for patch in status.patches}
         release = f"{tree.package} {tree.version or '?'}" if tree else "none found"
-        for name in found.patches or ["none"]:
-            it = patches.get(name)
-            absent = ["absent" if found.patches else "", ""]
-            rows.append([host, release, name, *([it.state, it.fingerprint] if it else absent)])
+        for name in found.patches:
+            if patch := patches.get(name):
+                rows.append([host, release, name, patch.state, patch.fingerprint])
+            else:
+                rows.append([host, release, name, "absent", ""])
+        if not found.patches:
+            rows.append([host, release, "none", "", ""])
     rows += [[host, "?", "?", "unknown", ""] for host in found.failures]
-    rows = [[printable(cell) for cell in row] for row in rows]
+    rows = [[printable(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        is_header = row is rows[0]
-        cells = [cell.ljust(width) for cell, width in zip(row, widths, strict=True)]
-        colours = [
-            None,
-            None,
-            None,
-            None if is_header else output.STATE_COLOURS.get(row[3], "red"),
-            None,
-        ]
-        styled = (output.styled(*it, bold=is_header) for it in zip(cells, colours, strict=True))
-        typer.echo("  ".join(styled).rstrip())
+        is_header, cells = row is rows[0], []
+        for title, cell, width in zip(header, row, widths, strict=True):
+            is_state = title == "state" and not is_header
+            colour = output.STATE_COLOURS.get(cell, "red") if is_state else None
+            cells.append(output.styled(cell.ljust(width), colour, bold=is_header))
+        typer.echo("  ".join(cells).rstrip())

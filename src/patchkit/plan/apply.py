@@ -23,7 +23,7 @@ from patchkit.plan.clashes import name_clashes
 from patchkit.plan.planner import Plan, plan
 from patchkit.plan.variants import NotForThisTree, expect_needs, for_package, unrecorded_patches
 from patchkit.state.merge import is_intact
-from patchkit.state.patch_locations import source_of
+from patchkit.state.patch_locations import is_unchanged, source_of
 from patchkit.state.tree_state import TreeState
 from patchkit.state.unapply import InTheWay, former_path, shared_places, unapply
 from patchkit.syntax.source import already_broken
@@ -39,6 +39,8 @@ class Request(NamedTuple):
     """The files of the user's own, by name."""
     lost: Collection[str]
     """The names of the lost patches that are to be put back."""
+    other_packages: Mapping[Path, tuple[str, ...]] | None = None
+    """For each diff that also changes other packages, their names."""
 
 
 @dataclass
@@ -49,6 +51,7 @@ class ApplyPlan:
     """In the order in which they apply."""
     catalogued: Collection[str]
     files: Mapping[str, Path]
+    other_packages: Mapping[Path, tuple[str, ...]]
     plans: dict[str, Plan] = field(default_factory=dict)
     in_place: set[str] = field(default_factory=set)
     """Those that the tree has just as they are now."""
@@ -73,10 +76,16 @@ class ApplyPlan:
         return note
 
 
-def plan_all(request: Request, tree_state: TreeState) -> ApplyPlan:
-    """Raises with the problems of all the patches, or if none is for this tree."""
+def plan_all(request: Request, tree_state: TreeState, elsewhere: Collection[str] = ()) -> ApplyPlan:
+    """Plan the patches in the tree's workspace and ledger.
+
+    Raises with the problems of all the patches, or if none is for this tree. `elsewhere` names the
+    patches of the transaction's other packages, which these may require.
+    """
     patches, recorded = request.patches, tree_state.ledger
-    run = ApplyPlan(in_order(patches), request.catalogued, request.files)
+    run = ApplyPlan(
+        in_order(patches), request.catalogued, request.files, request.other_packages or {}
+    )
     expect_needs(patches, tree_state.workspace)
     run.replaced = {
         record.name: record
@@ -84,13 +93,14 @@ def plan_all(request: Request, tree_state: TreeState) -> ApplyPlan:
         if any(patch.name == record.name for patch in patches)
         and tree_state.state(record) != "lost"
     }
+    available = {*elsewhere, *(patch.name for patch in patches)}
     problems: list[Problem] = []
     for patch in run.patches:
         workspace, ledger = tree_state.workspace.branch(), tree_state.ledger
         unmet = []
         try:
             _require_possible(patch, tree_state.tree, run.skipped)
-            unmet = list(_unmet_requirements(patch, [it.name for it in patches], tree_state))
+            unmet = list(_unmet_requirements(patch, available, tree_state))
             _plan_one(patch, tree_state, run)
             problems += unmet if run.plans[patch.name].record.changes else []
         except PatchkitError as error:
@@ -209,6 +219,7 @@ def _require_possible(patch: Patch, tree: Tree, skipped: Collection[str]) -> Non
 
 def _plan_one(patch: Patch, tree_state: TreeState, run: ApplyPlan) -> None:
     record = tree_state.ledger.get(patch.name)
+    _require_all_packages(record, run)
     if planned := record and _as_recorded(patch, record, tree_state):
         run.in_place.add(patch.name)
         tree_state.amend(planned.record)
@@ -218,10 +229,34 @@ def _plan_one(patch: Patch, tree_state: TreeState, run: ApplyPlan) -> None:
         _require_whole(planned, tree_state.tree)
         _require_related(planned.record, run)
         if planned.record.changes:
-            source = source_of(run.files[patch.name]) if patch.name in run.files else None
-            own = patch.name not in run.catalogued
-            tree_state.add(replace(planned.record, source=source), own=own)
+            new = _with_origin(planned.record, record, run)
+            tree_state.add(new, own=patch.name not in run.catalogued)
     run.plans[patch.name] = planned
+
+
+def _with_origin(new: Record, old: Record | None, run: ApplyPlan) -> Record:
+    """Add what a record remembers of its patch's file. `old` is the record that it replaces."""
+    if (file := run.files.get(new.name)) is None:
+        return new
+    new = replace(new, source=source_of(file), other_packages=run.other_packages.get(file, ()))
+    if old and is_diff(file) and is_unchanged(file, old):
+        new = replace(new, other_packages=new.other_packages or old.other_packages)
+        if old.diff_base() != new.diff_base():
+            new = replace(new, base_files=old.diff_base())
+    return new
+
+
+def _require_all_packages(old: Record | None, run: ApplyPlan) -> None:
+    """Refuse a new version of a diff that would leave a part of the old one in another package."""
+    file = run.files.get(old.name) if old else None
+    if not (old and old.other_packages) or (file and is_unchanged(file, old)):
+        return
+    included = run.other_packages.get(file, ()) if file else ()
+    if left := [package for package in old.other_packages if package not in included]:
+        raise refusal(
+            f"the applied {old.name} also changes {' and '.join(left)}, and this version does not",
+            f"run {suggest_command('revert', old.name)} first",
+        )
 
 
 def _require_whole(planned: Plan, tree: Tree) -> None:

@@ -20,6 +20,7 @@ from patchkit.state.unapply import Takeout, former_path, unapply
 from patchkit.workspace import Workspace
 
 _TOP_LEVEL_NAME = re.compile(rb"^(?:(?:async )?def |class )?([A-Za-z_]\w*)", re.M)
+_REMOVE_THE_USE = "first revert or remove the code that needs this, or pass --force"
 
 
 class RevertPlan(NamedTuple):
@@ -58,6 +59,17 @@ def plan_revert(tree_state: TreeState, records: Sequence[Record], force: bool) -
     return RevertPlan(keep, notes)
 
 
+def require_unused_by_other_packages(names: Sequence[str], states: Sequence[TreeState]) -> None:
+    """After planning in each package, check that none of them needs what another loses."""
+    if len(states) < 2:
+        return
+    from patchkit.verify.across_packages import import_problems  # late: pyflakes is slow to load
+
+    _require_not_required(names, [record for state in states for record in state.ledger.records])
+    if problems := import_problems([state.workspace for state in states], _REMOVE_THE_USE):
+        raise PatchkitError(*problems)
+
+
 def _require_not_required(names: Sequence[str], records: Sequence[Record]) -> None:
     problems = [
         Problem(f"{it.name} requires {name}", f"revert {it.name} first, or name both")
@@ -78,7 +90,7 @@ def _require_not_used(takeout: Takeout) -> None:
             return
     from patchkit.verify.static import name_problems  # late: pyflakes is slow to load
 
-    if problems := name_problems(workspace, "first take out what needs this, or pass --force"):
+    if problems := name_problems(workspace, _REMOVE_THE_USE):
         raise PatchkitError(*problems)
 
 

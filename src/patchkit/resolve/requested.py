@@ -1,4 +1,4 @@
-"""The patches that `apply` was asked for, by name or as lost ones, and their tree."""
+"""Loading the patches that `apply` was asked for, named or lost, and opening their trees."""
 
 import os
 from collections.abc import Collection, Mapping, Sequence
@@ -9,14 +9,16 @@ from patchkit.host.dispatch import Location, Where
 from patchkit.host.errors import PatchkitError, Problem, refusal, suggest_command
 from patchkit.host.progress import Progress
 from patchkit.host.store.ledger import Ledger, Record
-from patchkit.host.tree.find import named_release, patched_tree, tree_to_patch
+from patchkit.host.tree.find import named_release, packages_in, patched_packages, tree_to_patch
+from patchkit.host.tree.tree import Tree
 from patchkit.patch.discovery import Plugin, catalogue_files, catalogue_names, diff_name, is_diff
 from patchkit.patch.load import Source
 from patchkit.patch.model import Patch
 from patchkit.plan.apply import Request, plan_all
 from patchkit.plan.variants import NotForThisTree
 from patchkit.resolve.identity import Identity, identities, namesake
-from patchkit.resolve.patches import LoadError, PatchReference, load_patches
+from patchkit.resolve.packages import Share, split_by_package
+from patchkit.resolve.patches import LoadError, PatchReference, load_patches, sources_of
 from patchkit.snapshots.scratch import unpacker
 from patchkit.state import patch_locations
 from patchkit.state.patch_locations import recall
@@ -40,17 +42,60 @@ class Loading:
     notes: list[str] = field(default_factory=list)
     lost: Sequence[str] = ()
     """The names of the patches that are to be put back."""
+    share: Share | None = None
+    """This package's part, if the command is for several."""
     _sources: dict[str, tuple[Source, Location, Sequence[str]]] = field(default_factory=dict)
 
+    def open(self, references: Sequence[PatchReference], lost: bool = False) -> "list[Loaded]":
+        """Load the patches, and open each package that they are for. `lost` adds the lost ones."""
+        notes: list[str] = []
+        sources = sources_of(references, notes.append)
+        patched = patched_packages(self.where, unpacker(self.progress)) if lost else []
+        with_state = [tree for tree in patched if tree.has_patches]
+        shares = split_by_package(sources, self.where, self.exclude, with_state)
+        if shares:
+            opened = self._open_shares(shares, with_state)
+        elif lost and (with_state or not references):
+            opened = [(self, self._with_lost(_references(sources), next(iter(patched), None)))]
+        else:
+            opened = [(self, self.named(_references(sources)))]
+        opened[0][0].notes[:0] = notes
+        return opened
+
+    def _open_shares(self, shares: Sequence[Share], with_lost: Sequence[Tree]) -> "list[Loaded]":
+        """A package that `base` lacks reads its diffs against itself."""
+        with_base = [share for share in shares if _has_package(self.base, share.tree)] or shares
+        opened, problems = [], list[Problem]()
+        for share in shares:
+            has_diff = any(isinstance(file, Path) and is_diff(file) for file in share.sources)
+            exclude = [*self.exclude, *share.exclude] if has_diff else []
+            base = self.base if share in with_base else None
+            loading = Loading(self.where, base, self.progress, self.recount, exclude, share=share)
+            try:
+                if share.tree in with_lost:
+                    transaction = loading._with_lost(_references(share.sources), share.tree)
+                else:
+                    transaction = loading.named(_references(share.sources))
+            except PatchkitError as error:
+                problems += error.problems
+                continue
+            taken_by_others = tuple(f"excluded: {path}" for path in share.foreign_paths)
+            loading.notes = [note for note in loading.notes if not note.endswith(taken_by_others)]
+            opened.append((loading, transaction))
+        if problems:
+            raise PatchkitError(*dict.fromkeys(problems))
+        return opened
+
     def named(self, references: Sequence[PatchReference]) -> Transaction:
-        """Where there are several trees, it opens the one that all the patches are for."""
+        """Load the patches, and open the one tree that they are for."""
+        target = self.share.tree if self.share else self.where.target
         try:
-            self._load(references, self.base, self.where.target, self.recount, self.exclude)
+            self._load(references, self.base, target, self.recount, self.exclude)
         except LoadError as error:
             self.patches = list(error.loaded)
             raise PatchkitError(*error.problems, *self._planning_problems()) from error
         transaction = self._open_tree()
-        self._tell_apart(references, self.where.target, transaction)
+        self._tell_apart(references, target, transaction)
         return transaction
 
     def _planning_problems(self) -> Sequence[Problem]:
@@ -70,16 +115,17 @@ class Loading:
     def _open_tree(self) -> Transaction:
         if not self.patches:
             raise refusal("no patch was named", "`patchkit list` shows the catalogue")
-        packages = list(dict.fromkeys(it for patch in self.patches for it in patch.packages))
-        shared = [it for it in packages if all(it in patch.packages for patch in self.patches)]
+        if self.share:
+            return Transaction(self.share.tree, self.progress)
+        packages = list(dict.fromkeys(name for patch in self.patches for name in patch.packages))
+        shared = [
+            name for name in packages if all(name in patch.packages for patch in self.patches)
+        ]
         tree = tree_to_patch(self.where, packages, unpacker(self.progress), shared)
         return Transaction(tree, self.progress)
 
-    def with_lost(self, references: Sequence[PatchReference]) -> Transaction:
-        """Those of the patched tree, in their old order. A named patch stands in for its name."""
-        tree = patched_tree(self.where, unpacker(self.progress))
-        if references and not (tree and tree.has_patches):
-            return self.named(references)
+    def _with_lost(self, references: Sequence[PatchReference], tree: Tree | None) -> Transaction:
+        """Also load the lost patches, in their old order. A named one replaces its namesake."""
         if tree is None:
             raise refusal("no patched tree was found", "name it with --target or --python")
         if tree.kind == "uninstalled":
@@ -93,8 +139,8 @@ class Loading:
             # These very files were applied before, with whatever counts they have.
             names = {Path(file): name for name, file in found.items()}
             self._load(list(found.values()), self.base or base, tree, True, exclude, names)
-        ranks = {it.name: rank for rank, it in enumerate(transaction.ledger.records)}
-        self.patches.sort(key=lambda it: ranks.get(it.name, len(ranks)))
+        ranks = {record.name: rank for rank, record in enumerate(transaction.ledger.records)}
+        self.patches.sort(key=lambda patch: ranks.get(patch.name, len(ranks)))
         return transaction
 
     @property
@@ -118,7 +164,8 @@ class Loading:
 
     @property
     def request(self) -> Request:
-        return Request(self.patches, self.catalogued, self.files, self.lost)
+        other_packages = self.share.other_packages if self.share else None
+        return Request(self.patches, self.catalogued, self.files, self.lost, other_packages)
 
     def remember(self, ledger: Ledger) -> None:
         """Note where the files of the applied patches are, for the day when one is lost."""
@@ -180,6 +227,20 @@ class Loading:
             note=self.notes.append,
             found=lambda name, source: self._sources.update({name: (source, base, exclude)}),
         )
+
+
+Loaded = tuple[Loading, Transaction]
+"""One package's patches, and its open tree."""
+
+
+def _references(sources: Sequence[Source]) -> list[PatchReference]:
+    return [source.name if isinstance(source, Plugin) else source for source in sources]
+
+
+def _has_package(base: Location, tree: Tree) -> bool:
+    if release := named_release(base):
+        return release[1].lower().replace("-", "_") == tree.package.lower()
+    return base is not None and bool(packages_in(Where(base), [tree.package]))
 
 
 def _absolute(base: Location) -> str | None:

@@ -160,13 +160,13 @@ def _inverse(
 
 
 def _backups(ledger: Ledger) -> list[tuple[str, bytes]]:
-    return [
-        (path, content)
-        for record in ledger.records
-        for path, change in record.changes.items()
-        for content in (change.before, change.after)
-        if content is not None
-    ]
+    contents: list[tuple[str, bytes | None]] = []
+    for record in ledger.records:
+        for path, change in record.changes.items():
+            contents += [(path, change.before), (path, change.after)]
+    for record in ledger.records:
+        contents += record.base_files.items()
+    return [(path, content) for path, content in contents if content is not None]
 
 
 def _record_writes(transactions: Sequence[Transaction]) -> dict[Transaction, list[Write]]:

@@ -78,7 +78,7 @@ def check_imports(
     if failures:
         needed = [name for module in added for name in _needs(module, files[module], workspace)]
         existing = _without([*modules, *needed], added)
-        unpatched = dict(zip(existing, checker.imports({}, existing), strict=True))
+        unpatched = dict(zip(existing, checker.imports_unpatched(existing), strict=True))
         for module, failure in failures.items():
             baselines = list(unpatched.values()) if module in added else [unpatched[module]]
             if failure.kind == "not tried":
@@ -177,7 +177,7 @@ def _newly_failing(
         and not _missing_package(failure, workspace)
         and not _unwritten_file(failure, workspace)
     }
-    unpatched = checker.imports({}, list(failures)) if failures else []
+    unpatched = checker.imports_unpatched(list(failures)) if failures else []
     for (module, failure), baseline in zip(failures.items(), unpatched, strict=True):
         if baseline is None:
             yield _problem(f"{module} would no longer import", failure, checker)

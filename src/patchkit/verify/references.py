@@ -29,11 +29,13 @@ class Reference(NamedTuple):
         return f"{self.module}.{self.name}" if self.name else self.module
 
 
-def references(tree: ast.Module, path: str, workspace: Workspace) -> dict[Reference, int]:
-    """What the file at `path` imports from its own package, with the line of each import."""
+def references(
+    tree: ast.Module, path: str, workspace: Workspace, package: str | None = None
+) -> dict[Reference, int]:
+    """What the file at `path` imports from a package, by default its own, with each line."""
     found = _references(tree, path, workspace, for_typing=False)
-    own = (workspace.tree.package, "")
-    return {used: line for used, line in found if used.module.partition(".")[0] in own}
+    wanted = (package,) if package else (workspace.tree.package, "")
+    return {used: line for used, line in found if used.module.partition(".")[0] in wanted}
 
 
 def imported_module(node: ast.ImportFrom, path: str, workspace: Workspace) -> str:

@@ -79,7 +79,7 @@ def name_problems(workspace: Workspace, next_step: str | None = None) -> list[Pr
     """Undefined names, overridden definitions, and imports of things that do not exist."""
     excerpts = {path: _excerpt(path, workspace) for path in workspace.modules()}
     if not all(excerpts.values()):  # a name may be gone, and any module may have used it
-        gone = {name for path in excerpts for name in _removed_names(path, workspace)}
+        gone = {name for path in excerpts for name in removed_names(path, workspace)}
         excerpts = dict.fromkeys([*excerpts, *workspace.tree.modules_mentioning(gone)])
         workspace.tree.expect(paths=excerpts)
     found = [
@@ -111,7 +111,8 @@ class _ImportToCheck(NamedTuple):
         return None
 
 
-def _removed_names(path: str, workspace: Workspace) -> set[str]:
+def removed_names(path: str, workspace: Workspace) -> set[str]:
+    """The top-level names that a module loses, or its own name if it is removed."""
     old, new = workspace.live(path) or b"", workspace[path]
     if new is None:
         return {workspace.tree.module_of(path).rpartition(".")[2]}

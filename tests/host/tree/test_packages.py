@@ -104,10 +104,9 @@ def test_a_single_file_is_refused(site, option):
     assert "six.py is a single file" in refused(patchkit.apply, patch, **{option: site.parents[2]})
 
 
-def test_patches_for_two_packages_of_an_environment_take_a_run_each(site):
+def test_a_packages_folder_as_the_target_takes_only_its_own_patches(site):
     patches = patch_of("yaml"), patch_of("PIL")
 
-    assert f"--target {site}/PIL" in refused(patchkit.apply, *patches, target=site)
     result = patchkit.apply(*patches, target=site / "PIL", verify="static")
     assert [it.outcome for it in result.patches] == ["not for this tree", "applied"]
 

@@ -125,16 +125,18 @@ class Bases:
         return Match(replace(reading, replay=replay))
 
     def find_recorded(self, diff: DiffFile, name: str) -> Match | None:
-        """If the diff was applied and then lost in an upgrade, return the files it had then."""
+        """If the diff was applied before an upgrade, return the files that it applied to then."""
         record = self._state.ledger.get(name) if self._state else None
-        if not (self._state and record and self._state.state(record) == "lost"):
+        if not (self._state and record):
+            return None
+        if not record.base_files and self._state.state(record) != "lost":
             return None
         workspace = self._unpatched.workspace.branch()
-        for path, change in record.changes.items():
-            workspace[path] = change.before
+        for path, content in record.diff_base().items():
+            workspace[path] = content
         reading = diff.on(Base(self.tree, workspace))
         changed = {self.tree.locate(path) for path in reading.replay.contents}
-        if reading.applies and changed == set(record.changes):
+        if reading.applies and changed == set(record.diff_base()):
             return Match(reading, record.requires)
         return None
 

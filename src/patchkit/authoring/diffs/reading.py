@@ -64,7 +64,7 @@ class DiffFile:
         with _reporting_lines_of(label):
             parsed = parse(lines, recount)
             for path, error in parsed.omitted:
-                if not (_matches(path, exclude) or _matches(path.partition("/")[2], exclude)):
+                if not (is_excluded(path, exclude) or is_excluded(path.partition("/")[2], exclude)):
                     raise error
                 parsed.notes.append(f"excluded: {path}")
         if not parsed.sections:
@@ -172,7 +172,7 @@ def rejection(
     return refusal(cause, next_step, *details, place=diff.label)
 
 
-def _matches(path: str, globs: Sequence[str]) -> bool:
+def is_excluded(path: str, globs: Sequence[str]) -> bool:
     """As in `git apply --exclude`, `*` matches `/` too. A folder matches everything in it."""
     patterns = (PurePosixPath(glob).as_posix() for glob in globs)
     return any(fnmatchcase(path, glob) or fnmatchcase(path, f"{glob}/*") for glob in patterns)
@@ -183,7 +183,7 @@ def _without_excluded(
 ) -> list[Section]:
     kept = []
     for section in sections:
-        if _matches(section.new_path, globs):
+        if is_excluded(section.new_path, globs):
             notes.append(f"excluded: {section.new_path}")
         else:
             kept.append(section)

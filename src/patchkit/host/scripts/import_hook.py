@@ -130,14 +130,17 @@ def _namespace(name: str, folders: "list[str]") -> importlib.machinery.ModuleSpe
 
 
 def run(request: "dict[str, Any]") -> "Iterator[object]":
-    planned = {
-        module: (file, None if text is None else text.encode("latin-1"))
-        for module, (file, text) in request["planned"].items()
-    }
-    serve(request["package_folder"], planned)
-    package = os.path.basename(request["package_folder"])
-    for name in [name for name in sys.modules if name.partition(".")[0] == package]:
-        del sys.modules[name]  # a .pth file has imported it as it is on disk
+    planned: dict[str, tuple[str, bytes | None]] = {}
+    for folder, modules in request["packages"].items():
+        sources = {
+            module: (file, None if text is None else text.encode("latin-1"))
+            for module, (file, text) in modules.items()
+        }
+        serve(folder, sources)
+        planned.update(sources)
+        package = os.path.basename(folder)
+        for name in [name for name in sys.modules if name.partition(".")[0] == package]:
+            del sys.modules[name]  # a .pth file has imported it as it is on disk
     for step in request["steps"]:
         if step["do"] == "compile":
             yield compile_error(step["source"].encode("latin-1"))

@@ -58,6 +58,14 @@ class Record:
     own: bool = False
     """Whether it came from outside the catalogue, whatever its name."""
     source: Source | None = None
+    other_packages: tuple[str, ...] = ()
+    """For a diff that changes several packages, those that have its other parts."""
+    base_files: Mapping[str, bytes | None] = field(default_factory=dict)
+    """For a diff that was applied again after an upgrade, the files that it first applied to."""
+
+    def diff_base(self) -> Mapping[str, bytes | None]:
+        """The files against which this patch, if it is a diff, can always be read."""
+        return self.base_files or {path: change.before for path, change in self.changes.items()}
 
     @property
     def base(self) -> tuple[str | None, str | None]:
@@ -113,6 +121,8 @@ def encode_ledger(ledger: Ledger) -> bytes | None:
             **_set(requires=record.requires, conflicts=record.conflicts, partial=record.partial),
             **_set(commit=record.commit, own=record.own),
             **_set(source=record.source and asdict(record.source)),
+            **_set(other_packages=record.other_packages),
+            **_set(base_files={path: digest(old) for path, old in record.base_files.items()}),
         }
         for record in ledger.records
     ]
@@ -156,6 +166,11 @@ def _ledger(document: dict[str, Any], backup: Callable[[str], bytes]) -> Ledger:
             checked_name(patch["commit"]) if "commit" in patch else None,
             bool(patch.get("own")),
             _source(patch["source"]) if "source" in patch else None,
+            tuple(map(checked_name, patch.get("other_packages", ()))),
+            {
+                tree_path(path): _content(name, backup)
+                for path, name in patch.get("base_files", {}).items()
+            },
         )
         for patch in document["patches"]
     )
@@ -169,8 +184,12 @@ def _source(entry: dict[str, Any]) -> Source:
     return Source(checked_name(entry["path"]), checked_name(entry["content"]))
 
 
+def _content(name: str | None, backup: Callable[[str], bytes]) -> bytes | None:
+    checked = hash_or_none(name)
+    return None if checked is None else backup(checked)
+
+
 def _change(entry: dict[str, Any], backup: Callable[[str], bytes]) -> Change:
-    hashes = (hash_or_none(entry[it]) for it in ("before", "after"))
-    before, after = (None if it is None else backup(it) for it in hashes)
+    before, after = _content(entry["before"], backup), _content(entry["after"], backup)
     mode = int(entry["mode"]) & 0o777 if "mode" in entry else None
     return Change(before, after, mode, label(entry["shipped"]) if "shipped" in entry else None)

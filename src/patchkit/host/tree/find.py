@@ -21,6 +21,7 @@ from patchkit.host.store.state_dir import digest
 from patchkit.host.tree import layout
 from patchkit.host.tree.interpreter import Interpreter, active, all_active, probe
 from patchkit.host.tree.layout import FRAMEWORKS
+from patchkit.host.tree.processes import leads_to
 from patchkit.host.tree.tree import Tree
 
 Unpack = Callable[[str, str], Tree]
@@ -47,33 +48,59 @@ def tree_to_patch(
 
 
 @on_host
-def patched_tree(
+def patched_packages(
     where: Where, unpack: Unpack, packages: Callable[[], Sequence[str]] = tuple
-) -> Tree | None:
-    """The tree that was named, or else the one that has patches, or else the active one.
+) -> list[Tree]:
+    """The patched packages of the target; if there are none, at most one unpatched tree.
 
-    A patched tree is not taken for the active environment's copy of its package, or of one of the
-    `packages` that the command is about. Those are asked for only where it matters.
+    With no target, this user's patched trees must belong to one environment. They are refused if
+    the active environment has another copy of their package, or of one of the `packages` that the
+    command is about. That function is slow, and is called only if it matters.
     """
     target, python = where.target, where.python
     if target is not None or python is not None:
         if trees := _patched_or_frameworks(target, python, unpack):
-            return _only(trees)
+            return _each_package_once(trees) if trees[0].has_patches else [_only(trees)]
         trees = [] if target is None else _all_in(target)
-        return trees[0] if len(trees) == 1 else None
+        return trees if len(trees) == 1 else []
     known, imported = patched_trees(), _imported(None)
     real = [tree for tree in known if tree.kind not in ("scratch", "uninstalled")]
     # The active tree may have been patched by another user, or while an image was built.
     real += [tree for tree in imported if tree.has_patches and tree not in real]
-    if not (real or known):
+    if not (patched := real or known):
         frameworks = [tree for tree in imported if tree.package in FRAMEWORKS]
-        return frameworks[0] if len(frameworks) == 1 else None
-    patched = _only(real or known)
-    if imported and patched not in imported:
-        meant = {patched.package, *packages()}
-        if rivals := [tree for tree in imported if tree.package in meant]:
-            raise _not_active_error(patched, rivals[0])
-    return patched
+        return frameworks if len(frameworks) == 1 else []
+    if set(patched) <= set(imported):
+        return _each_package_once(patched)
+    if len({tree.root for tree in patched}) > 1:
+        raise _several_trees_error(patched)
+    if imported:
+        relevant = {*(tree.package for tree in patched), *packages()}
+        for tree in imported:
+            if tree.package in relevant and tree not in patched:
+                raise _not_active_error(patched[0], tree)
+    return _each_package_once(patched)
+
+
+@on_host
+def packages_in(where: Where, names: Sequence[str]) -> list[Tree]:
+    """The target's packages that have one of these names. A release as the target has none."""
+    if isinstance(where.target, Tree) or named_release(where.target):
+        return []
+    trees: list[Tree] = []
+    python = where.python
+    if where.target is not None:
+        folder = _folder(where.target)
+        for name in names:
+            trees += layout.regular_in(folder, [name]) or layout.namespaces_in(folder, [name])
+        if not layout.is_environment(folder):
+            return trees
+        python = folder  # an editable install lies elsewhere
+    missing = [name for name in names if name not in {tree.package for tree in trees}]
+    interpreter = _asked(python, missing) if missing else None
+    if interpreter:
+        trees += [tree for tree in interpreter.trees if tree.package in missing]
+    return trees
 
 
 @on_host
@@ -121,6 +148,14 @@ def any_tree(where: Where, unpack: Unpack, likely: Sequence[str] = ()) -> Tree:
     if target is None:
         raise _not_there(FRAMEWORKS, target, python)
     return _only(_all_in(target))
+
+
+@on_host
+def names_environment(where: Where) -> bool:
+    """Whether the options select a whole environment, as opposed to one folder of packages."""
+    if where.target is None or named_release(where.target):
+        return where.target is None
+    return layout.is_environment(Path(os.path.expanduser(where.target)))
 
 
 @on_host
@@ -210,12 +245,21 @@ def _patched_or_frameworks(target: Location, python: Location, unpack: Unpack) -
         trees = _imported(python)
     elif isinstance(target, Tree) or named_release(target):
         trees = _found((), target, python, unpack)
-    elif not (trees := layout.patched_in(folder := _folder(target))):
+    elif trees := layout.patched_in(folder := _folder(target)):
+        # Editable installs lie elsewhere. Reading files finds them sooner than asking Python.
+        sites = list(folder.glob("lib/python*/site-packages"))
+        for tree in patched_trees() if sites else ():
+            is_new = tree.package not in {found.package for found in trees}
+            if is_new and any(leads_to(site, tree) for site in sites):
+                trees.append(tree)
+    else:
         trees = layout.regular_in(folder, FRAMEWORKS)
         if layout.is_environment(folder):
             trees = list(dict.fromkeys([*trees, *_imported(folder)]))
-    return [it for it in trees if it.has_patches] or [
-        it for it in trees if it.package in FRAMEWORKS or it.kind == "scratch" or it == target
+    return [tree for tree in trees if tree.has_patches] or [
+        tree
+        for tree in trees
+        if tree.package in FRAMEWORKS or tree.kind == "scratch" or tree == target
     ]
 
 
@@ -263,6 +307,12 @@ def _only(trees: list[Tree]) -> Tree:
     if len(trees) > 1:
         raise _several_trees_error(trees)
     return trees[0]
+
+
+def _each_package_once(trees: list[Tree]) -> list[Tree]:
+    if len({tree.package for tree in trees}) < len(trees):
+        raise _several_trees_error(trees)
+    return sorted(trees, key=lambda tree: (tree.package not in FRAMEWORKS, tree.package))
 
 
 def _registry_entry(tree: Tree) -> Path:

@@ -10,7 +10,7 @@ import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 from patchkit.host.dispatch import Host, on_host
@@ -35,6 +35,8 @@ class ImportChecker:
     tree: Tree
     python: str | None = None
     """Defaults to the Python that runs patchkit on the tree's machine."""
+    others: Sequence[tuple[Tree, Mapping[str, bytes | None]]] = ()
+    """The other packages of the transaction, with their planned modules."""
 
     @property
     def host(self) -> Host | None:
@@ -73,25 +75,33 @@ class ImportChecker:
             results += [Failure(ending, None, "ended"), *[untried] * len(rest[1:])]
         return results
 
+    def imports_unpatched(self, modules: Sequence[str]) -> list[Failure | None]:
+        """Import `modules` with every package as it is on disk."""
+        return replace(self, others=()).imports({}, modules)
+
     def _run(
         self, planned: Mapping[str, bytes | None], steps: list[dict[str, str]]
     ) -> tuple[list[Any], str]:
+        packages = [*self.others, (self.tree, planned)]
         request = {
-            "package_folder": str(self.tree.folder),
-            # latin-1 carries any bytes through JSON.
-            "planned": {
-                self.tree.module_of(path): (
-                    self.tree.place(path),
-                    None if content is None else content.decode("latin-1"),
-                )
-                # Removals go first, since a package may replace a module of the same name.
-                for path, content in sorted(planned.items(), key=lambda item: item[1] is not None)
-            },
+            "packages": {str(tree.folder): _encoded(tree, files) for tree, files in packages},
             "steps": steps,
         }
         command = script_command(self.python or sys.executable, "import_hook")
         answers, ending = supervised(command, request, os.environ)
         return answers[: len(steps)], ending
+
+
+def _encoded(tree: Tree, planned: Mapping[str, bytes | None]) -> dict[str, tuple[str, str | None]]:
+    """Each module's file and source. latin-1 carries any bytes through JSON."""
+    return {
+        tree.module_of(path): (
+            tree.place(path),
+            None if content is None else content.decode("latin-1"),
+        )
+        # Removals go first, since a package may replace a module of the same name.
+        for path, content in sorted(planned.items(), key=lambda item: item[1] is not None)
+    }
 
 
 def _raised(error: str, place: str | None, variables: Mapping[str, str]) -> Failure:

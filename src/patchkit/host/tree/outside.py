@@ -12,8 +12,9 @@ from pathlib import Path, PurePosixPath
 from patchkit.host.dispatch import Where, on_host
 from patchkit.host.errors import first_few, refusal
 from patchkit.host.tree.distribution import canonical
+from patchkit.host.tree.find import packages_in
 from patchkit.host.tree.interpreter import probe, serving
-from patchkit.host.tree.layout import REPOSITORY_FOLDERS
+from patchkit.host.tree.layout import FRAMEWORKS, REPOSITORY_FOLDERS
 from patchkit.host.tree.tree import LAYOUTS, Tree
 
 BUILD_FOLDERS = frozenset({"build", "cmake", "docker", "packaging", "requirements"})
@@ -48,7 +49,7 @@ def require_none_left_out(
     if needed:
         raise refusal(
             f"{name} changes files of this environment that are outside the package {tree.package}",
-            "a patch is for one package: make a diff for each, or leave these out with --exclude",
+            "if they are in packages, name the environment with --python; or use --exclude",
             *first_few((f"beside {tree.package}: {path}" for path in needed), _MAX_LISTED),
             place=str(tree.root),
         )
@@ -66,6 +67,37 @@ def installed_outside(tree: Tree, paths: Sequence[str]) -> list[str]:
         if _is_environment_file(tree, parts)
         or any(_is_in_package(parts, index, packages) for index in _package_indexes(parts))
     ]
+
+
+def possible_packages(paths: Sequence[str]) -> list[str]:
+    """Return the folder names in a diff's paths that could be top-level packages."""
+    return list(dict.fromkeys(parts[index] for path in paths for parts, index in _readings(path)))
+
+
+@on_host
+def owners(where: Where, paths: Sequence[str], known: Sequence[Tree] = ()) -> dict[str, Tree]:
+    """Return the target's package for each of a diff's paths that lies in one."""
+    found = packages_in(where, possible_packages(paths))
+    trees = {tree.package: tree for tree in (*reversed(found), *known)}
+    folders = {name: tree.folder for name, tree in trees.items()}
+    result: dict[str, Tree] = {}
+    for path in paths:
+        for parts, index in _readings(path):
+            if _is_in_package(parts, index, folders):
+                result.setdefault(path, trees[parts[index]])
+    return result
+
+
+def _readings(path: str) -> Iterator[tuple[_Parts, int]]:
+    """Yield each place where the package may be in a path whose prefix is not known yet."""
+    parts = PurePosixPath(path.rpartition("-packages/")[2]).parts
+    if parts[:1] in (("a",), ("b",)):
+        parts = parts[1:]
+    for index in _package_indexes(parts):
+        if parts[index] in FRAMEWORKS:
+            yield parts[index:], 0
+            return
+        yield (parts[1:], 0) if index == 1 and not parts[0].isidentifier() else (parts, index)
 
 
 def _is_environment_file(tree: Tree, parts: _Parts) -> bool:
