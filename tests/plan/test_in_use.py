@@ -35,7 +35,7 @@ WORKERS = """
 
 def apply(tree, body, **options):
     chooser = "from . import workers\nfrom .workers import Heir, New, Old, Rebel\n\n"
-    chooser += "def make(args):\n" + "".join(f"    {it}\n" for it in code(body).splitlines())
+    chooser += "def make(args):\n" + "".join(f"    {line}\n" for line in code(body).splitlines())
     write(tree, {"pkg/workers.py": WORKERS, "pkg/main.py": chooser})
     claim = InUse(["pkg.workers:Old.run"], chosen_in=["pkg.main:gone", "pkg.main:make"], **options)
     patch = Patch("a", edits=[Insert("pkg.workers:Old.run", "x = 1", at="start")], in_use=[claim])
@@ -102,7 +102,7 @@ def test_spec_disable_refuses_a_release_that_chooses_another_class(
     package = tmp_path / release.partition("=")[0]
     with zipfile.ZipFile(release_file(release)) as archive:
         unused = ("/multimodal_gen/", "/models/", "/test/", "/layers/", "/entrypoints/")
-        names = [it for it in archive.namelist() if not any(part in it for part in unused)]
+        names = [name for name in archive.namelist() if not any(part in name for part in unused)]
         archive.extractall(tmp_path, names)
     change(package / path, old, new)
     with (package / path).open("a") as file:

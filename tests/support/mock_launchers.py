@@ -49,7 +49,12 @@ _FILES = {
                     self.tp_size = is_hopper()
                 else:
                     assert self.tp_size != 0
+                assert self.page_size > 0, "page_size must be positive"
                 exec(os.environ.get("ALSO", ""))
+
+            def get_model_config(self):
+                config = json.load(open(f"{self.model_path}/config.json"))
+                return argparse.Namespace(hf_config=argparse.Namespace(**config))
 
         def prepare_server_args(argv):
             parser = argparse.ArgumentParser()
@@ -59,6 +64,8 @@ _FILES = {
             parser.add_argument("--fp8", action="store_true")
             parser.add_argument("--trust-remote-code", action="store_true")
             parser.add_argument("--tp-size", type=int, default=1)
+            parser.add_argument("--pp-size", type=int, default=1)
+            parser.add_argument("--page-size", type=int, default=1)
             parser.add_argument("--loader-config", help="JSON, which is read late")
             parser.add_argument("--speculative-algorithm")
             parser.add_argument("--speculative-draft-model-path")
@@ -68,6 +75,17 @@ _FILES = {
             args = ServerArgs(**vars(parser.parse_args(argv)))
             args.speculative_num_steps = args.speculative_num_steps or 3
             return args
+        """,
+    "sglang/srt/models/toy.py": """
+        class Plain: ...
+        class Shared:
+            def get_embed_and_head(self): ...
+        class Ready(Shared):
+            def set_eagle3_layers_to_capture(self): ...
+        class Wrapper:
+            def __getattr__(self, name): ...
+
+        EntryClass = [Plain, Shared, Ready, Wrapper]
         """,
     "sglang/launch_server.py": """
         import sys

@@ -40,7 +40,7 @@ def command(
     Runs the framework's own argument checks in the serving interpreter. Exits with 1 on a problem,
     and with 3 if the checks could not finish.
     """
-    _leave_the_process_list(words)
+    _hide_from_process_list(words)
     with output.running(as_json) as progress:
         answers = hosts.ask_each(
             host, patchkit.preflight, words, target=target, python=python, progress=progress
@@ -49,8 +49,8 @@ def command(
         hosts.present_each(
             answers,
             as_json,
-            lambda _, it: _present(it, strict, as_json),
-            lambda it: _document(it, strict),
+            lambda _, result: _present(result, strict, as_json),
+            lambda result: _document(result, strict),
         )
     except typer.Exit as ending:
         is_definite = any(
@@ -71,7 +71,7 @@ def _document(result: "Preflight", strict: bool) -> dict[str, object]:
         "sure": result.is_sure,
         "tree": output.tree_json(result.tree),
         "python": result.python,
-        "patches": [{"name": it.name, "state": it.state} for it in result.patches],
+        "patches": [{"name": patch.name, "state": patch.state} for patch in result.patches],
         "model": result.model,
         "speculation": result.speculation,
         "errors": [*map(asdict, result.problems)],
@@ -90,7 +90,9 @@ def _present(result: "Preflight", strict: bool, as_json: bool) -> None:
     if result.problems:
         output.line("Failed", output.counted(len(result.problems), "problem"), "red")
     elif strict and not _passes(result, strict):
-        output.line("Failed", "no problem was found, but --strict wants every check to run", "red")
+        output.line(
+            "Failed", "no problem was found, but --strict requires every check to run", "red"
+        )
     elif not result.is_sure:
         output.line("Unsure", "no problem was found, but not all of the checks could run", "yellow")
     else:
@@ -115,7 +117,7 @@ def _print_facts(result: "Preflight") -> None:
         output.line("Unchecked", text, "yellow")
 
 
-def _leave_the_process_list(words: list[str]) -> None:
+def _hide_from_process_list(words: list[str]) -> None:
     """Blank the command, which may hold a key, at the end of this process's own command line."""
     tail = b"".join(os.fsencode(word) + b"\0" for word in words)
     with suppress(OSError):  # only Linux has these files

@@ -20,30 +20,45 @@ _Names = dict[str, set[str]]
 
 
 def unused(patch: str, claim: InUse, workspace: Workspace) -> Iterator[Problem]:
+    """Problems if the tree can run an unpatched class, or never runs a patched one."""
     classes = _Classes(workspace)
     choosers = [*map(Address.parse, claim.chosen_in)]
-    chooser, scope = next(
-        ((it, s) for it in choosers if (s := scope_at(it, workspace))), (None, None)
-    )
+    chooser = next((address for address in choosers if scope_at(address, workspace)), None)
+    scope = scope_at(chooser, workspace) if chooser else None
     if chooser is None or scope is None:
-        cause = f"{patch}: it cannot tell whether the classes that it changes are used"
-        yield Problem(cause, _NEXT_STEP, None, tuple(f"not found: {it}" for it in choosers))
+        cause = f"{patch}: cannot tell whether the classes that it changes are used"
+        yield Problem(
+            cause, _NEXT_STEP, None, tuple(f"not found: {address}" for address in choosers)
+        )
         return
     choices = classes.choices(chooser.module, claim)
     choices.follow(scope.body, classes.names(chooser.module))
-    workspace.tree.expect(it.rpartition(".")[0] for it in choices.found if classes.may_be(it))
-    chosen = {it: line for name, line in choices.found.items() for it in classes.meant_by(name)}
+    workspace.tree.expect(
+        name.rpartition(".")[0] for name in choices.found if classes.is_in_package(name)
+    )
+    chosen = {
+        address: line
+        for name, line in choices.found.items()
+        for address in classes.classes_named(name)
+    }
     hooks, path = [*map(Address.parse, claim.hooks)], workspace.module_file(chooser.module) or ""
-    strangers = [it for it in chosen if not any(classes.has(it, hook) for hook in hooks)]
-    for it in strangers:
+    unpatched = [
+        address for address in chosen if not any(classes.inherits(address, hook) for hook in hooks)
+    ]
+    for address in unpatched:
         yield Problem(
-            f"{patch}: this tree can run {it.label}, which the patch's change does not reach",
+            f"{patch}: this tree can run {address.label}, which the patch's change does not reach",
             _NEXT_STEP,
-            workspace.tree.place(path, chosen[it]),
-            (f"{chooser.label} chooses: {it}", *(f"the patch changes: {hook}" for hook in hooks)),
+            workspace.tree.place(path, chosen[address]),
+            (
+                f"{chooser.label} chooses: {address}",
+                *(f"the patch changes: {hook}" for hook in hooks),
+            ),
         )
-    for hook in () if strangers else hooks:
-        if not any(classes.has(it, hook) for it in chosen):
+    if unpatched:
+        return
+    for hook in hooks:
+        if not any(classes.inherits(address, hook) for address in chosen):
             yield Problem(
                 f"{patch}: it changes {hook.names[0]}, which this tree does not use",
                 _NEXT_STEP,
@@ -56,7 +71,7 @@ def unused(patch: str, claim: InUse, workspace: Workspace) -> Iterator[Problem]:
 class _Choices:
     """The named things that a scope can return or assign, read without running it.
 
-    Takes both ways at each condition, unless a pattern in `given` settles it.
+    Follows both branches of each condition, unless a pattern in `given` settles it.
 
     An instance counts as its class, and a string as the name that it spells.
     """
@@ -84,17 +99,18 @@ class _Choices:
             case ast.Raise():
                 return None
             case ast.If(test=test, body=body, orelse=orelse):
-                return _merged(
-                    [self.follow(body if it else orelse, names) for it in self._ways(test)]
-                )
+                branches = [body if outcome else orelse for outcome in self._outcomes(test)]
+                return _merged([self.follow(branch, names) for branch in branches])
             case ast.Import(names=aliases):
-                names |= {it.asname: {it.name} for it in aliases if it.asname}
-                tops = (it.name.partition(".")[0] for it in aliases if not it.asname)
+                names |= {alias.asname: {alias.name} for alias in aliases if alias.asname}
+                tops = (alias.name.partition(".")[0] for alias in aliases if not alias.asname)
                 names |= {top: {top} for top in tops}
             case ast.ImportFrom(module=module, names=aliases, level=level):
                 if level <= self.package.count(".") + 1:
                     source = importlib.util.resolve_name("." * level + (module or ""), self.package)
-                    names |= {it.asname or it.name: {f"{source}.{it.name}"} for it in aliases}
+                    names |= {
+                        alias.asname or alias.name: {f"{source}.{alias.name}"} for alias in aliases
+                    }
             case (
                 ast.Assign(targets=[*_, target], value=value)
                 | ast.AnnAssign(target=target, value=value)
@@ -102,40 +118,46 @@ class _Choices:
                 if self.into and ast.unparse(target) == self.into:
                     self._note(value, names)
                 if value and isinstance(target, ast.Name):
-                    names[target.id] = self.meant(value, names)
+                    names[target.id] = self.resolve(value, names)
             case _ if isinstance(statement, Definition):
                 names[statement.name] = {f"{self.module}.{statement.name}"}
             case _:
-                return _merged([names, *(self.follow(it, names) for it in child_blocks(statement))])
+                return _merged(
+                    [names, *(self.follow(block, names) for block in child_blocks(statement))]
+                )
         return names
 
     def _note(self, value: ast.expr | None, names: _Names) -> None:
         if value:
-            self.found |= dict.fromkeys(sorted(self.meant(value, names)), value.lineno)
+            self.found |= dict.fromkeys(sorted(self.resolve(value, names)), value.lineno)
 
-    def meant(self, value: ast.expr, names: _Names) -> set[str]:
+    def resolve(self, value: ast.expr, names: _Names) -> set[str]:
         match value:
             case ast.Name(id=name):
                 return names.get(name, set())
             case ast.Attribute(value=owner, attr=name):
-                return {f"{it}.{name}" for it in self.meant(owner, names)}
+                return {f"{base}.{name}" for base in self.resolve(owner, names)}
             case ast.Call(func=inner) | ast.Subscript(value=inner):
-                return self.meant(inner, names)
+                return self.resolve(inner, names)
             case ast.IfExp(test=test, body=body, orelse=orelse):
-                ways = (body if it else orelse for it in self._ways(test))
-                return {name for it in ways for name in self.meant(it, names)}
+                outcomes = (body if outcome else orelse for outcome in self._outcomes(test))
+                return {name for branch in outcomes for name in self.resolve(branch, names)}
             case ast.Constant(value=str() as text):
                 return {text}
         return set()
 
-    def _ways(self, test: ast.expr) -> set[bool]:
+    def _outcomes(self, test: ast.expr) -> set[bool]:
+        """The values that a condition can have."""
         match test:
             case ast.BoolOp(op=operator, values=values):
-                settling, parts = isinstance(operator, ast.Or), [*map(self._ways, values)]
-                ways = {settling} if any(settling in it for it in parts) else set()
-                return ways | ({not settling} if {settling} not in parts else set())
+                decisive = isinstance(operator, ast.Or)  # one operand with this value decides
+                parts = [self._outcomes(value) for value in values]
+                outcomes = {decisive} if any(decisive in part for part in parts) else set()
+                if {decisive} not in parts:
+                    outcomes.add(not decisive)
+                return outcomes
             case ast.UnaryOp(op=ast.Not(), operand=operand):
-                return {not it for it in self._ways(operand)}
+                return {not outcome for outcome in self._outcomes(operand)}
             case ast.Constant(value=value):
                 return {bool(value)}
         text = ast.unparse(test)
@@ -167,45 +189,47 @@ class _Classes:
             self._names[module] = (scope and self.choices(module).follow(scope.body, {})) or {}
         return self._names[module]
 
-    def may_be(self, dotted: str) -> bool:
+    def is_in_package(self, dotted: str) -> bool:
         package, *rest = dotted.split(".")
         is_ours = package == self._workspace.tree.package
         return is_ours and bool(rest) and all(map(str.isidentifier, rest))
 
-    def meant_by(self, dotted: str, passed: tuple[str, ...] = ()) -> Iterator[Address]:
-        if not self.may_be(dotted) or dotted in passed:
+    def classes_named(self, dotted: str, seen: tuple[str, ...] = ()) -> Iterator[Address]:
+        if not self.is_in_package(dotted) or dotted in seen:
             return
         module, _, name = dotted.rpartition(".")
         address = Address(module, (name,))
         for target in sorted(self.names(module).get(name, ())):
             if target != dotted:
-                yield from self.meant_by(target, (*passed, dotted))
+                yield from self.classes_named(target, (*seen, dotted))
             elif isinstance(scope_at(address, self._workspace), ast.ClassDef):
                 yield address
 
-    def has(self, owner: Address, hook: Address, heirs: tuple[Address, ...] = ()) -> bool:
+    def inherits(self, owner: Address, hook: Address, subclasses: tuple[Address, ...] = ()) -> bool:
         """Whether a class is the hook's, or inherits it."""
         if owner == Address(hook.module, hook.names[:1]):
             return True
         node = scope_at(owner, self._workspace)
-        if owner in heirs or not isinstance(node, ast.ClassDef) or _replaces(node, hook):
+        if owner in subclasses or not isinstance(node, ast.ClassDef) or _replaces(node, hook):
             return False
         choices, names = self.choices(owner.module), self.names(owner.module)
-        dotted = (name for base in node.bases for name in sorted(choices.meant(base, names)))
-        bases = (base for name in dotted for base in self.meant_by(name))
-        return any(self.has(base, hook, (*heirs, owner)) for base in bases)
+        dotted = (name for base in node.bases for name in sorted(choices.resolve(base, names)))
+        bases = (base for name in dotted for base in self.classes_named(name))
+        return any(self.inherits(base, hook, (*subclasses, owner)) for base in bases)
 
 
 def _replaces(owner: ast.ClassDef, hook: Address) -> bool:
     """Whether a class has the hook's method too, and does not call the inherited one."""
-    own = (it for it in owner.body if isinstance(it, Function) and (it.name,) == hook.names[1:])
-    return any(f"super().{it.name}(" not in ast.unparse(it) for it in own)
+    own = (
+        node for node in owner.body if isinstance(node, Function) and (node.name,) == hook.names[1:]
+    )
+    return any(f"super().{method.name}(" not in ast.unparse(method) for method in own)
 
 
 def _merged(ends: list[_Names | None]) -> _Names | None:
-    if not (reached := [it for it in ends if it is not None]):
+    if not (reached := [end for end in ends if end is not None]):
         return None
     merged = dict(reached[0])
     for names in reached[1:]:
-        merged |= {name: it | merged.get(name, set()) for name, it in names.items()}
+        merged |= {name: targets | merged.get(name, set()) for name, targets in names.items()}
     return merged

@@ -1,5 +1,6 @@
 """preflight on the real SGLang, with no shim. No engine starts here."""
 
+import json
 import os
 import shutil
 
@@ -83,6 +84,24 @@ def test_an_uncached_model_excuses_only_what_depends_on_it(check):
 
     assert "divisible" in problem.cause
     assert not check("--model-path org/other --speculative-algorithm EAGLE").problems
+
+
+def test_a_threshold_above_sglangs_own_limit(check):
+    [problem] = check(f"--model-path target {EAGLE} EAGLE {FLAG} 64").problems
+
+    assert "a batch has at most 48 requests" in problem.cause
+
+
+def test_eagle3_needs_hooks_in_the_models_class(check, models, tmp_path):
+    other = shutil.copytree(models / "target", tmp_path / "other")
+    config = json.loads((other / "config.json").read_text())
+    write(other, {"config.json": json.dumps(config | {"architectures": ["XverseForCausalLM"]})})
+    eagle3 = "--speculative-algorithm EAGLE3 --speculative-draft-model-path EAGLE3"
+
+    good, bad = (check(f"--model-path {model} {eagle3}") for model in ("target", other))
+
+    assert (good.problems, good.is_sure) == ([], True), good.unchecked
+    assert "XverseForCausalLM does not support EAGLE-3" in bad.problems[0].cause
 
 
 def test_a_models_own_code_is_not_run_unasked(check, tmp_path):

@@ -1,5 +1,6 @@
 """preflight on the real vLLM, with no shim. No engine starts here."""
 
+import json
 import shlex
 import shutil
 
@@ -70,6 +71,27 @@ def test_spec_disable_refuses_even_where_the_model_is_not_cached(check):
 
     assert f"{FLAG} does not support --scheduler-cls" in result.problems[0].cause
     assert any("org/other" in it for it in result.unchecked)
+
+
+def test_a_threshold_that_no_batch_can_exceed(check):
+    [problem] = check(f"vllm serve target {NGRAM} {FLAG} 8 --max-num-seqs 8").problems
+
+    assert "a batch has at most 8 requests" in problem.cause
+
+
+def test_eagle3_needs_hooks_in_the_models_class(check, models, tmp_path):
+    other = shutil.copytree(models / "target", tmp_path / "other")
+    config = json.loads((other / "config.json").read_text())
+    write(other, {"config.json": json.dumps(config | {"architectures": ["SolarForCausalLM"]})})
+    eagle3 = json.dumps({"method": "eagle3", "model": "./EAGLE3", "num_speculative_tokens": 2})
+
+    good, bad = (
+        check(f"vllm serve {model} --speculative-config '{eagle3}'") for model in ("target", other)
+    )
+
+    assert (good.problems, good.speculation["method"]) == ([], "eagle3")
+    assert not any("EAGLE-3" in text for text in good.unchecked)
+    assert "SolarForCausalLM does not support EAGLE-3" in bad.problems[0].cause
 
 
 def test_a_cached_hub_model(check, models, tmp_path):

@@ -70,7 +70,7 @@ def test_all_problems_come_together(check):
         " --fp8 stray '--tp-size 2' --device"
     )
 
-    assert [it.cause for it in result.problems] == [
+    assert [problem.cause for problem in result.problems] == [
         "sglang has no flag --tp-sise",
         "sglang has no flag --speculative-disable-batch-threshold",
         "sglang has no flag --zzz",
@@ -88,7 +88,9 @@ def test_all_problems_come_together(check):
 
 
 def test_it_goes_on_where_the_parser_would_stop(check):
-    assert [it.cause for it in check("vllm serve /no/model --early a b --zzz").problems] == [
+    assert [
+        problem.cause for problem in check("vllm serve /no/model --early a b --zzz").problems
+    ] == [
         "vllm has no flag --zzz",
         "argument --early: refused",
         "the model /no/model does not exist",
@@ -122,8 +124,8 @@ def test_json_that_bash_mangled_gets_a_form_that_works(typed, check):
     ).problems
 
     assert problem.cause == "the value of --speculative-config is not JSON"
-    mended = check(problem.next_step.replace("write", "vllm serve model"))
-    assert mended.speculation == {"method": "ngram", "n": 5}
+    fixed = check(problem.next_step.replace("write", "vllm serve model"))
+    assert fixed.speculation == {"method": "ngram", "n": 5}
 
 
 def test_a_script_that_cut_a_call_in_half_is_caught(sglang, check):
@@ -158,18 +160,18 @@ def test_an_interrupted_run_is_named_and_left(check, site):
     assert contents(site) == before
 
 
-def test_without_a_gpu_only_what_depends_on_it_is_let_off(check):
+def test_without_a_gpu_only_what_depends_on_it_is_excused(check):
     unsure = check(f"NO_GPU=1 {SGLANG} --fp8")
 
     assert (unsure.ok, unsure.problems, unsure.speculation) == (False, [], None)
-    assert "for want of a GPU: that type is not supported" in unsure.unchecked[0]
+    assert "there is no GPU: that type is not supported" in unsure.unchecked[0]
     assert "oops" in errors(check(f"NO_GPU=1 ALSO='assert 0, \"oops\"' {SGLANG}"))
 
 
-def test_an_error_is_let_off_for_what_its_code_asked_and_not_for_its_words(check):
+def test_an_error_is_excused_for_what_its_code_asked_and_not_for_its_words(check):
     cached = f"NO_GPU=1 {SGLANG.removesuffix('model')} org/cached"
 
-    assert "for want of a GPU" in check(f"{cached} --tp-size 6").unchecked[0]
+    assert "there is no GPU" in check(f"{cached} --tp-size 6").unchecked[0]
     assert "gpu_id must be positive" in errors(check(f"{cached} --tp-size=-2"))
     assert check(f"{cached} --tp-size 0").problems  # only another branch asks
 
@@ -192,14 +194,16 @@ def test_which_conditions_ask_about_the_gpu(question, depends, tmp_path):
 
 
 def test_a_bare_assertion_shows_its_condition(check):
-    assert "does not: self.tp_size != 0" in errors(check(f"{SGLANG} --tp-size 0"))
+    assert "assertion failed: self.tp_size != 0" in errors(check(f"{SGLANG} --tp-size 0"))
 
 
-def test_a_machine_with_a_gpu_is_let_off_nothing(check, site, tmp_path):
-    write(tmp_path, {"gpu/sitecustomize.py": "import glob; glob.glob = lambda it: [it]"})
+def test_a_machine_with_a_gpu_is_excused_nothing(check, site, tmp_path):
+    write(tmp_path, {"gpu/sitecustomize.py": "import glob; glob.glob = lambda pattern: [pattern]"})
     assert check(f"PYTHONPATH=gpu {SGLANG} --fp8").ok
 
-    assert [it.cause for it in check(f"PYTHONPATH=gpu NO_GPU=1 {SGLANG} --fp8").problems] == [
+    assert [
+        problem.cause for problem in check(f"PYTHONPATH=gpu NO_GPU=1 {SGLANG} --fp8").problems
+    ] == [
         "that type is not supported",
         "this machine has a GPU, but the framework finds none",
     ]
@@ -231,9 +235,10 @@ def test_a_stand_in_model_excuses_only_errors_that_depend_on_the_model(check):
     line = f"{SGLANG.removesuffix('model')} org/other"
 
     assert "3 is odd" in errors(check(f"{line} --tp-size 3"))
+    assert "page_size must be positive" in errors(check(f"{line} --page-size 0"))
     for unsure in (check(f"{line} --tp-size 64"), check(f"ALSO='{{}}[1]' {line}")):
         assert not unsure.problems
-        assert "on a stand-in for the model" in unsure.unchecked[1]
+        assert "on a placeholder for the model" in unsure.unchecked[1]
 
 
 @pytest.mark.parametrize(
@@ -252,6 +257,38 @@ def test_the_exit_code_is_0_only_if_the_checks_ran_to_their_end(site, options, e
     assert json.loads(cli(*words, expect=exit_code, cwd=".").stdout)["ok"] is (exit_code == 0)
 
 
+@pytest.mark.parametrize(
+    ("model", "draft", "missing"),
+    [
+        ("Plain", {}, "set_eagle3_layers_to_capture, get_embed_and_head"),
+        ("Shared", {}, "set_eagle3_layers_to_capture"),
+        ("Shared", {"eagle_config": {"use_aux_hidden_state": False}}, None),
+        ("Ready", {}, None),
+        ("Wrapper", {}, None),
+        ("Unknown", {}, None),
+    ],
+)
+def test_eagle3_needs_hooks_in_the_models_class(check, tmp_path, model, draft, missing):
+    configs = {"model/config.json": {"architectures": [model]}, "draft/config.json": draft}
+    write(tmp_path, {path: json.dumps(config) for path, config in configs.items()})
+
+    result = check(f"{SGLANG} --speculative-algorithm EAGLE3 --speculative-draft-model-path draft")
+
+    expected = [(f"it lacks: {missing}",)] if missing else []
+    assert [problem.details for problem in result.problems] == expected
+    assert result.is_sure == (model != "Unknown")
+
+
+@pytest.mark.parametrize(("threshold", "is_reached"), [(47, True), (48, False), ("'auto'", True)])
+def test_a_threshold_that_no_batch_can_exceed_is_a_problem(check, threshold, is_reached):
+    settings = f"max_running_requests=48, speculative_disable_batch_threshold={threshold}"
+
+    result = check(f'ALSO="vars(self).update({settings})" {SGLANG} --speculative-algorithm EAGLE')
+
+    assert result.ok == is_reached
+    assert ("at most 48 requests" in errors(result)) != is_reached
+
+
 def test_a_program_that_is_not_there_is_no_pass(check, tmp_path):
     (tmp_path / "env/bin/vllm").unlink()
 
@@ -263,7 +300,7 @@ def test_a_program_that_is_not_there_is_no_pass(check, tmp_path):
 @pytest.mark.parametrize(
     ("code", "reason"),
     [
-        ("import socket; socket.create_connection(('127.0.0.1', 0))", "want of the network"),
+        ("import socket; socket.create_connection(('127.0.0.1', 0))", "need the network"),
         ("import multiprocessing; multiprocessing.Process().start()", "another process"),
         ("import os; os.execv('/bin/true', ['true'])", "another process"),
         ("exec(compile('', '/transformers_modules/m.py', 'exec'))", "--trust-remote-code"),
@@ -307,7 +344,7 @@ def test_no_secret_is_shown(words, check, tmp_path):
 
 @given(
     st.text(st.characters(categories=["L", "N", "P", "S"]), min_size=8).filter(
-        lambda it: "*" not in it and it[0] != "-"
+        lambda key: "*" not in key and key[0] != "-"
     )
 )
 def test_a_secret_is_hidden_however_it_is_quoted(key):

@@ -64,7 +64,7 @@ def test_no_descendant_outlives_the_check(tree, tmp_path, monkeypatch, ending, m
         ready = select.select([*streams, server], [], [])[0]
         if server in ready:
             import_checker.select = select
-        return [it for it in ready if it is not server], [], []
+        return [stream for stream in ready if stream is not server], [], []
 
     if message and "hung" in message:
         monkeypatch.setattr(import_checker, "select", SimpleNamespace(select=until_connected))
@@ -100,9 +100,7 @@ def test_a_crash_that_is_not_the_patchs_is_said_and_so_is_what_was_not_tried(tre
 def test_no_variable_reaches_the_output_or_the_state(tree, tmp_path, options):
     variables = {"HF_TOKEN": "hf_abc", "DSN": "plain\\value", "INDEX": "https://me:p%40ssword@x/"}
     names = [*variables, "WRAPPED"]
-    leak = (
-        f"import os\nif os: raise ValueError([os.environ[it] for it in {names}], 'p' + '@ssword')\n"
-    )
+    leak = f"import os\nif os: raise ValueError([*map(os.getenv, {names})], 'p' + '@ssword')\n"
     write(tree, {"pkg/other.py": leak})
     patch = "from patchkit import *\npatch = Patch('p', edits=[Insert({!r}, {!r}, at='end')])\n"
     wrapper = f'#!/bin/sh\nWRAPPED=from-a-wrapper exec {sys.executable} "$@"\n'
@@ -114,7 +112,9 @@ def test_no_variable_reaches_the_output_or_the_state(tree, tmp_path, options):
 
     assert "(['$HF_TOKEN', '$DSN', '$INDEX', '$WRAPPED'], '$INDEX')" in process.stdout
     everything = f"{process.stdout}{process.stderr}{contents(tree)}"
-    assert not [it for it in ("hf_abc", "plain", "40ssword", "from-a-w") if it in everything]
+    assert not [
+        secret for secret in ("hf_abc", "plain", "40ssword", "from-a-w") if secret in everything
+    ]
 
 
 def test_nor_does_a_patch_file_that_fails_give_one_away(tree, tmp_path, monkeypatch):

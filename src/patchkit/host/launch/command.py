@@ -19,9 +19,9 @@ _PYTHON = re.compile(r"(python|pypy)[\d.]*t?")
 @dataclass(frozen=True, repr=False)  # the words and the variables may hold a key
 class Launch:
     words: Sequence[str]
-    """The command, less the variables and the `env` before it."""
+    """The command, without any leading variables and `env`."""
     variables: Mapping[str, str | None]
-    """What the command sets, or with None unsets."""
+    """The variables that the command sets. None unsets one."""
     program: str | None
     """The path of the first word, or None if there is no such program."""
     python: str | None = None
@@ -32,7 +32,7 @@ class Launch:
     """What follows `-m`."""
     script: str | None = None
     arguments: Sequence[str] = ()
-    """What the module or the script is given."""
+    """The arguments of the module or the script."""
     host: Host | None = field(default=None, kw_only=True)
 
     @property
@@ -43,20 +43,20 @@ class Launch:
 
     @property
     def shown_program(self) -> str:
-        """The first word, which by a slip may be a flag with its key."""
+        """The first word with secrets hidden, since it may be a misplaced flag with a key."""
         secrets = Secrets()
         secrets.learn_words(self.words)
         return secrets.hidden(self.words[0])
 
     def environment(self) -> dict[str, str]:
-        """The command's. Call it on the command's machine."""
+        """The command's full environment. Call it on the command's machine."""
         merged = {**os.environ, **self.variables}
         return {name: value for name, value in merged.items() if value is not None}
 
 
 @on_host
 def read_launch(where: Where, command: Sequence[str]) -> Launch:
-    """A bare name is sought in the environment that `where` names, as if that were active."""
+    """Parse a command. A bare program name is looked up first in the target's environment."""
     variables, words = without_prefix(command)
     if not words:
         raise refusal("there is no command to launch", "put the server's command after --")
@@ -67,12 +67,12 @@ def read_launch(where: Where, command: Sequence[str]) -> Launch:
             "leave out the quotes around the command, or put `sh -c` before them",
         )
     if _is_python(words[0]):
-        return _by_python(launch, launch.program, words[1:])
+        return _with_python(launch, launch.program, words[1:])
     line = script_line(launch.program) if launch.program else []
     if not line or not _is_python(line[0]):
         return launch
     python = _program(line[0], variables, where)
-    return _by_python(launch, python, [*line[1:], str(launch.program), *words[1:]])
+    return _with_python(launch, python, [*line[1:], str(launch.program), *words[1:]])
 
 
 def named_python(launch: Launch, where: Where) -> str | None:
@@ -92,7 +92,7 @@ def _bin_folder(python: str) -> str:
     return os.path.realpath(os.path.dirname(python))
 
 
-def _by_python(launch: Launch, python: str | None, words: Sequence[str]) -> Launch:
+def _with_python(launch: Launch, python: str | None, words: Sequence[str]) -> Launch:
     options, module, script, arguments = python_line(words)
     return replace(
         launch,
@@ -109,9 +109,11 @@ def _is_python(program: str) -> bool:
 
 
 def _program(name: str, variables: Mapping[str, str | None], where: Where) -> str | None:
-    """Never resolved: following a venv's link would leave the venv."""
-    python, target = (os.path.expanduser(it or "") for it in (where.python, where.target))
-    first = [os.path.join(it, "bin") for it in (python, target) if os.path.isdir(it)]
+    """A program's absolute path. Links are not resolved, since that would leave a venv."""
+    python, target = (
+        os.path.expanduser(location or "") for location in (where.python, where.target)
+    )
+    first = [os.path.join(prefix, "bin") for prefix in (python, target) if os.path.isdir(prefix)]
     if not os.path.isdir(python) and (named := shutil.which(python)):
         first.insert(0, os.path.dirname(os.path.abspath(named)))
         name = named if name in ("python", "python3") and "PATH" not in variables else name

@@ -15,25 +15,25 @@ from patchkit.host.tree.import_checker import supervised
 from patchkit.host.tree.interpreter import script_command, serving, source_of
 from patchkit.host.tree.tree import Tree
 
-# Each after those that it imports.
-_MODULES = ("report", "failures", "arguments", "frameworks", "main")
+# Each module comes after those that it imports.
+_MODULES = ("report", "failures", "arguments", "speculation", "frameworks", "main")
 _COMMAND_LINES = {"sglang": "sglang.cli.main", "vllm": "vllm.entrypoints.cli.main"}
 _SERVERS = ("sglang.launch_server", "vllm.entrypoints.openai.api_server")
 _OTHER_SERVER = re.compile(r" --omni\b| --model-type[ =](?!llm\b|auto\b)")
 
 
 @dataclass(frozen=True)
-class Rehearsal:
+class LaunchCheck:
     tree: Tree
     python: str
     findings: Sequence[tuple[str, Any]]
-    """Each with its kind, as `scripts/preflight/report.py` sends them."""
+    """Pairs of kind and content, as `scripts/preflight/report.py` sends them."""
     is_interrupted: bool
-    """Whether a run was cut off in this tree. Asking for its status would undo that, and write."""
+    """Whether the tree has an unfinished change. `status` would roll it back, which writes."""
 
 
 @on_host
-def rehearse(where: Where, command: Sequence[str], unpack: Unpack) -> Rehearsal:
+def check_launch(where: Where, command: Sequence[str], unpack: Unpack) -> LaunchCheck:
     launch = read_launch(where, command)
     package = _framework(launch)
     named = None if where.target is None else tree_to_patch(where, [package], unpack)
@@ -43,10 +43,10 @@ def rehearse(where: Where, command: Sequence[str], unpack: Unpack) -> Rehearsal:
     findings: list[tuple[str, Any]] = []
     if launch.program is None and not (named and named.kind == "scratch"):
         findings.append(("unchecked", f"the program {package}: none was found, so its module ran"))
-        findings.append(("no program", None))
+        findings.append(("unsure", None))
     names = [
         "patchkit.host.redaction",
-        *(f"patchkit.host.scripts.preflight.{it}" for it in _MODULES),
+        *(f"patchkit.host.scripts.preflight.{name}" for name in _MODULES),
     ]
     request = {
         "modules": {name: source_of(name) for name in names},
@@ -58,10 +58,10 @@ def rehearse(where: Where, command: Sequence[str], unpack: Unpack) -> Rehearsal:
         "folder": named and str(named.folder),
         "is_scratch": bool(named and named.kind == "scratch"),
     }
-    _, *start = script_command(python, "preflight.start")
+    script = script_command(python, "preflight.start", launch.python_options)
     with tempfile.TemporaryDirectory() as scratch:
         environment = launch.environment() | {"TMPDIR": scratch}
-        answers, ending = supervised([python, *launch.python_options, *start], request, environment)
+        answers, ending = supervised(script, request, environment)
     findings += map(tuple, answers)
     if "folder" not in dict(findings):
         raise refusal(f"{python} ran no check: {ending}", "preflight needs Python 3.10 or later")
@@ -69,7 +69,7 @@ def rehearse(where: Where, command: Sequence[str], unpack: Unpack) -> Rehearsal:
         cause = f"the checks did not finish: {ending}"
         findings.append(("problem", [cause, "run the command, to see what it prints", None, []]))
     tree = _imported(dict(findings)["folder"], named, python, package)
-    return Rehearsal(tree, python, findings, tree.store.journal.exists())
+    return LaunchCheck(tree, python, findings, tree.store.journal.exists())
 
 
 def _framework(launch: Launch) -> str:
@@ -86,13 +86,13 @@ def _framework(launch: Launch) -> str:
 
 
 def _python(launch: Launch, where: Where, package: str) -> str:
-    """The command's own, which has to be in the environment that was named."""
+    """The command's interpreter, which must be in the environment that --python names."""
     named = named_python(launch, where)
     is_bare_name = launch.program is None and launch.words[0] == package
     if python := launch.python or (named if is_bare_name else None):
         return python
     if launch.program:
-        cause = f"{launch.program} is not a script for a Python that is there"
+        cause = f"{launch.program} is not a script for an installed Python"
         raise refusal(cause, "give the program that pip or uv installed, or install it again")
     cause = f"there is no program {launch.shown_program}"
     raise refusal(cause, "give its full path, or name its environment with --python")
@@ -104,7 +104,7 @@ def _imported(folder: str | None, named: Tree | None, python: str, package: str)
     if named and str(named.folder) != folder:
         raise refusal(
             f"the command imports another copy of {package} than the target",
-            "leave out --target, or see to the command's interpreter, PYTHONPATH and folder",
+            "leave out --target, or check the command's interpreter, PYTHONPATH and folder",
             f"target: {named.folder}",
             f"imports: {folder}",
         )

@@ -1,7 +1,7 @@
 """A script for the serving interpreter: try planned sources without touching the tree.
 
 It reads a request on standard input, and writes a line of JSON as each step ends, so that a
-crash or a hang is laid at the right step. `startup.py` uses the same hook for a whole command.
+crash or a hang is blamed on the right step. `startup.py` uses the same hook for a whole command.
 """
 
 import importlib
@@ -41,7 +41,7 @@ def serve(
 ) -> None:
     """Put planned sources in place of the tree's. Tracebacks name a file's copy, if it has one.
 
-    The loader is changed, not replaced, so that other import hooks neither skip it nor are skipped.
+    The standard loader is modified, not replaced, so that this works with other import hooks.
     """
     sources = {file: source for file, source in planned.values() if source is not None}
     names = {os.path.basename(file) for file in sources}
@@ -75,7 +75,8 @@ def serve(
         if not file:
             return read_lines(filename, module_globals)
         lines = [f"{line}\n" for line in importlib.util.decode_source(sources[file]).split("\n")]
-        lines = lines[: -1 if lines[-1] == "\n" else None]
+        if lines[-1] == "\n":
+            lines.pop()
         linecache.cache[filename] = (0, None, lines, filename)  # with no time, it never expires
         return lines
 
@@ -85,7 +86,7 @@ def serve(
 
 
 def in_tree(path: str) -> str:
-    """As a tree gives it: an installer may have linked the file itself into its cache."""
+    """Resolve links in the folder only: the file itself may link into an installer's cache."""
     folder, name = os.path.split(path)
     return os.path.join(os.path.realpath(folder), name)
 
@@ -118,9 +119,13 @@ class PlannedFinder:
         return _namespace(fullname, [folder, *filter(os.path.isdir, portions)])
 
     def _is_new_folder(self, name: str, folder: str) -> bool:
-        if not any(it.startswith(f"{name}.") for it in self.planned) or os.path.isdir(folder):
+        if not any(module.startswith(f"{name}.") for module in self.planned) or os.path.isdir(
+            folder
+        ):
             return False
-        return name in self.planned or not os.path.isfile(f"{folder}.py")  # which would win
+        return name in self.planned or not os.path.isfile(
+            f"{folder}.py"
+        )  # a module takes precedence
 
 
 def _namespace(name: str, folders: "list[str]") -> importlib.machinery.ModuleSpec:
@@ -165,16 +170,22 @@ def _require_loaded(module: object, file: str) -> None:
     """An import hook, or an entry in `sys.modules`, may give another module under its name."""
     other = getattr(module, "__file__", None) if file not in _served else None
     if isinstance(other, str) and in_tree(other) != file:
-        raise ImportError(f"Python takes {other} in its place, so the change has no effect")
+        raise ImportError(f"Python imports {other} instead, so the change has no effect")
 
 
 def _failure(error: BaseException) -> "tuple[str, str | None, dict[str, str]]":
-    """Its text, its place, and the variables that the text quotes, which patchkit takes out."""
+    """The error's text and place, and the variables that it quotes, for patchkit to hide."""
     frames = traceback.extract_tb(error.__traceback__)[1:]
-    places = [f"{it.filename}:{it.lineno}" for it in frames if os.path.isabs(it.filename)]
+    places = [
+        f"{frame.filename}:{frame.lineno}" for frame in frames if os.path.isabs(frame.filename)
+    ]
     places = [place for place in places if "importlib" not in place]
     text = f"{type(error).__name__}: {error}".strip(": \n")
-    quoted = {name: it for name, it in os.environ.items() if it in text or repr(it)[1:-1] in text}
+    quoted = {
+        name: value
+        for name, value in os.environ.items()
+        if value in text or repr(value)[1:-1] in text
+    }
     return text, places[-1] if places else None, quoted
 
 

@@ -1,6 +1,6 @@
-"""A script that runs a command, and sees that nothing of it outlives the command or patchkit.
+"""A script that runs a command, and ends all its descendants when it or patchkit exits.
 
-Its order comes on standard input. When that closes, as it does when patchkit is killed, it ends
+It reads the job from standard input. When that closes, as when patchkit is killed, it ends
 the command. It prints the command's exit status once all descendants are gone.
 """
 
@@ -15,7 +15,7 @@ from contextlib import suppress
 _SET_CHILD_SUBREAPER = 36
 
 
-def guard(command: list[str], environment: dict[str, str], stdin: int, output: int) -> int:
+def supervise(command: list[str], environment: dict[str, str], stdin: int, output: int) -> int:
     if sys.platform == "linux":
         _adopt_orphans()
     streams = [
@@ -34,7 +34,7 @@ def guard(command: list[str], environment: dict[str, str], stdin: int, output: i
 
 
 def _adopt_orphans() -> None:
-    """They come here and not to init, whatever session they have started."""
+    """Become the parent of orphaned descendants, even of those that start a new session."""
     with suppress(ImportError):  # a Python built without libffi still ends the process group
         import ctypes
 
@@ -52,7 +52,7 @@ def _end_with_input(pid: int) -> None:
 
 
 def _end_orphans() -> None:
-    """Ending one may bring its own children here."""
+    """Repeats, since ending an orphan makes this process the parent of its children."""
     try:
         while True:
             if os.waitpid(-1, os.WNOHANG)[0] == 0:
@@ -72,5 +72,5 @@ def _is_child(pid: str) -> bool:
 
 
 if __name__ == "__main__":
-    os.write(1, b"%d" % guard(*marshal.load(sys.stdin.buffer)))
+    os.write(1, b"%d" % supervise(*marshal.load(sys.stdin.buffer)))
     os._exit(0)

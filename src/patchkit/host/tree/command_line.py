@@ -13,12 +13,12 @@ _UNSET = re.compile(r"(?:-u|--unset=?)(.*)")
 _WITH_VALUE = re.compile(r"(-[A-Za-z]*?)([cmWX])(.*)", re.DOTALL)
 # pip and uv write this second line where the interpreter's path is long or has a space.
 _TRAMPOLINE = re.compile(r"""'''exec' (.+) "\$0" "\$@"\s*""")
-# uv's, in an environment that can be moved.
+# uv writes this in a relocatable environment.
 _OWN_FOLDER = '"$(dirname -- "$(realpath -- "$0")")"'
 
 
 def without_prefix(command: Sequence[str]) -> tuple[dict[str, str | None], list[str]]:
-    """The variables that lead a command, with or without `env`, and the rest."""
+    """The variables at the start of a command, with or without `env`, and the rest."""
     variables: dict[str, str | None] = {}
     words, after_env = list(command), False
     while words:
@@ -36,7 +36,7 @@ def without_prefix(command: Sequence[str]) -> tuple[dict[str, str | None], list[
         elif word != "--":
             option = word.partition("=")[0] if word.startswith("--") else word[:2]
             raise refusal(
-                f"patchkit does not read env's option {option}",
+                f"patchkit does not support env's option {option}",
                 "put that env before patchkit, or use only NAME=value, -u and -i",
             )
     return variables, []
@@ -71,7 +71,8 @@ def python_line(words: Sequence[str]) -> tuple[list[str], str | None, str | None
             continue
         switches, letter, value = valued.groups()
         value = value or (rest.pop(0) if rest else "")
-        options += [switches] if switches != "-" else []
+        if switches != "-":
+            options.append(switches)
         if letter in "cm":
             return options, value if letter == "m" else None, None, rest
         options += [f"-{letter}", value]

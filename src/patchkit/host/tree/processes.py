@@ -21,14 +21,14 @@ _PROC = "/proc"
 # Fields of `stat`, counted from the one after the name.
 _PARENT, _FAULTS_OF_CHILDREN, _START = 1, 8, 19
 
-_MOST_NAMED = 8
+_MAX_PIDS_SHOWN = 8
 
-# What a compiled graph is made of. vLLM's cache notices a change only in a file that it traced.
-_IN_GRAPHS = ("compilation/", "model_executor/", "ir/", "kernels/", "_custom_ops.py")
+# The code in compiled graphs. vLLM's cache only notices changes in the files that it traced.
+_GRAPH_SOURCES = ("compilation/", "model_executor/", "ir/", "kernels/", "_custom_ops.py")
 
 
 def running_pythons(tree: Tree) -> Iterator[Path]:
-    """The interpreter that each was started with."""
+    """The interpreters of the processes that are running this tree."""
     for _, launcher in _servers(tree):
         with suppress(OSError):
             if python := _started_by(launcher):
@@ -36,7 +36,7 @@ def running_pythons(tree: Tree) -> Iterator[Path]:
 
 
 def running_pycache_prefix(tree: Tree) -> str | None:
-    """The PYTHONPYCACHEPREFIX of one that belongs to root, this user or the tree's owner."""
+    """The PYTHONPYCACHEPREFIX of a server that belongs to root, this user or the tree's owner."""
     for _, launcher in _servers(tree):
         prefix = launcher.variables.get("PYTHONPYCACHEPREFIX", "")
         with suppress(OSError):
@@ -48,7 +48,7 @@ def running_pycache_prefix(tree: Tree) -> str | None:
 
 
 def trusted_users(tree: Tree) -> set[int]:
-    """The import check runs the code of the tree's owner anyway."""
+    """Root, this user, and the tree's owner, whose code the import check runs anyway."""
     return {0, os.geteuid(), tree.folder.stat().st_uid}
 
 
@@ -64,16 +64,20 @@ def leads_to(site: Path, tree: Tree) -> bool:
 
 @on_host
 def made_stale(tree: Tree, changed: Sequence[str]) -> list[str]:
-    """By a change of these files. Ask just before the commit, as nothing may fail after it."""
-    return [*_restart(tree, _running(tree)), *_compile_cache(tree, changed)] if changed else []
+    """Notes on what changing these files makes stale. Call it before the commit: it may raise."""
+    return (
+        [*_restart_note(tree, _running(tree)), *_compile_cache_note(tree, changed)]
+        if changed
+        else []
+    )
 
 
 @on_host
 def still_stale(tree: Tree, patched: Sequence[str]) -> list[str]:
-    """Some time after: the last change is that of the state, or of one of these files."""
+    """A note on the servers that started before the state or one of these files last changed."""
     files = (tree.store.ledger, *(tree.root / path for path in patched))
-    times = [it.stat().st_mtime for it in files if it.exists()]
-    return _restart(tree, _running(tree, before=max(times))) if times else []
+    times = [file.stat().st_mtime for file in files if file.exists()]
+    return _restart_note(tree, _running(tree, before=max(times))) if times else []
 
 
 @dataclass(frozen=True)
@@ -85,7 +89,7 @@ class _Process:
 
     @classmethod
     def of(cls, pid: int) -> "_Process | None":
-        """None for one that is known not to be Python, as most are."""
+        """None if the process has ended, or is known not to be Python."""
         executable = ""
         try:
             with suppress(PermissionError):
@@ -103,11 +107,13 @@ class _Process:
     @cached_property
     def variables(self) -> dict[str, str]:
         with suppress(PermissionError):
-            return dict(it.partition("=")[::2] for it in _strings(f"{_PROC}/{self.pid}/environ"))
+            return dict(
+                entry.partition("=")[::2] for entry in _strings(f"{_PROC}/{self.pid}/environ")
+            )
         return {}
 
     def path(self, name: str) -> Path:
-        """A path of the process's, which may have another root, as in a container."""
+        """A path as the process sees it. It may have another root, as in a container."""
         if self.executable:
             return Path(
                 _PROC, str(self.pid), "root" if name[:1] == "/" else "cwd", name.lstrip("/")
@@ -117,23 +123,26 @@ class _Process:
     def ran_before(self, moment: float) -> bool:
         """Whether its program was running by then.
 
-        Linux dates a process from its fork. One that has waited for a child may have been a script
-        that applied a patch and then became the server, so there only its threads tell.
+        Linux records when a process forked, not when it called exec. One that has waited for a
+        child may be a script that applied a patch and then became the server, so its oldest
+        thread is used instead.
         """
         folder = f"{_PROC}/{self.pid}"
         stats = [own := _stat(folder)]
         if int(own[_FAULTS_OF_CHILDREN]):
-            threads = (it for it in os.listdir(f"{folder}/task") if it != str(self.pid))
-            stats = [_stat(f"{folder}/task/{it}") for it in list(threads)[:1]]  # the oldest
+            threads = (thread for thread in os.listdir(f"{folder}/task") if thread != str(self.pid))
+            stats = [_stat(f"{folder}/task/{thread}") for thread in list(threads)[:1]]  # the oldest
         boot = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
-        return any(boot + (int(it[_START]) + 1) / os.sysconf("SC_CLK_TCK") < moment for it in stats)
+        return any(
+            boot + (int(stat[_START]) + 1) / os.sysconf("SC_CLK_TCK") < moment for stat in stats
+        )
 
 
 def _python_processes() -> Iterator[_Process]:
-    """None at all on a system without /proc."""
+    """Yields nothing on a system without /proc."""
     with suppress(OSError):
-        pids = (int(it) for it in os.listdir(_PROC) if it.isdigit())
-        yield from filter(None, (_Process.of(it) for it in pids if it != os.getpid()))
+        pids = (int(name) for name in os.listdir(_PROC) if name.isdigit())
+        yield from filter(None, (_Process.of(pid) for pid in pids if pid != os.getpid()))
 
 
 def _stat(folder: str) -> list[bytes]:
@@ -147,7 +156,7 @@ def _strings(path: str) -> list[str]:
 
 
 def _running(tree: Tree, before: float | None = None) -> list[int]:
-    """Their ids, and with `before`, only of those that were running at that time."""
+    """The ids of the tree's servers. With `before`, only those already running at that time."""
     pids = []
     for process, _ in _servers(tree):
         with suppress(OSError, IndexError):  # it has ended meanwhile
@@ -157,7 +166,7 @@ def _running(tree: Tree, before: float | None = None) -> list[int]:
 
 
 def _servers(tree: Tree) -> Iterator[tuple[_Process, _Process]]:
-    """Each process, with the one whose command started it, which may be itself."""
+    """Each process that runs the tree, with its launcher, which may be the process itself."""
     for process in _python_processes():
         with suppress(OSError, IndexError):  # it has ended meanwhile
             if launcher := _launcher(process, tree):
@@ -165,7 +174,7 @@ def _servers(tree: Tree) -> Iterator[tuple[_Process, _Process]]:
 
 
 def _started_by(process: _Process) -> Path | None:
-    """As it was typed, since following a venv's link would leave the venv."""
+    """The process's interpreter as it was typed, since resolving links would leave a venv."""
     folder = _typed_folder(process)
     if folder is None or not process.executable:
         return None
@@ -175,21 +184,21 @@ def _started_by(process: _Process) -> Path | None:
 
 
 def _launcher(process: _Process, tree: Tree) -> _Process | None:
-    """Python keeps no module's file open, so this goes by the command, and by where it imports."""
+    """The process that launched this one on the tree, judged by its command and search path."""
     launcher: _Process | None = process
     while launcher and launcher.words[0].lower().startswith(f"{tree.package.lower()}::"):
         launcher = launcher.parent  # a worker has written a title over its command
-    if launcher is None or (launcher is process and not _names(process.words, tree.package)):
+    if launcher is None or (launcher is process and not _runs_package(process.words, tree.package)):
         return None
     copies = (folder / tree.package for folder in _search_path(launcher, tree.package))
     regular = (tree.folder / "__init__.py").exists()
     copy = next(
-        (it for it in copies if os.path.exists(it / "__init__.py" if regular else it)), None
+        (copy for copy in copies if os.path.exists(copy / "__init__.py" if regular else copy)), None
     )
     return launcher if copy is not None and copy.samefile(tree.folder) else None
 
 
-def _names(words: Sequence[str], package: str) -> bool:
+def _runs_package(words: Sequence[str], package: str) -> bool:
     """Whether a command runs a module or a script of that name or folder, or imports it in -c."""
     if not os.path.basename(words[0]).startswith("python"):
         return False
@@ -203,10 +212,10 @@ def _names(words: Sequence[str], package: str) -> bool:
 
 
 def _search_path(process: _Process, package: str) -> Iterator[Path]:
-    """What `sys.path` would be, less the standard library."""
+    """What `sys.path` would be, without the standard library."""
     script = python_line(process.words[1:])[2]
-    first = [os.path.dirname(script or ""), *process.variables.get("PYTHONPATH", "").split(":")]
-    yield from (process.path(it) for position, it in enumerate(first) if it or not position)
+    yield process.path(os.path.dirname(script or ""))
+    yield from map(process.path, filter(None, process.variables.get("PYTHONPATH", "").split(":")))
     for site in _sites(process):
         yield from _site_path(site, package, process.path)
 
@@ -216,29 +225,27 @@ def _site_path(site: Path, package: str, locate: Callable[[str], Path]) -> Itera
     yield site
     for file in sorted(site.glob("*.pth")):
         lines = os.fsdecode(file.read_bytes()).splitlines()
-        yield from (locate(it) for it in lines if it.startswith("/"))
+        yield from (locate(line) for line in lines if line.startswith("/"))
     for file in site.glob("__editable__*finder.py"):  # setuptools's other kind
         mapped = re.findall(rf"'{re.escape(package)}': '(/[^']*)'", os.fsdecode(file.read_bytes()))
-        yield from (locate(os.path.dirname(it)) for it in mapped)
+        yield from (locate(os.path.dirname(folder)) for folder in mapped)
 
 
 def _typed_folder(process: _Process) -> str | None:
-    """Where the first word of its command lies."""
+    """The folder of the first word of its command."""
     typed, path = process.words[0], process.variables.get("PATH", "")
-    name, folders = (
-        os.path.basename(typed),
-        [os.path.dirname(typed)] if "/" in typed else path.split(":"),
-    )
+    name = os.path.basename(typed)
+    folders = [os.path.dirname(typed)] if "/" in typed else path.split(":")
     return next(
         (folder for folder in folders if os.path.lexists(process.path(f"{folder}/{name}"))), None
     )
 
 
 def _sites(process: _Process) -> Iterator[Path]:
-    """Those of its virtual environment, of its user, and of the Python under it."""
+    """The site-packages folders of its virtual environment, its user and its base Python."""
     folder, variables = _typed_folder(process), process.variables
     own = [process.path(f"{folder}/..")] if folder else []
-    prefixes = [it for it in own if (it / "pyvenv.cfg").exists()]
+    prefixes = [prefix for prefix in own if (prefix / "pyvenv.cfg").exists()]
     prefixes.append(
         process.path(variables.get("PYTHONUSERBASE") or f"{variables.get('HOME')}/.local")
     )
@@ -249,20 +256,20 @@ def _sites(process: _Process) -> Iterator[Path]:
             yield from (prefix / layout).glob(f"{version}*/*-packages")
 
 
-def _restart(tree: Tree, pids: Sequence[int]) -> list[str]:
+def _restart_note(tree: Tree, pids: Sequence[int]) -> list[str]:
     if not pids:
         return []
-    named = ", ".join(map(str, pids[:_MOST_NAMED]))
-    more = f" and {len(pids) - _MOST_NAMED} more" if len(pids) > _MOST_NAMED else ""
+    named = ", ".join(map(str, pids[:_MAX_PIDS_SHOWN]))
+    more = f" and {len(pids) - _MAX_PIDS_SHOWN} more" if len(pids) > _MAX_PIDS_SHOWN else ""
     return [
         f"restart the server: {tree.package} has been running since before the last change to "
         f"this tree (pid {named}{more})"
     ]
 
 
-def _compile_cache(tree: Tree, changed: Sequence[str]) -> list[str]:
-    in_graphs = tuple(f"{tree.path_of('vllm')}/{it}" for it in _IN_GRAPHS)
-    if tree.package != "vllm" or not any(path.startswith(in_graphs) for path in changed):
+def _compile_cache_note(tree: Tree, changed: Sequence[str]) -> list[str]:
+    graph_sources = tuple(f"{tree.path_of('vllm')}/{source}" for source in _GRAPH_SOURCES)
+    if tree.package != "vllm" or not any(path.startswith(graph_sources) for path in changed):
         return []
     default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "vllm")
     cache = os.path.expanduser(

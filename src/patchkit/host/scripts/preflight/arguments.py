@@ -14,34 +14,37 @@ from itertools import dropwhile
 from typing import Any, NamedTuple, NoReturn
 
 from patchkit.host.redaction import MASK, is_secret
-from patchkit.host.scripts.preflight.failures import plain
+from patchkit.host.scripts.preflight.failures import one_line
 from patchkit.host.scripts.preflight.report import Report
 
 Parser: Any = argparse.ArgumentParser
-_OWN = dict(vars(Parser))
+_ORIGINAL = dict(vars(Parser))
 _HOOKED = ("parse_args", "error", "_get_values", "_match_argument", "_get_option_tuples")
 
 _FLAG = re.compile(r"--?[A-Za-z_][^=\s]*")
-_MEND = "correct that in the command"
+_MODEL_PATH = re.compile(r"^(model|model_tag|tokenizer)$|_(path|model|config)$")
+_CORRECT_IT = "correct that in the command"
 
 _OPENS = re.compile(r"""['"]?(\{(?![{%#])|\[[{"])""")  # not a Jinja template
 _PAIR = re.compile(r"[A-Za-z_]\w*:(?!//)")  # what is left after bash's brace expansion
 _BARE = re.compile(r"""([{\[,]\s*)([^\s"{}\[\],:]+)(?=\s*:)|(:\s*)([^\s"{}\[\],][^"{}\[\],]*)""")
 
 
-class Again(BaseException):
-    """Start over: a flag at which the parser stops has been taken out of `sys.argv`."""
+class Restart(BaseException):
+    """Parse again: the flag that stopped the parser has been removed from `sys.argv`."""
 
 
 class Reader:
-    """Takes argparse's place until the server's arguments are read, and then calls `then`."""
+    """Hooks into argparse until the server's arguments are parsed, and then calls `on_parsed`."""
 
-    def __init__(self, report: Report, then: Callable[[argparse.Namespace, Any], None]) -> None:
-        self._report, self._then = report, then
+    def __init__(
+        self, report: Report, on_parsed: Callable[[argparse.Namespace, Any], None]
+    ) -> None:
+        self._report, self._on_parsed = report, on_parsed
         self._parser: Any = None
         self._required: list[argparse.Action] = []
-        self._misread = _Misread(report)
-        self._short_of_values: dict[argparse.Action, str] = {}
+        self._mistakes = _Mistakes(report)
+        self._missing_values: dict[argparse.Action, str] = {}
         for name in _HOOKED:
             setattr(Parser, name, self._hook(name))
 
@@ -49,11 +52,11 @@ class Reader:
         def method(parser: Any, *arguments: Any, **options: Any) -> Any:
             if {"--model", "--model-path"} & parser._option_string_actions.keys():
                 self._parser = parser
-                self._required += [it for it in parser._actions if it.required]
+                self._required += [action for action in parser._actions if action.required]
                 for action in self._required:
                     action.required = False
             elif name.startswith("_"):
-                return _OWN[name](parser, *arguments, **options)
+                return _ORIGINAL[name](parser, *arguments, **options)
             return getattr(self, name)(parser, *arguments, **options)
 
         return method
@@ -63,52 +66,57 @@ class Reader:
         self._report.secrets.learn_words(words)
         parsed, extras = parser.parse_known_args(words, namespace)
         if self._parser is None:
-            return _OWN["parse_args"](parser, words, namespace)
+            return _ORIGINAL["parse_args"](parser, words, namespace)
         for name in _HOOKED:
-            setattr(Parser, name, _OWN[name])
-        self._misread.explain(parsed, words, extras, [*self._parser._option_string_actions])
-        if missing := [it for it in self._required if getattr(parsed, it.dest) is None]:
+            setattr(Parser, name, _ORIGINAL[name])
+        self._mistakes.exone_line(parsed, words, extras, [*self._parser._option_string_actions])
+        if missing := [action for action in self._required if getattr(parsed, action.dest) is None]:
             self.error(parser, f"the command lacks {', '.join(map(_name_of, missing))}")
         self._report.has_read_arguments = True
-        self._then(parsed, self._parser)
+        accepted = (action for action, _, refusal in self._mistakes.given if not refusal)
+        # Placeholders may replace the models' paths.
+        self._report.given = {
+            action.dest for action in accepted if not _MODEL_PATH.search(action.dest)
+        }
+        self._on_parsed(parsed, self._parser)
         self._report.flush()
         return parsed
 
     def error(self, parser: Any, message: str) -> NoReturn:
         cause, *details = message.splitlines() or [""]
-        self._report.problem(cause, _MEND, *details)
+        self._report.problem(cause, _CORRECT_IT, *details)
         named = re.match(r"argument (--?[\w.-]+)", message)
         for at, word in enumerate(sys.argv):
             if named and word.partition("=")[0].replace("_", "-") == named[1]:
-                sys.argv[at:] = dropwhile(lambda it: not _FLAG.match(it), sys.argv[at + 1 :])
+                sys.argv[at:] = dropwhile(lambda word: not _FLAG.match(word), sys.argv[at + 1 :])
                 self._report.left_out.append(named[1])
-                self._misread = _Misread(self._report)
-                raise Again
+                self._mistakes = _Mistakes(self._report)
+                raise Restart
         self._report.unchecked("the rest: the parser stops at that error")
         self._report.finish()
 
     def _get_values(self, parser: Any, action: argparse.Action, words: list[str]) -> Any:
         if is_secret(action.dest):
             self._report.secrets.add(words)
-        value, refusal = argparse.SUPPRESS, self._short_of_values.pop(action, None)
+        value, refusal = argparse.SUPPRESS, self._missing_values.pop(action, None)
         try:
-            value = value if refusal else _OWN["_get_values"](parser, action, words)
+            value = value if refusal else _ORIGINAL["_get_values"](parser, action, words)
         except Exception as error:
-            refusal = plain(getattr(error, "message", None) or repr(error))
-        self._misread.given.append((action, words, refusal))
+            refusal = one_line(getattr(error, "message", None) or repr(error))
+        self._mistakes.given.append((action, words, refusal))
         return value
 
     def _match_argument(self, parser: Any, action: argparse.Action, pattern: str) -> Any:
         try:
-            return _OWN["_match_argument"](parser, action, pattern)
+            return _ORIGINAL["_match_argument"](parser, action, pattern)
         except argparse.ArgumentError as error:
-            self._short_of_values[action] = error.message
+            self._missing_values[action] = error.message
             return 0
 
     def _get_option_tuples(self, parser: Any, word: str) -> Any:
-        matches, typed = _OWN["_get_option_tuples"](parser, word), word.partition("=")[0]
+        matches, typed = _ORIGINAL["_get_option_tuples"](parser, word), word.partition("=")[0]
         if len(matches) > 1:
-            self._misread.ambiguous[typed] = [it[1] for it in matches]
+            self._mistakes.ambiguous[typed] = [match[1] for match in matches]
             return []
         if matches and typed.startswith("--"):
             self._report.add("abbreviation", [typed, matches[0][1]])
@@ -116,6 +124,8 @@ class Reader:
 
 
 class _Stray(NamedTuple):
+    """Words that no flag takes, with the flag and the word before them."""
+
     flag: str
     after: str | None
     """None for the values of an unknown flag."""
@@ -123,11 +133,11 @@ class _Stray(NamedTuple):
 
     def follows(self, action: argparse.Action, values: Sequence[str]) -> bool:
         """The flag may be abbreviated, and may be one word with its value."""
-        is_named = any(it.startswith(self.flag) for it in action.option_strings)
-        return is_named and any(str(self.after).endswith(it) for it in values[-1:])
+        is_named = any(option.startswith(self.flag) for option in action.option_strings)
+        return is_named and any(str(self.after).endswith(value) for value in values[-1:])
 
 
-class _Misread:
+class _Mistakes:
     """Explains the arguments that the parser rejected or left over."""
 
     def __init__(self, report: Report) -> None:
@@ -136,22 +146,22 @@ class _Misread:
         """Each argument with its words, and why they were refused."""
         self.ambiguous: dict[str, list[str]] = {}
 
-    def explain(
+    def exone_line(
         self, parsed: object, words: Sequence[str], extras: list[str], flags: Sequence[str]
     ) -> None:
         report, strays = self._report, self._strays(parsed, words, extras, flags)
         for action, values, refusal in self.given:
-            own = [it for it in strays if it.follows(action, values)]
+            own = [stray for stray in strays if stray.follows(action, values)]
             if _is_mangled(action, values, bool(refusal or own)):
-                strays = [it for it in strays if it not in own[:1]]
-                _explain(report, _name_of(action), [*values, *(own[0].words if own else ())])
+                strays = [stray for stray in strays if stray not in own[:1]]
+                _exone_line(report, _name_of(action), [*values, *(own[0].words if own else ())])
                 setattr(parsed, action.dest, action.default)
             elif refusal:
-                report.problem(f"{_name_of(action)}: {refusal}", _MEND)
+                report.problem(f"{_name_of(action)}: {refusal}", _CORRECT_IT)
             else:
                 continue
             report.left_out.append(_name_of(action))
-        for stray in strays:  # never shown: one may be a key that lost its flag
+        for stray in strays:  # not quoted, since one may be a key whose flag is missing
             count = "a word" if len(stray.words) == 1 else f"{len(stray.words)} words"
             next_step = "look for a missing flag, missing quotes, or a space after a backslash"
             report.problem(f"no flag takes {count} after {stray.flag}", next_step)
@@ -162,7 +172,8 @@ class _Misread:
         found, previous = [_Stray("the start", "", [])], ""
         for word in words:
             is_extra, flag = bool(extras) and word is extras[0], _FLAG.match(word)
-            del extras[:is_extra]
+            if is_extra:
+                del extras[0]
             if flag and is_extra:
                 follows_secret = previous.startswith("-") and is_secret(previous)
                 self._unknown(MASK if follows_secret else flag[0], word, flags)
@@ -174,10 +185,12 @@ class _Misread:
             elif vars(parsed).get("model_tag") is word:  # the unknown flag's value, maybe a key
                 vars(parsed)["model_tag"] = None
             previous = word
-        return [it for it in found if it.words and it.after is not None]
+        return [stray for stray in found if stray.words and stray.after is not None]
 
     def _unknown(self, name: str, word: str, flags: Sequence[str]) -> None:
-        if joined := [it for it in flags if is_secret(it) and name.startswith(it) and name != it]:
+        if joined := [
+            flag for flag in flags if is_secret(flag) and name.startswith(flag) and name != flag
+        ]:
             name = joined[0] + MASK
         self._report.left_out.append(name)
         if name in flags and word != name:
@@ -191,27 +204,29 @@ class _Misread:
 
 
 def _name_of(action: argparse.Action) -> str:
-    return next((it for it in action.option_strings if it.startswith("--")), action.dest)
+    return next(
+        (option for option in action.option_strings if option.startswith("--")), action.dest
+    )
 
 
 def _is_mangled(action: argparse.Action, words: Sequence[str], is_refused: bool) -> bool:
-    """Some flags take any text, and fail on it only once the model loads."""
+    """Whether the value is broken JSON. Some flags only parse theirs when the model loads."""
     takes_json = "json" in f"{action.dest} {action.help}".lower() or action.dest.endswith("config")
     if not words or not (takes_json or is_refused) or _parses(words[0]):
         return False
     return bool(_OPENS.match(words[0]) or (takes_json and is_refused and _PAIR.match(words[0])))
 
 
-def _explain(report: Report, flag: str, words: Sequence[str]) -> None:
+def _exone_line(report: Report, flag: str, words: Sequence[str]) -> None:
     arrived = " ".join(words)
     details = [f"it arrived as: {arrived}"]
     if len(words) > 1:
         details.append(f"a shell split it into {len(words)} words")
     if '"' not in arrived and "'" not in arrived:
-        details.append("its quotes are gone; each shell on the way, as with ssh, takes one layer")
+        details.append("its quotes are gone; each shell, such as ssh's, removes one layer")
     whole = arrived.strip("'") if _OPENS.match(arrived) else f"{{{','.join(words)}}}"
-    mended = _BARE.sub(_quoted, whole if '"' in whole else whole.replace("'", '"'))
-    form = shlex.quote(mended) if _parses(mended) else """'{"name": "value"}'"""
+    fixed = _BARE.sub(_quoted, whole if '"' in whole else whole.replace("'", '"'))
+    form = shlex.quote(fixed) if _parses(fixed) else """'{"name": "value"}'"""
     report.problem(f"the value of {flag} is not JSON", f"write {flag} {form}", *details)
 
 

@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import tempfile
+from contextlib import suppress
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
@@ -14,8 +15,17 @@ from typing import Any, NoReturn
 
 from patchkit.host.scripts.preflight.failures import Stopped
 from patchkit.host.scripts.preflight.report import Report
+from patchkit.host.scripts.preflight.speculation import (
+    check_eagle3,
+    check_threshold,
+    lacks_method,
+    sglang_model_class,
+    uses_hidden_layers,
+)
 
 _PREFIX = "speculative_"
+_THRESHOLD = "speculative_disable_batch_threshold"
+_RESOLUTION = "sglang.srt.arg_groups.model_override_base"
 _SGLANG_ALWAYS_SHOWN = ("num_steps", "eagle_topk", "num_draft_tokens", "disable_batch_threshold")
 _MODELS = {
     "model_path": ("model", "revision"),
@@ -33,19 +43,19 @@ _VLLM_ALWAYS_SHOWN = (
 )
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
-_ELSEWHERE = re.compile(r"\w+://.*|\w[\w.-]*/\w[\w.-]*(:\w+|/.*\.gguf)")
+_REMOTE_MODEL = re.compile(r"\w+://.*|\w[\w.-]*/\w[\w.-]*(:\w+|/.*\.gguf)")
 _LLAMA = {"architectures": ["LlamaForCausalLM"], "model_type": "llama", "torch_dtype": "float16"}
 
 
 class Models:
-    """The models that a command names: on disk, in the hub's cache, or out of reach."""
+    """The models that a command names: on disk, in the hub's cache, or unavailable."""
 
     def __init__(self, report: Report, is_offline: bool) -> None:
         self._report, self._is_offline = report, is_offline
 
     def usable(self, role: str, name: str, revision: str | None = None) -> str:
-        """The name, or else a stand-in, on which spec-disable can still check the other flags."""
-        if self._is_at_hand(role, name, revision):
+        """The name if the model is available, or else a placeholder so the checks can go on."""
+        if self._is_available(role, name, revision):
             return name
         self._report.lacks_model = True
         folder = tempfile.mkdtemp()
@@ -53,17 +63,17 @@ class Models:
             json.dump(_LLAMA | {"max_position_embeddings": 2**24}, file)
         return folder
 
-    def _is_at_hand(self, role: str, name: str, revision: str | None) -> bool:
-        report, mend = self._report, "correct the path, or mount it"
+    def _is_available(self, role: str, name: str, revision: str | None) -> bool:
+        report, next_step = self._report, "correct the path, or mount it"
         if os.path.isdir(name) and not (os.access(name, os.R_OK | os.X_OK) and os.listdir(name)):
-            report.problem(f"the {role}'s folder {name} is empty or unreadable", mend)
+            report.problem(f"the {role}'s folder {name} is empty or unreadable", next_step)
         elif os.path.exists(name):
             return True
-        elif _ELSEWHERE.fullmatch(name) or _uses_modelscope():
+        elif _REMOTE_MODEL.fullmatch(name) or _uses_modelscope():
             report.unchecked(f"what depends on the {role}: preflight does not fetch {name}")
         elif not _HUB_NAME.fullmatch(name):
-            hint = [] if os.path.isabs(name) else [f"it was sought from {os.getcwd()}"]
-            report.problem(f"the {role} {name} does not exist", mend, *hint)
+            hint = [] if os.path.isabs(name) else [f"working folder: {os.getcwd()}"]
+            report.problem(f"the {role} {name} does not exist", next_step, *hint)
         elif _is_cached(name, revision):
             return True
         elif self._is_offline:
@@ -92,7 +102,7 @@ class Sglang:
             _keep_to_language_models()
 
     def adjust(self, parsed: argparse.Namespace, parser: argparse.ArgumentParser) -> None:
-        self._defaults = {it: parser.get_default(it) for it in vars(parsed)}
+        self._defaults = {name: parser.get_default(name) for name in vars(parsed)}
         self._report.add("model", parsed.model_path)
         for field, (role, revision) in _MODELS.items():
             if name := getattr(parsed, field, None):
@@ -103,16 +113,44 @@ class Sglang:
 
     def _check(self, argv: list[str]) -> NoReturn:
         options = arguments = self._prepare(argv)
-        if hasattr(arguments, "resolve_once"):  # since then, the record keeps what was typed
+        if hasattr(arguments, "resolve_once"):  # from 0.5.19, ServerArgs keeps the values as typed
             arguments.resolve_once()
-            views = import_module("sglang.srt.arg_groups.model_override_base")
-            options = views.resolved_view(arguments)
+            options = import_module(_RESOLUTION).resolved_view(arguments)
         arguments.check_server_args()
+        if options.speculative_algorithm:
+            self._check_speculation(arguments, options)
         self._report.conclude(self._speculation(options) if options.speculative_algorithm else {})
 
+    def _check_speculation(self, arguments: Any, options: Any) -> None:
+        limit = getattr(options, "max_running_requests", None)
+        if limit and getattr(options, "enable_dp_attention", False):
+            limit //= options.dp_size
+        threshold = getattr(options, _THRESHOLD, None)
+        check_threshold(self._report, threshold, limit, "--max-running-requests")
+        if options.speculative_algorithm != "EAGLE3":
+            return
+
+        def load_class() -> type:
+            if hasattr(arguments, "get_model_config"):
+                return sglang_model_class(arguments.get_model_config())
+            return sglang_model_class(import_module(_RESOLUTION).model_config_of(arguments))
+
+        def missing_hooks(model: type) -> list[str]:
+            hooks = []
+            revision = getattr(options, "speculative_draft_model_revision", None)
+            draft = _config_of(options.speculative_draft_model_path or "", revision)
+            if not self._report.lacks_model and uses_hidden_layers(draft.get("eagle_config")):
+                hooks.append("set_eagle3_layers_to_capture")
+            # Newer releases have other ways to share the embedding.
+            if options.pp_size == 1 and not hasattr(model, "get_embed_and_head_for_draft"):
+                hooks.append("get_embed_and_head")
+            return [hook for hook in hooks if lacks_method(model, hook)]
+
+        check_eagle3(self._report, load_class, missing_hooks)
+
     def _speculation(self, options: object) -> dict[str, object]:
-        names = [it for it in self._defaults if it.startswith(_PREFIX)]
-        values = {it: getattr(options, it, None) for it in names}
+        names = [name for name in self._defaults if name.startswith(_PREFIX)]
+        values = {name: getattr(options, name, None) for name in names}
         return {
             name.removeprefix(_PREFIX): value
             for name, value in values.items()
@@ -124,7 +162,7 @@ class Sglang:
 
 
 class Vllm:
-    """vLLM: every way to serve makes one engine configuration, and the rehearsal ends there."""
+    """vLLM's launchers all call `create_engine_config`, and preflight ends there."""
 
     def __init__(self, report: Report, models: Models) -> None:
         self._report, self._models = report, models
@@ -137,7 +175,10 @@ class Vllm:
         create = self._module.EngineArgs.create_engine_config
 
         def create_and_conclude(*arguments: Any, **options: Any) -> NoReturn:
-            report.conclude(self._speculation(create(*arguments, **options)))
+            config = create(*arguments, **options)
+            if config.speculative_config:
+                self._check_speculation(config)
+            report.conclude(self._speculation(config))
 
         self._module.EngineArgs.create_engine_config = create_and_conclude
         vars(import_module("uvloop"))["run"] = self._run_without_a_loop
@@ -162,19 +203,48 @@ class Vllm:
                     self._report.finish()
 
     def _run_without_a_loop(self, server: Any) -> None:
-        """A loop could listen, past the guards. The usual server waits for nothing this early."""
+        """uvloop could listen without the guards noticing. The server awaits nothing so early."""
         if server.__name__ == "run_server":
             server.send(None)
         self._module.AsyncEngineArgs.from_cli_args(self._parsed).create_engine_config()
 
+    def _check_speculation(self, config: Any) -> None:
+        report, speculative = self._report, config.speculative_config
+        if threshold := getattr(config, _THRESHOLD, None):
+            limit = config.scheduler_config.max_num_seqs
+            if not report.lacks_gpu or self._parsed.max_num_seqs:
+                check_threshold(report, threshold, limit, "--max-num-seqs")
+            elif isinstance(threshold, int) and threshold >= limit:
+                report.unchecked("whether a batch can exceed the threshold: the GPU sets the limit")
+        if getattr(speculative, "method", None) != "eagle3" or report.lacks_model:
+            return
+        eagle_config = getattr(speculative.draft_model_config.hf_config, "eagle_config", None)
+        if not getattr(speculative, "uses_aux_hidden_states", uses_hidden_layers(eagle_config)):
+            return
+
+        def load_class() -> type:
+            loader = import_module("vllm.model_executor.model_loader.utils")
+            model: type = loader.get_model_architecture(config.model_config)[0]
+            return model
+
+        def missing_hooks(model: type) -> list[str]:
+            interfaces = import_module("vllm.model_executor.models.interfaces")
+            return [] if interfaces.supports_eagle3(model) else ["the SupportsEagle3 interface"]
+
+        check_eagle3(report, load_class, missing_hooks)
+
     def _speculation(self, config: Any) -> dict[str, object]:
         if config.speculative_config is None:
             return {}
-        values = {it: getattr(config.speculative_config, it, None) for it in self._given}
-        threshold = getattr(config, "speculative_disable_batch_threshold", None)
+        values = {name: getattr(config.speculative_config, name, None) for name in self._given}
+        threshold = getattr(config, _THRESHOLD, None)
         values["disable_batch_threshold"] = threshold
         unused = ("prompt_lookup_min", "prompt_lookup_max")  # which are 0 for other methods
-        return {k: v for k, v in values.items() if v is not None and (v or k not in unused)}
+        return {
+            name: value
+            for name, value in values.items()
+            if value is not None and (value or name not in unused)
+        }
 
 
 def is_on(variable: str) -> bool:
@@ -182,13 +252,13 @@ def is_on(variable: str) -> bool:
 
 
 def _keep_to_language_models() -> None:
-    """`sglang serve` first looks at the model, and may choose a server with no place to stop."""
+    """Stop if `sglang serve` chooses another kind of server, which has no hook to stop at."""
     utils: Any = import_module("sglang.cli.utils")
-    ask = utils.get_is_diffusion_model
+    original = utils.get_is_diffusion_model
 
     def is_diffusion(path: str) -> bool:
         try:
-            found = ask(path)
+            found = original(path)
         except ValueError:
             if os.path.exists(path):
                 raise
@@ -246,7 +316,22 @@ def _uses_modelscope() -> bool:
 
 
 def _is_cached(name: str, revision: str | None) -> bool:
+    files = ("config.json", "params.json", "tokenizer_config.json")
+    return any(_cached_file(name, file, revision) for file in files)
+
+
+def _cached_file(name: str, file: str, revision: str | None) -> str | None:
     from huggingface_hub import try_to_load_from_cache  # both frameworks depend on it
 
-    files = ("config.json", "params.json", "tokenizer_config.json")
-    return any(isinstance(try_to_load_from_cache(name, it, revision=revision), str) for it in files)
+    found = try_to_load_from_cache(name, file, revision=revision)
+    return found if isinstance(found, str) else None
+
+
+def _config_of(name: str, revision: str | None) -> dict[str, object]:
+    """A model's config.json, or nothing if it has none."""
+    with suppress(OSError, ValueError):
+        is_local = os.path.isdir(name)
+        file = f"{name}/config.json" if is_local else _cached_file(name, "config.json", revision)
+        with open(file or "", "rb") as stream:
+            return dict(json.load(stream))
+    return {}

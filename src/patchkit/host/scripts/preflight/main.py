@@ -1,4 +1,4 @@
-"""Starting the command's own entry point, with the hooks in place."""
+"""Runs the command's own entry point, with preflight's hooks installed."""
 
 import argparse
 import importlib.util
@@ -8,13 +8,13 @@ import sys
 from contextlib import suppress
 from typing import NoReturn
 
-from patchkit.host.scripts.preflight.arguments import Again, Reader
-from patchkit.host.scripts.preflight.failures import Guards, judge
+from patchkit.host.scripts.preflight.arguments import Reader, Restart
+from patchkit.host.scripts.preflight.failures import Guards, report_error
 from patchkit.host.scripts.preflight.frameworks import Models, Sglang, Vllm, is_on
 from patchkit.host.scripts.preflight.report import Report
 
 
-def rehearse(
+def check_launch(
     package: str,
     module: str | None,
     script: str | None,
@@ -23,7 +23,7 @@ def rehearse(
     folder: str | None,
     is_scratch: bool,
 ) -> NoReturn:
-    """With no module and no script, `command_line` has the `main`. `folder` is the target's."""
+    """Run the script, the module, or else `command_line.main`. `folder` is the target's."""
     report = Report()
     report.secrets.learn_words(arguments)
     if not (sys.flags.isolated or getattr(sys.flags, "safe_path", False)):  # as at a launch
@@ -46,13 +46,13 @@ def rehearse(
 
         Reader(report, adjust)
         while True:
-            with suppress(Again):
+            with suppress(Restart):
                 _enter(module, script, command_line)
     except SystemExit as ending:
         cause = f"the command ends with status {ending.code or 0} before it serves"
         report.problem(cause, "leave out --help and the like; or run it, to see what it prints")
     except BaseException as error:
-        judge(error, report, found)
+        report_error(error, report, found)
     report.finish()
 
 

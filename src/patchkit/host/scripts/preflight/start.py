@@ -1,4 +1,4 @@
-"""A script for the serving interpreter. The request brings its modules, the main one last."""
+"""A script for the serving interpreter. Loads the modules in the request, and runs the last."""
 
 import json
 import sys
@@ -9,4 +9,4 @@ if __name__ == "__main__":
     for name, source in request.pop("modules").items():
         module = sys.modules[name] = ModuleType(name)
         exec(compile(source, f"<{name}>", "exec"), vars(module))
-    module.rehearse(**request)
+    module.check_launch(**request)
