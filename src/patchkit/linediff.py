@@ -19,7 +19,7 @@ _FEW_LINES = 200
 _RENAME_SIMILARITY = 0.5  # git's default
 _CONTEXT = 3
 _CLOSING_BRACKETS = (b")", b"]", b"}", ")", "]", "}")
-_LENGTHS = string.ascii_uppercase + string.ascii_lowercase
+_LENGTHS = string.ascii_uppercase + string.ascii_lowercase  # line lengths in a binary patch
 
 
 class Hunk(NamedTuple):
@@ -33,7 +33,7 @@ class Hunk(NamedTuple):
 
 
 def at_newlines(content: bytes) -> list[bytes]:
-    """Lines with their ends, as git sees them: `splitlines` would split at a lone CR too."""
+    """Split into lines as git does, keeping their ends. `splitlines` also splits at a lone CR."""
     return io.BytesIO(content).readlines()
 
 
@@ -61,7 +61,7 @@ def unified_diff(
 ) -> bytes:
     """One file's diff, as git writes it. None stands for a file that does not exist.
 
-    difflib's own cannot take our hunks, nor mark a missing final newline.
+    `difflib.unified_diff` cannot use our hunks, and does not mark a missing final newline.
     """
     old_name, new_name = _quoted(f"a/{path}"), _quoted(f"b/{path}")
     header = f"diff --git {old_name} {new_name}\n"
@@ -71,14 +71,13 @@ def unified_diff(
         if before == after:
             return header.encode()
     if before is None or after is None:
-        header += (
-            f"{'new' if before is None else 'deleted'} file mode 100{755 if executable else 644}\n"
-        )
+        action = "new" if before is None else "deleted"
+        header += f"{action} file mode {'100755' if executable else '100644'}\n"
     if b"\0" in (before or b"") or b"\0" in (after or b""):
         return header.encode() + _binary(before, after)
-    old, new = (at_newlines(it or b"") for it in (before, after))
+    old, new = at_newlines(before or b""), at_newlines(after or b"")
     if old or new:
-        end = "\t" * (" " in path)  # or a tool takes what follows the space for a date
+        end = "\t" if " " in path else ""  # or `patch` reads the rest of the name as a date
         header += f"--- {'/dev/null' if before is None else old_name + end}\n"
         header += f"+++ {'/dev/null' if after is None else new_name + end}\n"
     groups = _grouped(_readable_hunks(old, new))
@@ -109,8 +108,8 @@ def find_renames(removed: Mapping[str, bytes], added: Mapping[str, bytes]) -> di
 
 
 def _differences(old: Sequence[AnyStr], new: Sequence[AnyStr]) -> Iterator[tuple[int, ...]]:
-    """Long texts are compared between landmarks: difflib's time goes by lines times changes."""
-    marks: list[tuple[int, int]] = _landmarks(old, new) if len(old) > _FEW_LINES else []
+    """Run difflib between unique common lines, since on long texts its time is quadratic."""
+    marks: list[tuple[int, int]] = _unique_common_lines(old, new) if len(old) > _FEW_LINES else []
     i = j = 0
     for stop_i, stop_j in [*marks, (len(old), len(new))]:
         if (one := old[i:stop_i]) != (other := new[j:stop_j]):
@@ -120,10 +119,13 @@ def _differences(old: Sequence[AnyStr], new: Sequence[AnyStr]) -> Iterator[tuple
         i, j = stop_i + 1, stop_j + 1
 
 
-def _landmarks(old: Sequence[AnyStr], new: Sequence[AnyStr]) -> list[tuple[int, int]]:
-    """Of the lines that stand once on each side, the most that keep their order."""
+def _unique_common_lines(old: Sequence[AnyStr], new: Sequence[AnyStr]) -> list[tuple[int, int]]:
+    """Pair the lines that occur once on each side, and keep the longest run that is in order.
+
+    This is the first step of patience diff.
+    """
     old_counts, new_counts = Counter(old), Counter(new)
-    places = {it: j for j, it in enumerate(new) if old_counts[it] == new_counts[it] == 1}
+    places = {line: j for j, line in enumerate(new) if old_counts[line] == new_counts[line] == 1}
     ends: list[int] = []
     ranked = []
     for i, line in enumerate(old):
@@ -189,7 +191,7 @@ def _quoted(name: str) -> str:
 
 
 def _binary(before: bytes | None, after: bytes | None) -> bytes:
-    """git's own form: each side whole, deflated and in base 85, under the ids of both blobs."""
+    """A git binary patch: both blob ids, then each side whole, deflated and in base 85."""
     ids = ("0" * 40 if content is None else blob_id(content) for content in (before, after))
     lines = [f"index {'..'.join(ids)}".encode(), b"GIT binary patch"]
     for content in (after or b"", before or b""):
@@ -202,6 +204,7 @@ def _binary(before: bytes | None, after: bytes | None) -> bytes:
 
 
 def _grouped(found: list[Hunk]) -> list[list[Hunk]]:
+    """Group the hunks whose context lines would touch."""
     groups: list[list[Hunk]] = []
     for hunk in found:
         if not groups or hunk.old.start - groups[-1][-1].old.stop > 2 * _CONTEXT:
@@ -226,7 +229,8 @@ def _lines(group: list[Hunk], old: list[bytes], new: list[bytes]) -> Iterator[by
 
 
 def _span(start: int, stop: int) -> str:
-    return f"{start + (stop > start)},{stop - start}"
+    first = start + 1 if stop > start else start  # an empty range names the line above it
+    return f"{first},{stop - start}"
 
 
 def _marked(sign: bytes, lines: list[bytes]) -> Iterator[bytes]:

@@ -1,4 +1,4 @@
-"""A tree's files in memory, with the changes planned so far laid over them."""
+"""A tree's files in memory, both as they are on disk and with the planned changes."""
 
 import ast
 import gc
@@ -11,7 +11,7 @@ from patchkit.syntax.source import Source, parse_newer, refusing_past_limits
 
 Fate = Literal["added", "changed", "removed"]
 
-_MOST_KEPT = 2 * 2**20  # of source; its trees take some 30 times as much
+_MAX_CACHED_BYTES = 2 * 2**20  # of source; the syntax trees take about 30 times as much
 
 
 @dataclass
@@ -25,8 +25,9 @@ class Parses:
     _versions: dict[str, list[Source]] = field(default_factory=dict)
 
     def of(self, path: str, content: bytes) -> Source:
-        if known := next((it for it in self._versions.get(path, ()) if it.data == content), None):
-            return known
+        for source in self._versions.get(path, ()):
+            if source.data == content:
+                return source
         if not self.keep_all:
             self._make_room(path, len(content))
         self._versions.setdefault(path, []).append(source := Source(content))
@@ -37,8 +38,8 @@ class Parses:
 
     def _make_room(self, path: str, size: int) -> None:
         del self._versions.get(path, [])[1:]
-        kept = sum(len(it.data) for versions in self._versions.values() for it in versions)
-        if kept and kept + size > _MOST_KEPT:
+        kept = sum(len(source.data) for versions in self._versions.values() for source in versions)
+        if kept and kept + size > _MAX_CACHED_BYTES:
             self.clear()
             gc.collect()  # pyflakes links each node to its parent, and commands pause the collector
 
@@ -68,16 +69,19 @@ class Files(Protocol):
 
 
 class Origin(NamedTuple):
-    """What a planned file was before: its faults are not new, and its mode is kept."""
+    """The file that a planned file comes from. Its mode is kept, and its errors are not new."""
 
     path: str
     content: bytes | None
     mode: int | None = None
-    """None where the file at `path` has it."""
+    """None to take the mode of the file at `path`."""
 
 
 class Workspace:
-    """None stands for a file that does not exist."""
+    """Maps each path to its planned content, or to None if the file will not exist.
+
+    The "live" content is what is on disk. Nothing here writes to the tree.
+    """
 
     def __init__(self, tree: Files, live: Mapping[str, bytes | None] | None = None) -> None:
         self.tree = tree
@@ -85,35 +89,35 @@ class Workspace:
         self._planned: dict[str, bytes | None] = {}
         self._parsed = tree.cache(Parses)
         self.origins: dict[str, Origin] = {}
-        """Of the files that are moved, or put back."""
+        """The origin of each file that is moved or restored."""
         self.modes: dict[str, int] = {}
         """The planned modes of files that already exist."""
 
     def branch(self) -> "Workspace":
-        """A copy to try things on."""
+        """Return a copy, to try changes without affecting this workspace."""
         other = self.as_live()
         other.adopt(self)
         return other
 
     def adopt(self, branch: "Workspace") -> None:
-        """Take over what is planned in another."""
+        """Take over the planned changes of a branch."""
         self._planned, self.origins = dict(branch._planned), dict(branch.origins)
         self.modes = dict(branch.modes)
 
     def settled(self) -> "Workspace":
-        """A copy in which what is planned so far counts as live."""
+        """Return a copy that treats the changes planned so far as if they were on disk."""
         other = self.as_live()
         other._live = self._live | self._planned
         return other
 
     def unrecorded(self) -> "Workspace":
-        """A copy for wide searches: what it reads is not compared again before the commit."""
+        """Return a copy for wide searches, whose reads are not checked again before the commit."""
         other = self.branch()
         other._live = dict(self._live)
         return other
 
     def as_live(self) -> "Workspace":
-        """The tree with nothing planned."""
+        """Return a copy without the planned changes."""
         other = Workspace(self.tree)
         other._live, other._parsed = self._live, self._parsed
         return other
@@ -145,7 +149,7 @@ class Workspace:
 
     def only_read(self) -> dict[str, bytes | None]:
         """The files that the plan has looked at, and leaves as they are."""
-        return {path: it for path, it in self._live.items() if self[path] == it}
+        return {path: content for path, content in self._live.items() if self[path] == content}
 
     def modules(self) -> list[str]:
         """The changed files that are modules of the package."""
@@ -160,21 +164,21 @@ class Workspace:
     def is_folder(self, path: str) -> bool:
         inside, known = f"{path}/", chain(self._planned, self._live)
         return self.tree.is_folder(path) or any(
-            self[it] is not None for it in known if it.startswith(inside)
+            self[other] is not None for other in known if other.startswith(inside)
         )
 
     def fate(self, path: str) -> Fate:
-        return (
-            "added" if self.live(path) is None else "removed" if self[path] is None else "changed"
-        )
+        if self.live(path) is None:
+            return "added"
+        return "removed" if self[path] is None else "changed"
 
     def parse(self, path: str, content: bytes) -> Source:
-        # Unlike a broken file, one past a limit must not be passed over unchecked.
+        # Unlike a broken file, one that exceeds a limit is refused and never just skipped.
         with refusing_past_limits(self.tree.place(path)):
             return self._parsed.of(path, content)
 
     def syntax(self, path: str, content: bytes, *, cached: bool = True) -> ast.Module:
-        """A module's tree to read and not to edit. It may be in newer syntax than this Python's."""
+        """Parse a module for reading only. Its syntax may be newer than the running Python's."""
         try:
             with refusing_past_limits(self.tree.place(path)):
                 return (self._parsed.of(path, content) if cached else Source(content)).tree

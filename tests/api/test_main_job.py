@@ -125,7 +125,7 @@ def test_the_same_code_results_however_the_files_were_saved(sglang, form):
         pytest.param(
             ANCHOR,
             ANCHOR + '        parser.add_argument(\n            "--mine",\n        )\n',
-            ["already broken", f"{ARGS}:", "next: mend it or restore it"],
+            ["already broken", f"{ARGS}:", "next: fix it or restore it"],
             id="a call cut in half",
         ),
         pytest.param(

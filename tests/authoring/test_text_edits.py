@@ -10,7 +10,7 @@ from patchkit import ReplaceText
 from patchkit.authoring import changes as module
 from support import write
 
-LINES = [b"a\n", b"a\r\n", b"ba\n", b"\n", b"a", *(b"%d\n" % it for it in range(12))]
+LINES = [b"a\n", b"a\r\n", b"ba\n", b"\n", b"a", *(b"%d\n" % number for number in range(12))]
 FILES = st.lists(st.sampled_from(LINES), max_size=40)
 
 
@@ -28,17 +28,19 @@ def test_the_edits_give_the_new_file(lines, changes):
 
 
 def test_the_work_of_importing_grows_with_the_size(tmp_path, monkeypatch):
-    old = "".join(f"row {it}\n" for it in range(3000))
+    old = "".join(f"row {number}\n" for number in range(3000))
     write(tmp_path, {"pkg/__init__.py": "", "pkg/table.txt": old})
     body = "".join(
-        f"-{it}\n+{it}!\n" if it.endswith("5") else f" {it}\n" for it in old.splitlines()
+        f"-{row}\n+{row}!\n" if row.endswith("5") else f" {row}\n" for row in old.splitlines()
     )
     diff = tmp_path / "rows.patch"
     diff.write_text(f"--- a/pkg/table.txt\n+++ b/pkg/table.txt\n@@ -1,3000 +1,3000 @@\n{body}")
     searched, compared = [], []
     replaced = ReplaceText.replaced
     monkeypatch.setattr(
-        ReplaceText, "replaced", lambda edit, it: searched.append(len(it)) or replaced(edit, it)
+        ReplaceText,
+        "replaced",
+        lambda edit, content: searched.append(len(content)) or replaced(edit, content),
     )
     monkeypatch.setattr(
         "patchkit.linediff.SequenceMatcher",

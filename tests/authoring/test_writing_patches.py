@@ -119,7 +119,7 @@ def test_a_blank_line_keeps_its_spaces_where_they_count(tmp_path, new):
 def test_a_constant_says_no_word_twice(tmp_path):
     module = "pkg.spec.graph_runner"
     places = [module, module, f"{module}:GraphRunner.a", f"{module}:GraphRunner.b"]
-    patch = Patch("p", edits=[Insert(it, "x = 1", at="end") for it in places])
+    patch = Patch("p", edits=[Insert(place, "x = 1", at="end") for place in places])
 
     text = write_patch(patch, tmp_path / "p.py")[0].read_text()
 

@@ -57,7 +57,7 @@ def apply(tree, *edits, name="p", **options):
 
 
 def install(tree):
-    rows = "".join(f"pkg/{it.name},sha256=x,1\r\n" for it in (tree / "pkg").iterdir())
+    rows = "".join(f"pkg/{file.name},sha256=x,1\r\n" for file in (tree / "pkg").iterdir())
     return write(tree, {"pkg-1.0.dist-info/RECORD": rows}) / "pkg-1.0.dist-info" / "RECORD"
 
 
@@ -264,7 +264,9 @@ def test_a_made_folder_goes_with_its_last_patch_unless_the_user_has_a_file_there
     before = contents(tree)
     for name in "ab":
         apply(
-            tree, *(AddFile(f"pkg/{it}/{name}", "") for it in ("new", "empty", "used")), name=name
+            tree,
+            *(AddFile(f"pkg/{folder}/{name}", "") for folder in ("new", "empty", "used")),
+            name=name,
         )
     write(tree, {"pkg/used/mine": ""})
 
@@ -356,7 +358,7 @@ LINES = st.lists(st.sampled_from(["a\n", "b\n", "\n", " a\n"]), max_size=4).map(
 @given(LINES, LINES, LINES, LINES, st.sampled_from(["\n", "\r\n"]))
 def test_replaced_text_is_what_str_replace_gives(head, old, new, tail, ending):
     old, new = f"<{old}>", f"<{new}>!"
-    before, after = (f"{head}{it}{tail}\n".replace("\n", ending).encode() for it in (old, new))
+    before, after = (f"{head}{text}{tail}\n".replace("\n", ending).encode() for text in (old, new))
 
     assert ReplaceText("x", old, new).replaced(before) == after
 
@@ -386,7 +388,7 @@ def test_state_of_format_1_opens_whole(tmp_path, moment):
             (tmp_path / name / path).write_bytes(text.encode())
     root = tmp_path / moment
 
-    assert [(it.name, it.state) for it in patchkit.status(target=root).patches] == [
+    assert [(patch.name, patch.state) for patch in patchkit.status(target=root).patches] == [
         ("a", "applied"),
         ("b", "applied"),
     ]

@@ -64,7 +64,7 @@ M, F = "pkg.mod", "pkg.mod:f"
         (AddDefinition(M, "def g():\n    pass"), "x = 1\nif __name__ == '__main__':\n    g()", "x = 1\n\n\ndef g():\n    pass\n\n\nif __name__ == '__main__':\n    g()"),
         (AddField("pkg.mod:A", "b = 2\nc = 3", after="gone", before="z"), "class A:\n    b = 2\n    z = 9", "class A:\n    b = 2\n    c = 3\n    z = 9"),
     ],
-    ids=lambda it: type(it).__name__,
+    ids=lambda value: type(value).__name__,
 )  # fmt: skip
 def test_edit(edit, before, after):
     assert_edit(edit, before + "\n", after + "\n")
@@ -85,7 +85,7 @@ def test_edit(edit, before, after):
         (Remove(M, "b()", within="if gone: ..."), "b()", "sought: if gone: ..."),
         (Insert(M, "x()", at="end", within="if a: ..."), "if a: b\nif a: c", "names 2 blocks"),
     ],
-    ids=lambda it: type(it).__name__,
+    ids=lambda value: type(value).__name__,
 )  # fmt: skip
 def test_refusal(edit, source, message):
     assert message in refused(edited, source + "\n", edit)

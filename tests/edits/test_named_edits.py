@@ -283,7 +283,7 @@ def test_add_argument_does_not_guess_a_place(body):
 
 
 def test_two_imports_of_one_name_collide():
-    edits = (AddImport("pkg.mod", f"from {it} import loads") for it in ("a", "z"))
+    edits = (AddImport("pkg.mod", f"from {module} import loads") for module in ("a", "z"))
 
     assert "loads is already there" in refused(edited, "import a\nimport m\nimport z\n", *edits)
 

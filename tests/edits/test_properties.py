@@ -118,10 +118,10 @@ def test_narrowing_finds_what_checking_the_whole_file_finds(sglang, monkeypatch)
             continue
         quick = static.name_problems(workspace)
         with monkeypatch.context() as whole:
-            whole.setattr(static, "_narrowed_versions", lambda *_: None)
+            whole.setattr(static, "_without_unchanged_bodies", lambda *_: None)
             assert quick == static.name_problems(workspace)
         faulty += bool(quick)
-        narrowed += static._narrowed(path, workspace) is not None
+        narrowed += static._excerpt(path, workspace) is not None
     assert faulty > 30
     assert narrowed > 100
 

@@ -174,7 +174,7 @@ def local_wheel(tmp_path, monkeypatch, sizes, method=zipfile.ZIP_DEFLATED):
     """Each member is a few bytes, and claims its size."""
     with zipfile.ZipFile(tmp_path / "pkg-1.0-py3-none-any.whl", "w") as archive:
         names = [f"pkg/m{number}.py" for number in range(len(sizes))]
-        archive.writestr("pkg-1.0.dist-info/RECORD", "".join(f"{it},x,1\n" for it in names))
+        archive.writestr("pkg-1.0.dist-info/RECORD", "".join(f"{name},x,1\n" for name in names))
         for name, size in zip(names, sizes, strict=True):
             archive.writestr(name, "a = 1\n", method)
             archive.getinfo(name).file_size = size

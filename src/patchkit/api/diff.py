@@ -1,3 +1,5 @@
+"""`diff`: the changes that patches make, as a unified diff."""
+
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -32,17 +34,17 @@ class FileDiff:
 
 @dataclass(frozen=True)
 class Diff:
-    """`tree` is None where no tree was named and none has patches."""
+    """The result of `diff`. `tree` is None if no tree was named and none has patches."""
 
     tree: Tree | None
     files: Sequence[FileDiff] = ()
     notes: Sequence[str] = ()
 
     def unified(self) -> bytes:
-        """The diff as `git apply` takes it at the tree's root."""
+        """Return a diff that `git apply` accepts at the root of the tree."""
         return b"".join(
-            unified_diff(it.path, it.old, it.new, it.executable, it.mode_changed)
-            for it in self.files
+            unified_diff(file.path, file.old, file.new, file.executable, file.mode_changed)
+            for file in self.files
         )
 
 
@@ -57,7 +59,7 @@ def diff(
     exclude: Sequence[str] = (),
     progress: Progress = silent,
 ) -> Diff:
-    """What the applied patches changed, or what the named ones change. Nothing is verified."""
+    """Return the changes of the named patches, or of all applied ones. Nothing is verified."""
     with reaching(target, python, host, progress) as where:
         return _diff(patches, where, base, recount, exclude, progress)
 
@@ -98,11 +100,11 @@ def _diff(
 def _patched_trees(
     patches: "Sequence[PatchReference]", where: Where, progress: Progress
 ) -> list[Tree]:
-    """The trees that may have these patches applied. With none, they go where `apply` would."""
-    is_bare = where.target is None and where.python is None
+    """Find the trees that may have these patches. If there are none, use those of `apply`."""
+    has_no_target = where.target is None and where.python is None
     if all(map(is_unknown_name, patches)):
         return trees_of(patches, where, progress)
-    if is_bare and knows_patched_trees(where):
+    if has_no_target and knows_patched_trees(where):
         with suppress(PatchkitError):
             return trees_of(patches, where, progress)
     return []
@@ -115,13 +117,15 @@ def _joined(diffs: Sequence[Diff]) -> Diff:
 
 
 def _changes_of(names: list[str], transaction: Transaction) -> Diff:
-    paths = {path for it in transaction.ledger.records if it.name in names for path in it.changes}
+    """Revert the patches in memory, and compare the files before and after that."""
+    records = [record for record in transaction.ledger.records if record.name in names]
+    paths = {path for record in records for path in record.changes}
     transaction.tree.expect(paths=paths)
     # Without the patches that came later, so that the diffs of a series apply in order.
     newest_first = (record.name for record in reversed(transaction.ledger.records))
     unapply(transaction, takewhile(lambda name: name not in names, newest_first), force=True)
     workspace, patched = transaction.workspace, transaction.workspace.branch()
-    takeout = unapply(transaction, names, force=True)
+    reverted = unapply(transaction, names, force=True)
     files = []
     for path in sorted(paths):
         old, new = workspace[path], patched[path]
@@ -135,7 +139,7 @@ def _changes_of(names: list[str], transaction: Transaction) -> Diff:
             files.append(FileDiff(path, old, new, executable, mode_changed))
     notes = [
         *transaction.notes,
-        *(f"{path} no longer has the patch, and is left out" for path in takeout.lost),
-        *(f"the diff of {path} takes in hand edits" for path in takeout.overridden),
+        *(f"{path} no longer has the patch, and is left out" for path in reverted.lost),
+        *(f"the diff of {path} includes hand edits" for path in reverted.overridden),
     ]
     return Diff(transaction.tree, files, notes)

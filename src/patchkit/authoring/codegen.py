@@ -1,4 +1,4 @@
-"""Patches as Python source: each dataclass as the call that makes it, less its defaults.
+"""Write a patch as Python source: each dataclass as a constructor call, without its defaults.
 
 Repeated addresses and paths become constants, and strings are quoted as `ruff format` would.
 """
@@ -22,12 +22,22 @@ from patchkit.syntax.snippet import dedented
 from patchkit.syntax.source import parse
 
 _WIDTH = 88
-_STEP = "    "
+_INDENT = "    "
 
 # The arguments of syntax edits that are dedented when they are read.
-_CODE = {"code", "old", "new", "into", "item", "keyword"}
-_CODE |= {"pattern", "holder", "call", "through", "leaves", "ending", "after", "before", "within"}
-_SAID_LAST = {"under", "within", "stay", "exact", "past", "repeats", "edits", "variants"}
+_CODE_ARGUMENTS = {"code", "old", "new", "into", "item", "keyword"}
+_CODE_ARGUMENTS |= {
+    "pattern",
+    "holder",
+    "call",
+    "through",
+    "leaves",
+    "ending",
+    "after",
+    "before",
+    "within",
+}
+_WRITTEN_LAST = {"under", "within", "stay", "exact", "past", "repeats", "edits", "variants"}
 
 _RESERVED = ("PATCH", "FILES")
 
@@ -45,7 +55,7 @@ class Rendered:
 
 
 def patch_text(patch: Patch, files_folder: str) -> Rendered:
-    """A whole patch file."""
+    """Render a whole patch file."""
     constants = _Constants([edit for variant in patch.variants for edit in variant.edits])
     renderer = _Renderer(constants, files_folder, ["FILES"])
     definition = f"PATCH = {renderer.code(patch, '', len('PATCH = '))}"
@@ -53,15 +63,17 @@ def patch_text(patch: Patch, files_folder: str) -> Rendered:
     assignments = [_assignment(name, quoted(stem)) for stem, name in constants.names.items()]
     if result.files:
         assignments.insert(0, f"FILES = {' / '.join(_beside(files_folder))}")
-    parts = ["from pathlib import Path" * bool(result.files), import_text("patchkit", result.names)]
-    result.text = "\n\n".join(filter(None, [*parts, "\n".join(assignments), definition])) + "\n"
+    parts = [import_text("patchkit", result.names), "\n".join(assignments), definition]
+    if result.files:
+        parts.insert(0, "from pathlib import Path")
+    result.text = "\n\n".join(part for part in parts if part) + "\n"
     return result
 
 
 def expression_text(value: object, files_folder: str, depth: int = 0) -> Rendered:
     """An expression that can go into any patch file, on a line that is indented `depth` times."""
     renderer = _Renderer(_Constants(), files_folder, _beside(files_folder))
-    renderer.result.text = renderer.code(value, _STEP * depth, len(_STEP * depth))
+    renderer.result.text = renderer.code(value, _INDENT * depth, len(_INDENT * depth))
     return renderer.result
 
 
@@ -69,27 +81,29 @@ def import_text(module: str, names: set[str]) -> str:
     line = f"from {module} import {', '.join(sorted(names, key=str.lower))}"
     if len(line) <= _WIDTH:
         return line
-    lines = (f"{_STEP}{name},\n" for name in sorted(names, key=str.lower))
+    lines = (f"{_INDENT}{name},\n" for name in sorted(names, key=str.lower))
     return f"from {module} import (\n{''.join(lines)})"
 
 
 def meaning(value: object) -> object:
-    """Equal for values that differ only in how their code is indented, or where it is kept."""
+    """A form for comparing patches, which ignores how code is indented and where files are kept."""
     if is_dataclass(value):
-        return type(value), [(name, meaning(it)) for name, it, _ in _arguments_of(value)]
+        return type(value), [
+            (name, meaning(argument)) for name, argument, _ in _arguments_of(value)
+        ]
     return list(map(meaning, value)) if isinstance(value, list | tuple) else value
 
 
 def quoted(text: str) -> str:
-    """One line, exact for any text."""
+    """Return a one-line string literal for any text."""
     quote = "'" if text.count('"') > text.count("'") else '"'
-    escaped = (it if it.isprintable() and it != "\\" else ascii(it)[1:-1] for it in text)
+    escaped = (char if char.isprintable() and char != "\\" else ascii(char)[1:-1] for char in text)
     return quote + "".join(escaped).replace(quote, f"\\{quote}") + quote
 
 
 @dataclass
 class _Source:
-    """Ready-made code."""
+    """Code to write as it is."""
 
     text: str
 
@@ -97,19 +111,21 @@ class _Source:
 class _Constants:
     """Names for the addresses and paths that a patch would otherwise repeat.
 
-    One for a class or function that several edits address, else for their module or file.
+    A class or function that several edits address gets a constant. So does a module or file that
+    several other edits address.
     """
 
     def __init__(self, edits: Sequence[Edit] = ()) -> None:
         scopes = Counter(map(_outermost_scope, edits))
         stems = Counter(
-            _outermost_scope(it) if scopes[_outermost_scope(it)] > 1 else it.subject for it in edits
+            _outermost_scope(edit) if scopes[_outermost_scope(edit)] > 1 else edit.subject
+            for edit in edits
         )
         self.names: dict[str, str] = {}
         taken = set(_RESERVED)
-        repeated = [it for it, count in stems.items() if count > 1]
-        # A class is often named after its module, and has the first choice.
-        for stem in sorted(repeated, key=lambda it: ":" not in it):
+        repeated = [stem for stem, count in stems.items() if count > 1]
+        # A class is often named after its module, and gets the shorter name.
+        for stem in sorted(repeated, key=lambda stem: ":" not in stem):
             self.names[stem] = _name(stem, taken)
             taken.add(self.names[stem])
         self.names = {stem: self.names[stem] for stem in repeated}
@@ -125,7 +141,7 @@ class _Constants:
 
 @dataclass(frozen=True)
 class _CarriedFile:
-    """A `source`, and the path under which it is best kept."""
+    """The content of a `source` argument, and the path at which to store it beside the patch."""
 
     path: str
     content: bytes
@@ -139,7 +155,7 @@ class _Renderer:
     result: Rendered = field(default_factory=Rendered)
 
     def code(self, value: object, indent: str, used: int) -> str:
-        """`used` is how much of the line is taken by what stands around the value."""
+        """Render a value. `used` is the width of the other text on its line."""
         if isinstance(value, _Source):
             return value.text
         if isinstance(value, _CarriedFile):
@@ -157,14 +173,17 @@ class _Renderer:
             return quoted(value) if fits else f"\n{indent}".join(_line_by_line(value))
         if isinstance(value, list | tuple):
             has_calls = any(map(is_dataclass, value))
-            items = [("", it) for it in value]
+            items = [("", item) for item in value]
             return self._bracketed("[", items, "]", indent, _WIDTH if has_calls else used)
         if isinstance(value, Mapping):
-            entries = [(f"{quoted(key)}: ", it) for key, it in value.items()]
+            entries = [(f"{quoted(key)}: ", item) for key, item in value.items()]
             return self._bracketed("{", entries, "}", indent, used)
         if is_dataclass(value):
             self.result.names.add(name := type(value).__name__)
-            items = [(f"{key}=" * is_named, it) for key, it, is_named in _arguments_of(value)]
+            items = [
+                (f"{key}=" if is_named else "", argument)
+                for key, argument, is_named in _arguments_of(value)
+            ]
             if isinstance(value, Edit):
                 items[0] = ("", _Source(self.constants.address(value)))
             return self._bracketed(f"{name}(", items, ")", indent, used)
@@ -175,8 +194,8 @@ class _Renderer:
     def _bracketed(
         self, left: str, items: Sequence[tuple[str, object]], right: str, indent: str, used: int
     ) -> str:
-        inner = indent + _STEP
-        parts = [key + self.code(it, inner, len(f"{inner}{key},")) for key, it in items]
+        inner = indent + _INDENT
+        parts = [key + self.code(value, inner, len(f"{inner}{key},")) for key, value in items]
         flat = f"{left}{', '.join(parts)}{right}"
         if not parts or ("\n" not in flat and used + _width(flat) <= _WIDTH):
             return flat
@@ -184,7 +203,7 @@ class _Renderer:
         return f"{left}\n{lines}{indent}{right}"
 
     def _keep(self, file: _CarriedFile) -> str:
-        """Variants may add one path with different contents."""
+        """Add a file to the result, and return its path. Two variants may use the same path."""
         path, number = file.path, 1
         while self.result.files.setdefault(f"{self.folder}/{path}", file.content) != file.content:
             number += 1
@@ -198,25 +217,25 @@ def _beside(folder: str) -> list[str]:
 
 def _assignment(name: str, literal: str) -> str:
     line = f"{name} = {literal}"
-    fits_below = _width(line) > _WIDTH >= _width(_STEP + literal)
-    return f"{name} = (\n{_STEP}{literal}\n)" if fits_below else line
+    fits_below = _width(line) > _WIDTH >= _width(_INDENT + literal)
+    return f"{name} = (\n{_INDENT}{literal}\n)" if fits_below else line
 
 
 def _width(text: str) -> int:
     if text.isascii():
         return len(text)
-    return sum(1 + (unicodedata.east_asian_width(it) in "WF") for it in text)
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)
 
 
 class _Code(str):
-    """Text to which its indentation as a whole means nothing."""
+    """Code that can be indented as a whole, because it is dedented when it is read."""
 
 
 def _arguments_of(call: Any) -> Iterator[tuple[str, object, bool]]:
     """Each argument that is not the default, and whether it needs its keyword."""
-    after_gap = False
+    has_skipped = False
     for parameter in sorted(
-        fields(call), key=lambda it: (it.kw_only is True, it.name in _SAID_LAST)
+        fields(call), key=lambda field: (field.kw_only is True, field.name in _WRITTEN_LAST)
     ):
         value = getattr(call, parameter.name)
         if (
@@ -225,13 +244,13 @@ def _arguments_of(call: Any) -> Iterator[tuple[str, object, bool]]:
             or (value == [] and parameter.default == ())
             or (value == {} and parameter.default_factory is dict)
         ):
-            after_gap = True
+            has_skipped = True
             continue
         if parameter.name == "source":
             content = call.content() if isinstance(call, AddFile) else read_script(value)
             value = _CarriedFile(_file_name(call), content)
         elif (
-            parameter.name in _CODE
+            parameter.name in _CODE_ARGUMENTS
             and isinstance(call, SyntaxEdit)
             and not isinstance(call, Reword)
         ):
@@ -239,7 +258,7 @@ def _arguments_of(call: Any) -> Iterator[tuple[str, object, bool]]:
         yield (
             parameter.name,
             value,
-            after_gap or parameter.kw_only is True or parameter.name == "sha256",
+            has_skipped or parameter.kw_only is True or parameter.name == "sha256",
         )
 
 
@@ -278,11 +297,11 @@ def _outermost_scope(edit: Edit) -> str:
 
 
 def _name(stem: str, taken: set[str]) -> str:
-    """From as few of the last parts as tell it from the others, with no word said twice."""
+    """Name a constant after the fewest last parts of an address that make the name unique."""
     parts = stem.split("/") if "/" in stem else re.split("[.:]", stem)
     words: list[str] = []
     for part in reversed(parts):
-        words = [it for it in _words(part) if it not in words] + words
+        words = [word for word in _words(part) if word not in words] + words
         if (name := "_".join(words)).isidentifier() and name not in taken:
             return name
     return f"PLACE_{len(taken)}"
@@ -294,14 +313,14 @@ def _words(part: str) -> list[str]:
 
 
 def _line_by_line(text: str) -> list[str]:
-    """Adjacent literals, one for each line, exact for any text."""
+    """Return a string literal for each line, to be written next to each other."""
     *whole, rest = text.split("\n")
     return [quoted(f"{line}\n") for line in whole] + ([quoted(rest)] if rest or not whole else [])
 
 
 def _block_literal(code: str, indent: str) -> str | None:
-    """Triple-quoted and indented, for code that is dedented when read. None where unreadable."""
-    quote = next((it for it in ('"""', "'''") if it not in code), None)
+    """Return an indented, triple-quoted literal, or None if the code would need escapes in it."""
+    quote = next((quote for quote in ('"""', "'''") if quote not in code), None)
     if quote is None or not code.replace("\n", "").replace("\t", "").isprintable():
         return None
     prefix = "r" if "\\" in code else ""

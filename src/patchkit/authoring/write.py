@@ -1,4 +1,4 @@
-"""Putting a patch, or the scaffold of a first one, on disk. Nothing is ever overwritten."""
+"""Write a generated patch, or the template for a new one. Nothing is ever overwritten."""
 
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -27,10 +27,10 @@ def default_name(out: Path) -> str:
 
 
 def require_free(out: Path) -> Path:
-    """The patch's file, if a new patch can go to `out`."""
+    """Return the path of the patch's file. Refuse if a new patch cannot be written to `out`."""
     if has_diff_suffix(out):
         raise refusal(
-            f"{out} is named like a diff, and a patch is Python",
+            f"{out} is named like a diff, but a patch is a Python file",
             f"give --out a .py file or a folder, such as {out.with_suffix('.py')}",
         )
     # In a folder of patches, a patch.py would hide the others.
@@ -57,12 +57,12 @@ def write_patch(patch: Patch, out: Path) -> list[Path]:
 
 
 def create_files(folder: Path, contents: Mapping[str, bytes], undo: ExitStack) -> list[Path]:
-    """Closing `undo` takes the new files and folders away again."""
+    """Create files and their folders. Closing `undo` removes them again."""
     paths = [folder / name for name in contents]
     for path, content in zip(paths, contents.values(), strict=True):
         if path.exists():
             raise refusal(f"{path} already exists", "move it away, or choose another --out")
-        for parent in reversed([it for it in path.parents if not it.exists()]):
+        for parent in reversed([parent for parent in path.parents if not parent.exists()]):
             parent.mkdir()
             undo.callback(parent.rmdir)
         with path.open("xb") as stream:
@@ -72,6 +72,7 @@ def create_files(folder: Path, contents: Mapping[str, bytes], undo: ExitStack) -
 
 
 def patch_source(name: str, package: str) -> str:
+    """The template that `patchkit new` writes."""
     notice = f"print('{package} is patched with {name}', file=sys.stderr)".replace("'", '"')
     return f"""\
 from patchkit import AddImport, Insert, Patch
@@ -96,6 +97,7 @@ PATCH = Patch(
 
 
 def test_source(file_name: str, releases: str) -> str:
+    """The test that `patchkit new` writes beside the template."""
     return f"""\
 from pathlib import Path
 

@@ -1,3 +1,5 @@
+"""`patchkit diff`."""
+
 import os
 import sys
 from typing import Annotated
@@ -17,7 +19,7 @@ from patchkit.cli.options import (
     patch_argument,
 )
 
-_COLOURS = {"+": "green", "-": "red", "@": "cyan", "d": "yellow"}
+_COLOURS = {"+": "green", "-": "red", "@": "cyan", "d": "yellow"}  # "d" begins "diff --git"
 
 
 def command(
@@ -49,14 +51,10 @@ def command(
     if result.tree:
         output.tree_line(result.tree, err=True)
     output.notes(result.notes)
-    if not result.files:
-        output.notes(
-            [
-                "there is nothing to show"
-                if patches
-                else output.no_patches(result.tree, target or python)
-            ]
-        )
+    if not result.files and patches:
+        output.notes(["there is nothing to show"])
+    elif not result.files:
+        output.notes([output.no_patches(result.tree, target or python)])
     if as_json:
         output.print_json(
             tree=output.tree_json(result.tree),

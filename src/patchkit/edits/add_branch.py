@@ -1,9 +1,11 @@
+"""The edit that adds a branch to an `if` statement."""
+
 import ast
 from dataclasses import KW_ONLY, dataclass
 from typing import cast
 
 from patchkit.edits.base import SyntaxEdit
-from patchkit.host.ast_walk import Run, statements
+from patchkit.host.ast_walk import statements
 from patchkit.host.errors import refusal
 from patchkit.syntax import blocks
 from patchkit.syntax.branches import branches
@@ -13,14 +15,14 @@ from patchkit.syntax.search import Search, is_telling
 from patchkit.syntax.snippet import Snippet, dedented, same
 from patchkit.syntax.source import Source, Splice
 
-_STAND_IN = "if 0:\n    pass\n"
+_STAND_IN = "if 0:\n    pass\n"  # an `elif` or `else` parses only below an `if`
 
 
 @dataclass(frozen=True)
 class AddBranch(SyntaxEdit):
     """Add `elif` branches, or an `else`, `after` or `before` a branch like `if ready: ...`.
 
-    Given both, it outlives a change to one of them.
+    Given both neighbours, the edit still applies when one of them has changed.
     """
 
     code: str
@@ -29,12 +31,12 @@ class AddBranch(SyntaxEdit):
     before: str | None = None
 
     def validate(self) -> None:
-        anchors = [Snippet(it).body[0] for it in (self.after, self.before) if it]
-        if not anchors or not all(isinstance(it, ast.If) for it in anchors):
+        anchors = [pattern.body[0] for pattern in self._patterns()]
+        if not anchors or not all(isinstance(anchor, ast.If) for anchor in anchors):
             raise refusal("AddBranch needs a neighbour", 'name one like after="if ready: ..."')
-        if len(self._parsed().body) > 1 or (self._otherwise() and self.before):
+        if len(self._parsed().body) > 1 or (self._else_block() and self.before):
             raise refusal(
-                f"{shorten(self.code)!r} is not a branch for that place",
+                f"{shorten(self.code)!r} is not a branch that can go there",
                 "begin it with `elif` or `else`; an `else` goes after the last branch",
             )
 
@@ -43,8 +45,9 @@ class AddBranch(SyntaxEdit):
 
     def splice(self, search: Search) -> Splice | None:
         source = search.source
-        patterns = [Snippet(it) for it in (self.after, self.before) if it]
-        pattern = next((it for it in patterns if len(search.runs(it)) == 1), patterns[0])
+        patterns = self._patterns()
+        unique = (pattern for pattern in patterns if len(search.runs(pattern)) == 1)
+        pattern = next(unique, patterns[0])
         anchor = cast(ast.If, search.only(search.runs(pattern), pattern).first)
         is_after = bool(self.after) and pattern is patterns[0]
         if self._is_there(anchor, is_after, search):
@@ -59,50 +62,66 @@ class AddBranch(SyntaxEdit):
     def unmoored(self) -> SyntaxEdit | None:
         return self.without_frames() if is_telling(self.after or self.before or "") else None
 
+    def _patterns(self) -> list[Snippet]:
+        return [Snippet(text) for text in (self.after, self.before) if text]
+
     def _parsed(self) -> Snippet:
         return Snippet(_STAND_IN + dedented(self.code))
 
     def _added(self) -> list[ast.If]:
+        """The stand-in `if`, and each new `elif`."""
         source = Source(self._parsed().text.encode())
         return branches(source, cast(ast.If, source.tree.body[0]))
 
-    def _otherwise(self) -> list[ast.stmt]:
+    def _else_block(self) -> list[ast.stmt]:
         return self._added()[-1].orelse
 
     def _is_there(self, anchor: ast.If, is_after: bool, search: Search) -> bool:
-        ifs = (it.first for it in statements(search.scope) if isinstance(it.first, ast.If))
-        chain = next(it for node in ifs if anchor in (it := branches(search.source, node)))
-        others = search.runs(Snippet(self.before)) if self.before else []
-        if others and not any(it.first in chain[chain.index(anchor) :] for it in others):
+        """Whether the branches are there already. Raises `Mismatch` if other code conflicts."""
+        chain = _chain_with(anchor, search)
+        position = chain.index(anchor)
+        below = [run.first for run in search.runs(Snippet(self.before))] if self.before else []
+        if below and not any(branch in chain[position:] for branch in below):
             raise Mismatch(
                 "the two neighbours are no longer branches of one `if`", line=anchor.lineno
             )
-        side = chain[chain.index(anchor) :] if is_after else chain[: chain.index(anchor)]
-        there = []
+        right_side = chain[position:] if is_after else chain[:position]
+        insert_at = position + 1 if is_after else position
+        present = []
         for new in self._added()[1:]:
-            twin = next((it for it in chain if same(it.test, new.test)), None)
-            if twin and not (same(twin.body, new.body) and twin in side):
-                raise superseded(f"the branch `{headline(new)}`", twin, twin.lineno)
-            if not twin and (rival := _rival(new, chain, anchor, is_after, others)):
-                raise superseded(f"a branch for `{headline(new)}`", rival, rival.lineno)
-            there.append(twin)
-        if otherwise := self._otherwise():
-            if anchor.orelse and not same(chain[-1].orelse, otherwise):
+            existing = next((branch for branch in chain if same(branch.test, new.test)), None)
+            if existing and not (same(existing.body, new.body) and existing in right_side):
+                raise superseded(f"the branch `{headline(new)}`", existing, existing.lineno)
+            if not existing and (overlap := _overlapping_branch(new, chain, insert_at, below)):
+                raise superseded(f"a branch for `{headline(new)}`", overlap, overlap.lineno)
+            present.append(existing is not None)
+        if else_block := self._else_block():
+            if anchor.orelse and not same(chain[-1].orelse, else_block):
                 raise superseded("a later branch", anchor.orelse[0], anchor.orelse[0].lineno)
-            there.append(anchor if anchor.orelse else None)
-        if any(there) and not all(there):
+            present.append(bool(anchor.orelse))
+        if any(present) and not all(present):
             raise superseded("a part of these branches", chain[0], chain[0].lineno)
-        return all(there)
+        return all(present)
 
 
-def _rival(
-    new: ast.If, chain: list[ast.If], anchor: ast.If, is_after: bool, below: list[Run]
+def _chain_with(branch: ast.If, search: Search) -> list[ast.If]:
+    """All the `if` and `elif` branches of the statement that has this one."""
+    ifs = (run.first for run in statements(search.scope) if isinstance(run.first, ast.If))
+    chains = (branches(search.source, node) for node in ifs)
+    return next(chain for chain in chains if branch in chain)
+
+
+def _overlapping_branch(
+    new: ast.If, chain: list[ast.If], insert_at: int, below: list[ast.stmt]
 ) -> ast.If | None:
-    """An earlier branch that takes all of the new one's cases, or a like one at its place."""
-    at, ours = chain.index(anchor) + is_after, condition_of(new.test)
-    for link in chain[:at]:
-        if (theirs := condition_of(link.test)).kind == "or" and ours in theirs.parts:
-            return link
-    ends = [run.first for run in below]
-    stop = next((index for index, link in enumerate(chain) if link in ends), at)
-    return next((link for link in chain[at:stop] if condition_of(link.test).extends(ours)), None)
+    """Find a branch above that takes all of the new one's cases, or a similar one at its place."""
+    ours = condition_of(new.test)
+    for branch in chain[:insert_at]:
+        theirs = condition_of(branch.test)
+        if theirs.kind == "or" and ours in theirs.parts:
+            return branch
+    stop = next((index for index, branch in enumerate(chain) if branch in below), insert_at)
+    for branch in chain[insert_at:stop]:
+        if condition_of(branch.test).extends(ours):
+            return branch
+    return None

@@ -1,3 +1,5 @@
+"""The edit that adds a parameter to a function."""
+
 import ast
 from dataclasses import KW_ONLY, dataclass, replace
 
@@ -13,8 +15,9 @@ from patchkit.syntax.source import Source, Splice
 class AddParameter(SyntaxEdit):
     """Add a parameter to a function: `after` another, or as the last before `**kwargs`.
 
-    With `strict`, no positional parameter may stand behind it, as it would be shifted. With
-    `before`, none may but from that one on.
+    With `or_last`, it goes last if `after` is gone. To protect callers that pass arguments by
+    position, `strict` refuses the edit if a positional parameter would follow the new one, and
+    `before` names the only one that may come next.
     """
 
     parameter: str
@@ -44,13 +47,13 @@ class AddParameter(SyntaxEdit):
             raise superseded(f"the parameter {name}", function, function.lineno)
         known = [*existing, "*"] if function.args.kwonlyargs else existing
         if self.after and self.after not in known and not self.or_last:
-            names = ((it, node.lineno) for it, (node, _) in existing.items())
+            names = ((node.arg, node.lineno) for node, _ in existing.values())
             raise missing(self.after, f"the parameters of {self.where.label}", names)
-        behind = [*function.args.posonlyargs, *function.args.args]
-        order = [node.arg for node in behind]
-        behind = behind[order.index(self.after) + 1 :] if self.after in order else behind
-        if behind and (self.strict or self.before) and behind[0].arg != self.before:
-            raise superseded("a parameter at that position", behind[0], behind[0].lineno)
+        positional = [*function.args.posonlyargs, *function.args.args]
+        order = [node.arg for node in positional]
+        shifted = positional[order.index(self.after) + 1 :] if self.after in order else positional
+        if shifted and (self.strict or self.before) and shifted[0].arg != self.before:
+            raise superseded("a parameter at that position", shifted[0], shifted[0].lineno)
         return self._add(source, function)
 
     def new_code(self) -> str:
@@ -79,9 +82,11 @@ class AddParameter(SyntaxEdit):
 
 
 def parameters(arguments: ast.arguments) -> dict[str, tuple[ast.arg, ast.expr | None]]:
-    """Each parameter with its default, by name."""
+    """Map each parameter's name to its node and its default."""
     positional = [*arguments.posonlyargs, *arguments.args]
     required: list[ast.expr | None] = [None] * (len(positional) - len(arguments.defaults))
     nodes = [*positional, *arguments.kwonlyargs, arguments.vararg, arguments.kwarg]
     defaults = [*required, *arguments.defaults, *arguments.kw_defaults, None, None]
-    return {it.arg: (it, default) for it, default in zip(nodes, defaults, strict=True) if it}
+    return {
+        node.arg: (node, default) for node, default in zip(nodes, defaults, strict=True) if node
+    }

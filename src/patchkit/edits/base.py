@@ -1,4 +1,4 @@
-"""What every edit has in common."""
+"""The base classes of all edits."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -36,7 +36,7 @@ class Edit(ABC):
 
     @property
     def package(self) -> str | None:
-        """None for a file that lies outside any package."""
+        """The package that the edit changes, or None if the address does not tell."""
         return self.where.package
 
     @property
@@ -46,22 +46,22 @@ class Edit(ABC):
 
     @abstractmethod
     def validate(self) -> None:
-        """Refuse arguments that no file could satisfy, so that they show when the patch loads."""
+        """Check the arguments, so that a mistake is reported when the patch is loaded."""
 
     @abstractmethod
     def describe(self) -> str:
-        """What the edit does, in a line."""
+        """Describe the edit in one line."""
 
 
 @dataclass(frozen=True)
 class SyntaxEdit(Edit):
-    """An edit of a module that exists.
+    """An edit of an existing module, which finds its place by syntax.
 
-    `under` has every header above the place, and the edit is made in no other branch. `within`
-    narrows the scope to what a pattern matches, or several patterns in turn.
+    `under` lists the headers of the blocks that lead to the place, and the edit is made in no other
+    branch. `within` narrows the search to what a pattern matches, or several patterns in turn.
 
-    Two flags say that other code looks like this edit's. With `stay` it does not follow code that
-    seems to move to another scope, and with `exact` it does not follow a guard that seems extended.
+    Two flags are for code that has look-alikes. With `stay`, the edit does not follow its code to
+    another scope. With `exact`, it does not follow its code to a condition that was extended.
     """
 
     _: KW_ONLY
@@ -92,47 +92,52 @@ class SyntaxEdit(Edit):
 
     @property
     def steps(self) -> Sequence[str]:
+        """The patterns of `within`, as a list."""
         return [self.within] if isinstance(self.within, str) else self.within
 
     def search(self, source: Source) -> Search:
         return Search(source, self.where, self.steps, self.headers)
 
     def without_frames(self: _Self) -> _Self:
-        """Less the steps of `within` that name a statement. Those that name a branch stay."""
+        """Return the edit with only those patterns of `within` that name a block."""
         steps = [step for step in self.steps if isinstance(Snippet(step).body[0], COMPOUND)]
         return replace(self, within=steps)
 
     def unmoored(self) -> "SyntaxEdit | None":
-        """The edit as it can be sought in a wider scope. None if only its scope places it."""
+        """Return a form of the edit that is safe to try in a wider scope, or None if none is."""
         return None
 
     def witnessed(self) -> "SyntaxEdit | None":
-        """The edit as it fits only a scope that shows, by its code, that it is the one meant."""
+        """Return a form of the edit that needs all its anchors, to try in a renamed scope."""
         return self.unmoored()
 
     @abstractmethod
     def splice(self, search: Search) -> Splice | None:
-        """The change to make, or None if it is already there. Raises `Mismatch`."""
+        """Return the change to the file's text, or None if it is already there.
+
+        Raises `Mismatch` if the edit does not fit.
+        """
 
     def looks_done(self, search: Search) -> bool:
-        """Whether the file is as this edit would have left it, where that proves nothing alone."""
+        """Whether the file looks as if the edit was made. This is a hint, and not proof."""
         return False
 
     def sought(self) -> str:
-        """Text with every word that decides whether and where the edit fits."""
+        """Return a text with every word that the edit searches for."""
         values = (value for name, value in vars(self).items() if name not in _NOT_SOUGHT)
         return " ".join(map(str, values))
 
     def old_code(self) -> str:
-        """The code that the edit changes or takes away."""
+        """The code that the edit changes or removes."""
         return ""
 
     def new_code(self) -> str:
-        """The code that the edit brings."""
+        """The code that the edit adds."""
         return ""
 
 
 def headers_given(under: Sequence[str], keyword: str = "under") -> Headers:
+    """Check an argument that is one header or a list of them, and return it as a tuple."""
     headers = [under] if isinstance(under, str) else under
     if not (isinstance(headers, Sequence) and all(isinstance(text, str) for text in headers)):
         raise refusal(f"{keyword}={under!r} is not a list of headers", 'write it like ["if ready"]')
@@ -140,7 +145,7 @@ def headers_given(under: Sequence[str], keyword: str = "under") -> Headers:
 
 
 def neighbour(after: str | None, before: str | None) -> tuple[Side, str] | None:
-    """Which side of which anchor an edit's `after` and `before` arguments mean."""
+    """Return the side and the anchor, for an edit that takes `after` or `before` but not both."""
     if after is not None and before is not None:
         raise refusal("an edit has both `after` and `before`", "keep one of them")
     if after is not None:

@@ -1,4 +1,4 @@
-"""The edits that take a file as a whole, or as text."""
+"""The edits that add, move or remove a file, or change it as text."""
 
 import os
 import re
@@ -19,17 +19,16 @@ from patchkit.syntax.indentation import first_indentation, headings
 from patchkit.syntax.mismatch import Mismatch, missing, shorten
 
 _NOT_A_NAME = {"", ".", ".."}
-_LONGEST_NAME = 240  # bytes: a staged copy's name is longer, and must fit in 255
-
-_SHOWN = 5
+_LONGEST_NAME = 240  # bytes; the temporary copy's name is longer, and must fit in 255
+_MAX_LINES_SHOWN = 5
 
 
 @dataclass(frozen=True)
 class FileEdit(Edit):
-    """Its address is a path.
+    """An edit whose address is a path.
 
-    One inside the package begins with the package's name, wherever the tree keeps that folder. Any
-    other is relative to the repository's top.
+    A path inside the package begins with the package's name, wherever the tree keeps that folder.
+    Any other path is relative to the root of the repository.
     """
 
     def __post_init__(self) -> None:
@@ -42,7 +41,7 @@ class FileEdit(Edit):
 
     @property
     def package(self) -> None:
-        """A path alone cannot tell a package from another folder."""
+        """Always None: a path does not say whether its first folder is a package."""
 
     @property
     def subject(self) -> str:
@@ -50,12 +49,13 @@ class FileEdit(Edit):
 
 
 def require_plain(path: object) -> None:
+    """Refuse a path that could leave the tree, or that is not safe to write to."""
     if not (
         isinstance(path, str) and path.isprintable() and _NOT_A_NAME.isdisjoint(path.split("/"))
     ):
         raise refusal(
             f"{path!r} is not a path inside the tree",
-            'write it as a string such as "package/data/table.json", with no "/" in front or ".."',
+            'write it as a string such as "package/data/table.json", without a leading "/" or ".."',
         )
     for name in path.lower().split("/"):
         if is_foreign(PurePosixPath(name)) or name.endswith(STAGED):
@@ -107,7 +107,7 @@ class AddModule(Edit):
 
 @dataclass(frozen=True)
 class MoveFile(FileEdit):
-    """Give a file another path. Later edits address it there."""
+    """Move or rename a file. Later edits use its new path."""
 
     to: str
 
@@ -122,14 +122,14 @@ class MoveFile(FileEdit):
 
 @dataclass(frozen=True)
 class RemoveFile(FileEdit):
-    """Remove a file, if it has the content that the patch's author saw."""
+    """Remove a file. The edit is refused unless the file's content has this SHA-256 hash."""
 
     sha256: str
 
     def validate(self) -> None:
         if not (isinstance(self.sha256, str) and re.fullmatch("[0-9a-f]{64}", self.sha256)):
             raise refusal(
-                f"{self.sha256!r} is not a SHA-256", f"give what `sha256sum` says of {self.path}"
+                f"{self.sha256!r} is not a SHA-256", f"use the output of `sha256sum {self.path}`"
             )
 
     def describe(self) -> str:
@@ -153,10 +153,10 @@ class SetExecutable(FileEdit):
 
 @dataclass(frozen=True)
 class ReplaceText(FileEdit):
-    """Replace exact text that stands once in a file. Put enough context in both sides.
+    """Replace text that occurs exactly once in a file. Include enough context to make it unique.
 
-    A newline means the file's own line ending, unless a side spells out a carriage return.
-    `under` has headings that the text must stand under, such as its function or its section.
+    A newline matches the file's own line ending, unless `old` or `new` has a carriage return.
+    `under` lists headings that the text must be under, such as its function or its section.
     """
 
     old: str
@@ -181,8 +181,9 @@ class ReplaceText(FileEdit):
         """The new content, or None if the change is already there. Raises `Mismatch`."""
         found = self._find(self.old, content)
         for done in self._results(content):
-            is_used_up = all(done.start <= it.start and it.stop <= done.stop for it in found)
-            if is_used_up and self._is_proof(done, content):
+            # `new` may contain `old`.
+            is_only_inside = all(done.start <= old.start and old.stop <= done.stop for old in found)
+            if is_only_inside and self._is_proof(done, content):
                 return None
         if len(found) != 1:
             raise self._ambiguous(found, content) if found else self._missing(content)
@@ -190,11 +191,11 @@ class ReplaceText(FileEdit):
         return b"".join([content[:start], self._rewritten(content, start, stop), content[stop:]])
 
     def looks_done(self, content: bytes) -> bool:
-        """Whether the file is as this edit would have left it, where that proves nothing alone."""
+        """Whether the file looks as if the edit was made. This is a hint, and not proof."""
         return not self._find(self.old, content) and bool(not self.new or self._results(content))
 
     @property
-    def _is_exact(self) -> bool:
+    def _has_own_line_endings(self) -> bool:
         return "\r" in self.old + self.new
 
     def _find(self, text: str, content: bytes) -> list[range]:
@@ -208,7 +209,7 @@ class ReplaceText(FileEdit):
         return all(heading in above for heading in headers_given(self.under))
 
     def headings_at(self, lines: Sequence[bytes], start: int) -> list[str]:
-        """Those above the first line that changes, if the text begins at `lines[start]`."""
+        """The headings above the first changed line, if the text begins at `lines[start]`."""
         old, new = (at_newlines(_encoded(text)) for text in (self.old, self.new))
         change = hunks(old, new)[0]
         changed = [*old[change.old.start : change.old.stop], *new[change.new.start :]]
@@ -216,12 +217,12 @@ class ReplaceText(FileEdit):
         return [heading.decode(errors="surrogateescape") for heading in found]
 
     def _find_anywhere(self, text: str, content: bytes) -> list[range]:
-        """Overlapping places count too."""
-        wanted, dropped = _encoded(text), []
-        if b"\r" in content and not self._is_exact:
+        """The offsets of each occurrence, under any headings. Overlapping ones count too."""
+        wanted, dropped = _encoded(text), []  # the offsets at which a CR was dropped
+        if b"\r" in content and not self._has_own_line_endings:
             *lines, _ = pieces = content.split(b"\r\n")
             content = b"\n".join(pieces)
-            dropped = [end - 1 for end in accumulate(len(it) + 1 for it in lines)]
+            dropped = [end - 1 for end in accumulate(len(line) + 1 for line in lines)]
         found, start = [], -1
         while (start := content.find(wanted, start + 1)) >= 0:
             ends = (at + bisect_left(dropped, at) for at in (start, start + len(wanted)))
@@ -229,12 +230,16 @@ class ReplaceText(FileEdit):
         return found
 
     def _results(self, content: bytes) -> list[range]:
-        """The place of the new text, if it has just one."""
+        """The place of the new text, if it occurs exactly once."""
         found = self._find(self.new, content)
         return found if len(found) == 1 else []
 
     def _is_proof(self, done: range, content: bytes) -> bool:
-        """What is left after a removal was there before too, unless the file now ends with it."""
+        """Whether finding the new text shows that the edit was made.
+
+        After a removal, `new` is only context that was there before too. That shows nothing, unless
+        it is now at the start or the end of the file.
+        """
         if self.new not in self.old:
             return True
         head, _, tail = self.old.partition(self.new)
@@ -242,20 +247,20 @@ class ReplaceText(FileEdit):
 
     def _rewritten(self, content: bytes, start: int, stop: int) -> bytes:
         """The new text, in which the context keeps the line endings that it has."""
-        if self._is_exact:
+        if self._has_own_line_endings:
             return _encoded(self.new)
         line_end = content.find(b"\n", start)
         line_end = content.rfind(b"\n") if line_end < 0 else line_end
         ending = b"\r\n" if content.endswith(b"\r\n", 0, line_end + 1) else b"\n"
-        there, old, new = (
-            it.splitlines(keepends=True)
-            for it in (content[start:stop], _encoded(self.old), _encoded(self.new))
+        lines, old, new = (
+            text.splitlines(keepends=True)
+            for text in (content[start:stop], _encoded(self.old), _encoded(self.new))
         )
         for hunk in reversed(hunks(old, new)):
-            there[hunk.old.start : hunk.old.stop] = [
-                new[it].replace(b"\n", ending) for it in hunk.new
+            lines[hunk.old.start : hunk.old.stop] = [
+                new[index].replace(b"\n", ending) for index in hunk.new
             ]
-        return b"".join(there)
+        return b"".join(lines)
 
     def _missing(self, content: bytes) -> Mismatch:
         if elsewhere := self._find_anywhere(self.old, content):
@@ -268,21 +273,24 @@ class ReplaceText(FileEdit):
         wanted = [line for line in self.old.splitlines() if line.strip()]
         sought = next((line for line in wanted if line not in text), self.old)
         lines = enumerate(text.split("\n"), 1)
-        return missing(sought, "the file", ((it, number) for number, it in lines if it.strip()))
+        return missing(
+            sought, "the file", ((line, number) for number, line in lines if line.strip())
+        )
 
     def _ambiguous(self, found: list[range], content: bytes) -> Mismatch:
-        lines = [content.count(b"\n", 0, it.start) + 1 for it in found[:_SHOWN]]
+        lines = [content.count(b"\n", 0, place.start) + 1 for place in found[:_MAX_LINES_SHOWN]]
+        more = ", ..." if len(found) > len(lines) else ""
         return Mismatch(
-            f"the text stands in {len(found)} places in the file",
+            f"the text occurs in {len(found)} places in the file",
             f"sought: {shorten(self.old)}",
-            f"found: lines {', '.join(map(str, lines))}{', ...' * (len(found) > _SHOWN)}",
+            f"found: lines {', '.join(map(str, lines))}{more}",
             line=lines[0],
-            next_step="put more of the text around it into both sides of the edit",
+            next_step="add more of the surrounding text to both `old` and `new`",
         )
 
 
 def read_script(source: Path | str | bytes) -> bytes:
-    """Code that a patch carries: a file beside it, a few lines in a string, or exact bytes."""
+    """Read code that a patch gives as a file, as an indented string, or as exact bytes."""
     if isinstance(source, Path):
         return source.read_bytes()
     if isinstance(source, bytes):
@@ -291,5 +299,5 @@ def read_script(source: Path | str | bytes) -> bytes:
 
 
 def _encoded(text: str) -> bytes:
-    """UTF-8, in which a lone surrogate stands for a byte of another encoding."""
+    """Encode as UTF-8. A lone surrogate stands for a byte of another encoding."""
     return text.encode(errors="surrogateescape")

@@ -1,7 +1,6 @@
 """The edits of a module's imports."""
 
 import ast
-import copy
 import sys
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -28,15 +27,15 @@ from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet, same
 from patchkit.syntax.source import Splice
 
-_STANDARD = sys.stdlib_module_names - {"__future__"}
+_STANDARD_LIBRARY = sys.stdlib_module_names - {"__future__"}
 
 
 @dataclass(frozen=True)
 class AddImport(SyntaxEdit):
-    """Add imports, leaving out the names that are there already.
+    """Add imports. Names that are already imported are skipped.
 
-    They go `after` or `before` the import of that name, and without one in order among those at
-    the top. With `join`, the names go into that neighbour's own statement.
+    They go `after` or `before` the import of the given name, and by default in sorted order among
+    the imports at the top. With `join`, they are added to an existing `from` import of that module.
     """
 
     code: str
@@ -54,14 +53,21 @@ class AddImport(SyntaxEdit):
 
     def splice(self, search: Search) -> Splice | None:
         wanted = imports_in(self.code)
-        # An import in a branch, or below other code, may not have run in time for the top.
+        # An import in a branch, or below other code, may run too late for the code at the top.
         top = _top_imports(search.scope.body) + _top_imports(search.block) if search.block else []
-        early = [*top, *search.block] if self.after or self.before else top
-        needed = list(map(copy.copy, wanted))
-        for it in needed:
-            it.names = [alias for alias in it.names if not _is_imported(search, it, alias, early)]
-        is_whole = all(a.names == b.names for a, b in zip(wanted, needed, strict=True))
-        if not (needed := [it for it in needed if it.names]):
+        in_time = [*top, *search.block] if self.after or self.before else top
+        needed, is_whole = [], True
+        for statement in wanted:
+            names = [
+                alias
+                for alias in statement.names
+                if not _is_imported(search, statement, alias, in_time)
+            ]
+            is_whole &= names == statement.names
+            statement.names = names
+            if names:
+                needed.append(statement)
+        if not needed:
             return None
         code = Snippet(self.code if is_whole else "\n".join(map(ast.unparse, needed)))
         if not search.scope.body:
@@ -72,29 +78,37 @@ class AddImport(SyntaxEdit):
         return blocks.insert(search.source, anchor, side, code)
 
     def sought(self) -> str:
-        names = (name for statement in imports_in(self.code) for name in bound_names(statement))
-        return " ".join([*names, self.after or self.before or ""])
+        return " ".join([*_names_bound_by(self.code), self.after or self.before or ""])
 
     def _beside(self, search: Search) -> tuple[Side, Run] | None:
+        """The place next to the named neighbour, if that is there."""
         if beside := neighbour(self.after, self.before):
-            found = [n for n, it in enumerate(search.block) if beside[1] in imported_names(it)]
-            return (beside[0], Run.at(search.block, found[0])) if found else None
+            side, name = beside
+            for index, statement in enumerate(search.block):
+                if name in imported_names(statement):
+                    return side, Run.at(search.block, index)
         return None
 
     def _joined(self, search: Search, new: Import) -> Splice | None:
-        hosts = [it for it in search.block if isinstance(it, ast.ImportFrom) and is_like(it, new)]
-        named = [it for it in hosts if (self.after or self.before) in bound_names(it)]
-        if not (host := next((it for it in [*named, *hosts] if it.names[0].name != "*"), None)):
+        """Add the names to an import from the same module. None if there is no such import."""
+        candidates = [
+            node
+            for node in search.block
+            if isinstance(node, ast.ImportFrom) and is_like(node, new) and node.names[0].name != "*"
+        ]
+        name = self.after or self.before
+        for statement in candidates:
+            if name in (names := bound_names(statement)):
+                index = names.index(name) + 1 if self.after else names.index(name)
+                return add_names(search.source, statement, index, new.names)
+        if not candidates:
             return None
-        index = len(host.names)
-        if named:
-            index = bound_names(host).index(self.after or self.before or "") + bool(self.after)
-        return add_names(search.source, host, index, new.names)
+        return add_names(search.source, candidates[0], len(candidates[0].names), new.names)
 
 
 @dataclass(frozen=True)
 class RemoveImport(SyntaxEdit):
-    """Take names out of the import statement that has them. Those that are gone count as done."""
+    """Remove names from the import that has them. Names that are already gone are skipped."""
 
     code: str
 
@@ -107,20 +121,22 @@ class RemoveImport(SyntaxEdit):
 
     def splice(self, search: Search) -> Splice | None:
         [unwanted], source = imports_in(self.code), search.source
-        for index, host in enumerate(search.block):
-            if same(host, unwanted):
+        for index, statement in enumerate(search.block):
+            if same(statement, unwanted):
                 return blocks.remove(source, Run.at(search.block, index))
-            if not (isinstance(host, ast.ImportFrom) and is_like(host, unwanted)):
+            if not (isinstance(statement, ast.ImportFrom) and is_like(statement, unwanted)):
                 continue
-            gone = [
-                n for n, it in enumerate(host.names) if any(same(it, a) for a in unwanted.names)
+            positions = [
+                position
+                for position, alias in enumerate(statement.names)
+                if any(same(alias, other) for other in unwanted.names)
             ]
-            if len(gone) == len(host.names):
+            if len(positions) == len(statement.names):
                 return blocks.remove(source, Run.at(search.block, index))
-            if gone:
-                return remove_names(source, host, gone)
+            if positions:
+                return remove_names(source, statement, positions)
         for name in bound_names(unwanted):
-            for other in (it.first for it in members_named(search.scope, name)):
+            for other in (run.first for run in members_named(search.scope, name)):
                 if same(other, unwanted) or is_like(other, unwanted):
                     raise superseded(f"the import of {name}", other, other.lineno)
         return None
@@ -128,7 +144,7 @@ class RemoveImport(SyntaxEdit):
 
 @dataclass(frozen=True)
 class NeedImports(SyntaxEdit):
-    """Imports that new code relies on. One is added only if nothing in the module has its name."""
+    """Ensure the imports that new code needs. Each is added only if its name is not defined yet."""
 
     code: str
 
@@ -136,22 +152,27 @@ class NeedImports(SyntaxEdit):
         imports_in(self.code)
 
     def describe(self) -> str:
-        return f"see to it that there is `{shorten(self.code)}`"
+        return f"ensure `{shorten(self.code)}`"
 
     def splice(self, search: Search) -> Splice | None:
         members = statements(search.scope, nested=False)
         present = {name for run in members for name in bound_names(run.first)}
-        wanted = {name for it in imports_in(self.code) for name in bound_names(it)}
+        wanted = set(_names_bound_by(self.code))
         code = imports_of(imports_in(self.code), wanted - present)
         return AddImport(self.address, code, join=True).splice(search) if code else None
 
     def sought(self) -> str:
-        return " ".join(name for it in imports_in(self.code) for name in bound_names(it))
+        return " ".join(_names_bound_by(self.code))
+
+
+def _names_bound_by(code: str) -> list[str]:
+    return [name for statement in imports_in(code) for name in bound_names(statement)]
 
 
 def _is_imported(
-    search: Search, statement: Import, alias: ast.alias, early: Sequence[ast.stmt]
+    search: Search, statement: Import, alias: ast.alias, in_time: Sequence[ast.stmt]
 ) -> bool:
+    """Whether one of `in_time` has this import. Raises `Mismatch` if the name is taken."""
     name = alias.asname or alias.name.partition(".")[0]
     found = False
     for run in members_named(search.scope, name):
@@ -161,16 +182,20 @@ def _is_imported(
         for bound, theirs in zip(bound_names(other), other.names, strict=True):
             if bound != name:
                 continue
-            whole = _binds_package(other, theirs), _binds_package(statement, alias)
-            if _origin(other, theirs) == _origin(statement, alias) and whole[0] == whole[1]:
-                found |= other in early
-            elif name != "*" and not all(whole):
+            theirs_is_package = _binds_package(other, theirs)
+            ours_is_package = _binds_package(statement, alias)
+            is_same_origin = _origin(other, theirs) == _origin(statement, alias)
+            if is_same_origin and theirs_is_package == ours_is_package:
+                found |= other in in_time
+            elif name != "*" and not (theirs_is_package and ours_is_package):
                 raise superseded(name, other, other.lineno)
     return found
 
 
 def _top_imports(body: list[ast.stmt]) -> list[Import]:
-    top = takewhile(lambda node: isinstance(node, Import), body[is_docstring(body[0]) :])
+    """The imports that a block begins with, below any docstring."""
+    start = 1 if is_docstring(body[0]) else 0
+    top = takewhile(lambda node: isinstance(node, Import), body[start:])
     return [node for node in top if isinstance(node, Import)]
 
 
@@ -185,21 +210,22 @@ def _origin(statement: Import, alias: ast.alias) -> str:
     return f"{module_of(statement)}.{alias.name}"
 
 
-def _family(statement: Import) -> str:
+def _import_group(statement: Import) -> str:
     package = module_of(statement).partition(".")[0]
-    return "the standard library" if package in _STANDARD else package
+    return "the standard library" if package in _STANDARD_LIBRARY else package
 
 
 def _place(body: list[ast.stmt], new: Import) -> tuple[Side, Run]:
-    """In order among the imports of the same family, or else after the last import."""
+    """The place in sorted order among the imports of its group, or else after the last import."""
 
     def order(statement: Import) -> tuple[bool, str]:
         return isinstance(statement, ast.ImportFrom), module_of(statement)
 
     imports = [] if module_of(new) == "__future__" else _top_imports(body)
-    kin = [node for node in imports if _family(node) == _family(new)]
-    earlier = [node for node in kin if order(node) <= order(new)]
-    if kin and not earlier:
-        return "before", Run.at(body, body.index(kin[0]))
-    above = [*earlier] or [*imports] or body[: is_docstring(body[0])]
-    return ("after", Run.at(body, body.index(above[-1]))) if above else ("before", Run.at(body, 0))
+    group = [node for node in imports if _import_group(node) == _import_group(new)]
+    earlier = [node for node in group if order(node) <= order(new)]
+    if group and not earlier:
+        return "before", Run.at(body, body.index(group[0]))
+    if above := earlier or imports:
+        return "after", Run.at(body, body.index(above[-1]))
+    return "after" if is_docstring(body[0]) else "before", Run.at(body, 0)

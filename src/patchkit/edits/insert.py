@@ -1,3 +1,5 @@
+"""The edit that inserts statements."""
+
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Literal
 
@@ -17,7 +19,8 @@ from patchkit.syntax.source import Splice
 class Insert(SyntaxEdit):
     """Insert statements `after` or `before` a pattern, or `at` the start or end of the block.
 
-    Given a landmark on each side, it outlives a change to one of them, unless it is `strict`.
+    Given an anchor on each side, the edit still applies when one of them has changed, unless it is
+    `strict`.
     """
 
     code: str
@@ -27,13 +30,13 @@ class Insert(SyntaxEdit):
     at: Literal["start", "end"] | None = None
     strict: bool = False
     lookalikes: int = 0
-    """How many statements of the block do the like already. With `under`, one more is refused."""
+    """How many statements of the block already do the same. With `under`, more are refused."""
 
     def validate(self) -> None:
         Snippet(self.code)
-        lefts = (self.after is not None) + (self.at == "start")
-        rights = (self.before is not None) + (self.at == "end")
-        if max(lefts, rights) != 1 or self.at not in (None, "start", "end"):
+        upper_anchors = [self.after is not None, self.at == "start"].count(True)
+        lower_anchors = [self.before is not None, self.at == "end"].count(True)
+        if max(upper_anchors, lower_anchors) != 1 or self.at not in (None, "start", "end"):
             raise refusal(
                 "Insert needs one place", 'give `after`, `before`, at="start" or at="end"'
             )
@@ -43,7 +46,7 @@ class Insert(SyntaxEdit):
 
     def describe(self) -> str:
         sides = {"after": self.after, "before": self.before}
-        beside = " and ".join(f"{side} `{shorten(it)}`" for side, it in sides.items() if it)
+        beside = " and ".join(f"{side} `{shorten(text)}`" for side, text in sides.items() if text)
         place = f"{beside} in" if beside else f"at the {self.at} of"
         return f"insert `{headline(Snippet(self.code).body[0])}` {place} {self.where.label}"
 
@@ -51,23 +54,25 @@ class Insert(SyntaxEdit):
         code = Snippet(self.code)
         if not search.scope.body:
             return blocks.append_to_empty(search.source, code)
-        if len([*filter(None, (self.after, self.before, self.at))]) == 1:
+        if len([anchor for anchor in (self.after, self.before, self.at) if anchor]) == 1:
             place = self._beside_one(search, search.copies(code))
         else:
-            after, before = (Snippet(it) if it else None for it in (self.after, self.before))
+            after, before = (Snippet(text) if text else None for text in (self.after, self.before))
             place = between(search, after, before, code, self.strict)
         if place and self.under is not None:
             alike = doing_the_like(code.body, place[1].block)
             if len(alike) > self.lookalikes:
                 nearest = min(alike, key=lambda node: abs(node.lineno - place[1].first.lineno))
-                raise superseded("code that does the like", nearest, nearest.lineno)
+                raise superseded("code that does the same", nearest, nearest.lineno)
         return place and blocks.insert(search.source, place[1], place[0], code)
 
     def looks_done(self, search: Search) -> bool:
-        patterns = [Snippet(it) for it in (self.after, self.before) if it]
-        homes = [run.block for it in patterns for run in search.anchors(it)]
-        homes += search.blocks if self.at else []
-        return any(it.block is home for it in search.copies(Snippet(self.code)) for home in homes)
+        patterns = [Snippet(text) for text in (self.after, self.before) if text]
+        candidates = [run.block for pattern in patterns for run in search.anchors(pattern)]
+        if self.at:
+            candidates += search.blocks
+        copies = search.copies(Snippet(self.code))
+        return any(copy.block is block for copy in copies for block in candidates)
 
     def sought(self) -> str:
         return f"{self.after or ''} {self.before or ''} {self.within or ''}"
@@ -82,6 +87,7 @@ class Insert(SyntaxEdit):
         return replace(self, strict=True) if self.after or self.before else None
 
     def _beside_one(self, search: Search, copies: list[Run]) -> tuple[Side, Run] | None:
+        """The place beside the edit's only anchor, or None if one of `copies` is already there."""
         side, anchor = self._anchor(search, copies)
         is_there = any(self._is_in_place(copy, side, anchor) for copy in copies)
         return None if is_there else (side, anchor)
@@ -90,7 +96,7 @@ class Insert(SyntaxEdit):
         if text := self.after or self.before:
             found = search.anchors(pattern := Snippet(text))
             # The inserted code may itself mention the anchor.
-            upstream = [run for run in found if not any(it.holds(run.first) for it in copies)]
+            upstream = [run for run in found if not any(copy.holds(run.first) for copy in copies)]
             return "after" if self.after else "before", search.only(upstream or found, pattern)
         if self.at == "end":
             return "after", Run.at(search.block, len(search.block) - 1)

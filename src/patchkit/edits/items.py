@@ -2,7 +2,6 @@
 
 import ast
 from dataclasses import KW_ONLY, dataclass, replace
-from itertools import dropwhile
 from typing import cast
 
 from patchkit.edits.base import SyntaxEdit, neighbour
@@ -16,7 +15,10 @@ from patchkit.syntax.source import Splice
 
 @dataclass(frozen=True)
 class ItemEdit(SyntaxEdit):
-    """`holder` is a pattern for a call, a collection, a condition, or a statement with one."""
+    """An edit of the items in `holder`: a pattern for a call, a collection or a condition.
+
+    It can also be a pattern for a statement whose value is one of those, such as `NAMES = ...`.
+    """
 
     holder: str
 
@@ -26,47 +28,54 @@ class ItemEdit(SyntaxEdit):
     def _require_items(self, *codes: str | None) -> None:
         Snippet(self.holder)
         for code in codes:
-            if code is not None and not any(parsed(code, it) for it in (ast.Call, ast.Dict)):
+            if code is not None and not (parsed(code, ast.Call) or parsed(code, ast.Dict)):
                 raise refusal(
                     f"{shorten(code)!r} is not an item",
                     'write it like `value`, `name=value` or `"key": value`',
                 )
 
     def _find(self, search: Search, having: str | None = None) -> Holder:
-        """Of several that match, the one that is `having` the item."""
+        """Find the holder. If several match, prefer the one that has the item `having`."""
         pattern = Snippet(self.holder)
         if pattern.expression:
             found = search.expressions(pattern)
-            holders = [it for it in found if having and isinstance(it.node, Holder)]
-            fitting = [it for it in holders if self._matches(having or "", cast(Holder, it.node))]
+            fitting = [
+                match
+                for match in found
+                if having and isinstance(match.node, Holder) and self._matches(having, match.node)
+            ]
             node: ast.AST = search.only(fitting or found, pattern).node
         else:
             statement = search.only(search.runs(pattern), pattern).first
             node = getattr(statement, "value", None) or statement
         if not isinstance(node, Holder):
-            raise self._unfit("is not a call or a collection", node)
+            raise self._wrong_holder("is not a call or a collection", node)
         return node
 
     def _items(self, code: str, holder: Holder) -> list[Item]:
         if found := parsed(code, type(holder)):
             return found
-        raise self._unfit(f"cannot hold `{shorten(code)}`", holder)
+        raise self._wrong_holder(f"cannot hold `{shorten(code)}`", holder)
 
     def _matches(self, pattern: str, holder: Holder) -> list[range]:
+        """The positions of each run of items that matches."""
         wanted, present = self._items(pattern, holder), items(holder)
-        spans = (range(it, it + len(wanted)) for it in range(len(present) - len(wanted) + 1))
-        return [it for it in spans if all(map(fits, wanted, present[it.start : it.stop]))]
+        return [
+            range(start, start + len(wanted))
+            for start in range(len(present) - len(wanted) + 1)
+            if all(map(fits, wanted, present[start : start + len(wanted)]))
+        ]
 
     def _only(self, pattern: str, holder: Holder) -> range:
         found, within = self._matches(pattern, holder), f"`{shorten(self.holder)}`"
         if len(found) > 1:
             raise ambiguous(pattern, within, [holder] * len(found))
         if not found:
-            shown = ((": ".join(map(ast.unparse, it)), it[0].lineno) for it in items(holder))
+            shown = ((": ".join(map(ast.unparse, item)), item[0].lineno) for item in items(holder))
             raise missing(pattern, within, shown)
         return found[0]
 
-    def _unfit(self, why: str, node: ast.AST) -> Mismatch:
+    def _wrong_holder(self, why: str, node: ast.AST) -> Mismatch:
         line = getattr(node, "lineno", None)
         return Mismatch(f"`{shorten(self.holder)}` {why}", f"found: {headline(node)}", line=line)
 
@@ -75,8 +84,8 @@ class ItemEdit(SyntaxEdit):
 class AddItem(ItemEdit):
     """Add arguments or entries, `after` or `before` an item, or as the last.
 
-    With `or_last`, they go last where that neighbour is gone. With `strict`, no positional item may
-    stand behind them, as it would be shifted.
+    With `or_last`, they go last if that neighbour is gone. With `strict`, the edit is refused if it
+    would shift a positional item.
     """
 
     item: str
@@ -99,15 +108,16 @@ class AddItem(ItemEdit):
         if self._is_in_place(holder):
             return None
         for item in new:
-            for it in present:
-                if same(item, it) or (name_of(item) and name_of(item) == name_of(it)):
-                    raise superseded(name_of(it) or ast.unparse(it[0]), it[-1], it[0].lineno)
+            for other in present:
+                if same(item, other) or (name_of(item) and name_of(item) == name_of(other)):
+                    name = name_of(other) or ast.unparse(other[0])
+                    raise superseded(name, other[-1], other[0].lineno)
         if self.or_last and (taken := taken_number(holder, new)):
             raise superseded(f"the value of `{shorten(self.item)}`", taken, taken.lineno)
         index = self._index(holder, new[0])
-        behind = [it[0] for it in present[index:] if not isinstance(it[0], ast.keyword)]
-        if self.strict and behind:
-            raise superseded("an item at that position", behind[0], behind[0].lineno)
+        shifted = [item[0] for item in present[index:] if not isinstance(item[0], ast.keyword)]
+        if self.strict and shifted:
+            raise superseded("an item at that position", shifted[0], shifted[0].lineno)
         return replace_items(search.source, holder, index, index, self.item)
 
     def looks_done(self, search: Search) -> bool:
@@ -122,13 +132,15 @@ class AddItem(ItemEdit):
     def _is_in_place(self, holder: Holder) -> bool:
         new, present = self._items(self.item, holder), items(holder)
         if all(map(name_of, new)) or isinstance(holder, ast.Set | ast.BoolOp):
-            return all(any(same(item, it) for it in present) for item in new)
-        beside = self._matches(text, holder) if (text := self.after or self.before) else []
-        return any(
-            (it.stop <= copy.start if self.after else copy.stop <= it.start) or it == copy
-            for copy in self._matches(self.item, holder)
-            for it in beside or [copy]
-        )
+            return all(any(same(item, other) for other in present) for item in new)
+        # Position matters, so a copy counts only on the right side of the neighbour.
+        copies, pattern = self._matches(self.item, holder), self.after or self.before
+        anchors = self._matches(pattern, holder) if pattern else []
+        if not anchors or any(copy in anchors for copy in copies):
+            return bool(copies)
+        if self.after:
+            return any(anchor.stop <= copy.start for copy in copies for anchor in anchors)
+        return any(copy.stop <= anchor.start for copy in copies for anchor in anchors)
 
     def _index(self, holder: Holder, first: Item) -> int:
         beside = neighbour(self.after, self.before)
@@ -142,7 +154,7 @@ class AddItem(ItemEdit):
 
 @dataclass(frozen=True)
 class ReplaceItem(ItemEdit):
-    """Replace an argument or an entry, as `limit=8` with `limit=16`."""
+    """Replace an argument or an entry, such as `limit=8` with `limit=16`."""
 
     old: str
     new: str
@@ -157,7 +169,8 @@ class ReplaceItem(ItemEdit):
     def splice(self, search: Search) -> Splice | None:
         holder = self._find(search, having=self.old)
         span = self._only(self.old, holder)
-        if any({*span} <= {*it} for it in self._matches(self.new, holder)):  # `new` may hold `old`
+        # `new` may contain `old`.
+        if any(set(span) <= set(done) for done in self._matches(self.new, holder)):
             return None
         return replace_items(search.source, holder, span.start, span.stop, self.new)
 
@@ -188,15 +201,17 @@ class RemoveItem(ItemEdit):
 
     def looks_done(self, search: Search) -> bool:
         holder = self._find(search)
-        names = {name_of(it) for it in self._items(self.item, holder)} - {None}
-        return not self._matches(self.item, holder) and names.isdisjoint(
-            map(name_of, items(holder))
-        )
+        names = {name_of(item) for item in self._items(self.item, holder)} - {None}
+        has_name = any(name_of(item) in names for item in items(holder))
+        return not (has_name or self._matches(self.item, holder))
 
 
 @dataclass(frozen=True)
 class AddKeyword(SyntaxEdit):
-    """Add `name=value` to the call that matches `call`: `after` another keyword, or as the last."""
+    """Add `name=value` to the call that matches `call`: `after` another keyword, or as the last.
+
+    With `or_last`, it goes last if that keyword is gone.
+    """
 
     call: str
     keyword: str
@@ -218,7 +233,7 @@ class AddKeyword(SyntaxEdit):
         def fits_but_for_keyword(wanted: object, node: object) -> bool:
             if not isinstance(node, ast.Call):
                 return False
-            others = [it for it in node.keywords if it.arg != keyword.arg]
+            others = [other for other in node.keywords if other.arg != keyword.arg]
             return fits(wanted, node) or fits(wanted, ast.Call(node.func, node.args, others))
 
         match = search.only(search.expressions(pattern, fits_but_for_keyword), pattern)
@@ -228,19 +243,21 @@ class AddKeyword(SyntaxEdit):
                 if same(existing, keyword):
                     return None
                 raise superseded(f"the keyword {keyword.arg}", existing, existing.lineno)
-        names = [name_of(it) if isinstance(it[0], ast.keyword) else "" for it in items(call)]
+        names = [node.arg if isinstance(node, ast.keyword) else "" for [node] in items(call)]
         if self.after and self.after in names:
             index = names.index(self.after) + 1
         elif self.after and not self.or_last:
-            keywords = [(it.arg, it.lineno) for it in call.keywords if it.arg]
+            keywords = [(other.arg, other.lineno) for other in call.keywords if other.arg]
             raise missing(self.after, f"the keywords of `{shorten(self.call)}`", keywords)
-        else:  # before any `**options`
-            index = len(list(dropwhile(lambda it: it is None, reversed(names))))
+        else:
+            index = len(names)
+            while index and names[index - 1] is None:  # stay in front of any `**options`
+                index -= 1
         return replace_items(search.source, call, index, index, self.keyword)
 
     def looks_done(self, search: Search) -> bool:
-        calls = (vars(it.node) for it in search.expressions(Snippet(self.call)))
-        return any(same(self._keyword(), it) for call in calls for it in call["keywords"])
+        calls = [cast(ast.Call, match.node) for match in search.expressions(Snippet(self.call))]
+        return any(same(self._keyword(), other) for call in calls for other in call.keywords)
 
     def new_code(self) -> str:
         return self.keyword

@@ -22,7 +22,7 @@ from patchkit.syntax.source import Source, Splice
 class AddMember(SyntaxEdit):
     """Add named statements, `after` or `before` the member of that name.
 
-    Given both, either will do. With `or_last`, they take the default place if none is left.
+    Given both, one is enough. With `or_last`, they go to the default place if both are gone.
     """
 
     home: ClassVar[type[ast.AST]] = ast.ClassDef
@@ -43,7 +43,7 @@ class AddMember(SyntaxEdit):
     def validate(self) -> None:
         body = Snippet(self.code).body
         if is_docstring(body[0]) or not all(
-            isinstance(it, self.node_types) and bound_names(it) for it in self._members()
+            isinstance(node, self.node_types) and bound_names(node) for node in self._members()
         ):
             raise refusal(
                 f"{shorten(self.code)!r} is not one {self.noun}", f"write it like `{self.example}`"
@@ -60,7 +60,7 @@ class AddMember(SyntaxEdit):
                 f"{self.where.label} is not a {kind}", next_step=f"address a {kind}, or use Insert"
             )
         code = Snippet(self.code)
-        if not (needed := _not_there(code, search)):
+        if not (needed := _missing_members(code, search)):
             return None
         if len(needed) < len(code.body):
             code = Snippet("\n".join(map(Source(code.text.encode()).code, needed)))
@@ -68,7 +68,7 @@ class AddMember(SyntaxEdit):
             return blocks.append_to_empty(search.source, code)
         side, anchor = self._place(search)
         self._require_free_values(search, needed, anchor)
-        if is_docstring(anchor.following):  # a field's docstring stands below it
+        if is_docstring(anchor.following):  # a field's docstring is below it
             anchor = Run(anchor.block, anchor.start, anchor.stop + 1)
         return blocks.insert(search.source, anchor, side, code)
 
@@ -82,13 +82,13 @@ class AddMember(SyntaxEdit):
         return replace(self, or_last=False) if self.after or self.before else None
 
     def _members(self) -> list[ast.stmt]:
-        return [it for it in Snippet(self.code).body if not is_docstring(it)]
+        return [node for node in Snippet(self.code).body if not is_docstring(node)]
 
     def _names(self) -> str:
-        return ", ".join(dict.fromkeys(bound_names(it)[0] for it in self._members()))
+        return ", ".join(dict.fromkeys(bound_names(node)[0] for node in self._members()))
 
     def _require_free_values(self, search: Search, new: list[ast.stmt], anchor: Run) -> None:
-        """Upstream may have given the next number to a constant of its own."""
+        """Refuse a new constant whose value upstream has given to one of its own."""
         bases = map(ast.unparse, getattr(search.scope, "bases", ()))
         is_enum = any(base.endswith(("Enum", "Flag")) for base in bases)
         if not (is_enum or self.or_last):
@@ -115,10 +115,11 @@ class AddMember(SyntaxEdit):
 
 @dataclass(frozen=True)
 class AddField(AddMember):
-    """Add a field to a dataclass, or an attribute to any class. By default, as its last.
+    """Add a field to a dataclass, or an attribute to any class. By default, after the last field.
 
-    It goes behind the fields that upstream has put between its two neighbours, so as not to shift
-    them. With `strict` those are refused, as is any field behind it where it has no `before`.
+    If upstream has added fields between `after` and `before`, it goes below them, so that they keep
+    their positions. With `strict`, the edit is refused instead, and without `before` it is refused
+    if any field would follow it.
     """
 
     noun = "field"
@@ -150,7 +151,7 @@ class AddField(AddMember):
 
 @dataclass(frozen=True)
 class AddMethod(AddMember):
-    """Add a method to a class. By default, at its end."""
+    """Add a method to a class. By default, at the end of the class."""
 
     noun = "method"
     example = "def name(self): pass"
@@ -162,7 +163,7 @@ class AddMethod(AddMember):
 
 @dataclass(frozen=True)
 class AddDefinition(AddMember):
-    """Add functions, classes or constants to a module. By default, as its last."""
+    """Add functions, classes or constants to a module. By default, at the end of the module."""
 
     home = ast.Module
     noun = "definition"
@@ -176,6 +177,8 @@ class AddDefinition(AddMember):
 
 
 def _constants_around(anchor: Run) -> list[ast.stmt]:
+    """The unbroken run of constant assignments above and below an anchor."""
+
     def is_constant(node: ast.stmt) -> bool:
         return isinstance(node, ast.Assign) and isinstance(node.value, ast.Constant)
 
@@ -183,15 +186,17 @@ def _constants_around(anchor: Run) -> list[ast.stmt]:
     return [*takewhile(is_constant, above), *takewhile(is_constant, below)]
 
 
-def _not_there(code: Snippet, search: Search) -> list[ast.stmt]:
+def _missing_members(code: Snippet, search: Search) -> list[ast.stmt]:
+    """The statements that the scope lacks, with their docstrings. A taken name is a `Mismatch`."""
     needed: list[ast.stmt] = []
     is_needed = False
     for statement in code.body:
         if not is_docstring(statement):
             name = bound_names(statement)[0]
             existing = [run.first for run in members_named(search.scope, name)]
-            if existing and not any(same(statement, it) for it in existing):
+            if existing and not any(same(statement, other) for other in existing):
                 raise superseded(name, existing[0], existing[0].lineno)
             is_needed = not existing
-        needed += [statement] * is_needed
+        if is_needed:
+            needed.append(statement)
     return needed

@@ -21,14 +21,14 @@ from patchkit.syntax.source import Splice
 class Replace(SyntaxEdit):
     """Replace the expression or the statements that match `old` with `new`.
 
-    Two headers, as `if a: ...` and `if a and b: ...`, change the header and keep its blocks.
+    If both are headers, such as `if a: ...` and `if a and b: ...`, the blocks below are kept.
     """
 
     old: str
     new: str
     _: KW_ONLY
     lookalikes: int = 0
-    """How many other statements of the scope are like `old`, and so are no sign that it stayed."""
+    """How many other statements of the scope resemble `old`. With more, it is not done."""
 
     def validate(self) -> None:
         old, new = Snippet(self.old), Snippet(self.new)
@@ -48,13 +48,13 @@ class Replace(SyntaxEdit):
         if old.expression is None or new.expression is None:
             return _replace_statements(search, old, new)
         found = search.expressions(old)
-        # `new` may hold `old`.
+        # `new` may contain `old`.
         for copy in search.expressions(new, same) if found else ():
             if all(encloses(copy.node, match.node) for match in found):
                 return None
         match, source = search.only(found, old), search.source
         if isinstance(match.parent, ast.Expr) and new.text != new.code_alone:
-            return blocks.replace(source, match.statement, new)  # there is room for its comments
+            return blocks.replace(source, match.statement, new)  # to keep the new code's comments
         return replace_expression(source, match, new.expression, new.code_alone)
 
     def looks_done(self, search: Search) -> bool:
@@ -79,8 +79,8 @@ class Replace(SyntaxEdit):
 class Remove(SyntaxEdit):
     """Remove the whole statements that match `pattern`. If none do, that is an error.
 
-    `leaves` is a pattern for its neighbours once they stand together, which shows that it is done.
-    With `at`, it is the one neighbour, which then stands at that end of the block.
+    `leaves` is a pattern for the two neighbours, side by side: where it matches, upstream has made
+    the removal. With `at`, it is the only neighbour, which is then at that end of the block.
     """
 
     pattern: str
@@ -88,7 +88,7 @@ class Remove(SyntaxEdit):
     leaves: str | None = None
     at: Literal["start", "end"] | None = None
     lookalikes: int = 0
-    """How many other statements of the scope are like it, and so are no sign that it stayed."""
+    """How many other statements of the scope resemble `pattern`. With more, it is not done."""
 
     def validate(self) -> None:
         Snippet(self.pattern)
@@ -105,6 +105,7 @@ class Remove(SyntaxEdit):
         return not search.runs(Snippet(self.pattern))
 
     def has_left_its_neighbours(self, search: Search) -> bool:
+        """Whether `leaves` matches, which shows that the statements were removed from there."""
         runs = search.runs(Snippet(self.leaves)) if self.leaves else []
         if self.at == "start":
             return any(run.start <= start_of(run.block).at for run in runs)

@@ -1,3 +1,5 @@
+"""The edit that changes comments and docstrings. It works on lines of text."""
+
 import ast
 from dataclasses import dataclass
 
@@ -13,9 +15,9 @@ from patchkit.syntax.source import Source, Splice, last_line, parse
 
 @dataclass(frozen=True)
 class Reword(SyntaxEdit):
-    """Change comments or docstrings: whole lines, found by their text less its indentation.
+    """Change whole lines of comments or docstrings. `old` is found by its text, at any indentation.
 
-    It cannot change code, so where the lines are gone it is left out, with a note.
+    It cannot change code. So if the lines are gone, it is skipped with a note and is no error.
     """
 
     old: str
@@ -23,12 +25,12 @@ class Reword(SyntaxEdit):
 
     def validate(self) -> None:
         if not self.old.strip():
-            raise refusal("Reword has no lines to find", "give `old` a line beside the comment")
+            raise refusal("Reword's `old` is empty", "to add a comment, give the line next to it")
 
     def describe(self) -> str:
-        changed = [it for it in _lines(self.new) if it.strip() and it not in _lines(self.old)]
-        changed.append(self.old)
-        return f"reword `{shorten(changed[0])}` in {self.where.label}"
+        old = _lines(self.old)
+        added = (line for line in _lines(self.new) if line.strip() and line not in old)
+        return f"reword `{shorten(next(added, self.old))}` in {self.where.label}"
 
     def splice(self, search: Search) -> Splice | None:
         source, old, new = search.source, _lines(self.old), _lines(self.new)
@@ -36,38 +38,49 @@ class Reword(SyntaxEdit):
             return None
         found = places(search, old)
         if len(found) != 1:
-            raise LeftOut("its lines stand more than once" if found else "its lines are gone")
-        lines, first = found[0], next(n for n, it in enumerate(old) if it.strip())
-        typed = old[first][: len(old[first]) - len(old[first].lstrip())]
-        indent = source.indent(lines[first]).removesuffix(typed)
+            raise LeftOut("its lines occur more than once" if found else "its lines are gone")
+        lines = found[0]
+        # The new lines are indented by as much as the file's lines are beyond those of `old`.
+        first = next(index for index, line in enumerate(old) if line.strip())
+        typed_indent = old[first].removesuffix(old[first].lstrip())
+        indent = source.indent(lines[first]).removesuffix(typed_indent)
         newline = source.newline(lines.start)
-        text = "".join((it and indent + it) + newline for it in new)
+        text = "".join(indent + line + newline if line else newline for line in new)
         start, end = source.line_start(lines.start), source.line_start(lines.stop)
         if source.text[end - 1] not in "\r\n":
             text = text.removesuffix(newline)
         if text == source.text[start:end]:
             return None
-        if not _keeps_the_code(source, lines, splice := Splice(start, end, text)):
+        splice = Splice(start, end, text)
+        if not _keeps_the_code(source, lines, splice):
             raise LeftOut("it would change code here")
         return splice
 
 
 def is_reworded(search: Search, old: list[str], new: list[str]) -> bool:
-    """`new` may hold `old`, as when a comment is added above a line."""
+    """Whether the new lines are there, and the old ones occur only as a part of them."""
     found, done = places(search, old), places(search, new)
-    return bool(done) and done != found and all(any({*a} <= {*b} for b in done) for a in found)
+    if not done or done == found:
+        return False
+    return all(any(set(lines) <= set(other) for other in done) for lines in found)
 
 
 def places(search: Search, wanted: list[str]) -> list[range]:
-    """The numbers of the lines, wherever the scope has them."""
-    source, stripped = search.source, [it.strip() for it in wanted]
+    """The line numbers of each place in the scope that has these lines, at any indentation."""
+    source, stripped = search.source, [line.strip() for line in wanted]
     start, end = search.span
     first, last = source.line_of(start), source.line_of(end - 1)
-    key = max(stripped, key=len, default="")
-    marks = source.lines_with(key, start, source.line_start(last + 1)) if key else []
-    tops = (mark - stripped.index(key) for mark in marks)
-    spans = (range(it, it + len(wanted)) for it in tops if first <= it <= last + 1 - len(wanted))
-    return [it for it in spans if [source.lines[n - 1].strip() for n in it] == stripped]
+    longest = max(stripped, key=len, default="")
+    if not longest:
+        return []
+    found = []
+    for number in source.lines_with(longest, start, source.line_start(last + 1)):
+        top = number - stripped.index(longest)
+        lines = range(top, top + len(wanted))
+        is_in_scope = first <= lines[0] and lines[-1] <= last
+        if is_in_scope and [source.lines[line - 1].strip() for line in lines] == stripped:
+            found.append(lines)
+    return found
 
 
 def _lines(text: str) -> list[str]:
@@ -75,11 +88,11 @@ def _lines(text: str) -> list[str]:
 
 
 def _keeps_the_code(source: Source, lines: range, splice: Splice) -> bool:
-    """Parses only the statements that those lines are part of."""
+    """Whether only comments and docstrings change. Parses just the statements on those lines."""
     first, last = _whole_statements(source, source.tree.body, lines.start, lines.stop - 1)
     start, end = source.line_start(first), source.line_start(last + 1)
     old, new = source.text[start:end], source.excerpt(start, end, [splice])
-    code = (it for it in source.lines[first - 1 : last] if it.strip()[:1] not in ("", "#"))
+    code = (line for line in source.lines[first - 1 : last] if line.strip()[:1] not in ("", "#"))
     opening = "if 1:\n" if next(code, "")[:1].isspace() else ""
     try:
         return same_but_for_docstrings(parse(opening + old), parse(opening + new))
@@ -90,11 +103,14 @@ def _keeps_the_code(source: Source, lines: range, splice: Splice) -> bool:
 def _whole_statements(
     source: Source, block: list[ast.stmt], first: int, last: int
 ) -> tuple[int, int]:
-    touched = [it for it in block if source.first_line(it) <= last and first <= last_line(it)]
+    """Widen a range of lines to the innermost statements that it touches."""
+    touched = [
+        node for node in block if source.first_line(node) <= last and first <= last_line(node)
+    ]
     for inner in child_blocks(touched[0]) if len(touched) == 1 else ():
-        opens = source.first_line(inner[0])
-        is_own_line = source.text[source.line_start(opens) : source.start(inner[0])].isspace()
-        is_inside = opens <= first and last <= last_line(inner[-1])
+        inner_first = source.first_line(inner[0])
+        is_own_line = source.text[source.line_start(inner_first) : source.start(inner[0])].isspace()
+        is_inside = inner_first <= first and last <= last_line(inner[-1])
         if is_inside and is_own_line and not is_elif(source, inner[0]):
             return _whole_statements(source, inner, first, last)
     if touched:

@@ -1,3 +1,5 @@
+"""The edit that splits a function in two."""
+
 from dataclasses import KW_ONLY, dataclass
 
 from patchkit.edits.base import SyntaxEdit
@@ -13,9 +15,9 @@ from patchkit.syntax.source import Splice
 
 @dataclass(frozen=True)
 class Split(SyntaxEdit):
-    """Make a new function of the statements from `pattern` on. They are the `...` in `into`.
+    """Move the statements from `pattern` on into a new function, in place of the `...` in `into`.
 
-    The old function ends with `ending` instead, which is to call the new one.
+    The old function then ends with the code `ending`, which should call the new one.
     """
 
     pattern: str
@@ -24,9 +26,9 @@ class Split(SyntaxEdit):
     into: str
 
     def validate(self) -> None:
-        _, _, (function, *more) = (
-            Snippet(it).body for it in (self.pattern, self.ending, self.into)
-        )
+        Snippet(self.pattern)
+        Snippet(self.ending)
+        function, *more = Snippet(self.into).body
         if more or not isinstance(function, Function) or not is_hole(function.body[-1]):
             raise refusal("Split's `into` is not a function", "write it like `def inner(x): ...`")
 
@@ -46,7 +48,7 @@ class Split(SyntaxEdit):
                     return None
                 raise superseded(name, sibling, sibling.lineno)
         found = search.anchors(pattern := Snippet(self.pattern))
-        run = search.only([it for it in found if it.block is function.body], pattern)
+        run = search.only([run for run in found if run.block is function.body], pattern)
         return blocks.split(source, function, run, Snippet(self.ending), into)
 
     def new_code(self) -> str:

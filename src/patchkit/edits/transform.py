@@ -1,3 +1,5 @@
+"""The edit that runs a patch's own libcst transformer."""
+
 import ast
 import copy
 from dataclasses import dataclass

@@ -1,3 +1,5 @@
+"""The edit that wraps statements in a block, or an expression in another."""
+
 import ast
 from dataclasses import KW_ONLY, dataclass
 
@@ -16,7 +18,7 @@ _MARK = "__wrapped_code__"
 
 @dataclass(frozen=True)
 class Wrap(SyntaxEdit):
-    """Put what matches `pattern` in the place of the `...` in `into`.
+    """Put the code that matches `pattern` in place of the `...` in `into`.
 
     `into` is a block (`with lock: ...`) to wrap statements, up to `through` if that is given, or
     an expression (`min(..., 8)`) to wrap an expression.
@@ -56,10 +58,9 @@ class Wrap(SyntaxEdit):
         into = Snippet(self.into)
         if into.expression is None:
             wrapped = search.in_any_branch().anchors(Snippet(self.pattern))
-            return any(run.holds(it.first) for run in search.runs(into) for it in wrapped)
-        return bool(
-            search.expressions(Snippet(_marked(into).text.replace(_MARK, f"({self.pattern})")))
-        )
+            return any(outer.holds(inner.first) for outer in search.runs(into) for inner in wrapped)
+        result = Snippet(_marked(into).text.replace(_MARK, f"({self.pattern})"))
+        return bool(search.expressions(result))
 
     def new_code(self) -> str:
         return self.into
@@ -77,7 +78,7 @@ class Wrap(SyntaxEdit):
         pattern, source = Snippet(self.pattern), search.source
         match, marked = search.only(search.expressions(pattern), pattern), _marked(into).code_alone
         done = Snippet(marked.replace(_MARK, f"({ast.unparse(match.node)})"))
-        if any(encloses(it.node, match.node) for it in search.expressions(done, same)):
+        if any(encloses(copy.node, match.node) for copy in search.expressions(done, same)):
             return None
         is_ambiguous = needs_parentheses(match.node, into.holes[0], _parent_of_hole(into))
         parenthesize = is_ambiguous or not _stands_alone(source.code(match.node))
@@ -91,9 +92,9 @@ class Wrap(SyntaxEdit):
         if self.through:
             through = Snippet(self.through)
             later = [
-                it
-                for it in search.anchors(through)
-                if it.block is run.block and it.stop >= run.stop
+                last
+                for last in search.anchors(through)
+                if last.block is run.block and last.stop >= run.stop
             ]
             run = Run(run.block, run.start, search.only(later, through).stop)
         marked = _marked(into)
@@ -103,7 +104,7 @@ class Wrap(SyntaxEdit):
 
 
 def _stands_alone(code: str) -> bool:
-    """An expression that is broken over lines may owe that to the brackets around it."""
+    """Whether an expression parses without the brackets that may let it span lines."""
     try:
         return len(parse(code).body) == 1
     except SyntaxError:
@@ -111,9 +112,9 @@ def _stands_alone(code: str) -> bool:
 
 
 def _filled(marked: str, run: Run) -> Snippet:
-    """The block with the run in its hole, as syntax."""
+    """The result of the wrap, to compare with the file's code."""
     tree = parse(marked)
-    hole = next(it for it in statements(tree) if ast.unparse(it.first) == _MARK)
+    hole = next(place for place in statements(tree) if ast.unparse(place.first) == _MARK)
     hole.block[hole.start : hole.stop] = run.block[run.start : run.stop]
     return Snippet(ast.unparse(tree))
 
@@ -124,6 +125,6 @@ def _parent_of_hole(into: Snippet) -> ast.AST:
 
 
 def _marked(into: Snippet) -> Snippet:
-    """`into` with a name for its `...`, which tells the hole from dots in a string."""
+    """`into` with a name in place of its `...`, so that other dots are not taken for the hole."""
     source, hole = Source(into.text.encode()), into.holes[0]
     return Snippet(source.text[: source.start(hole)] + _MARK + source.text[source.end(hole) :])

@@ -70,7 +70,7 @@ def _is_formatted(node: cst.CSTNode) -> bool:
 
 
 def _expression(start: str, end: str, like: cst.CSTNode) -> cst.BaseExpression:
-    """With as many lines as the node that it replaces."""
+    """Parse `start + end`, padded in between to span as many lines as `like`."""
     padding = "\n" * (_code(like).count("\n") - start.count("\n"))
     return cst.parse_expression(start + padding + end)
 

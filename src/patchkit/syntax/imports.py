@@ -14,20 +14,22 @@ from patchkit.syntax.source import Source, Splice
 Import = ast.Import | ast.ImportFrom
 
 _NAME = re.compile(r"(?<![.\w])[^\W\d]\w*\b(?!=[^=])")
-_PROSE = re.compile(r'''#.*|(?<!f)"""[\s\S]*?"""|(?<!f)"[^"\n{]*"''')
+_COMMENT_OR_STRING = re.compile(r'''#.*|(?<!f)"""[\s\S]*?"""|(?<!f)"[^"\n{]*"''')
 
 
 def imports_in(code: str) -> list[Import]:
+    """Parse code that must consist of import statements."""
     body = Snippet(code).body
-    if len(imports := [it for it in body if isinstance(it, Import)]) < len(body):
+    imports = [statement for statement in body if isinstance(statement, Import)]
+    if len(imports) < len(body):
         raise refusal(f"{shorten(code)!r} is not an import", "use Insert for other statements")
     return imports
 
 
 def imported_names(statement: ast.stmt) -> list[str]:
-    """As they are written, so that `import a.b` can be told from `import a`."""
+    """The names that a statement binds, but with `a.b` and not `a` for `import a.b`."""
     if isinstance(statement, ast.Import):
-        return [it.asname or it.name for it in statement.names]
+        return [alias.asname or alias.name for alias in statement.names]
     return bound_names(statement)
 
 
@@ -65,15 +67,19 @@ def remove_names(source: Source, statement: ast.ImportFrom, indices: Sequence[in
 
 
 def imports_of(imports: Sequence[Import], names: set[str]) -> str:
-    """The code of those imports, for these names alone."""
+    """The code of these imports, reduced to the given names."""
     lines = []
     for statement in map(copy.copy, imports):
         pairs = zip(bound_names(statement), statement.names, strict=True)
         statement.names = [alias for name, alias in pairs if name in names]
-        lines += [ast.unparse(statement)] if statement.names else []
+        if statement.names:
+            lines.append(ast.unparse(statement))
     return "\n".join(lines)
 
 
 def names_used(code: str) -> set[str]:
-    """By the text alone, as the code may be a fragment: no attribute, keyword or word of prose."""
-    return set(_NAME.findall(_PROSE.sub(" ", code)))
+    """The variable names in code, found by its text because a fragment may not parse.
+
+    Attributes, keyword arguments, comments and most strings are skipped.
+    """
+    return set(_NAME.findall(_COMMENT_OR_STRING.sub(" ", code)))

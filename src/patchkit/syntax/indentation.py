@@ -1,7 +1,7 @@
-"""What a line stands under, read from indentation alone, in a file of any language.
+"""Find the headings above a line, such as its function and its `if`, from indentation alone.
 
-This serves where there is no syntax tree: in C++ or YAML, in a hunk, and in a file that a hand edit
-has broken.
+This is for text that has no syntax tree: C++ or YAML, a hunk of a diff, or a Python file that a
+hand edit has broken.
 """
 
 import re
@@ -18,16 +18,16 @@ _SECTION = re.compile(rb"\[+[\w.\"' -]+\]+\s*$")
 
 
 def headings(lines: Sequence[bytes], at: int, indent: int) -> tuple[bytes, ...]:
-    """From the outermost, for a line with that indentation in the place of `lines[at]`."""
+    """The headings, outermost first, of a line with this indentation at index `at`."""
     found, index = [], at
     while (opener := _opener(lines, index, indent)) is not None:
         index, indent = opener, indentation(lines[opener])
         found.append(_heading_at(lines, index))
-    return (*_unindented(lines, at), *reversed(found))
+    return (*_section_and_directives(lines, at), *reversed(found))
 
 
 def early_exits(lines: Sequence[bytes], at: int, indent: int) -> set[bytes]:
-    """The conditions above such a line, in its function, on which the code leaves before it."""
+    """The conditions under which the function returns, continues or breaks before such a line."""
     found = set()
     for index in range(at - 1, -1, -1):
         line = lines[index]
@@ -43,12 +43,12 @@ def early_exits(lines: Sequence[bytes], at: int, indent: int) -> set[bytes]:
 
 
 def all_headings(lines: Sequence[bytes]) -> Counter[bytes]:
-    """What each line would be as a heading."""
+    """Count the headings of a file, taking every line as one."""
     return Counter(_heading_at(lines, index) for index in range(len(lines)))
 
 
 def heading_of(line: bytes) -> bytes:
-    """A branch by its whole condition, and anything else by what stands before its bracket."""
+    """Normalize a heading. A branch keeps its condition; other lines end at their first bracket."""
     text = b" ".join(line.split()).removeprefix(b"}").removesuffix(b"{").strip()
     if not is_branch(text):
         text = text.removeprefix(b"async ").partition(b"(")[0] or text
@@ -64,11 +64,12 @@ def indentation(line: bytes) -> int:
 
 
 def first_indentation(lines: Iterable[bytes]) -> int:
-    """Of the first line that is not blank."""
+    """The indentation of the first line that is not blank."""
     return next((indentation(line) for line in lines if line.strip()), 0)
 
 
 def _opener(lines: Sequence[bytes], below: int, indent: int) -> int | None:
+    """The index of the nearest heading above `below` that is indented less than `indent`."""
     for index in range(below - 1, -1, -1) if indent else ():
         line = lines[index]
         if line[:indent].strip() and not _NO_HEADING.match(line.strip()):
@@ -77,22 +78,22 @@ def _opener(lines: Sequence[bytes], below: int, indent: int) -> int | None:
 
 
 def _heading_at(lines: Sequence[bytes], index: int) -> bytes:
-    """An `else` names the branch above it, and a condition goes on until its brackets close."""
+    """The full heading on a line: with the branch above an `else`, and all lines of a condition."""
     text = lines[index]
     if heading_of(text) == b"else":
         sibling = _opener(lines, index, indentation(text) + 1)
         if sibling is not None and heading_of(lines[sibling]) != b"else":
             return b"else of " + _heading_at(lines, sibling)
-    for line in (
-        lines[index + 1 : index + _LONGEST_CONDITION] if is_branch(heading_of(text)) else ()
-    ):
+    if not is_branch(heading_of(text)):
+        return heading_of(text)
+    for line in lines[index + 1 : index + _LONGEST_CONDITION]:
         if text.count(b"(") <= text.count(b")"):
             break
         text += line
     return heading_of(text)
 
 
-def _unindented(lines: Sequence[bytes], at: int) -> list[bytes]:
+def _section_and_directives(lines: Sequence[bytes], at: int) -> list[bytes]:
     """The section of an INI or TOML file, and the open conditions of C's preprocessor."""
     section: list[bytes] = []
     conditions: list[bytes] = []

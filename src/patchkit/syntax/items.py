@@ -20,10 +20,11 @@ def items(holder: Holder) -> list[Item]:
         pairs = zip(holder.keys, holder.values, strict=True)
         return [[key, value] if key else [value] for key, value in pairs]
     if isinstance(holder, ast.Call):
-        arguments: list[Item] = [[it] for it in holder.args]
-        arguments += [[it] for it in holder.keywords]
+        arguments: list[Item] = [[argument] for argument in holder.args]
+        arguments += [[keyword] for keyword in holder.keywords]
         return sorted(arguments, key=region)
-    return [[it] for it in (holder.values if isinstance(holder, ast.BoolOp) else holder.elts)]
+    nodes = holder.values if isinstance(holder, ast.BoolOp) else holder.elts
+    return [[node] for node in nodes]
 
 
 def name_of(item: Item) -> str | None:
@@ -34,7 +35,7 @@ def name_of(item: Item) -> str | None:
 
 
 def taken_number(holder: Holder, new: list[Item]) -> ast.expr | None:
-    """In a dict that numbers its keys, the value that one of the new entries has too."""
+    """If a dict's values are consecutive numbers, find one that a new entry would repeat."""
     if not isinstance(holder, ast.Dict):
         return None
     values = (value for *_, value in new if isinstance(value, ast.expr))
@@ -43,21 +44,20 @@ def taken_number(holder: Holder, new: list[Item]) -> ast.expr | None:
 
 
 def enclosed(code: str, kind: type) -> str:
-    """Items inside brackets of their kind."""
+    """Put items inside the brackets of this kind of holder, so that they parse."""
     brackets = {ast.Call: "f(%s)", ast.Dict: "{%s}"}.get(kind, "[%s]")
     return brackets % dedented(code)
 
 
 def parsed(code: str, kind: type) -> list[Item]:
-    """No items if the code cannot stand in that kind of holder."""
+    """Parse items. The list is empty if they are not valid in this kind of holder."""
     try:
         holder = Snippet(enclosed(code, kind)).expression
     except PatchkitError:
         return []
-    is_of_the_kind = isinstance(holder, Holder) and (
-        kind is not ast.Dict or isinstance(holder, kind)
-    )
-    return items(holder) if is_of_the_kind and isinstance(holder, Holder) else []
+    if not isinstance(holder, Holder) or (kind is ast.Dict and not isinstance(holder, ast.Dict)):
+        return []
+    return items(holder)
 
 
 def replace_items(source: Source, holder: Holder, start: int, stop: int, code: str = "") -> Splice:

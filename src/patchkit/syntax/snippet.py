@@ -1,4 +1,4 @@
-"""Code as a patch's author types it, and comparing it without layout, quotes or comments."""
+"""Parse the code and patterns in a patch, and compare code ignoring layout, quotes and comments."""
 
 import ast
 import textwrap
@@ -21,7 +21,7 @@ def dedented(code: str) -> str:
 
 
 class Snippet:
-    """Statements or one expression, parsed at once so that a typo shows when the patch loads."""
+    """Statements or one expression, parsed at once to report a typo when the patch loads."""
 
     def __init__(self, code: str) -> None:
         if not isinstance(code, str):
@@ -48,13 +48,14 @@ class Snippet:
 
     @property
     def code_alone(self) -> str:
-        """The first statement without the comments around it, which would swallow a line's rest."""
+        """The first statement without its comments, so that it can go in the middle of a line."""
         return ast.get_source_segment(self.text, self.body[0]) or self.text
 
     @cached_property
     def longest_name(self) -> str:
+        """The longest variable or attribute name in the first statement."""
         nodes = ast.walk(self.body[0])
-        names = (getattr(it, "id", None) or getattr(it, "attr", "") for it in nodes)
+        names = (getattr(node, "id", None) or getattr(node, "attr", "") for node in nodes)
         return max(names, key=len, default="")
 
     @property
@@ -82,18 +83,20 @@ def fits(pattern: object, node: object) -> bool:
 
 
 def same_but_for_docstrings(one: ast.AST, other: ast.AST) -> bool:
-    """For trees that are thrown away afterwards: it empties their docstrings."""
+    """Like `same`, but ignoring docstrings. It empties them, in both trees."""
     for node in filter(is_docstring, (*ast.walk(one), *ast.walk(other))):
         vars(node)["value"] = ast.Constant("")
     return same(one, other)
 
 
 def same_value(value: ast.expr, others: Sequence[ast.expr], are_unique: bool) -> ast.expr | None:
-    """The one of `others` that has this value, if they are to be unique or are a numbering."""
+    """Find this literal among `others`, if they must be unique or are consecutive numbers."""
     numbers = [getattr(other, "value", None) for other in others]
     if not are_unique:
-        whole = sorted(number for number in numbers if type(number) is int)
-        if len(whole) < max(len(numbers), 2) or whole != [*range(whole[0], whole[-1] + 1)]:
+        integers = sorted(number for number in numbers if type(number) is int)
+        if len(integers) < len(numbers) or len(integers) < 2:
+            return None
+        if integers != list(range(integers[0], integers[-1] + 1)):
             return None
     is_computed = any(isinstance(node, ast.Call | ast.Name) for node in ast.walk(value))
     return None if is_computed else next((other for other in others if same(value, other)), None)
@@ -103,12 +106,12 @@ def same_header(one: object, other: object) -> bool:
     """Whether two statements are the same but for their blocks and decorators."""
     if not isinstance(one, ast.stmt) or type(one) is not type(other):
         return False
-    fields = (it for it in one._fields if it not in _IRRELEVANT | BELOW_THE_HEADER)
-    return all(same(getattr(one, it, None), getattr(other, it, None)) for it in fields)
+    fields = (name for name in one._fields if name not in _IRRELEVANT | BELOW_THE_HEADER)
+    return all(same(getattr(one, name, None), getattr(other, name, None)) for name in fields)
 
 
 def _mark_literal_ellipses(body: list[ast.stmt]) -> None:
-    """In `x[..., 0]` the dots are meant as they stand."""
+    """Mark the dots in `x[..., 0]` as real code, and not as a hole."""
     for node in ast.walk(ast.Module(body, [])):
         if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Tuple):
             for index in filter(is_hole, node.slice.elts):
@@ -124,15 +127,17 @@ def _equal(pattern: Any, node: Any, holes: bool) -> bool:
         return _equal_lists(pattern, node, holes)
     if not isinstance(pattern, ast.AST):
         return bool(pattern == node)
-    if is_docstring(pattern) and is_docstring(node):  # formatters indent these anew
+    if is_docstring(pattern) and is_docstring(node):  # formatters change their indentation
         return _words(pattern) == _words(node)
     if holes and isinstance(pattern, ast.Call) and any(map(is_hole, pattern.args)):
         return (
             fits(pattern.func, node.func)
             and fits(pattern.args, node.args)
-            and all(any(fits(ours, it) for it in node.keywords) for ours in pattern.keywords)
+            and all(
+                any(fits(ours, theirs) for theirs in node.keywords) for ours in pattern.keywords
+            )
         )
-    # `if x: ...` says nothing of an else branch, nor `def f(): ...` of parameters.
+    # `if x: ...` matches with any `else` branch, and `def f(): ...` with any parameters.
     body = getattr(pattern, "body", None)
     header_only = holes and isinstance(body, list) and all(map(is_hole, body))
     return all(

@@ -21,9 +21,10 @@ from pathlib import Path
 from patchkit.host.ast_walk import Placed, StatementFilter
 from patchkit.host.errors import Problem, refusal
 
-_FAR = 2000
+_LOOKAHEAD = 2000  # characters in which to look for a line of code
+# The characters that can lengthen a chain of operators, and how many are safe for Python 3.10.
 _LINKS, _SAFE_LINKS = "+-*/%@&|^<>.([", 20_000
-_PIECE = 2**17
+_PIECE = 2**17  # characters to parse at a time
 _BEFORE_DEFINITION = re.compile(r"\n\r?\n(?=class |def |@)")
 _CODE_LINE = re.compile(r"(?:^|[\r\n])[ \t\f]*[^#\s]")
 
@@ -43,7 +44,7 @@ class Splice:
 
 
 def split_lines(text: str) -> list[str]:
-    """Lines as Python counts them: `str.splitlines` also breaks at form feeds."""
+    """Split into lines as Python's parser does. `str.splitlines` also breaks at form feeds."""
     return io.StringIO(text, newline="").readlines()
 
 
@@ -61,11 +62,12 @@ def decode(data: bytes) -> tuple[str, str]:
 
 
 def parse(code: str) -> ast.Module:
+    """Like `ast.parse`, but it gives no warnings, and every failure is a `SyntaxError`."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # upstream's stray backslashes are not the user's concern
         try:
             if sys.version_info < (3, 11) and sum(map(code.count, _LINKS)) > _SAFE_LINKS:
-                with suppress(SyntaxError):  # it stops at a chain on which `ast` would crash
+                with suppress(SyntaxError):  # `compile` raises where `ast` would crash
                     compile(code, "", "exec", dont_inherit=True)
             return _parse_in_pieces(code)
         except RecursionError as error:
@@ -94,7 +96,7 @@ class Source:
 
     @cached_property
     def _not_ascii(self) -> list[int]:
-        """Python folds identifiers, so these lines may spell a name another way."""
+        """The lines that may spell a name another way, since Python normalizes identifiers."""
         return [number for number, line in enumerate(self.lines, 1) if not line.isascii()]
 
     @cached_property
@@ -157,7 +159,7 @@ class Source:
         return lines
 
     def may_mention(self, name: str, start: int, end: int) -> StatementFilter:
-        """Tells by the text alone which statements cannot have an identifier, to skip them."""
+        """Return a quick filter that rejects the statements whose text lacks this name."""
         lines = sorted([*self.lines_with(name, start, end), *self._not_ascii])
         return lambda node: (
             bisect_left(lines, self.first_line(node)) < bisect_right(lines, last_line(node))
@@ -167,18 +169,19 @@ class Source:
         """Whether an untouched line of code lies between two splices."""
         first, second = sorted((one, other))
         return (
-            _CODE_LINE.search(self.text[first.end : min(second.start, first.end + _FAR)])
+            _CODE_LINE.search(self.text[first.end : min(second.start, first.end + _LOOKAHEAD)])
             is not None
         )
 
     def can_hold(self, text: str) -> bool:
+        """Whether the file's encoding has all the characters of this text."""
         return text.encode(self.encoding, "replace").decode(self.encoding) == text
 
     def spliced(self, splices: Iterable[Splice]) -> bytes:
         return self.excerpt(0, len(self.text), splices).encode(self.encoding)
 
     def excerpt(self, start: int, end: int, splices: Iterable[Splice]) -> str:
-        """The text between two offsets, with the splices made, which all lie there."""
+        """The text between two offsets, after making splices that all lie between them."""
         pieces, done = [], start
         for splice in sorted(splices):
             pieces += [self.text[done : splice.start], splice.text]
@@ -193,7 +196,7 @@ def last_line(node: Placed) -> int:
 def parse_newer(content: bytes) -> ast.Module | None:
     """Parse a module that is written for a newer Python than the one that runs patchkit.
 
-    An equivalent tree in older syntax, for reading only. None if no Python would parse it.
+    Return an equivalent tree in older syntax, for reading only, or None if the code is invalid.
     """
     code = _downgraded(content)
     try:
@@ -203,7 +206,7 @@ def parse_newer(content: bytes) -> ast.Module | None:
 
 
 class PastLimit(SyntaxError):
-    """The code may well be valid."""
+    """The code is too large or too deeply nested to handle, although it may be valid."""
 
 
 def require_small(size: int) -> None:
@@ -213,6 +216,7 @@ def require_small(size: int) -> None:
 
 @contextmanager
 def refusing_past_limits(place: str | None = None) -> Iterator[None]:
+    """Turn `PastLimit` and `RecursionError` into an error for the user."""
     try:
         yield
     except PastLimit as error:
@@ -222,7 +226,7 @@ def refusing_past_limits(place: str | None = None) -> Iterator[None]:
 
 
 def is_too_deep(tree: ast.AST) -> bool:
-    """As libcst would nest it: there, each operand of `and` or `or` is a level of its own."""
+    """Whether libcst's tree would be too deep. There, each `and` and `or` adds a level."""
     waiting = [(tree, 0)]
     while waiting:
         node, depth = waiting.pop()
@@ -236,7 +240,7 @@ def is_too_deep(tree: ast.AST) -> bool:
 def already_broken(place: str, message: str) -> Problem:
     return Problem(
         f"the file is already broken: {message}",
-        "mend it or restore it (git checkout, or reinstall the package), then apply again; if it "
+        "fix it or restore it (git checkout, or reinstall the package), then apply again; if it "
         "is valid for a newer Python, run patchkit with that Python",
         place,
     )
@@ -252,7 +256,7 @@ def too_new(place: str) -> Problem:
 
 
 def _parse_in_pieces(code: str) -> ast.Module:
-    """While it works, the parser takes twice the memory of the tree that it leaves."""
+    """Parse a large file piece by piece, since the parser needs twice the tree's memory."""
     body: list[ast.stmt] = []
     start = above = 0
     while cut := _BEFORE_DEFINITION.search(code, start + _PIECE):
@@ -266,7 +270,7 @@ def _parse_in_pieces(code: str) -> ast.Module:
 
 @lru_cache(maxsize=32)
 def _downgraded(content: bytes) -> str | None:
-    """In a process of its own, since libcst crashes on a very long chain of operators."""
+    """Run `downgrade.py` in a subprocess, since libcst crashes on very long operator chains."""
     script = Path(__file__).with_name("downgrade.py").read_text()
     process = subprocess.run(
         [sys.executable, "-B", "-c", script], input=content, capture_output=True, cwd="/"
