@@ -158,6 +158,8 @@ def _layout(holder: cst.CSTNode) -> tuple[str, Gap]:
     match holder:
         case cst.Call(whitespace_before_args=gap):
             return "args", gap
+        case cst.Subscript(lbracket=square_bracket):
+            return "slice", square_bracket.whitespace_after
         case cst.ImportFrom(lpar=bracket):
             return "names", bracket.whitespace_after if bracket else _SPACE
         case cst.List(lbracket=opening) | cst.Set(lbrace=opening) | cst.Dict(lbrace=opening):

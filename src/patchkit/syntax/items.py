@@ -1,6 +1,8 @@
-"""The items of a call, a list, a set, a tuple or a dict, and the operands of `and` or `or`."""
+"""The items of a call, a collection or a subscript, and the operands of `and` or `or`."""
 
 import ast
+from collections.abc import Sequence
+from typing import Any
 
 from patchkit.host.ast_walk import region
 from patchkit.host.errors import PatchkitError
@@ -8,7 +10,7 @@ from patchkit.syntax.mismatch import Mismatch
 from patchkit.syntax.snippet import Snippet, dedented, same_value
 from patchkit.syntax.source import Source, Splice
 
-Holder = ast.Call | ast.List | ast.Set | ast.Tuple | ast.Dict | ast.BoolOp
+Holder = ast.Call | ast.List | ast.Set | ast.Tuple | ast.Dict | ast.Subscript | ast.BoolOp
 Item = list[ast.expr | ast.keyword]
 """One node, or a dict's key and value."""
 
@@ -23,6 +25,8 @@ def items(holder: Holder) -> list[Item]:
         arguments: list[Item] = [[argument] for argument in holder.args]
         arguments += [[keyword] for keyword in holder.keywords]
         return sorted(arguments, key=region)
+    if isinstance(holder, ast.Subscript):
+        return items(holder.slice) if isinstance(holder.slice, ast.Tuple) else [[holder.slice]]
     nodes = holder.values if isinstance(holder, ast.BoolOp) else holder.elts
     return [[node] for node in nodes]
 
@@ -45,7 +49,7 @@ def taken_number(holder: Holder, new: list[Item]) -> ast.expr | None:
 
 def enclosed(code: str, kind: type) -> str:
     """Put items inside the brackets of this kind of holder, so that they parse."""
-    brackets = {ast.Call: "f(%s)", ast.Dict: "{%s}"}.get(kind, "[%s]")
+    brackets = {ast.Call: "f(%s)", ast.Dict: "{%s}", ast.Subscript: "_[%s]"}.get(kind, "[%s]")
     return brackets % dedented(code)
 
 
@@ -64,16 +68,22 @@ def replace_items(source: Source, holder: Holder, start: int, stop: int, code: s
     """Put the items of `code` in place of the holder's items from `start` to `stop`."""
     from patchkit.syntax import commas, fragment, transformers
 
+    match holder:
+        case ast.Subscript(slice=ast.Tuple() as inner) if source.code(inner).startswith("("):
+            holder = inner  # in x[(a, b)], libcst sees one item
     present = items(holder)
     is_condition = isinstance(holder, ast.BoolOp)
     if is_condition and not code and stop - start == len(present):
         raise Mismatch("the condition would be left empty", line=holder.lineno)
     code = _as_operands(code) if is_condition else code
     indent = source.indent(present[-1][0].lineno if present else holder.lineno)
-    new = transformers.new_expression(enclosed(code, type(holder)), indent, source.indent_unit)
+    new: Sequence[Any] = ()
+    if code:
+        bracketed = enclosed(code, type(holder))
+        new = commas.items_of(transformers.new_expression(bracketed, indent, source.indent_unit))
     kind = commas.ReplaceOperands if is_condition else commas.ReplaceItems
     found = fragment.Fragment.of_expression(source, holder, indent, opaque=_values(present))
-    return found.transform(kind(start, stop, commas.items_of(new)))
+    return found.transform(kind(start, stop, new))
 
 
 def operator_of(condition: ast.BoolOp) -> str:

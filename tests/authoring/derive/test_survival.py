@@ -307,3 +307,19 @@ def test_a_flag_survives_the_loss_of_a_neighbour_but_not_a_new_exit_above_it(car
     assert carry(base, changed, function(first)) == function(f"{first}; {ours}")
     assert carry(base, changed, function(last)) == function(f"{ours}; {last}")
     assert "add flag --ours" in refused(carry, base, changed, only_on_hip)
+
+
+@pytest.mark.parametrize("statement", ["c = b.Literal[{}]", "c = b.Literal[{}] | None"])
+def test_an_entry_of_a_literal_survives_another_of_upstreams(carry, statement):
+    base, changed, later, both = (
+        function(statement.format(entries))
+        for entries in ("1, 2", "1, 7, 2", "1, 2, 8", "1, 7, 2, 8")
+    )
+
+    assert carry(base, changed, later) == both
+
+
+def test_an_index_is_not_added_to_a_subscript_that_upstream_changed(carry):
+    versions = (function(f"c = a[{indices}]") for indices in ("b, g", "b, g, 0", "b, g, 1"))
+
+    assert "next: " in refused(carry, *versions)

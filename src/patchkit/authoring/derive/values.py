@@ -128,7 +128,7 @@ class _Holders:
         # Position means nothing to keywords and keys, and little to what a list gains at its end.
         is_loose = (
             are_named
-            or isinstance(self.old, ast.Set)
+            or isinstance(self.old, ast.Set | ast.Subscript)
             or (is_last and isinstance(self.old, ast.List))
         )
         is_positional = not are_named and isinstance(self.old, ast.Call | ast.Tuple)
@@ -235,6 +235,9 @@ def _have_one_head(old: Item, new: Item) -> bool:
     one, other = old[0], new[0]
     if len(old) + len(new) > 2 or type(one) is not type(other) or isinstance(one, ast.keyword):
         return False
+    if isinstance(one, ast.Subscript):  # in other subscripts, each position has its own meaning
+        is_choice = ast.unparse(one.value).rpartition(".")[2] in ("Literal", "Union")
+        return is_choice and same(one.value, vars(other)["value"])
     heads = ("func", "op", "left")
     has_parts = isinstance(one, Holder | ast.Compare | ast.UnaryOp)
     return has_parts and all(same(getattr(one, it, 0), getattr(other, it, 0)) for it in heads)
@@ -244,6 +247,8 @@ def _among(holder: Holder, entries: list[str]) -> str:
     spread = ["...", *(it for entry in entries for it in (entry, "..."))]
     if isinstance(holder, ast.BoolOp):
         return f" {operator_of(holder)} ".join(spread)
+    if isinstance(holder, ast.Subscript):
+        return f"{ast.unparse(holder.value)}[...]"
     return _BRACKETS[type(holder)] % ", ".join(spread)
 
 
