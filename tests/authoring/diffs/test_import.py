@@ -378,3 +378,12 @@ def test_an_excluded_path_stays_out_also_when_the_patch_is_put_back(tree, module
 
 def test_exclude_is_refused_where_it_would_do_nothing():
     assert "none of these" in refused(patchkit.load_patches, "spec-disable", exclude=["tests"])
+
+
+@pytest.mark.parametrize(("path", "folder"), [("setup.py", ""), ("other.py", "pkg")])
+def test_a_top_level_file_is_not_taken_for_a_package(tree, tmp_path, path, folder):
+    write(tree, {"setup.py": "VALUE = 1\n"})
+    diff = diff_file(tmp_path / "fix.diff", "VALUE = 1\n", "VALUE = 2\n", path)
+
+    assert patchkit.apply(diff, target=tree / folder, verify="static").tree.package == "pkg"
+    assert (tree / folder / path).read_text() == "VALUE = 2\n"

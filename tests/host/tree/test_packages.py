@@ -10,6 +10,7 @@ from patchkit.host.dispatch import Where
 from patchkit.host.folders import user_state
 from patchkit.host.progress import silent
 from patchkit.host.tree.find import any_tree
+from patchkit.linediff import unified_diff
 from patchkit.snapshots.scratch import unpacker
 from support import cli, commit_all, contents, make_venv, refused, write
 
@@ -98,10 +99,20 @@ def test_in_a_shared_namespace_only_the_owners_upgrade_counts(site):
 
 
 @pytest.mark.parametrize("option", ["target", "python"])
-def test_a_single_file_is_refused(site, option):
-    patch = Patch("p", edits=[Replace("six", "1", "2")])
+def test_a_single_file_is_patched_like_a_package(site, option, tmp_path):
+    where, before = {option: site.parents[2]}, contents(site)
+    diff = tmp_path / "fix.diff"
+    diff.write_bytes(unified_diff("six.py", b"VALUE = 1\n", b"VALUE = 2\n"))
+    command = [site.parents[2] / "bin/python", "-Bc", "import six; exit(six.VALUE)"]
 
-    assert "six.py is a single file" in refused(patchkit.apply, patch, **{option: site.parents[2]})
+    for patch in (Patch("p", edits=[Replace("six", "1", "2")]), diff):
+        assert patchkit.run(patch, command=command, **where).returncode == 2
+        result = patchkit.apply(patch, **where)
+        assert (result.tree.version, result.verification.levels) == ("1.0", {"six": "imported"})
+        assert (site / "six.py").read_text() == "VALUE = 2\n"
+        assert patchkit.status(**where).patches[0].state == "applied"
+        patchkit.revert()
+        assert contents(site) == before
 
 
 def test_a_packages_folder_as_the_target_takes_only_its_own_patches(site):

@@ -1,6 +1,7 @@
 """Finding what a diff was made against: which package, and with which other patches applied."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -9,6 +10,7 @@ from typing import NamedTuple
 from patchkit.authoring.diffs.base_files import Base
 from patchkit.authoring.diffs.reading import DiffFile, Reading
 from patchkit.host.dispatch import Where
+from patchkit.host.errors import PatchkitError
 from patchkit.host.progress import Progress
 from patchkit.host.tree.find import any_tree
 from patchkit.host.tree.layout import FRAMEWORKS, REPOSITORY_FOLDERS
@@ -29,12 +31,17 @@ def base_tree(diff: DiffFile, where: Where, progress: Progress) -> Tree:
     while True:
         tree = any_tree(where, unpacker(progress), likely=names)
         if tree.package not in names or _are_package_paths(paths_by_name[tree.package], tree):
-            return tree
+            break
         names.remove(tree.package)
+    if tree.is_single_file and not tree.distributions:
+        # A script such as setup.py counts as the package only where there is no other.
+        with suppress(PatchkitError):
+            return any_tree(where, unpacker(progress))
+    return tree
 
 
 def _paths_by_folder_name(diff: DiffFile) -> dict[str, list[str]]:
-    """Map each folder name that could be a package to the paths from there on, likeliest first."""
+    """Map each name that could be a package to the paths from there on, likeliest first."""
     found = []
     for section in diff.parsed.sections:
         for path in (section.new_path, section.old_path):
@@ -43,7 +50,12 @@ def _paths_by_folder_name(diff: DiffFile) -> dict[str, list[str]]:
                 continue
             for depth, name in enumerate(parts[:-1]):
                 if name.isidentifier():
-                    found.append((name not in FRAMEWORKS, depth, name, "/".join(parts[depth:])))
+                    rank = 0 if name in FRAMEWORKS else 1
+                    found.append((rank, depth, name, "/".join(parts[depth:])))
+            # A distribution may be one module, such as six.py.
+            is_top_level = len(parts) == 1 or (len(parts) == 2 and not section.is_git)
+            if (is_top_level or parts[:-1] == ("src",)) and path.endswith(".py"):
+                found.append((2, 0, parts[-1].removesuffix(".py"), parts[-1]))
     paths: dict[str, list[str]] = {}
     for _, _, name, path in sorted(found, key=lambda entry: entry[:2]):
         paths.setdefault(name, []).append(path)
@@ -52,6 +64,11 @@ def _paths_by_folder_name(diff: DiffFile) -> dict[str, list[str]]:
 
 def _are_package_paths(paths: Sequence[str], tree: Tree) -> bool:
     """A repository's `docker/` or `src/grpc/` only shares its name with an installed package."""
+    if tree.is_single_file:
+        return tree.location.name in paths
+    paths = [path for path in paths if "/" in path]
+    if not paths:
+        return False
     has_module = any(path.endswith(".py") for path in paths)
     if tree.package in FRAMEWORKS or (has_module and tree.package not in BUILD_FOLDERS):
         return True

@@ -19,7 +19,7 @@ from patchkit.authoring.diffs.hunks import InvalidDiff, Section
 from patchkit.host.tree.layout import REPOSITORY_FOLDERS
 from patchkit.host.tree.tree import files_named
 
-_ABOVE_PACKAGE = r"^(?:python/|src/|(?:.*/)?(?:site|dist)-packages/)(?={}/)"
+_ABOVE_PACKAGE = r"^(?:python/|src/|(?:.*/)?(?:site|dist)-packages/)(?={0}/|{0}\.py$)"
 _MAX_DEPTH = 40
 _MAX_NAME_BYTES = 255
 
@@ -204,7 +204,9 @@ def _evidence(
             if rule.folder:
                 has_folder |= len(parts) > start + 1 and base.is_folder(path.rpartition("/")[0])
             else:
-                evidence.names_package |= path.startswith(f"{package}/")
+                evidence.names_package |= (
+                    path.startswith(f"{package}/") or path == base.tree.location.name
+                )
                 is_doubled |= path.startswith(f"{package}/{package}/")
         evidence.files += has_file
         evidence.folders += has_folder
@@ -275,7 +277,9 @@ def _require_one_prefix(sections: Sequence[Section], base: Base, names_package: 
     for section in sections:
         parts = PurePosixPath(section.old_path).parts
         is_repository_folder = parts[0] in REPOSITORY_FOLDERS
-        if parts[0] == package or (is_repository_folder and section.is_git and names_package):
+        if parts[0] == base.tree.location.name or (
+            is_repository_folder and section.is_git and names_package
+        ):
             continue
         if package in parts[:-1]:
             path = "/".join(parts[parts.index(package) :])

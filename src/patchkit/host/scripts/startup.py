@@ -58,6 +58,8 @@ class OtherCopies:
         os.truncate(os.path.join(FOLDER, "used"), 1)  # for overlay_cleanup.py
         spec = None if self.is_scratch else importlib.machinery.PathFinder.find_spec(name)
         found = spec and spec.origin and os.path.realpath(os.path.dirname(spec.origin))
+        if spec and found and spec.submodule_search_locations is None:  # a single module
+            found = os.path.join(found, name)
         if found and found != self.folder:
             raise ImportError(
                 f"patchkit run: {sys.executable} would import {found}, and the patches were made "

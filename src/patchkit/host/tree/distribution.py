@@ -85,6 +85,10 @@ def distributions_of(package: Path) -> list[Distribution]:
         return name != wanted, wanted not in name, it.folder
 
     beside = sorted(map(Distribution, package.parent.glob("*.dist-info")), key=unlikeness)
+    if not package.is_dir() and (
+        owners := [one for one in beside if one.lists(f"{package.name}.py,")]
+    ):
+        return owners[:1]
     if (package / "__init__.py").exists():
         # A plug-in may put files into the package too. The likely names come first, for speed.
         for it in beside:

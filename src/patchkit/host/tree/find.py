@@ -22,7 +22,7 @@ from patchkit.host.tree import layout
 from patchkit.host.tree.interpreter import Interpreter, active, all_active, probe
 from patchkit.host.tree.layout import FRAMEWORKS
 from patchkit.host.tree.processes import leads_to
-from patchkit.host.tree.tree import Tree
+from patchkit.host.tree.tree import Tree, is_single_file
 
 Unpack = Callable[[str, str], Tree]
 """Makes the scratch copy of a package's version. Only the client can, as it may download."""
@@ -285,7 +285,7 @@ def _asked(python: Location, packages: Sequence[str]) -> Interpreter | None:
 
 def _folder(target: str | os.PathLike[str]) -> Path:
     folder = Path(os.path.expanduser(target))
-    if not target or not folder.is_dir():
+    if not target or not (folder.is_dir() or is_single_file(folder)):
         problem = "is not a folder" if target and folder.exists() else "does not exist"
         raise refusal(f"the target {os.fspath(target)!r} {problem}", _TARGET_FORMS)
     return folder.resolve()
@@ -322,8 +322,8 @@ def _registry_entry(tree: Tree) -> Path:
 def _not_imported_error(
     packages: Sequence[str], interpreter: Interpreter | None, was_named: bool
 ) -> PatchkitError:
-    if interpreter and interpreter.single_files:
-        return _single_file_error(interpreter.single_files[0])
+    if interpreter and interpreter.compiled_files:
+        return _compiled_file_error(interpreter.compiled_files[0])
     if interpreter and was_named:
         return refusal(
             f"{interpreter.executable} cannot find {' or '.join(packages)}",
@@ -336,8 +336,6 @@ def _not_imported_error(
 
 
 def _not_in_error(folder: Path, packages: Sequence[str]) -> PatchkitError:
-    for file in filter(Path.is_file, layout.places_in(folder, [f"{it}.py" for it in packages])):
-        return _single_file_error(file)
     near = filter(Path.is_dir, (*folder.parents, *(folder / package for package in packages)))
     trees = [tree for other in near for tree in layout.regular_in(other, packages)]
     related = [it for it in trees if folder.is_relative_to(it.root) or it.root.parent == folder]
@@ -383,10 +381,10 @@ def _shared_install_error(interpreter: Interpreter, tree: Tree) -> PatchkitError
     )
 
 
-def _single_file_error(file: Path) -> PatchkitError:
+def _compiled_file_error(file: Path) -> PatchkitError:
     return refusal(
-        f"{file.name} is a single file, and patchkit patches packages only",
-        "change it by hand, or patch the package that imports it",
+        f"{file.name} is compiled, so it has no source to patch",
+        "patch its source and build it again",
         place=str(file),
     )
 

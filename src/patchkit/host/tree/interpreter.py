@@ -53,8 +53,8 @@ class Interpreter:
     pycache_prefix: str | None
     trees: Sequence[Tree]
     """Its copy of each package that was asked about. A namespace package may have several."""
-    single_files: Sequence[Path]
-    """The names asked about that are single modules, not packages."""
+    compiled_files: Sequence[Path]
+    """Those that it imports as a single compiled module."""
     search_path: Sequence[Path]
     environment: Path
     """Its `sys.prefix`."""
@@ -108,11 +108,13 @@ def probe(
     places, search_path = (list(map(Path, paths)) for paths in lists)
     regular = [place.parent for place in places if place.name.startswith("__init__.")]
     folders = [*regular, *(place for place in places if place.is_dir() and is_namespace(place))]
+    modules = [place for place in places if place.is_file() and place.parent not in regular]
+    folders += [module.with_suffix("") for module in modules if module.suffix == ".py"]
     return Interpreter(
         executable,
         prefix and os.path.abspath(prefix),
         list(dict.fromkeys(Tree(folder.resolve()) for folder in folders)),
-        [place for place in places if place.is_file() and place.parent not in regular],
+        [place for place in modules if place.suffix != ".py"],
         search_path,
         Path(environment),
     )
@@ -220,7 +222,7 @@ def _best_equipped(interpreters: Sequence[Interpreter], tree: Tree) -> Interpret
 
 def _copy_of(interpreter: Interpreter) -> str | None:
     """The copy of the package that it imports, with the reason if that is easy to overlook."""
-    places = [*(tree.folder for tree in interpreter.trees), *interpreter.single_files]
+    places = [*(tree.location for tree in interpreter.trees), *interpreter.compiled_files]
     if not places:
         return None
     on_path = map(

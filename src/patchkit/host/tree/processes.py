@@ -49,7 +49,7 @@ def running_pycache_prefix(tree: Tree) -> str | None:
 
 def trusted_users(tree: Tree) -> set[int]:
     """Root, this user, and the tree's owner, whose code the import check runs anyway."""
-    return {0, os.geteuid(), tree.folder.stat().st_uid}
+    return {0, os.geteuid(), tree.location.stat().st_uid}
 
 
 def leads_to(site: Path, tree: Tree) -> bool:
@@ -191,6 +191,9 @@ def _launcher(process: _Process, tree: Tree) -> _Process | None:
     if launcher is None or (launcher is process and not _runs_package(process.words, tree.package)):
         return None
     copies = (folder / tree.package for folder in _search_path(launcher, tree.package))
+    if tree.is_single_file:
+        module = next(filter(os.path.isfile, (f"{copy}.py" for copy in copies)), None)
+        return launcher if module and tree.location.samefile(module) else None
     regular = (tree.folder / "__init__.py").exists()
     copy = next(
         (copy for copy in copies if os.path.exists(copy / "__init__.py" if regular else copy)), None

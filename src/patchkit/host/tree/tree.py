@@ -47,6 +47,7 @@ class Package:
         "release",
         "version",
         "is_repository",
+        "is_single_file",
     )
     """What comes along when a tree is found on another machine."""
 
@@ -56,6 +57,16 @@ class Package:
     @property
     def package(self) -> str:
         return self.folder.name
+
+    @cached_property
+    def is_single_file(self) -> bool:
+        """Whether this is one module, such as `six.py`. `folder` is then its path without `.py`."""
+        return is_single_file(self.folder)
+
+    @property
+    def location(self) -> Path:
+        """The package's folder, or its single file."""
+        return Path(f"{self.folder}.py") if self.is_single_file else self.folder
 
     @cached_property
     def root(self) -> Path:
@@ -146,12 +157,14 @@ class Package:
 
     def locate(self, path: str) -> str | None:
         """Where a file edit's path lies. None if outside the package, and this is no repository."""
-        if path.startswith(f"{self.package}/"):
-            return self.path_of(self.package) + path.removeprefix(self.package)
+        located = self.path_of(self.package) + path.removeprefix(self.package)
+        if path.startswith(self.package) and self.in_package(located):
+            return located
         return path if self.is_repository else None
 
     def in_package(self, path: str) -> bool:
-        return path.startswith(f"{self.path_of(self.package)}/")
+        stem = self.path_of(self.package)
+        return path == f"{stem}.py" if self.is_single_file else path.startswith(f"{stem}/")
 
     def as_installed(self, path: str) -> str:
         """A path in the package, as RECORD gives it."""
@@ -267,6 +280,8 @@ class Tree(Package):
 
     def scan_modules(self) -> Iterator[tuple[str, bytes]]:
         """The path and content of each of the package's modules. Call it on the tree's machine."""
+        if self.is_single_file:
+            yield f"{self.path_of(self.package)}.py", self.location.read_bytes()
         # With thousands of files, pathlib would take as long as reading them.
         for folder, _, names in os.walk(self.folder):
             parent = os.path.relpath(folder, self.root)
@@ -279,6 +294,8 @@ class Tree(Package):
 @on_host
 def package_files(tree: Tree) -> list[str]:
     """Everything in the package but real folders, by its path in RECORD."""
+    if tree.is_single_file:
+        return [tree.location.name]
     return _paths(tree, (it for it in tree.folder.rglob("*") if it.is_symlink() or not it.is_dir()))
 
 
@@ -289,6 +306,8 @@ def source_files(tree: Tree) -> list[str]:
     These are the package's and, in a checkout, all that git tracks. Large files are left out.
     """
     paths = set(git.tracked(tree.root)) if tree.kind == "checkout" else set()
+    if tree.is_single_file:
+        paths.add(f"{tree.path_of(tree.package)}.py")
     for folder, _, names in os.walk(tree.folder):
         parent = os.path.relpath(folder, tree.root)
         paths.update(f"{parent}/{name}" for name in names if not name.endswith((".pyc", ".so")))
@@ -343,8 +362,14 @@ def is_project(folder: Path) -> bool:
     return any((folder / name).exists() for name in _PROJECT_FILES)
 
 
+def is_single_file(folder: Path) -> bool:
+    if os.path.isdir(folder) or not os.path.isfile(f"{folder}.py"):
+        return False
+    return not (folder.parent / "__init__.py").exists()
+
+
 def has_modules(folder: Path) -> bool:
-    return (folder / "__init__.py").exists() or any(folder.rglob("*.py"))
+    return (folder / "__init__.py").exists() or is_single_file(folder) or any(folder.rglob("*.py"))
 
 
 def state_homes(root: Path) -> list[Path]:
