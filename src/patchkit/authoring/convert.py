@@ -132,7 +132,9 @@ def _placing(change: FileChange, tree: Tree) -> list[Edit]:
 
 def _dotted(path: str, tree: Tree) -> str | None:
     names = path.removesuffix(".py").split("/")
-    is_module = path.partition("/")[0] == tree.location.name and path.endswith(".py") and names[-1] != "py"
+    is_module = (
+        path.partition("/")[0] == tree.location.name and path.endswith(".py") and names[-1] != "py"
+    )
     return ".".join(names) if is_module and all(map(str.isidentifier, names)) else None
 
 

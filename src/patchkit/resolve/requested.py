@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from patchkit.host.dispatch import Location, Where
 from patchkit.host.errors import PatchkitError, Problem, refusal, suggest_command
@@ -25,13 +26,20 @@ from patchkit.state.patch_locations import recall
 from patchkit.state.transaction import Transaction
 from patchkit.state.unapply import InTheWay, Takeout
 
-Found = Mapping[tuple[str | None, tuple[str, ...]], Mapping[str, str]]
-"""Each patch's catalogue name or path, under the base that a diff among them needs."""
+
+class _DiffOptions(NamedTuple):
+    """The `--base` and `--exclude` that a patch was first applied with."""
+
+    base: str | None = None
+    exclude: tuple[str, ...] = ()
 
 
 @dataclass
 class Loading:
-    """A diff is read against `base`, which is on this machine, or else against the target."""
+    """Loads a command's patches for one package.
+
+    A diff is read against `base`, which is on this machine, or else against the target.
+    """
 
     where: Where
     base: Location
@@ -41,7 +49,7 @@ class Loading:
     patches: list[Patch] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     lost: Sequence[str] = ()
-    """The names of the patches that are to be put back."""
+    """The names of the lost patches to apply again."""
     share: Share | None = None
     """This package's part, if the command is for several."""
     _sources: dict[str, tuple[Source, Location, Sequence[str]]] = field(default_factory=dict)
@@ -63,7 +71,7 @@ class Loading:
         return opened
 
     def _open_shares(self, shares: Sequence[Share], with_lost: Sequence[Tree]) -> "list[Loaded]":
-        """A package that `base` lacks reads its diffs against itself."""
+        """Load each package's share. If `base` lacks a package, the target is its base."""
         with_base = [share for share in shares if _has_package(self.base, share.tree)] or shares
         opened, problems = [], list[Problem]()
         for share in shares:
@@ -95,7 +103,7 @@ class Loading:
             self.patches = list(error.loaded)
             raise PatchkitError(*error.problems, *self._planning_problems()) from error
         transaction = self._open_tree()
-        self._tell_apart(references, target, transaction)
+        self._resolve_name_clashes(references, target, transaction)
         return transaction
 
     def _planning_problems(self) -> Sequence[Problem]:
@@ -125,18 +133,18 @@ class Loading:
         return Transaction(tree, self.progress)
 
     def _with_lost(self, references: Sequence[PatchReference], tree: Tree | None) -> Transaction:
-        """Also load the lost patches, in their old order. A named one replaces its namesake."""
+        """Also load the lost patches, in their old order. A named patch may replace a lost one."""
         if tree is None:
             raise refusal("no patched tree was found", "name it with --target or --python")
         if tree.kind == "uninstalled":
-            next_step = f"install it first, or give its patches up with {suggest_command('revert')}"
+            next_step = f"install it first, or discard its patches with {suggest_command('revert')}"
             raise refusal(f"{tree.package} is not installed", next_step, place=str(tree.root))
         transaction = Transaction(tree, self.progress)
         self.lost = _lost_patches(transaction)
         self._load(references, self.base, tree, self.recount, self.exclude)
-        self._tell_apart(references, tree, transaction)
+        self._resolve_name_clashes(references, tree, transaction)
         for (base, exclude), found in _find_again(transaction, self.lost, self._sources).items():
-            # These very files were applied before, with whatever counts they have.
+            # These files were applied before, so their hunk counts need no second check.
             names = {Path(file): name for name, file in found.items()}
             self._load(list(found.values()), self.base or base, tree, True, exclude, names)
         ranks = {record.name: rank for rank, record in enumerate(transaction.ledger.records)}
@@ -145,7 +153,8 @@ class Loading:
 
     @property
     def catalogued(self) -> Collection[str]:
-        shipped = {it.resolve() for it in catalogue_files().values()}
+        """The names of the loaded patches that come from the catalogue."""
+        shipped = {file.resolve() for file in catalogue_files().values()}
         return {
             name
             for name, (source, _, _) in self._sources.items()
@@ -154,7 +163,7 @@ class Loading:
 
     @property
     def files(self) -> dict[str, Path]:
-        """Those of the user's own patches."""
+        """The files of the user's own patches, by name."""
         catalogued = self.catalogued
         return {
             name: source
@@ -168,36 +177,36 @@ class Loading:
         return Request(self.patches, self.catalogued, self.files, self.lost, other_packages)
 
     def remember(self, ledger: Ledger) -> None:
-        """Note where the files of the applied patches are, for the day when one is lost."""
+        """Save where each applied patch's file is, so that `apply --lost` can find it."""
         catalogued = self.catalogued
-        for patch in (it for it in self.patches if it.name not in catalogued):
+        for patch in self.patches:
             source, base, exclude = self._sources[patch.name]
-            if isinstance(source, Path) and (record := ledger.get(patch.name)):
-                lasting = _absolute(base) if is_diff(source) else None
+            record = ledger.get(patch.name)
+            if record and isinstance(source, Path) and patch.name not in catalogued:
+                if not is_diff(source):
+                    base, exclude = None, ()
                 self.notes += patch_locations.remember(
-                    record, patch, source, lasting, exclude if is_diff(source) else ()
+                    record, patch, source, _absolute(base), exclude
                 )
 
-    def _tell_apart(
+    def _resolve_name_clashes(
         self, references: Sequence[PatchReference], target: Location, transaction: Transaction
     ) -> None:
-        """See that no patch replaces an applied one with which it shares only its name."""
+        """Rename or refuse each patch that has the name of a different applied patch."""
         ledger, catalogued = transaction.ledger, self.catalogued
-        loaded = {
-            source: patch
-            for patch in self.patches
-            if isinstance(source := self._sources[patch.name][0], Path)
-            and (
-                patch.name not in catalogued or ((record := ledger.get(patch.name)) and record.own)
-            )
-        }
+        loaded: dict[Path, Patch] = {}
+        for patch in self.patches:
+            source, record = self._sources[patch.name][0], ledger.get(patch.name)
+            may_clash = patch.name not in catalogued or (record and record.own)
+            if isinstance(source, Path) and may_clash:
+                loaded[source] = patch
         usual = {file: diff_name(file) or patch.name for file, patch in loaded.items()}
         found = identities(usual, transaction, loaded.get, lambda file: loaded[file].requires)
         names: dict[Path, str] = {}
         for file, (name, verdict) in found.items():
             is_claimed = Identity(usual[file]) in found.values() or usual[file] in names.values()
             if verdict != "same" and usual[file] in self.lost and not is_claimed:
-                name = usual[file]  # it was named to stand in for the lost one
+                name = usual[file]  # the user named it to replace the lost one
             elif verdict == "unclear" or (verdict == "other" and not is_diff(file)):
                 raise namesake(usual[file], file)
             names[file] = name
@@ -250,20 +259,30 @@ def _absolute(base: Location) -> str | None:
 
 
 def _lost_patches(transaction: Transaction) -> list[str]:
-    return [it.name for it in transaction.ledger.records if transaction.state(it) == "lost"]
+    records = transaction.ledger.records
+    return [record.name for record in records if transaction.state(record) == "lost"]
 
 
-def _find_again(transaction: Transaction, lost: Sequence[str], named: Collection[str]) -> Found:
-    """The lost patches that were not `named`, and those that stand on what is left of them."""
-    found: dict[tuple[str | None, tuple[str, ...]], dict[str, str]] = {}
+def _find_again(
+    transaction: Transaction, lost: Sequence[str], named: Collection[str]
+) -> dict[_DiffOptions, dict[str, str]]:
+    """Find the lost patches that were not `named`, and those applied on top of them.
+
+    Returns each one's file or catalogue name, grouped by the options that it needs.
+    """
+    found: dict[_DiffOptions, dict[str, str]] = {}
     problems = []
-    wanted = _with_those_on_top(lost, transaction).difference(named)
-    for record in (it for it in transaction.ledger.records if it.name in wanted):
+    wanted = _with_dependents(lost, transaction).difference(named)
+    for record in transaction.ledger.records:
+        if record.name not in wanted:
+            continue
         if not record.own and record.name in catalogue_names():
             reference = catalogue_files().get(record.name, record.name)
-            found.setdefault((None, ()), {})[record.name] = str(reference)
-        elif same := next((it for it in recall(record) if not it.differences()), None):
-            found.setdefault((same.base, tuple(same.exclude)), {})[record.name] = same.file
+            found.setdefault(_DiffOptions(), {})[record.name] = str(reference)
+        elif same := next((saved for saved in recall(record) if not saved.differences()), None):
+            found.setdefault(_DiffOptions(same.base, tuple(same.exclude)), {})[record.name] = (
+                same.file
+            )
         else:
             problems.append(_not_found(record, record.name in lost))
     if problems:
@@ -271,29 +290,29 @@ def _find_again(transaction: Transaction, lost: Sequence[str], named: Collection
     return found
 
 
-def _with_those_on_top(lost: Sequence[str], transaction: Transaction) -> set[str]:
-    going = set(lost)
+def _with_dependents(lost: Sequence[str], transaction: Transaction) -> set[str]:
+    names = set(lost)
     trial = Takeout(transaction.workspace.branch(), transaction.ledger, transaction.health, True)
     while True:
         try:
-            trial.remove(going)
+            trial.remove(names)
         except InTheWay as error:
-            going.add(error.name)
+            names.add(error.name)
         else:
-            return going
+            return names
 
 
 def _not_found(record: Record, is_lost: bool) -> Problem:
     known = recall(record)
-    start = f"{record.name} {'is lost' if is_lost else 'stands on a lost patch'}, and"
+    start = f"{record.name} {'is lost' if is_lost else 'depends on a lost patch'}, and"
     next_step = (
-        f"name its file, as in {suggest_command('apply', '--lost', 'PATH')}, or give it up with "
+        f"name its file, as in {suggest_command('apply', '--lost', 'PATH')}, or discard it with "
         f"{suggest_command('revert', record.name)}"
     )
     if not known:
         return Problem(f"{start} this user has not applied it from a file", next_step)
-    latest = next((it for it in known if os.path.exists(it.file)), None)
+    latest = next((saved for saved in known if os.path.exists(saved.file)), None)
     if latest is None:
         return Problem(f"{start} its file is gone", next_step, known[0].file)
-    details = tuple(f"differs: {it}" for it in latest.differences() if it != latest.file)
+    details = tuple(f"differs: {file}" for file in latest.differences() if file != latest.file)
     return Problem(f"{start} it has changed since it was applied", next_step, latest.file, details)

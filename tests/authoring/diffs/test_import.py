@@ -120,7 +120,7 @@ def test_a_diff_that_was_applied_by_hand_is_told_from_a_reversed_one(tmp_path, k
     write(root, {FILE: new})
     result = patchkit.import_diff(diff_file(tmp_path / "x.diff", MODULE, new), **options)
     assert "already applied" in result.notes[0]
-    assert [it.code for it in result.patch.edits] == ["second = 2"]
+    assert [edit.code for edit in result.patch.edits] == ["second = 2"]
 
 
 def test_a_folder_of_diffs_applies_twice_and_reverts(tree, module, fix):
@@ -130,7 +130,7 @@ def test_a_folder_of_diffs_applies_twice_and_reverts(tree, module, fix):
 
     for outcome in ("applied", "already applied"):
         result = patchkit.apply(fix.parent, target=tree, verify="static")
-        assert [(it.name, it.outcome) for it in result.patches] == [
+        assert [(patch.name, patch.outcome) for patch in result.patches] == [
             ("1-fix", outcome),
             ("2-more", outcome),
         ]
@@ -152,7 +152,7 @@ def test_a_diff_goes_from_its_base_onto_another_tree(tree, module, fix, tmp_path
 def test_a_folder_passes_over_a_diff_that_was_imported(tree, fix):
     patchkit.import_diff(fix, out=fix.with_suffix(".py"), target=tree)
 
-    assert [it.name for it in patchkit.load_patches(fix.parent, needs_base=True)] == ["1-fix"]
+    assert [patch.name for patch in patchkit.load_patches(fix.parent, needs_base=True)] == ["1-fix"]
     assert "its base was not named" in refused(patchkit.load_patches, fix, needs_base=True)
 
 

@@ -27,9 +27,11 @@ CHANGE = FileChange(PATH, OLD, NEW)
 
 
 def unified(old=OLD, new=NEW, a=f"a/{PATH}", b=f"b/{PATH}", context=3):
-    sides = (re.findall(rb"[^\n]*\n|[^\n]+", it) for it in (old, new))
+    sides = (re.findall(rb"[^\n]*\n|[^\n]+", text) for text in (old, new))
     lines = difflib.diff_bytes(difflib.unified_diff, *sides, a.encode(), b.encode(), n=context)
-    return b"".join(it if it[-1:] == b"\n" else it + b"\n\\ No newline at end\n" for it in lines)
+    return b"".join(
+        line if line[-1:] == b"\n" else line + b"\n\\ No newline at end\n" for line in lines
+    )
 
 
 def adding(path):
@@ -86,7 +88,7 @@ def test_a_form_of_the_diff(read, form):
 def test_counts_do_not_swallow_the_next_file(read):
     diff = DIFF.replace(SECOND, b"@@ -19,8 +20,7 @@") + OTHER
 
-    assert [it.path for it in read(diff, recount=True)] == [PATH, "pkg/data.txt"]
+    assert [change.path for change in read(diff, recount=True)] == [PATH, "pkg/data.txt"]
     assert read(diff, only=PATH, recount=True) == [CHANGE]
 
 
@@ -306,7 +308,7 @@ def test_lines_are_not_appended_twice(root, read):
 
 @pytest.mark.parametrize("ending", [b"\n", b"\r\n"])
 def test_new_lines_end_as_the_files_do(root, read, ending):
-    old, new = (it.replace(b"\n", b"\r\n") for it in (OLD, NEW))
+    old, new = (text.replace(b"\n", b"\r\n") for text in (OLD, NEW))
     (root / PATH).write_bytes(old)
 
     for diff in (DIFF, unified(old, new)):
@@ -366,7 +368,7 @@ def test_damage_never_gives_a_traceback(read):
             at = chance.randrange(len(damaged))
             damaged = damaged[:at] + chance.choice(junk) + damaged[at + chance.choice([0, 1, 20]) :]
         with suppress(PatchkitError):
-            assert all(".." not in it.path.split("/") for it in read(damaged))
+            assert all(".." not in change.path.split("/") for change in read(damaged))
 
 
 LINES = [b"a\n", b"b\n", b"\n", b" \n", b"--\n", b"-- x\n", b"+\n", b"@@\n", b"\\\n", b"\x0c\xff\n"]
@@ -393,4 +395,4 @@ def test_a_removed_dash_past_the_counts_is_no_signature(root, read, rest):
     write(root, {"pkg/list.txt": "a\n-\nc\n"})
     diff = b"--- a/pkg/list.txt\n+++ b/pkg/list.txt\n@@ -1 +1 @@\n-a\n+b\n--\n" + rest
 
-    assert b"-" not in next(it.new for it in read(diff) if it.path == "pkg/list.txt")
+    assert b"-" not in next(change.new for change in read(diff) if change.path == "pkg/list.txt")

@@ -36,6 +36,8 @@ def pull_request(env, path, old, line="B = 2\n"):
         "cmake/hipify.py",
         "docker/Dockerfile",
         "router/src/grpc/client.rs",
+        "router/src/grpc/generate.py",
+        "router/bindings/grpc/__init__.py",
         "router/e2e_test/grpc/__init__.py",
         "tests/kernels/api/x.py",
     ],
@@ -54,10 +56,6 @@ def test_a_folder_that_only_shares_a_packages_name_is_left_out(env, path, old):
 @pytest.mark.parametrize(
     ("path", "old"),
     [
-        ("plugin/x.py", b"a\n"),
-        ("packages/kernels/kernels/api/x.py", b"a\n"),
-        ("docker/api/x.py", b"a\n"),
-        ("kernels/api/table.json", None),
         ("boot.pth", None),
         ("helper.py", None),
         ("helpers/__init__.py", None),
@@ -79,3 +77,23 @@ def test_a_diff_of_another_package_goes_to_that_package(env, path, old):
     diff.write_bytes(diff.read_bytes().replace(b"+b\n", b"+2\n"))
 
     assert list(patchkit.apply(diff, target=env, verify="static").files) == [path]
+
+
+@pytest.mark.parametrize(
+    ("path", "old"),
+    [
+        ("plugin/x.py", b"a\n"),
+        ("packages/kernels/kernels/api/x.py", b"a\n"),
+        ("docker/api/x.py", b"a\n"),
+        ("kernels/api/table.json", None),
+    ],
+)
+def test_another_installed_package_is_patched_too_or_the_diff_is_refused(env, path, old):
+    diff = pull_request(env, path, old)
+    diff.write_bytes(diff.read_bytes().replace(b"+b\n", b"+2\n"))
+    package = next(env.glob("lib/*/site-packages/vllm"))
+
+    assert f"beside vllm: {path}" in refused(patchkit.apply, diff, target=package)
+    patchkit.apply(diff, target=env, verify="static")
+    (file,) = env.parent.rglob(path.removeprefix("packages/kernels/"))
+    assert file.read_text() == "2\n"

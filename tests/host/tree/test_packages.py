@@ -111,7 +111,7 @@ def test_a_single_file_is_patched_like_a_package(site, option, tmp_path):
         assert (result.tree.version, result.verification.levels) == ("1.0", {"six": "imported"})
         assert (site / "six.py").read_text() == "VALUE = 2\n"
         assert patchkit.status(**where).patches[0].state == "applied"
-        patchkit.revert()
+        patchkit.revert(**where)
         assert contents(site) == before
 
 

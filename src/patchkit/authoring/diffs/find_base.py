@@ -104,6 +104,7 @@ class Bases:
     _earlier: list[tuple[str, DiffFile]] = field(default_factory=list)
     """The diffs of the series so far that are not yet part of `_series`."""
     _series: _Candidate | None = None
+    _by_patch_count: dict[int, Base] = field(default_factory=dict)
 
     def add_to_series(self, name: str, diff: DiffFile) -> None:
         """Let later diffs depend on this one."""
@@ -161,9 +162,11 @@ class Bases:
         """Return the tree with only the first `count` of its applied patches."""
         if self._state is None:
             return Base(self.tree, Workspace(self.tree))
-        state = Transaction(self.tree)
-        unapply(state, [record.name for record in state.ledger.records[count:]], force=True)
-        return Base(self.tree, state.workspace)
+        if count not in self._by_patch_count:
+            state = Transaction(self.tree)
+            unapply(state, [record.name for record in state.ledger.records[count:]], force=True)
+            self._by_patch_count[count] = Base(self.tree, state.workspace)
+        return self._by_patch_count[count]
 
     def states(self) -> list[Base]:
         """Return the tree without its patches, with the series so far, and with its patches."""

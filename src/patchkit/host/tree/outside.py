@@ -138,16 +138,19 @@ def _is_in_package(parts: _Parts, index: int, packages: dict[str, Path]) -> bool
     if name not in packages:
         return False
     file = packages[name].joinpath(*parts[index + 1 :])
+    is_top_level = _is_import_root(parts[:index], name)
     if os.path.lexists(file):
-        return True
-    if name in BUILD_FOLDERS:
+        return is_top_level or file.name != "__init__.py"  # any folder may have one of those
+    if name in BUILD_FOLDERS or not is_top_level:
         return False
-    if index == 0:
-        return file.suffix == ".py" or os.path.isdir(file.parent)
-    # A repository may have a second package, as in kernels/python/kernels/ or kernels/kernels/.
-    parent = parts[index - 1]
-    is_import_root = parent in LAYOUTS or canonical(parent) == canonical(name)
-    return is_import_root and file.suffix == ".py"
+    return file.suffix == ".py" or (index == 0 and os.path.isdir(file.parent))
+
+
+def _is_import_root(folder: _Parts, package: str) -> bool:
+    """Whether a repository would keep the package here, as in kernels/src/ or gpu/python/."""
+    if folder[-1:] == ("src",):  # projects in other languages have one too
+        folder = folder[:-1]
+    return not folder or folder[-1] == "python" or canonical(folder[-1]) == canonical(package)
 
 
 def _would_be_imported(path: str, imports: Collection[str]) -> bool:
