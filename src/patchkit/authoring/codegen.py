@@ -4,6 +4,7 @@ Repeated addresses and paths become constants, and strings are quoted as `ruff f
 """
 
 import ast
+import keyword
 import re
 import textwrap
 import unicodedata
@@ -11,6 +12,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, is_dataclass
+from itertools import groupby
 from typing import Any
 
 from patchkit.edits.base import Edit, SyntaxEdit
@@ -39,7 +41,7 @@ _CODE_ARGUMENTS |= {
 }
 _WRITTEN_LAST = {"under", "within", "stay", "exact", "past", "repeats", "edits", "variants"}
 
-_RESERVED = ("PATCH", "FILES")
+_RESERVED = ("PATCH", "FILES", "EDITS")
 
 
 @dataclass
@@ -56,14 +58,47 @@ class Rendered:
 
 def patch_text(patch: Patch, files_folder: str) -> Rendered:
     """Render a whole patch file."""
-    constants = _Constants([edit for variant in patch.variants for edit in variant.edits])
-    renderer = _Renderer(constants, files_folder, ["FILES"])
-    definition = f"PATCH = {renderer.code(patch, '', len('PATCH = '))}"
+    edits = [edit for variant in patch.variants for edit in variant.edits]
+    return _module_text("PATCH", patch, _Renderer(_Constants(edits), files_folder, ["FILES"]))
+
+
+def split_patch_text(patch: Patch, files_folder: str) -> Rendered:
+    """Render a patch without variants as a short file, and a file in `edits/` for each module."""
+    entries: list[Edit | _Source] = []
+    modules: dict[str, str] = {}
+    for subject, group in groupby(patch.edits, _edited_module):
+        edits = list(group)
+        if subject is None:
+            entries += edits
+            continue
+        taken = {name.upper() for name in (*modules, *keyword.kwlist)}
+        name = _name(subject, taken).lower()
+        renderer = _Renderer(_Constants(edits), files_folder, ())
+        modules[name] = _module_text("EDITS", edits, renderer).text
+        entries.append(_Source(f"*{name}.EDITS"))
+    constants = _Constants([entry for entry in entries if isinstance(entry, Edit)])
+    renderer = _Renderer(constants, files_folder, ["FILES"], edits=entries)
+    imports = import_text(".edits", set(modules)) if modules else ""
+    result = _module_text("PATCH", patch, renderer, imports)
+    result.files |= {f"edits/{name}.py": text.encode() for name, text in modules.items()}
+    return result
+
+
+def _edited_module(edit: Edit) -> str | None:
+    return edit.subject if isinstance(edit, SyntaxEdit) else None
+
+
+def _module_text(
+    variable: str, value: object, renderer: "_Renderer", imports: str = ""
+) -> Rendered:
+    """Render a module that assigns one value, with the imports and constants that it needs."""
+    constants, files_folder = renderer.constants, renderer.folder
+    definition = f"{variable} = {renderer.code(value, '', len(f'{variable} = '))}"
     result = renderer.result
     assignments = [_assignment(name, quoted(stem)) for stem, name in constants.names.items()]
     if result.files:
         assignments.insert(0, f"FILES = {' / '.join(_beside(files_folder))}")
-    parts = [import_text("patchkit", result.names), "\n".join(assignments), definition]
+    parts = [import_text("patchkit", result.names), imports, "\n".join(assignments), definition]
     if result.files:
         parts.insert(0, "from pathlib import Path")
     result.text = "\n\n".join(part for part in parts if part) + "\n"
@@ -153,6 +188,8 @@ class _Renderer:
     folder: str
     folder_code: Sequence[str]
     result: Rendered = field(default_factory=Rendered)
+    edits: Sequence[Edit | _Source] = ()
+    """What to write in place of the patch's own edits, if they are in other files."""
 
     def code(self, value: object, indent: str, used: int) -> str:
         """Render a value. `used` is the width of the other text on its line."""
@@ -181,7 +218,10 @@ class _Renderer:
         if is_dataclass(value):
             self.result.names.add(name := type(value).__name__)
             items = [
-                (f"{key}=" if is_named else "", argument)
+                (
+                    f"{key}=" if is_named else "",
+                    self.edits if key == "edits" and self.edits else argument,
+                )
                 for key, argument, is_named in _arguments_of(value)
             ]
             if isinstance(value, Edit):

@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
-from patchkit.authoring.codegen import meaning, patch_text, quoted
+from patchkit.authoring.codegen import meaning, patch_text, quoted, split_patch_text
 from patchkit.host.errors import refusal
 from patchkit.patch.discovery import ENTRY, has_diff_suffix, name_from
 from patchkit.patch.load import load_file
 from patchkit.patch.model import Patch
+
+_MAX_LINES_IN_ONE_FILE = 300
 
 
 def patch_file(out: Path) -> Path:
@@ -41,9 +43,15 @@ def require_free(out: Path) -> Path:
 
 
 def write_patch(patch: Patch, out: Path) -> list[Path]:
-    """Write the patch's file, and then the files that it adds. All of them, or none."""
+    """Write the patch's file, and then the files that it adds. All of them, or none.
+
+    A large patch that is written to a folder gets a file for each module that it edits.
+    """
     file = require_free(out)
     rendered = patch_text(patch, files_folder(file))
+    is_large = rendered.text.count("\n") > _MAX_LINES_IN_ONE_FILE
+    if is_large and file != out and len({edit.subject for edit in patch.edits}) > 1:
+        rendered = split_patch_text(patch, files_folder(file))
     contents = {file.name: rendered.text.encode(), **rendered.files}
     with ExitStack() as undo:
         written = create_files(file.parent, contents, undo)

@@ -387,3 +387,23 @@ def test_a_top_level_file_is_not_taken_for_a_package(tree, tmp_path, path, folde
 
     assert patchkit.apply(diff, target=tree / folder, verify="static").tree.package == "pkg"
     assert (tree / folder / path).read_text() == "VALUE = 2\n"
+
+
+def test_a_large_patch_gets_a_file_for_each_module(tree, tmp_path):
+    old, new = "A = 1\n", "A = 1\n\n\ndef added():\n" + "    print(1)\n" * 120
+    paths = ["pkg/a/utils.py", "pkg/b/utils.py", "pkg/is.py"]
+    later = shutil.copytree(write(tree, dict.fromkeys(paths, old)), tmp_path / "later")
+    parts = [unified_diff(path, old.encode(), new.encode()) for path in paths]
+    diff = io.BytesIO(b"".join([*parts, unified_diff("pkg/new.py", None, b"B = 1\n")]))
+
+    result = patchkit.import_diff(diff, out=tmp_path / "big", target=tree)
+
+    assert {file.name for file in tmp_path.glob("big/edits/*")} == {
+        "utils.py",
+        "b_utils.py",
+        "pkg_is.py",
+    }
+    assert len(result.written[0].read_text().splitlines()) < 30
+    patchkit.rebase(tmp_path / "big", onto=later, out=tmp_path / "ported")
+    patchkit.apply(tmp_path / "ported", target=later)
+    assert [(later / path).read_text() for path in paths] == [new] * 3
