@@ -18,7 +18,7 @@ from benchmarks.guard_oracle import Place
 from benchmarks.line_tools import MERGE, merged
 from patchkit import Patch, PatchkitError, Tree
 from patchkit.authoring.changes import FileChange
-from patchkit.authoring.convert import Twins, edits_for
+from patchkit.authoring.convert import DuplicateNames, edits_for
 from patchkit.host.scripts.import_hook import compile_error
 from patchkit.plan.planner import plan
 from patchkit.workspace import Workspace
@@ -37,7 +37,7 @@ _EDITS_PER_FILE = 10
 _LARGEST_FILE = 120_000
 _SIMPLE = (ast.Assign, ast.AugAssign, ast.Assert, ast.Expr, ast.Return, ast.Raise)
 
-_twins = cache(Twins)
+_twins = cache(DuplicateNames)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from benchmarks.agreement import EXPLAINED, changed_classes, compare
 from benchmarks.line_tools import MERGE, carried
 from patchkit import Patch, PatchkitError, Tree
 from patchkit.authoring.changes import FileChange
-from patchkit.authoring.convert import Twins, edits_for
+from patchkit.authoring.convert import DuplicateNames, edits_for
 from patchkit.authoring.diffs.reading import read_changes
 from patchkit.host.scripts.import_hook import compile_error
 from patchkit.plan.planner import plan
@@ -42,7 +42,7 @@ class Outcome:
     refusal: str = ""
 
 
-_twins = cache(Twins)
+_twins = cache(DuplicateNames)
 
 
 def run(diff: corpus.Diff, moves: Sequence[corpus.Move]) -> list[Outcome]:

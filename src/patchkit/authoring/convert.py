@@ -1,4 +1,4 @@
-"""From files before and after a change to the edits that make that change."""
+"""Converting changed files to the edits that make the change."""
 
 import ast
 import re
@@ -26,24 +26,25 @@ from patchkit.syntax.source import Source
 from patchkit.workspace import Workspace
 
 
-class Twins:
-    """The names that more than one module of a tree defines. The tree is read on first use."""
+class DuplicateNames:
+    """Finds names that several modules of a tree define. The tree is read on first use."""
 
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
         self._named: dict[tuple[str, bytes], list[str]] = {}
 
-    def _defined_beside(self, path: str, name: str) -> bool:
-        """Whether a module other than the one at `path` has a class or function of that name."""
-        return any(it != path for it in self._homes.get(name, ()))
+    def _is_defined_elsewhere(self, path: str, name: str) -> bool:
+        """Return whether another module than `path` defines a class or function of that name."""
+        return any(other_path != path for other_path in self._paths_by_name.get(name, ()))
 
     def has_lookalike(self, path: str, text: bytes, edit: SyntaxEdit) -> bool:
-        """Whether other code of the tree would pass for the edit's, if that were gone.
+        """Return whether other code could be mistaken for the edit's, if upstream removed that.
 
-        That is a definition with the same name, or such a method in a class that `text` names.
+        That is a definition with the same name, or a method with the same name in a class that
+        `text` mentions.
         """
         names = edit.where.names
-        if not names or self._defined_beside(path, names[0]):
+        if not names or self._is_defined_elsewhere(path, names[0]):
             return bool(names)
         if len(names) == 1:
             return False
@@ -57,38 +58,42 @@ class Twins:
     def _modules_named_in(self, path: str, text: bytes) -> list[str]:
         if (path, text) not in self._named:
             names = (word for word in words_of(text.decode(errors="replace")) if word[0].isupper())
-            homes = {home for name in names for home in self._homes.get(name, ())} - {path}
-            located = [*filter(None, map(self._tree.locate, homes))]
+            paths = {
+                other_path for name in names for other_path in self._paths_by_name.get(name, ())
+            } - {path}
+            located = [*filter(None, map(self._tree.locate, paths))]
             self._tree.expect((), located)
-            contents = (self._tree.read(home) or b"" for home in located)
+            contents = (self._tree.read(other_path) or b"" for other_path in located)
             self._named = {(path, text): [data.decode(errors="replace") for data in contents]}
         return self._named[path, text]
 
     @cached_property
-    def _homes(self) -> dict[str, list[str]]:
-        homes = defaultdict(list)
+    def _paths_by_name(self) -> dict[str, list[str]]:
+        paths = defaultdict(list)
         for path, names in definitions(self._tree).items():
             for name in names:
-                homes[name].append(path)
-        return homes
+                paths[name].append(path)
+        return paths
 
 
 def edits_for(
     changes: Sequence[FileChange],
     tree: Tree,
     note: Note = ignore,
-    twins: Twins | None = None,
+    twins: DuplicateNames | None = None,
     keep_layout: bool = False,
 ) -> list[Edit]:
-    """Edits that were checked to give each file its new syntax tree and comments, or its bytes.
+    """Return edits that give each file its new syntax tree and comments, or its new bytes.
 
-    They are tried on each change's `old`, whatever the tree has at that path now. A module whose
-    layout alone changes is left out, unless `keep_layout` is set.
+    They are checked on each change's `old`, whatever the tree has at that path now. A module in
+    which only the layout changes is left out, unless `keep_layout` is set.
     """
-    base = _Trial(tree, changes, note)
-    edits = [edit for change in sorted(changes, key=_turn) for edit in _placing(change, tree)]
+    base = _ScratchBase(tree, changes, note)
+    edits = [
+        edit for change in sorted(changes, key=_file_order) for edit in _file_edits(change, tree)
+    ]
     base.make(edits)
-    twins, layout_only = twins or Twins(tree), []
+    twins, layout_only = twins or DuplicateNames(tree), []
     for change in changes:
         old, new = change.old, change.new
         if old is None or new is None or old == new:
@@ -104,20 +109,20 @@ def edits_for(
         elif derived == []:
             layout_only.append(change)
         edits += base.as_text(change) if derived is None else derived
-    if not edits:  # then the layout is what the author is after
+    if not edits:  # the author must have meant to change the layout
         return [edit for change in layout_only for edit in base.as_text(change)]
     for change in layout_only:
         note(f"{change.path} is left out, since only its layout changes")
-    return _with_parameters_settled(edits)
+    return _with_parameters_placed(edits)
 
 
-def _turn(change: FileChange) -> tuple[bool, bool]:
-    """Removals make room for moves, and both for new files."""
+def _file_order(change: FileChange) -> tuple[bool, bool]:
+    """Sort removals first, then moves, then new files, so that each finds its path free."""
     return change.new is not None, change.moved_from is None
 
 
-def _placing(change: FileChange, tree: Tree) -> list[Edit]:
-    """What it takes for a file to be, or not to be, at its path."""
+def _file_edits(change: FileChange, tree: Tree) -> list[Edit]:
+    """Return the edits that add, move or remove a file."""
     if change.moved_from:
         return [MoveFile(change.moved_from, change.path)]
     if change.old is not None and change.new is None:
@@ -125,12 +130,12 @@ def _placing(change: FileChange, tree: Tree) -> list[Edit]:
     if change.old is None and change.new is not None:
         if change.executable:
             return [AddFile(change.path, change.new, executable=True)]
-        module = _dotted(change.path, tree)
+        module = _module_name(change.path, tree)
         return [AddModule(module, change.new) if module else AddFile(change.path, change.new)]
     return []
 
 
-def _dotted(path: str, tree: Tree) -> str | None:
+def _module_name(path: str, tree: Tree) -> str | None:
     names = path.removesuffix(".py").split("/")
     is_module = (
         path.partition("/")[0] == tree.location.name and path.endswith(".py") and names[-1] != "py"
@@ -147,8 +152,8 @@ def _why_not_syntax(old: bytes, new: bytes) -> str:
     return "no edit of its syntax gives the same result"
 
 
-class _Trial:
-    """The base in memory, to make the edits that `derive_edits` has not checked."""
+class _ScratchBase:
+    """A copy of the base in memory, on which to check the edits of whole files and of text."""
 
     def __init__(self, tree: Tree, changes: Sequence[FileChange], note: Note) -> None:
         self._tree, self._note, self._workspace = tree, note, Workspace(tree)
@@ -156,16 +161,18 @@ class _Trial:
         before = {change.path: None for change in changes} | {
             change.moved_from or change.path: change.old for change in changes
         }
-        modules = (it.removesuffix(".__init__") for path in before if (it := _dotted(path, tree)))
-        packages = (name for it in modules for name in (it, it.rpartition(".")[0]) if name)
+        packages: list[str] = []
+        for path in before:
+            module = (_module_name(path, tree) or "").removesuffix(".__init__")
+            packages += filter(None, (module, module.rpartition(".")[0]))
         tree.expect(packages, filter(None, map(tree.locate, before)))
         for path, content in before.items():
             if located := tree.locate(path):
                 self._workspace[located] = content
 
     def module_at(self, path: str) -> str | None:
-        """None too for a module that a package of its name hides."""
-        module = (_dotted(path, self._tree) or "").removesuffix(".__init__")
+        """Return the module at a path, or None if there is none or a package hides it."""
+        module = (_module_name(path, self._tree) or "").removesuffix(".__init__")
         is_found = module and self._workspace.module_file(module) == self._tree.locate(path)
         return module if is_found else None
 
@@ -182,7 +189,7 @@ class _Trial:
         edits: Sequence[Edit] | None = text_edits(path, old, new)
         located = self._tree.locate(path)
         if edits and located:
-            # They are checked already. One shows whether this tree lets the file be edited.
+            # These were checked already. Making one shows whether the file can be edited here.
             self.make(edits[:1])
             self._workspace[located] = new
             return edits
@@ -200,23 +207,23 @@ class _Trial:
             )
 
 
-def _with_parameters_settled(edits: Sequence[Edit]) -> list[Edit]:
-    """Where a new last parameter or field goes once upstream has added one of its own.
+def _with_parameters_placed(edits: Sequence[Edit]) -> list[Edit]:
+    """Decide where a new last parameter or field goes if upstream adds one too.
 
-    Before upstream's, it would shift their callers, and behind it, those of the patch. So it may go
+    Before upstream's it would shift upstream's arguments, and after it the patch's. So it may go
     last only if the patch passes it by name.
     """
-    calls = [_brings(it) for it in edits if isinstance(it, SyntaxEdit)]
-    settled = list(edits)
+    calls = [_added_code(edit) for edit in edits if isinstance(edit, SyntaxEdit)]
+    placed = list(edits)
     for index, edit in enumerate(edits):
         if isinstance(edit, AddParameter):
-            settled[index] = _settled(edit, calls)
+            placed[index] = _placed_parameter(edit, calls)
         elif isinstance(edit, AddField) and edit.strict and edit.or_last:
-            settled[index] = _settled_field(edit, edits)
-    return settled
+            placed[index] = _placed_field(edit, edits)
+    return placed
 
 
-def _settled_field(field: AddField, edits: Sequence[Edit]) -> AddField:
+def _placed_field(field: AddField, edits: Sequence[Edit]) -> AddField:
     owner = field.where.names[-1]
     if any(_passes_by_position(edit, owner) for edit in edits):
         return replace(field, or_last=False)
@@ -233,17 +240,17 @@ def _passes_by_position(edit: Edit, owner: str) -> bool:
     return re.search(rf"\b{owner}\((?!\s*(\)|\*\*|\w+=[^=]))", code) is not None
 
 
-def _brings(edit: SyntaxEdit) -> str:
+def _added_code(edit: SyntaxEdit) -> str:
     holder = edit.holder if isinstance(edit, AddItem | ReplaceItem) else ""
     return f"{holder} {edit.new_code()}"
 
 
-def _settled(edit: AddParameter, calls: list[str]) -> AddParameter:
+def _placed_parameter(edit: AddParameter, calls: list[str]) -> AddParameter:
     if not (edit.strict and edit.or_last):
         return edit
     *owners, function = edit.where.names
     callees = [function, *owners[-1:]] if function == "__init__" else [function]
-    ours = [it for it in calls if any(f"{callee}(" in it for callee in callees)]
+    ours = [call for call in calls if any(f"{callee}(" in call for callee in callees)]
     by_name = re.compile(rf"\b{re.split(r'[:=]', edit.parameter)[0].strip()}=")
     if all(map(by_name.search, ours)):
         return replace(edit, after=None, or_last=False, strict=False)

@@ -1,4 +1,4 @@
-"""Whether a tree has a patch's changes already, however they got there."""
+"""Deciding whether a tree already has a patch's changes, from upstream or by hand."""
 
 import ast
 from collections.abc import Iterator, Sequence
@@ -40,10 +40,11 @@ ImportEdit = AddImport | NeedImports | RemoveImport
 
 
 def all_there(variant: Variant, workspace: Workspace) -> bool:
-    """Some edits can only say that they look done. That counts beside one that is sure."""
+    """Return whether every edit looks done, and at least one is certainly done."""
     is_sure = False
-    edits = (it for it in variant.edits if not isinstance(it, Reword))
-    for edit in sorted(edits, key=lambda it: isinstance(it, SyntaxEdit)):  # files need no parse
+    edits = (edit for edit in variant.edits if not isinstance(edit, Reword))
+    # File edits go first, since they need no parsing.
+    for edit in sorted(edits, key=lambda edit: isinstance(edit, SyntaxEdit)):
         try:
             if _is_done(edit, workspace.branch()):
                 # Upstream may well have or lack an import, for reasons of its own.
@@ -58,7 +59,7 @@ def all_there(variant: Variant, workspace: Workspace) -> bool:
 
 
 def was_taken(edit: Edit, variant: Variant, workspace: Workspace) -> bool:
-    """The old code is gone, nothing like it is left, and something shows that it went this way."""
+    """Return whether upstream has made an edit: its old code is gone, with evidence of why."""
     if not isinstance(edit, SyntaxEdit):
         return False
     if renamed := _in_renamed_call(edit, variant, workspace):
@@ -72,38 +73,39 @@ def was_taken(edit: Edit, variant: Variant, workspace: Workspace) -> bool:
 
 
 def traces(edit: Replace | Remove, edits: Sequence[Edit], search: Search) -> list[ast.stmt]:
-    """The statements that are like the old code, and not of the patch's own making."""
+    """Return the statements that resemble the old code, except those that the patch adds."""
     old, lines = Snippet(edit.old_code()), search.source.lines
     search = search.in_any_branch()
     alike = _rewordings(search, old) if isinstance(edit, Remove) else remnants(search, old)
-    found = [node for node in alike if not _bringing(lines[node.lineno - 1], edit, edits)]
+    found = [node for node in alike if not _edits_adding(lines[node.lineno - 1], edit, edits)]
     if isinstance(edit, Remove) or not found:
         return found
-    # With the new code in sight, only a close likeness nearby speaks against it.
+    # The new code is there, so only a close match nearby shows that the old code remains.
     made = [run.first for run in search.anchors(Snippet(edit.new))]
     return [
-        it
-        for it in found
-        if it not in made and search.is_within(it)
-        if any(shared_words(headline(it), headline(was)) >= ALIKE for was in old.body)
+        node
+        for node in found
+        if node not in made and search.is_within(node)
+        if any(shared_words(headline(node), headline(was)) >= ALIKE for was in old.body)
     ]
 
 
 def _in_renamed_call(edit: SyntaxEdit, variant: Variant, workspace: Workspace) -> SyntaxEdit | None:
-    """An edit of a call's arguments, where upstream has renamed that call as the patch does."""
+    """Return an edit of a call's arguments, aimed at the name that the patch gives that call."""
     field = "call" if isinstance(edit, AddKeyword) else "holder"
     function, bracket, rest = getattr(edit, field, "").partition("(")
     for other in variant.edits if bracket else ():
         if not (isinstance(other, Replace) and other.old == function and "(" not in other.new):
             continue
-        is_beside = (other.address, other.headers) == (edit.address, edit.headers)
-        if is_beside and was_taken(other, variant, workspace):
+        is_same_place = (other.address, other.headers) == (edit.address, edit.headers)
+        if is_same_place and was_taken(other, variant, workspace):
             changes: dict[str, Any] = {field: f"{other.new}({rest}"}
             return replace(edit, **changes)
     return None
 
 
 def _has_proof(edit: SyntaxEdit, variant: Variant, search: Search) -> bool:
+    """Return whether an edit's result is too specific to be there by chance."""
     match edit:
         case Remove():
             return edit.has_left_its_neighbours(search)
@@ -112,9 +114,9 @@ def _has_proof(edit: SyntaxEdit, variant: Variant, search: Search) -> bool:
         case Replace(old=old, new=new):
             is_in_a_statement = bool(edit.within) and not search.blocks
             was, now = Snippet(old).body[0], Snippet(new).body[0]
-            # In the very branch, which lacked the new code, a weaker likeness will do.
-            is_akin = may_have_become(was, now) or shared_words(old, new) >= ALIKE
-            is_alike = resembles(was, now) or (is_akin and edit.under is not None)
+            # In the edit's own branch, which did not have the new code, a weaker match is enough.
+            is_related = may_have_become(was, now) or shared_words(old, new) >= ALIKE
+            is_alike = resembles(was, now) or (is_related and edit.under is not None)
             return is_telling(new) or is_in_a_statement or is_alike
         case ReplaceItem(new=new):
             return is_telling(new) or any(
@@ -146,7 +148,7 @@ def _looks_done(edit: Edit, variant: Variant, workspace: Workspace) -> bool:
 
 
 def _searches(edit: SyntaxEdit, variant: Variant, source: Source) -> Iterator[Search]:
-    """Where the result can be. The patch itself may have changed a header above it."""
+    """Yield the searches that may find the result. The patch may have changed its headers."""
     for headers in [None] if edit.under is None else _patched_headers(edit, variant, source):
         for steps in (edit.steps, ()):
             with suppress(Mismatch):
@@ -155,7 +157,7 @@ def _searches(edit: SyntaxEdit, variant: Variant, source: Source) -> Iterator[Se
 
 
 def _patched_headers(edit: SyntaxEdit, variant: Variant, source: Source) -> Iterator[Headers]:
-    """The edit's headers, and any that differ from them only by words of the other edits."""
+    """Yield the edit's headers, and those that differ only by words of the other edits."""
     yield (headers := edit.headers or ())
     others = [
         other
@@ -164,21 +166,25 @@ def _patched_headers(edit: SyntaxEdit, variant: Variant, source: Source) -> Iter
     ]
     inside = tuple(filter(is_inside_a_statement, headers))
     own = enclosing(headers)
-    lasting = words_of(*own) - words_of(*(other.sought() for other in others))
+    unchanged = words_of(*own) - words_of(*(other.sought() for other in others))
     known = words_of(*own, *(other.new_code() for other in others), "if elif")
     for branch in all_branches(Search(source, edit.where).body) if others else ():
         now = enclosing(branch.headers)
-        if now != own and len(now) >= len(own) and lasting - {"if"} <= words_of(*now) <= known:
+        has_known_words = unchanged - {"if"} <= words_of(*now) <= known
+        if now != own and len(now) >= len(own) and has_known_words:
             yield (*now, *inside)
 
 
 def _was_moved(edit: SyntaxEdit, variant: Variant, workspace: Workspace, search: Search) -> bool:
-    """Whether the old code is there only because the patch has put it in again elsewhere."""
+    """Return whether the old code is there only because the patch moved it."""
     if not isinstance(edit, Replace | Remove):
         return False
-    again = (it for it in _bringing(edit.old_code(), edit, variant.edits) if it is not edit)
+    again = (
+        other for other in _edits_adding(edit.old_code(), edit, variant.edits) if other is not edit
+    )
     if not any(
-        _is_done(it, workspace.branch()) or was_taken(it, variant, workspace) for it in again
+        _is_done(other, workspace.branch()) or was_taken(other, variant, workspace)
+        for other in again
     ):
         return False
     return isinstance(edit, Remove) or bool(search.anchors(Snippet(edit.new)))
@@ -191,7 +197,10 @@ def _is_still_there(edit: SyntaxEdit, variant: Variant, search: Search) -> bool:
 
 
 def _rewordings(search: Search, code: Snippet) -> list[ast.stmt]:
-    """An `assert` may be an `if` now, and may have gone into a function that the scope calls."""
+    """Return the statements that removed code may have become.
+
+    An `assert` may now be an `if`, and may have moved to another function.
+    """
     called = {_name(node.func) for node in ast.walk(search.scope) if isinstance(node, ast.Call)}
     owners = (search.source.tree, search.address.outer.scope(search.source.tree))
     helpers = (
@@ -215,8 +224,8 @@ def _moved_within_file(search: Search, code: Snippet) -> Iterator[ast.stmt]:
     for old in code.body:
         if not (name := max(sorted(_names(old)), key=len, default="")):
             continue
-        sieve = source.may_mention(name, 0, len(source.text))
-        for now in (run.first for run in statements(source.tree, only=sieve)):
+        mentions_name = source.may_mention(name, 0, len(source.text))
+        for now in (run.first for run in statements(source.tree, only=mentions_name)):
             if same(old, now) or (
                 _is_check(old) and _is_check(now) and _has_most_names(now, of=old)
             ):
@@ -242,7 +251,11 @@ def _name(node: ast.AST) -> str:
     return node.id if isinstance(node, ast.Name) else getattr(node, "attr", "")
 
 
-def _bringing(code: str, edit: SyntaxEdit, edits: Sequence[Edit]) -> list[SyntaxEdit]:
-    """The edits of the same scope whose new code has this."""
-    beside = (it for it in edits if isinstance(it, SyntaxEdit) and it.address == edit.address)
-    return [it for it in beside if "".join(code.split()) in "".join(it.new_code().split())]
+def _edits_adding(code: str, edit: SyntaxEdit, edits: Sequence[Edit]) -> list[SyntaxEdit]:
+    """Return the edits of the same scope whose new code contains `code`."""
+    return [
+        other
+        for other in edits
+        if isinstance(other, SyntaxEdit) and other.address == edit.address
+        if "".join(code.split()) in "".join(other.new_code().split())
+    ]

@@ -24,13 +24,13 @@ from patchkit.workspace import Workspace
 class _Entry(NamedTuple):
     splice: Splice
     words: set[str]
-    """Those that it brings or takes away."""
+    """The words that the splice adds or removes."""
 
 
 class _Pending:
-    """Splices that are not in the text yet.
+    """Splices that have not been applied to the text yet.
 
-    They do not overlap, and are kept in order, so that an edit meets only those near it.
+    They do not overlap, and are kept sorted, so that an edit is compared only with those near it.
     """
 
     def __init__(self) -> None:
@@ -40,51 +40,50 @@ class _Pending:
         return bool(self._entries)
 
     def __iter__(self) -> Iterator[Splice]:
-        return (it.splice for it in self._entries)
+        return (entry.splice for entry in self._entries)
 
     def add(self, splice: Splice, source: Source) -> None:
         text = f"{splice.text} {source.text[splice.start : splice.end]}"
         words = _words(text) | _words(text.replace("-", "_"))  # a flag is a word too
-        insort(self._entries, _Entry(splice, words), key=lambda it: it.splice)
+        insort(self._entries, _Entry(splice, words), key=lambda entry: entry.splice)
 
     def remove(self, splice: Splice) -> None:
         del self._entries[self._index(splice)]
 
     def touching(self, start: int, end: int) -> list[Splice]:
-        return [it.splice for it in self._touching(start, end)]
+        return [entry.splice for entry in self._touching(start, end)]
 
     def mention(self, text: str, start: int, end: int) -> bool:
-        """Whether one between these offsets changes a word of the text."""
+        """Return whether a splice between these offsets adds or removes a word of the text."""
         sought = _words(text)
-        return any(not sought.isdisjoint(it.words) for it in self._touching(start, end))
+        return any(not sought.isdisjoint(entry.words) for entry in self._touching(start, end))
 
     def beside(self, splice: Splice) -> list[Splice]:
         index = self._index(splice)
-        return [it.splice for it in self._entries[max(index - 1, 0) : index + 1]]
+        return [entry.splice for entry in self._entries[max(index - 1, 0) : index + 1]]
 
     def _index(self, splice: Splice) -> int:
-        return bisect_left(self._entries, splice, key=lambda it: it.splice)
+        return bisect_left(self._entries, splice, key=lambda entry: entry.splice)
 
     def _touching(self, start: int, end: int) -> list[_Entry]:
-        first = bisect_left(self._entries, start, key=lambda it: it.splice.end)
-        stop = bisect_right(self._entries, end, key=lambda it: it.splice.start)
+        first = bisect_left(self._entries, start, key=lambda entry: entry.splice.end)
+        stop = bisect_right(self._entries, end, key=lambda entry: entry.splice.start)
         return self._entries[first:stop]
 
 
 @dataclass
 class Draft:
-    """One module's text while edits are made in it, with as few parses as can be.
+    """One module's text while it is being edited.
 
-    Edits share one parse for as long as that cannot show.
-
-    One that is next to an earlier one, seeks a word that an earlier one changed, or does not fit
-    without it, is tried on the text so far. In a function, only that function is parsed again.
+    Edits share one parse while they are independent. The text is parsed again for an edit that is
+    next to an earlier one, looks for a word that an earlier one changed, or does not fit without
+    it. In a function, only that function is parsed again.
     """
 
     content: bytes
     parse: Callable[[bytes], Source] = Source
     whole: Source | None = None
-    """For an excerpt, the file that it is from."""
+    """If this is an excerpt, the whole file."""
     check: Callable[[Surroundings], None] = Surroundings.check
     """Called just before an edit is made, or is found to be there."""
     _pending: _Pending = field(default_factory=_Pending)
@@ -93,22 +92,22 @@ class Draft:
 
     @property
     def source(self) -> Source:
-        """Without the pending splices."""
+        """The parsed text, without the pending splices."""
         self._source = self._source or self.parse(self.content)
         return self._source
 
     def make(self, edit: SyntaxEdit) -> bool:
-        """Make an edit, and say whether there was anything to do."""
+        """Make an edit. Return False if it was already there."""
         while (is_new := self._try(edit)) is None:
             pass
         return is_new
 
     def _try(self, edit: SyntaxEdit) -> bool | None:
-        """None if the text had to catch up first."""
+        """Like `make`, but return None if pending splices had to be applied first."""
         if self._excerpt and self._excerpt.holds(edit.where):
             try:
                 return self._excerpt.draft.make(edit)
-            except (Mismatch, SyntaxError):  # to be told with the file's own line numbers
+            except (Mismatch, SyntaxError):  # retry, to get the file's line numbers
                 self.flush()
         self._close_excerpt()
         try:
@@ -133,20 +132,20 @@ class Draft:
             raise
         if splice is None:
             return None if self._catch_up(edit) else False
-        is_apart = all(self.source.apart(splice, it) for it in self._pending.beside(splice))
+        is_apart = all(self.source.apart(splice, other) for other in self._pending.beside(splice))
         if not is_apart and self._catch_up(edit):
             return None
         file = self.whole or self.source
         if not file.can_hold(splice.text):
             raise Unworkable(
-                f"the new code has characters that the file's {file.encoding} lacks",
+                f"the new code has characters that {file.encoding}, the file's encoding, lacks",
                 next_step="write them as escapes",
             )
         self._pending.add(splice, self.source)
         return True
 
     def flush(self) -> bool:
-        """Put the pending splices into `content`, and say whether there were any."""
+        """Apply the pending splices to `content`. Return whether there were any."""
         self._close_excerpt()
         pending, self._pending = self._pending, _Pending()
         if pending:
@@ -154,23 +153,18 @@ class Draft:
         return bool(pending)
 
     def _catch_up(self, edit: SyntaxEdit) -> bool:
-        """Let the edit see the pending splices, and say whether there were any."""
+        """Apply the pending splices that an edit needs. Return whether there were any."""
         excerpt = self._pending and not self.whole and _excerpt(self.source, edit.where)
         if not excerpt:
             return self.flush()
         inside = self._pending.touching(excerpt.start + 1, excerpt.end)
-        # What is added just below a function may or may not be a part of it.
-        if not all(excerpt.start <= it.start and it.end <= excerpt.end for it in inside) or any(
-            it.start == excerpt.end and not excerpt.is_continued_by(it) for it in inside
-        ):
+        if not all(map(excerpt.contains, inside)):
             return self.flush()
         for splice in inside:
             self._pending.remove(splice)
         text = excerpt.opening + self.source.excerpt(excerpt.start, excerpt.end, inside)
-        excerpt.draft, self._excerpt = (
-            Draft(text.encode(), whole=self.source, check=self.check),
-            excerpt,
-        )
+        excerpt.draft = Draft(text.encode(), whole=self.source, check=self.check)
+        self._excerpt = excerpt
         return True
 
     def _close_excerpt(self) -> None:
@@ -184,7 +178,7 @@ class Draft:
 
 @dataclass
 class Editor:
-    """The workspace has the edits after `flush`."""
+    """Edits one module of a workspace. `flush` stores the result there."""
 
     workspace: Workspace
     module: str
@@ -200,14 +194,14 @@ class Editor:
         return self._parse(self._content())
 
     def syntax(self) -> ast.Module:
-        """For reading only, so the module may be in newer syntax than this Python's."""
+        """Return the module's tree for reading. It may be in newer syntax than this Python's."""
         with suppress(SyntaxError):
             return self.workspace.syntax(self.path, self._content())
-        return self.source().tree  # which says what is wrong
+        return self.source().tree  # raises the right error
 
     def make(self, edit: SyntaxEdit) -> bool:
-        """Make an edit, and say whether there was anything to do."""
-        # A copy parses, or each would hold the other, and with it a tree, until a collection.
+        """Make an edit. Return False if it was already there."""
+        # Parse through a copy, to avoid a reference cycle that would keep a large tree alive.
         self._draft = self._draft or Draft(self._content(), replace(self)._parse)
         return self._draft.make(edit)
 
@@ -222,7 +216,7 @@ class Editor:
         return Problem(cause, mismatch.next_step, place, (context, *mismatch.details))
 
     def mismatch_on_disk(self, edit: SyntaxEdit) -> Mismatch | None:
-        """The edit's complaint with the line numbers that the user will find in the file."""
+        """Return the edit's error on the unpatched file, whose line numbers the user can see."""
         try:
             if live := self.workspace.live(self.path):
                 search = edit.search(self.workspace.parse(self.path, live))
@@ -256,7 +250,7 @@ class Editor:
 
 
 def scope_at(address: Address, workspace: Workspace) -> Scope | None:
-    """None where the tree has no such scope, or its module does not parse."""
+    """Return the scope at an address, or None if it is missing or does not parse."""
     with suppress(Mismatch, SyntaxError):
         if path := workspace.module_file(address.module):
             return address.scope(workspace.syntax(path, workspace[path] or b""))
@@ -265,7 +259,7 @@ def scope_at(address: Address, workspace: Workspace) -> Scope | None:
 
 @dataclass
 class _Excerpt:
-    """A function by itself, under an `opening` that stands in for its classes."""
+    """One function, parsed by itself. `opening` has the headers of the classes around it."""
 
     names: tuple[str, ...]
     start: int
@@ -277,12 +271,16 @@ class _Excerpt:
     def holds(self, address: Address) -> bool:
         return address.names[: len(self.names)] == self.names
 
-    def is_continued_by(self, splice: Splice) -> bool:
-        return splice.text.lstrip("\r\n").removeprefix(self.indent)[:1] in (" ", "\t")
+    def contains(self, splice: Splice) -> bool:
+        if splice.start < self.start or self.end < splice.end:
+            return False
+        # Code that is added just below the function is part of it only if it is indented.
+        is_indented = splice.text.lstrip("\r\n").removeprefix(self.indent)[:1] in (" ", "\t")
+        return splice.start < self.end or is_indented
 
 
 def _excerpt(source: Source, address: Address) -> _Excerpt | None:
-    """The outermost function on the way to an address."""
+    """Return the outermost function that contains an address."""
     opening = ""
     for depth in range(1, len(address.names) + 1):
         try:

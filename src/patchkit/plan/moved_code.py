@@ -1,4 +1,4 @@
-"""Where an edit's code is, once upstream has moved it or changed the conditions above it."""
+"""Following an edit's code after upstream has moved it or changed the conditions above it."""
 
 import ast
 import re
@@ -37,19 +37,20 @@ from patchkit.workspace import Workspace
 def elsewhere(
     edit: SyntaxEdit, workspace: Workspace, is_taken: Callable[[SyntaxEdit], bool]
 ) -> Iterator[SyntaxEdit]:
-    """The edit as aimed at each other place, the nearest first. Its guards hold in all of them."""
+    """Yield the edit aimed at each other place where its guards hold, the nearest first."""
     if not scope_at(edit.where, workspace):
-        if edit.stay or not (moved := _in_new_home(edit, workspace)):
+        if edit.stay or not (moved := _at_new_address(edit, workspace)):
             return
-        yield (edit := moved)
+        edit = moved
+        yield edit
     source = Editor(workspace, edit.subject).source()
     has_guards = edit.under is not None or edit.without_frames().within
     if has_guards and not edit.exact and (moved := _under_changed_guards(edit, source, is_taken)):
         yield moved
     if edit.stay or not isinstance(scope_at(edit.where, workspace), Function):
         return
-    if (loose := edit.unmoored()) and not _has_traces(edit, workspace):
-        yield loose  # in its branch, and in another statement
+    if (loose := edit.unmoored()) and not _changed_in_place(edit, workspace):
+        yield loose  # the same branch, but another statement
         if moved := _under_changed_guards(loose, source, is_taken, into_helpers=True):
             yield moved
 
@@ -60,13 +61,13 @@ class Place(NamedTuple):
     address: Address
     branch: Branch
     is_trusted: bool
-    """False under a new condition of its own, where one statement alone could be a look-alike."""
+    """False under a new condition, where a single matching statement could be unrelated code."""
     path: tuple[ast.stmt, ...]
-    """The statements that lead to it: compound ones, and calls."""
+    """The compound statements and the calls that lead to the block."""
 
 
 def fits_under_other_guards(edit: SyntaxEdit, source: Source) -> bool:
-    """Whether a look-alike would pass for the edit's code with extended guards, were that gone."""
+    """Return whether the file has similar code under extended guards, which the edit would fit."""
     own = guards_of(edit.headers or ())
     places = []
     with suppress(Mismatch):
@@ -77,72 +78,82 @@ def fits_under_other_guards(edit: SyntaxEdit, source: Source) -> bool:
     return any(_attempt(moved, source)[0] for moved, _ in _aimed(edit, places))
 
 
-def _in_new_home(edit: SyntaxEdit, workspace: Workspace) -> SyntaxEdit | None:
+def _at_new_address(edit: SyntaxEdit, workspace: Workspace) -> SyntaxEdit | None:
+    """Return the edit aimed at its moved or renamed class or function."""
     address = edit.where
-    if home := _new_home(address, workspace):
-        moved = edit if _is_the_same_thing(address, home, workspace) else edit.witnessed()
-    elif home := _new_name(address, workspace):
+    if target := _new_address(address, workspace):
+        moved = edit if _name_proves_move(address, target, workspace) else edit.witnessed()
+    elif target := _new_name(address, workspace):
         moved = edit.unmoored()
-    if home and moved and _has_what_it_uses(edit, address, home, workspace):
-        return replace(moved, address=str(home))
+    if target and moved and _has_what_it_uses(edit, address, target, workspace):
+        return replace(moved, address=str(target))
     return None
 
 
 def _new_name(address: Address, workspace: Workspace) -> Address | None:
-    """The one function beside it that has the old name's words, as `_load_impl` for `load`.
+    """Return the one sibling function whose name has all the words of the old name.
 
-    `forward_hip` is not what `forward_cuda` became, however alike their code is.
+    `load` may have become `_load_impl`. `forward_cuda` never becomes `forward_hip`, however alike
+    their code is.
     """
     if not address.names or not (owner := scope_at(address.outer, workspace)):
         return None
     words = set(re.findall(r"[^_]+", address.names[-1]))
     names = [node.name for node in owner.body if isinstance(node, Function)]
     alike = [name for name in names if words <= set(name.split("_"))]
-    home = Address(address.module, (*address.outer.names, *alike))
-    return home if len(alike) == 1 and scope_at(home, workspace) else None
+    target = Address(address.module, (*address.outer.names, *alike))
+    return target if len(alike) == 1 and scope_at(target, workspace) else None
 
 
-def _is_the_same_thing(old: Address, new: Address, workspace: Workspace) -> bool:
-    """A name alone shows that where the old module is gone, or still uses that name."""
+def _name_proves_move(old: Address, new: Address, workspace: Workspace) -> bool:
+    """Return whether the name is proof of a move: the old module is gone or still uses it."""
     text = _text(old.module, workspace)
     return not text or bool(re.search(rf"\b{new.names[0]}\b", text))
 
 
-def _has_traces(edit: SyntaxEdit, workspace: Workspace) -> bool:
-    """Whether the code seems to have changed where it was, and not to have gone."""
+def _changed_in_place(edit: SyntaxEdit, workspace: Workspace) -> bool:
+    """Return whether the code seems to have changed in place, rather than moved."""
     search = Search(Editor(workspace, edit.subject).source(), edit.where)
-    frames = [Snippet(it) for it in edit.steps[-1:]]
-    if any(search.anchors(it) for it in frames if not isinstance(it.body[0], COMPOUND)):
+    statement_steps = [Snippet(step) for step in edit.steps[-1:]]
+    if any(
+        search.anchors(pattern)
+        for pattern in statement_steps
+        if not isinstance(pattern.body[0], COMPOUND)
+    ):
         return True
     return bool(edit.old_code() and remnants(search, Snippet(edit.old_code())))
 
 
-def _new_home(address: Address, workspace: Workspace) -> Address | None:
-    """The one definition that has taken the place of an address that is gone."""
+def _new_address(address: Address, workspace: Workspace) -> Address | None:
+    """Return the one definition that has replaced an address that is gone."""
     if not address.names or scope_at(address, workspace):
         return None
     outer, name = address.outer, address.names[-1]
     if outer.names and not scope_at(outer, workspace):
-        moved = _new_home(outer, workspace)
-        inner = moved and Address(moved.module, (*moved.names, name))
-        return inner and (inner if scope_at(inner, workspace) else _new_home(inner, workspace))
+        moved = _new_address(outer, workspace)
+        if moved is None:
+            return None
+        inner = Address(moved.module, (*moved.names, name))
+        return inner if scope_at(inner, workspace) else _new_address(inner, workspace)
     owner = scope_at(outer, workspace)
     if isinstance(owner, ast.ClassDef):
-        homes = _methods(name, workspace, known_to=outer.module)
-        if not all(_serves(owner, home, outer.module, workspace) for home in homes):
+        candidates = _methods(name, workspace, known_to=outer.module)
+        if not all(
+            _is_mixin_or_component(owner, target, outer.module, workspace) for target in candidates
+        ):
             return None
     else:
-        homes = [] if outer.names else _definitions(name, workspace)
-    return homes[0] if len(homes) == 1 else None
+        candidates = [] if outer.names else _definitions(name, workspace)
+    return candidates[0] if len(candidates) == 1 else None
 
 
 def _definitions(name: str, workspace: Workspace) -> list[Address]:
-    addresses = (Address(it, (name,)) for it in _modules_defining(name, workspace))
-    return [it for it in addresses if scope_at(it, workspace)]
+    addresses = (Address(module, (name,)) for module in _modules_defining(name, workspace))
+    return [address for address in addresses if scope_at(address, workspace)]
 
 
 def _methods(name: str, workspace: Workspace, known_to: str) -> list[Address]:
-    """In the classes of other modules that the old home names: its mixins and its components."""
+    """Find a method in the classes of other modules that the module `known_to` mentions."""
     words = set(re.findall(r"\w+", _text(known_to, workspace)))
     return [
         Address(module, (owner.name, name))
@@ -153,8 +164,10 @@ def _methods(name: str, workspace: Workspace, known_to: str) -> list[Address]:
     ]
 
 
-def _serves(owner: ast.ClassDef, method: Address, module: str, workspace: Workspace) -> bool:
-    """Whether a method is one of a mixin or of a component, and not that of a sibling class."""
+def _is_mixin_or_component(
+    owner: ast.ClassDef, method: Address, module: str, workspace: Workspace
+) -> bool:
+    """Return whether a method belongs to a mixin or a component, and not to a sibling class."""
     bases = {ast.unparse(base) for base in owner.bases}
     if method.outer.label in bases:
         return True
@@ -164,7 +177,7 @@ def _serves(owner: ast.ClassDef, method: Address, module: str, workspace: Worksp
 
 
 def _has_what_it_uses(edit: SyntaxEdit, old: Address, new: Address, workspace: Workspace) -> bool:
-    """In a class that is no mixin of the old one, `self` is another object."""
+    """Return whether the new class has the attributes of `self` that the new code reads."""
     owner = scope_at(old.outer, workspace)
     if not isinstance(owner, ast.ClassDef) or new.outer == old.outer:
         return True
@@ -172,7 +185,7 @@ def _has_what_it_uses(edit: SyntaxEdit, old: Address, new: Address, workspace: W
         return True
     text = _text(new.module, workspace)
     used = re.findall(r"\bself\.(\w+)\b(?! *=[^=])", edit.new_code())
-    return all(re.search(rf"(self\.|def |\n    ){it}\b", text) for it in used)
+    return all(re.search(rf"(self\.|def |\n    ){name}\b", text) for name in used)
 
 
 def _modules_defining(name: str, workspace: Workspace) -> list[str]:
@@ -192,9 +205,9 @@ def _under_changed_guards(
     *,
     into_helpers: bool = False,
 ) -> SyntaxEdit | None:
-    """The edit as aimed at the one such block that it fits, or that has its result.
+    """Return the edit aimed at the one block with extended guards that it fits or is done in.
 
-    With `into_helpers`, the blocks are those of the functions beside its own that this one calls.
+    With `into_helpers`, search the sibling functions that the edit's function calls.
     """
     places = _places(edit, source, into_helpers)
     found = []
@@ -220,7 +233,7 @@ def _places(edit: SyntaxEdit, source: Source, into_helpers: bool) -> list[Place]
 
 
 def _helpers(search: Search) -> dict[str, Function]:
-    """The functions beside the scope that have one call. With more, they may serve other guards."""
+    """Return the sibling functions that are called only once, and so under known guards."""
     if not isinstance(search.scope, Function):
         return {}
     owner = search.address.outer.scope(search.source.tree)
@@ -230,7 +243,7 @@ def _helpers(search: Search) -> dict[str, Function]:
 
 
 def _headers(edit: SyntaxEdit) -> Headers:
-    """Those of `under`, and of the blocks that `within` names."""
+    """Return the headers of `under`, and those of the blocks that `within` names."""
     headers = edit.headers or ()
     for pattern in (Snippet(step).body[0] for step in edit.steps):
         meant = clause_meant(pattern, pattern)
@@ -240,11 +253,13 @@ def _headers(edit: SyntaxEdit) -> Headers:
 
 @dataclass
 class _Walk:
+    """Walks a function and its helpers, to find the blocks in which an edit's guards hold."""
+
     made_under: Headers
     helpers: dict[str, Function]
 
     def places(self, place: Place, callers: Headers) -> Iterator[Place]:
-        """`callers` are the headers above the calls that lead here."""
+        """Yield those blocks in `place`. `callers` are the headers above the calls to it."""
         block, headers = place.branch
         if self._hold(callers + place.branch.headers_past()):
             yield place
@@ -254,9 +269,9 @@ class _Walk:
             # While the old block is there, a new branch beside it is for other cases.
             old = [own for own in clauses(node) if self._is_the_old_block(callers + headers, own)]
             for clause in old or clauses(node):
-                came_along = place.is_trusted and (is_alone or _always_runs(clause.headers))
+                is_same_code = place.is_trusted and (is_alone or _always_runs(clause.headers))
                 branch = Branch(clause.block, headers + clause.headers)
-                inner = Place(place.address, branch, bool(old) or is_outside or came_along, path)
+                inner = Place(place.address, branch, bool(old) or is_outside or is_same_code, path)
                 yield from self.places(inner, callers)
             for helper in self._called_by(node):
                 address = Address(place.address.module, (*place.address.names[:-1], helper.name))
@@ -291,26 +306,30 @@ def _always_runs(headers: Headers) -> bool:
 
 
 def _aimed(edit: SyntaxEdit, places: list[Place]) -> Iterator[tuple[SyntaxEdit, list[Place]]]:
-    """The edit for each set of headers, with the blocks that stand under them."""
-    guards, groups = guards_of(_headers(edit)), dict[tuple[Address, Headers], list[Place]]()
+    """Yield the edit aimed at each distinct set of headers, with the blocks under them."""
+    guards = guards_of(_headers(edit))
+    groups: dict[tuple[Address, Headers], list[Place]] = {}
     inside = tuple(header for header in edit.headers or () if is_inside_a_statement(header))
-    # Two neighbours that still touch show that the code came along.
-    has_witnesses = isinstance(edit, Insert) and edit.after and edit.before
+    # Two anchors that are still adjacent show that this is the same code.
+    has_two_anchors = isinstance(edit, Insert) and edit.after and edit.before
     for place in places:
-        if place.is_trusted or has_witnesses:
+        if place.is_trusted or has_two_anchors:
             headers = tuple(
                 header
                 for header in place.branch.headers_past()
                 if not is_exit(header) or guards.needs(guards_of((header,)).exits[0])
             )
             groups.setdefault((place.address, headers + inside), []).append(place)
-    frames = [step for step in edit.steps if not isinstance(Snippet(step).body[0], COMPOUND)]
+    statement_steps = [
+        step for step in edit.steps if not isinstance(Snippet(step).body[0], COMPOUND)
+    ]
     edit = replace(edit, strict=True) if isinstance(edit, Insert) else edit
     for (address, headers), same in groups.items():
-        yield replace(edit, address=str(address), under=headers, within=frames), same
+        yield replace(edit, address=str(address), under=headers, within=statement_steps), same
 
 
 def _attempt(edit: SyntaxEdit, source: Source) -> tuple[bool, Splice | None]:
+    """Return whether an edit fits, and the change that it would make."""
     try:
         return True, edit.splice(edit.search(source))
     except SharedLine as shared:
@@ -322,7 +341,7 @@ def _attempt(edit: SyntaxEdit, source: Source) -> tuple[bool, Splice | None]:
 def _has_lookalike(
     source: Source, splice: Splice, chosen: list[Place], places: list[Place]
 ) -> bool:
-    """Whether upstream has split the branch, and kept a changed copy of the code in another."""
+    """Return whether upstream split the branch, and has similar code in the other part."""
     place = min(chosen, key=lambda place: _distance(source, splice, place.branch.block))
     block = place.branch.block
     code = [node for node in block if not _distance(source, splice, [node])]
@@ -338,5 +357,5 @@ def _has_lookalike(
 
 
 def _distance(source: Source, splice: Splice, block: list[ast.stmt]) -> int:
-    """In characters, and 0 where they overlap."""
+    """Return the number of characters between a change and a block, or 0 if they overlap."""
     return max(source.start(block[0]) - splice.end + 1, splice.start - source.end(block[-1]), 0)

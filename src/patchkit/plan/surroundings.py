@@ -21,12 +21,11 @@ from patchkit.edits.replace import Remove, Replace
 from patchkit.edits.wrap import Wrap
 from patchkit.host.ast_walk import Function, Run, bound_names, statements
 from patchkit.syntax.address import definitions_in
-from patchkit.syntax.anchors import start_of
+from patchkit.syntax.anchors import Gap, start_of
 from patchkit.syntax.branches import Block, headers_above
 from patchkit.syntax.control_flow import (
     PATCHED,
     Exit,
-    Gap,
     Past,
     Route,
     exits_in,
@@ -306,6 +305,10 @@ def _patterns(edit: SyntaxEdit) -> Iterator[tuple[str, bool]]:
             patterns = [(edit.pattern, False), (edit.leaves, edit.at != "start")]
         case ItemEdit():
             patterns = [(edit.holder, False)]
+        case AddArgument():
+            flags = ((edit.after, True), (edit.before, False))
+            call = "(...).add_argument(..., {!r}, ...)"
+            patterns = [(call.format(flag), is_above) for flag, is_above in flags if flag]
         case AddKeyword():
             patterns = [(edit.call, False)]
         case _:

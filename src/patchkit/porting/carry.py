@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from patchkit.authoring.changes import FileChange, text_edits
-from patchkit.authoring.convert import Twins, edits_for
+from patchkit.authoring.convert import DuplicateNames, edits_for
 from patchkit.authoring.derive.comparison import Comparison
 from patchkit.authoring.diffs.base_files import Base
 from patchkit.edits.base import Edit, SyntaxEdit
@@ -99,8 +99,8 @@ class Trees:
     onto: Tree
 
     @cached_property
-    def twins(self) -> Twins:
-        return Twins(self.base)
+    def twins(self) -> DuplicateNames:
+        return DuplicateNames(self.base)
 
     @cached_property
     def onto_files(self) -> list[str]:

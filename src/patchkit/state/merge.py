@@ -1,4 +1,4 @@
-"""Finding one recorded change in a file that may have been edited since, and taking it out."""
+"""Undoing one recorded change in a file that may have been edited since."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -17,8 +17,8 @@ from patchkit.syntax.indentation import (
 )
 from patchkit.syntax.source import decode, parse
 
-_MOST_PAIRS = 2500
-_FARTHEST = 50
+_MAX_PAIRS = 2500
+_MAX_DISTANCE = 50
 _DEFINITION = re.compile(rb"@|(async +)?def |class ")
 
 _LAYOUT = b" \t\r\n\f,'\"()\\"
@@ -27,11 +27,11 @@ _ALIKE = 0.6
 
 
 class Overlap(Exception):
-    """Later edits lie inside the change's own lines."""
+    """The change's own lines were edited later, or cannot be identified."""
 
 
 def without(change: Change, content: bytes | None) -> bytes | None:
-    """`content` with the change undone and every other difference kept. Raises `Overlap`."""
+    """Return `content` with the change undone and all other edits kept. Raises `Overlap`."""
     if content == change.after:
         return change.before
     if content is None or change.before is None or change.after is None:
@@ -49,8 +49,8 @@ def without(change: Change, content: bytes | None) -> bytes | None:
             raise Overlap
         result[start : start + len(ours.new)] = before[ours.old.start : ours.old.stop]
         limit = start
-    is_end_ours = now[-1:] == after[-1:] and _is_open(content) == _is_open(change.after)
-    return _joined(result, _is_open(change.before if is_end_ours else content))
+    is_end_ours = now[-1:] == after[-1:] and _lacks_newline(content) == _lacks_newline(change.after)
+    return _joined(result, _lacks_newline(change.before if is_end_ours else content))
 
 
 def is_intact(change: Change, content: bytes | None) -> bool:
@@ -62,19 +62,20 @@ def is_intact(change: Change, content: bytes | None) -> bool:
 
 
 def overriding(change: Change, content: bytes, is_python: bool) -> bytes | None:
-    """Like `without`, but the edits that lie inside the change's lines go too."""
+    """Like `without`, but discard later edits of the change's own lines."""
     if change.before is None or change.after is None:
         return change.before
     before, after, now = _lines(change.before, change.after, content)
     ours = hunks(before, after)
-    for hunk in reversed([it for whole in hunks(after, now) for it in _parts(whole, after, now)]):
-        if any(_collide(hunk.old, it.new) for it in ours):
+    later = [part for hunk in hunks(after, now) for part in _parts(hunk, after, now)]
+    for hunk in reversed(later):
+        if any(_collide(hunk.old, own.new) for own in ours):
             now[hunk.new.start : hunk.new.stop] = after[hunk.old.start : hunk.old.stop]
     try:
-        result = without(change, _joined(now, _is_open(content)))
+        result = without(change, _joined(now, _lacks_newline(content)))
         if is_python:
             parse(decode(result or b"")[0])
-    except (Overlap, SyntaxError):  # the edits that are left make no sense alone
+    except (Overlap, SyntaxError):  # the remaining edits depend on the change
         return change.before
     return result
 
@@ -82,10 +83,11 @@ def overriding(change: Change, content: bytes, is_python: bool) -> bytes | None:
 def has_trace(
     change: Change, content: bytes | None, original: bytes | None = None, *, by_place: bool = True
 ) -> bool:
-    """In doubt it is, since an edited patch is refused, while a lost one is left where it stands.
+    """Return whether any of a change is left in `content`, perhaps edited.
 
-    The lines of `original`, the file before any patch, are no rewording of the change's. With
-    `by_place`, any line counts that stands just where the change's did, if nothing else differs.
+    In doubt the answer is yes: an edited patch is refused, while a lost one would be left in the
+    file. Lines of `original`, the file before any patch, never count as edited lines of the change.
+    With `by_place`, any line at the change's position counts, if nothing else in the file differs.
     """
     if content == change.after:
         return True
@@ -93,58 +95,63 @@ def has_trace(
         return False
     if change.before is None:
         return True
-    old_text, text = _bare(change.before), _bare(content)
+    old_text, text = _without_layout(change.before), _without_layout(content)
     fresh = set(change.after.splitlines()).difference(change.before.splitlines())
-    added = {line for line in map(_bare, fresh) if line not in old_text}
+    added = {line for line in map(_without_layout, fresh) if line not in old_text}
     if any(line in text for line in added):
         return True
-    before, after, now = map(_bare_lines, (change.before, change.after, content))
+    before, after, now = map(_lines_without_layout, (change.before, change.after, content))
     mine, theirs = hunks(before, after), hunks(before, now)
-    known = set(_bare_lines(original or b""))
+    known = set(_lines_without_layout(original or b""))
     # An upgrade differs in other places too.
-    is_only_there = by_place and all(it.old in [ours.old for ours in mine] for it in theirs)
+    is_only_there = by_place and all(hunk.old in [ours.old for ours in mine] for hunk in theirs)
     for ours in mine:
-        put_in = added.intersection(after[ours.new.start : ours.new.stop])
-        taken_out = before[ours.old.start : ours.old.stop]
-        near = [it for it in theirs if _touch(it.old, ours.old)]
-        if near and not put_in:  # in doubt, unless it only took lines out and they are all back
-            gone = b"".join(taken_out)
+        inserted = added.intersection(after[ours.new.start : ours.new.stop])
+        removed = before[ours.old.start : ours.old.stop]
+        near = [hunk for hunk in theirs if _touch(hunk.old, ours.old)]
+        if near and not inserted:  # in doubt, unless it only took lines out and they are all back
+            gone = b"".join(removed)
             if ours.new or not gone or text.count(gone) < old_text.count(gone):
                 return True
-        for hunk in near if put_in else ():
-            rivals = [*taken_out, *before[hunk.old.start : hunk.old.stop]]
+        for hunk in near if inserted else ():
+            rivals = [*removed, *before[hunk.old.start : hunk.old.stop]]
             lines = set(now[hunk.new.start : hunk.new.stop]) - known - {b""}
-            if any(_rewords(line, put_in, rivals, is_only_there) for line in lines):
+            if any(_rewords(line, inserted, rivals, is_only_there) for line in lines):
                 return True
     return False
 
 
 def _lines(*contents: bytes) -> list[list[bytes]]:
-    """Each with its ending, or a line added at the end would count as an edit of the last one."""
-    split = [it.splitlines(True) for it in contents]
-    first = next((it[0] for it in split if len(it) > 1), b"\n")
-    for lines in (it for it in split if it and _is_open(it[-1])):
-        lines[-1] += first[len(first.rstrip(b"\r\n")) :]
+    """Split files into lines, adding any missing final newline.
+
+    Without it, a line added at the end would count as an edit of the last line.
+    """
+    split = [content.splitlines(True) for content in contents]
+    first = next((lines[0] for lines in split if len(lines) > 1), b"\n")
+    newline = first[len(first.rstrip(b"\r\n")) :]
+    for lines in split:
+        if lines and _lacks_newline(lines[-1]):
+            lines[-1] += newline
     return split
 
 
-def _is_open(content: bytes) -> bool:
+def _lacks_newline(content: bytes) -> bool:
     return content[-1:] not in b"\r\n"
 
 
-def _joined(lines: list[bytes], is_open: bool) -> bytes:
+def _joined(lines: list[bytes], lacks_newline: bool) -> bytes:
     content = b"".join(lines)
-    return content.removesuffix(b"\n").removesuffix(b"\r") if is_open else content
+    return content.removesuffix(b"\n").removesuffix(b"\r") if lacks_newline else content
 
 
 def _parts(hunk: Hunk, old: Sequence[bytes], new: Sequence[bytes]) -> Iterator[Hunk]:
-    """Neighbouring edits make one hunk. A line that was only reworded is an edit of its own."""
+    """Split a hunk of adjacent edits, so that each reworded line is a hunk of its own."""
     i, j = hunk.old.start, hunk.new.start
-    for one in hunk.old if len(hunk.old) * len(hunk.new) <= _MOST_PAIRS else ():
-        scores = {it: _likeness(new[it], [old[one]]) for it in range(j, hunk.new.stop)}
+    for one in hunk.old if len(hunk.old) * len(hunk.new) <= _MAX_PAIRS else ():
+        scores = {at: _similarity(new[at], [old[one]]) for at in range(j, hunk.new.stop)}
         other = max(scores, key=scores.__getitem__, default=None)
         if other is not None and scores[other] >= max(
-            _ALIKE, _likeness(new[other], old[one : hunk.old.stop])
+            _ALIKE, _similarity(new[other], old[one : hunk.old.stop])
         ):
             yield Hunk(range(i, one), range(j, other))
             yield Hunk(range(one, one + 1), range(other, other + 1))
@@ -153,14 +160,14 @@ def _parts(hunk: Hunk, old: Sequence[bytes], new: Sequence[bytes]) -> Iterator[H
 
 
 class _Place(NamedTuple):
-    """Lines of the patched file. Where the change only removed some, there are none."""
+    """The lines that a change put into the patched file. Empty if it only removed lines."""
 
     file: list[bytes]
     lines: range
     indent: int
 
     def is_at(self, start: int, now: list[bytes]) -> bool:
-        """Whether that is the same branch, with no neighbour on the other side."""
+        """Return whether `start` is the same place: same block, same order of neighbours."""
         if self._is_a_definition:
             return self._has_its_headings(start, now)
         return (
@@ -174,7 +181,7 @@ class _Place(NamedTuple):
 
         Blocks are counted from the nearest line above that both files have exactly once.
         """
-        for index in range(self.lines.start - 1, max(self.lines.start - _FARTHEST, 0) - 1, -1):
+        for index in range(self.lines.start - 1, max(self.lines.start - _MAX_DISTANCE, 0) - 1, -1):
             line = self.file[index]
             if line.strip() and self.file.count(line) == now.count(line) == 1:
                 at = now.index(line)
@@ -197,12 +204,12 @@ class _Place(NamedTuple):
 
     @property
     def _is_a_definition(self) -> bool:
-        """Its name tells it from others, wherever in its scope it is moved."""
+        """A definition is identified by its name, wherever it moves in its scope."""
         lines = (self.file[index].strip() for index in self.lines)
         return bool(_DEFINITION.match(next(filter(None, lines), b"")))
 
     def _has_its_headings(self, start: int, now: list[bytes]) -> bool:
-        """A heading may have been reworded: then the old one is gone, and the new one is new."""
+        """Return whether the headings above `start` are the same, or were reworded in place."""
         sides = (self.file, self.lines.start, self.indent), (now, start, self.indent)
         was, found = (set(headings(*side)) for side in sides)
         lost = (was - found) | (early_exits(*sides[0]) - early_exits(*sides[1]))
@@ -214,12 +221,12 @@ class _Place(NamedTuple):
 
     def _keeps_its_order(self, start: int, now: list[bytes]) -> bool:
         sides = range(self.lines.start - 1, -1, -1), range(self.lines.stop, len(self.file))
-        above, below = (self._landmark(side, now) for side in sides)
+        above, below = (self._nearest_unique_line(side, now) for side in sides)
         return (above is None or above < start) and (below is None or start <= below)
 
-    def _landmark(self, side: range, now: list[bytes]) -> int | None:
-        """Where the nearest line of the same block is now, of those that both files have once."""
-        for line in filter(bytes.strip, (self.file[index] for index in side[:_FARTHEST])):
+    def _nearest_unique_line(self, side: range, now: list[bytes]) -> int | None:
+        """Return the index in `now` of the block's nearest line that both files have once."""
+        for line in filter(bytes.strip, (self.file[index] for index in side[:_MAX_DISTANCE])):
             if indentation(line) < self.indent:
                 break
             if self.file.count(line) == now.count(line) == 1:
@@ -228,9 +235,9 @@ class _Place(NamedTuple):
 
 
 def _locate(place: _Place, later: Callable[[], list[Hunk]], now: list[bytes]) -> int:
-    """Where the lines now stand, whole and untouched. A look-alike elsewhere is not them."""
+    """Return where the change's lines are now. Raises `Overlap` unless they are unchanged."""
     after, lines, _ = place
-    # A diff is slow, and beside a similar block it can cut through lines that are in fact whole.
+    # Try a search first: a diff is slow, and can misalign lines next to a similar block.
     if wanted := after[lines.start : lines.stop]:
         found = list(_occurrences(wanted, now))
         is_alone = len(found) == 1 and len(list(_occurrences(wanted, after))) == 1
@@ -246,7 +253,7 @@ def _locate(place: _Place, later: Callable[[], list[Hunk]], now: list[bytes]) ->
 
 
 def _collide(theirs: range, ours: range) -> bool:
-    if not ours:  # lines go back in here, and their order among other new lines would be a guess
+    if not ours:  # the order of restored lines and other new lines would be a guess
         return theirs.start < ours.start < theirs.stop or theirs.start == ours.start == theirs.stop
     return theirs.start < ours.stop and ours.start < theirs.stop
 
@@ -266,10 +273,10 @@ def _touch(one: range, other: range) -> bool:
 def _rewords(
     line: bytes, ours: Collection[bytes], rivals: Collection[bytes], is_only_there: bool
 ) -> bool:
-    """Whether a line is one of `ours` rewritten, and not one of the `rivals` that stood near."""
+    """Return whether a line is a rewording of `ours`, rather than of the nearby `rivals`."""
     if _assigned([line]) & (_assigned(ours) - _assigned(rivals)):
         return True
-    score, rival = _likeness(line, ours), _likeness(line, rivals)
+    score, rival = _similarity(line, ours), _similarity(line, rivals)
     return score >= max(_ALIKE, rival) or (is_only_there and rival < _ALIKE)
 
 
@@ -277,13 +284,14 @@ def _assigned(lines: Iterable[bytes]) -> set[bytes]:
     return {found[0] for found in map(_ASSIGNED.match, lines) if found}
 
 
-def _bare(content: bytes) -> bytes:
+def _without_layout(content: bytes) -> bytes:
+    """Remove the characters that a formatter may change."""
     return content.translate(None, _LAYOUT)
 
 
-def _bare_lines(content: bytes) -> list[bytes]:
-    return list(map(_bare, content.splitlines()))
+def _lines_without_layout(content: bytes) -> list[bytes]:
+    return list(map(_without_layout, content.splitlines()))
 
 
-def _likeness(line: bytes, others: Iterable[bytes]) -> float:
+def _similarity(line: bytes, others: Iterable[bytes]) -> float:
     return max((SequenceMatcher(None, line, other).ratio() for other in others), default=0.0)

@@ -36,13 +36,13 @@ class Address:
 
     @property
     def label(self) -> str:
-        """What messages call this scope, beside the name of its file."""
+        """The scope's name in messages."""
         return ".".join(self.names) or "the module"
 
     def scope(self, tree: ast.Module, is_meant: Callable[[Definition], bool] = bool) -> Scope:
-        """The module, class or function that this address names.
+        """Return the module, class or function that this address names.
 
-        `is_meant` chooses where a name has a definition in each of several branches.
+        `is_meant` chooses between definitions of one name in different branches.
         """
         scope: Scope = tree
         for depth, name in enumerate(self.names):
@@ -50,9 +50,8 @@ class Address:
             definitions = definitions_in(scope)
             named = [node for node in definitions.get(name, ()) if not _is_overload(node)]
             if not named:
-                raise missing(
-                    name, within, ((it, nodes[0].lineno) for it, nodes in definitions.items())
-                )
+                existing = ((other, nodes[0].lineno) for other, nodes in definitions.items())
+                raise missing(name, within, existing)
             if len(named) > 1 and len(meant := [*filter(is_meant, named)]) == 1:
                 named = meant
             if len(named) > 1:
@@ -78,12 +77,12 @@ class Address:
 
 
 def members_named(scope: Scope, name: str) -> list[Run]:
-    """The statements that bind `name` in a scope itself."""
+    """Return the statements that bind `name` directly in a scope."""
     return [run for run in statements(scope, nested=False) if name in bound_names(run.first)]
 
 
 def definitions_in(scope: Scope) -> dict[str, list[Definition]]:
-    """Kept on the node, as every edit of a large file asks again."""
+    """Return a scope's functions and classes by name. They are cached on the node."""
     if "_definitions" not in vars(scope):
         found = vars(scope)["_definitions"] = {}
         for run in statements(scope, nested=False):

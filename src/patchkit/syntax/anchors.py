@@ -1,6 +1,7 @@
-"""Finding the gap between two anchors, where upstream may have changed one or added code between.
+"""Finding where to insert code between two anchors.
 
-Whether the order of two pieces of code matters is judged from the names that they use.
+Upstream may have changed one anchor, or added code between them. Whether the order of that code and
+the new code matters is judged from the names that they use.
 """
 
 import ast
@@ -9,15 +10,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from patchkit.host.ast_walk import (
-    COMPOUND,
     Definition,
     Run,
     child_blocks,
     is_docstring,
     region,
-    statements,
 )
 from patchkit.syntax.blocks import Side
+from patchkit.syntax.effects import LOGGERS, simple_statements
 from patchkit.syntax.mismatch import Contested, Mismatch, ambiguous, headline, shorten
 from patchkit.syntax.search import Search, may_have_become
 from patchkit.syntax.snippet import Snippet, same
@@ -26,30 +26,32 @@ _EXITS = (ast.Return, ast.Break, ast.Continue)
 _Chain = tuple[str, ...]
 """`a.b[0].c` as ("a", "b", "c")."""
 _Call = tuple[str, str]
-"""A function's own name, and the text that is its first argument, as a flag is."""
-_LOGGERS = {"logger", "logging", "print", "warnings"}
-_TOO_WIDE = {(), ("self",), ("logger",)}
+"""A function's name, and its first argument if that is a string, such as a flag."""
+_TOO_GENERAL = {(), ("self",), ("logger",)}
 
 
 def between(
     search: Search, after: Snippet | None, before: Snippet | None, code: Snippet, strict: bool
 ) -> tuple[Side, Run] | None:
-    """Where `code` goes, or None if it is there. A landmark of None is that end of the block."""
-    marks = _Landmarks(search, after, before, code)
-    both = [left for left in marks.lefts if any(map(left.meets, marks.rights))]
-    done = [it for it in marks.copies if all(_touching(it, marks.lefts, marks.rights))]
+    """Return where `code` goes, or None if it is already there.
+
+    An anchor of None stands for that end of the block. With `strict`, the anchors must be adjacent.
+    """
+    anchors = _Anchors(search, after, before, code)
+    both = [left for left in anchors.lefts if any(map(left.meets, anchors.rights))]
+    done = [copy for copy in anchors.copies if all(_touching(copy, anchors.lefts, anchors.rights))]
     if len(both) + len(done) > 1:
-        places = [*(it.anchor("after")[1] for it in both), *done]
-        raise ambiguous(marks.sought, search.address.label, [it.first for it in places])
+        places = [*(gap.anchor("after")[1] for gap in both), *done]
+        raise ambiguous(anchors.sought, search.address.label, [place.first for place in places])
     if both or done:
         return both[0].anchor("after") if both else None
     if strict:
-        raise marks.parted()
-    return marks.by_one_of_them()
+        raise anchors.not_adjacent()
+    return anchors.place_by_one()
 
 
 class Gap(NamedTuple):
-    """The place before `block[index]`."""
+    """The place before `block[at]`."""
 
     block: list[ast.stmt]
     at: int
@@ -68,51 +70,58 @@ class Gap(NamedTuple):
 
 
 def start_of(block: list[ast.stmt]) -> Gap:
-    """Below what has to stay first: the docstring and `__future__` imports."""
-    futures = sum(isinstance(it, ast.ImportFrom) and it.module == "__future__" for it in block)
+    """Return the start of a block, below its docstring and `__future__` imports."""
+    futures = sum(
+        isinstance(node, ast.ImportFrom) and node.module == "__future__" for node in block
+    )
     return Gap(block, is_docstring(block[0]) + futures)
 
 
 def doing_the_like(ours: list[ast.stmt], block: list[ast.stmt]) -> list[ast.stmt]:
-    """The statements of a block that make a call of ours for its effect, or set what ours set."""
-    own = list(_simple(ours))
-    return [node for node in block if any(_does_the_like(mine, node) for mine in own)]
+    """Return the statements of a block that repeat a call of `ours`, or set the same attribute."""
+    own = list(simple_statements(ours))
+    return [node for node in block if any(_has_same_effect(mine, node) for mine in own)]
 
 
-class _Landmarks:
+class _Anchors:
+    """The matches of two anchors: `lefts` are the gaps after one, `rights` before the other."""
+
     def __init__(
         self, search: Search, after: Snippet | None, before: Snippet | None, code: Snippet
     ) -> None:
         self.search, self.after, self.before, self.code = search, after, before, code
-        self.sought = " / ".join(it.text for it in (after, before) if it)
+        self.sought = " / ".join(pattern.text for pattern in (after, before) if pattern)
         self.copies = search.copies(code)
-        self.lefts = [Gap(it.block, it.stop) for it in self._found(after)]
-        self.rights = [Gap(it.block, it.start) for it in self._found(before)]
-        self.lefts += [] if after else map(start_of, search.blocks)
-        self.rights += [] if before else [Gap(it, len(it)) for it in search.blocks]
+        self.lefts = [Gap(run.block, run.stop) for run in self._found(after)]
+        self.rights = [Gap(run.block, run.start) for run in self._found(before)]
+        if not after:
+            self.lefts = [start_of(block) for block in search.blocks]
+        if not before:
+            self.rights = [Gap(block, len(block)) for block in search.blocks]
 
-    def by_one_of_them(self) -> tuple[Side, Run] | None:
-        """A landmark by itself is trusted only under the very conditions that the edit names."""
-        near = {id(it) for block in self.search.blocks for it in _unconditional(block)}
+    def place_by_one(self) -> tuple[Side, Run] | None:
+        """Place the code by a single anchor, which must be under exactly the edit's conditions."""
+        trusted = {id(inner) for block in self.search.blocks for inner in _unconditional(block)}
         left, right = (
-            [it for it in side if id(it.block) in near] for side in (self.lefts, self.rights)
+            [gap for gap in side if id(gap.block) in trusted] for side in (self.lefts, self.rights)
         )
-        # A block always has two ends, so those say nothing against a statement found further in.
+        # The end of a block always matches, so a real anchor in a nested block overrules it.
         is_by_an_end = not (self.after and left) and not (self.before and right)
         if max(len(left), len(right)) != 1 or (
-            is_by_an_end
-            and self._is_further_in(self.after or self.before, [*left, *right][0].block)
+            is_by_an_end and self._is_nested_in(self.after or self.before, [*left, *right][0].block)
         ):
-            raise self.parted()
+            raise self.not_adjacent()
         for these, those in (left, self.rights), (self.lefts, right):
             if these and those and not any(a.position <= b.position for a in these for b in those):
-                raise self._misfit("have changed places", these[0])
-        for copy in (it for it in self.copies if id(it.block) in near):
+                raise self._mismatch("are in the opposite order", these[0])
+        for copy in self.copies:
+            if id(copy.block) not in trusted:
+                continue
             start = Gap(copy.block, copy.start)
             is_between = left and right and left[0].position <= start.position <= right[0].position
             if is_between or any(_touching(copy, left, right)):
                 return None
-            raise self._misfit("have parted, and the code stands elsewhere", start)
+            raise self._mismatch("are apart, and the new code is already elsewhere", start)
         if left and (self.after or not right):
             place = left[0].anchor("after")
         else:
@@ -126,10 +135,10 @@ class _Landmarks:
         return place
 
     def _up_to(self, lost: Snippet | None, gap: Gap, side: Side) -> list[ast.stmt]:
-        """All that upstream may have put between a gap and the landmark that is not in its block.
+        """Return the code that upstream may have added between a gap and the missing anchor.
 
-        That ends at the farthest statement that the landmark may have become, or else with the
-        block: less evidence must not let more through.
+        It ends at the farthest statement that the anchor may have become, or else at the end of the
+        block, so that a missing anchor never lets more through than one that is found.
         """
         onward = gap.block[gap.at :] if side == "before" else gap.block[: gap.at][::-1]
         if lost is None:
@@ -148,12 +157,12 @@ class _Landmarks:
 
         if (between := passed(onward)) is not None:
             return between
-        if self._is_further_in(lost, gap.block):  # and so on the wrong side
-            raise self._misfit("have changed places", gap)
+        if self._is_nested_in(lost, gap.block):  # and so on the wrong side
+            raise self._mismatch("are in the opposite order", gap)
         return onward
 
     def _require_unrelated(self, neighbours: Sequence[ast.stmt]) -> None:
-        """Upstream has put code of its own there. Either may go first, unless that shows."""
+        """Raise if the order of the new code and upstream's code at that place could matter."""
         for statement in neighbours:
             if why := _why_order_matters(self.code.body, statement):
                 raise Contested(
@@ -164,24 +173,25 @@ class _Landmarks:
                     line=statement.lineno,
                 )
 
-    def parted(self) -> Mismatch:
+    def not_adjacent(self) -> Mismatch:
+        """Return the error for anchors that are not adjacent."""
         anywhere = self.search.in_any_branch()
         patterns = filter(None, (self.after, self.before))
-        # One that is gone says more than one that is in another branch.
+        # Report an anchor that is gone before one that is in another branch.
         for pattern in sorted(patterns, key=lambda pattern: bool(anywhere.anchors(pattern))):
             self.search.only(self._found(pattern), pattern)
-        return self._misfit("no longer stand together", [*self.lefts, *self.rights][0])
+        return self._mismatch("are no longer adjacent", [*self.lefts, *self.rights][0])
 
     def _found(self, pattern: Snippet | None) -> list[Run]:
-        """The inserted code may itself mention a landmark."""
+        """Return the matches of an anchor, except inside copies of the inserted code."""
         runs = self.search.anchors(pattern) if pattern else []
-        return [run for run in runs if not any(it.holds(run.first) for it in self.copies)]
+        return [run for run in runs if not any(copy.holds(run.first) for copy in self.copies)]
 
-    def _is_further_in(self, pattern: Snippet | None, block: list[ast.stmt]) -> bool:
+    def _is_nested_in(self, pattern: Snippet | None, block: list[ast.stmt]) -> bool:
         runs = self.search.in_any_branch().anchors(pattern) if pattern else []
         return any(Run(block, 0, len(block)).holds(run.first) for run in runs)
 
-    def _misfit(self, what: str, gap: Gap) -> Mismatch:
+    def _mismatch(self, what: str, gap: Gap) -> Mismatch:
         found = gap.anchor("after")[1].first
         return Mismatch(
             f"the two anchors {what} in {self.search.address.label}",
@@ -197,7 +207,7 @@ def _touching(run: Run, lefts: list[Gap], rights: list[Gap]) -> tuple[bool, bool
 
 
 def _unconditional(block: list[ast.stmt]) -> Iterator[list[ast.stmt]]:
-    """A block, and those in it that run whenever it does: the bodies of `with` and `try`."""
+    """Yield a block, and the bodies of `with` and `try` in it, which run whenever it does."""
     yield block
     for statement in block:
         if isinstance(statement, ast.With | ast.AsyncWith | ast.Try):
@@ -205,7 +215,7 @@ def _unconditional(block: list[ast.stmt]) -> Iterator[list[ast.stmt]]:
 
 
 def _why_order_matters(ours: list[ast.stmt], theirs: ast.stmt) -> str | None:
-    # A check of ours may run on either side of other code, and ours may need a check of theirs.
+    # A new check can run before or after other code, but new code may rely on upstream's check.
     if _has(ours, _EXITS) or _has([theirs], (*_EXITS, ast.Raise, ast.Assert)):
         return "one can leave the block before the other runs"
     one, other = _Names(ours), _Names([theirs])
@@ -216,10 +226,10 @@ def _why_order_matters(ours: list[ast.stmt], theirs: ast.stmt) -> str | None:
 
 
 def _has(code: list[ast.stmt], kinds: tuple[type, ...]) -> bool:
-    return any(isinstance(node, kinds) for node in _simple(code))
+    return any(isinstance(node, kinds) for node in simple_statements(code))
 
 
-def _does_the_like(mine: ast.stmt, theirs: ast.stmt) -> bool:
+def _has_same_effect(mine: ast.stmt, theirs: ast.stmt) -> bool:
     if attributes := _attributes_set(mine):
         return not attributes.isdisjoint(_attributes_set(theirs))
     call, other = _call_of(mine), _call_of(theirs)
@@ -245,43 +255,44 @@ def _call_of(statement: ast.stmt) -> ast.Call | None:
     return value if isinstance(value, ast.Call) else None
 
 
-def _simple(code: list[ast.stmt]) -> Iterator[ast.stmt]:
-    nodes = (run.first for run in statements(ast.Module(code, []), nested=False))
-    return (node for node in nodes if not isinstance(node, COMPOUND))
-
-
 def _effects(code: list[ast.stmt]) -> set[_Call]:
-    """The calls whose result is not used."""
-    return _calls([node for node in _simple(code) if isinstance(node, ast.Expr)])
+    """Return the calls whose result is not used."""
+    return _calls([node for node in simple_statements(code) if isinstance(node, ast.Expr)])
 
 
 def _calls(code: list[ast.stmt]) -> set[_Call]:
     found = set()
-    for call in filter(None, map(_call_of, _simple(code))):
-        if (chain := _chain(call.func)) and chain[0] not in _LOGGERS:
+    for call in filter(None, map(_call_of, simple_statements(code))):
+        if (chain := _chain(call.func)) and chain[0] not in LOGGERS:
             first = getattr(call.args[0], "value", None) if call.args else None
             found.add((chain[-1], first if isinstance(first, str) else ""))
     return found
 
 
 def _both_use(chains: Iterable[_Chain]) -> str | None:
-    names = ", ".join(sorted({".".join(it) for it in chains}))
+    names = ", ".join(sorted({".".join(chain) for chain in chains}))
     return f"both use: {names}" if names else None
 
 
 @dataclass
 class _Names:
+    """The names that some code reads, writes and calls."""
+
     code: list[ast.stmt]
     used: set[_Chain] = field(default_factory=set)
     written: set[_Chain] = field(default_factory=set)
     methods: set[_Chain] = field(default_factory=set)
-    """Called for their effect, which is taken to be on their object."""
+    """Methods whose result is not used. They are assumed to change their object."""
 
     def __post_init__(self) -> None:
         nodes = [node for statement in self.code for node in ast.walk(statement)]
-        inner = {id(it.value) for it in nodes if isinstance(it, ast.Attribute | ast.Subscript)}
-        loops = (it.target for it in nodes if isinstance(it, ast.comprehension))
-        own = {it.id for target in loops for it in ast.walk(target) if isinstance(it, ast.Name)}
+        inner = {
+            id(node.value) for node in nodes if isinstance(node, ast.Attribute | ast.Subscript)
+        }
+        loops = (node.target for node in nodes if isinstance(node, ast.comprehension))
+        own = {
+            node.id for target in loops for node in ast.walk(target) if isinstance(node, ast.Name)
+        }
         for node in nodes:
             chain = (node.name,) if isinstance(node, Definition) else _chain(node)
             if chain and chain[0] not in own and (id(node) not in inner):
@@ -292,9 +303,9 @@ class _Names:
                 self.methods.add(_chain(node.value.func))
 
     def changes_for(self, other: "_Names", harmless: set[_Chain]) -> Iterator[_Chain]:
-        objects = {it[:-1] for it in self.methods - harmless}
-        for changed in (self.written | objects) - _TOO_WIDE:
-            for used in other.used - _TOO_WIDE:
+        objects = {chain[:-1] for chain in self.methods - harmless}
+        for changed in (self.written | objects) - _TOO_GENERAL:
+            for used in other.used - _TOO_GENERAL:
                 if all(a == b for a, b in zip(changed, used, strict=False)):
                     yield min(changed, used, key=len)
 

@@ -1,6 +1,7 @@
-"""The clauses of compound statements, and the headers that lead down to a piece of code.
+"""The clauses of compound statements, and the headers above a piece of code.
 
-Headers are written as an edit's `under` has them.
+A header is a string in the form that an edit's `under` uses, such as `if ready` or `except
+OSError`.
 """
 
 import ast
@@ -29,12 +30,12 @@ class Branch(NamedTuple):
     headers: Headers
 
     def headers_past(self, stop: int | None = None) -> Headers:
-        """With the early exits of `block[:stop]`."""
+        """Return the headers, followed by the early exits in `block[:stop]`."""
         return (*self.headers, *(text for node in self.block[:stop] for text in exits(node)))
 
 
 def clauses(node: ast.stmt) -> Iterator[Branch]:
-    """The blocks of a compound statement. An `elif` belongs to its `if`."""
+    """Yield the blocks of a compound statement. An `elif` is a clause of its `if`."""
     match node:
         case ast.If():
             headers: Headers = ()
@@ -61,7 +62,10 @@ def clauses(node: ast.stmt) -> Iterator[Branch]:
 
 
 def exits(node: ast.stmt) -> Iterator[str]:
-    """The conditions on which an `if` leaves its block. Raising checks input, and is no choice."""
+    """Yield a header for each branch of an `if` that returns, continues or breaks.
+
+    `control_flow` finds the exits that raise or are nested more deeply.
+    """
     if not isinstance(node, ast.If):
         return
     for link in if_chain(node):
@@ -80,17 +84,18 @@ def is_inside_a_statement(header: str) -> bool:
 
 
 def enclosing(headers: Headers) -> Headers:
-    """Those that open a block."""
+    """Return only the headers that open a block."""
     return tuple(text for text in headers if not (is_exit(text) or is_inside_a_statement(text)))
 
 
 def described(headers: Headers) -> str:
+    """Format headers for a message."""
     steps = " > ".join(f"`{shorten(header)}`" for header in headers)
     return f"under {steps}" if headers else "under no condition"
 
 
 def body_of(tree: ast.Module, scope: Scope) -> Branch:
-    """A scope's body, under the conditions on which that scope is defined."""
+    """Return a scope's body, with the headers under which the scope is defined."""
     headers: Headers = ()
     block = tree.body
     while block is not scope.body:
@@ -105,7 +110,7 @@ def body_of(tree: ast.Module, scope: Scope) -> Branch:
 
 
 def headers_above(branch: Branch, node: Placed) -> Headers:
-    """Of the statement in `branch` that is or holds `node`, its own early exits included."""
+    """Return the headers above the statement that holds `node`, and its own early exits."""
     while True:
         index = _index(branch.block, node)
         inner = (clause for clause in clauses(branch.block[index]) if _spans(clause.block, node))
@@ -115,12 +120,12 @@ def headers_above(branch: Branch, node: Placed) -> Headers:
 
 
 def headers_inside(parent: ast.AST, node: ast.expr) -> Headers:
-    """The conditions, keys and keywords on the way from `parent` to `node`."""
+    """Return the conditions, keys and keywords on the way from `parent` to `node`."""
     return _path(parent, node) or ()
 
 
 def branches_in(branch: Branch, is_wanted: Callable[[Branch], bool]) -> Iterator[Branch]:
-    """The outermost blocks that are wanted."""
+    """Yield the outermost blocks for which `is_wanted` is true."""
     if is_wanted(branch):
         yield branch
     else:
@@ -135,24 +140,25 @@ def all_branches(branch: Branch) -> Iterator[Branch]:
 
 
 def clause_meant(pattern: ast.stmt, match: ast.stmt) -> list[ast.stmt]:
-    """The `else` block if the pattern writes one, and otherwise the first."""
+    """Return the `else` block of `match` if the pattern has an `else`, and otherwise its body."""
     return list_of(match, "orelse" if list_of(pattern, "orelse") else "body")
 
 
 def list_of(node: ast.AST, field: str) -> list[ast.stmt]:
+    """Return a node's block of this name, or an empty list."""
     block: list[ast.stmt] = getattr(node, field, [])
     return block
 
 
 def is_header(pattern: list[ast.stmt]) -> bool:
-    """Whether a pattern is one header over `...`, as in `if ready: ...`."""
+    """Return whether a pattern is only a header, as `if ready: ...` is."""
     node, body = pattern[0], list_of(pattern[0], "body")
     has_more = len(pattern) > 1 or list_of(node, "orelse") or hasattr(node, "handlers")
     return len(body) == 1 and is_hole(body[0]) and not has_more
 
 
 def header_span(source: Source, node: ast.stmt, *, decorators: bool = False) -> tuple[int, int]:
-    """The offsets of a header, from its keyword or its first decorator to just past its colon."""
+    """Return the offsets of a header, from its keyword or first decorator to after its colon."""
     start = source.offset(node.lineno, node.col_offset)
     lines = io.StringIO(source.text[start : source.start(list_of(node, "body")[0])], newline="")
     colon = (1, 0)
@@ -168,7 +174,7 @@ def is_elif(source: Source, node: ast.stmt) -> bool:
 
 
 def branches(source: Source, node: ast.If) -> list[ast.If]:
-    """An `if` and each `elif` after it."""
+    """Return an `if` and each `elif` after it."""
     chain = [node]
     while (rest := chain[-1].orelse) and isinstance(rest[0], ast.If) and is_elif(source, rest[0]):
         chain.append(rest[0])
@@ -202,6 +208,7 @@ def _header(node: ast.stmt) -> str:
 
 
 def if_chain(node: ast.If) -> Iterator[ast.If]:
+    """Yield an `if` and each `elif` after it, judging by their columns."""
     yield node
     while len(node.orelse) == 1 and isinstance(link := node.orelse[0], ast.If):
         if link.col_offset != node.col_offset:  # an `if` inside an `else`
@@ -248,14 +255,14 @@ def _negated_text(test: ast.expr) -> str:
 
 
 def _text(node: ast.AST) -> str:
-    """Kept on the node, as every edit of a function asks again."""
+    """Return a node's code. It is cached on the node, as each edit of a function needs it."""
     if "_text" not in vars(node):
         vars(node)["_text"] = ast.unparse(node)
     return str(vars(node)["_text"])
 
 
 def _index(block: Block, node: Placed) -> int:
-    """Of the statement that holds `node`. A decorator stands above its statement's own line."""
+    """Return the index of the statement that holds `node`, which may be in a decorator."""
     return bisect_right(block, region([node])[0], key=lambda statement: region([statement])[1])
 
 

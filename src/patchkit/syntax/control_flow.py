@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from patchkit.host.ast_walk import COMPOUND, Definition, Function, Scope, child_blocks, region
 from patchkit.host.errors import refusal
+from patchkit.syntax.anchors import Gap
 from patchkit.syntax.branches import Block, if_chain
 from patchkit.syntax.guards import Condition, condition_of
 from patchkit.syntax.source import parse
@@ -26,13 +27,6 @@ _HARDWARE = re.compile(
     r"|hopper|blackwell)(?![a-z])",
     re.IGNORECASE,
 )
-
-
-class Gap(NamedTuple):
-    """The place before `block[at]`."""
-
-    block: Block
-    at: int
 
 
 class Exit(NamedTuple):

@@ -1,7 +1,7 @@
-"""What the headers above a piece of code say about when it runs.
+"""The conditions under which a piece of code runs, read from the headers above it.
 
-Conditions are compared in a normal form, so the `else` of `if not a` is the same branch as the body
-of `if a`, as the code below `if not a: return`, and `case "x"` is the same as `if kind == "x"`.
+Conditions are compared in a normal form. The `else` of `if not a`, the body of `if a` and the code
+below `if not a: return` are all the same branch, and `case "x"` is the same as `if kind == "x"`.
 """
 
 import ast
@@ -16,11 +16,14 @@ from patchkit.syntax.branches import Headers, is_exit, is_inside_a_statement
 from patchkit.syntax.source import parse
 
 _OPPOSITES: dict[type, type] = {ast.NotEq: ast.Eq, ast.IsNot: ast.Is, ast.NotIn: ast.In}
-_SET_APART = {"def", "class", "except", "finally", "else"}
+_OUTSIDE_NORMAL_FLOW = {"def", "class", "except", "finally", "else"}
 
 
 class Condition(NamedTuple):
-    """A `fact` says that its text is true, and `not` that it is false. The others have parts."""
+    """A condition in normal form.
+
+    A `fact` says that its text is true, and `not` that it is false. `and` and `or` have parts.
+    """
 
     kind: Literal["fact", "not", "and", "or"]
     text: str = ""
@@ -35,7 +38,7 @@ class Condition(NamedTuple):
         return self.parts if self.kind == "and" else frozenset([self])
 
     def extends(self, old: "Condition") -> bool:
-        """Whether this is `old`, or `old` with more operands joined to it or to its parts."""
+        """Return whether this is `old`, perhaps with more operands at any depth."""
         if self == old or any(part.extends(old) for part in self.parts):
             return True
         return (
@@ -47,17 +50,19 @@ class Condition(NamedTuple):
 
 @dataclass
 class Guards:
+    """The conditions that hold at one place in the code."""
+
     enclosing: list[Condition] = field(default_factory=list)
     """One for each block around the code, from the outermost."""
     exits: list[Condition] = field(default_factory=list)
-    """True since the code above did not leave."""
+    """True because the early exits above were not taken."""
     skipped: list[Condition] = field(default_factory=list)
-    """True since an earlier `elif` or `case` was not taken. Those come and go freely."""
+    """True because an earlier `elif` or `case` was not taken. Upstream may add or drop those."""
     inside: list[Condition] = field(default_factory=list)
-    """Within the statement."""
+    """The conditions, keys and keywords within the statement."""
 
     def are_kept_in(self, now: "Guards") -> bool:
-        """Whether `now` is the same branch. It may lie below more early exits."""
+        """Return whether `now` is the same branch. It may be below additional early exits."""
         return (
             self.enclosing == now.enclosing
             and set(self.exits) <= set(now.exits)
@@ -65,24 +70,24 @@ class Guards:
         )
 
     def are_extended_in(self, now: "Guards") -> bool:
-        """Whether each guard still holds in `now`, on the same side, with perhaps more to it."""
+        """Return whether every guard still holds in `now`, perhaps with more operands."""
         known = now._known()
         changed = _conjuncts([*self.enclosing, *self.exits]) - known
         return (
             all(any(new.extends(old) for new in known) for old in changed)
-            and not any(_gives_up(new, changed, known) for new in known if new.kind == "or")
+            and not any(_weakens(new, changed, known) for new in known if new.kind == "or")
             and not self._are_contradicted_in(now)
-            and all(self.needs(new) for new in now.enclosing if _is_set_apart(new))
+            and all(self.needs(new) for new in now.enclosing if _is_outside_normal_flow(new))
         )
 
     def hold_inside(self, now: "Guards") -> bool:
-        """Whether the guards within the statement are the same in `now`, or extended."""
+        """Return whether the guards within the statement are the same in `now`, or extended."""
         pairs = zip(self.inside, now.inside, strict=False)
         are_extended = (Guards([old]).are_extended_in(Guards([new])) for old, new in pairs)
         return len(self.inside) == len(now.inside) and all(are_extended)
 
     def needs(self, condition: Condition) -> bool:
-        """Whether a condition stands for one of these guards."""
+        """Return whether a condition is one of these guards, perhaps with more operands."""
         return any(map(condition.extends, _conjuncts([*self.enclosing, *self.exits])))
 
     def covers(self, condition: Condition) -> bool:
@@ -118,20 +123,21 @@ class Guards:
 
 @lru_cache(maxsize=4096)
 def guards_of(headers: Headers) -> Guards:
-    """The result is shared, and must not be changed."""
+    """Return the guards that some headers stand for. The result is cached: do not change it."""
     reader = _Reader()
     for header in headers:
         try:
             reader.read(header)
         except (SyntaxError, IndexError, AttributeError, TypeError):
             raise refusal(
-                f"{header!r} is not a header that can stand there in `under`",
+                f"{header!r} is not a valid header at that position in `under`",
                 'write the headers from the outermost, like under=["if ready", "else", "try"]',
             ) from None
     return reader.guards
 
 
 def condition_of(test: ast.expr) -> Condition:
+    """Convert a test to normal form."""
     match test:
         case ast.UnaryOp(op=ast.Not(), operand=operand):
             return condition_of(operand).negated()
@@ -151,12 +157,14 @@ def condition_of(test: ast.expr) -> Condition:
 
 
 class _Reader:
+    """Builds `Guards` from headers, read from the outermost."""
+
     def __init__(self) -> None:
         self.guards = Guards()
         self._opener = ""
         """The first header of the latest statement."""
         self._tests: list[Condition] = []
-        """Of that statement's branches so far."""
+        """The tests of that statement's branches so far."""
 
     def read(self, header: str) -> None:
         keyword, _, rest = header.partition(" ")
@@ -186,7 +194,7 @@ class _Reader:
             enclosing.append(_opened_by(header))
 
     def _enter(self, test: Condition | None) -> None:
-        """Into the next branch of an `if` or a `match`. None is the one that takes the rest."""
+        """Enter the next branch of an `if` or a `match`. A `test` of None is `else` or `case _`."""
         if self._tests:
             self.guards.enclosing.pop()
             self.guards.skipped.append(self._tests[-1].negated())
@@ -208,7 +216,7 @@ def _opened_by(header: str) -> Condition:
 
 
 def _facts(keyword: str, node: ast.expr) -> Iterator[Condition]:
-    """One for each part of a call, so that `enumerate(rows)` extends `rows`, and so `f(a, b)`."""
+    """Yield a fact for each part of a call, so that `enumerate(rows)` extends `rows`."""
     if not isinstance(node, ast.Call):
         yield _fact(f"{keyword} {ast.unparse(node)}")
         return
@@ -264,21 +272,22 @@ def _conjuncts(conditions: Iterable[Condition]) -> frozenset[Condition]:
     return frozenset(part for condition in conditions for part in condition.conjuncts())
 
 
-def _gives_up(either: Condition, guards: frozenset[Condition], known: frozenset[Condition]) -> bool:
-    """Whether an `or` has the guards, and still is no extension of them.
+def _weakens(either: Condition, guards: frozenset[Condition], known: frozenset[Condition]) -> bool:
+    """Return whether an `or` contains the guards but does not really extend them.
 
-    `a or b` is none of `a and b`. Nor is it one of `a` where `b` is known to be what holds.
+    `a or b` does not extend `a and b`. Nor does it extend `a` at a place where `b` is known to
+    hold.
     """
-    served = {part: frozenset(filter(part.extends, guards)) for part in either.parts}
-    kinds = set(filter(None, served.values()))
-    is_another = any(not own and part.conjuncts() <= known for part, own in served.items())
-    return len(kinds) > 1 or (bool(kinds) and is_another)
+    extended = {part: frozenset(filter(part.extends, guards)) for part in either.parts}
+    kinds = set(filter(None, extended.values()))
+    is_other_case = any(not own and part.conjuncts() <= known for part, own in extended.items())
+    return len(kinds) > 1 or (bool(kinds) and is_other_case)
 
 
-def _is_set_apart(condition: Condition) -> bool:
-    """Whether it stands for a block that is no part of the normal flow around it."""
+def _is_outside_normal_flow(condition: Condition) -> bool:
+    """Return whether a condition stands for a block outside the normal flow, such as `except`."""
     keyword = condition.text.partition(" ")[0]
-    return keyword in _SET_APART or any(map(_is_set_apart, condition.parts))
+    return keyword in _OUTSIDE_NORMAL_FLOW or any(map(_is_outside_normal_flow, condition.parts))
 
 
 def _fact(text: str) -> Condition:

@@ -1,4 +1,4 @@
-"""Why an edit does not fit a file."""
+"""The errors for an edit that does not fit a file."""
 
 import ast
 import copy
@@ -25,15 +25,15 @@ class Mismatch(Exception):
 
 
 class Contested(Mismatch):
-    """The edit's place is there and is in doubt, so a match elsewhere would be a look-alike."""
+    """The edit's place was found but has a conflict, so the edit is not tried elsewhere."""
 
 
 class Superseded(Contested):
-    """The name that an edit adds is taken."""
+    """Upstream already has the name, value or effect that an edit adds."""
 
 
 class Unworkable(Mismatch):
-    """The edit cannot be made as it is written, which says nothing of upstream."""
+    """The edit cannot be made as it is written, whatever upstream has done."""
 
 
 class LeftOut(Exception):
@@ -41,7 +41,7 @@ class LeftOut(Exception):
 
 
 def missing(sought: str, within: str, candidates: Iterable[tuple[str, int]]) -> Mismatch:
-    """No match. `candidates` are the things of that kind that do exist, with their lines."""
+    """Return the error for no match. `candidates` are the existing texts, with their lines."""
     text, line = _nearest(sought[:_COMPARED], candidates)
     nearest = f"{shorten(text)} (line {line})" if text else "nothing of that kind is there"
     return Mismatch(
@@ -65,6 +65,7 @@ def _nearest(sought: str, candidates: Iterable[tuple[str, int]]) -> tuple[str, i
 
 
 def ambiguous(sought: str, within: str, found: Sequence[ast.stmt | ast.expr]) -> Mismatch:
+    """Return the error for several matches."""
     more = [f"found: {len(found) - 5} more"] if len(found) > 5 else []
     return Contested(
         f"anchor matches {len(found)} places in {within}",
@@ -97,7 +98,7 @@ def unreadable(reader: str, why: str) -> Mismatch:
 
 
 def parse_piece(code: str) -> ast.Module:
-    """Code that an edit adds or rewrites, which must be shallow enough for libcst."""
+    """Parse code that an edit adds or rewrites. It must be shallow enough for libcst."""
     try:
         tree = parse(code)
     except PastLimit:
@@ -110,8 +111,8 @@ def parse_piece(code: str) -> ast.Module:
 
 
 def headline(node: ast.AST) -> str:
-    """A node's first line, in normal form."""
-    if isinstance(node, ast.stmt) and hasattr(node, "body"):  # its blocks would take long
+    """Return a node's first line, as `ast.unparse` writes it."""
+    if isinstance(node, ast.stmt) and hasattr(node, "body"):  # skip the blocks, for speed
         node = copy.copy(node)
         vars(node).update(body=[ast.Pass()], orelse=[], handlers=[], finalbody=[])
     lines = ast.unparse(node).strip().splitlines()

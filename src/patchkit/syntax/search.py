@@ -1,4 +1,4 @@
-"""Finding the one place in a scope that a pattern means, or what that code may have become."""
+"""Finding the matches of a pattern in one scope, and code that resembles them."""
 
 import ast
 import copy
@@ -42,11 +42,11 @@ Found = TypeVar("Found", Run, Expression)
 Comparison = Callable[[object, object], bool]
 
 ALIKE = 0.5
-_TELLING_LENGTH = 16
+_DISTINCTIVE_LENGTH = 16
 
 
 class Search:
-    """The scope that an address names in one file, less what lies outside `within` and `under`."""
+    """Searches the scope that an address names, limited by `within` and `under`."""
 
     def __init__(
         self,
@@ -76,6 +76,7 @@ class Search:
         return outer.scope(self.source.tree, lambda node: encloses(node, self.scope))
 
     def in_any_branch(self) -> "Search":
+        """Return this search without its `under`."""
         other = copy.copy(self)
         other.under = None
         return other
@@ -88,7 +89,7 @@ class Search:
 
     @property
     def block(self) -> list[ast.stmt]:
-        """The one block that is meant."""
+        """The block that `within` and `under` select. Raises unless there is exactly one."""
         if len(self.blocks) != 1:
             raise Mismatch(
                 f"`within` names {len(self.blocks)} blocks in {self.address.label}, not one",
@@ -97,22 +98,23 @@ class Search:
         return self.blocks[0]
 
     def runs(self, code: Snippet, equal: Comparison = fits) -> list[Run]:
-        """Every run of statements that matches, at any depth."""
+        """Return every sequence of statements that matches, at any depth."""
         size = len(code.body)
         return [
             Run(run.block, run.start, run.start + size)
-            for run in statements(self.scope, only=self._sieve(code))
+            for run in statements(self.scope, only=self._filter_for(code))
             if run.start + size <= len(run.block)
             and all(map(equal, code.body, run.block[run.start : run.start + size]))
             and self.is_within(run.first)
         ]
 
     def expressions(self, code: Snippet, equal: Comparison = fits) -> list[Expression]:
-        pattern, candidates = code.expression, expressions(self.scope, self._sieve(code))
-        return [it for it in candidates if equal(pattern, it.node) and self._has_expression(it)]
+        pattern, candidates = code.expression, expressions(self.scope, self._filter_for(code))
+        matches = (found for found in candidates if equal(pattern, found.node))
+        return list(filter(self._has_expression, matches))
 
     def anchors(self, pattern: Snippet) -> list[Run]:
-        """The statements that match, or that hold an expression that does."""
+        """Return the statements that match, or that contain an expression that does."""
         if pattern.expression is None:
             return self.runs(pattern)
         holders = (found.statement for found in self.in_any_branch().expressions(pattern))
@@ -120,7 +122,7 @@ class Search:
         return [run for run in runs if self._is_in_branch(run.first)]
 
     def only(self, found: Sequence[Found], pattern: Snippet) -> Found:
-        """The single match. None and several are both errors."""
+        """Return the single match. Raises if there are none or several."""
         if len(found) > 1:
             raise ambiguous(pattern.text, self.address.label, [_node(match) for match in found])
         if not found:
@@ -128,7 +130,7 @@ class Search:
         return found[0]
 
     def member(self, name: str) -> Run:
-        """The one field or definition of the scope that has this name."""
+        """Return the scope's one field or definition of this name."""
         found = [run for run in members_named(self.scope, name) if run.block is self.block]
         if len(found) > 1:
             raise ambiguous(name, self.address.label, [run.first for run in found])
@@ -139,14 +141,14 @@ class Search:
         return found[0]
 
     def copies(self, code: Snippet) -> list[Run]:
-        """Where exactly this code already stands."""
+        """Return the places that already have exactly this code."""
         return self.runs(code, same)
 
     def _narrow(self, step: Snippet) -> None:
-        """A step may match in several places: it is the edit's own pattern that must match once."""
+        """Apply one step of `within`. It may match several times, unlike the edit's pattern."""
         if step.expression:
-            self.blocks, found = [], [[it.node] for it in self.expressions(step)]
-            self._regions = [region(it) for it in found]
+            self.blocks, found = [], [[match.node] for match in self.expressions(step)]
+            self._regions = [region(nodes) for nodes in found]
         else:
             runs = self.runs(step)
             clauses = [clause_meant(step.body[0], run.first) for run in runs]
@@ -163,10 +165,10 @@ class Search:
     def _enter(self, under: Headers, is_narrowed: bool) -> None:
         guards = guards_of(under)
 
-        def is_meant(branch: Branch) -> bool:
+        def is_wanted(branch: Branch) -> bool:
             return guards.are_kept_in(guards_of(branch.headers_past()))
 
-        blocks = [branch.block for branch in branches_in(self.body, is_meant)]
+        blocks = [branch.block for branch in branches_in(self.body, is_wanted)]
         if not blocks:
             raise Mismatch(
                 f"the branch that the edit was made in is gone from {self.address.label}",
@@ -179,9 +181,11 @@ class Search:
 
     def is_within(self, node: ast.stmt | ast.expr) -> bool:
         start, end = region([node])
-        regions = self._regions
-        is_inside = regions is None or any(it[0] <= start and end <= it[1] for it in regions)
-        return is_inside and self._is_in_branch(node)
+        if self._regions is not None and not any(
+            first <= start and end <= last for first, last in self._regions
+        ):
+            return False
+        return self._is_in_branch(node)
 
     def _is_in_branch(self, node: ast.stmt | ast.expr) -> bool:
         if self.under is None:
@@ -195,8 +199,8 @@ class Search:
                 return False
         return self.is_within(found.node)
 
-    def _sieve(self, code: Snippet) -> StatementFilter | None:
-        """A match has every name of the pattern, and the longest is likely the rarest."""
+    def _filter_for(self, code: Snippet) -> StatementFilter | None:
+        """Return a filter that skips statements without the pattern's longest name."""
         name = code.longest_name
         return self.source.may_mention(name, *self.span) if name else None
 
@@ -226,32 +230,32 @@ class Search:
 
 
 def remnants(search: Search, code: Snippet) -> list[ast.stmt]:
-    """The statements of the whole scope that resemble one of the code's."""
+    """Return the statements of the whole scope that resemble one of the code's."""
     present = (run.first for run in statements(search.scope))
-    return [it for it in present if any(resembles(old, it) for old in code.body)]
+    return [node for node in present if any(resembles(old, node) for old in code.body)]
 
 
 def resembles(old: ast.stmt, now: ast.stmt) -> bool:
-    """It sets the same thing, calls the same function, or has most of the same words."""
+    """Return whether two statements have the same target or callee, or mostly the same words."""
     if subject := _subject(old):
         other = _subject(now)
         return bool(other) and all(map(same, subject, other))
     if names := bound_names(old):
         return not set(names).isdisjoint(bound_names(now))
-    words = (headline(it).partition(" ")[2] for it in (old, now))  # less the keyword
+    words = (headline(node).partition(" ")[2] for node in (old, now))  # without keyword
     return type(old) is type(now) and shared_words(*words) >= ALIKE
 
 
 def may_have_become(old: ast.stmt, now: ast.stmt) -> bool:
-    """Like `resembles`, and also where it sets more than it did, or returns something else."""
+    """Like `resembles`, but also true if both set a common name or both return."""
     both_return = isinstance(old, ast.Return) and isinstance(now, ast.Return)
     shares_a_name = not set(bound_names(old)).isdisjoint(bound_names(now))
     return both_return or shares_a_name or resembles(old, now)
 
 
 def is_telling(code: str) -> bool:
-    """Whether there is too much of it to stand somewhere by chance."""
-    return sum(map(len, re.findall(r"\w+", code))) >= _TELLING_LENGTH
+    """Return whether code is too long to appear somewhere by chance."""
+    return sum(map(len, re.findall(r"\w+", code))) >= _DISTINCTIVE_LENGTH
 
 
 def words_of(*texts: str) -> set[str]:
@@ -259,8 +263,8 @@ def words_of(*texts: str) -> set[str]:
 
 
 def shared_words(one: str, other: str) -> float:
-    """From 0 for texts with no word in common, to 1."""
-    ours, theirs = (Counter(re.findall(r"\w+", it)) for it in (one, other))
+    """Return how alike two texts are, from 0 (no word in common) to 1."""
+    ours, theirs = (Counter(re.findall(r"\w+", text)) for text in (one, other))
     return 2 * (ours & theirs).total() / (ours.total() + theirs.total() or 1)
 
 

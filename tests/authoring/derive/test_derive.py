@@ -14,14 +14,16 @@ from support import code, edited
 
 def derived(old, new):
     """The kinds of the edits, which are checked by other means than their own."""
-    old, new = (it if isinstance(it, bytes) else code(it).encode() for it in (old, new))
+    old, new = (
+        version if isinstance(version, bytes) else code(version).encode() for version in (old, new)
+    )
     edits = derive_edits("pkg.mod", old, new)
     if edits is None:
         return None
     result = edited(old, *edits) if edits else old
     assert ast.dump(ast.parse(result)) == ast.dump(ast.parse(new))
     assert set(re.findall(rb"#.*\S", new)) <= set(re.findall(rb"#.*\S", result))
-    return [type(it).__name__ for it in edits]
+    return [type(edit).__name__ for edit in edits]
 
 
 @pytest.mark.parametrize(
@@ -53,7 +55,7 @@ def test_the_edits_are_those_that_a_person_would_write(old, new, kinds):
 
 def test_code_that_stands_twice_is_told_apart():
     branch = "    if {}:\n        x = 1\n{}        g(x)\n"
-    old, new = ("def f():\n" + branch.format("a", "") + branch.format("b", it) for it in ("", "        h()\n"))  # fmt: skip
+    old, new = ("def f():\n" + branch.format("a", "") + branch.format("b", call) for call in ("", "        h()\n"))  # fmt: skip
 
     assert derived(old, new) == ["Insert"]
 
@@ -93,7 +95,7 @@ def mutated(lines, chance):
 def test_random_changes_to_real_files(sglang_wheel):
     chance, tried = random.Random(4), 0
     with zipfile.ZipFile(sglang_wheel) as archive:
-        names = [it.filename for it in archive.infolist() if 1500 < it.file_size < 7000]
+        names = [info.filename for info in archive.infolist() if 1500 < info.file_size < 7000]
         sources = [archive.read(name) for name in chance.sample(sorted(names), 150)]
     for old in sources:
         lines = old.decode().splitlines(keepends=True)

@@ -21,7 +21,7 @@ def carry(tmp_path):
         patch = patchkit.Patch("mine", edits=edits_for([change], base), follow_moves=True)
         pristine = contents(later.root)
         carry.result = patchkit.apply(patch, target=later, verify="static")
-        texts = {it.stem: it.read_text() for it in later.folder.glob("[!_]*.py")}
+        texts = {file.stem: file.read_text() for file in later.folder.glob("[!_]*.py")}
         patchkit.revert(target=later)
         assert contents(later.root) == pristine
         return texts["mod"] if [*texts] == ["mod"] else texts
@@ -31,7 +31,7 @@ def carry(tmp_path):
 
 def function(body):
     """Statements are parted by `;`, and `>` indents one."""
-    lines = (it.strip().replace(">", "    ", it.count(">")) for it in body.split(";"))
+    lines = (line.strip().replace(">", "    ", line.count(">")) for line in body.split(";"))
     return "def f(a, b, c, g):\n" + "".join(f"    {line}\n" for line in lines)
 
 
@@ -58,9 +58,9 @@ def test_an_insertion_keeps_its_place(carry, later, expected):
     ("later", "message"),
     [
         ("x = a(); x += 1; b(x)", "both use: x"),
-        ("b(0); x = a()", "have changed places"),
+        ("b(0); x = a()", "in the opposite order"),
         ("if c:; >x = a(); >c(x)", "sought: b(...)"),
-        ("x = a(); c(); b(x); g(x)", "the code stands elsewhere"),
+        ("x = a(); c(); b(x); g(x)", "already elsewhere"),
         ("x = a(); b(x); x = a(); b(x)", "matches 2 places"),
     ],
 )
@@ -119,14 +119,16 @@ def test_fields_stay_in_their_class_when_their_neighbour_goes_to_another(carry):
 
 
 def test_a_field_that_upstream_added_with_another_type_is_refused(carry):
-    versions = (FIELDS.format(it) for it in ("", "    mine: int = 1\n", "    mine: str = ''\n"))
+    versions = (
+        FIELDS.format(field) for field in ("", "    mine: int = 1\n", "    mine: str = ''\n")
+    )
 
     assert "upstream: has made a change of its own" in refused(carry, *versions)
 
 
 def test_a_required_field_does_not_go_behind_one_with_a_default(carry):
     text = "from dataclasses import dataclass\n\n\n@dataclass\nclass A:\n    a: int{}\n"
-    versions = (text.format(it) for it in ("", "\n    mine: int", " = 0"))
+    versions = (text.format(part) for part in ("", "\n    mine: int", " = 0"))
 
     assert "mine has no default" in refused(carry, *versions)
 
@@ -143,7 +145,7 @@ def test_a_class_is_followed_to_another_module_with_the_imports_that_it_needs(ca
     result = carry(worker(), worker(HOOK), {"other": worker(head="")})
 
     assert result == {"other": worker(HOOK)}
-    assert any("now pkg.other:Worker.run" in it for it in carry.result.notes)
+    assert any("now pkg.other:Worker.run" in note for note in carry.result.notes)
 
 
 def test_a_method_is_followed_into_a_mixin(carry):

@@ -1,4 +1,4 @@
-"""Comparing what the edits made with the wanted file, and `Reword` edits for what differs."""
+"""Comparing the result of the edits with the wanted file, and deriving `Reword` edits."""
 
 import ast
 import re
@@ -19,12 +19,12 @@ from patchkit.syntax.source import Source, last_line
 
 Names = tuple[str, ...]
 
-_MOST_CONTEXT = 12
+_MAX_CONTEXT = 12
 
 
 @dataclass
 class Comparison:
-    """Both files are cut after each simple statement, into pieces that can stand for each other."""
+    """Compares two files in corresponding pieces, each of which ends after a simple statement."""
 
     made: Source
     wanted: Source
@@ -39,12 +39,12 @@ class Comparison:
         self._cut(len(self.made.lines), len(self.wanted.lines), ())
 
     def prose(self) -> list[tuple[Names, Hunk]]:
-        """The lines, counted from 0, whose comments or docstrings differ."""
+        """Return the pieces whose comments or docstrings differ. Lines count from 0."""
         found = []
         for names, pieces in self._pieces.items():
-            made = [comments(self.made, it.old) for it in pieces]
-            wanted = [comments(self.wanted, it.new) for it in pieces]
-            # A comment that only stands on the other side of new code is not worth an edit.
+            made = [comments(self.made, piece.old) for piece in pieces]
+            wanted = [comments(self.wanted, piece.new) for piece in pieces]
+            # A comment that has only moved past new code is not worth an edit.
             only_moved = sum(made, Counter()) == sum(wanted, Counter())
             found += [
                 (names, piece)
@@ -56,9 +56,9 @@ class Comparison:
     @property
     def is_faithful(self) -> bool:
         """Whether code and docstrings are the same, and no comment is missing."""
-        pieces = [it for group in self._pieces.values() for it in group]
-        made = sum((comments(self.made, it.old) for it in pieces), Counter[str]())
-        wanted = sum((comments(self.wanted, it.new) for it in pieces), Counter[str]())
+        pieces = [piece for group in self._pieces.values() for piece in group]
+        made = sum((comments(self.made, piece.old) for piece in pieces), Counter[str]())
+        wanted = sum((comments(self.wanted, piece.new) for piece in pieces), Counter[str]())
         return not (self.wrong or self._docstrings or wanted - made)
 
     def _compare(self, made: list[ast.stmt], wanted: list[ast.stmt], names: Names) -> None:
@@ -97,20 +97,20 @@ class Comparison:
 
 
 def frame(node: ast.stmt) -> list[object]:
-    """What a compound statement has besides its header and the code of its blocks."""
-    handlers = [[it.type, it.name] for it in getattr(node, "handlers", ())]
-    cases = [[it.pattern, it.guard] for it in getattr(node, "cases", ())]
-    has_blocks = [bool(list_of(node, it)) for it in ("orelse", "finalbody")]
+    """Return a compound statement's decorators and clauses, without their code."""
+    handlers = [[handler.type, handler.name] for handler in getattr(node, "handlers", ())]
+    cases = [[case.pattern, case.guard] for case in getattr(node, "cases", ())]
+    has_blocks = [bool(list_of(node, name)) for name in ("orelse", "finalbody")]
     return [getattr(node, "decorator_list", []), handlers, cases, has_blocks]
 
 
 def comments(source: Source, lines: range) -> Counter[str]:
-    """A `#` in a string counts too, and cancels out."""
+    """Count the comments in some lines. A `#` in a string counts too, in both files alike."""
     return Counter(map(str.strip, re.findall(r"#.*", "".join(_lines(source, lines)))))
 
 
 def rewords(module: str, comparison: Comparison) -> Iterator[Reword]:
-    """Rewords for the comments and docstrings that the edits of code did not carry."""
+    """Yield edits for the comments and docstrings that the code edits did not bring."""
     made, wanted = comparison.made, comparison.wanted
     for names, piece in comparison.prose():
         old, new = (
@@ -130,7 +130,7 @@ def _lines(source: Source, lines: range) -> list[str]:
 
 
 def _scope_of(source: Source, address: Address, lines: range) -> Search:
-    """The innermost scope that has the lines, and can be addressed."""
+    """Return a search of the innermost addressable scope that contains the lines."""
     for depth in range(len(address.names), 0, -1):
         with suppress(Mismatch):
             search = Search(source, Address(address.module, address.names[:depth]))
@@ -140,9 +140,9 @@ def _scope_of(source: Source, address: Address, lines: range) -> Search:
 
 
 def _reword(search: Search, lines: range, new: list[str], piece: Hunk) -> Reword | None:
-    """With as many lines around as tell the place, taken first from the piece's own."""
+    """Return a `Reword` with just enough context to be unique, or None."""
     source = search.source
-    for extra in range(_MOST_CONTEXT):
+    for extra in range(_MAX_CONTEXT):
         stop = min(lines.stop + extra, piece.old.stop)
         start = max(lines.start - (extra - (stop - lines.stop)), 0)
         above, below = (
@@ -150,8 +150,8 @@ def _reword(search: Search, lines: range, new: list[str], piece: Hunk) -> Reword
             _lines_without_endings(source, range(lines.stop, stop)),
         )
         old, changed = _lines_without_endings(source, range(start, stop)), [*above, *new, *below]
-        is_told = len(places(search, old)) == 1 and not is_reworded(search, old, changed)
-        if is_told and any(map(str.strip, changed)):
+        is_unique = len(places(search, old)) == 1 and not is_reworded(search, old, changed)
+        if is_unique and any(map(str.strip, changed)):
             texts = _dedented(old, changed)
             return Reword(str(search.address), *texts)
     return None
@@ -160,11 +160,12 @@ def _reword(search: Search, lines: range, new: list[str], piece: Hunk) -> Reword
 def _dedented(old: list[str], new: list[str]) -> tuple[str, str]:
     first = next(filter(str.strip, old))
     indent = first.removesuffix(first.lstrip())
-    if not all(not it or (it.startswith(indent) and it != indent) for it in new):
+    if not all(not line or (line.startswith(indent) and line != indent) for line in new):
         indent = ""
-    was, now = ("\n".join(it.removeprefix(indent) for it in lines) for lines in (old, new))
-    return was + "\n" * (not old[-1]), now + "\n" * (not new[-1])
+    was, now = ("\n".join(line.removeprefix(indent) for line in lines) for lines in (old, new))
+    # A blank last line needs its newline to count as a line.
+    return was if old[-1] else f"{was}\n", now if new[-1] else f"{now}\n"
 
 
 def _lines_without_endings(source: Source, lines: range) -> list[str]:
-    return [it.rstrip("\r\n") for it in source.lines[lines.start : lines.stop]]
+    return [line.rstrip("\r\n") for line in source.lines[lines.start : lines.stop]]

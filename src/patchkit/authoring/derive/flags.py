@@ -4,7 +4,7 @@ import ast
 from typing import Any
 
 from patchkit.authoring.derive.patterns import one_line
-from patchkit.authoring.derive.site import Kept, Spot, Unplaceable
+from patchkit.authoring.derive.site import ChangedSpan, Kept, Unplaceable
 from patchkit.edits.add_argument import CODE_OPTIONS, OPTIONS, AddArgument
 from patchkit.edits.base import SyntaxEdit
 from patchkit.host.ast_walk import declared_flags, statements
@@ -12,18 +12,18 @@ from patchkit.syntax.snippet import Snippet, same
 from patchkit.syntax.source import Source
 
 
-def flag_edits(spot: Spot) -> list[SyntaxEdit]:
+def flag_edits(span: ChangedSpan) -> list[SyntaxEdit]:
     """An edit for each added call. Raises `Unplaceable` unless `AddArgument` can write them all."""
-    site, edits = spot.site, list[SyntaxEdit]()
-    if spot.removed or site.address.names in site.coarse:
+    site, edits = span.site, list[SyntaxEdit]()
+    if span.removed or site.address.names in site.coarse:
         raise Unplaceable
-    calls = [_call_of(statement) for statement in spot.added]
+    calls = [_call_of(statement) for statement in span.added]
     parser = calls[0].func
-    after, before = (_neighbour(spot, kept, parser) for kept in (spot.above, spot.below))
-    neighbour = spot.above if after else spot.below if before else None
+    after, before = (_neighbour(span, kept, parser) for kept in (span.above, span.below))
+    neighbour = span.above if after else span.below if before else None
     if neighbour is None:
         raise Unplaceable
-    has_twins = any(_count(site.around().scope, flag) > 1 for flag in (after, before) if flag)
+    has_duplicates = any(_count(site.around().scope, flag) > 1 for flag in (after, before) if flag)
     model, source = _call_of(neighbour[0]), site.old
     for call in calls:
         flag = ast.literal_eval(call.args[0])
@@ -34,7 +34,7 @@ def flag_edits(spot: Spot) -> list[SyntaxEdit]:
             before=before,
             parser=one_line(site.new, vars(parser)["value"]),
             **_options(call, site.new),
-            **site.aim(stay=has_twins),
+            **site.placement(stay=has_duplicates),
         )
         written = Snippet(edit.code_like(model, source))
         # The order of positional arguments matters, and `AddArgument` does not guard it.
@@ -45,7 +45,7 @@ def flag_edits(spot: Spot) -> list[SyntaxEdit]:
         edits.append(edit)
         after, source = flag, Source(written.text.encode())
         model = _call_of(source.tree.body[0])
-    site.note_added(spot.added)
+    site.note_added(span.added)
     return edits
 
 
@@ -57,14 +57,14 @@ def _call_of(statement: ast.stmt) -> ast.Call:
     raise Unplaceable
 
 
-def _neighbour(spot: Spot, kept: Kept | None, parser: ast.expr) -> str | None:
+def _neighbour(span: ChangedSpan, kept: Kept | None, parser: ast.expr) -> str | None:
     """The flag of a neighbouring call on the same parser, if the scope declares it only once."""
     if not kept or not all(isinstance(statement, ast.Expr) for statement in kept):
         return None
     flag = max(declared_flags(kept[0]), key=len, default=None)
     if flag is None or flag not in declared_flags(kept[1]):
         return None
-    site = spot.site
+    site = span.site
     scopes = [site.address.scope(source.tree) for source in (site.old, site.new)]
     is_unique = all(_count(scope, flag) == 1 for scope in scopes)
     return flag if is_unique and all(same(_call_of(node).func, parser) for node in kept) else None

@@ -1,4 +1,4 @@
-"""Named edits for what a scope gains: imports, fields, methods, definitions and parameters."""
+"""Deriving edits for added imports, fields, methods, definitions and parameters."""
 
 import ast
 import re
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from patchkit.authoring.derive.patterns import one_line
-from patchkit.authoring.derive.site import Aim, Site, Spot, Unplaceable, align, gaps
+from patchkit.authoring.derive.site import ChangedSpan, Placement, Site, Unplaceable, align, gaps
 from patchkit.edits.add_parameter import AddParameter, parameters
 from patchkit.edits.base import SyntaxEdit
 from patchkit.edits.imports import AddImport, RemoveImport
@@ -19,63 +19,61 @@ from patchkit.syntax.snippet import same
 Kind = type[AddMember] | type[AddImport]
 
 
-def member_edits(spot: Spot) -> list[SyntaxEdit]:
-    site, edits = spot.site, list[SyntaxEdit]()
+def member_edits(span: ChangedSpan) -> list[SyntaxEdit]:
+    site, edits = span.site, list[SyntaxEdit]()
     _require_one_block(site)
-    if not all(isinstance(it, Import) for it in spot.removed) or not (spot.above or spot.below):
+    if not all(isinstance(node, Import) for node in span.removed) or not (span.above or span.below):
         raise Unplaceable
-    within = _aim(site)
-    edits += [RemoveImport(str(site), ast.unparse(it), **within) for it in spot.removed]
-    start = spot.new.start
-    for kind, group in groupby(_kinds(spot)):
-        run = Run(spot.new.block, start, start := start + len(list(group)))
-        edits.append(_addition(spot, kind, run))
-    if spot.added:
-        site.note_added(spot.added)
+    within = _member_placement(site)
+    edits += [RemoveImport(str(site), ast.unparse(node), **within) for node in span.removed]
+    start = span.new.start
+    for kind, group in groupby(_kinds(span)):
+        run = Run(span.new.block, start, start + len(list(group)))
+        start = run.stop
+        edits.append(_addition(span, kind, run))
+    if span.added:
+        site.note_added(span.added)
     return edits
 
 
 def import_edits(site: Site, old: ast.ImportFrom, new: ast.ImportFrom) -> list[SyntaxEdit]:
-    """For one statement that gained or lost names."""
+    """Return the edits for a `from` import that gained or lost names."""
     _require_one_block(site)
-    was, now = ([ast.unparse(alias) for alias in it.names] for it in (old, new))
+    was, now = ([ast.unparse(alias) for alias in node.names] for node in (old, new))
     if not (pairs := align(was, now)):
         raise Unplaceable
-    start, changes, names = (
-        f"from {module_of(old)} import ",
-        [*gaps(pairs, len(was), len(now))],
-        bound_names(new),
-    )
+    start, names = f"from {module_of(old)} import ", bound_names(new)
+    changes = list(gaps(pairs, len(was), len(now)))
     gone = [was[index] for gap in changes for index in gap.old]
     edits: list[SyntaxEdit] = []
     if gone:
-        edits.append(RemoveImport(str(site), start + ", ".join(gone), **_aim(site)))
+        edits.append(RemoveImport(str(site), start + ", ".join(gone), **_member_placement(site)))
     for added in (gap.new for gap in changes if gap.new):
         code = start + ", ".join(now[added.start : added.stop])
         after, before = (names[added.start - 1], None) if added.start else (None, names[added.stop])
         edits.append(
-            AddImport(str(site), code, after=after, before=before, join=True, **_aim(site))
+            AddImport(
+                str(site), code, after=after, before=before, join=True, **_member_placement(site)
+            )
         )
     return edits
 
 
 def parameter_edits(site: Site, old: Function, new: Function) -> list[SyntaxEdit]:
-    """Edits for a function that gained parameters.
-
-    `site` is the function's own.
-    """
+    """Return the edits for a function that gained parameters. `site` is the function's own."""
     was, now = parameters(old.args), parameters(new.args)
     added = [name for name in now if name not in was]
     if not same([old.decorator_list, old.returns], [new.decorator_list, new.returns]):
         raise Unplaceable
     edits: list[SyntaxEdit] = []
-    if [it for it in now if it in was] != [*was] or type(old) is not type(new):
+    if [name for name in now if name in was] != list(was) or type(old) is not type(new):
         raise Unplaceable
-    if not all(same([*was[it]], [*now[it]]) and _group(old, it) == _group(new, it) for it in was):
-        raise Unplaceable
+    for name in was:
+        if not same(list(was[name]), list(now[name])) or _group(old, name) != _group(new, name):
+            raise Unplaceable
     for name in added:
-        index = [*now].index(name)
-        above = [*now][index - 1] if index else None
+        index = list(now).index(name)
+        above = list(now)[index - 1] if index else None
         group = _group(new, name)
         if group == "kwonlyargs" and (not above or _group(new, above) not in (group, "vararg")):
             above = "*" if old.args.kwonlyargs else None
@@ -89,7 +87,9 @@ def parameter_edits(site: Site, old: Function, new: Function) -> list[SyntaxEdit
             code += f": {one_line(site.new, parameter.annotation)}"
         if default:
             code += (" = " if parameter.annotation else "=") + one_line(site.new, default)
-        later = [it for it in [*now][index:] if it in was and _group(new, it) == group]
+        later = [
+            other for other in list(now)[index:] if other in was and _group(new, other) == group
+        ]
         strict = group != "kwonlyargs" and not later
         ends_the_list = not (new.args.vararg or new.args.kwonlyargs)
         or_last = bool(default) and (ends_the_list or not strict)
@@ -101,17 +101,17 @@ def parameter_edits(site: Site, old: Function, new: Function) -> list[SyntaxEdit
                 before=later[0] if later and group != "kwonlyargs" else None,
                 or_last=or_last,
                 strict=strict,
-                under=site.aim()["under"] or None,
+                under=site.placement()["under"] or None,
             )
         )
     return edits
 
 
-def _aim(site: Site) -> Aim:
-    """A member of a scope that has no guards needs no `under` to say so."""
-    aim = site.aim()
-    aim["under"] = aim["under"] or None
-    return aim
+def _member_placement(site: Site) -> Placement:
+    """Return a member's keywords, without `under` if it has no guards."""
+    placement = site.placement()
+    placement["under"] = placement["under"] or None
+    return placement
 
 
 def _require_one_block(site: Site) -> None:
@@ -120,19 +120,19 @@ def _require_one_block(site: Site) -> None:
         raise Unplaceable
 
 
-def _kinds(spot: Spot) -> Iterator[Kind]:
-    scope, kind = spot.site.address.scope(spot.site.new.tree), None
-    for statement in spot.added:
+def _kinds(span: ChangedSpan) -> Iterator[Kind]:
+    scope, kind = span.site.address.scope(span.site.new.tree), None
+    for statement in span.added:
         if not (kind and is_docstring(statement)):  # a field's docstring goes with it
-            kind = _kind(statement, scope, is_direct=not spot.site.is_nested)
+            kind = _kind(statement, scope, is_direct=not span.site.is_nested)
         yield kind
 
 
 def _kind(statement: ast.stmt, scope: Scope, is_direct: bool) -> Kind:
     names = imported_names(statement)
     if isinstance(statement, Import) and isinstance(scope, ast.Module):
-        found = (it.first for name in bound_names(statement) for it in members_named(scope, name))
-        if all(it is statement or not {*names} & {*imported_names(it)} for it in found):
+        found = (run.first for name in bound_names(statement) for run in members_named(scope, name))
+        if all(other is statement or not {*names} & {*imported_names(other)} for other in found):
             return AddImport
     for kind in (AddField, AddMethod, AddDefinition) if names and is_direct else ():
         if isinstance(scope, kind.home) and isinstance(statement, kind.node_types):
@@ -140,55 +140,71 @@ def _kind(statement: ast.stmt, scope: Scope, is_direct: bool) -> Kind:
     raise Unplaceable
 
 
-def _addition(spot: Spot, kind: Kind, run: Run) -> SyntaxEdit:
-    site, code = spot.site, spot.code(run)
-    after = _name(spot, run.block[: run.start][::-1], run.start == spot.new.start)
-    before = _name(spot, run.block[spot.new.stop :][:1], is_kept=True)
+def _addition(span: ChangedSpan, kind: Kind, run: Run) -> SyntaxEdit:
+    site, code = span.site, span.code(run)
+    after = _name(span, run.block[: run.start][::-1], run.start == span.new.start)
+    before = _name(span, run.block[span.new.stop :][:1], is_kept=True)
     if not (after or before):
         raise Unplaceable
     if issubclass(kind, AddImport):
-        return kind(str(site), code, after=after, before=None if after else before, **_aim(site))
+        return kind(
+            str(site),
+            code,
+            after=after,
+            before=None if after else before,
+            **_member_placement(site),
+        )
     scope = site.search().scope
     if any(
-        members_named(scope, it)
+        members_named(scope, bound)
         for node in run.block[run.start : run.stop]
-        for it in bound_names(node)
+        for bound in bound_names(node)
     ):
         raise Unplaceable
     if kind is AddField:
-        return _field(spot, code, after, before)
-    return kind(str(site), code, after=after, before=before, or_last=True, **_aim(site))
-
-
-def _field(spot: Spot, code: str, after: str | None, before: str | None) -> AddField:
-    """It is strict until the whole patch is known to pass it by name, if at all."""
-    if not before and any(
-        isinstance(node, AddField.node_types) for node in spot.old.block[spot.old.stop :]
-    ):
-        raise Unplaceable
-    site, owner = spot.site, vars(spot.site.search().scope)
-    kinds = " ".join(map(ast.unparse, [*owner["bases"], *owner["keywords"]]))
-    or_last = not re.search(r"NamedTuple|Structure|array_like", kinds)  # those go by position
-    return AddField(
-        str(site), code, after=after, before=before, or_last=or_last, strict=True, **_aim(site)
+        return _field(span, code, after, before)
+    return kind(
+        str(site), code, after=after, before=before, or_last=True, **_member_placement(site)
     )
 
 
-def _name(spot: Spot, neighbours: list[ast.stmt], is_kept: bool) -> str | None:
-    """A name that the nearest of these statements has, and no other in either version."""
-    nearest = next((it for it in neighbours[:2] if not is_docstring(it)), None)
+def _field(span: ChangedSpan, code: str, after: str | None, before: str | None) -> AddField:
+    """Return a strict `AddField`. `edits_for` relaxes it if the patch passes the field by name."""
+    if not before and any(
+        isinstance(node, AddField.node_types) for node in span.old.block[span.old.stop :]
+    ):
+        raise Unplaceable
+    site, owner = span.site, vars(span.site.search().scope)
+    kinds = " ".join(map(ast.unparse, [*owner["bases"], *owner["keywords"]]))
+    or_last = not re.search(r"NamedTuple|Structure|array_like", kinds)  # those go by position
+    return AddField(
+        str(site),
+        code,
+        after=after,
+        before=before,
+        or_last=or_last,
+        strict=True,
+        **_member_placement(site),
+    )
+
+
+def _name(span: ChangedSpan, neighbours: list[ast.stmt], is_kept: bool) -> str | None:
+    """Return a name that only the nearest of these statements binds, in both versions."""
+    nearest = next((node for node in neighbours[:2] if not is_docstring(node)), None)
     for name in imported_names(nearest) if nearest else ():
         old, new = (
-            sum(name in imported_names(it) for it in run.block) for run in (spot.old, spot.new)
+            sum(name in imported_names(node) for node in run.block) for run in (span.old, span.new)
         )
-        if (old, new) == (is_kept, 1) and name.isidentifier():
+        if old == int(is_kept) and new == 1 and name.isidentifier():
             return name
     return None
 
 
 def _group(function: Function, name: str) -> str:
+    """Return the field of `ast.arguments` that has a parameter."""
     for group in ("posonlyargs", "args", "vararg", "kwonlyargs", "kwarg"):
         value = getattr(function.args, group)
-        if any(it and it.arg == name for it in (value if isinstance(value, list) else [value])):
+        members = value if isinstance(value, list) else [value]
+        if any(parameter and parameter.arg == name for parameter in members):
             break
     return group

@@ -1,6 +1,6 @@
-"""From two versions of a module to the edits that a person would write.
+"""Deriving the edits that a person would write from two versions of a module.
 
-It goes through the module block by block, and takes the finest edits that can be placed.
+The module is compared block by block, and the smallest edits that can be anchored are chosen.
 """
 
 import ast
@@ -11,7 +11,7 @@ from dataclasses import replace
 from patchkit.authoring.derive.comparison import Comparison, Names, frame, rewords
 from patchkit.authoring.derive.flags import flag_edits
 from patchkit.authoring.derive.members import import_edits, member_edits, parameter_edits
-from patchkit.authoring.derive.site import Pair, Site, Spot, Unplaceable, gaps
+from patchkit.authoring.derive.site import ChangedSpan, Pair, Site, Unplaceable, gaps
 from patchkit.authoring.derive.statements import header_replacement, insertion, replacement
 from patchkit.authoring.derive.structure import (
     Halves,
@@ -20,9 +20,9 @@ from patchkit.authoring.derive.structure import (
     nesting,
     pair_branches,
     pair_up,
+    spans_around_split,
     split,
     split_functions,
-    spots_beside,
     wrap,
 )
 from patchkit.authoring.derive.values import value_edits
@@ -47,19 +47,23 @@ Block = list[ast.stmt]
 
 
 def derive_edits(
-    module: str, old: bytes, new: bytes, twins: Callable[[SyntaxEdit], bool] = lambda edit: False
+    module: str,
+    old: bytes,
+    new: bytes,
+    has_lookalike: Callable[[SyntaxEdit], bool] = lambda edit: False,
 ) -> list[Edit] | None:
-    """Edits that were seen to give the tree, docstrings and comments of `new`, or None.
+    """Return edits that give the tree, docstrings and comments of `new`, or None.
 
-    `twins` says whether another module of the base has a look-alike of an edit's code.
+    `has_lookalike` says whether code in another module could be mistaken for an edit's.
     """
     with suppress(SyntaxError, RecursionError, Unplaceable):
         edits = _derived(module, Source(old), Source(new))
-        return [replace(edit, stay=True) if twins(edit) else edit for edit in edits]
+        return [replace(edit, stay=True) if has_lookalike(edit) else edit for edit in edits]
     return None
 
 
 def _derived(module: str, old: Source, new: Source) -> list[SyntaxEdit]:
+    """Derive edits and check them. Scopes that come out wrong are retried with larger edits."""
     coarse: frozenset[Names] = frozenset()
     while True:
         edits = _code_edits(Site(old, new, Address(module), coarse))
@@ -73,12 +77,12 @@ def _derived(module: str, old: Source, new: Source) -> list[SyntaxEdit]:
     if not comparison.is_faithful:
         raise Unplaceable
     counted = [_with_lookalikes(_with_exact(edit, old), edits, new) for edit in recorded]
-    return [*_needs(module, old, new, edits), *counted, *prose]
+    return [*_needed_imports(module, old, new, edits), *counted, *prose]
 
 
 def _with_exact(edit: SyntaxEdit, old: Source) -> SyntaxEdit:
-    may_have_twins = edit.under is not None and (edit.stay or not edit.unmoored())
-    return replace(edit, exact=may_have_twins and fits_under_other_guards(edit, old))
+    may_have_duplicates = edit.under is not None and (edit.stay or not edit.unmoored())
+    return replace(edit, exact=may_have_duplicates and fits_under_other_guards(edit, old))
 
 
 def _with_lookalikes(edit: SyntaxEdit, edits: list[SyntaxEdit], new: Source) -> SyntaxEdit:
@@ -89,11 +93,14 @@ def _with_lookalikes(edit: SyntaxEdit, edits: list[SyntaxEdit], new: Source) -> 
     return edit
 
 
-def _needs(module: str, old: Source, new: Source, edits: list[SyntaxEdit]) -> list[SyntaxEdit]:
-    """Upstream drops an import when its own last use goes."""
-    was, now = ([it for it in side.tree.body if isinstance(it, Import)] for side in (old, new))
+def _needed_imports(
+    module: str, old: Source, new: Source, edits: list[SyntaxEdit]
+) -> list[SyntaxEdit]:
+    """Return an edit that keeps the imports that the new code uses, should upstream drop them."""
+    was = [node for node in old.tree.body if isinstance(node, Import)]
+    now = [node for node in new.tree.body if isinstance(node, Import)]
     used = {name for edit in edits for name in names_used(edit.new_code())}
-    kept = {name for it in was for name in bound_names(it)}
+    kept = {name for node in was for name in bound_names(node)}
     code = imports_of(now, used & kept)
     return [NeedImports(module, code)] if code else []
 
@@ -106,7 +113,7 @@ def _code_edits(site: Site) -> list[SyntaxEdit]:
     # Outer scopes go first: their patterns look into the inner ones, as the base has them.
     edits = _block_edits(site, old, new)
     return sorted(
-        edits, key=lambda it: (len(it.where.names), not isinstance(it, Remove | RemoveImport))
+        edits, key=lambda edit: (len(edit.where.names), not isinstance(edit, Remove | RemoveImport))
     )
 
 
@@ -130,10 +137,12 @@ def _made(
     for edit in edits:
         recorded.append(edit)
         try:
-            is_made = draft.make(replace(edit, repeats=0))  # so it sees earlier edits' effects
+            # With `repeats` set, the edit sees the effects that earlier edits add.
+            is_made = draft.make(replace(edit, repeats=0))
         except (Mismatch, LeftOut):
             is_made = False
-        wrong |= set() if is_made else {edit.where.names}
+        if not is_made:
+            wrong.add(edit.where.names)
     draft.flush()
     return draft.source, wrong, recorded
 
@@ -146,41 +155,42 @@ def _coarser(names: Names, coarse: frozenset[Names]) -> Names:
 
 
 def _block_edits(site: Site, old: Block, new: Block) -> list[SyntaxEdit]:
-    """From two versions of a block to the edits between them: the finest that can be placed."""
+    """Return the smallest edits that turn one version of a block into the other."""
     splits, done = [], []
     for halves in split_functions(site, old, new) if not site.is_nested else ():
         with suppress(Unplaceable):
             splits += _split_edits(site.inside(halves.old.name), halves)
-            new = [it for it in new if it is not halves.second]
+            new = [node for node in new if node is not halves.second]
             done.append(halves.old)
     pairs = pair_up(site, old, new)
-    spots = [Spot.of(site, old, new, gap) for gap in gaps(pairs, len(old), len(new))]
-    return _edits(site, old, new, [it for it in pairs if old[it[0]] not in done], spots) + splits
+    spans = [ChangedSpan.of(site, old, new, gap) for gap in gaps(pairs, len(old), len(new))]
+    remaining = [(a, b) for a, b in pairs if old[a] not in done]
+    return _edits(site, old, new, remaining, spans) + splits
 
 
 def _split_edits(site: Site, halves: Halves) -> list[SyntaxEdit]:
-    spots, cut = spots_beside(site, halves)
-    edits = _edits(site, halves.old.body, halves.joined, halves.pairs, spots)
+    spans, cut = spans_around_split(site, halves)
+    edits = _edits(site, halves.old.body, halves.joined, halves.pairs, spans)
     return [*edits, split(cut, halves), *header_replacement(site, halves.old, halves.first)]
 
 
 def _edits(
-    site: Site, old: Block, new: Block, pairs: list[Pair], spots: list[Spot]
+    site: Site, old: Block, new: Block, pairs: list[Pair], spans: list[ChangedSpan]
 ) -> list[SyntaxEdit]:
-    """Additions come first, while their neighbours are still as the base has them."""
+    """Return a block's edits. Additions go first, while their anchors are still unchanged."""
     sites = _sites(site, old, new, pairs)
-    spots = [replace(spot, site=sites[spot.old.start]) for spot in spots]
-    edits = [edit for spot in spots if not spot.removed for edit in _spot_edits(spot)]
+    spans = [replace(span, site=sites[span.old.start]) for span in spans]
+    edits = [edit for span in spans if not span.removed for edit in _span_edits(span)]
     for a, b in (pair for pair in pairs if not is_kept(site, old[pair[0]], new[pair[1]])):
         try:
             edits += _statement_edits(sites[a], old[a], new[b])
         except Unplaceable:
-            edits.append(_whole(Spot(sites[a], Run.at(old, a), Run.at(new, b))))
-    return edits + [edit for spot in spots if spot.removed for edit in _spot_edits(spot)]
+            edits.append(_whole(ChangedSpan(sites[a], Run.at(old, a), Run.at(new, b))))
+    return edits + [edit for span in spans if span.removed for edit in _span_edits(span)]
 
 
 def _sites(site: Site, old: Block, new: Block, pairs: list[Pair]) -> list[Site]:
-    """For each place in the block, past the early exits above it that the patch keeps."""
+    """Return a site for each position in the block, with the unchanged early exits above it."""
     sites, partners = [site], dict(pairs)
     for index, statement in enumerate(old):
         kept = set(exits(new[partners[index]])) if index in partners else set()
@@ -189,38 +199,42 @@ def _sites(site: Site, old: Block, new: Block, pairs: list[Pair]) -> list[Site]:
     return sites
 
 
-def _spot_edits(spot: Spot) -> list[SyntaxEdit]:
+def _span_edits(span: ChangedSpan) -> list[SyntaxEdit]:
     with suppress(Unplaceable):
-        return member_edits(spot)
+        return member_edits(span)
     with suppress(Unplaceable):
-        return flag_edits(spot)
+        return flag_edits(span)
     with suppress(Unplaceable):
-        return _wrap_edits(spot) if spot.removed else [insertion(spot)]
-    return [_whole(spot)]
+        return _wrap_edits(span) if span.removed else [insertion(span)]
+    return [_whole(span)]
 
 
-def _whole(spot: Spot) -> SyntaxEdit:
-    """A statement that is too common to be found by itself takes a neighbour along."""
+def _whole(span: ChangedSpan) -> SyntaxEdit:
+    """Replace statements as a whole, together with a neighbour if they are not unique."""
     with suppress(Unplaceable):
-        if spot.removed:
-            return replacement(spot)
-    for neighbour, up, down in (spot.above, 1, 0), (spot.below, 0, 1):
+        if span.removed:
+            return replacement(span)
+    for neighbour, up, down in (span.above, 1, 0), (span.below, 0, 1):
         if neighbour and not isinstance(neighbour[0], COMPOUND) and same(*neighbour):
-            old, new = (Run(it.block, it.start - up, it.stop + down) for it in (spot.old, spot.new))
+            old, new = (
+                Run(run.block, run.start - up, run.stop + down) for run in (span.old, span.new)
+            )
             with suppress(Unplaceable):
-                return replacement(Spot(spot.site, old, new))
+                return replacement(ChangedSpan(span.site, old, new))
     raise Unplaceable
 
 
-def _wrap_edits(spot: Spot) -> list[SyntaxEdit]:
-    site, old = spot.site, spot.old.block
-    inner, pairs = nested = nesting(spot)
-    spots = [Spot.of(site, old, inner, gap) for gap in gaps(pairs, len(old), len(inner))]
-    between = [it for it in spots if pairs[0][0] < it.old.start <= pairs[-1][0]]
+def _wrap_edits(span: ChangedSpan) -> list[SyntaxEdit]:
+    site, old = span.site, span.old.block
+    inner, pairs = nested = nesting(span)
+    spans = [ChangedSpan.of(site, old, inner, gap) for gap in gaps(pairs, len(old), len(inner))]
+    between = [span for span in spans if pairs[0][0] < span.old.start <= pairs[-1][0]]
     nothing = Run(inner, 0, 0)
-    around = [Run(old, spot.old.start, pairs[0][0]), Run(old, pairs[-1][0] + 1, spot.old.stop)]
-    removals = [replacement(Spot(site, it, nothing)) for it in around if it.start < it.stop]
-    return [*_edits(site, old, inner, pairs, between), *removals, wrap(spot, nested)]
+    around = [Run(old, span.old.start, pairs[0][0]), Run(old, pairs[-1][0] + 1, span.old.stop)]
+    removals = [
+        replacement(ChangedSpan(site, run, nothing)) for run in around if run.start < run.stop
+    ]
+    return [*_edits(site, old, inner, pairs, between), *removals, wrap(span, nested)]
 
 
 def _statement_edits(site: Site, old: ast.stmt, new: ast.stmt) -> list[SyntaxEdit]:
@@ -266,7 +280,8 @@ def _if_edits(site: Site, old: ast.If, new: ast.If) -> list[SyntaxEdit]:
 def _definition_edits(site: Site, old: Definition, new: Definition) -> list[SyntaxEdit]:
     inner = site.inside(old.name)
     try:
-        is_addressed = [inner.address.scope(it.tree) for it in (site.old, site.new)] == [old, new]
+        scopes = [inner.address.scope(source.tree) for source in (site.old, site.new)]
+        is_addressed = scopes == [old, new]
     except Mismatch:
         is_addressed = False
     if not is_addressed:  # a property with a setter, say

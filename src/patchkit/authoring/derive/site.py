@@ -1,4 +1,4 @@
-"""A place in both versions of a module: what changed there, and patterns that match only there."""
+"""A place in the old and the new version of a module, and patterns that match only there."""
 
 import ast
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -8,7 +8,7 @@ from difflib import SequenceMatcher
 from itertools import pairwise
 from typing import NamedTuple, TypedDict
 
-from patchkit.authoring.derive.patterns import outlines, quoted_lines
+from patchkit.authoring.derive.patterns import patterns_for, quoted_lines
 from patchkit.host.ast_walk import COMPOUND, Placed, Region, Run, region
 from patchkit.host.errors import PatchkitError
 from patchkit.linediff import Hunk
@@ -28,14 +28,16 @@ Kept = tuple[ast.stmt, ast.stmt]
 
 Pair = tuple[int, int]
 Likeness = Callable[[int, int], float]
-_MOST_COMPARISONS = 10_000
+_MAX_COMPARISONS = 10_000
 
 
 class Unplaceable(Exception):
-    """No edit this fine can say where it goes. The caller makes a coarser one."""
+    """An edit this small cannot be anchored. The caller falls back to a larger one."""
 
 
 class Matches(NamedTuple):
+    """A pattern's matches in the base, and in the code that earlier edits add."""
+
     old: Sequence[Placed] = ()
     added: Sequence[Placed] = ()
 
@@ -44,8 +46,8 @@ class Matches(NamedTuple):
         return len(self.old) == 1 and not self.added
 
 
-class Aim(TypedDict):
-    """The keywords that every edit takes."""
+class Placement(TypedDict):
+    """The keyword arguments that say where an edit applies."""
 
     under: Headers | None
     within: str | Within
@@ -53,33 +55,35 @@ class Aim(TypedDict):
 
 
 def statements_of(search: Search, pattern: Snippet) -> list[ast.stmt]:
-    return [it.first for it in search.runs(pattern)]
+    return [run.first for run in search.runs(pattern)]
 
 
 def anchors_of(search: Search, pattern: Snippet) -> list[ast.stmt]:
-    return [it.first for it in search.anchors(pattern)]
+    return [run.first for run in search.anchors(pattern)]
 
 
 def code_of(search: Search, pattern: Snippet) -> Sequence[Placed]:
-    """Expressions where the pattern is one, and otherwise statements."""
+    """Return the matching expressions if the pattern is one, and otherwise statements."""
     if pattern.expression:
-        return [it.node for it in search.expressions(pattern)]
+        return [found.node for found in search.expressions(pattern)]
     return statements_of(search, pattern)
 
 
 @dataclass(frozen=True)
 class Site:
+    """One branch of one scope, in both versions of a module."""
+
     old: Source
     new: Source
     address: Address
     coarse: frozenset[tuple[str, ...]]
-    """The scopes where finer edits were tried, and did not give the new code."""
+    """The scopes in which small edits did not give the new code, and larger ones are needed."""
     headers: Headers = ()
-    """Those in the scope that lie above this place, less the early exits that the patch changes."""
+    """The scope's headers above this place, without the early exits that the patch changes."""
     inner: Headers = ()
-    """Those between an expression and its statement."""
+    """The headers between an expression and its statement."""
     is_nested: bool = False
-    """Whether the block is another than the scope's own."""
+    """Whether the block is nested in the scope's body."""
     added: list[Region] = field(default_factory=list)
     """The new code that earlier edits have put in, which a later pattern must not match."""
 
@@ -99,40 +103,43 @@ class Site:
     def at(self, statement: ast.stmt, node: ast.expr) -> "Site":
         return replace(self, inner=headers_inside(statement, node))
 
-    def aim(self, within: Within = (), stay: bool = False) -> Aim:
-        """Edits of the scopes around come first, so a scope stands under its new guards."""
+    def placement(self, within: Within = (), stay: bool = False) -> Placement:
+        """Return an edit's keywords. Outer scopes are edited first, so their new guards apply."""
         frames = within[0] if len(within) == 1 else within
         return {"under": self._all_headers(self.new), "within": frames, "stay": stay}
 
     def search(self, within: Within = ()) -> Search:
-        """In this branch of the base."""
+        """Return a search of this branch in the base."""
         return Search(self.old, self.address, within, self._all_headers(self.old))
 
     def _all_headers(self, source: Source) -> Headers:
         return Search(source, self.address).body.headers + self.headers + self.inner
 
     def around(self) -> Search:
-        """As far as an edit will follow code that moves."""
+        """Return a search of the outer scope, which is as far as an edit follows code."""
         return Search(self.old, self.address.outer)
 
-    def lasting(self, old: ast.stmt, new: ast.stmt) -> Iterator[str]:
-        """A statement's outlines that fit it both before and after its own change."""
+    def stable_patterns(self, old: ast.stmt, new: ast.stmt) -> Iterator[str]:
+        """Yield the patterns that match a statement both before and after its own change."""
         is_kept = self.old.code(old) == self.new.code(new)
-        for text in outlines(self.old, old):
+        for text in patterns_for(self.old, old):
             with suppress(PatchkitError):
                 if is_kept or fits(Snippet(text).body[0], new):
                     yield text
 
     def frames(self, old: ast.stmt, new: ast.stmt) -> list[str | None]:
-        """For code inside a statement: what the statement sets says which one is meant."""
+        """Return the `within` patterns to try for code inside a statement. None means none."""
         has_a_target = isinstance(old, ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Return)
-        patterns = [] if isinstance(old, COMPOUND) else list(self.lasting(old, new))
+        patterns = [] if isinstance(old, COMPOUND) else list(self.stable_patterns(old, new))
         return [*patterns] if has_a_target else [None, *patterns]
 
     def matches(
         self, pattern: str, find: Finder, within: Within, itself: Placed | None = None
     ) -> Matches:
-        """What the pattern will match when its edit is made. `itself` is the new counterpart."""
+        """Return what a pattern will match when its edit is made.
+
+        `itself` is the new version of the wanted match, and is not counted.
+        """
         try:
             snippet = Snippet(pattern)
             found = find(self.search(within), snippet)
@@ -154,20 +161,21 @@ class Site:
         *,
         frames: Iterable[str | None] = (None,),
         is_common: bool = False,
-        news: str = "",
-    ) -> tuple[str, Aim]:
-        """The first pattern that matches once in this branch.
+        new_code: str = "",
+    ) -> tuple[str, Placement]:
+        """Return the first pattern that matches once in this branch, and the edit's keywords.
 
-        `frames` are patterns for the statement around, to try in turn. `news` is the code that will
-        stand there: the base must not have it, or it would look as if upstream had taken it.
+        `frames` are patterns for the enclosing statement, tried in turn. If the base already
+        had `new_code` there, the edit would look as if it were made, so that is rejected.
         """
         patterns = list(patterns)
-        for within in ((frame,) if frame else () for frame in frames):
+        for frame in frames:
+            within = (frame,) if frame else ()
             for pattern in patterns:
                 is_one = self.matches(pattern, find, within, itself).is_one
-                if is_one and not (news and self.matches(news, find, within).old):
-                    has_twins = len(find(self.around(), Snippet(pattern))) > 1
-                    return pattern, self.aim(within, is_common or has_twins)
+                if is_one and not (new_code and self.matches(new_code, find, within).old):
+                    has_duplicates = len(find(self.around(), Snippet(pattern))) > 1
+                    return pattern, self.placement(within, is_common or has_duplicates)
         raise Unplaceable
 
     def note_added(self, nodes: Sequence[Placed]) -> None:
@@ -179,15 +187,15 @@ class Site:
 
 
 @dataclass(frozen=True)
-class Spot:
-    """Statements that came or went, between two that stayed."""
+class ChangedSpan:
+    """Statements added or removed between two unchanged ones."""
 
     site: Site
     old: Run
     new: Run
 
     @classmethod
-    def of(cls, site: Site, old: list[ast.stmt], new: list[ast.stmt], gap: Hunk) -> "Spot":
+    def of(cls, site: Site, old: list[ast.stmt], new: list[ast.stmt], gap: Hunk) -> "ChangedSpan":
         return cls(
             site, Run(old, gap.old.start, gap.old.stop), Run(new, gap.new.start, gap.new.stop)
         )
@@ -211,7 +219,7 @@ class Spot:
         return (old, new) if old and new else None
 
     def new_lines(self, run: Run | None = None) -> tuple[int, int]:
-        """The lines of added statements, with the comment above them if that is new too."""
+        """Return the first and last line of added statements, with any new comment above."""
         run, source = run or self.new, self.site.new
         first, top = source.first_line(run.first), top_line(source, run)
         if self.old.start < len(self.old.block):
@@ -229,15 +237,17 @@ class Spot:
 def align(
     old: Sequence[Hashable], new: Sequence[Hashable], likeness: Likeness | None = None
 ) -> list[Pair]:
-    """Pairs of indices, in order: equal keys, and between those the most alike."""
+    """Pair the indices of two sequences: equal keys first, then the most similar between them."""
     blocks = SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks()
-    equal = [(it.a + step, it.b + step) for it in blocks for step in range(it.size)]
-    rest = gaps(equal, len(old), len(new)) if likeness else ()
-    return sorted([*equal, *(pair for it in rest if likeness for pair in _best(it, likeness))])
+    equal = [(block.a + step, block.b + step) for block in blocks for step in range(block.size)]
+    if likeness is None:
+        return equal
+    similar = [pair for gap in gaps(equal, len(old), len(new)) for pair in _best(gap, likeness)]
+    return sorted(equal + similar)
 
 
 def gaps(pairs: Sequence[Pair], old_size: int, new_size: int) -> Iterator[Hunk]:
-    """What the pairs leave over."""
+    """Yield the ranges that lie between the pairs."""
     for (old_from, new_from), (old_to, new_to) in pairwise(
         [(-1, -1), *pairs, (old_size, new_size)]
     ):
@@ -247,7 +257,8 @@ def gaps(pairs: Sequence[Pair], old_size: int, new_size: int) -> Iterator[Hunk]:
 
 
 def _best(gap: Hunk, likeness: Likeness) -> tuple[Pair, ...]:
-    if len(gap.old) * len(gap.new) > _MOST_COMPARISONS:
+    """Return the ordered pairs with the highest total similarity."""
+    if len(gap.old) * len(gap.new) > _MAX_COMPARISONS:
         return ()
     row: list[tuple[float, tuple[Pair, ...]]] = [(0, ())] * (len(gap.new) + 1)
     for old in gap.old:
@@ -256,5 +267,5 @@ def _best(gap: Hunk, likeness: Likeness) -> tuple[Pair, ...]:
             options = [above[column + 1], row[-1]]
             if score := likeness(old, new):
                 options.append((above[column][0] + score, (*above[column][1], (old, new))))
-            row.append(max(options, key=lambda it: it[0]))
+            row.append(max(options, key=lambda option: option[0]))
     return row[-1][1]

@@ -1,4 +1,4 @@
-"""Edits inside one statement or header, whose calls, collections or conditions changed items."""
+"""Deriving edits of the calls, collections and conditions inside one statement or header."""
 
 import ast
 from collections.abc import Iterator
@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
-from patchkit.authoring.derive.patterns import LONG_PATTERN, call_outlines, one_line, quoted
-from patchkit.authoring.derive.site import Aim, Kept, Site, Unplaceable, align, code_of, gaps
+from patchkit.authoring.derive.patterns import LONG_PATTERN, call_patterns, one_line, quoted
+from patchkit.authoring.derive.site import Kept, Placement, Site, Unplaceable, align, code_of, gaps
 from patchkit.edits.base import SyntaxEdit
 from patchkit.edits.items import AddItem, AddKeyword, RemoveItem, ReplaceItem
 from patchkit.edits.replace import Replace
@@ -31,15 +31,15 @@ from patchkit.syntax.source import Source
 _BRACKETS: dict[type, str] = {ast.List: "[%s]", ast.Set: "{%s}", ast.Tuple: "(%s)"}
 
 
-def has_the_same_frame(old: ast.stmt, new: ast.stmt) -> bool:
-    """Whether two simple statements differ in what they compute, and not in what they set."""
+def has_same_targets(old: ast.stmt, new: ast.stmt) -> bool:
+    """Return whether two simple statements are of one kind and have the same targets."""
     targets = ("targets", "target", "annotation")
     is_alike = type(old) is type(new) and not isinstance(old, ast.Import | ast.ImportFrom)
-    return is_alike and all(same(getattr(old, it, 0), getattr(new, it, 0)) for it in targets)
+    return is_alike and all(same(getattr(old, name, 0), getattr(new, name, 0)) for name in targets)
 
 
 def value_edits(site: Site, old: ast.stmt, new: ast.stmt) -> list[SyntaxEdit]:
-    if has_the_same_frame(old, new):
+    if has_same_targets(old, new):
         with suppress(PatchkitError):
             changed = list(_changed_parts(old, new))
             edits = [edit for was, now in changed for edit in _edits(site, (old, new), was, now)]
@@ -50,19 +50,21 @@ def value_edits(site: Site, old: ast.stmt, new: ast.stmt) -> list[SyntaxEdit]:
 
 
 def _changed_parts(old: ast.AST, new: ast.AST) -> Iterator[tuple[ast.expr, ast.expr]]:
-    """The operands that differ, of two nodes that are otherwise the same."""
+    """Yield the operands that differ between two nodes that are otherwise the same."""
     if type(old) is not type(new) or isinstance(old, ast.JoinedStr):
         raise Unplaceable
     fields = [name for name in old._fields if name not in BELOW_THE_HEADER]
     if isinstance(old, ast.expr):  # a condition changes last, as the edits under it name it
         fields = sorted(old._fields, key=lambda name: name == "test")
     for field in fields:
-        sides = [
-            it if isinstance(it, list) else [it] for it in (vars(old)[field], vars(new)[field])
-        ]
-        if len(sides[0]) != len(sides[1]):
+        before, after = vars(old)[field], vars(new)[field]
+        if not isinstance(before, list):
+            before, after = [before], [after]
+        if len(before) != len(after):
             raise Unplaceable
-        for was, now in (it for it in zip(*sides, strict=True) if not same(*it)):
+        for was, now in zip(before, after, strict=True):
+            if same(was, now):
+                continue
             if isinstance(was, ast.expr) and isinstance(now, ast.expr):
                 yield was, now
             elif isinstance(was, ast.AST) and was._fields:
@@ -104,35 +106,37 @@ class _Holders:
     def replacement(self, removed: list[Item], added: list[Item]) -> SyntaxEdit:
         if self._count(removed[0]) > 1:
             raise Unplaceable
-        (holder, aim), old = self._found, _text(self.site.old, self.old, removed)
+        (holder, placement), old = self._found, _text(self.site.old, self.old, removed)
         if not added:
-            return RemoveItem(str(self.site), holder, old, **aim)
+            return RemoveItem(str(self.site), holder, old, **placement)
         return ReplaceItem(
-            str(self.site), holder, old, _text(self.site.new, self.new, added), **aim
+            str(self.site), holder, old, _text(self.site.new, self.new, added), **placement
         )
 
     def _addition(self, index: int, added: list[Item]) -> SyntaxEdit:
-        (holder, aim), present = self._found, items(self.old)
+        (holder, placement), present = self._found, items(self.old)
         code, are_named = _text(self.site.new, self.new, added), all(map(name_of, added))
         above = name_of(present[index - 1]) if index else None
         is_last = index == len(present)
         is_keyword = isinstance(self.old, ast.Call) and are_named and len(added) == 1
         if is_keyword and (above or (is_last and not vars(self.old)["keywords"])):
-            return AddKeyword(str(self.site), holder, code, after=above, or_last=bool(above), **aim)
+            return AddKeyword(
+                str(self.site), holder, code, after=above, or_last=bool(above), **placement
+            )
         after = self._pattern(present[index - 1]) if index else None
         before = None if after or is_last else self._pattern(present[index])
         if any(map(self._count, added)) or (present and not (after or before)):
             raise Unplaceable
         if taken_number(self.old, added):
             raise Unplaceable
-        # Position means nothing to keywords and keys, and little to what a list gains at its end.
+        # Position does not matter for keywords, keys and sets, and rarely at the end of a list.
         is_loose = (
             are_named
             or isinstance(self.old, ast.Set | ast.Subscript)
             or (is_last and isinstance(self.old, ast.List))
         )
         is_positional = not are_named and isinstance(self.old, ast.Call | ast.Tuple)
-        ends_positionals = all(isinstance(it[0], ast.keyword) for it in present[index:])
+        ends_positionals = all(isinstance(item[0], ast.keyword) for item in present[index:])
         if is_positional and not ends_positionals:  # only the whole call shows what would shift
             raise Unplaceable
         return AddItem(
@@ -143,7 +147,7 @@ class _Holders:
             before=before,
             or_last=bool(present) and is_loose,
             strict=is_positional,
-            **aim,
+            **placement,
         )
 
     def _pattern(self, item: Item) -> str | None:
@@ -162,44 +166,52 @@ class _Holders:
             isinstance(node, ast.Call) and node.args and isinstance(node.args[0], ast.Constant)
         ):
             return None
-        short = next(call_outlines(self.site.old, node))
+        short = next(call_patterns(self.site.old, node))
         pattern = [Snippet(short).expression]
         counts = [sum(fits(pattern, item) for item in items(side)) for side in (self.old, self.new)]
         return short if counts == [1, 1] and is_telling(short) else None
 
     def _count(self, item: Item) -> int:
-        return sum(same(item, it) for it in items(self.old))
+        return sum(same(item, other) for other in items(self.old))
 
     @cached_property
-    def _found(self) -> tuple[str, Aim]:
-        """A pattern for the holder that lasts through all of its edits."""
+    def _found(self) -> tuple[str, Placement]:
+        """A pattern that matches the call or collection before and after each of its edits."""
         source, (was, now) = self.site.old, self.statement
         if isinstance(self.old, ast.Tuple) and not _is_bracketed(source, self.old):
             raise Unplaceable
         if isinstance(self.old, ast.Call):
-            patterns = [*call_outlines(source, self.old), f"{one_line(source, self.old.func)}(...)"]
+            patterns = [*call_patterns(source, self.old), f"{one_line(source, self.old.func)}(...)"]
             new: ast.expr = ast.Call(
                 self.old.func, vars(self.new)["args"], vars(self.new)["keywords"]
             )
         elif self.old is getattr(was, "value", None):
-            return self.site.locate(islice(self.site.lasting(was, now), 1), code_of, now)
+            return self.site.locate(islice(self.site.stable_patterns(was, now), 1), code_of, now)
         else:
-            kept = (it[0] for it in items(self.old) if any(same(it, x) for x in items(self.new)))
-            entries = [_operand(source, self.old, it) for it in islice(kept, 2)]
+            remaining = items(self.new)
+            kept = (
+                item[0] for item in items(self.old) if any(same(item, new) for new in remaining)
+            )
+            entries = [_operand(source, self.old, node) for node in islice(kept, 2)]
             is_patterned = entries and not isinstance(self.old, ast.Dict)
             patterns, new = [_among(self.old, entries)] if is_patterned else [], self.new
-        lasting = [it for it in patterns if fits(Snippet(it).expression, new)]
-        return self.site.locate(lasting, code_of, self.new, frames=self.site.frames(was, now))
+        stable_patterns = [
+            pattern for pattern in patterns if fits(Snippet(pattern).expression, new)
+        ]
+        return self.site.locate(
+            stable_patterns, code_of, self.new, frames=self.site.frames(was, now)
+        )
 
 
 def _item_edits(holders: _Holders) -> list[SyntaxEdit]:
     old, new = items(holders.old), items(holders.new)
-    keys = ([name_of(it) or ast.dump(it[0]) for it in side] for side in (old, new))
-    pairs = align(next(keys), next(keys), lambda a, b: _have_one_head(old[a], new[b]))
+    old_keys = [name_of(item) or ast.dump(item[0]) for item in old]
+    new_keys = [name_of(item) or ast.dump(item[0]) for item in new]
+    pairs = align(old_keys, new_keys, lambda a, b: _have_one_head(old[a], new[b]))
     if isinstance(holders.old, ast.BoolOp) and not pairs:
         raise Unplaceable
-    # What goes comes first, since a keyword that moves cannot stand twice.
-    changes = sorted(gaps(pairs, len(old), len(new)), key=lambda it: not it.old)
+    # Removals go first, since a keyword that moves must not appear twice.
+    changes = sorted(gaps(pairs, len(old), len(new)), key=lambda gap: not gap.old)
     edits = [holders.edit(gap) for gap in changes]
     for was, now in ((old[a], new[b]) for a, b in pairs if not same(old[a], new[b])):
         try:
@@ -212,19 +224,19 @@ def _item_edits(holders: _Holders) -> list[SyntaxEdit]:
 def _other_function(site: Site, statement: Kept, old: ast.Call, new: ast.Call) -> SyntaxEdit:
     was, now = one_line(site.old, old.func), one_line(site.new, new.func)
     frames = [*site.frames(*statement), f"{was}(...)"]
-    _, aim = site.locate([was], code_of, frames=frames, news=now)
-    return Replace(str(site), was, now, **aim)
+    _, placement = site.locate([was], code_of, frames=frames, new_code=now)
+    return Replace(str(site), was, now, **placement)
 
 
 def _wrapped(site: Site, statement: Kept, old: ast.Call, new: ast.expr) -> SyntaxEdit:
-    copies = [it for it in ast.walk(new) if isinstance(it, ast.Call) and same(old, it)]
+    copies = [node for node in ast.walk(new) if isinstance(node, ast.Call) and same(old, node)]
     if len(copies) != 1:
         raise Unplaceable
-    pattern, aim = site.locate(
-        call_outlines(site.old, old), code_of, copies[0], frames=site.frames(*statement)
+    pattern, placement = site.locate(
+        call_patterns(site.old, old), code_of, copies[0], frames=site.frames(*statement)
     )
     inner = one_line(site.new, copies[0]) if new.lineno == new.end_lineno else ast.unparse(old)
-    return Wrap(str(site), pattern, one_line(site.new, new).replace(inner, "..."), **aim)
+    return Wrap(str(site), pattern, one_line(site.new, new).replace(inner, "..."), **placement)
 
 
 def _value(item: Item) -> ast.expr:
@@ -240,11 +252,11 @@ def _have_one_head(old: Item, new: Item) -> bool:
         return is_choice and same(one.value, vars(other)["value"])
     heads = ("func", "op", "left")
     has_parts = isinstance(one, Holder | ast.Compare | ast.UnaryOp)
-    return has_parts and all(same(getattr(one, it, 0), getattr(other, it, 0)) for it in heads)
+    return has_parts and all(same(getattr(one, name, 0), getattr(other, name, 0)) for name in heads)
 
 
 def _among(holder: Holder, entries: list[str]) -> str:
-    spread = ["...", *(it for entry in entries for it in (entry, "..."))]
+    spread = ["...", *(part for entry in entries for part in (entry, "..."))]
     if isinstance(holder, ast.BoolOp):
         return f" {operator_of(holder)} ".join(spread)
     if isinstance(holder, ast.Subscript):
@@ -265,7 +277,7 @@ def _is_bracketed(source: Source, node: ast.Tuple) -> bool:
 
 def _text(source: Source, holder: Holder, run: list[Item]) -> str:
     def text(item: Item) -> str:
-        spread = "**" * (isinstance(holder, ast.Dict) and len(item) == 1)
+        spread = "**" if isinstance(holder, ast.Dict) and len(item) == 1 else ""
         return spread + ": ".join(quoted(source, [node]) for node in item)
 
     separator = ", " if run[0][0].lineno == run[-1][0].lineno else ",\n"
