@@ -234,6 +234,26 @@ def test_a_change_that_old_callers_do_not_follow_is_refused(tree, old, new, caus
     assert "pkg/user.py" in message
 
 
+def test_a_new_field_does_not_make_the_check_parse_every_module_that_names_its_class(
+    tree, monkeypatch
+):
+    write(
+        tree,
+        LIBRARY | {"pkg/typed.py": "from pkg.net import Config\ndef f(c: Config): Config(size=1)"},
+    )
+    parsed, parse = [], Workspace.syntax
+
+    def recording(workspace, path, *arguments, **options):
+        parsed.append(path)
+        return parse(workspace, path, *arguments, **options)
+
+    monkeypatch.setattr(Workspace, "syntax", recording)
+    apply(tree, patchkit.AddField("pkg.net:Config", "extra: int = 0", before="mode"))
+
+    assert "pkg/user.py" in parsed  # its call is positional
+    assert "pkg/typed.py" not in parsed
+
+
 def test_cls_may_be_any_subclass(tree):
     source = """
         class Batch:
@@ -337,11 +357,14 @@ TABLES = """
         ("from pkg import tables\nif True:\n    X = tables.backend('triton')", '"triton": 2'),
     ],
 )
-def test_an_unchanged_module_that_would_stop_importing_is_refused(tree, user, old):
+@pytest.mark.parametrize("python", [None, sys.executable])
+def test_an_unchanged_module_that_would_stop_importing_is_refused(tree, user, old, python):
     write(tree, {"pkg/tables.py": TABLES, "pkg/server.py": user})
     edit = patchkit.ReplaceText("pkg/tables.py", old, old.replace("triton", "other"))
 
-    assert "pkg.server would no longer import" in refused(apply, tree, edit, verify="auto")
+    assert "pkg.server would no longer import" in refused(
+        apply, tree, edit, verify="auto", python=python
+    )
 
 
 @pytest.mark.parametrize(

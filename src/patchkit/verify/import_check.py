@@ -67,9 +67,8 @@ def check_imports(
     modules = _without([*files, *(check.module for check in checks)], added)
     planned = {path: workspace[path] for path in workspace.modules()}
     scripts = [(check.module, read_script(check.source)) for check in checks]
-    users = _without(import_time_users(checker.tree, _changed_names(workspace)), [*modules, *added])
-    users = [user for user in users if workspace.tree.path_of(user) + ".py" not in planned]
-    users = users[:_MAX_USERS]
+    # A stand-in seldom gets far enough for these, so it is not worth searching for them up front.
+    users = [] if is_stand_in else _users(workspace, checker)
     results = iter(checker.imports(planned, [*modules, *added], scripts, users))
     failures = {module: failure for module in (*modules, *added) if (failure := next(results))}
     outcomes = [next(results) for _ in checks]
@@ -92,6 +91,8 @@ def check_imports(
             else:
                 problems.append(_problem(f"{module} would not import", failure, checker))
     else:
+        if is_stand_in and (users := _users(workspace, checker)):
+            results = iter(checker.imports(planned, users))
         problems += _newly_failing(dict(zip(users, results, strict=True)), workspace, checker)
         for module in cycle_suspects[:_MAX_SUSPECTS]:  # a cycle shows only if it is imported first
             [result] = checker.imports(planned, [module])
@@ -121,9 +122,16 @@ def _without(modules: Sequence[str], others: Sequence[str]) -> list[str]:
     return [module for module in dict.fromkeys(modules) if module not in others]
 
 
-def _changed_names(workspace: Workspace) -> dict[str, bool]:
-    """The top-level names whose definitions change, and for each whether only functions do."""
-    names: dict[str, bool] = {}
+def _users(workspace: Workspace, checker: ImportChecker) -> list[str]:
+    """The unchanged modules that use a changed definition while they are imported."""
+    changed = [workspace.tree.module_of(path) for path in workspace.modules()]
+    users = import_time_users(checker.tree, _changed_names(workspace))
+    return _without(users, changed)[:_MAX_USERS]
+
+
+def _changed_names(workspace: Workspace) -> list[tuple[str, str, bool]]:
+    """The module and name of each changed definition, and whether only its functions change."""
+    names = []
     for path in workspace.modules():
         old, new = workspace.live(path) or b"", workspace[path] or b""
         try:
@@ -136,8 +144,8 @@ def _changed_names(workspace: Workspace) -> dict[str, bool]:
         for run in statements(tree, nested=False):
             if touched := _lines_in(run.first, lines):
                 is_function_only = touched == _lines_in_functions(run.first, touched)
-                for name in _defined_names(run.first):
-                    names[name] = names.get(name, True) and is_function_only
+                module = workspace.tree.module_of(path)
+                names += [(module, name, is_function_only) for name in _defined_names(run.first)]
     return names
 
 

@@ -6,9 +6,9 @@ Wherever the source leaves room for doubt, the code passes.
 
 import ast
 import re
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
-from itertools import chain
+from itertools import accumulate, chain
 
 from patchkit.host.ast_walk import Function
 from patchkit.linediff import hunks
@@ -20,8 +20,7 @@ from patchkit.verify.signatures import Signature, function_signature, signature_
 from patchkit.verify.symbols import Instance, Method, Scope, Subclass, Symbols, Value, last_name
 from patchkit.workspace import Workspace
 
-_USED_NAME = re.compile(rb"(?<=\.)\w+|\b\w+(?=[(,])")
-_CONSTRUCTOR_CALLS = {b"cls", b"__init__", b"__class__", b"type"}
+_POSITIONAL_CALL = r"\(\s*(?![\s)*#]|\w+\s*=[^=])"
 # Functions that pass their other arguments on to the first one.
 _FORWARDERS = {"functools.partial", "asyncio.to_thread"}
 _COPIERS = {"dataclasses.replace", "msgspec.structs.replace"}
@@ -33,20 +32,43 @@ def usage_faults(workspace: Workspace) -> Iterator[tuple[str, Finding]]:
     after, before = _Checker(workspace), _Checker(workspace.as_live())
     lines = {path: changed_lines(path, workspace) for path in workspace.modules()}
     workspace.tree.expect(name for path in lines for name in _imported(path, after.symbols))
-    if names := {name for path in lines for name in _narrowed_names(path, after, before)}:
-        words = {name.encode() for name in names} | _CONSTRUCTOR_CALLS
-        for path, content in after.symbols.mentioning(names):
-            numbered = enumerate(content.splitlines(), 1)
-            using = (number for number, line in numbered if words & {*_USED_NAME.findall(line)})
+    names: dict[str, bool] = {}
+    for path in lines:
+        for name, is_only_reordered in _narrowed_names(path, after, before):
+            names[name] = names.get(name, True) and is_only_reordered
+    for path, content in after.symbols.mentioning(set(names)) if names else ():
+        if using := _lines_using(names, content):
             lines[path] = sorted({*lines.get(path, ()), *using})
+            for fault in _shifted_arguments(path, sorted(using), before, after):
+                yield path, fault
     for path, numbers in lines.items():
         if found := dict(after.faults(path, _overlapping(numbers))):
             known = dict(before.faults(workspace.origin(path).path, lambda node: True))
             for message, line in found.items():
                 if message not in known:
                     yield path, Finding(message, line)
-        if names:
-            yield from ((path, fault) for fault in _shifted_arguments(path, numbers, before, after))
+
+
+def _lines_using(names: dict[str, bool], content: bytes) -> set[int]:
+    """The lines that may use these names. For a name that maps to True, only positional calls.
+
+    Any module with such a line is parsed, so annotations and imports must not match.
+    """
+    offsets = set()
+    for name, is_only_reordered in names.items():
+        if name.encode() not in content:
+            continue
+        call = _POSITIONAL_CALL if is_only_reordered else r"\("
+        # The name comes before the lookbehinds, since `re` is much faster with a literal prefix.
+        patterns = [rf"{name}(?<!\w{name})(?<!class {name}){call}"]
+        if not is_only_reordered:
+            patterns += [rf"\.{name}\b", rf"(?:partial|to_thread)\(\s*{name}\b"]
+        if re.search(rf"class (?:\w+\([^)]*\b)?{name}\b".encode(), content):
+            patterns.append(rf"(?:cls|\.__init__|__class__|type\(self\)){call}")
+        for pattern in patterns:
+            offsets |= {match.start() for match in re.finditer(pattern.encode(), content)}
+    starts = list(accumulate(map(len, content.splitlines(keepends=True)))) if offsets else []
+    return {bisect_right(starts, offset) + 1 for offset in offsets}
 
 
 def _shifted_arguments(
@@ -54,7 +76,8 @@ def _shifted_arguments(
 ) -> Iterator[Finding]:
     """Unchanged calls whose positional arguments would go to other parameters than they did."""
     calls = list(after.positional_calls(path, _overlapping(lines)))
-    old_calls = before.positional_calls(path, lambda node: True) if calls else ()
+    callees = {last_name(call) for call, _, _ in calls}
+    old_calls = before.positional_calls(path, lambda node: True, callees) if calls else ()
     old_parameters = {(name, ast.unparse(call)): was for call, name, was in old_calls}
     for call, name, parameters in calls:
         previous = old_parameters.get((name, ast.unparse(call)), ())
@@ -92,8 +115,11 @@ def _imported(path: str, symbols: Symbols) -> Iterator[str]:
             yield from (reference.module, str(reference))
 
 
-def _narrowed_names(path: str, after: "_Checker", before: "_Checker") -> Iterator[str]:
-    """The members that a module loses, and its functions and classes that accept fewer calls."""
+def _narrowed_names(path: str, after: "_Checker", before: "_Checker") -> Iterator[tuple[str, bool]]:
+    """The members that a module loses, and its functions and classes that accept fewer calls.
+
+    Each comes with whether only the order of its parameters or fields has changed.
+    """
     old, new = before.symbols.file(path), after.symbols.file(path)
     if not (old and new):
         return
@@ -103,24 +129,25 @@ def _narrowed_names(path: str, after: "_Checker", before: "_Checker") -> Iterato
     while pairs:
         old, new = pairs.pop()
         removed = old.bindings.keys() - new.bindings.keys() - {"*"}
-        yield from removed
+        yield from ((name, False) for name in removed)
         if old.is_class and removes_attributes:
-            yield from old.attributes.keys() - new.attributes.keys()
+            yield from ((name, False) for name in old.attributes.keys() - new.attributes.keys())
         gains_constructor = "__init__" in new.bindings.keys() - old.bindings.keys()
-        if old.is_class and (
-            removed
-            or gains_constructor
-            or _required_fields(new) - _required_fields(old)
-            or _fields(new)[: len(_fields(old))] != _fields(old)
-        ):
-            yield new.name
+        if old.is_class:
+            if removed or gains_constructor or _required_fields(new) - _required_fields(old):
+                yield new.name, False
+            elif _fields(new)[: len(_fields(old))] != _fields(old):
+                yield new.name, True
         for name in old.bindings.keys() & new.bindings.keys():
             match old.bindings[name], new.bindings[name]:
                 case [ast.ClassDef() as was], [ast.ClassDef() as now]:
                     pairs.append((old.child(was), new.child(now)))
                 case [was], [now] if isinstance(was, Function) and isinstance(now, Function):
-                    if not function_signature(now).accepts_all_of(function_signature(was)):
-                        yield new.name if name == "__init__" else name
+                    wide, narrow = function_signature(was), function_signature(now)
+                    if not narrow.accepts_all_of(wide):
+                        in_old_order = narrow._replace(positional=wide.positional)
+                        called = new.name if name == "__init__" else name
+                        yield called, in_old_order.accepts_all_of(wide)
 
 
 def _fields(cls: Scope) -> list[str]:
@@ -160,12 +187,14 @@ class _Checker:
                 yield fault, use.lineno
 
     def positional_calls(
-        self, path: str, only: Callable[[ast.AST], bool]
+        self, path: str, only: Callable[[ast.AST], bool], callees: set[str] | None = None
     ) -> Iterator[tuple[ast.Call, str, list[str]]]:
         """Each call with positional arguments, with its callee's name and positional parameters."""
         module = self.symbols.file(path) if self._workspace.tree.is_module(path) else None
         for node, scope in module.walk(only) if module else ():
-            if isinstance(node, ast.Call) and node.args:
+            if not (isinstance(node, ast.Call) and node.args):
+                continue
+            if callees is None or last_name(node) in callees:
                 called = self._called(node.func, scope)
                 callee = called.of if isinstance(called, Subclass) else called
                 if isinstance(callee, Scope | Method) and (

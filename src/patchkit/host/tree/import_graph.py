@@ -18,13 +18,12 @@ _SKIPPED_BRANCH = rb"if (?:typing\.)?TYPE_CHECKING|if __name__"
 _BRANCH = re.compile(
     rb"\n(?!%s)(?:if|elif|else|try|except|with)\b.*%s" % (_SKIPPED_BRANCH, _INDENTED_LINES), re.M
 )
-_IMPORT = re.compile(rb"^[ \t]*(?:from +\S+ +)?import *(?:\([^)]*|.*)", re.M)
-# The text that does not run during an import: strings, comments, and the bodies of functions.
-_NOT_RUN = re.compile(
-    rb'"""[\s\S]*?"""|#.*|^(?:%s).*%s' % (_SKIPPED_BRANCH, _INDENTED_LINES)
-    + rb"|^([ \t]*)(?:async +)?def .*(?:\n(?:\1[ \t)].*|[ \t]*(?:#.*|\r)?$))*",
-    re.M,
-)
+_FROM_IMPORT = re.compile(rb"from +([\w.]+) +import *(\([^)]*|.*)")
+# The start of a line whose block does not run, or does not use a name, during an import.
+_SKIPPED_LINE = re.compile(rb"def |async def |from |import |%s" % _SKIPPED_BRANCH)
+# The text before a name that is in a comment, a string or an annotation.
+_NOT_A_USE = re.compile(rb"""#|["'`]$|^\s*\w+: [^=]*$|\w$""")
+_PROGRAM_PATH = re.compile(r"/__main__\.py$|/tests?/")
 _STARTS_A_PROGRAM = re.compile(rb"^(?:while |[\w.]*(?:main|run|serve|start|launch)\w*\()", re.M)
 
 
@@ -58,34 +57,67 @@ def modules_in_cycles(
 
 
 @on_host
-def import_time_users(tree: Tree, names: Mapping[str, bool]) -> list[str]:
-    """The modules that import one of these names, and use it while they are being imported.
+def import_time_users(tree: Tree, names: Sequence[tuple[str, str, bool]]) -> list[str]:
+    """The modules that use one of these names while they are being imported.
 
-    A name that maps to True counts only where it is called. Scripts are left out, since importing
-    one would run it.
+    Each name comes after its module, and before whether only calls of it count. Tests and scripts
+    are left out, since importing one would run it.
     """
     users = []
-    encoded = {name.encode(): must_be_called for name, must_be_called in names.items()}
+    # The name comes before the lookbehind, since `re` is much faster with a literal prefix.
+    mentions = {name: re.compile(rf"{name}(?<!\w{name})\b".encode()) for _, name, _ in names}
     for path, content in tree.scan_modules() if names else ():
-        mentioned = [name for name in encoded if name in content]
-        if not mentioned or path.endswith("/__main__.py"):
-            continue
-        imports = b"\n".join(_IMPORT.findall(content))
-        patterns = [_use_of(name, encoded[name], imports) for name in mentioned]
-        code = _IMPORT.sub(b"", _NOT_RUN.sub(b"", content))
-        is_user = any(re.search(pattern, code) for pattern in patterns)
-        if is_user and tree.is_module(path) and not _STARTS_A_PROGRAM.search(code):
+        is_user = any(
+            _uses_at_import(content + b"\n", spelling, must_be_called)
+            for module, name, must_be_called in names
+            if mentions[name].search(content)
+            for spelling in _spellings(module, name.encode(), content)
+        )
+        is_program = is_user and (_PROGRAM_PATH.search(path) or _STARTS_A_PROGRAM.search(content))
+        if is_user and not is_program and tree.is_module(path):
             users.append(tree.module_of(path))
     return sorted(users)
 
 
-def _use_of(name: bytes, must_be_called: bool, imports: bytes) -> bytes:
-    """A pattern for the uses of a name, in a module with these import statements."""
-    spellings = [rb"(?<=\w\.)" + name]
-    for alias in re.findall(rb"\b%s\b(?: +as +(\w+))?" % name, imports):
-        spellings.append(rb"\b" + (alias or name))
-    use = rb"(?:%s)\b" % b"|".join(spellings)
-    return rb"@[\w.]*%s|%s(?:\.\w+)?\(" % (use, use) if must_be_called else use
+def _spellings(module: str, name: bytes, content: bytes) -> set[bytes]:
+    """How some code can refer to a module's name, given its imports."""
+    owners = {parent.rpartition(".")[2].encode() for parent in with_parents(module)}
+    for origin, imported in _FROM_IMPORT.findall(content):
+        if name not in imported:
+            continue
+        is_from_module = origin.startswith(b".") or origin.decode() in with_parents(module)
+        if is_from_module and (found := re.search(rb"\b%s\b(?: +as +(\w+))?" % name, imported)):
+            return {found[1] or name}
+    aliases = re.findall(rb"%s +as +(\w+)" % module.rpartition(".")[2].encode(), content)
+    return {b"%s.%s" % (owner, name) for owner in (*owners, *aliases)}
+
+
+def _uses_at_import(content: bytes, spelling: bytes, must_be_called: bool) -> bool:
+    for use in re.finditer(re.escape(spelling) + rb"\b(?! = )(?P<call>(?:\.\w+)?\()?", content):
+        line_start = content.rfind(b"\n", 0, use.start()) + 1
+        before = content[line_start : use.start()]
+        if must_be_called and not (use["call"] or before.lstrip().startswith(b"@")):
+            continue
+        if _NOT_A_USE.search(before) or not _runs_at_import(content, line_start):
+            continue
+        if content.count(b'"""', 0, use.start()) % 2 == 0:  # or it is in a docstring
+            return True
+    return False
+
+
+def _runs_at_import(content: bytes, line_start: int) -> bool:
+    """Whether neither a line nor any of the less indented lines around it starts a function."""
+    depth, end = len(content), content.index(b"\n", line_start)
+    while depth and end > 0:
+        start = content.rfind(b"\n", 0, end) + 1
+        code = content[start:end].lstrip()
+        indent = end - start - len(code)
+        if code and indent < depth and not code.startswith((b"#", b")")):
+            if _SKIPPED_LINE.match(code):
+                return False
+            depth = indent
+        end = start - 1
+    return True
 
 
 def _reachable(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
