@@ -64,12 +64,12 @@ def test_each_catalogue_patch_is_named_like_its_folder_and_states_its_evidence()
     ("proven", "said"),
     [
         (["pkg==1.0", "other==2.0"], []),
-        (["pkg==0.9", "other==1.0"], ["a was proven on pkg 0.9; this tree's version is 1.0"]),
+        (["pkg==0.9", "other==1.0"], ["a was tested on pkg 0.9; this tree's version is 1.0"]),
         (
             [f"pkg==0.{minor}" for minor in range(20)],
-            ["a was proven on 20 other releases; this tree's version is 1.0"],
+            ["a was tested on 20 other releases; this tree's version is 1.0"],
         ),
-        (["other==1.0"], ["a was proven on no release of pkg; this tree's version is 1.0"]),
+        (["other==1.0"], ["a was tested on no release of pkg; this tree's version is 1.0"]),
     ],
 )
 def test_apply_says_when_the_evidence_is_for_other_releases(tree, proven, said):

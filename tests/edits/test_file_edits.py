@@ -285,7 +285,7 @@ def test_a_patch_that_removes_anothers_file_stands_on_it(tree):
     apply(tree, removal("pkg/new.py", "X = 1\n"), MoveFile("pkg/tool.py", "pkg/moved.py"), name="b")
 
     assert patchkit.status().ok
-    assert "b stands on changed lines of a" in refused(patchkit.revert, "a")
+    assert "b depends on lines that a changed" in refused(patchkit.revert, "a")
     patchkit.revert("b")
     assert (contents(tree / "pkg"), contents(tree / "pkg-1.0.dist-info")) == with_a
     patchkit.revert("a")

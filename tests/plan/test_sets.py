@@ -116,7 +116,7 @@ def test_a_skipped_patch_keeps_what_it_had_applied(tree):
     result = patchkit.apply(RETIRED, TAKEN, target=tree)
 
     assert result.files == {}
-    assert "what an earlier run applied of retired stays" in result.notes
+    assert "the earlier version of retired stays applied" in result.notes
     assert [entry.state for entry in patchkit.status().patches] == ["applied"]
 
 

@@ -41,7 +41,9 @@ def fresh(tree, *patches):
 
 @pytest.mark.parametrize("order", list(itertools.permutations("abc")), ids="".join)
 def test_a_stack_reverts_in_any_order_as_if_the_rest_were_applied_afresh(tree, order):
-    expected = [fresh(tree, *(it for it in (A, B, C) if it.name in order[n:])) for n in (1, 2, 3)]
+    expected = [
+        fresh(tree, *(patch for patch in (A, B, C) if patch.name in order[n:])) for n in (1, 2, 3)
+    ]
     patchkit.apply(A, B, C, target=tree)
 
     for name, result in zip(order, expected, strict=True):
@@ -280,8 +282,8 @@ def test_what_the_users_own_module_imports_stays(tree, use):
 
 def test_a_suggested_command_works_as_it_is_shown(tree):
     tree = tree.rename(tree.with_name("it's a tree"))
-    for it in (shutil.copytree(tree, tree.with_name("second")), tree):
-        patchkit.apply(A, target=it)
+    for root in (shutil.copytree(tree, tree.with_name("second")), tree):
+        patchkit.apply(A, target=root)
     edit(tree, "a: int = 0", "a: int = 9")
 
     suggested = refused(patchkit.revert, target=tree).split("`")[1]
@@ -291,7 +293,7 @@ def test_a_suggested_command_works_as_it_is_shown(tree):
 
 def test_the_merges_grow_with_the_number_of_patches_and_no_faster(tree, monkeypatch):
     names = [f"p{number}" for number in range(24)]
-    patches = (Patch(it, edits=[AddField(ARGS, f"{it} = 0", after="first")]) for it in names)
+    patches = (Patch(name, edits=[AddField(ARGS, f"{name} = 0", after="first")]) for name in names)
     patchkit.apply(*patches, target=tree, verify="static")
     edit(tree, "import os", "import os  # mine")
     compared = mock.Mock(wraps=hunks)

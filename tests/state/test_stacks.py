@@ -99,7 +99,9 @@ class Stacks(RuleBasedStateMachine):
         for name, version in versions.items():
             self.file(name).write_text(patch_text(name, version))
         paths = map(self.file, names)
-        if self.attempt(lambda it: it.apply(versions), patchkit.apply, *paths, verify="static"):
+        if self.attempt(
+            lambda model: model.apply(versions), patchkit.apply, *paths, verify="static"
+        ):
             self.known |= set(names)
 
     @rule(name=NAMES)
@@ -116,9 +118,9 @@ class Stacks(RuleBasedStateMachine):
     def revert(self, data, force):
         names = data.draw(st.lists(st.sampled_from(list(self.model.patches)), unique=True))
         going, mine = names or list(self.model.patches), (self.site / MOD).read_bytes()
-        overrides = any(it in self.model.edits for it in going)
+        overrides = any(name in self.model.edits for name in going)
         result = self.attempt(
-            lambda it: it.revert(going, force), patchkit.revert, *names, force=force
+            lambda model: model.revert(going, force), patchkit.revert, *names, force=force
         )
         if result:
             assert (result.saved and (result.saved / MOD).read_bytes()) == (
@@ -179,20 +181,22 @@ class Stacks(RuleBasedStateMachine):
 
     @invariant()
     def the_files_are_the_models(self):
-        found = {f"pkg/{it.name}": it.read_bytes() for it in self.site.glob("pkg/*.py")}
+        found = {f"pkg/{file.name}": file.read_bytes() for file in self.site.glob("pkg/*.py")}
         assert found == self.expected()
 
     @invariant()
     def status_tells_the_truth(self):
         if self.model.patches:
             found = patchkit.status(target=self.site).patches
-            assert [(it.name, it.state) for it in found] == list(self.model.states().items())
+            assert [(patch.name, patch.state) for patch in found] == list(
+                self.model.states().items()
+            )
         else:
             assert not (self.site / ".patchkit/pkg/state.json").exists()
 
 
 def _compiled(checker, contents):
-    return [None for it in contents if compile(it, "planned", "exec")]
+    return [None for source in contents if compile(source, "planned", "exec")]
 
 
 TestStacks = Stacks.TestCase

@@ -165,7 +165,7 @@ def test_so_it_does_after_the_patch_was_put_back_and_where_git_is_missing(clone,
     git(clone, "stash")
     with monkeypatch.context() as patch:
         patch.setenv("PATH", "/nonexistent")
-        assert "git cannot be asked" in refused(patchkit.revert)
+        assert "git failed to list" in refused(patchkit.revert)
     apply(lost=True)
 
     assert "git stash drop stash@{0}" in refused(patchkit.revert)
@@ -292,7 +292,9 @@ def test_the_status_of_a_checkout_that_stood_still_needs_no_git(clone, monkeypat
     write(clone, {"pkg/version.py": '__version__ = "1"\n'})
     git(clone, "pack-refs", "--all")
     started, original = [], subprocess.run
-    monkeypatch.setattr(subprocess, "run", lambda it, **k: started.append(it) or original(it, **k))
+    monkeypatch.setattr(
+        subprocess, "run", lambda command, **k: started.append(command) or original(command, **k)
+    )
 
     assert patchkit.status(target=clone).ok
     assert started == []
@@ -353,7 +355,7 @@ def test_revert_does_not_guess_what_a_pull_brought_where_git_is_missing(
     pulled = (clone / "pkg/mod.py").read_bytes()
     monkeypatch.setenv("PATH", "/nonexistent")
 
-    assert "git cannot be asked which lines" in refused(patchkit.revert)
+    assert "not known which lines" in refused(patchkit.revert)
     assert (patchkit.revert(force=True).saved / "pkg/mod.py").read_bytes() == pulled
 
 
@@ -405,7 +407,7 @@ def test_a_trees_state_cannot_choose_what_is_run(clone, mine, tmp_path, monkeypa
     assert str(mine[1].parent) not in file.read_text()
     forging = Transaction(patchkit.status().tree)
     named = zip(forging.ledger.records, (str(planted), "planted.py"), strict=True)
-    records = tuple(replace(it, name=name, own=False) for it, name in named)
+    records = tuple(replace(record, name=name, own=False) for record, name in named)
     forging.ledger = replace(forging.ledger, records=records)
     forging.commit()
 
@@ -507,7 +509,7 @@ def test_patches_are_put_back_on_other_machines(clone, machines):
     cli("apply", "--lost", "--verify", "static", *options)
 
     found = patchkit.compare_hosts(["box", "two"], *BOTH, target="tree")
-    assert [it.ok for it in found.statuses.values()] == [True, True]
+    assert [status.ok for status in found.statuses.values()] == [True, True]
     assert "absent" in cli("status", "other", *options, expect=1).stdout
     git(second, "stash")
     assert "stash@{0}" in refused(patchkit.revert, host="two", target="tree")

@@ -70,7 +70,7 @@ class Model:
 
     def revert(self, names, force=False):
         if "c" in names and "d" not in names and self.has("c") and self.has("d"):
-            raise Refused("d stands on changed lines of c")
+            raise Refused("d depends on lines that c changed")
         for name in names:
             if self.edits.pop(name, None) and not force:
                 raise Refused("edited by hand")

@@ -1,3 +1,5 @@
+"""`capture`: turn a tree's hand edits into a patch."""
+
 import glob
 import os
 from collections.abc import Mapping, Sequence
@@ -6,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from patchkit.authoring.capture.baseline import Baseline, commit_as_applied, stage_as_applied
-from patchkit.authoring.capture.bases import surveyed
-from patchkit.authoring.capture.draft import Fresh, drafted
+from patchkit.authoring.capture.bases import survey_tree
+from patchkit.authoring.capture.draft import Destination, draft_patch
 from patchkit.authoring.write import files_folder
 from patchkit.host.dispatch import Location
 from patchkit.host.errors import PatchkitError, explaining_os_errors, first_few, refusal
@@ -20,12 +22,12 @@ from patchkit.snapshots.scratch import unpacker
 from patchkit.state.patch_locations import remember
 from patchkit.state.transaction import Transaction
 
-_MOST_DETAILS = 10
+_MAX_DETAILS = 10
 
 
 @dataclass(frozen=True)
 class Captured:
-    """`written` begins with the patch's file. `files` says what the hand edits do to each path."""
+    """The result of `capture`. `written` starts with the patch's file; `files` has the edits."""
 
     tree: Tree
     base: str
@@ -34,9 +36,9 @@ class Captured:
     written: Sequence[Path]
     files: Mapping[str, str]
     passed_over: Mapping[str, str]
-    """What differs from the base and is not in the patch, with the reason."""
+    """The files that differ from the base but were skipped, with the reason."""
     rewritten: Sequence[str]
-    """The files that managing gives the patch's layout."""
+    """The files that `manage` reformats to match the patch's result."""
     notes: Sequence[str]
     _transaction: Transaction = field(repr=False, compare=False)
     managed: bool = False
@@ -45,7 +47,7 @@ class Captured:
 
     @explaining_os_errors()
     def manage(self) -> "Captured":
-        """Record the hand edits as this patch, applied, so that `revert` takes them out."""
+        """Record the hand edits as this patch, applied, so that `revert` removes them."""
         if self.managed:
             return self
         known = len(self._transaction.notes)
@@ -75,7 +77,7 @@ def capture(
 
     The target is only read, unless `manage` is set.
     """
-    destination = Fresh(Path(os.path.expanduser(out)), name)
+    destination = Destination(Path(os.path.expanduser(out)), name)
     with reaching(target, python, host, progress) as where:
         tree = any_tree(where, unpacker(progress))
         return _capture(tree, destination, since, base, exclude, manage, progress)
@@ -83,7 +85,7 @@ def capture(
 
 def _capture(
     tree: Tree,
-    destination: Fresh,
+    destination: Destination,
     since: str | None,
     base: Location,
     exclude: Sequence[str],
@@ -92,12 +94,12 @@ def _capture(
 ) -> Captured:
     transaction = Transaction(tree)
     exclude = [*exclude, *_own_files(destination.file, tree)]
-    survey = surveyed(tree, transaction.ledger, since, base, exclude, progress)
+    survey = survey_tree(tree, transaction.ledger, since, base, exclude, progress)
     baseline = Baseline(transaction, survey, destination.name)
     if not baseline.edited:
         raise _nothing_found(tree, baseline)
     progress(Step("finding the edits"))
-    draft = drafted(destination.name, baseline, tree)
+    draft = draft_patch(destination.name, baseline, tree)
     prepared = destination.prepare(draft, baseline)
     stage_as_applied(prepared.patch, baseline, survey, transaction)
     if manage:
@@ -118,17 +120,17 @@ def _capture(
 
 
 def _own_files(file: Path, tree: Tree) -> list[str]:
-    """A patch that is kept inside the tree is no edit of it."""
+    """Globs that exclude the patch's own files, if it is written inside the tree."""
     if tree.host:
         return []
-    paths = (it.resolve() for it in (file, file.parent / files_folder(file)))
-    inside = (it.relative_to(tree.root) for it in paths if it.is_relative_to(tree.root))
-    return [glob.escape(f"/{it}") for it in inside]
+    paths = (file.resolve(), (file.parent / files_folder(file)).resolve())
+    inside = (path.relative_to(tree.root) for path in paths if path.is_relative_to(tree.root))
+    return [glob.escape(f"/{path}") for path in inside]
 
 
 def _nothing_found(tree: Tree, baseline: Baseline) -> PatchkitError:
     details = [f"applied by patchkit: {record.name}" for record in baseline.records]
-    details += [f"passed over: {path} ({why})" for path, why in baseline.passed_over.items()]
+    details += [f"skipped: {path} ({why})" for path, why in baseline.passed_over.items()]
     next_step = "edit the tree first, or name another with --target"
     if tree.kind == "checkout":
         next_step += "; for edits that you committed, give --since the upstream commit"
@@ -137,6 +139,6 @@ def _nothing_found(tree: Tree, baseline: Baseline) -> PatchkitError:
     return refusal(
         f"there are no hand edits against {baseline.base}",
         next_step,
-        *first_few(details, _MOST_DETAILS),
+        *first_few(details, _MAX_DETAILS),
         place=str(tree.root),
     )

@@ -13,7 +13,7 @@ from patchkit.host.store.state_dir import digest
 from patchkit.host.tree.interpreter import serving
 from patchkit.host.tree.processes import still_stale
 from patchkit.host.tree.shadowing import shadowing_files
-from patchkit.host.tree.tree import Tree, is_anothers
+from patchkit.host.tree.tree import Tree, belongs_to_other_user
 from patchkit.patch.discovery import name_from
 from patchkit.remote.connect import HostReference, reaching
 from patchkit.resolve.applied import NamedPatch, identify, is_unknown_name, trees_of
@@ -101,7 +101,9 @@ def _status(
     patches = _with_shadowing(patches, transaction)
 
     def python() -> str | None:
-        if not where.python and (patches or is_anothers(tree)):  # the search runs the tree's Python
+        if not where.python and (
+            patches or belongs_to_other_user(tree)
+        ):  # the search runs the tree's Python
             return transaction.ledger.python
         interpreter = serving(tree, where)
         return interpreter.executable if interpreter else None

@@ -46,7 +46,7 @@ def command(
 ) -> None:
     """Create a patch from manual edits in the target."""
     machine = hosts.only(host)
-    with ExitStack() as connection:  # held while the terminal is asked
+    with ExitStack() as connection:  # stays open during the prompt
         with output.running(as_json) as progress:
             where = connection.enter_context(reaching(target, python, machine, progress))
             result = patchkit.capture(
@@ -78,13 +78,13 @@ def _present(result: "Captured", *, may_ask: bool, as_json: bool) -> None:
 
 
 def _is_wanted(result: "Captured") -> bool:
-    if not all(it and it.isatty() for it in (sys.stdin, sys.stdout)):
+    if not all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout)):
         return False
     for path in result.rewritten:
-        output.notes([f"managing gives {path} the patch's layout, and keeps a copy of yours"])
+        output.notes([f"--manage reformats {path} to match the patch, and saves your version"])
     try:
-        return typer.confirm("Manage these edits, so that `patchkit revert` takes them out?")
-    except typer.Abort:  # the patch is written, and exit 1 would deny that
+        return typer.confirm("Manage these edits, so that `patchkit revert` can remove them?")
+    except typer.Abort:  # the patch is already written, so this is no failure
         typer.echo()
         return False
 
@@ -120,9 +120,9 @@ def _print_capture(result: "Captured") -> None:
 def _print_management(result: "Captured") -> None:
     if result.managed:
         for path in result.rewritten:
-            output.line("Rewrote", f"{path}, in the patch's layout")
+            output.line("Rewrote", f"{path}, to match the patch's formatting")
         if result.saved:
             output.line("Saved", f"your versions in {result.saved}", "cyan")
-        output.line("Managed", f"{result.patch.name} is applied; `patchkit revert` takes it out")
+        output.line("Managed", f"{result.patch.name} is applied; `patchkit revert` removes it")
     else:
         output.line("Next", "for `patchkit revert` to work, run this again with --manage", "cyan")

@@ -20,11 +20,11 @@ from patchkit.host.progress import Progress, Step, silent
 
 MOST_BYTES = 256 * 2**20
 STAGED = ".patchkit-new"
-_STAYS = (errno.ENOENT, errno.ENOTDIR, errno.ENOTEMPTY, errno.EEXIST, errno.EBUSY)
+_NOT_REMOVABLE = (errno.ENOENT, errno.ENOTDIR, errno.ENOTEMPTY, errno.EEXIST, errno.EBUSY)
 _syncing = True
 
 WAIT_SECONDS = 10
-"""Not for ever: two rollouts may each hold a host that the other needs."""
+"""The wait for a lock is limited, since two rollouts may each hold a host that the other needs."""
 
 
 class Access(NamedTuple):
@@ -34,7 +34,7 @@ class Access(NamedTuple):
 
     @classmethod
     def of(cls, path: Path) -> "Access":
-        """A file's own, or what suits a new file there, whatever the umask is."""
+        """An existing file's access, or for a new file its folder's, whatever the umask is."""
         exists = path.exists()
         status = nearest_existing(path).stat()
         mode = stat.S_IMODE(status.st_mode)
@@ -42,23 +42,23 @@ class Access(NamedTuple):
 
 
 def nearest_existing(path: Path) -> Path:
-    return next(it for it in (path, *path.parents) if it.exists())
+    return next(candidate for candidate in (path, *path.parents) if candidate.exists())
 
 
-def read(path: Path, most_bytes: int = MOST_BYTES) -> bytes | None:
-    """Regular files only: a pipe would never answer, and a device never end."""
+def read(path: Path, max_bytes: int = MOST_BYTES) -> bytes | None:
+    """A regular file's content, or None if it is missing. A pipe or a device could hang."""
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode) and not stat.S_ISDIR(status.st_mode):
             raise OSError(errno.EINVAL, "Not a regular file", str(path))
-        _require_small(path, status.st_size, most_bytes)
+        _require_small(path, status.st_size, max_bytes)
         return path.read_bytes()
     except (FileNotFoundError, NotADirectoryError):
         return None
 
 
 def names(folder: Path) -> list[str]:
-    """Unlike `glob`, it does not take a folder that cannot be read for an empty one."""
+    """List a folder. Unlike `glob`, this raises if the folder cannot be read."""
     try:
         return sorted(os.listdir(folder))
     except (FileNotFoundError, NotADirectoryError):
@@ -76,11 +76,12 @@ def staged(path: Path) -> Path:
 
 
 def stage(path: Path, content: bytes, access: Access) -> None:
+    """Write a file's next version beside it, ready to be renamed over it."""
     create(staged(path), content, access, shown=path)
 
 
 def create(path: Path, content: bytes, access: Access, shown: Path | None = None) -> None:
-    """A crash may leave a part of it."""
+    """Write a new file directly, so a crash may leave it incomplete. Errors name `shown`."""
     _require_small(shown or path, len(content), MOST_BYTES)
     remove(path)
     with _opened(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, shown) as descriptor:
@@ -98,7 +99,7 @@ def write(path: Path, content: bytes, access: Access) -> None:
 
 
 def make_folder(path: Path, access: Access | None = None) -> None:
-    """By default like its parent, so that whoever owns the tree can use it."""
+    """Create a folder, by default with its parent's access, so that the tree's owner can use it."""
     if path.is_dir() and access is None:
         return
     make_folder(path.parent)
@@ -109,12 +110,12 @@ def make_folder(path: Path, access: Access | None = None) -> None:
 
 
 def remove_empty(folders: Iterable[Path]) -> None:
-    """The deepest first. One that has gained a file of someone else's stays."""
+    """Remove those of the folders that are empty, the deepest first."""
     for folder in sorted(filter(Path.is_dir, folders), reverse=True):
         try:
             folder.rmdir()
         except OSError as error:
-            if error.errno not in _STAYS:
+            if error.errno not in _NOT_REMOVABLE:
                 raise
 
 
@@ -124,7 +125,7 @@ def sync_folder(path: Path) -> None:
 
 
 def stop_syncing() -> None:
-    """For a process whose files are thrown away when it ends: it need not wait for the disk."""
+    """Skip fsync from now on, in a process whose files are thrown away when it ends."""
     global _syncing
     _syncing = False
 
@@ -154,9 +155,9 @@ def _opened(path: Path, flags: int, shown: Path | None = None) -> Iterator[int]:
         raise
 
 
-def _require_small(path: Path, size: int, most_bytes: int) -> None:
-    if size > most_bytes:
-        raise OSError(errno.EFBIG, f"File larger than {most_bytes // 2**20} MiB", str(path))
+def _require_small(path: Path, size: int, max_bytes: int) -> None:
+    if size > max_bytes:
+        raise OSError(errno.EFBIG, f"File larger than {max_bytes // 2**20} MiB", str(path))
 
 
 def _sync(descriptor: int) -> None:
@@ -201,14 +202,15 @@ def _try_lock(descriptor: int) -> bool:
 
 
 def _holder(descriptor: int) -> str:
-    """Its number, name and user. Never its arguments, which may hold a key."""
+    """Describe the process that holds a lock, without its arguments, which may hold a key."""
     status = os.fstat(descriptor)
     device = f"{os.major(status.st_dev):02x}:{os.minor(status.st_dev):02x}:"
     with suppress(OSError, ValueError):
         rows = [line.split() for line in Path("/proc/locks").read_text().splitlines()]
-        held = [it[4:6] for it in rows if it[1] == "FLOCK" and it[5].endswith(f":{status.st_ino}")]
+        inode = f":{status.st_ino}"
+        held = [row[4:6] for row in rows if row[1] == "FLOCK" and row[5].endswith(inode)]
         # btrfs and overlayfs show another device here than to `stat`.
-        pid, _ = max(held, key=lambda it: it[1].startswith(device))
+        pid, _ = max(held, key=lambda lock: lock[1].startswith(device))
         process = Path("/proc", pid)
         name = (process / "comm").read_text(errors="replace").strip()
         return f"process {pid} ({name}, run by {_user(process.stat().st_uid)})"

@@ -1,4 +1,4 @@
-"""What patchkit asks of git on a target. Everything else works where git is missing or refuses.
+"""Reading a checkout on a target. Most commands still work where git is missing or refuses.
 
 Code that only runs on the client uses GitPython instead, through `patchkit.git_client`.
 """
@@ -51,15 +51,15 @@ def folder_of(root: Path) -> Path | None:
 
 
 def _belongs_to(folder: Path, marker: Path) -> bool:
-    """State is kept there, so a `.git` must not send root into a folder of someone else's."""
+    """Whether a `.git` file or link may point here. It must not send root into a foreign folder."""
     if not (folder / "HEAD").exists():
         return False
-    if (original := _way_back(folder)) and os.path.isfile(original):
+    if (original := _original_marker(folder)) and os.path.isfile(original):
         return original.parent.samefile(marker.parent)  # a copy must not use its original's state
     return marker.lstat().st_uid in (0, folder.stat().st_uid)
 
 
-def _way_back(folder: Path) -> Path | None:
+def _original_marker(folder: Path) -> Path | None:
     """The `.git` file of the worktree or the submodule that a git folder was made for."""
     if named := files.read(folder / "gitdir"):
         return folder / os.fsdecode(named.strip())
@@ -68,7 +68,7 @@ def _way_back(folder: Path) -> Path | None:
 
 
 def _shared_folder(folder: Path) -> Path:
-    """Where the refs are, which all worktrees have in common."""
+    """The folder with the refs, which all worktrees share."""
     return folder / os.fsdecode(files.read(folder / "commondir") or b".").strip()
 
 
@@ -89,7 +89,7 @@ def tracked(root: Path) -> list[str]:
 
 
 def head(root: Path) -> str | None:
-    """The current commit. Plain files usually have it, also where git is missing or refuses."""
+    """The current commit. It is read from git's files if possible, which works without git."""
     if (folder := folder_of(root)) is None:
         return None
     value = (files.read(folder / "HEAD") or b"").strip()
@@ -125,10 +125,12 @@ def commits_since(root: Path, since: str) -> set[str]:
 
 
 def unpublished(root: Path, since: str) -> list[tuple[str, str]]:
-    """The commits after `since` that no remote, tag or fetch has, each after its parent."""
-    theirs = ("--remotes", "--tags", "FETCH_HEAD")
+    """The commits after `since` that no remote, tag or fetch has, as (parent, commit)."""
+    published = ("--remotes", "--tags", "FETCH_HEAD")
     options = ("--parents", "--no-merges", "--ignore-missing")
-    listed = _run(root, "rev-list", *options, "HEAD", "--not", *theirs, "--end-of-options", since)
+    listed = _run(
+        root, "rev-list", *options, "HEAD", "--not", *published, "--end-of-options", since
+    )
     rows = (line.split() for line in (listed or b"").decode().splitlines())
     return [(row[1], row[0]) for row in rows if len(row) == 2]
 
@@ -140,22 +142,22 @@ def branches(root: Path) -> list[str]:
 
 
 def stash_entries(root: Path) -> list[str] | None:
-    """None if there may be some, and git cannot be asked."""
+    """The names of the stash entries. None if there may be some, and git fails."""
     if (folder := folder_of(root)) is None:
         return []
     shared = _shared_folder(folder)
-    if not any((shared / it).exists() for it in ("logs/refs/stash", "reftable")):
+    if not any((shared / name).exists() for name in ("logs/refs/stash", "reftable")):
         return []
     listed = _run(root, "stash", "list", "--no-show-signature", "--format=%gd")
     return None if listed is None else listed.decode().split()
 
 
 def blobs(root: Path, wanted: Iterable[tuple[str, str]]) -> dict[tuple[str, str], bytes] | None:
-    """Files by commit and path, as a checkout would write them. None if git cannot be asked.
+    """Files by commit and path, as a checkout would write them. None if git fails.
 
     Those that do not exist are left out.
     """
-    keys = [it for it in dict.fromkeys(wanted) if "".join(it).isprintable()]
+    keys = [key for key in dict.fromkeys(wanted) if "".join(key).isprintable()]
     listed = _cat(root, "--batch-check", map(":".join, keys))
     if listed is None:
         return None
@@ -190,17 +192,17 @@ def blob_id(content: bytes, algorithm: str = "sha1") -> str:
 
 
 def _cat(root: Path, option: str, names: Iterable[str]) -> bytes | None:
-    return _run(root, "cat-file", option, given=os.fsencode("".join(f"{it}\n" for it in names)))
+    return _run(root, "cat-file", option, given=os.fsencode("".join(f"{name}\n" for name in names)))
 
 
 def attempt(root: Path, *arguments: str, given: bytes = b"") -> subprocess.CompletedProcess[bytes]:
-    """Raises OSError where git does not run."""
+    """Run git, whatever its exit status. Raises OSError if it cannot be started."""
     environment = {
         name: value for name, value in os.environ.items() if name not in REPOSITORY_VARIABLES
     }
     try:
         return subprocess.run(
-            # A checkout's settings can name programs: a monitor, and one to fetch what it lacks.
+            # A checkout's settings can name programs to run: a file monitor, and a fetch helper.
             ["git", "-c", "core.fsmonitor=", *arguments],
             cwd=root,
             env={**environment, "GIT_ALLOW_PROTOCOL": ""},

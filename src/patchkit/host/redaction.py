@@ -24,7 +24,7 @@ _NAME = (
 
 # Patterns are compiled on first use: most commands print no error.
 _IN_A_COMMAND = (
-    # As JSON, YAML or a query has it, whole or with its quotes gone.
+    # In JSON, YAML or a URL's query, with or without quotes.
     rf"""{_NAME}\\?["']?\s*[:=]\s*\[?\\?["']([^"']+?)\\?["']""",
     rf"""{_NAME}\\?["']?[:=] ?\[?(?:Bearer )?([^\s"',&\\\]}}]+)""",
     rf"""{_NAME}: ?([^"',{{}}\[\]]+)[,}}]""",
@@ -73,7 +73,7 @@ _PRIVATE_FILES = (
 )
 _TEMPLATE_SUFFIXES = (".example", ".sample", ".template")
 
-# Shorter ones, such as "1" or "true", are in any text by chance.
+# Shorter values, such as "1" or "true", appear in any text by chance.
 _SHORTEST_SECRET, _SHORTEST_VALUE = 6, 8
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -115,7 +115,7 @@ class Secrets:
             self._values |= {value, repr(value)[1:-1], json.dumps(value)[1:-1]}
 
     def learn_words(self, words: Sequence[str]) -> None:
-        """Those of a launch command."""
+        """Add the secrets in a launch command."""
         text = " ".join(words)
         self.add(value for pattern in _IN_A_COMMAND for value in re.findall(pattern, text))
         self.add(_secret_arguments(words))
@@ -132,7 +132,7 @@ class Secrets:
 
 
 def without_secrets(text: str) -> str:
-    """Hide this process's secret variables and arguments, and what the text itself calls a key."""
+    """Hide this process's secret variables and arguments, and the secrets found in the text."""
     variables = {name: value for name, value in os.environ.items() if is_secret(name.upper())}
     text = _with_variable_names(text, variables)
     return Secrets([*_secret_arguments(sys.argv), *secrets_in(text)])._masked(text)
@@ -144,12 +144,12 @@ def without_values(text: str, environment: Mapping[str, str]) -> str:
 
 
 def printable(text: str) -> str:
-    """The text with escapes for what a terminal would obey, or XML refuse."""
+    """Escape the characters that would control a terminal, or are invalid in XML."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def _with_variable_names(text: str, environment: Mapping[str, str]) -> str:
-    """Put `$NAME` for each variable's value. A path that exists stays: it says where to look."""
+    """Replace each variable's value with `$NAME`. Existing paths stay, since they help to debug."""
     names: dict[str, str] = {}
     for name, value in environment.items():
         shortest = _SHORTEST_SECRET if is_secret(name.upper()) else _SHORTEST_VALUE

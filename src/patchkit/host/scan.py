@@ -18,11 +18,17 @@ from patchkit.host.tree.distribution import Distribution, has_hash
 from patchkit.host.tree.tree import Tree, package_files
 
 _BYTECODE = ("__pycache__", "*.py[co]")
-_NO_EDITS = {
+_NOT_EDITS = {
     "an editor's backup": ("*~", ".*.sw?", "#*#", ".#*", "*.bak", "*.bak[._0-9-]*", "*.save"),
     "a copy of an original": ("*.orig", "*.py.old", "*.py.backup"),
     "left by a patch tool": ("*.rej", "*.patchkit-new"),
-    "a tool's own": (".DS_Store", ".*_cache", ".ipynb_checkpoints", ".idea", ".vscode"),
+    "a tool's cache or settings": (
+        ".DS_Store",
+        ".*_cache",
+        ".ipynb_checkpoints",
+        ".idea",
+        ".vscode",
+    ),
     "git's or patchkit's own": (".git", ".patchkit"),
 }
 _COMPILED = ("*.so", "*.so.[0-9]*", "*.o", "*.a", "*.cubin")
@@ -30,12 +36,15 @@ _COMPILED = ("*.so", "*.so.[0-9]*", "*.o", "*.a", "*.cubin")
 _PLAIN_MODES = ("000000", "100644", "100755")
 _USE_A_BASE = "or name the pristine files with --base"
 
-_SHARED = 0o044
+_READABLE_BY_OTHERS = 0o044
 
 
 @dataclass
 class Survey:
-    """Paths are relative to the tree's root. `base` says in words what is pristine."""
+    """The files of a tree that differ from a base, by their paths from the root.
+
+    `base` describes the base, for messages.
+    """
 
     tree: Tree
     exclude: Sequence[str] = ()
@@ -43,35 +52,36 @@ class Survey:
     originals: dict[str, bytes | None] = field(default_factory=dict)
     """The pristine content of each file that differs. None stands for one that is new."""
     modes: dict[str, int] = field(default_factory=dict)
-    """Those of pristine files, where they are known."""
+    """The modes of the pristine files, where they are known."""
     passed_over: dict[str, str] = field(default_factory=dict)
+    """The files that differ and are skipped, with the reason."""
 
     @property
     def host(self) -> Host | None:
         return self.tree.host
 
-    def admits(self, path: str, *, is_new: bool) -> bool:
-        """Whether a file that differs counts as edited. If not, it is noted with the reason.
+    def accepts(self, path: str, *, is_new: bool) -> bool:
+        """Whether a file that differs counts as edited. If not, the reason is recorded.
 
         Call it on the tree's machine.
         """
         if _has_part(path, _BYTECODE):
             self.passed_over["*.pyc"] = "bytecode"
-        elif reason := self._objection(path, is_new):
+        elif reason := self._reason_to_skip(path, is_new):
             self.passed_over[path] = reason
         else:
             return True
         return False
 
-    def _objection(self, path: str, is_new: bool) -> str | None:
+    def _reason_to_skip(self, path: str, is_new: bool) -> str | None:
         file = self.tree.root / path
         if any(_is_under(path, pattern) for pattern in self.exclude):
             return "excluded"
         if is_new:
-            for reason, names in _NO_EDITS.items():
+            for reason, names in _NOT_EDITS.items():
                 if _has_part(path, names):
                     return reason
-        if any(fnmatchcase(file.name, it) for it in _COMPILED):
+        if any(fnmatchcase(file.name, pattern) for pattern in _COMPILED):
             return "compiled"
         if self.tree.is_link(path) or (is_new and file.is_symlink()):
             return "a link"
@@ -83,7 +93,7 @@ class Survey:
             return None
         if is_secret_file(path):
             return "private: files of this name usually hold secrets"
-        if (is_new or file.suffix != ".py") and _is_closed(file, self.tree.folder):
+        if (is_new or file.suffix != ".py") and _is_private(file, self.tree.folder):
             return "private: other users cannot read it; run `chmod go+r` to include it"
         return None
 
@@ -102,7 +112,7 @@ def survey_checkout(survey: Survey, since: str) -> Survey:
         is_new = old_mode == "000000"
         if old_mode not in _PLAIN_MODES:
             survey.passed_over[path] = "a link or a submodule"
-        elif survey.admits(path, is_new=is_new):
+        elif survey.accepts(path, is_new=is_new):
             # With filters, it has the line endings that a checkout would give it.
             original = None if is_new else git.run("cat-file", "--filters", f"{commit}:{path}")
             if original != tree.read(path):
@@ -118,10 +128,10 @@ def survey_checkout(survey: Survey, since: str) -> Survey:
 
 
 @on_host
-def compared(survey: Survey, hashes: Mapping[str, str]) -> tuple[Survey, list[str]]:
+def survey_by_hashes(survey: Survey, hashes: Mapping[str, str]) -> tuple[Survey, list[str]]:
     """Compare a package's files with these hashes.
 
-    The survey with the new files, and the names in `hashes` that were changed or removed.
+    Returns the survey with the new files, and the names in `hashes` that were changed or removed.
     """
     tree = survey.tree
     present = set(package_files(tree))
@@ -132,17 +142,18 @@ def compared(survey: Survey, hashes: Mapping[str, str]) -> tuple[Survey, list[st
         if name in owners:
             survey.passed_over[path] = f"installed by {owners[name]}"
         elif name not in hashes:
-            if survey.admits(path, is_new=True):
+            if survey.accepts(path, is_new=True):
                 survey.originals[path] = None
         elif name in present or not tree.withholds(path):
             is_changed = not _has_hash(tree.root / path, hashes[name])
-            if is_changed and survey.admits(path, is_new=False):
+            if is_changed and survey.accepts(path, is_new=False):
                 differing.append(name)
     return survey, differing
 
 
 def _has_part(path: str, patterns: Sequence[str]) -> bool:
-    return any(fnmatchcase(part, it) for part in PurePosixPath(path).parts for it in patterns)
+    parts = PurePosixPath(path).parts
+    return any(fnmatchcase(part, pattern) for part in parts for pattern in patterns)
 
 
 def _is_under(path: str, pattern: str) -> bool:
@@ -152,18 +163,18 @@ def _is_under(path: str, pattern: str) -> bool:
 
 
 def _add_untracked(survey: Survey, git: "_Git", tracked: set[str]) -> None:
-    """Outside the package lie the user's scripts, logs and weights, which are no part of it."""
+    """Add the package's untracked files. Those outside it are usually scripts, logs or weights."""
     package = survey.tree.path_of(survey.tree.package)
     untracked = ("ls-files", "--others", "--exclude-standard")
     for path in git.fields(*untracked, "--", package):
-        if path not in tracked and survey.admits(path, is_new=True):
+        if path not in tracked and survey.accepts(path, is_new=True):
             survey.originals[path] = None
     for path in git.fields(*untracked, "--ignored", "--", package):
-        if path not in tracked and survey.admits(path, is_new=True):
-            survey.passed_over[path] = "ignored by git; `git add -f` takes it in"
+        if path not in tracked and survey.accepts(path, is_new=True):
+            survey.passed_over[path] = "ignored by git; `git add -f` includes it"
     for path in git.fields(*untracked, "--directory", "--no-empty-directory"):
         if not path.startswith(f"{package}/") and path not in tracked:
-            survey.passed_over[path] = "untracked, outside the package; `git add` takes it in"
+            survey.passed_over[path] = "untracked, outside the package; `git add` includes it"
 
 
 class _Git:
@@ -183,11 +194,11 @@ class _Git:
         except FileNotFoundError as error:
             raise refusal("git is not installed", f"install it, {_USE_A_BASE}") from error
         if process.returncode:
-            said = process.stderr.decode(errors="replace")
+            message = process.stderr.decode(errors="replace")
             raise refusal(
                 cause,
-                f"see that git works there and knows the commit (--since), {_USE_A_BASE}",
-                *(f"git: {line}" for line in said.splitlines()[:1]),
+                f"check that git works there and has the commit (--since), {_USE_A_BASE}",
+                *(f"git: {line}" for line in message.splitlines()[:1]),
                 place=str(self._root),
             )
         return process.stdout
@@ -198,7 +209,7 @@ def _has_hash(file: Path, listed: str) -> bool:
 
 
 def _other_owners(tree: Tree, names: set[str]) -> dict[str, str]:
-    """Some distributions put files into another's package."""
+    """The files that another distribution has installed into this package, with its name."""
     return {
         name: other.name
         for other in map(Distribution, tree.folder.parent.glob("*.dist-info"))
@@ -208,10 +219,10 @@ def _other_owners(tree: Tree, names: set[str]) -> dict[str, str]:
     }
 
 
-def _is_closed(file: Path, package: Path) -> bool:
-    """Whether it is less readable than the package, and than the umask makes any new file."""
+def _is_private(file: Path, package: Path) -> bool:
+    """Whether a file is less readable than both the package and any new file under the umask."""
     umask = os.umask(0o077)
     os.umask(umask)
-    usual = package.stat().st_mode & _SHARED & ~umask
+    usual = package.stat().st_mode & _READABLE_BY_OTHERS & ~umask
     folders = [folder for folder in file.parents if package in folder.parents]
     return any(usual & ~path.stat().st_mode for path in (file, *folders))

@@ -1,7 +1,6 @@
 """Planning `apply`: several patches, on a tree that may have some of them already.
 
-This settles their order, what they require of each other and which conflict. `plan.planner` plans
-each one.
+This module orders them, and checks their requirements and conflicts. `plan.planner` plans each one.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -25,7 +24,7 @@ from patchkit.plan.variants import NotForThisTree, expect_needs, for_package, un
 from patchkit.state.merge import is_intact
 from patchkit.state.patch_locations import is_unchanged, source_of
 from patchkit.state.tree_state import TreeState
-from patchkit.state.unapply import InTheWay, former_path, shared_places, unapply
+from patchkit.state.unapply import DependentPatch, former_path, shared_places, unapply
 from patchkit.syntax.source import already_broken
 
 
@@ -34,9 +33,9 @@ class Request(NamedTuple):
 
     patches: Sequence[Patch]
     catalogued: Collection[str]
-    """The names of those that come from the catalogue."""
+    """The names of the patches that come from the catalogue."""
     files: Mapping[str, Path]
-    """The files of the user's own, by name."""
+    """The files of the user's own patches, by name."""
     lost: Collection[str]
     """The names of the lost patches that are to be put back."""
     other_packages: Mapping[Path, tuple[str, ...]] | None = None
@@ -45,7 +44,7 @@ class Request(NamedTuple):
 
 @dataclass
 class ApplyPlan:
-    """What becomes of each patch, by its name."""
+    """The plan for each patch of a request, by its name."""
 
     patches: Sequence[Patch]
     """In the order in which they apply."""
@@ -54,17 +53,18 @@ class ApplyPlan:
     other_packages: Mapping[Path, tuple[str, ...]]
     plans: dict[str, Plan] = field(default_factory=dict)
     in_place: set[str] = field(default_factory=set)
-    """Those that the tree has just as they are now."""
+    """The patches that are already applied in this version."""
     skipped: dict[str, NotForThisTree] = field(default_factory=dict)
     replaced: dict[str, Record] = field(default_factory=dict)
-    """The earlier versions that were in effect."""
+    """The records of earlier versions that were in effect."""
 
     def notes(self) -> list[str]:
-        """All that is not done as the patches say."""
-        made = [f"{name}: {note}" for name, it in self.plans.items() for note in it.notes]
-        problems = (problem for it in self.skipped.values() for problem in it.problems)
-        made += filter(None, map(self._replacement_note, self.plans))
-        return [*made, *("; ".join([it.cause, *it.details]) for it in problems)]
+        """Everything that is left out, replaced or skipped."""
+        notes = [f"{name}: {note}" for name, plan in self.plans.items() for note in plan.notes]
+        notes += filter(None, map(self._replacement_note, self.plans))
+        for error in self.skipped.values():
+            notes += ["; ".join([problem.cause, *problem.details]) for problem in error.problems]
+        return notes
 
     def _replacement_note(self, name: str) -> str | None:
         old, new = self.replaced.get(name), self.plans[name].record
@@ -72,7 +72,7 @@ class ApplyPlan:
             return None
         note = f"{name} replaces the version of it that was applied"
         if dropped := [path for path in old.changes if path not in new.changes]:
-            return f"{note}, whose changes to {', '.join(dropped)} are taken out"
+            return f"{note}, whose changes to {', '.join(dropped)} are reverted"
         return note
 
 
@@ -99,16 +99,17 @@ def plan_all(request: Request, tree_state: TreeState, elsewhere: Collection[str]
         workspace, ledger = tree_state.workspace.branch(), tree_state.ledger
         unmet = []
         try:
-            _require_possible(patch, tree_state.tree, run.skipped)
+            _require_for_this_tree(patch, tree_state.tree, run.skipped)
             unmet = list(_unmet_requirements(patch, available, tree_state))
             _plan_one(patch, tree_state, run)
-            problems += unmet if run.plans[patch.name].record.changes else []
+            if run.plans[patch.name].record.changes:
+                problems += unmet
         except PatchkitError as error:
-            had_to_go = recorded.get(patch.name) and not ledger.get(patch.name)
-            is_needed = had_to_go or patch.name in request.lost
+            was_removed = recorded.get(patch.name) and not ledger.get(patch.name)
+            is_needed = was_removed or patch.name in request.lost
             if isinstance(error, NotForThisTree) and not unmet and not is_needed:
                 run.skipped[patch.name] = error
-                tree_state.workspace.adopt(workspace)  # what an earlier run left of it stays
+                tree_state.workspace.adopt(workspace)  # an older version of it stays applied
                 tree_state.ledger = ledger
             else:
                 problems += unmet or name_clashes(patch, error.problems, workspace, ledger)
@@ -118,7 +119,7 @@ def plan_all(request: Request, tree_state: TreeState, elsewhere: Collection[str]
     problems += [
         Problem(
             f"{name} is lost, and does not fit this tree",
-            f"give it up: {suggest_command('revert', name)}",
+            f"to drop it, run {suggest_command('revert', name)}",
         )
         for name in request.lost
         if name not in {patch.name for patch in patches}
@@ -126,13 +127,13 @@ def plan_all(request: Request, tree_state: TreeState, elsewhere: Collection[str]
     if problems:
         raise PatchkitError(*dict.fromkeys(problems))
     if not run.plans:
-        first, *others = run.skipped.values()
-        raise type(first)(*(it for error in (first, *others) for it in error.problems))
+        errors = list(run.skipped.values())
+        raise type(errors[0])(*(problem for error in errors for problem in error.problems))
     return run
 
 
 def replanned(patch: Patch, record: Record, tree_state: TreeState) -> Plan | None:
-    """Plan the patch on its backups: the same bytes mean the same patch, wherever it came from."""
+    """Plan a patch on a record's backups. Returns the plan if it gives the recorded result."""
     past = tree_state.workspace.branch()
     for path, change in record.changes.items():
         past[path] = change.before
@@ -147,7 +148,7 @@ def replanned(patch: Patch, record: Record, tree_state: TreeState) -> Plan | Non
 
 @dataclass(frozen=True)
 class PatchOutcome:
-    """`already there` means that the tree has the patch's code and no record of applying it."""
+    """What happened to a patch. `already there` means that the tree has its code, but no record."""
 
     name: str
     variant: str | None
@@ -168,38 +169,45 @@ def notes_on(
 ) -> list[str]:
     tree, name = tree_state.tree, patch.name
     if plan is None:
-        return (
-            [f"what an earlier run applied of {name} stays"] if tree_state.ledger.get(name) else []
-        )
+        is_recorded = tree_state.ledger.get(name) is not None
+        return [f"the earlier version of {name} stays applied"] if is_recorded else []
     if not plan.variant.edits:  # upstream's own code, which the plan has noted
         return []
     if outcome.outcome == "already there":
         return [f"this tree has no record of applying {name}, so patchkit cannot revert it"]
     if outcome.outcome == "already applied":
         states = tree_state.states(tree_state.ledger.get(name) or plan.record)
-        edited = [path for path, it in states.items() if it == "edited"]
+        edited = [path for path, state in states.items() if state == "edited"]
         return [f"{path} was edited by hand after {name} was applied" for path in edited]
     notes = [f"{name}: already there: {edit.describe()}" for edit in plan.already_there]
-    releases = (it.partition("==") for evidence in patch.evidence for it in evidence.releases)
-    proven = dict.fromkeys(version for package, _, version in releases if package == tree.package)
-    if patch.evidence and tree.version not in proven:
-        where = f"{tree.package} {', '.join(proven)}" if proven else f"no release of {tree.package}"
-        where = f"{len(proven)} other releases" if len(proven) > 3 else where
-        notes.append(
-            f"{name} was proven on {where}; this tree's version is {tree.version or 'unknown'}"
-        )
-    return notes
+    return notes + _untested_release_note(patch, tree)
+
+
+def _untested_release_note(patch: Patch, tree: Tree) -> list[str]:
+    releases = [release for evidence in patch.evidence for release in evidence.releases]
+    prefix = f"{tree.package}=="
+    tested = {
+        release.removeprefix(prefix): None for release in releases if release.startswith(prefix)
+    }
+    if not patch.evidence or tree.version in tested:
+        return []
+    if len(tested) > 3:
+        where = f"{len(tested)} other releases"
+    else:
+        where = f"{tree.package} {', '.join(tested)}" if tested else f"no release of {tree.package}"
+    version = tree.version or "unknown"
+    return [f"{patch.name} was tested on {where}; this tree's version is {version}"]
 
 
 def in_order(patches: Sequence[Patch], among: Sequence[Patch] = ()) -> list[Patch]:
-    """The patches as given, but each after those that it requires, which may come from `among`."""
+    """Sort each patch after those that it requires. Required patches are added from `among`."""
     known = {patch.name: patch for patch in (*among, *patches)}
     ordered: dict[str, Patch] = {}
 
     def visit(name: str, waiting: tuple[str, ...]) -> None:
         if name in waiting:
-            circle = " requires ".join([*waiting[waiting.index(name) :], name])
-            raise refusal(f"patches require each other: {circle}", "drop one of these requirements")
+            cycle = " requires ".join([*waiting[waiting.index(name) :], name])
+            raise refusal(f"patches require each other: {cycle}", "drop one of these requirements")
         if name in known and name not in ordered:
             for required in known[name].requires:
                 visit(required, (*waiting, name))
@@ -210,23 +218,24 @@ def in_order(patches: Sequence[Patch], among: Sequence[Patch] = ()) -> list[Patc
     return list(ordered.values())
 
 
-def _require_possible(patch: Patch, tree: Tree, skipped: Collection[str]) -> None:
+def _require_for_this_tree(patch: Patch, tree: Tree, skipped: Collection[str]) -> None:
     for_package(patch, tree.package)
-    for name in (it for it in patch.requires if it in skipped):
-        cause = f"{patch.name} requires {name}, which is not for this tree"
-        raise NotForThisTree(Problem(cause, f"use a tree that {name} is for"))
+    for name in patch.requires:
+        if name in skipped:
+            cause = f"{patch.name} requires {name}, which is not for this tree"
+            raise NotForThisTree(Problem(cause, f"use a tree that {name} is for"))
 
 
 def _plan_one(patch: Patch, tree_state: TreeState, run: ApplyPlan) -> None:
     record = tree_state.ledger.get(patch.name)
     _require_all_packages(record, run)
-    if planned := record and _as_recorded(patch, record, tree_state):
+    if planned := record and _plan_if_applied(patch, record, tree_state):
         run.in_place.add(patch.name)
         tree_state.amend(planned.record)
     else:
-        _take_out(patch.name, tree_state, run)
+        _remove_old_version(patch.name, tree_state, run)
         planned = plan(patch, tree_state.workspace)
-        _require_whole(planned, tree_state.tree)
+        _require_nothing_left_out(planned, tree_state.tree)
         _require_related(planned.record, run)
         if planned.record.changes:
             new = _with_origin(planned.record, record, run)
@@ -259,15 +268,17 @@ def _require_all_packages(old: Record | None, run: ApplyPlan) -> None:
         )
 
 
-def _require_whole(planned: Plan, tree: Tree) -> None:
-    """Only edits that have nothing to do with this tree may be left out."""
+def _require_nothing_left_out(planned: Plan, tree: Tree) -> None:
+    """Refuse a plan that leaves out file edits which matter to this tree."""
     name = planned.record.name
     edits = [edit for edit in planned.variant.edits if isinstance(edit, FileEdit)]
     moves = [edit for edit in edits if isinstance(edit, MoveFile)]
     paths = [*(edit.path for edit in edits), *(move.to for move in moves)]
     added = [edit.path for edit in edits if isinstance(edit, AddFile)]
     require_none_left_out(name, tree, paths, added)
-    for move in moves if tree.kind != "scratch" else ():
+    if tree.kind == "scratch":
+        return
+    for move in moves:
         if (tree.locate(move.path) is None) != (tree.locate(move.to) is None):
             raise refusal(
                 f"{name} moves {move.path} to {move.to}, and this tree has only the package",
@@ -290,21 +301,21 @@ def _require_related(new: Record, run: ApplyPlan) -> None:
     )
 
 
-def _take_out(name: str, tree_state: TreeState, run: ApplyPlan) -> None:
-    """What is left of a lost or an older one. A patch that stands on it may go back in after it."""
-    order, going = [it.name for it in run.patches], [name]
+def _remove_old_version(name: str, tree_state: TreeState, run: ApplyPlan) -> None:
+    """Remove a lost or older version of a patch, and dependent patches that this run reapplies."""
+    order, names = [patch.name for patch in run.patches], [name]
     while tree_state.ledger.get(name):
         try:
-            if outdated := unapply(tree_state, going).outdated:
+            if outdated := unapply(tree_state, names).outdated:
                 raise PatchkitError(*outdated)
-        except InTheWay as error:
+        except DependentPatch as error:
             if error.name not in order[order.index(name) :]:
                 raise
-            going.append(error.name)
+            names.append(error.name)
 
 
-def _as_recorded(patch: Patch, record: Record, tree_state: TreeState) -> Plan | None:
-    """The plan of a patch that is in the tree just as it is now."""
+def _plan_if_applied(patch: Patch, record: Record, tree_state: TreeState) -> Plan | None:
+    """The patch's plan, if this very version is applied and still works."""
     for path, state in tree_state.states(record).items():
         if state == "lost" or (state == "edited" and not _still_works(path, record, tree_state)):
             return None
@@ -326,7 +337,9 @@ def _unmet_requirements(
     patch: Patch, in_run: Collection[str], tree_state: TreeState
 ) -> Iterator[Problem]:
     """A requirement is met by a patch of the same run, or one that the tree has."""
-    for name in (it for it in patch.requires if it not in in_run):
+    for name in patch.requires:
+        if name in in_run:
+            continue
         if record := tree_state.ledger.get(name):
             if (state := tree_state.state(record)) in ("applied", "edited"):
                 continue
@@ -337,7 +350,7 @@ def _unmet_requirements(
             reason = "is not applied"
         yield Problem(
             f"{patch.name} requires {name}, which {reason}",
-            f"name {name} in the same run; it counts as done if upstream has taken it",
+            f"name {name} in the same run; it is skipped if upstream already has it",
         )
 
 
@@ -350,19 +363,20 @@ def _is_upstream(name: str, tree_state: TreeState) -> bool:
 def _conflicts(
     patches: Sequence[Patch], upstream: Collection[str], tree_state: TreeState
 ) -> Iterator[Problem]:
-    """Either side may declare one. `upstream` names the patches that are there with no record."""
+    """Either patch may declare a conflict. `upstream` names those that upstream already has."""
     in_run = {patch.name: patch.conflicts for patch in patches}
     declared: Mapping[str, Sequence[str]] = {
         record.name: record.conflicts
         for record in tree_state.ledger.records
         if {*tree_state.states(record).values()} != {"lost"}
     } | in_run
-    pairs = ({name, other} for name in declared for other in declared[name] if other in declared)
-    # The one that is being applied comes first.
-    ordered = (
-        sorted(it, key=lambda name: (name in upstream, name not in in_run, name)) for it in pairs
-    )
-    for name, other in dict.fromkeys(map(tuple, ordered)):
+    pairs = []
+    for name, conflicts in declared.items():
+        for other in filter(declared.__contains__, conflicts):
+            # The one that is being applied comes first.
+            pair = sorted({name, other}, key=lambda one: (one in upstream, one not in in_run, one))
+            pairs.append(tuple(pair))
+    for name, other in dict.fromkeys(pairs):
         if name not in in_run or name in upstream:
             continue
         if other in upstream:

@@ -1,6 +1,6 @@
-"""Planning `revert`: taking patches out in memory, and checking that nothing still needs them.
+"""Planning `revert`: removing patches in memory, and checking that nothing still needs them.
 
-Other patches and modules may, and so may lines that git has stashed, staged or committed.
+They may be needed by other patches, by modules, or by lines that git has stashed or committed.
 """
 
 import keyword
@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 from patchkit.host.errors import PatchkitError, Problem, refusal
 from patchkit.host.store.ledger import Ledger, Record, changes_to
-from patchkit.host.tree.history import INDEX, Stash, holdings, stashes
+from patchkit.host.tree.history import INDEX, Stash, stashes, versions_in_git
 from patchkit.host.tree.tree import Tree
 from patchkit.state.merge import has_trace, is_intact
 from patchkit.state.tree_state import TreeState
-from patchkit.state.unapply import Takeout, former_path, unapply
+from patchkit.state.unapply import Removal, former_path, unapply
 from patchkit.workspace import Workspace
 
 _TOP_LEVEL_NAME = re.compile(rb"^(?:(?:async )?def |class )?([A-Za-z_]\w*)", re.M)
@@ -30,30 +30,32 @@ class RevertPlan(NamedTuple):
 
 
 def plan_revert(tree_state: TreeState, records: Sequence[Record], force: bool) -> RevertPlan:
-    """Take these patches out of the workspace and the ledger, or raise with the reason not to."""
+    """Remove these patches from the workspace and the ledger. Raises if that is not safe."""
     tree, workspace = tree_state.tree, tree_state.workspace
     names = [record.name for record in records]
     if not force:
         _require_not_required(names, tree_state.ledger.records)
     in_git = _InGit(tree, tree_state.ledger, records, workspace)
-    takeout = unapply(tree_state, names, force=force)
-    if takeout.outdated:
-        raise PatchkitError(*takeout.outdated)
+    removal = unapply(tree_state, names, force=force)
+    if removal.outdated:
+        raise PatchkitError(*removal.outdated)
     if not force:
         _require_history(tree_state)
-        _require_not_stashed(tree, records, takeout)
-        _require_not_used(takeout)
-        tree_state.notes += in_git.spare_modules()
+        _require_not_stashed(tree, records, removal)
+        _require_not_used(removal)
+        tree_state.notes += in_git.keep_needed_files()
 
-    changed, keep = workspace.changed(), list(takeout.overridden)
+    changed, keep = workspace.changed(), list(removal.overridden)
     committed = in_git.names()
     if tree_state.health.lacks_history:
         keep += [path for path in changed if workspace.live(path) is not None]
-    if committed or (takeout.lost and tree.kind == "checkout"):  # the hooks may live on in git
+    if committed or (
+        removal.lost and tree.kind == "checkout"
+    ):  # git may bring back code that needs them
         keep += [path for path in changed if workspace[path] is None]
     notes = [
-        *(f"{path} no longer has the patch, and stays as it is" for path in takeout.lost),
-        *(f"--force overrides the hand edits in {path}" for path in takeout.overridden),
+        *(f"{path} no longer has the patch, and stays as it is" for path in removal.lost),
+        *(f"--force overrides the hand edits in {path}" for path in removal.overridden),
         *(f"git has {name} staged or committed, so `git add` the revert too" for name in committed),
     ]
     return RevertPlan(keep, notes)
@@ -72,20 +74,23 @@ def require_unused_by_other_packages(names: Sequence[str], states: Sequence[Tree
 
 def _require_not_required(names: Sequence[str], records: Sequence[Record]) -> None:
     problems = [
-        Problem(f"{it.name} requires {name}", f"revert {it.name} first, or name both")
-        for it in records
-        for name in it.requires
-        if name in names and it.name not in names
+        Problem(f"{record.name} requires {name}", f"revert {record.name} first, or name both")
+        for record in records
+        for name in record.requires
+        if name in names and record.name not in names
     ]
     if problems:
         raise PatchkitError(*problems)
 
 
-def _require_not_used(takeout: Takeout) -> None:
-    """Exact originals need no check, unless another module mentions a name that goes."""
-    workspace = takeout.workspace
-    if not (takeout.merged or takeout.ledger.records):
-        gone = {name for path in workspace.modules() for name in _names_gone(path, workspace)}
+def _require_not_used(removal: Removal) -> None:
+    """Refuse if a module would lose a name that it uses.
+
+    Exact originals need no check, unless another module mentions a removed name.
+    """
+    workspace = removal.workspace
+    if not (removal.merged or removal.ledger.records):
+        gone = {name for path in workspace.modules() for name in _removed_names(path, workspace)}
         if not set(workspace.tree.modules_mentioning(gone)).difference(workspace.changed()):
             return
     from patchkit.verify.static import name_problems  # late: pyflakes is slow to load
@@ -95,32 +100,32 @@ def _require_not_used(takeout: Takeout) -> None:
 
 
 def _require_history(tree_state: TreeState) -> None:
-    """A pull may have brought the very lines of a patch, which are then upstream's."""
+    """Refuse if git cannot tell whether a pull has brought in the same lines as a patch."""
     if tree_state.health.lacks_history and tree_state.workspace.changed():
         raise refusal(
-            "the checkout may be at another commit than when it was patched, and git cannot be "
-            "asked which lines came from upstream",
+            "the checkout may be at another commit than when it was patched, and git failed, so "
+            "it is not known which lines came from upstream",
             "run this as a user for whom `git log` works here, or pass --force",
             place=str(tree_state.tree.root),
         )
 
 
-def _require_not_stashed(tree: Tree, records: Sequence[Record], takeout: Takeout) -> None:
-    """`git stash` takes the hooks and leaves the added modules, which the hooks will want back."""
-    workspace, lost = takeout.workspace, set(takeout.lost)
+def _require_not_stashed(tree: Tree, records: Sequence[Record], removal: Removal) -> None:
+    """`git stash` leaves a patch's new files behind, and the stashed lines still need them."""
+    workspace, lost = removal.workspace, set(removal.lost)
     removed = {path for path in workspace.changed() if workspace[path] is None}
     if tree.kind != "checkout" or not (lost or removed):
         return
     entries = stashes(tree, {path for record in records for path in record.changes})
     if entries is None and lost:
         raise refusal(
-            "a git stash may hold the lost part of a patch, and git cannot be asked",
+            "a git stash may hold the lost part of a patch, and git failed to list the stashes",
             "run this as a user for whom `git stash list` works here, or pass --force",
             place=str(tree.root),
         )
     for entry, stash in (entries or {}).items():
         for record in records:
-            needs_a_file = any(it in removed and it not in stash for it in record.changes)
+            needs_a_file = any(path in removed and path not in stash for path in record.changes)
             for path in _stashed(record, stash):
                 if needs_a_file or path in lost:
                     raise refusal(
@@ -143,41 +148,40 @@ class _InGit:
         self._records, self._workspace = records, workspace
         paths = {path for record in records for path in record.changes}
         originals = {path: changes_to(path, ledger.records)[0].before for path in paths}
-        since = {it.commit or "" for it in records}
-        self._holdings = holdings(tree, originals, since) if tree.kind == "checkout" else {}
+        since = {record.commit or "" for record in records}
+        self._versions = versions_in_git(tree, originals, since) if tree.kind == "checkout" else {}
 
     def names(self) -> list[str]:
-        """The patches whose revert git has yet to be given."""
-        held, changed = (
-            [self._holdings.get(it, {}) for it in (INDEX, "HEAD")],
-            self._workspace.changed(),
-        )
+        """The reverted patches that the index or HEAD still has."""
+        versions = [self._versions.get(source, {}) for source in (INDEX, "HEAD")]
+        changed = self._workspace.changed()
         return [
             record.name
             for record in self._records
             if any(
                 path in changed and path in files and is_intact(change, files[path])
                 for path, change in record.changes.items()
-                for files in held
+                for files in versions
             )
         ]
 
-    def spare_modules(self) -> list[str]:
-        """Keep the added files that git's hooks would come back without. Gives notes."""
+    def keep_needed_files(self) -> list[str]:
+        """Keep added files that git lacks, if it has lines that use them. Returns notes."""
         notes = []
         for record in self._records:
-            for holder, files in self._holdings.items():
-                missing = [it for it in self._going(record) if it not in files]
-                if any(_calls(record, it, files) for it in missing):
+            for source, files in self._versions.items():
+                missing = [path for path in self._deleted_files(record) if path not in files]
+                if any(_uses(record, path, files) for path in missing):
                     for path in missing:
                         self._workspace[path] = self._workspace.live(path)
                     notes.append(
-                        f"{holder} has lines of {record.name} without the files that they need, so "
+                        f"{source} has lines of {record.name} without the files that they need, so "
                         f"these stay; delete them once git has the revert: {shlex.join(missing)}"
                     )
         return notes
 
-    def _going(self, record: Record) -> Iterator[str]:
+    def _deleted_files(self, record: Record) -> Iterator[str]:
+        """The patch's new files, which the revert would delete."""
         for path in self._workspace.changed():
             is_added = path in record.changes and self._workspace[path] is None
             if is_added and not former_path(record, path):
@@ -185,24 +189,26 @@ class _InGit:
 
 
 def _stashed(record: Record, stash: Stash) -> Iterator[str]:
+    """The files in which a stash entry has lines of the patch."""
     for path in sorted(record.changes.keys() & stash.keys()):
         was_there, is_there = (
-            has_trace(record.changes[path], it, by_place=False) for it in stash[path]
+            has_trace(record.changes[path], content, by_place=False) for content in stash[path]
         )
         if is_there and not was_there:
             yield path
 
 
-def _names_gone(path: str, workspace: Workspace) -> set[str]:
-    """By the text alone, as parsing would take longer than the rest of a revert."""
+def _removed_names(path: str, workspace: Workspace) -> set[str]:
+    """The top-level names that a module loses. Parsing would take longer than the whole revert."""
     if (new := workspace[path]) is None:
         return {workspace.tree.module_of(path).rpartition(".")[2]}
-    before, after = (set(_TOP_LEVEL_NAME.findall(it or b"")) for it in (workspace.live(path), new))
-    return {it.decode() for it in before - after}.difference(keyword.kwlist)
+    before = set(_TOP_LEVEL_NAME.findall(workspace.live(path) or b""))
+    after = set(_TOP_LEVEL_NAME.findall(new))
+    return {name.decode() for name in before - after}.difference(keyword.kwlist)
 
 
-def _calls(record: Record, added: str, files: Mapping[str, bytes]) -> bool:
-    """Whether these files have lines of a patch that name a file which it added."""
+def _uses(record: Record, added: str, files: Mapping[str, bytes]) -> bool:
+    """Whether these files have lines of a patch that mention the file `added`."""
     file = PurePosixPath(added)
     name = file.parent.name if file.stem == "__init__" else file.stem
     word = re.compile(rb"\b%s\b" % re.escape(name.encode(errors="replace")))

@@ -153,7 +153,7 @@ class Session:
                 if not (tree.in_package(path) or tree.is_repository):
                     note(f"ignored {path} in the work folder: it is outside the package")
                     continue
-                if not survey.admits(path, is_new=True):
+                if not survey.accepts(path, is_new=True):
                     continue
                 note(f"added your new file {path}")
             contents[path] = (self.workdir / path).read_bytes()

@@ -1,4 +1,4 @@
-"""Which applied patch a file is. Two files may have one name, and one patch may have moved."""
+"""Matching patch files to applied patches. Two files may share a name, and a file may move."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
@@ -9,7 +9,7 @@ from patchkit.host.errors import PatchkitError, refusal, suggest_command
 from patchkit.host.store.ledger import Change, Record
 from patchkit.patch.discovery import free_name, is_diff
 from patchkit.state.merge import is_intact
-from patchkit.state.patch_locations import _sources, source_of
+from patchkit.state.patch_locations import known_sources, source_of
 from patchkit.state.transaction import Transaction
 from patchkit.state.unapply import shared_places
 
@@ -20,11 +20,11 @@ Verdict = Literal["same", "other", "unclear"]
 
 
 class Identity(NamedTuple):
-    """The name under which a tree has a file's patch, or would have it."""
+    """The name under which a tree has a file's patch, or would record it."""
 
     name: str
     verdict: Verdict = "same"
-    """Whether it is the applied patch of its usual name, if there is one."""
+    """How it compares with the applied patch of its usual name, if there is one."""
 
 
 def identities(
@@ -33,7 +33,10 @@ def identities(
     load: "Callable[[Path], Patch | None]",
     requires: Callable[[Path], Collection[str]] = lambda file: (),
 ) -> dict[Path, Identity]:
-    """`names` has each file's usual name. `load` is called only where its path does not tell."""
+    """Identify each file in `names`, which gives its usual name.
+
+    `load` is called only for a file whose path and content match no record.
+    """
     ledger, found = transaction.ledger, dict[Path, Identity]()
     for _, _, file, name in sorted(_matches(names, transaction, requires), reverse=True):
         if file not in found and Identity(name) not in found.values():
@@ -52,11 +55,11 @@ def identities(
     return {file: found[file] for file in names}
 
 
-def namesake(name: str, file: Path) -> PatchkitError:
+def name_clash_error(name: str, file: Path) -> PatchkitError:
     return refusal(
-        f"the {name} that is applied came from another file, and this one has other changes",
+        f"the applied patch {name} came from another file, and this file has different changes",
         f"if this is a new version of it, run {suggest_command('revert', name)}; "
-        "else rename this patch",
+        "otherwise rename this patch",
         place=str(file),
     )
 
@@ -64,12 +67,12 @@ def namesake(name: str, file: Path) -> PatchkitError:
 def _matches(
     names: Mapping[Path, str], transaction: Transaction, requires: Callable[[Path], Collection[str]]
 ) -> Iterator[tuple[tuple[bool, bool], int, Path, str]]:
-    """Files and the records that have their content or their path, after how good a match it is."""
+    """Yield (quality, record's position, file, record's name) for each match by content or path."""
     for file, name in names.items():
         for rank, record in enumerate(transaction.ledger.records):
             if record.name != name and not (is_diff(file) and record.name.endswith(f"-{name}")):
                 continue
-            own, known = source_of(file), _sources(record)
+            own, known = source_of(file), known_sources(record)
             has_content = any(source.content == own.content for source in known)
             has_path = any(source.path == own.path for source in known)
             if has_content or (has_path and record.name not in requires(file)):
@@ -88,14 +91,14 @@ def _compare(
         return "unclear"
     if record.name in patch.requires:
         return "other"
-    has_known_file = bool(_sources(record))
+    has_known_file = bool(known_sources(record))
     if not (from_diff and has_known_file) and transaction.state(record) == "lost":
         return "same"
     changes = _planned(
         patch, transaction, {path: old.before for path, old in record.changes.items()}
     )
     if changes is None:
-        # One that fits nowhere is refused for that, which says more.
+        # A patch that fits nowhere counts as the same, so that planning reports why it fails.
         return "other" if from_diff or _planned(patch, transaction, {}) is not None else "same"
     pairs = [(old, changes.get(path)) for path, old in record.changes.items()]
     if all(new and is_intact(old, new.after) for old, new in pairs):
@@ -109,6 +112,7 @@ def _compare(
 def _planned(
     patch: "Patch", transaction: Transaction, contents: Mapping[str, bytes | None]
 ) -> Mapping[str, Change] | None:
+    """The patch's changes on the tree with these `contents`, or None if it does not fit."""
     from patchkit.plan.planner import plan  # late: most files are known by their path
 
     workspace = transaction.workspace.branch()

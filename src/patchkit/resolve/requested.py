@@ -17,14 +17,14 @@ from patchkit.patch.load import Source
 from patchkit.patch.model import Patch
 from patchkit.plan.apply import Request, plan_all
 from patchkit.plan.variants import NotForThisTree
-from patchkit.resolve.identity import Identity, identities, namesake
+from patchkit.resolve.identity import Identity, identities, name_clash_error
 from patchkit.resolve.packages import Share, split_by_package
 from patchkit.resolve.patches import LoadError, PatchReference, load_patches, sources_of
 from patchkit.snapshots.scratch import unpacker
 from patchkit.state import patch_locations
 from patchkit.state.patch_locations import recall
 from patchkit.state.transaction import Transaction
-from patchkit.state.unapply import InTheWay, Takeout
+from patchkit.state.unapply import DependentPatch, Removal
 
 
 class _DiffOptions(NamedTuple):
@@ -208,7 +208,7 @@ class Loading:
             if verdict != "same" and usual[file] in self.lost and not is_claimed:
                 name = usual[file]  # the user named it to replace the lost one
             elif verdict == "unclear" or (verdict == "other" and not is_diff(file)):
-                raise namesake(usual[file], file)
+                raise name_clash_error(usual[file], file)
             names[file] = name
         if any(name != loaded[file].name for file, name in names.items()):
             self.patches, self.notes, self._sources = [], [], {}
@@ -292,11 +292,11 @@ def _find_again(
 
 def _with_dependents(lost: Sequence[str], transaction: Transaction) -> set[str]:
     names = set(lost)
-    trial = Takeout(transaction.workspace.branch(), transaction.ledger, transaction.health, True)
+    trial = Removal(transaction.workspace.branch(), transaction.ledger, transaction.health, True)
     while True:
         try:
             trial.remove(names)
-        except InTheWay as error:
+        except DependentPatch as error:
             names.add(error.name)
         else:
             return names

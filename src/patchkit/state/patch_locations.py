@@ -21,31 +21,34 @@ from patchkit.host.store.state_dir import digest
 from patchkit.patch.model import Patch
 
 
-class Whereabouts(NamedTuple):
+class PatchLocation(NamedTuple):
+    """The file that a patch was applied from, and the options that it needs."""
+
     file: str
     base: str | None
-    """What `--base` said."""
+    """The value of `--base`."""
     hashes: dict[str, str | None]
-    """Of all the files that the patch was made of."""
+    """The hashes of all the patch's files, by path."""
     exclude: Sequence[str] = ()
     """The globs given with `--exclude`."""
 
     def differences(self) -> list[str]:
         """The files that are gone, or not as they were when the patch was applied."""
         paths = dict.fromkeys([*self.hashes, *map(str, _code_of(Path(self.file)))])
-        return [it for it in paths if _hash(it) is None or _hash(it) != self.hashes.get(it)]
+        return [
+            path for path in paths if _hash(path) is None or _hash(path) != self.hashes.get(path)
+        ]
 
 
 def remember(
     record: Record, patch: Patch, file: Path, base: str | None = None, exclude: Sequence[str] = ()
 ) -> list[str]:
-    """Gives a note if it cannot."""
+    """Save the patch's location. Returns a note for the user if that fails."""
     file = file.absolute()
     try:
-        hashes = {it: _hash(it) for it in map(str, files_of(patch, file))}
-        content = json.dumps(
-            Whereabouts(str(file), base, hashes, exclude)._asdict(), indent=2
-        ).encode()
+        hashes = {path: _hash(path) for path in map(str, files_of(patch, file))}
+        location = PatchLocation(str(file), base, hashes, exclude)
+        content = json.dumps(location._asdict(), indent=2).encode()
         entry = _folder(record) / str(digest(os.fsencode(file)))
         entry.parent.mkdir(parents=True, exist_ok=True)
         with locked(entry.parent):
@@ -56,16 +59,16 @@ def remember(
     return []
 
 
-def recall(record: Record) -> list[Whereabouts]:
-    """Each file from which this user has applied that very patch, on any tree. Latest first."""
+def recall(record: Record) -> list[PatchLocation]:
+    """Each file from which this user has applied this patch, on any tree, latest first."""
     found = []
     for entry in _folder(record).glob("[!.]*"):
         with suppress(OSError, ValueError, TypeError), entry.open("rb") as stream:
             status = os.fstat(stream.fileno())
             if status.st_uid == os.geteuid():  # under sudo, the folder may be someone else's
-                it = Whereabouts(**json.load(stream))
-                found.append((status.st_mtime, it._replace(hashes=dict(it.hashes))))
-    return [it for _, it in sorted(found, key=lambda it: -it[0])]
+                location = PatchLocation(**json.load(stream))
+                found.append((status.st_mtime, location._replace(hashes=dict(location.hashes))))
+    return [location for _, location in sorted(found, key=lambda pair: -pair[0])]
 
 
 def source_of(file: Path) -> Source:
@@ -73,16 +76,18 @@ def source_of(file: Path) -> Source:
 
 
 def is_unchanged(file: Path, record: Record) -> bool:
-    """Whether the patch was applied from a file with just this content."""
-    return source_of(file).content in {source.content for source in _sources(record)}
+    """Whether the patch was applied from a file with this exact content."""
+    return source_of(file).content in {source.content for source in known_sources(record)}
 
 
 def _folder(record: Record) -> Path:
-    """Named after the patch's own lines, which stay as the tree moves and other patches go."""
+    """Keyed by the patch's changed lines, which survive a moved tree and other reverts."""
     lines: list[bytes] = []
     for change in record.changes.values():
-        before, after = (Counter((it or b"").splitlines()) for it in (change.before, change.after))
-        lines += [*(b"-" + it for it in before - after), *(b"+" + it for it in after - before)]
+        before = Counter((change.before or b"").splitlines())
+        after = Counter((change.after or b"").splitlines())
+        lines += [b"-" + line for line in before - after]
+        lines += [b"+" + line for line in after - before]
     key = b"\n".join([ascii(record.name).encode(), *sorted(lines)])
     return user_state() / "patches" / str(digest(key))
 
@@ -92,15 +97,15 @@ def _hash(path: str) -> str | None:
 
 
 def _source(path: str, content: str | None) -> Source:
-    """A link to a diff is a patch of its own name, so only the folders are resolved."""
+    """Only the folders are resolved, since a link to a diff names the patch after itself."""
     folder, name = os.path.split(os.path.abspath(path))
     return Source(
         str(digest(os.fsencode(os.path.join(os.path.realpath(folder), name)))), str(content)
     )
 
 
-def _sources(record: Record) -> set[Source]:
-    """The tree knows the file that was applied, and this user's own list any copies of it."""
+def known_sources(record: Record) -> set[Source]:
+    """The file that the patch was applied from, and any copies that this user has applied."""
     recalled = {_source(entry.file, entry.hashes.get(entry.file)) for entry in recall(record)}
     return recalled | {record.source} if record.source else recalled
 
@@ -111,27 +116,29 @@ def files_of(patch: Patch, file: Path) -> list[Path]:
 
 
 def _code_of(file: Path) -> set[Path]:
-    """A patch's file, and the neighbours that loading it would run. Nothing runs here."""
+    """A patch's file and the modules that it imports relatively, found without running it."""
     found, waiting = set(), [file]
     while waiting:
-        if (one := waiting.pop()) not in found and one.is_file():
-            found.add(one)
-            waiting += _imported(one) if one.suffix.lower() == ".py" else ()
+        if (current := waiting.pop()) not in found and current.is_file():
+            found.add(current)
+            if current.suffix.lower() == ".py":
+                waiting += _imported(current)
     return found
 
 
 def _data_of(patch: Patch) -> set[Path]:
-    """The files that its edits and checks name."""
-    parts = (it for variant in patch.variants for it in (*variant.edits, *variant.checks))
-    return {it.absolute() for part in parts for it in vars(part).values() if isinstance(it, Path)}
+    """The files that a patch's edits and checks refer to."""
+    parts = (part for variant in patch.variants for part in (*variant.edits, *variant.checks))
+    values = (value for part in parts for value in vars(part).values())
+    return {value.absolute() for value in values if isinstance(value, Path)}
 
 
 def _imported(file: Path) -> Iterator[Path]:
-    with suppress(SyntaxError, ValueError, RecursionError):  # loading it will say so
+    with suppress(SyntaxError, ValueError, RecursionError):  # loading it reports these
         for node in ast.walk(ast.parse(file.read_bytes())):
             if isinstance(node, ast.ImportFrom) and 0 < node.level <= len(file.parents):
                 stems = [file.parents[node.level - 1]]
                 for name in node.module.split(".") if node.module else ():
                     stems.append(stems[-1] / name)
-                for stem in [*stems[1:], *(stems[-1] / it.name for it in node.names)]:
+                for stem in [*stems[1:], *(stems[-1] / alias.name for alias in node.names)]:
                     yield from (stem / "__init__.py", stem.with_name(f"{stem.name}.py"))

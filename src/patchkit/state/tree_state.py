@@ -1,4 +1,4 @@
-"""A tree's patches as a command sees them, and whether each is still in the files."""
+"""A tree's files and ledger in memory, and whether each patch is still in the files."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -15,11 +15,11 @@ PatchState = Literal[State, "partial", "shadowed", "outdated", "absent"]
 
 
 class Layer(NamedTuple):
-    """One patch in one file."""
+    """The state of one patch in one file."""
 
     state: State
     content: bytes | None
-    """The file as it is, less the later patches."""
+    """The current file without the later patches."""
 
 
 def worst(states: Iterable[State]) -> State:
@@ -48,23 +48,24 @@ class TreeState:
         return "partial" if record.partial and state != "lost" else state
 
     def amend(self, record: Record) -> None:
-        """Take over what an applied patch now says of other patches."""
+        """Update an applied patch's `requires` and `conflicts` from its newer version."""
         records = tuple(
-            replace(it, requires=record.requires, conflicts=record.conflicts)
-            if it.name == record.name
-            else it
-            for it in self.ledger.records
+            replace(other, requires=record.requires, conflicts=record.conflicts)
+            if other.name == record.name
+            else other
+            for other in self.ledger.records
         )
         self.ledger = replace(self.ledger, records=records)
 
     def add(self, record: Record, *, own: bool = True) -> None:
+        """Record a planned patch. `own` means that it is not from the catalogue."""
         changes = {}
         for path, change in record.changes.items():
             mode = change.mode or (self.mode(path) if change.after is None else None)
             changes[path] = replace(change, mode=mode, shipped_hash=self.tree.shipped_hash(path))
         release = self.tree.release_of(changes)
         record = replace(record, changes=changes, release=release, commit=self._head, own=own)
-        self.added_paths |= {path for path, it in changes.items() if it.before is None}
+        self.added_paths |= {path for path, change in changes.items() if change.before is None}
         self.ledger = replace(self.ledger, records=(*self.ledger.records, record))
 
     def mode(self, path: str) -> int | None:
@@ -73,32 +74,37 @@ class TreeState:
 
 
 class Health:
-    """Judges one tree's files, each once for all the patches in it."""
+    """Tells whether each patch is applied, edited or lost. Results are cached for each file."""
 
     def __init__(self, tree: Tree, ledger: Ledger, mode_of: Callable[[str], int | None]) -> None:
         self._tree, self._mode_of = tree, mode_of
-        wanted = {(it.commit, path) for it in ledger.records for path in it.changes if it.commit}
+        wanted = {
+            (record.commit, path)
+            for record in ledger.records
+            for path in record.changes
+            if record.commit
+        }
         found = histories(tree, wanted) if wanted else {}
         self._histories = found or {}
         self.lacks_history = found is None
         """Whether the checkout has moved since it was patched, and git cannot say how."""
-        self._judged: dict[str, tuple[Sequence[Record], bytes | None, dict[str, Layer]]] = {}
+        self._cache: dict[str, tuple[Sequence[Record], bytes | None, dict[str, Layer]]] = {}
 
     def history(self, record: Record, path: str) -> History | None:
         return self._histories.get((record.commit or "", path))
 
     def layers(self, ledger: Ledger, path: str, content: bytes | None) -> dict[str, Layer]:
-        """By the name of each patch that changed the file."""
+        """The layer of each patch that changed the file, by the patch's name."""
         stack = ledger.stack(path)
-        if path not in self._judged or self._judged[path][:2] != (stack, content):
-            self._judged[path] = stack, content, dict(self._peel(stack, path, content))
-        return self._judged[path][2]
+        if path not in self._cache or self._cache[path][:2] != (stack, content):
+            self._cache[path] = stack, content, dict(self._layers(stack, path, content))
+        return self._cache[path][2]
 
-    def _peel(
+    def _layers(
         self, stack: Sequence[Record], path: str, content: bytes | None
     ) -> Iterator[tuple[str, Layer]]:
-        """From the last patch down, so that no patch's lines are taken for an earlier one's."""
-        earlier = [it.changes[path].before for it in stack]
+        """Go from the last patch to the first, so that none's lines count as an earlier one's."""
+        earlier = [record.changes[path].before for record in stack]
         is_exact, mode = True, None
         for record in reversed(stack):
             change = record.changes[path]
@@ -127,10 +133,10 @@ class Health:
     def _is_lost(
         self, record: Record, path: str, content: bytes | None, earlier: Sequence[bytes | None]
     ) -> bool:
-        """What an installer or a pull brought is upstream's, even if it is the very same change."""
+        """A file from an installer or a pull is upstream's, even if it has the same change."""
         tree, change = self._tree, record.changes[path]
         is_other_release = tree.release_of(record.changes) != record.release
-        if tree.release and not tree.distributions:  # no RECORD tells; older state has no release
+        if tree.release and not tree.distributions:  # no RECORD; older state has no release
             is_other_release = is_other_release and record.release is not None
             if is_other_release and change.before is not None:
                 return True
@@ -148,10 +154,11 @@ class Health:
         return was_replaced or content in earlier or not has_trace(change, content, earlier[0])
 
     def _was_pulled(self, record: Record, path: str, content: bytes | None) -> bool:
-        """Whether whatever looks like the patch here came with a commit from elsewhere."""
+        """Whether the lines that look like the patch came with a commit made elsewhere."""
         change, history = record.changes[path], self.history(record, path)
         if history is None or is_intact(change, history.whole.old):
             return False
-        if any(has_trace(change, it.new) and not has_trace(change, it.old) for it in history.own):
-            return False
+        for commit in history.own:
+            if has_trace(change, commit.new) and not has_trace(change, commit.old):
+                return False
         return content == history.whole.new or is_intact(change, history.whole.new)

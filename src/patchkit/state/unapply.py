@@ -1,4 +1,4 @@
-"""Taking patches out of a workspace and a ledger, from under whatever came later."""
+"""Removing patches from a workspace and a ledger, while keeping later patches and hand edits."""
 
 import shlex
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -17,60 +17,69 @@ _SHOWN_LINES = 8
 
 
 @dataclass
-class Takeout:
-    """`force` drops hand edits that lie inside a patch's lines. The lists are of paths."""
+class Removal:
+    """Removes patches, and lists the files that needed special handling."""
 
     workspace: Workspace
     ledger: Ledger
     health: Health
     force: bool = False
+    """Whether to discard hand edits inside a patch's own lines."""
     overridden: list[str] = field(default_factory=list)
+    """The files in which `force` discarded hand edits."""
     merged: list[str] = field(default_factory=list)
+    """The files that had changed since the patch, and so did not simply get their backup."""
     lost: list[str] = field(default_factory=list)
+    """The files that no longer had the patch."""
     outdated: list[Problem] = field(default_factory=list)
-    """Where the result undoes what git has brought in since. It must not be written."""
+    """Places where the result would undo upstream's commits. If any, it must not be written."""
 
     def remove(self, names: Collection[str]) -> None:
-        """Changes nothing if it raises."""
-        going = [it for it in reversed(self.ledger.records) if it.name in names]
-        paths = dict.fromkeys(path for record in going for path in record.changes)
-        layers = {it: self.health.layers(self.ledger, it, self.workspace[it]) for it in paths}
-        restacks = {path: self._restack(path, names, layers[path]) for path in paths}
+        """Remove these patches. If it raises, nothing has changed."""
+        removed = [record for record in reversed(self.ledger.records) if record.name in names]
+        paths = dict.fromkeys(path for record in removed for path in record.changes)
+        layers = {
+            path: self.health.layers(self.ledger, path, self.workspace[path]) for path in paths
+        }
+        replays = {path: self._replay(path, names, layers[path]) for path in paths}
         result = self.workspace.branch()
-        settled: set[str] = set()
+        finished: set[str] = set()
         problems = []
-        for record in going:
-            there = [it for it in record.changes if layers[it][record.name].state != "lost"]
-            self.lost += [it for it in record.changes if it not in there]
-            for path in there:
+        for record in removed:
+            present = [path for path in record.changes if layers[path][record.name].state != "lost"]
+            self.lost += [path for path in record.changes if path not in present]
+            for path in present:
                 if (change := record.changes[path]).mode and change.after is not None:
                     result.modes[path] = change.mode
-            # Files that were put back come first, so that a moved file's edits can follow them.
-            for path in sorted(set(there) - settled, key=lambda it: (result[it] is not None, it)):
+            # Deleted files are restored first, so that a moved file's hand edits can go back too.
+            pending = set(present) - finished
+            for path in sorted(pending, key=lambda path: (result[path] is not None, path)):
                 try:
-                    if self._undo(record, path, restacks[path], result):
-                        settled.add(path)
+                    if self._undo(record, path, replays[path], result):
+                        finished.add(path)
                 except Overlap:
                     problems.append(_hand_edits_problem(record, path, self.ledger, self.workspace))
-                    settled.add(path)
+                    finished.add(path)
         if problems:
             raise PatchkitError(*problems)
-        self.outdated += self._outdated(going, result)
+        self.outdated += self._outdated(removed, result)
         self.workspace.adopt(result)
-        staying = (it for it in self.ledger.records if it.name not in names)
-        self.ledger = replace(self.ledger, records=tuple(_rebased(it, restacks) for it in staying))
+        kept = [record for record in self.ledger.records if record.name not in names]
+        records = tuple(_rebased(record, replays) for record in kept)
+        self.ledger = replace(self.ledger, records=records)
 
-    def _restack(self, path: str, going: Collection[str], layers: dict[str, Layer]) -> "_Restack":
-        lost = {name for name, it in layers.items() if it.state == "lost"}
+    def _replay(self, path: str, removed: Collection[str], layers: dict[str, Layer]) -> "_Replay":
+        lost = {name for name, layer in layers.items() if layer.state == "lost"}
         try:
-            return _Restack(path, self.ledger.stack(path), going, lost)
-        except _StandsOn as it:
-            raise InTheWay(it.upper, it.lower, self.workspace.tree.place(path)) from None
+            return _Replay(path, self.ledger.stack(path), removed, lost)
+        except _Dependency as error:
+            place = self.workspace.tree.place(path)
+            raise DependentPatch(error.later, error.earlier, place) from None
 
-    def _undo(self, record: Record, path: str, restack: "_Restack", result: Workspace) -> bool:
-        """Says whether that took all the patches that go out of this file."""
-        change, content, undo = record.changes[path], result[path], restack.undo
-        if undo and self.workspace[path] == undo.after and not restack.drops_edits:
+    def _undo(self, record: Record, path: str, replay: "_Replay", result: Workspace) -> bool:
+        """Undo one patch in one file. Returns True if that undid the other removed patches too."""
+        change, content, undo = record.changes[path], result[path], replay.undo
+        if undo and self.workspace[path] == undo.after and not replay.drops_edits:
             result[path] = undo.before
             return True
         if content is None:
@@ -88,8 +97,8 @@ class Takeout:
         try:
             result[path] = without(change, content)
         except Overlap:
-            # Only the records can tell hand edits from the lines of the patches that stay.
-            result[path] = self._overriding(undo, self.workspace[path], path)
+            # Only the records can tell hand edits from the lines of the patches that are kept.
+            result[path] = self._by_force(undo, self.workspace[path], path)
             return True
         return False
 
@@ -97,37 +106,37 @@ class Takeout:
         try:
             return without(change, content)
         except Overlap:
-            return self._overriding(change, content, path)
+            return self._by_force(change, content, path)
 
-    def _overriding(self, change: Change, content: bytes | None, path: str) -> bytes | None:
+    def _by_force(self, change: Change, content: bytes | None, path: str) -> bytes | None:
         if not self.force:
             raise Overlap
         self.overridden.append(path)
         return overriding(change, content or b"", path.endswith(".py"))
 
-    def _outdated(self, going: list[Record], result: Workspace) -> Iterator[Problem]:
-        oldest = {path: record for record in going for path in record.changes}
+    def _outdated(self, removed: list[Record], result: Workspace) -> Iterator[Problem]:
+        oldest = {path: record for record in removed for path in record.changes}
         for path, record in oldest.items():
             history = self.health.history(record, path)
             if history and (lines := history.undone_by(self.workspace[path], result[path])):
                 yield _outdated_problem(record, path, lines, self.workspace)
 
 
-class InTheWay(PatchkitError):
-    """The patch `name` has to come out before another can."""
+class DependentPatch(PatchkitError):
+    """The patch `name` changes lines of an earlier one, and so must be removed first."""
 
-    def __init__(self, name: str, lower: str, place: str) -> None:
-        cause = f"{name} stands on changed lines of {lower}"
+    def __init__(self, name: str, earlier: str, place: str) -> None:
+        cause = f"{name} depends on lines that {earlier} changed"
         super().__init__(Problem(cause, f"revert {name} first, or name both", place))
         self.name = name
 
 
-def unapply(tree_state: TreeState, names: Iterable[str], *, force: bool = False) -> Takeout:
-    """Take patches out of the workspace and the ledger, in memory."""
-    takeout = Takeout(tree_state.workspace, tree_state.ledger, tree_state.health, force)
-    takeout.remove(set(names))
-    tree_state.ledger = takeout.ledger
-    return takeout
+def unapply(tree_state: TreeState, names: Iterable[str], *, force: bool = False) -> Removal:
+    """Remove patches from the workspace and the ledger, in memory."""
+    removal = Removal(tree_state.workspace, tree_state.ledger, tree_state.health, force)
+    removal.remove(set(names))
+    tree_state.ledger = removal.ledger
+    return removal
 
 
 def former_path(record: Record, path: str) -> str | None:
@@ -161,106 +170,123 @@ def _overlap(one: range, other: range) -> bool:
     return is_same or (one.start < other.stop and other.start < one.stop)
 
 
-def _rebased(record: Record, restacks: "dict[str, _Restack]") -> Record:
+def _rebased(record: Record, replays: "dict[str, _Replay]") -> Record:
     changes = {
-        path: restacks[path].changes.get(record.name, it) if path in restacks else it
-        for path, it in record.changes.items()
+        path: replays[path].changes.get(record.name, change) if path in replays else change
+        for path, change in record.changes.items()
     }
     return replace(record, changes=changes)
 
 
-class _Restack:
-    """One file's records, as they would be if some of its patches had never been applied.
+class _Replay:
+    """One file's records, as they would be if the removed patches had never been applied.
 
-    Goes up the stack once, with all that goes carried along as a single change.
+    Like a git rebase, it goes through the patches once, oldest first.
     """
 
     def __init__(
-        self, path: str, stack: Sequence[Record], going: Collection[str], lost: Collection[str]
+        self, path: str, stack: Sequence[Record], removed: Collection[str], lost: Collection[str]
     ) -> None:
         self.changes: dict[str, Change] = {}
-        """Of the patches that stay and lie above one that goes."""
+        """The new change of each kept patch that was applied after a removed one."""
         self.undo: Change | None = None
-        """The file without and with what goes, as the last of these that is not lost left it."""
+        """The file without and with the removed patches, as of the last kept patch in effect."""
         self.drops_edits = False
-        """Whether `undo` also takes out hand edits that were made between two patches."""
+        """Whether `undo` also discards hand edits that were made between two patches."""
         self._path, self._lost = path, lost
-        self._below: list[Record] = []
-        self._carried: Change | None = None
+        self._removed: list[Record] = []
+        """The removed patches so far."""
+        self._combined: Change | None = None
+        """Their changes, as a single one."""
         for record in stack:
-            if record.name in going or self._below:
-                self._pass(record, record.name in going)
+            if record.name in removed or self._removed:
+                self._step(record, record.name in removed)
 
-    def _pass(self, record: Record, goes: bool) -> None:
-        # In a later release, what looks like a lost patch's lines is upstream's.
-        below = [it for it in self._below if it.name not in self._lost or it.base == record.base]
-        if len(below) < len(self._below):
-            self._below, self._carried = below, None
+    def _step(self, record: Record, is_removed: bool) -> None:
+        # In a later release, lines that look like a lost patch's are upstream's.
+        relevant = [
+            other
+            for other in self._removed
+            if other.name not in self._lost or other.base == record.base
+        ]
+        if len(relevant) < len(self._removed):
+            self._removed, self._combined = relevant, None
         change = record.changes[self._path]
-        before = self._bared(change.before)
-        if goes:
-            self._below.append(record)
-            self._carried = Change(before, change.after)
+        before = self._new_before(change.before)
+        if is_removed:
+            self._removed.append(record)
+            self._combined = Change(before, change.after)
             return
         try:
-            after = self._lifted(change, before)
+            after = self._new_after(change, before)
         except Overlap:
-            there = [it for it in reversed(self._below) if it.name not in self._lost]
-            if there and record.name not in self._lost:
-                under = (it for it in there if not is_intact(it.changes[self._path], change.after))
-                raise _StandsOn(record.name, next(under, there[0]).name) from None
-            self._carried = None
+            self._require_independent(record)
+            self._combined = None
             return
         self.changes[record.name] = replace(change, before=before, after=after)
-        self._carried = Change(after, change.after)
+        self._combined = Change(after, change.after)
         if record.name not in self._lost:
-            self.undo = self._carried
+            self.undo = self._combined
 
-    def _lifted(self, change: Change, before: bytes | None) -> bytes | None:
-        """What a change makes of `before`, which is its own less what goes."""
+    def _require_independent(self, record: Record) -> None:
+        """A kept patch overlaps a removed one. That is harmless only if either is lost."""
+        in_effect = [other for other in reversed(self._removed) if other.name not in self._lost]
+        if in_effect and record.name not in self._lost:
+            content = record.changes[self._path].after
+            changed = (
+                other for other in in_effect if not is_intact(other.changes[self._path], content)
+            )
+            raise _Dependency(record.name, next(changed, in_effect[0]).name) from None
+
+    def _new_after(self, change: Change, before: bytes | None) -> bytes | None:
+        """The result of a kept change on `before`, which lacks the removed patches."""
         if before == change.before:
             return change.after
         with suppress(Overlap):
             return without(Change(before, change.before), change.after)
-        after = change.after  # it may lie between two that go, whose lines then count as one block
-        for record in reversed(self._below):
+        # The change may lie between two removed ones, so try removing those one at a time.
+        after = change.after
+        for record in reversed(self._removed):
             if has_trace(record.changes[self._path], change.before):
                 after = without(record.changes[self._path], after)
         if self.drops_edits or after is None:
             raise Overlap
         return after
 
-    def _bared(self, content: bytes | None) -> bytes | None:
-        """What a patch was applied to, less what goes."""
-        if self._carried and content == self._carried.after:
-            return self._carried.before
-        for record in reversed(self._below):  # the file was edited or replaced between two patches
+    def _new_before(self, content: bytes | None) -> bytes | None:
+        """The content that a patch was applied to, without the removed patches."""
+        if self._combined and content == self._combined.after:
+            return self._combined.before
+        for record in reversed(self._removed):  # it was edited or replaced between two patches
             if has_trace(change := record.changes[self._path], content):
                 try:
                     content = without(change, content)
                 except Overlap:
-                    if record.name in self._lost:  # it was another patch's line that looks alike
+                    if record.name in self._lost:  # the trace was a similar line of another patch
                         continue
                     content = overriding(change, content or b"", self._path.endswith(".py"))
                     self.drops_edits = True
         return content
 
 
-class _StandsOn(Exception):
-    """A patch that stays has changed lines of one that goes."""
+class _Dependency(Exception):
+    """A kept patch has changed lines of a removed one."""
 
-    def __init__(self, upper: str, lower: str) -> None:
-        self.upper, self.lower = upper, lower
+    def __init__(self, later: str, earlier: str) -> None:
+        self.later, self.earlier = later, earlier
 
 
 def _hand_edits_problem(record: Record, path: str, ledger: Ledger, workspace: Workspace) -> Problem:
-    """Shows what was done to its lines between the later patches, and after the last."""
+    """Show the hand edits of a patch's lines, made between later patches or after the last."""
     changes = changes_to(path, (record, *ledger.after(record.name)))
-    own = {*(changes[0].after or b"").splitlines()} - {*(changes[0].before or b"").splitlines()}
-    found = [*(it.before for it in changes[1:]), workspace[path]]
-    edits = [it for pair in zip(changes, found, strict=True) for it in _edits(*pair, own)]
-    edits = [it for it in edits if it.is_inside] or edits
-    shown = [line for it in edits for line in it.shown]
+    own_lines = set((changes[0].after or b"").splitlines())
+    own_lines -= set((changes[0].before or b"").splitlines())
+    next_contents = [*(change.before for change in changes[1:]), workspace[path]]
+    edits: list[_HandEdit] = []
+    for change, content in zip(changes, next_contents, strict=True):
+        edits += _hand_edits(change.after, content, own_lines)
+    edits = [edit for edit in edits if edit.is_inside_patch] or edits
+    shown = [line for edit in edits for line in edit.shown]
     return Problem(
         f"{record.name}: the patch's own lines were edited by hand",
         f"undo those edits, or run {suggest_command('revert', record.name, '--force')}, "
@@ -274,27 +300,28 @@ def _outdated_problem(
     record: Record, path: str, lines: Sequence[bytes], workspace: Workspace
 ) -> Problem:
     return Problem(
-        f"taking {record.name} out would undo what git has brought in since it was applied",
+        f"reverting {record.name} would undo commits that were pulled after it was applied",
         f"keep a copy of the file, run `git checkout HEAD -- {shlex.quote(path)}` at the "
         "checkout's top, and try again",
         workspace.tree.place(path),
-        _few([_marked("line:", it) for it in lines]),
+        _few([_marked("line:", line) for line in lines]),
     )
 
 
-class _Edit(NamedTuple):
+class _HandEdit(NamedTuple):
     line: int
     shown: list[str]
-    is_inside: bool
+    is_inside_patch: bool
 
 
-def _edits(change: Change, content: bytes | None, own: set[bytes]) -> Iterator[_Edit]:
-    old, new = (change.after or b"").splitlines(), (content or b"").splitlines()
-    for hunk in hunks(old, new):
-        gone, come = old[hunk.old.start : hunk.old.stop], new[hunk.new.start : hunk.new.stop]
-        shown = [*(_marked("-", it) for it in gone), *(_marked("+", it) for it in come)]
-        around = old[max(hunk.old.start - 1, 0) : hunk.old.stop + 1]
-        yield _Edit(hunk.new.start + 1, shown, not own.isdisjoint(gone or around))
+def _hand_edits(old: bytes | None, new: bytes | None, own_lines: set[bytes]) -> Iterator[_HandEdit]:
+    old_lines, new_lines = (old or b"").splitlines(), (new or b"").splitlines()
+    for hunk in hunks(old_lines, new_lines):
+        removed = old_lines[hunk.old.start : hunk.old.stop]
+        added = new_lines[hunk.new.start : hunk.new.stop]
+        shown = [_marked("-", line) for line in removed] + [_marked("+", line) for line in added]
+        around = old_lines[max(hunk.old.start - 1, 0) : hunk.old.stop + 1]
+        yield _HandEdit(hunk.new.start + 1, shown, not own_lines.isdisjoint(removed or around))
 
 
 def _marked(sign: str, line: bytes) -> str:

@@ -49,7 +49,7 @@ def test_the_next_command_says_that_it_recovered(tree):
 
 
 def saved(tree):
-    return [it.read_text() for it in (tree / ".patchkit/pkg/saved").rglob("*.py")]
+    return [file.read_text() for file in (tree / ".patchkit/pkg/saved").rglob("*.py")]
 
 
 def test_an_edit_after_a_crash_is_saved_where_it_stands_on_the_change(tree):
@@ -246,8 +246,8 @@ def test_modes_are_kept_and_a_new_module_is_readable_whatever_the_umask(tree):
 
     assert (tree / "pkg" / "mod.py").stat().st_mode & 0o777 == 0o440
     assert (tree / "pkg" / "new.py").stat().st_mode & 0o777 == 0o644
-    backups = [it for it in store.backups.iterdir() if b"class Args" in it.read_bytes()]
-    assert [it.stat().st_mode & 0o777 for it in backups] == [0o440, 0o440]
+    backups = [file for file in store.backups.iterdir() if b"class Args" in file.read_bytes()]
+    assert [file.stat().st_mode & 0o777 for file in backups] == [0o440, 0o440]
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files away")
@@ -257,7 +257,7 @@ def test_root_leaves_everything_to_the_trees_owner(tree):
 
     apply(tree)
 
-    assert {(it.stat().st_uid, it.stat().st_gid) for it in tree.rglob("*")} == {(1234, 5678)}
+    assert {(path.stat().st_uid, path.stat().st_gid) for path in tree.rglob("*")} == {(1234, 5678)}
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")

@@ -61,7 +61,7 @@ def test_nothing_is_relied_on_before_it_is_synced(tmp_path, command):
         if event in ("os.rename", "os.remove") and not target.endswith((files.STAGED, ".pyc")):
             if not target.startswith(state):
                 checked.add("journal and backups before the tree")
-                assert not [it for it in unsynced if it.startswith(state)]
+                assert not [name for name in unsynced if name.startswith(state)]
             elif event == "os.rename" and target.endswith("journal.done"):
                 checked.add("the tree before the end")
                 assert not unsynced

@@ -76,7 +76,7 @@ def test_state_without_a_checksum_opens_as_earlier_releases_wrote_it(tree):
 
     document = json.loads((crash(tree) / "journal.json").read_text())
     entries = [
-        {key: it[key] for key in ("path", "old", "new", "access")} for it in document["files"]
+        {key: entry[key] for key in ("path", "old", "new", "access")} for entry in document["files"]
     ]
     forge(state, "journal.json", {"files": entries, "pycache_prefix": None})
     assert "undone" in patchkit.status().notes[0]

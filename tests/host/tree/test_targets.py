@@ -198,7 +198,7 @@ def test_an_active_install_that_another_user_patched_counts(venv, tree, tmp_path
     patchkit.apply(PATCH, target=tree)
     monkeypatch.setenv("VIRTUAL_ENV", str(venv))
 
-    assert "2 trees could be meant" in refused(patchkit.revert)
+    assert "found 2 matching installs" in refused(patchkit.revert)
 
 
 def test_another_active_framework_matters_only_for_its_own_patches(sglang, tmp_path, monkeypatch):

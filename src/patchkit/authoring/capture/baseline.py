@@ -20,7 +20,11 @@ _SCANNED_BYTES = 5 * 2**20  # as much as the largest module that can be edited
 
 
 class Baseline:
-    """If a patch of the new one's `name` is applied, its changes count as hand edits."""
+    """The contents of each file that differs from the base: `pristine`, `patched` and `edited`.
+
+    `patched` has the applied patches but no hand edits. If a patch with the new patch's `name` is
+    applied, its changes count as hand edits.
+    """
 
     def __init__(self, transaction: Transaction, survey: Survey, name: str) -> None:
         self._transaction, self.tree = transaction, transaction.tree
@@ -38,14 +42,14 @@ class Baseline:
                     del self.passed_over[path]
         self.patched = dict(self.pristine)
         self._stacks: dict[str, list[Change]] = {path: [] for path in self.pristine}
-        self.records = [self._restacked(it) for it in ledger.records if it is not own]
+        self.records = [self._rebased(record) for record in ledger.records if record is not own]
         self.edited: Contents = {
             path: live(path) for path in sorted(self.patched) if live(path) != self.patched[path]
         }
         self._leave_out_secrets()
 
     def workspace(self, contents: Contents) -> Workspace:
-        """The tree, with these contents as its own."""
+        """A workspace in which these contents count as the tree's own."""
         workspace = self._transaction.workspace.as_live()
         for path, content in contents.items():
             workspace[path] = content
@@ -77,7 +81,7 @@ class Baseline:
             del self.edited[path], self.patched[path], self.pristine[path]
             self.passed_over[path] = f"private: line {line} holds a key, a token or a password"
 
-    def _restacked(self, record: Record) -> Record:
+    def _rebased(self, record: Record) -> Record:
         """The record that a patch would have if it had been applied before any hand edit."""
         changes = dict(record.changes)
         for path, state in self._transaction.states(record).items():
@@ -90,7 +94,7 @@ class Baseline:
                 self.patched[path] = without(Change(change.after, change.before), before)
             except Overlap:
                 raise refusal(
-                    f"{record.name} was applied over hand edits, and stands on their lines",
+                    f"{record.name} was applied over hand edits, and depends on their lines",
                     f"run {suggest_command('revert', record.name)}, capture, then apply it again",
                     place=self._transaction.tree.place(path),
                 ) from None
@@ -118,9 +122,9 @@ def _as_text(content: bytes | None) -> str:
 def stage_as_applied(
     patch: Patch, baseline: Baseline, survey: Survey, transaction: Transaction
 ) -> None:
-    """Put the transaction where applying the patch to the tree without hand edits would have.
+    """Plan the state that applying the patch to the tree without hand edits would give.
 
-    Only those very bytes count as the patch, so a file whose layout differs is rewritten.
+    A file whose formatting differs from that result is rewritten.
     """
     result = baseline.workspace(baseline.patched)
     record = plan(patch, result).record
@@ -134,8 +138,8 @@ def stage_as_applied(
 
 
 def commit_as_applied(transaction: Transaction) -> Path | None:
-    """Says where the user's own versions of the rewritten files are kept, if there are any."""
+    """Commit. Returns the folder with the user's versions of the rewritten files, if any."""
     workspace = transaction.workspace
     return transaction.commit(
-        keep=[it for it in workspace.changed() if workspace.live(it) is not None]
+        keep=[path for path in workspace.changed() if workspace.live(path) is not None]
     )

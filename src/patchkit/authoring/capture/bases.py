@@ -1,4 +1,4 @@
-"""What a tree's hand edits are found against: a commit, a release, a wheel or another tree.
+"""The bases that `capture` compares a tree with: a commit, a release, a wheel or another tree.
 
 A base's paths begin with the package's name, as in RECORD.
 """
@@ -14,7 +14,7 @@ from pathlib import Path
 from patchkit.host.dispatch import Location, Where
 from patchkit.host.errors import PatchkitError, first_few, refusal
 from patchkit.host.progress import Progress, Step, silent
-from patchkit.host.scan import Survey, compared, survey_checkout
+from patchkit.host.scan import Survey, survey_by_hashes, survey_checkout
 from patchkit.host.store.ledger import Ledger, changes_to
 from patchkit.host.tree.distribution import has_hash
 from patchkit.host.tree.find import tree_to_patch
@@ -25,13 +25,13 @@ from patchkit.snapshots.lock import pins
 from patchkit.snapshots.ranges import Range, pinned
 from patchkit.snapshots.scratch import unpacker
 
-_WAY_ON = (
+_NAME_A_BASE = (
     "give --base the wheel that was installed or a pristine copy of the tree, or leave files out "
     "with --exclude"
 )
 
 
-def surveyed(
+def survey_tree(
     tree: Tree,
     ledger: Ledger,
     since: str | None,
@@ -54,7 +54,7 @@ def surveyed(
     if tree.distributions:
         return _survey_release(survey, AsInstalled(tree, progress), ledger)
     raise refusal(
-        "this tree has neither git nor a RECORD to tell what is pristine",
+        "this tree has neither git nor a RECORD to compare with",
         f"give --base a wheel, a pristine tree, or a release such as {tree.package}==VERSION",
         place=str(tree.root),
     )
@@ -76,11 +76,13 @@ class Release:
             return snapshot.manifest
 
     def read(self, paths: Sequence[str]) -> dict[str, bytes]:
-        """The cache has a pinned release's `.py` files. The others are asked of the index."""
+        """The cache has a pinned release's `.py` files. Other files are downloaded."""
         found = {}
         if str(self) in map(str, pins()) and any(path.endswith(".py") for path in paths):
             with self._snapshot() as snapshot:
-                found = {it: snapshot.read(it) for it in {*paths} & {*snapshot.manifest.sources}}
+                found = {
+                    path: snapshot.read(path) for path in {*paths} & {*snapshot.manifest.sources}
+                }
             paths = [path for path in paths if not path.endswith(".py")]
         if paths:
             found |= self._download(paths)
@@ -92,7 +94,9 @@ class Release:
         with closing(Fetcher(self.progress)) as fetcher:
             version = self.version
             if version not in fetcher.index.releases(self.project):
-                version = version.partition("+")[0]  # a local build has much of its release
+                version = version.partition("+")[
+                    0
+                ]  # a local build shares most files with its release
             return read_members(fetcher.index, self.project, version, paths, self.progress)
 
     def _snapshot(self) -> closing[Snapshot]:
@@ -108,17 +112,17 @@ class AsInstalled:
     progress: Progress
 
     def __str__(self) -> str:
-        return ", ".join(f"{it.name} {it.version}" for it in self.tree.distributions)
+        return ", ".join(f"{owner.name} {owner.version}" for owner in self.tree.distributions)
 
     def manifest(self) -> Manifest:
-        records = (it.record for it in self.tree.distributions)
+        records = (owner.record for owner in self.tree.distributions)
         return Manifest(self.tree.package, b"\n".join(records))
 
     def read(self, paths: Sequence[str]) -> dict[str, bytes]:
         found: dict[str, bytes] = {}
-        for it in self.tree.distributions:
-            release = Release(self.tree.package, it.version, it.name, self.progress)
-            found |= release.read([path for path in paths if path in it.hashes])
+        for owner in self.tree.distributions:
+            release = Release(self.tree.package, owner.version, owner.name, self.progress)
+            found |= release.read([path for path in paths if path in owner.hashes])
         return found
 
 
@@ -132,12 +136,12 @@ class Wheel:
 
     def manifest(self) -> Manifest:
         with self._archive() as archive:
-            files = (it for it in archive.infolist() if not it.is_dir())
-            return Manifest.of(self.package, ((it.filename, archive.read(it)) for it in files))
+            names = (member.filename for member in archive.infolist() if not member.is_dir())
+            return Manifest.of(self.package, ((name, archive.read(name)) for name in names))
 
     def read(self, paths: Sequence[str]) -> dict[str, bytes]:
         with self._archive() as archive:
-            return {it: archive.read(it) for it in {*paths} & {*archive.namelist()}}
+            return {path: archive.read(path) for path in {*paths} & {*archive.namelist()}}
 
     @contextmanager
     def _archive(self) -> Iterator[zipfile.ZipFile]:
@@ -161,7 +165,7 @@ class OtherTree:
     def manifest(self) -> Manifest:
         if self.tree.distributions:
             return AsInstalled(self.tree, silent).manifest()
-        files = (it for path in package_files(self.tree) for it in self.read([path]).items())
+        files = (item for path in package_files(self.tree) for item in self.read([path]).items())
         return Manifest.of(self.tree.package, files)
 
     def read(self, paths: Sequence[str]) -> dict[str, bytes]:
@@ -191,7 +195,7 @@ def _survey_release(survey: Survey, base: Base, ledger: Ledger) -> Survey:
     tree = survey.tree
     survey.base = str(base)
     manifest = (AsInstalled(tree, silent) if tree.distributions else base).manifest()
-    survey, differing = compared(survey, _listed(manifest))
+    survey, differing = survey_by_hashes(survey, _listed(manifest))
     for name, content in _originals(differing, manifest, base, tree, ledger).items():
         survey.originals[tree.from_installed(name)] = content
     return survey
@@ -214,7 +218,7 @@ def _originals(
             replace(
                 problem,
                 details=(*problem.details, *_some("needed: the original of", missing)),
-                next_step=f"{problem.next_step}; or {_WAY_ON}",
+                next_step=f"{problem.next_step}; or {_NAME_A_BASE}",
             )
             for problem in error.problems
         )
@@ -222,14 +226,14 @@ def _originals(
     if wrong := [name for name in missing if not _is_pristine(manifest, name, found.get(name))]:
         raise refusal(
             f"{base} does not have the originals of files that were changed here",
-            _WAY_ON,
+            _NAME_A_BASE,
             *_some("missing there, or not as RECORD has it:", wrong),
         )
     return found
 
 
 def _listed(manifest: Manifest) -> dict[str, str]:
-    """A row without a hash is bytecode, or a file that a patch added."""
+    """The hashes by path. Rows without one are bytecode, or files that a patch added."""
     try:
         return {name: digest for name, digest in manifest.hashes.items() if digest}
     except Corrupt as error:

@@ -1,4 +1,4 @@
-"""From a tree's hand edits to a new patch, checked as `apply` would check it."""
+"""Turning a tree's hand edits into a patch, and checking it as `apply` would."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -31,25 +31,27 @@ from patchkit.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Drafted:
+class Draft:
     patch: Patch
     changes: Sequence[FileChange]
     notes: Sequence[str]
     requires: Sequence[str] = ()
-    """The applied patches that the hand edits stand on."""
+    """The applied patches that the hand edits depend on."""
 
 
-def drafted(name: str, baseline: Baseline, tree: Tree) -> Drafted:
-    """A patch that fits the pristine tree too if there is one, else one that requires others."""
+def draft_patch(name: str, baseline: Baseline, tree: Tree) -> Draft:
+    """Draft a patch that fits the pristine tree if possible, else one that requires others."""
     if baseline.records and (alone := baseline.edited_alone()) is not None:
         with suppress(PatchkitError):
             draft = _checked(name, baseline, baseline.pristine, alone, tree)
             plan(draft.patch, on_top := baseline.workspace(baseline.patched))
-            if all(_is_alike(on_top[path], it) for path, it in baseline.edited.items()):
+            if all(_is_alike(on_top[path], edited) for path, edited in baseline.edited.items()):
                 return draft
     draft = _checked(name, baseline, baseline.patched, baseline.edited, tree)
-    beside = [it for it in baseline.records if it.changes.keys() & baseline.edited.keys()]
-    return replace(draft, requires=[record.name for record in beside or baseline.records])
+    overlapping = [
+        record for record in baseline.records if record.changes.keys() & baseline.edited.keys()
+    ]
+    return replace(draft, requires=[record.name for record in overlapping or baseline.records])
 
 
 @dataclass(frozen=True)
@@ -61,28 +63,30 @@ class Prepared:
     write: Callable[[], list[Path]]
 
 
-class Fresh:
+class Destination:
+    """The file or folder that the patch is written to."""
+
     def __init__(self, out: Path, name: str | None) -> None:
         self._out, self.file = out, patch_file(out)
         self.name = default_name(out) if name is None else name
         if not self.file.is_file():
             require_free(out)
 
-    def prepare(self, draft: Drafted, baseline: Baseline) -> Prepared:
+    def prepare(self, draft: Draft, baseline: Baseline) -> Prepared:
         first, *others = (change.path for change in draft.changes)
         summary = f"Hand edits of {first}" + (f" and {len(others)} more" if others else "")
         patch = replace(draft.patch, summary=summary, variants=(), requires=draft.requires)
-        notes = [f"the edits stand on {it}, so the patch requires it" for it in draft.requires]
+        notes = [f"the edits depend on {name}, so the patch requires it" for name in draft.requires]
         if baseline.own:
             notes.append(f"{self.name} is applied here, so its changes are in the patch too")
-        write = self._written if self.file.is_file() else partial(write_patch, out=self._out)
+        write = self._existing_files if self.file.is_file() else partial(write_patch, out=self._out)
         return Prepared(patch, notes, partial(write, patch))
 
-    def _written(self, patch: Patch) -> list[Path]:
-        """The very same patch may be there, from a run that did not manage the edits."""
+    def _existing_files(self, patch: Patch) -> list[Path]:
+        """Accept an existing file only if it is the same patch, from a run without `--manage`."""
         rendered = patch_text(patch, files_folder(self.file))
         contents = {self.file.name: rendered.text.encode(), **rendered.files}
-        if any(files.read(self.file.parent / name) != it for name, it in contents.items()):
+        if any(files.read(self.file.parent / name) != data for name, data in contents.items()):
             raise refusal(
                 f"{self.file} already exists",
                 "move it away or choose another --out; to port it, use `patchkit rebase`",
@@ -90,13 +94,12 @@ class Fresh:
         return [self.file.parent / name for name in contents]
 
 
-def _checked(name: str, baseline: Baseline, old: Contents, new: Contents, tree: Tree) -> Drafted:
-    changes = _with_renames(
-        [
-            FileChange(tree.as_installed(path) if tree.in_package(path) else path, old[path], it)
-            for path, it in new.items()
-        ]
-    )
+def _checked(name: str, baseline: Baseline, old: Contents, new: Contents, tree: Tree) -> Draft:
+    changes = []
+    for path, content in new.items():
+        name_in_patch = tree.as_installed(path) if tree.in_package(path) else path
+        changes.append(FileChange(name_in_patch, old[path], content))
+    changes = _with_renames(changes)
     changes = [
         replace(change, executable=change.fate == "added" and _is_script(tree, change))
         for change in changes
@@ -105,15 +108,15 @@ def _checked(name: str, baseline: Baseline, old: Contents, new: Contents, tree: 
     edits = edits_for(changes, tree, notes.append)
     patch = Patch(name, edits=edits, follow_moves=True, package=tree.package)
     plan(patch, workspace := baseline.workspace(old))
-    _require_sound(workspace, tree)
-    if unlike := [path for path, it in new.items() if not _is_alike(workspace[path], it)]:
+    _check_statically(workspace, tree)
+    if different := [path for path in new if not _is_alike(workspace[path], new[path])]:
         raise refusal(
-            "no patch gives this file the content that it has",
+            "this file's edits cannot be expressed as a patch",
             "leave it out with --exclude",
             *notes,
-            place=tree.place(unlike[0]),
+            place=tree.place(different[0]),
         )
-    return Drafted(patch, changes, notes)
+    return Draft(patch, changes, notes)
 
 
 def _is_script(tree: Tree, change: FileChange) -> bool:
@@ -123,17 +126,17 @@ def _is_script(tree: Tree, change: FileChange) -> bool:
     return bool((tree.mode(tree.locate(change.path) or change.path) or 0) & 0o100)
 
 
-def _require_sound(workspace: Workspace, tree: Tree) -> None:
+def _check_statically(workspace: Workspace, tree: Tree) -> None:
     try:
         check_statically(workspace, ImportChecker(tree))
     except PatchkitError as error:
         next_step = "correct that file, or leave it out with --exclude: `apply` would refuse it"
-        problems = (replace(it, next_step=next_step) for it in error.problems)
+        problems = (replace(problem, next_step=next_step) for problem in error.problems)
         raise PatchkitError(*problems) from error
 
 
 def _is_alike(made: bytes | None, wanted: bytes | None) -> bool:
-    """Whether they differ in a module's layout at most."""
+    """Whether two versions of a file are equal, apart from the formatting of Python code."""
     with suppress(SyntaxError):
         if made != wanted and made is not None and wanted is not None:
             return Comparison(Source(made), Source(wanted)).is_faithful
@@ -141,7 +144,7 @@ def _is_alike(made: bytes | None, wanted: bytes | None) -> bool:
 
 
 def _with_renames(changes: Sequence[FileChange]) -> list[FileChange]:
-    """Join each removed file to the added one that it became. After a plain `mv`, git cannot."""
+    """Turn a removed file and a similar added one into a move."""
     by_path = {change.path: change for change in changes}
     for is_module in (True, False):
         same_kind = [change for change in changes if change.path.endswith(".py") == is_module]

@@ -36,7 +36,7 @@ class Change:
 
 @dataclass(frozen=True)
 class Source:
-    """The file that a patch was applied from, by hashes: it can be recognised, but not found."""
+    """Hashes of the path and content of a patch's file: enough to recognise it, not to find it."""
 
     path: str
     content: str
@@ -44,6 +44,8 @@ class Source:
 
 @dataclass(frozen=True)
 class Record:
+    """One applied patch."""
+
     name: str
     variant: str
     changes: Mapping[str, Change]
@@ -74,13 +76,13 @@ class Record:
 
 @dataclass(frozen=True)
 class Ledger:
-    """Records stand in the order in which their patches were applied."""
+    """A tree's applied patches, oldest first."""
 
     records: tuple[Record, ...] = ()
     python: str | None = None
     """The interpreter of the last apply. It is shown, and never run."""
     folders: frozenset[str] = frozenset()
-    """Those that were made for added files."""
+    """The folders that were created for added files."""
 
     def get(self, name: str) -> Record | None:
         return next((record for record in self.records if record.name == name), None)
@@ -96,10 +98,13 @@ class Ledger:
         """The files that are there only because of the patches."""
         stacks = {path: changes_to(path, self.records) for path in self.paths()}
         return [
-            path for path, it in stacks.items() if it[0].before is None and it[-1].after is not None
+            path
+            for path, changes in stacks.items()
+            if changes[0].before is None and changes[-1].after is not None
         ]
 
     def after(self, name: str) -> tuple[Record, ...]:
+        """The patches that were applied after this one."""
         return self.records[[record.name for record in self.records].index(name) + 1 :]
 
 
@@ -118,11 +123,13 @@ def encode_ledger(ledger: Ledger) -> bytes | None:
             "variant": record.variant,
             "release": record.release,
             "files": {path: _encode_change(change) for path, change in record.changes.items()},
-            **_set(requires=record.requires, conflicts=record.conflicts, partial=record.partial),
-            **_set(commit=record.commit, own=record.own),
-            **_set(source=record.source and asdict(record.source)),
-            **_set(other_packages=record.other_packages),
-            **_set(base_files={path: digest(old) for path, old in record.base_files.items()}),
+            **_non_empty(
+                requires=record.requires, conflicts=record.conflicts, partial=record.partial
+            ),
+            **_non_empty(commit=record.commit, own=record.own),
+            **_non_empty(source=record.source and asdict(record.source)),
+            **_non_empty(other_packages=record.other_packages),
+            **_non_empty(base_files={path: digest(old) for path, old in record.base_files.items()}),
         }
         for record in ledger.records
     ]
@@ -130,7 +137,7 @@ def encode_ledger(ledger: Ledger) -> bytes | None:
         "format": FORMAT,
         "python": ledger.python,
         "patches": patches,
-        **_set(folders=sorted(ledger.folders)),
+        **_non_empty(folders=sorted(ledger.folders)),
     }
     return with_checksum(document)
 
@@ -143,14 +150,15 @@ def decode_ledger(data: bytes | None, backup: Callable[[str], bytes], place: str
     return _ledger(document, cache(backup))
 
 
-def _set(**values: object) -> dict[str, object]:
+def _non_empty(**values: object) -> dict[str, object]:
+    """Keys with default values are not written."""
     return {key: value for key, value in values.items() if value}
 
 
 def _encode_change(change: Change) -> dict[str, object]:
     entry = {"before": digest(change.before), "after": digest(change.after)}
     shipped = {} if change.shipped_hash is None else {"shipped": change.shipped_hash}
-    return {**entry, **_set(mode=change.mode), **shipped}
+    return {**entry, **_non_empty(mode=change.mode), **shipped}
 
 
 def _ledger(document: dict[str, Any], backup: Callable[[str], bytes]) -> Ledger:
@@ -174,7 +182,7 @@ def _ledger(document: dict[str, Any], backup: Callable[[str], bytes]) -> Ledger:
         )
         for patch in document["patches"]
     )
-    if not records or len({it.name for it in records}) < len(records):
+    if not records or len({record.name for record in records}) < len(records):
         raise ValueError("it has no patch, or the same one twice")
     python = None if document["python"] is None else label(document["python"])
     return Ledger(records, python, frozenset(map(tree_path, document.get("folders", ()))))

@@ -20,12 +20,12 @@ from patchkit.host.errors import PatchkitError, refusal
 from patchkit.host.files import Access
 
 LEDGER_PATH = ""
-"""Stands for the ledger among a tree's paths, as it does not always lie under the root."""
+"""The ledger's path in a commit. The real file does not always lie under the root."""
 MOST_DOCUMENT_BYTES = 16 * 2**20
 IGNORE = ".gitignore"
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udc7f\udd00-\udfff]")
-_DEEPEST = 200
+_MAX_PATH_DEPTH = 200
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
@@ -35,6 +35,8 @@ def digest(content: bytes | None) -> str | None:
 
 @dataclass(frozen=True)
 class Store:
+    """The state folder of one package. `root` is the root of its tree."""
+
     root: Path
     folder: Path
 
@@ -48,7 +50,7 @@ class Store:
 
     @property
     def finished(self) -> Path:
-        """The journal of a commit that has happened."""
+        """The journal of a commit that has taken effect."""
         return self.folder / "journal.done"
 
     @property
@@ -63,24 +65,26 @@ class Store:
         return any(map(os.path.lexists, (self.ledger, self.journal))) or self.has_leftovers()
 
     def has_leftovers(self) -> bool:
+        """Whether an interrupted run has left temporary files or empty folders."""
         names = files.names(self.folder)
-        if any(it == self.finished.name or it.endswith(files.STAGED) for it in names):
+        if any(name == self.finished.name or name.endswith(files.STAGED) for name in names):
             return True
-        if not names:  # an empty folder is one, unless it is a volume for the state
+        if not names:  # an empty folder is a leftover, unless it is a mount point
             empty = self.folder if self.folder.is_dir() else self.folder.parent
             return empty.is_dir() and not files.names(empty) and not os.path.ismount(empty)
         return not self.ledger.exists() and (self.backups.name in names or names == [IGNORE])
 
     def file(self, path: str) -> Path:
-        """The file at a path of the tree. The last link is not followed: a rename replaces it."""
+        """The file at a path of the tree. If it is a link, a rename will replace the link."""
         return _file_in(self.root, path, self.folder.parent)
 
     def at(self, path: str) -> Path:
+        """Like `file`, but also for `LEDGER_PATH`."""
         return self.ledger if path == LEDGER_PATH else self.file(path)
 
-    def read(self, file: Path, most_bytes: int = MOST_DOCUMENT_BYTES) -> bytes | None:
+    def read(self, file: Path, max_bytes: int = MOST_DOCUMENT_BYTES) -> bytes | None:
         self._require(file, stat.S_IFREG)
-        return files.read(file, most_bytes)
+        return files.read(file, max_bytes)
 
     def create(self) -> None:
         files.make_folder(self.backups)
@@ -113,11 +117,12 @@ class Store:
         files.sync_folder(copy.parent)
 
     def require_sound(self) -> None:
+        """Refuse state folders that are links, or that a stranger has planted."""
         for folder in (self.folder.parent, self.folder, self.backups, self.saved):
             self._require(folder, stat.S_IFDIR)
 
     def _require(self, path: Path, kind: int) -> None:
-        if fault := _fault_of(path, kind, self.root / self.folder.name):
+        if fault := _problem_with(path, kind, self.root / self.folder.name):
             raise refusal(
                 f"the state is not as patchkit writes it: {path.name} {fault}",
                 "find out who put that there, and move it away",
@@ -132,7 +137,7 @@ class Write(NamedTuple):
     old: bytes | None
     new: bytes | None
     mode: int | None = None
-    """For a file that is moved or put back. Any other keeps its own, or gets its folder's."""
+    """The mode to set. By default a file keeps its own, and a new file gets its folder's."""
 
 
 def folders_above(paths: Iterable[str]) -> set[str]:
@@ -146,7 +151,10 @@ def with_checksum(document: dict[str, Any]) -> bytes:
 
 @contextmanager
 def reading_document(data: bytes, what: str, newest: int, place: str) -> Iterator[dict[str, Any]]:
-    """What the block cannot make sense of is damage. Earlier releases wrote no checksum."""
+    """Parse a state document, and report any error in the block as damage.
+
+    The checksum is optional, since earlier releases wrote none.
+    """
     try:
         document = json.loads(data)
         if (number := document.get("format", 1)) > newest:
@@ -173,13 +181,13 @@ def damaged(cause: str, place: object) -> PatchkitError:
 
 
 def is_foreign(path: PurePosixPath) -> bool:
-    """Whether a path is git's or patchkit's own, where a file could be run or be believed."""
+    """Whether a path is in `.git` or `.patchkit`, whose files get run or trusted."""
     return any(part.lower() in (".git", ".patchkit") for part in path.parts)
 
 
 def tree_path(value: str) -> str:
     parts = value.split("/")
-    if {"", ".", ".."} & {*parts} or len(parts) > _DEEPEST or _CONTROL.search(value):
+    if {"", ".", ".."} & {*parts} or len(parts) > _MAX_PATH_DEPTH or _CONTROL.search(value):
         raise ValueError(f"{value!r} is not a path inside the tree")
     if is_foreign(PurePosixPath(value)):
         raise ValueError(f"{value!r} belongs to git or to patchkit")
@@ -199,7 +207,7 @@ def checked_name(value: str) -> str:
 
 
 def label(value: str) -> str:
-    """Text that is only shown. It cannot begin a line of its own."""
+    """Escape the control characters in a text that is only displayed."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], value)
 
 
@@ -225,7 +233,7 @@ def _file_in(root: Path, path: str, state_home: Path) -> Path:
             "leave that file out",
             place=str(file),
         )
-    if os.geteuid() == 0 and _is_borrowed(file):
+    if os.geteuid() == 0 and _links_to_other_user(file):
         raise refusal(
             "the file is one user's link to another's file, which root does not copy",
             "run the command as the link's owner, or replace the link with a copy",
@@ -234,8 +242,8 @@ def _file_in(root: Path, path: str, state_home: Path) -> Path:
     return file
 
 
-def _fault_of(path: Path, kind: int, package: Path) -> str | None:
-    """What is wrong with a file or a folder of the state, if it is there."""
+def _problem_with(path: Path, kind: int, package: Path) -> str | None:
+    """What is wrong with an existing file or folder of the state, if anything."""
     try:
         status = path.lstat()
     except (FileNotFoundError, NotADirectoryError):
@@ -251,7 +259,7 @@ def _fault_of(path: Path, kind: int, package: Path) -> str | None:
     return None
 
 
-def _is_borrowed(file: Path) -> bool:
+def _links_to_other_user(file: Path) -> bool:
     if not (file.is_symlink() and file.exists()):
         return False
     return file.lstat().st_uid not in (0, file.stat().st_uid)

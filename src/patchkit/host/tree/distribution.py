@@ -1,4 +1,4 @@
-"""What an installer put a package there as. Its name need not be the package's."""
+"""Installed distributions and their RECORD files."""
 
 import base64
 import csv
@@ -70,7 +70,7 @@ def record_hash(content: bytes, algorithm: str = "sha256") -> str:
 
 
 def has_hash(content: bytes, listed: str | None) -> bool:
-    """A row of RECORD may name any algorithm that every Python has."""
+    """Whether the content has a hash from RECORD, which may use any of Python's algorithms."""
     algorithm, _, digest = (listed or "").partition("=")
     if algorithm not in hashlib.algorithms_guaranteed or algorithm.startswith("shake"):
         return False
@@ -78,36 +78,36 @@ def has_hash(content: bytes, listed: str | None) -> bool:
 
 
 def distributions_of(package: Path) -> list[Distribution]:
-    """The one that holds a package, or all that share a namespace package."""
+    """The distribution that installed a package, or all that share a namespace package."""
 
-    def unlikeness(it: Distribution) -> tuple[bool, bool, Path]:
-        name, wanted = canonical(it.name), canonical(package.name)
-        return name != wanted, wanted not in name, it.folder
+    def likeliest_first(distribution: Distribution) -> tuple[bool, bool, Path]:
+        name, wanted = canonical(distribution.name), canonical(package.name)
+        return name != wanted, wanted not in name, distribution.folder
 
-    beside = sorted(map(Distribution, package.parent.glob("*.dist-info")), key=unlikeness)
+    beside = sorted(map(Distribution, package.parent.glob("*.dist-info")), key=likeliest_first)
     if not package.is_dir() and (
         owners := [one for one in beside if one.lists(f"{package.name}.py,")]
     ):
         return owners[:1]
     if (package / "__init__.py").exists():
         # A plug-in may put files into the package too. The likely names come first, for speed.
-        for it in beside:
-            if it.lists(f"{package.name}/__init__.py,"):
-                return [it]
-    return [it for it in beside if it.lists(f"{package.name}/")]
+        for candidate in beside:
+            if candidate.lists(f"{package.name}/__init__.py,"):
+                return [candidate]
+    return [candidate for candidate in beside if candidate.lists(f"{package.name}/")]
 
 
 def unlisted_version(package: Path) -> str | None:
-    """That of an install with no RECORD, as conda and system packages may be."""
+    """The version of an install that has no RECORD, as with some conda and system packages."""
     versions = {
-        it.version.partition("-")[0]
-        for it in map(Distribution, package.parent.glob("*-*.*-info"))
-        if not (it.folder / "RECORD").exists()
-        and (canonical(it.name) == canonical(package.name) or package.name in it.top_level)
+        info.version.partition("-")[0]
+        for info in map(Distribution, package.parent.glob("*-*.*-info"))
+        if not (info.folder / "RECORD").exists()
+        and (canonical(info.name) == canonical(package.name) or package.name in info.top_level)
     }
     return versions.pop() if len(versions) == 1 else None
 
 
 def canonical(name: str) -> str:
-    """A distribution's name, normalized as `packaging` does. That is not on every host."""
+    """A distribution's name, normalized as in `packaging`, which a host may not have."""
     return re.sub(r"[-_.]+", "-", name).lower()

@@ -1,4 +1,4 @@
-"""From `--target` and `--python`, or neither, to one tree.
+"""Finding the trees that `--target` and `--python` select, or the active environment's.
 
 A per-user list of patched trees lets a bare `revert` work from any folder. It has a file for each
 tree, so that runs on different trees need no lock.
@@ -33,14 +33,14 @@ _TARGET_FORMS = (
     "give --target a repository root, the package's folder, a site-packages folder, a virtual "
     "environment, or a release such as sglang==0.5.9"
 )
-_MOST_LISTED = 10
+_MAX_LISTED = 10
 
 
 @on_host
 def tree_to_patch(
     where: Where, packages: Sequence[str], unpack: Unpack, preferred: Sequence[str] = ()
 ) -> Tree:
-    """The tree of one of `packages` that was named, or else the active environment's."""
+    """The target's tree of one of `packages`. With no target, the active environment's."""
     target, python = where.target, where.python
     if trees := _found(packages, target, python, unpack):
         return _only([tree for tree in trees if tree.package in preferred] or trees)
@@ -97,7 +97,7 @@ def packages_in(where: Where, names: Sequence[str]) -> list[Tree]:
             return trees
         python = folder  # an editable install lies elsewhere
     missing = [name for name in names if name not in {tree.package for tree in trees}]
-    interpreter = _asked(python, missing) if missing else None
+    interpreter = _interpreter(python, missing) if missing else None
     if interpreter:
         trees += [tree for tree in interpreter.trees if tree.package in missing]
     return trees
@@ -115,14 +115,14 @@ def require_own_copy(tree: Tree, where: Where) -> None:
         return
     if target is not None:
         folder = Path(os.path.abspath(os.path.expanduser(target)))
-        if places := layout.ways_to(tree, folder):
+        if places := layout.paths_to(tree, folder):
             _require_no_link_out(places[0], tree)
         if places or not layout.is_environment(folder):
             return
         python = folder
     if python and _lies_in_environment_of(python, tree):  # the usual case needs no process
         return
-    interpreter = _asked(python, [tree.package])
+    interpreter = _interpreter(python, [tree.package])
     if interpreter is None or tree not in interpreter.trees:
         return
     for entry in interpreter.search_path:
@@ -135,15 +135,15 @@ def require_own_copy(tree: Tree, where: Where) -> None:
 
 @on_host
 def any_tree(where: Where, unpack: Unpack, likely: Sequence[str] = ()) -> Tree:
-    """The tree that is meant where no patch says which package. `likely` names are tried first."""
+    """The target's tree, if no patch names its package. `likely` packages are tried first."""
     target, python = where.target, where.python
     unlikely = layout.BESIDE_THE_PACKAGE | sys.stdlib_module_names
     likely = [name for name in likely if name.isidentifier() and name not in unlikely]
     named = _found(likely, target, python, unpack) if likely else []
     # Any folder of scripts passes for a namespace package, so its name is a weak sign.
-    sure = [it for it in named if it.distributions or not layout.is_namespace(it.folder)]
+    sure = [tree for tree in named if tree.distributions or not layout.is_namespace(tree.folder)]
     if trees := sure or _patched_or_frameworks(target, python, unpack) or named:
-        by_name = ([it for it in trees if it.package == name] for name in likely)
+        by_name = ([tree for tree in trees if tree.package == name] for name in likely)
         return _only(next(filter(None, by_name), trees))
     if target is None:
         raise _not_there(FRAMEWORKS, target, python)
@@ -169,24 +169,25 @@ def named_release(target: Location) -> re.Match[str] | None:
 
 def remember_tree(tree: Tree) -> None:
     entry, folder = _registry_entry(tree), os.fsencode(tree.folder)
-    if files.read(entry) != folder:  # a whole entry is never put at risk
+    if files.read(entry) != folder:  # rewriting could damage a good entry
         entry.parent.mkdir(parents=True, exist_ok=True)
         files.create(entry, folder, files.Access.of(entry))
 
 
 def forget_tree(tree: Tree) -> None:
-    with suppress(OSError):  # an entry whose tree has no patches is passed over anyway
-        if not tree.has_patches:  # or there is tidying left, which a bare command must find
+    with suppress(OSError):  # an entry whose tree has no patches is ignored anyway
+        if not tree.has_patches:  # or leftovers, which a bare command must be able to find
             _registry_entry(tree).unlink()
 
 
 def patched_trees() -> list[Tree]:
+    """The trees that this user has patched, and that still have patches."""
     found = []
     for entry in glob.glob(f"{glob.escape(str(user_state()))}/trees/*"):
         with suppress(OSError):  # a tree that cannot be read must not block the others
             tree = Tree(Path(os.fsdecode(files.read(Path(entry)) or b"")))
-            is_whole = os.path.basename(entry) == _registry_entry(tree).name
-            if is_whole and tree.has_patches:
+            is_complete = os.path.basename(entry) == _registry_entry(tree).name
+            if is_complete and tree.has_patches:
                 found.append(tree)
     return sorted(found, key=lambda tree: tree.folder)
 
@@ -216,8 +217,8 @@ def _found(
     packages: Sequence[str], target: Location, python: Location, unpack: Unpack
 ) -> list[Tree]:
     if target is None:
-        interpreter = _asked(python, packages)
-        return _named(interpreter.trees if interpreter else [], packages)
+        interpreter = _interpreter(python, packages)
+        return _require_same_names(interpreter.trees if interpreter else [], packages)
     if isinstance(target, Tree):
         return [target]
     if release := named_release(target):
@@ -226,11 +227,11 @@ def _found(
     trees = layout.regular_in(folder, packages)
     if not trees and layout.is_environment(folder):  # an editable install lies elsewhere
         trees = list(probe(folder, packages).trees)
-    return _named(trees or layout.namespaces_in(folder, packages), packages)
+    return _require_same_names(trees or layout.namespaces_in(folder, packages), packages)
 
 
-def _named(trees: Sequence[Tree], packages: Sequence[str]) -> list[Tree]:
-    """A package takes its name from its folder, which a link may have changed."""
+def _require_same_names(trees: Sequence[Tree], packages: Sequence[str]) -> list[Tree]:
+    """Refuse a link to a folder of another name, since a tree is named after its real folder."""
     if renamed := [tree for tree in trees if tree.package not in packages]:
         raise refusal(
             "the package is a link to a folder of another name, which others may share",
@@ -279,7 +280,7 @@ def _imported(python: Location) -> list[Tree]:
     return trees
 
 
-def _asked(python: Location, packages: Sequence[str]) -> Interpreter | None:
+def _interpreter(python: Location, packages: Sequence[str]) -> Interpreter | None:
     return active(packages) if python is None else probe(python, packages)
 
 
@@ -299,7 +300,7 @@ def _all_in(target: str | os.PathLike[str]) -> list[Tree]:
 
 def _not_there(packages: Sequence[str], target: Location, python: Location) -> PatchkitError:
     if target is None:
-        return _not_imported_error(packages, _asked(python, packages), python is not None)
+        return _not_imported_error(packages, _interpreter(python, packages), python is not None)
     return _not_in_error(_folder(target), packages)
 
 
@@ -338,18 +339,20 @@ def _not_imported_error(
 def _not_in_error(folder: Path, packages: Sequence[str]) -> PatchkitError:
     near = filter(Path.is_dir, (*folder.parents, *(folder / package for package in packages)))
     trees = [tree for other in near for tree in layout.regular_in(other, packages)]
-    related = [it for it in trees if folder.is_relative_to(it.root) or it.root.parent == folder]
+    related = [
+        tree for tree in trees if folder.is_relative_to(tree.root) or tree.root.parent == folder
+    ]
     return refusal(f"there is no {' or '.join(packages)} in {folder}", _suggestion(related))
 
 
 def _no_package_error(folder: Path) -> PatchkitError:
-    around = [Tree(it) for it in reversed(folder.parents) if layout.is_regular(it)]
+    around = [Tree(parent) for parent in reversed(folder.parents) if layout.is_regular(parent)]
     return refusal(f"there is no top-level package in {folder}", _suggestion(around))
 
 
 def _several_trees_error(trees: Sequence[Tree]) -> PatchkitError:
-    options = first_few(map(_option, trees), _MOST_LISTED)
-    return refusal(f"{len(trees)} trees could be meant", "choose one of these", *options)
+    options = first_few(map(_option, trees), _MAX_LISTED)
+    return refusal(f"found {len(trees)} matching installs", "choose one of these", *options)
 
 
 def _not_active_error(patched: Tree, active: Tree) -> PatchkitError:

@@ -1,4 +1,4 @@
-"""What git has done to patched files: commits that came in or were made here, and stashes."""
+"""What git has done to patched files: pulled commits, local commits, and stashes."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -22,29 +22,30 @@ class Revision(NamedTuple):
     new: bytes | None
 
     def lines(self) -> tuple[set[bytes], set[bytes]]:
-        """Those that only the old one has, and those that only the new one has."""
-        old, new = ({*filter(bytes.strip, (it or b"").splitlines())} for it in self)
+        """The removed lines and the added lines, ignoring their order and blank ones."""
+        old, new = (set(filter(bytes.strip, (content or b"").splitlines())) for content in self)
         return old - new, new - old
 
 
 class History(NamedTuple):
-    """A file that HEAD no longer has as it had when a patch was applied."""
+    """How a file has changed in HEAD since a patch was applied."""
 
     whole: Revision
     own: Sequence[Revision]
-    """The parts that were committed in this very checkout. The rest is upstream's."""
+    """The changes that were committed in this checkout. The rest is upstream's."""
 
     def undone_by(self, old: bytes | None, new: bytes | None) -> list[bytes]:
-        """The lines that upstream dropped and a change puts back, and the other way round."""
-        dropped, brought = self.whole.lines()
-        for gone, come in map(Revision.lines, self.own):
-            dropped, brought = dropped - gone, brought - come
-        gone, come = Revision(old, new).lines()
-        return sorted((come & dropped) | (gone & brought))
+        """The lines of upstream's changes that going from `old` to `new` would undo."""
+        upstream_removed, upstream_added = self.whole.lines()
+        for removed, added in map(Revision.lines, self.own):
+            upstream_removed -= removed
+            upstream_added -= added
+        removed, added = Revision(old, new).lines()
+        return sorted((added & upstream_removed) | (removed & upstream_added))
 
 
 Stash = Mapping[str, Revision]
-"""The files that an entry changes."""
+"""The files that a stash entry changes."""
 
 
 @on_host
@@ -56,9 +57,9 @@ def head(tree: Tree) -> str | None:
 def histories(
     tree: Tree, wanted: Collection[tuple[str, str]]
 ) -> dict[tuple[str, str], History] | None:
-    """By the commit that a patch was applied on, and the path.
+    """The history of each (commit that a patch was applied on, path) that has changed.
 
-    None if HEAD may have moved since, and git cannot be asked.
+    None if HEAD may have moved since, and git fails.
     """
     if git.folder_of(tree.root) is None:
         return {}
@@ -76,19 +77,23 @@ def histories(
         return None
     found = {}
     for since, path in wanted:
-        whole, *own = (Revision(*(blobs.get((it, path)) for it in span)) for span in spans[since])
+        whole, *own = (
+            Revision(blobs.get((old, path)), blobs.get((new, path))) for old, new in spans[since]
+        )
         if whole.old != whole.new:
-            found[since, path] = History(whole, [it for it in own if it.old != it.new])
+            found[since, path] = History(
+                whole, [commit for commit in own if commit.old != commit.new]
+            )
     return found
 
 
 @on_host
-def holdings(
+def versions_in_git(
     tree: Tree, originals: Mapping[str, bytes | None], since: Collection[str]
 ) -> dict[str, Mapping[str, bytes]]:
-    """Those files in the `INDEX`, in HEAD and on each branch.
+    """The files' contents in the `INDEX`, in HEAD and on each branch.
 
-    Nothing if the index has the `originals`, and no commit was made here `since` those.
+    Empty if the index has the `originals`, and no commit was made here after those in `since`.
     """
     folder = git.folder_of(tree.root)
     index = (folder and files.read(folder / "index")) or b""
@@ -98,14 +103,16 @@ def holdings(
 
     reflog = git.reflog(tree.root) or []
     has_commits = any(_local_commits(tree, reflog, commit) for commit in since)
-    if not has_commits and all(is_staged(it) for it in originals.values() if it is not None):
+    existing = [content for content in originals.values() if content is not None]
+    if not has_commits and all(map(is_staged, existing)):
         return {}
     names = {INDEX: "", "HEAD": "HEAD"} | {
-        f"branch {it.removeprefix('refs/heads/')}": it for it in git.branches(tree.root)
+        f"branch {branch.removeprefix('refs/heads/')}": branch for branch in git.branches(tree.root)
     }
-    blobs = git.blobs(tree.root, ((it, path) for it in names.values() for path in originals))
+    blobs = git.blobs(tree.root, ((ref, path) for ref in names.values() for path in originals))
     if blobs is None:
-        return {INDEX: {at: it for at in originals if (it := tree.read(at)) and is_staged(it)}}
+        live = {path: tree.read(path) for path in originals}
+        return {INDEX: {path: data for path, data in live.items() if data and is_staged(data)}}
     return {
         name: {path: blobs[commit, path] for path in originals if (commit, path) in blobs}
         for name, commit in names.items()
@@ -114,12 +121,12 @@ def holdings(
 
 @on_host
 def stashes(tree: Tree, paths: Collection[str]) -> dict[str, Stash] | None:
-    """By the entry's name. None if there may be some, and git cannot be asked."""
+    """Each stash entry by its name. None if there may be some, and git fails."""
     entries = git.stash_entries(tree.root)
     if not entries:
         return None if entries is None else {}
     # An entry's first parent is what it was made on, and its third has the untracked files.
-    asked = ((it + end, path) for it in entries for end in ("", "^", "^3") for path in paths)
+    asked = ((entry + end, path) for entry in entries for end in ("", "^", "^3") for path in paths)
     if (blobs := git.blobs(tree.root, asked)) is None:
         return None
 
@@ -127,10 +134,11 @@ def stashes(tree: Tree, paths: Collection[str]) -> dict[str, Stash] | None:
         tracked = blobs.get((entry, path))
         return Revision(blobs.get((f"{entry}^", path)), blobs.get((f"{entry}^3", path), tracked))
 
-    return {
-        entry: {path: it for path in paths if (it := revision(entry, path)).old != it.new}
-        for entry in entries
-    }
+    def changes(entry: str) -> Stash:
+        revisions = {path: revision(entry, path) for path in paths}
+        return {path: change for path, change in revisions.items() if change.old != change.new}
+
+    return {entry: changes(entry) for entry in entries}
 
 
 def _local_commits(

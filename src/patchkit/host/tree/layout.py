@@ -19,6 +19,7 @@ BESIDE_THE_PACKAGE = {"benchmarks", "docs", "examples", "scripts", "test", "test
 
 
 def regular_in(folder: Path, packages: Sequence[str]) -> list[Tree]:
+    """Those of the packages that a folder holds with an `__init__.py`."""
     if folder.name in packages and is_regular(folder):
         return [Tree(folder)]
     return _trees(filter(is_regular, places_in(folder, packages)))
@@ -34,10 +35,10 @@ def patched_in(folder: Path) -> list[Tree]:
         return [Tree(folder)]
     tops = [*_roots(folder), *([folder.parent] if folder.name in LAYOUTS else [])]
     names = patched_names(tops)
-    there = _trees(filter(has_modules, places_in(folder, names)))
+    installed = _trees(filter(has_modules, places_in(folder, names)))
     # An uninstall takes the package and leaves its state, which `revert` still has to reach.
-    ghosts = _trees(root / name for root in _roots(folder) for name in names)
-    return [tree for tree in there or ghosts if tree.has_patches]
+    uninstalled = _trees(root / name for root in _roots(folder) for name in names)
+    return [tree for tree in installed or uninstalled if tree.has_patches]
 
 
 def patched_names(roots: Iterable[Path]) -> list[str]:
@@ -46,22 +47,26 @@ def patched_names(roots: Iterable[Path]) -> list[str]:
 
 
 def all_in(folder: Path) -> list[Tree]:
-    """Whatever packages there are, less a repository's tests and the like."""
-    above = takewhile(lambda it: not is_project(it), (folder, *folder.parents))
-    if any(is_regular(it) for it in above if it != folder):
+    """All the packages in a folder, except a repository's tests, docs and the like."""
+    above = takewhile(lambda parent: not is_project(parent), (folder, *folder.parents))
+    if any(is_regular(parent) for parent in above if parent != folder):
         return []  # a part of a package
     if folder.name not in LAYOUTS and not is_project(folder) and _is_package(folder):
         return [Tree(folder)]
     for is_wanted in (is_regular, _is_package):
         for parent in _parents(folder):
-            named = (it for it in sorted(parent.glob("*")) if it.name.isidentifier())
-            if found := [it for it in named if it.name not in BESIDE_THE_PACKAGE and is_wanted(it)]:
+            candidates = [
+                child
+                for child in sorted(parent.glob("*"))
+                if child.name.isidentifier() and child.name not in BESIDE_THE_PACKAGE
+            ]
+            if found := list(filter(is_wanted, candidates)):
                 return _trees(found)
     return []
 
 
 def is_namespace(folder: Path) -> bool:
-    """A folder of modules with no `__init__.py`, and no repository or environment of that name."""
+    """Whether a folder has modules, and is not a repository or an environment of that name."""
     is_other = is_project(folder) or is_environment(folder) or regular_in(folder, [folder.name])
     return not is_other and has_modules(folder)
 
@@ -71,18 +76,19 @@ def is_environment(folder: Path) -> bool:
 
 
 def places_in(folder: Path, names: Sequence[str]) -> list[Path]:
+    """Every path at which a folder could hold a top-level package of one of these names."""
     return [parent / name for parent in _parents(folder) for name in names]
 
 
-def ways_to(tree: Tree, target: Path) -> list[Path]:
-    """The paths, with their links unresolved, by which a target holds the tree's folder."""
+def paths_to(tree: Tree, target: Path) -> list[Path]:
+    """The unresolved paths in a target that lead to the tree's folder."""
     if os.path.realpath(target) == str(tree.folder):
         return [target]
     return [place for parent in _parents(target) for place in entries_of(parent, tree)]
 
 
 def entries_of(parent: Path, tree: Tree) -> list[Path]:
-    """What in a folder is the tree's folder, or a link to it under any name."""
+    """The entries of a folder that are the tree's folder, or a link to it."""
     try:
         with os.scandir(parent) as entries:
             found = [
@@ -124,4 +130,4 @@ def _roots(folder: Path) -> list[Path]:
 
 
 def _trees(folders: Iterable[Path]) -> list[Tree]:
-    return list(dict.fromkeys(Tree(it.resolve()) for it in folders))
+    return list(dict.fromkeys(Tree(folder.resolve()) for folder in folders))

@@ -14,7 +14,7 @@ from patchkit.host.dispatch import Host, on_host
 from patchkit.host.errors import refusal
 from patchkit.host.files import Access
 from patchkit.host.folders import user_cache
-from patchkit.host.store.state_dir import Store
+from patchkit.host.store.state_dir import Store, folders_above
 from patchkit.host.tree.distribution import Distribution, distributions_of, unlisted_version
 
 _T = TypeVar("_T")
@@ -22,8 +22,10 @@ _T = TypeVar("_T")
 Kind = Literal["installed", "checkout", "source", "scratch", "uninstalled"]
 _VERSION = re.compile(rb"""^(?:__version__|version)(?: = version)? = ["'](\d[^"']*)["']""", re.M)
 
-_MOST_READ = 64 * 2**20  # above the limit for edits, so that a revert can still read a grown module
-_MOST_EDITED = 2 * 2**20
+_MAX_READ_BYTES = (
+    64 * 2**20
+)  # above the limit for edits, so that a revert can still read a grown module
+_MAX_EDITED_BYTES = 2 * 2**20
 
 _DEFINITION = re.compile(rb"\n(?:class|def|async def) +(\w+)")
 
@@ -34,7 +36,7 @@ _PROJECT_FILES = (".git", "pyproject.toml", "setup.py")
 
 @dataclass(frozen=True)
 class Package:
-    """`folder` is the package's own. Paths are relative to `root`, as git would give them."""
+    """A package's folder, and facts about it. Paths are relative to `root`, as in git."""
 
     folder: Path
     host: Host | None = field(default=None, kw_only=True)
@@ -49,7 +51,7 @@ class Package:
         "is_repository",
         "is_single_file",
     )
-    """What comes along when a tree is found on another machine."""
+    """The properties that are sent along with a tree that was found on another machine."""
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -92,7 +94,7 @@ class Package:
     def store(self) -> Store:
         # A tree that was patched before `git init` keeps its state where it is.
         folders = [home / self.package for home in state_homes(self.root)]
-        return Store(self.root, next((it for it in folders if it.is_dir()), folders[0]))
+        return Store(self.root, next((folder for folder in folders if folder.is_dir()), folders[0]))
 
     @property
     def has_patches(self) -> bool:
@@ -119,10 +121,10 @@ class Package:
         return self.distributions[0].version if self.dist_info else None
 
     def release_of(self, paths: Iterable[str]) -> str | None:
-        """What an installer put at these paths. It changes when they are upgraded."""
+        """The installed release that these paths belong to, also in a shared namespace package."""
         if len(self.distributions) < 2:
             return self.release
-        return " ".join(sorted({it.folder.stem for it in map(self.owner, paths) if it}))
+        return " ".join(sorted({owner.folder.stem for owner in map(self.owner, paths) if owner}))
 
     def owner(self, path: str) -> Distribution | None:
         """The distribution that has the file, or else the one with a file nearest to it."""
@@ -130,7 +132,11 @@ class Package:
             return None
         file = PurePosixPath(self.as_installed(path))
         starts = (f"{file},", *(f"{folder}/" for folder in file.parents[:-1]))
-        return next((it for start in starts for it in self.distributions if it.lists(start)), None)
+        for start in starts:
+            for distribution in self.distributions:
+                if distribution.lists(start):
+                    return distribution
+        return None
 
     def shipped_hash(self, path: str) -> str | None:
         """The file's hash in RECORD: empty if it has none there, None if there is no RECORD."""
@@ -206,13 +212,13 @@ class Tree(Package):
     """A package, and the reading of its files, on this machine or another."""
 
     def expect(self, modules: Iterable[str] = (), paths: Iterable[str] = ()) -> None:
-        """These will be asked about. Another machine answers for all of them in one round trip."""
+        """Fetch these files in one round trip, if the tree is on another machine."""
         if self.host is None:
             return
         names = set(modules)
         stems = [*map(self.path_of, names)]
-        wanted = {*paths, *(it + end for it in stems for end in (".py", "/__init__.py"))}
-        around = {*stems, *(str(it) for path in wanted for it in PurePosixPath(path).parents[:-1])}
+        wanted = {*paths, *(stem + end for stem in stems for end in (".py", "/__init__.py"))}
+        around = {*stems, *folders_above(wanted)}
         asked = (Tree.read, Tree.is_folder, Tree.is_link, Tree.mode)
         self.host.ask_ahead(
             [
@@ -238,15 +244,15 @@ class Tree(Package):
     @on_host
     def read(self, path: str) -> bytes | None:
         file = self.store.file(path)
-        if path.endswith(".py") and file.is_file() and file.stat().st_size > _MOST_READ:
-            cause = f"the module is larger than {_MOST_READ // 2**20} MiB, and is not read"
+        if path.endswith(".py") and file.is_file() and file.stat().st_size > _MAX_READ_BYTES:
+            cause = f"the module is larger than {_MAX_READ_BYTES // 2**20} MiB, and is not read"
             raise refusal(cause, "split it up, or leave it out of the patch", place=str(file))
         return files.read(file)
 
     def skim(self, path: str) -> bytes | None:
-        """A module, on the tree's own machine. For searching hundreds, `read` is too slow."""
+        """A faster `read` for searching many modules. Call it on the tree's machine."""
         file = f"{self.root}/{path}"
-        if not os.path.isfile(file) or os.path.getsize(file) > _MOST_READ:
+        if not os.path.isfile(file) or os.path.getsize(file) > _MAX_READ_BYTES:
             return None
         with open(file, "rb", buffering=0) as stream:
             return stream.read()
@@ -293,10 +299,11 @@ class Tree(Package):
 
 @on_host
 def package_files(tree: Tree) -> list[str]:
-    """Everything in the package but real folders, by its path in RECORD."""
+    """The package's files and links, by their paths in RECORD."""
     if tree.is_single_file:
         return [tree.location.name]
-    return _paths(tree, (it for it in tree.folder.rglob("*") if it.is_symlink() or not it.is_dir()))
+    entries = tree.folder.rglob("*")
+    return _paths(tree, (entry for entry in entries if entry.is_symlink() or not entry.is_dir()))
 
 
 @on_host
@@ -314,7 +321,8 @@ def source_files(tree: Tree) -> list[str]:
     return sorted(
         path
         for path in paths
-        if os.path.isfile(file := f"{tree.root}/{path}") and os.path.getsize(file) <= _MOST_EDITED
+        if os.path.isfile(file := f"{tree.root}/{path}")
+        and os.path.getsize(file) <= _MAX_EDITED_BYTES
     )
 
 
@@ -349,9 +357,10 @@ def uncommitted(tree: Tree) -> set[str]:
 
 
 @on_host
-def is_anothers(tree: Tree) -> bool:
-    """Whether a user other than this one and root could have put a program into it."""
-    return any(Access.of(it).owner not in (0, os.geteuid()) for it in (tree.root, tree.folder))
+def belongs_to_other_user(tree: Tree) -> bool:
+    """Whether a user other than this one and root owns the tree, and so controls its code."""
+    owners = {Access.of(folder).owner for folder in (tree.root, tree.folder)}
+    return not owners <= {0, os.geteuid()}
 
 
 def scratch_folder() -> Path:
@@ -382,4 +391,4 @@ def state_homes(root: Path) -> list[Path]:
 
 
 def _paths(tree: Tree, files: Iterable[Path]) -> list[str]:
-    return sorted(it.relative_to(tree.folder.parent).as_posix() for it in files)
+    return sorted(file.relative_to(tree.folder.parent).as_posix() for file in files)
