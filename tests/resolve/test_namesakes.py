@@ -67,7 +67,7 @@ def test_two_diffs_of_one_name_are_two_patches(root, diff, apply, second, runs, 
         apply(one)
         if runs == "two users":
             monkeypatch.setenv("XDG_STATE_HOME", str(root.with_name("another user")))
-        assert [it.state for it in patchkit.status(two, target=root).patches] == [
+        assert [patch.state for patch in patchkit.status(two, target=root).patches] == [
             "applied",
             "absent",
         ]

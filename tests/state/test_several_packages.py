@@ -11,7 +11,7 @@ from patchkit.host.errors import explaining_os_errors
 from patchkit.host.tree.distribution import record_hash
 from patchkit.host.tree.tree import Tree
 from patchkit.linediff import unified_diff
-from support import cli, cli_json, contents, make_venv, refused, write
+from support import cli, cli_json, commit_all, contents, make_venv, refused, write
 from support.crashing import ENDINGS, picture, restore
 from support.faults import FAULTS, Killed, Operations, in_child, killed_at, requests_of
 
@@ -287,3 +287,24 @@ def test_after_any_fault_both_packages_are_old_or_both_are_new(
                     assert code() == expected, (crash, number)
 
     in_child(attempt)
+
+
+def test_a_diff_with_its_own_prefix_adds_a_file_to_the_second_package(venv, site, tmp_path):
+    text = unified_diff("engine/use.py", b"A = 1\n", b"from kernel.new import A\n")
+    text += unified_diff("kernel/new.py", None, b"A = 2\n")
+    lines = [line for line in text.decode().splitlines(True) if line[0] in "+-@"]
+    file = tmp_path / "both.patch"
+    file.write_text("".join(lines).replace("--- a/", "--- old/").replace("+++ b/", "+++ new/"))
+
+    assert list(patchkit.apply(file, python=venv).files) == ["engine/use.py", "kernel/new.py"]
+
+
+def test_a_repositorys_folder_of_scripts_is_no_second_package(tree, tmp_path):
+    commit_all(write(tree, {"vllm/__init__.py": "", "helpers/run.py": "A = 1\n"}))
+    (one := tmp_path / "1.patch").write_bytes(unified_diff("vllm/new.py", None, b"B = 1\n"))
+    two = tmp_path / "2.patch"
+    two.write_bytes(unified_diff("helpers/run.py", b"A = 1\n", b"A = 2\n"))
+
+    result = patchkit.apply(one, two, target=tree, verify="static")
+
+    assert (result.tree.package, result.packages, len(result.files)) == ("vllm", (), 2)

@@ -73,7 +73,7 @@ def apply(*patches, **options):
 
 
 def states(**options):
-    return [it.state for it in patchkit.status(**options).patches]
+    return [patch.state for patch in patchkit.status(**options).patches]
 
 
 def served(folder):
@@ -111,7 +111,7 @@ def test_an_installer_loses_the_patches_and_one_command_puts_them_back(tmp_path,
         assert not (site / "pkg/extra.py").exists()
         assert patchkit.revert(dry_run=True, force=True).files == {}
 
-        assert [it.name for it in apply(lost=True).patches] == list(BOTH)
+        assert [patch.name for patch in apply(lost=True).patches] == list(BOTH)
         assert (states(), served(site)) == (["applied", "applied"], (number, 11))
 
     installer(venv, "uninstall", "pkg")
@@ -151,7 +151,7 @@ def test_what_git_leaves_is_cleaned_up(clone, upstream, command):
 
 
 @pytest.mark.parametrize("command", ["stash", "stash -u"])
-def test_a_stash_of_the_hooks_holds_a_revert_up(clone, command):
+def test_a_stash_of_the_patched_files_blocks_a_revert(clone, command):
     git(clone, *command.split())
     assert "stash@{0} holds lines of hooked" in refused(patchkit.revert)
 
@@ -161,7 +161,7 @@ def test_a_stash_of_the_hooks_holds_a_revert_up(clone, command):
     assert git(clone, "status", "--porcelain") == ""
 
 
-def test_so_it_does_after_the_patch_was_put_back_and_where_git_is_missing(clone, monkeypatch):
+def test_a_stash_blocks_a_revert_after_reapplying_and_without_git(clone, monkeypatch):
     git(clone, "stash")
     with monkeypatch.context() as patch:
         patch.setenv("PATH", "/nonexistent")
@@ -176,7 +176,7 @@ def test_so_it_does_after_the_patch_was_put_back_and_where_git_is_missing(clone,
 @pytest.mark.parametrize(
     ("old", "new"), [("RELEASE = 1", "RELEASE = 7"), ("first = 1\n", "first = 1\n    own = None\n")]
 )
-def test_a_stash_of_other_work_holds_nothing_up(clone, mine, old, new):
+def test_a_stash_of_other_work_blocks_nothing(clone, mine, old, new):
     patchkit.revert()
     swap(clone / "pkg/mod.py", old, new)
     git(clone, "stash")
@@ -185,7 +185,7 @@ def test_a_stash_of_other_work_holds_nothing_up(clone, mine, old, new):
     assert patchkit.revert().reverted == list(BOTH)
 
 
-def test_patches_that_ride_over_a_pull_come_out_of_the_new_code(clone, upstream):
+def test_patches_carried_over_a_pull_are_reverted_from_the_new_code(clone, upstream):
     publish(upstream, {"pkg/mod.py": MOD.format(1) + "\n\nRELEASE = 2\n"})
     git(clone, "pull", "--autostash", "--rebase")
     assert (states(), served(clone)) == (["edited", "edited"], (2, 11))
@@ -213,7 +213,7 @@ def test_force_does_not_settle_a_conflict_with_old_code(clone, upstream):
     conflicted = contents(clone)
     assert b"<<<<<<<" in conflicted["pkg/mod.py"][1]
 
-    assert "would undo what git has brought in" in refused(patchkit.revert, force=True)
+    assert "would undo commits that were pulled" in refused(patchkit.revert, force=True)
     assert contents(clone) == conflicted
 
     git(clone, "checkout", "HEAD", "--", "pkg/mod.py")
@@ -263,7 +263,7 @@ def test_a_module_stays_while_git_has_its_hooks_without_it(clone, before, back, 
     assert served(clone) == (1, 11)
 
 
-def test_so_it_does_where_git_is_missing_but_not_against_force(clone, monkeypatch):
+def test_a_needed_module_stays_without_git_unless_forced(clone, monkeypatch):
     git(clone, "add", "-u")
     monkeypatch.setenv("PATH", "/nonexistent")
 
@@ -288,7 +288,7 @@ def test_a_copy_leaves_its_originals_state_alone(upstream, mine, tmp_path, kind)
     assert served(tmp_path / "moved") == (1, 2)
 
 
-def test_the_status_of_a_checkout_that_stood_still_needs_no_git(clone, monkeypatch):
+def test_status_needs_no_git_if_head_has_not_moved(clone, monkeypatch):
     write(clone, {"pkg/version.py": '__version__ = "1"\n'})
     git(clone, "pack-refs", "--all")
     started, original = [], subprocess.run
@@ -396,7 +396,7 @@ def test_a_patch_whose_file_is_gone_is_named_or_given_up(clone, mine):
     assert "field is lost, and its file is gone" in message
     assert f"`patchkit revert field --target {clone}`" in message
     patchkit.revert("field")
-    assert [it.name for it in apply(lost=True).patches] == ["hooked"]
+    assert [patch.name for patch in apply(lost=True).patches] == ["hooked"]
 
 
 def test_a_trees_state_cannot_choose_what_is_run(clone, mine, tmp_path, monkeypatch):
@@ -423,7 +423,7 @@ def test_another_users_list_of_files_is_not_believed(clone, mine):
 
     assert "this user has not applied it from a file" in refused(apply, lost=True)
     apply(mine[0].parent, lost=True)
-    assert [it.name for it in patchkit.status().patches] == list(BOTH)
+    assert [patch.name for patch in patchkit.status().patches] == list(BOTH)
 
 
 def test_a_lost_patch_that_no_longer_fits_stops_them_all(clone, upstream):
@@ -467,18 +467,20 @@ def test_a_namesake_in_the_catalogue_is_not_taken_for_a_users_patch(clone, mine)
     apply(mine[1], target=clone)
     git(clone, "checkout", ".")
 
-    assert [it.variant for it in apply(lost=True).patches] == ["default", "default"]
+    assert [patch.variant for patch in apply(lost=True).patches] == ["default", "default"]
 
 
 def test_status_as_a_start_up_check(clone, mine, tmp_path):
     assert patchkit.status("hooked", mine[1], mine[0].parent).ok
     patchkit.revert("field")
-    assert [it.state for it in patchkit.status(mine[1]).patches] == ["applied", "absent"]
+    assert [patch.state for patch in patchkit.status(mine[1]).patches] == ["applied", "absent"]
     assert "unknown patch" in refused(patchkit.status, "missing.py")
 
     shutil.rmtree(clone / ".git/patchkit")
     document = cli_json("status", "hooked", "--target", clone, expect=1)
-    assert [(it["name"], it["state"]) for it in document["patches"]] == [("hooked", "absent")]
+    assert [(patch["name"], patch["state"]) for patch in document["patches"]] == [
+        ("hooked", "absent")
+    ]
     assert patchkit.status().ok
     cli("status", "hooked", expect=1, XDG_STATE_HOME=tmp_path / "another user")
 

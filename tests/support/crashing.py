@@ -114,12 +114,12 @@ class Scene:
     def tree(self):
         """Less what may go or stay: bytecode, and saved copies with the folders that hold them."""
         found = picture(self.root)
-        if any("/saved/" in it for it in found):
+        if any("/saved/" in path for path in found):
             holders = ("/.patchkit", "/.patchkit/pkg", "/.gitignore", "/saved")
-            is_alone = not any(it.endswith("state.json") for it in found)
+            is_alone = not any(path.endswith("state.json") for path in found)
             holders = holders if is_alone else holders[-1:]
             found = {k: v for k, v in found.items() if not ("/saved/" in k or k.endswith(holders))}
-        return {path: it for path, it in found.items() if not path.endswith(".pyc")}
+        return {path: entry for path, entry in found.items() if not path.endswith(".pyc")}
 
     def saved(self):
         found = picture(self.root / ".patchkit/pkg/saved")
@@ -148,7 +148,7 @@ class Scene:
 
 
 def _files(tree):
-    return {path: it for path, it in tree.items() if "/.patchkit" not in path}
+    return {path: entry for path, entry in tree.items() if "/.patchkit" not in path}
 
 
 def each_fault(scene, operations, faults_at):
@@ -192,7 +192,9 @@ def commit_point(scene, operations):
     """The number of the operation after which the change stands."""
     scene.reset()
     operations.run(scene.command)
-    return next(n for n, it in enumerate(operations.seen) if it[-1].endswith("journal.done"))
+    return next(
+        n for n, operation in enumerate(operations.seen) if operation[-1].endswith("journal.done")
+    )
 
 
 def real_signals(scene, rounds):

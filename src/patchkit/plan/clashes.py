@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from patchkit.host.errors import PatchkitError, Problem, suggest_command
 from patchkit.host.store.ledger import Ledger
 from patchkit.patch.model import Patch
 from patchkit.plan.planner import plan
-from patchkit.state.merge import is_intact
+from patchkit.state.merge import Overlap, is_intact, without
 from patchkit.workspace import Workspace
 
 
@@ -26,7 +27,9 @@ def name_clashes(
         files = set()
         for path, change in record.changes.items():
             if is_intact(change, earlier[path]):  # a lost patch is in nobody's way
-                earlier[path] = change.before
+                # Not simply its backup, which may have other patches that are lost by now.
+                with suppress(Overlap):
+                    earlier[path] = without(change, earlier[path])
                 files.add(workspace.tree.place(path))
         suspects = [index for index, problem in unexplained.items() if _file_of(problem) in files]
         if record.name == patch.name or not suspects:

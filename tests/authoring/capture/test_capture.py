@@ -111,9 +111,9 @@ def test_what_is_passed_over_is_named_and_left_alone(package, out):
     inside = [*junk, "link.py", "spare.py", "old.py"]
     assert {*result.passed_over} == {
         *("*.pyc", "logs/", "launch.sh"),
-        *(f"python/pkg/{it}" for it in inside),
+        *(f"python/pkg/{name}" for name in inside),
     }
-    assert all((package / it).exists() for it in inside)
+    assert all((package / name).exists() for name in inside)
 
 
 def test_commits_are_taken_since_a_ref(package, fresh, out):
@@ -154,7 +154,9 @@ def test_a_file_that_the_patch_lays_out_otherwise_is_saved(package, out):
 
     assert_managed(out, package, pristine)
     assert result.rewritten == ["python/pkg/mod.py", "python/pkg/old.py"]
-    assert files_of(result.saved / "python/pkg") == {it: mine[it] for it in ("mod.py", "old.py")}
+    assert files_of(result.saved / "python/pkg") == {
+        name: mine[name] for name in ("mod.py", "old.py")
+    }
 
 
 def test_an_edit_made_while_the_question_waits_is_not_overwritten(package, out):
@@ -176,10 +178,12 @@ def test_an_applied_patch_is_no_hand_edit(package, fresh, out, edit_first):
 
     result = patchkit.capture(out=out, target=package, manage=True)
 
-    assert [(type(it), it.code) for it in result.patch.edits] == [(AddField, "third: int = 3")]
+    assert [(type(edit), edit.code) for edit in result.patch.edits] == [
+        (AddField, "third: int = 3")
+    ]
     assert (result.patch.requires, result.passed_over) == ((), {})
     again = patchkit.apply(OTHER, out, target=package)
-    assert [it.outcome for it in again.patches] == ["already applied"] * 2
+    assert [patch.outcome for patch in again.patches] == ["already applied"] * 2
     patchkit.revert("other", target=package)
     add_field(fresh)
     assert files_of(package) == files_of(fresh)
@@ -305,7 +309,7 @@ def test_managing_loses_no_byte(tmp_path_factory, typed):
     folder = tmp_path_factory.mktemp("any")
     base = write(folder / "base", {**RELEASE, "pkg/__init__.py": ""}) / "pkg"
     package = copy_of(base, folder / "tree")
-    lines = (f"        {typed[n]}\n{it}" if n in typed else it for n, it in enumerate(_LINES))
+    lines = (f"        {typed[n]}\n{line}" if n in typed else line for n, line in enumerate(_LINES))
     (package / "mod.py").write_text("".join(lines))
     mine, code = (package / "mod.py").read_bytes(), code_of(package)
 

@@ -150,7 +150,7 @@ def test_of_many_at_once_each_is_applied_or_refused(tree):
     with ThreadPoolExecutor(4) as pool:
         applied = set(filter(None, pool.map(attempt, "abcd")))
 
-    assert applied == {it.name for it in patchkit.status().patches} != set()
+    assert applied == {patch.name for patch in patchkit.status().patches} != set()
     assert applied == set(re.findall(r"(\w)_field", (tree / "pkg/mod.py").read_text()))
     patchkit.revert()
     assert contents(tree) == before

@@ -86,12 +86,24 @@ def test_state_without_a_checksum_opens_as_earlier_releases_wrote_it(tree):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda it: it.write_text(it.read_text()[:90]), "journal of an interrupted run is damaged"),
-        (lambda it: it.write_text(it.read_text().replace("mod.py", "mad.py")), "its checksum"),
-        (lambda it: it.write_text(it.read_text().replace('t": 1', 't": 3')), "upgrade patchkit"),
-        (lambda it: it.unlink(), "a journal is missing"),
-        (lambda it: [b.write_text("#") for b in it.parent.glob("backups/*")], "backup is corrupt"),
-        (lambda it: shutil.rmtree(it.parent / "backups"), "a backup is missing"),
+        (
+            lambda file: file.write_text(file.read_text()[:90]),
+            "journal of an interrupted run is damaged",
+        ),
+        (
+            lambda file: file.write_text(file.read_text().replace("mod.py", "mad.py")),
+            "its checksum",
+        ),
+        (
+            lambda file: file.write_text(file.read_text().replace('t": 1', 't": 3')),
+            "upgrade patchkit",
+        ),
+        (lambda file: file.unlink(), "a journal is missing"),
+        (
+            lambda file: [b.write_text("#") for b in file.parent.glob("backups/*")],
+            "backup is corrupt",
+        ),
+        (lambda file: shutil.rmtree(file.parent / "backups"), "a backup is missing"),
     ],
 )
 def test_damage_after_a_crash_is_named_before_any_file_is_put_back(tree, damage, message):
@@ -283,7 +295,7 @@ def test_the_states_texts_are_only_shown(tree, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-CONTENTS = {digest(it): it for it in (b"", b"a\n", b"b\n")}
+CONTENTS = {digest(content): content for content in (b"", b"a\n", b"b\n")}
 CHANGES = {"pkg/a.py": Change(b"a\n", b"b\n"), "pkg/d/b": Change(b"", None, 0o644)}
 LEDGER = Ledger(
     (Record("a", "v", CHANGES, "1", commit="c"), Record("b", "v", CHANGES, None, ("a",), ("c",))),
@@ -296,9 +308,9 @@ PARSERS = {
     "ledger": (
         LEDGER,
         ledger.encode_ledger,
-        lambda it: ledger.decode_ledger(it, lambda n: CONTENTS.get(n, b""), ""),
+        lambda data: ledger.decode_ledger(data, lambda n: CONTENTS.get(n, b""), ""),
     ),
-    "journal": (JOURNAL, Journal.encoded, lambda it: Journal.decoded(it, "")),
+    "journal": (JOURNAL, Journal.encoded, lambda data: Journal.decoded(data, "")),
 }
 TEXTS = st.sampled_from(["", ".", "../a", "/a", ".git/a", "a\0", "\ud800", "a\n", "a", *CONTENTS])
 VALUES = st.recursive(
@@ -310,7 +322,7 @@ VALUES = st.recursive(
 
 def slots(node):
     keys = list(node) if isinstance(node, dict) else range(len(node) if type(node) is list else 0)
-    return [it for key in keys for it in [(node, key), *slots(node[key])]]
+    return [slot for key in keys for slot in [(node, key), *slots(node[key])]]
 
 
 @pytest.mark.parametrize("kind", PARSERS)
@@ -346,7 +358,7 @@ def test_any_document_is_refused_or_stays_in_the_tree(kind, data):
     if kind == "ledger":
         paths = [*read.paths(), *read.folders]
     else:
-        paths = [*(it.path or "ledger" for it in read.entries), *read.made, *read.emptied]
+        paths = [*(entry.path or "ledger" for entry in read.entries), *read.made, *read.emptied]
     for path in paths:
         assert os.path.normpath(f"/tree/{path}") == f"/tree/{path}"
         assert not os.fsencode(path).startswith(b".git/")

@@ -32,8 +32,8 @@ def test_state_of_format_2_opens_whole(tmp_path, moment, names):
 
     found = patchkit.status(target=root)
 
-    assert {it.name: it.state for it in found.patches} == dict.fromkeys(names, "applied")
-    assert any("undone" in it for it in found.notes) == (moment != "patched")
+    assert {patch.name: patch.state for patch in found.patches} == dict.fromkeys(names, "applied")
+    assert any("undone" in note for note in found.notes) == (moment != "patched")
     if names:
         assert "b requires a" in refused(patchkit.revert, "a", target=root)
         patchkit.revert(target=root)

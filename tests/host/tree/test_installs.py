@@ -28,7 +28,7 @@ def value_in(environment, *options):
 
 
 def sources(folder):
-    return {path: it for path, it in contents(folder).items() if "__pycache__" not in path}
+    return {path: entry for path, entry in contents(folder).items() if "__pycache__" not in path}
 
 
 @pytest.fixture
@@ -50,20 +50,20 @@ def site(venv):
 def test_uvs_cache_and_a_sibling_environment_stay_clean(venv, site, wheel, tmp_path, mode):
     sibling, cache = tmp_path / "sibling", tmp_path / "uv-cache"
     make_venv(sibling)
-    for it in (venv, sibling):
-        uv_pip(it, "install", "--link-mode", mode, wheel)
+    for environment in (venv, sibling):
+        uv_pip(environment, "install", "--link-mode", mode, wheel)
     [cached] = cache.glob("archive-*/*/pkg/value.py")
     assert cached.samefile(site / "pkg" / "value.py")
-    before = [sources(it) for it in (cache, sibling, site)]
+    before = [sources(folder) for folder in (cache, sibling, site)]
 
     assert patchkit.apply(PATCH, target=venv).verification.levels == IMPORTED
 
     assert (value_in(venv), value_in(sibling)) == (2, 1)
-    assert [sources(it) for it in (cache, sibling)] == before[:2]
+    assert [sources(folder) for folder in (cache, sibling)] == before[:2]
     assert b"pkg/sub/new.py" in (site / "pkg-1.0.dist-info" / "RECORD").read_bytes()
     assert not patchkit.status(target=sibling).patches
     patchkit.revert()
-    assert [sources(it) for it in (cache, sibling, site)] == before
+    assert [sources(folder) for folder in (cache, sibling, site)] == before
     assert value_in(venv) == 1
     patchkit.apply(PATCH, target=venv)
     uv_pip(venv, "install", "--reinstall", "--link-mode", mode, wheel)
@@ -118,7 +118,7 @@ def test_an_editable_install_is_patched_at_its_source(
     write(root / layout, FILES)
     backend = Path(setuptools.__file__).parents[1]
     installer(venv, "install", "--no-build-isolation", "--editable", root, PYTHONPATH=backend)
-    assert [it.match(kind) for it in site.glob("__editable__*")].count(True) == 1
+    assert [path.match(kind) for path in site.glob("__editable__*")].count(True) == 1
     assert any(site.glob("*finder.py")) == (layout == ".")
     commit_all(root)
     before = sources(site)
@@ -154,7 +154,7 @@ def test_a_checkout_that_git_refuses_for_its_owner(tmp_path):
     before = contents(root)
 
     assert patchkit.apply(PATCH, target=root).tree.kind == "checkout"
-    assert {it.stat().st_uid for it in root.rglob("*")} == {1234}
+    assert {path.stat().st_uid for path in root.rglob("*")} == {1234}
     assert "dubious ownership" in refused(patchkit.capture, out=tmp_path / "p.py", target=root)
     patchkit.revert()
     assert contents(root) == before
@@ -171,12 +171,12 @@ def test_read_only_files_of_another_user_stay_so(venv, site, wheel):
     patchkit.apply(PATCH, target=venv)
 
     assert {path: contents(site)[path][0] for path in before} == {
-        path: it[0] for path, it in before.items()
+        path: entry[0] for path, entry in before.items()
     }
-    assert {(it.stat().st_uid, it.stat().st_gid) for it in site.rglob("*")} == {(1234, 5678)}
+    assert {(path.stat().st_uid, path.stat().st_gid) for path in site.rglob("*")} == {(1234, 5678)}
     patchkit.revert()
     assert contents(site) == before
-    assert {(it.stat().st_uid, it.stat().st_gid) for it in site.rglob("*")} == {(1234, 5678)}
+    assert {(path.stat().st_uid, path.stat().st_gid) for path in site.rglob("*")} == {(1234, 5678)}
 
 
 @pytest.mark.parametrize("options", [(), ("-O",)])
@@ -215,8 +215,8 @@ def conda(clone, tmp_path):
     in_conda(clone, "install", "--offline", conda_package(tmp_path, "1.0", FILES))
     yield clone
     in_conda(clone, "remove", "--force", "pkg")
-    for it in ("pkg", ".patchkit"):
-        shutil.rmtree(clone / "lib" / "python3.10" / "site-packages" / it, ignore_errors=True)
+    for name in ("pkg", ".patchkit"):
+        shutil.rmtree(clone / "lib" / "python3.10" / "site-packages" / name, ignore_errors=True)
 
 
 def in_conda(prefix, command, *arguments):
@@ -256,15 +256,19 @@ def test_conda_forges_own_packages(clone, monkeypatch, package):
     monkeypatch.setenv("CONDA_PREFIX", str(clone))
     site = Path("lib", "python3.10", "site-packages")
     kept = list((tools.environment("python3.10") / site).glob(f"{package}*"))
-    before = [contents(it) for it in kept]
+    before = [contents(folder) for folder in kept]
     edits = [Insert(package, "MARK = 1", at="end"), AddModule(f"{package}.new", "X = 1\n")]
 
     result = patchkit.apply(Patch("a", edits=edits), verify="import")
 
     assert (result.tree.root, result.tree.kind) == (clone / site, "installed")
-    assert [contents(it) for it in kept] == before  # and these are links into the package cache
+    assert [
+        contents(folder) for folder in kept
+    ] == before  # and these are links into the package cache
     patchkit.revert()
-    assert [sources(clone / site / it.name) for it in kept] == [sources(it) for it in kept]
+    assert [sources(clone / site / folder.name) for folder in kept] == [
+        sources(folder) for folder in kept
+    ]
 
 
 def test_after_conda_upgrades_revert_leaves_the_new_release_alone(conda, tmp_path):
@@ -278,7 +282,7 @@ def test_after_conda_upgrades_revert_leaves_the_new_release_alone(conda, tmp_pat
         conda_package(tmp_path, "2.0", FILES | {"pkg/value.py": "VALUE = 2\n"}),
     )
 
-    assert [it.state for it in patchkit.status().patches] == ["lost"]
+    assert [patch.state for patch in patchkit.status().patches] == ["lost"]
     assert list(patchkit.revert().files.values()) == ["removed"]  # conda left the added module
     assert value_in(conda) == 2
 

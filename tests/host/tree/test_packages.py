@@ -40,7 +40,7 @@ def site(tmp_path):
     site = make_venv(tmp_path / "venv")
     for name, files in DISTRIBUTIONS.items():
         write(site, dict.fromkeys(files, "VALUE = 1\n"))
-        write(site, {f"{name}.dist-info/RECORD": "".join(f"{it},sha256=x,1\n" for it in files)})
+        write(site, {f"{name}.dist-info/RECORD": "".join(f"{file},sha256=x,1\n" for file in files)})
     return site
 
 
@@ -71,7 +71,7 @@ def test_a_package_is_found_with_its_version_and_record(
         {"target": site / package},
         {"python": venv},
     ):
-        assert [it.state for it in patchkit.status(**options).patches] == ["applied"]
+        assert [patch.state for patch in patchkit.status(**options).patches] == ["applied"]
     assert len(patchkit.diff().files) == 2
     assert patchkit.revert().reverted == [package]
     assert contents(site) == before
@@ -119,7 +119,7 @@ def test_a_packages_folder_as_the_target_takes_only_its_own_patches(site):
     patches = patch_of("yaml"), patch_of("PIL")
 
     result = patchkit.apply(*patches, target=site / "PIL", verify="static")
-    assert [it.outcome for it in result.patches] == ["not for this tree", "applied"]
+    assert [patch.outcome for patch in result.patches] == ["not for this tree", "applied"]
 
 
 @pytest.mark.parametrize("marker", ["src/lib/__init__.py", "src/lib/x.py"])

@@ -53,7 +53,7 @@ def test_a_wheel_may_have_a_stronger_hash():
 
 
 def test_the_repository_of_a_calling_hook_is_not_asked(tmp_path, monkeypatch):
-    root, other = (commit_all(write(tmp_path / it, {it: ""})) for it in ("root", "other"))
+    root, other = (commit_all(write(tmp_path / name, {name: ""})) for name in ("root", "other"))
     git(root, "tag", "v1.0")
     monkeypatch.setenv("GIT_DIR", str(other / ".git"))
 

@@ -18,7 +18,7 @@ def venv(tree, tmp_path):
     """An environment with `pkg` installed as a wheel would leave it."""
     site = make_venv(tmp_path / "my vénv")
     shutil.copytree(tree / "pkg", site / "pkg")
-    files = [f"pkg/{it.name}" for it in (site / "pkg").iterdir()]
+    files = [f"pkg/{file.name}" for file in (site / "pkg").iterdir()]
     files += ["pkg-1.0.dist-info/METADATA", "pkg-1.0.dist-info/RECORD"]
     metadata = {
         "METADATA": "Metadata-Version: 2.1\nName: pkg\nVersion: 1.0\n",

@@ -14,7 +14,7 @@ from patchkit.host.errors import first_few, refusal
 from patchkit.host.tree.distribution import canonical
 from patchkit.host.tree.find import packages_in
 from patchkit.host.tree.interpreter import probe, serving
-from patchkit.host.tree.layout import FRAMEWORKS, REPOSITORY_FOLDERS
+from patchkit.host.tree.layout import FRAMEWORKS, REPOSITORY_FOLDERS, is_regular
 from patchkit.host.tree.tree import LAYOUTS, Tree
 
 BUILD_FOLDERS = frozenset({"build", "cmake", "docker", "packaging", "requirements"})
@@ -77,14 +77,23 @@ def possible_packages(paths: Sequence[str]) -> list[str]:
 @on_host
 def owners(where: Where, paths: Sequence[str], known: Sequence[Tree] = ()) -> dict[str, Tree]:
     """Return the target's package for each of a diff's paths that lies in one."""
-    found = packages_in(where, possible_packages(paths))
+    # Any folder of scripts looks like a namespace package, so one counts only if it is installed.
+    found = [
+        tree
+        for tree in packages_in(where, possible_packages(paths))
+        if tree.distributions or is_regular(tree.folder)
+    ]
     trees = {tree.package: tree for tree in (*reversed(found), *known)}
     folders = {name: tree.folder for name, tree in trees.items()}
+    readings = [(path, parts, index) for path in paths for parts, index in _readings(path)]
+    # Existing files show the diff's prefix, which then places the new files too.
+    prefixes = {
+        parts[:index] for _, parts, index in readings if _is_in_package(parts, index, folders)
+    }
     result: dict[str, Tree] = {}
-    for path in paths:
-        for parts, index in _readings(path):
-            if _is_in_package(parts, index, folders):
-                result.setdefault(path, trees[parts[index]])
+    for path, parts, index in readings:
+        if parts[:index] in prefixes and _is_in_package(parts[index:], 0, folders):
+            result.setdefault(path, trees[parts[index]])
     return result
 
 
@@ -94,10 +103,9 @@ def _readings(path: str) -> Iterator[tuple[_Parts, int]]:
     if parts[:1] in (("a",), ("b",)):
         parts = parts[1:]
     for index in _package_indexes(parts):
+        yield parts, index
         if parts[index] in FRAMEWORKS:
-            yield parts[index:], 0
             return
-        yield (parts[1:], 0) if index == 1 and not parts[0].isidentifier() else (parts, index)
 
 
 def _is_environment_file(tree: Tree, parts: _Parts) -> bool:
