@@ -58,6 +58,7 @@ class Search:
         self.source, self.address = source, address
         self.scope = address.scope(source.tree, lambda node: self._leads_to(node, under))
         self.blocks = [self.scope.body]
+        self._members_only = False
         self._regions: list[Region] | None = None
         self.under: Headers | None = None
         for step in within:
@@ -74,6 +75,13 @@ class Search:
         """The module, class or function that the scope is defined in."""
         outer = self.address.outer
         return outer.scope(self.source.tree, lambda node: encloses(node, self.scope))
+
+    def among(self, members: list[ast.stmt]) -> "Search":
+        """Return a search of only these statements of the scope."""
+        other = copy.copy(self)
+        other.scope, other._members_only = ast.Module(members, []), True
+        other.blocks = [members]
+        return other
 
     def in_any_branch(self) -> "Search":
         """Return this search without its `under`."""
@@ -201,7 +209,7 @@ class Search:
 
     def _filter_for(self, code: Snippet) -> StatementFilter | None:
         """Return a filter that skips statements without the pattern's longest name."""
-        name = code.longest_name
+        name = "" if self._members_only else code.longest_name  # the filter reads the whole span
         return self.source.may_mention(name, *self.span) if name else None
 
     def _missing(self, pattern: Snippet) -> Mismatch:

@@ -23,7 +23,8 @@ def flag_edits(span: ChangedSpan) -> list[SyntaxEdit]:
     neighbour = span.above if after else span.below if before else None
     if neighbour is None:
         raise Unplaceable
-    has_duplicates = any(_count(site.around().scope, flag) > 1 for flag in (after, before) if flag)
+    outer = site.search().owner
+    has_duplicates = any(_count(outer, flag) > 1 for flag in (after, before) if flag)
     model, source = _call_of(neighbour[0]), site.old
     for call in calls:
         flag = ast.literal_eval(call.args[0])

@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import NamedTuple, TypedDict
 
 from patchkit.authoring.derive.patterns import patterns_for, quoted_lines
-from patchkit.host.ast_walk import COMPOUND, Placed, Region, Run, region
+from patchkit.host.ast_walk import COMPOUND, Placed, Region, Run, Scope, region
 from patchkit.host.errors import PatchkitError
 from patchkit.linediff import Hunk
 from patchkit.syntax.address import Address
@@ -29,6 +29,7 @@ Kept = tuple[ast.stmt, ast.stmt]
 Pair = tuple[int, int]
 Likeness = Callable[[int, int], float]
 _MAX_COMPARISONS = 10_000
+_FEW_SIBLINGS = 8
 
 
 class Unplaceable(Exception):
@@ -115,9 +116,26 @@ class Site:
     def _all_headers(self, source: Source) -> Headers:
         return Search(source, self.address).body.headers + self.headers + self.inner
 
-    def around(self) -> Search:
-        """Return a search of the outer scope, which is as far as an edit follows code."""
-        return Search(self.old, self.address.outer)
+    def around(self, *patterns: str) -> Iterator[Search]:
+        """Yield searches for look-alikes in the outer scope, which is as far as edits follow code.
+
+        They cover only this scope and the siblings that have the rarest name of the patterns. A few
+        of those come first, since a common pattern has a look-alike in almost any of them.
+        """
+        outer = Search(self.old, self.address.outer)
+        tokens = {token for text in patterns for token in _tokens(Snippet(text).body[0])}
+        own = self.address.scope(self.old.tree)
+        members = _members_by_token(outer.scope) if tokens and self.address.names else {}
+        candidates = min((members.get(token, []) for token in tokens), key=len, default=[])
+        if isinstance(own, ast.Module) or own not in candidates:
+            yield outer
+            return
+        if len(candidates) > _FEW_SIBLINGS:
+            yield outer.among([*dict.fromkeys([own, *candidates[:_FEW_SIBLINGS]])])
+        yield outer.among(candidates)
+
+    def has_duplicates(self, pattern: str, find: Finder) -> bool:
+        return any(len(find(search, Snippet(pattern))) > 1 for search in self.around(pattern))
 
     def stable_patterns(self, old: ast.stmt, new: ast.stmt) -> Iterator[str]:
         """Yield the patterns that match a statement both before and after its own change."""
@@ -174,8 +192,8 @@ class Site:
             for pattern in patterns:
                 is_one = self.matches(pattern, find, within, itself).is_one
                 if is_one and not (new_code and self.matches(new_code, find, within).old):
-                    has_duplicates = len(find(self.around(), Snippet(pattern))) > 1
-                    return pattern, self.placement(within, is_common or has_duplicates)
+                    stay = is_common or self.has_duplicates(pattern, find)
+                    return pattern, self.placement(within, stay)
         raise Unplaceable
 
     def note_added(self, nodes: Sequence[Placed]) -> None:
@@ -232,6 +250,29 @@ class ChangedSpan:
     def code(self, run: Run | None = None) -> str:
         run = run or self.new
         return quoted_lines(self.site.new, *self.new_lines(run), run.block[run.start : run.stop])
+
+
+def _tokens(code: ast.AST) -> Iterator[str | int]:
+    """Yield the names, numbers and one-word strings that any match of this code must have."""
+    for node in ast.walk(code):
+        match node:
+            case ast.Name(id=token) | ast.Attribute(attr=token) | ast.FunctionDef(name=token):
+                yield token
+            case ast.Constant(value=int() as number):
+                yield number
+            case ast.Constant(value=str() as text) if text.split() == [text]:
+                yield text
+
+
+def _members_by_token(scope: Scope) -> dict[str | int, list[ast.stmt]]:
+    """Index a scope's statements by their tokens. The index is cached on the node."""
+    if "_members_by_token" not in vars(scope):
+        built = vars(scope)["_members_by_token"] = {}
+        for member in scope.body:
+            for token in set(_tokens(member)):
+                built.setdefault(token, []).append(member)
+    index: dict[str | int, list[ast.stmt]] = vars(scope)["_members_by_token"]
+    return index
 
 
 def align(

@@ -106,7 +106,8 @@ def _two_sided(span: ChangedSpan, code: str) -> Iterator[Insert]:
     before = _unique_anchor(span, span.below) if at != "end" else None
     is_whole = len([*filter(None, (after, before, at))]) == 2
     if is_whole and _fits(span, site.search(), after, before, code):
-        stay = bool(after and before) and not _fits(span, site.around(), after, before, code)
+        wider = site.around(after, before) if after and before else ()
+        stay = not all(_fits(span, search, after, before, code) for search in wider)
         yield Insert(
             str(site), code, after=after, before=before, at=at, **site.placement(stay=stay)
         )

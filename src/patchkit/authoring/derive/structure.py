@@ -227,8 +227,7 @@ def _placed(site: Site, code: str, neighbours: list[ast.If | None]) -> AddBranch
         pattern if pattern and len(site.matches(pattern, statements_of, ()).old) == 1 else None
         for pattern in patterns
     )
-    everywhere = (statements_of(site.around(), Snippet(text)) for text in (after, before) if text)
-    stay = any(len(found) > 1 for found in everywhere)
+    stay = any(site.has_duplicates(text, statements_of) for text in (after, before) if text)
     with suppress(PatchkitError):
         return AddBranch(str(site), code, after=after, before=before, **site.placement(stay=stay))
     raise Unplaceable
