@@ -79,6 +79,8 @@ CODE = ">w.start()@; >w.finish()"
         (f"if k > 1:; {CODE}", f"if k > 8:; {CODE}"),
         (f"if w.cuda:; {CODE}", f"if w.cuda:; >pass; elif w.cuda or w.hip:; {CODE}"),
         (f"if w.cuda:; {CODE}", "if w.cuda or w.hip:; >k(); >if w.hip:; >>w.start(); >>w.finish()"),
+        # Code for any hardware is now for one kind.
+        ("w.start()@; w.finish()", f"if w.is_hip:; {CODE}; else:; >k()"),
         # The code is on the other side.
         (f"if w.npu:; >pass; else:; {CODE}", f"if w.npu:; >pass; elif w.hip:; {CODE}; else:; >k()"),
         (f"if w.cuda:; {CODE}", f"if w.cuda:; >pass; else:; {CODE}"),
@@ -202,6 +204,10 @@ FREE = "w.a(); w.b(); w.c()", "w.a(); w.pool.free(k); w.b(); w.c()"
         ("if k:; >w.a(); >w.b(); w.c()", "if k:; >w.a(); >w.drop(); >w.b(); w.c()", "if k:; >w.a(); >w.b(); w.c(); w.drop()"),
         ("w.a(); w.b()", "w.a(); k = w.total(k); w.b()", "w.a(); w.b(); k = w.total(k)"),
         ("w.a(); w.b()", "w.a(); k *= 2; w.b()", "w.a(); w.b(); k = k * 2"),
+        ("k = w.a(); w.b(); return k", "k = w.a(); k *= w.n; w.b(); return k", "k = w.a(); w.b(); return k * w.n"),
+        ("k = w.a(); return k", "k = w.a(); return w.total(k)", "k = w.total(w.a()); return k"),
+        ("w.a(); w.b()", "w.a(); yield k; w.b()", "w.a(); w.b(); yield k"),
+        ("w.n = 1; w.b()", "w.n = 2; w.b()", "w.n = 1; w.b(); w.n = 4"),
         ("w.a(); w.b()", "w.a(); del w.rows[k]; w.b()", "w.a(); w.b(); w.rows.pop(k)"),
         ("w.a(); w.b()", "w.a(); n = w.take(); w.b()", "w.a(); w.b(); n = w.take()"),
         ("k = w.a(k); w.b()", "k = w.total(w.a(k)); w.b()", "k = w.a(k); w.b(); k = w.total(k)"),
@@ -259,6 +265,9 @@ def test_a_harmless_change_around_an_edit_is_no_conflict(carry, base, later):
         ("if w.prefill:; >if k:; >>return", "if w.decode:; >if k:; >>return"),
         ("for r in k:; >if r.old:; >>return", "for r in k:; >if r.new:; >>return"),
         ("pass", "if not w.fast:; >return w.slow()"),
+        ("pass", "if not w.fp8:; >return 32"),
+        ("pass", "assert w.is_hip"),
+        ("pass", "with k:; >return"),
         ("pass", "with k:; >if not w.hip:; >>return"),
     ],
 )
@@ -281,7 +290,15 @@ def test_an_edit_is_not_made_in_dead_code(carry, later):
     assert "fix: " in refused(carry, *inserted(f"if k:; {CODE}"), inserted(later)[0])
 
 
-@pytest.mark.parametrize(("ours", "other"), [("import json", "import csv"), ("w.a()", "w.b()")])
+@pytest.mark.parametrize(
+    ("ours", "other"),
+    [
+        ("import os, re, json", "import os, re, csv"),
+        ("from os import fork", "from os import kill"),
+        ("w.a()", "w.b()"),
+        ("w.load('a')", "w.load('b')"),
+    ],
+)
 def test_a_handler_belongs_to_its_try(carry, ours, other):
     base, later = (inserted(f"try:; >{body}; except OSError:; {CODE}") for body in (ours, other))
 
@@ -293,6 +310,7 @@ def test_a_handler_belongs_to_its_try(carry, ours, other):
     [
         ("@print.register(int); def _(w):", "@print.register(str); def _(w):"),
         ("@print.register; def _(w: int):", "@print.register; def _(w: str):"),
+        ("@print(on='a'); def handle(w):", "@print(on='b'); def handle(w):"),
         ("@print('/load'); def handle(w):", "@print('/drop'); def handle(w):"),
     ],
 )
@@ -424,6 +442,7 @@ def test_a_field_that_goes_by_position_is_not_shifted(carry, header, use):
         ("import enum; class E(enum.Enum):; >A = 1; {}", ">MINE = 2", ">THEIRS = 2"),
         ("A = 0; B = 1; {}", "MINE = 2", "THEIRS = 2"),
         ("A = 1 << 0; B = 1 << 1; {}", "MINE = 1 << 2", "THEIRS = 4"),
+        ("A = 0; B = A + 1; {}", "MINE = B + 1", "THEIRS = B + 1"),
         ("A = b'a'; {}", "MINE = b'b'", "THEIRS = b'b'"),
         ("class Kind:; >A = 0; {}", ">MINE = 1", ">THEIRS = 1"),
         ("BITS = {{'a': 1, 'b': 2, {}}}", "'mine': 8", "'theirs': 8"),

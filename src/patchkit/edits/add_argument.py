@@ -87,7 +87,7 @@ class AddArgument(SyntaxEdit):
         arguments = ", ".join([_literal(self.flag, '"'), *options])
         return f"({self.parser or '...'}).add_argument({arguments})"
 
-    def unmoored(self) -> SyntaxEdit | None:
+    def without_scope(self) -> SyntaxEdit | None:
         return replace(self.without_frames(), strict=True) if self.after and self.before else None
 
     def pattern(self, flag: str | None = None) -> str:

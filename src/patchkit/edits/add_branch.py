@@ -11,7 +11,7 @@ from patchkit.syntax import blocks
 from patchkit.syntax.branches import branches
 from patchkit.syntax.guards import condition_of
 from patchkit.syntax.mismatch import Mismatch, headline, shorten, superseded
-from patchkit.syntax.search import Search, is_telling
+from patchkit.syntax.search import Search, is_distinctive
 from patchkit.syntax.snippet import Snippet, dedented, same
 from patchkit.syntax.source import Source, Splice
 
@@ -59,8 +59,8 @@ class AddBranch(SyntaxEdit):
     def new_code(self) -> str:
         return self.code
 
-    def unmoored(self) -> SyntaxEdit | None:
-        return self.without_frames() if is_telling(self.after or self.before or "") else None
+    def without_scope(self) -> SyntaxEdit | None:
+        return self.without_frames() if is_distinctive(self.after or self.before or "") else None
 
     def _patterns(self) -> list[Snippet]:
         return [Snippet(text) for text in (self.after, self.before) if text]

@@ -59,7 +59,7 @@ class AddParameter(SyntaxEdit):
     def new_code(self) -> str:
         return self.parameter
 
-    def witnessed(self) -> SyntaxEdit | None:
+    def with_strict_anchor(self) -> SyntaxEdit | None:
         return replace(self, or_last=False) if self.after else None
 
     def _add(self, source: Source, function: ast.stmt) -> Splice:

@@ -103,13 +103,13 @@ class SyntaxEdit(Edit):
         steps = [step for step in self.steps if isinstance(Snippet(step).body[0], COMPOUND)]
         return replace(self, within=steps)
 
-    def unmoored(self) -> "SyntaxEdit | None":
+    def without_scope(self) -> "SyntaxEdit | None":
         """Return a form of the edit that is safe to try in a wider scope, or None if none is."""
         return None
 
-    def witnessed(self) -> "SyntaxEdit | None":
+    def with_strict_anchor(self) -> "SyntaxEdit | None":
         """Return a form of the edit that needs all its anchors, to try in a renamed scope."""
-        return self.unmoored()
+        return self.without_scope()
 
     @abstractmethod
     def splice(self, search: Search) -> Splice | None:

@@ -7,7 +7,7 @@ from patchkit.edits.base import SyntaxEdit
 from patchkit.host.ast_walk import Run
 from patchkit.host.errors import refusal
 from patchkit.syntax import blocks
-from patchkit.syntax.anchors import between, doing_the_like, start_of
+from patchkit.syntax.anchors import between, start_of, with_same_effect
 from patchkit.syntax.blocks import Side
 from patchkit.syntax.mismatch import headline, shorten, superseded
 from patchkit.syntax.search import Search
@@ -60,7 +60,7 @@ class Insert(SyntaxEdit):
             after, before = (Snippet(text) if text else None for text in (self.after, self.before))
             place = between(search, after, before, code, self.strict)
         if place and self.under is not None:
-            alike = doing_the_like(code.body, place[1].block)
+            alike = with_same_effect(code.body, place[1].block)
             if len(alike) > self.lookalikes:
                 nearest = min(alike, key=lambda node: abs(node.lineno - place[1].first.lineno))
                 raise superseded("code that does the same", nearest, nearest.lineno)
@@ -80,10 +80,10 @@ class Insert(SyntaxEdit):
     def new_code(self) -> str:
         return self.code
 
-    def unmoored(self) -> SyntaxEdit | None:
+    def without_scope(self) -> SyntaxEdit | None:
         return replace(self.without_frames(), strict=True) if self.after and self.before else None
 
-    def witnessed(self) -> SyntaxEdit | None:
+    def with_strict_anchor(self) -> SyntaxEdit | None:
         return replace(self, strict=True) if self.after or self.before else None
 
     def _beside_one(self, search: Search, copies: list[Run]) -> tuple[Side, Run] | None:

@@ -22,7 +22,7 @@ class ItemEdit(SyntaxEdit):
 
     holder: str
 
-    def unmoored(self) -> SyntaxEdit | None:
+    def without_scope(self) -> SyntaxEdit | None:
         return self.without_frames()
 
     def _require_items(self, *codes: str | None) -> None:
@@ -126,7 +126,7 @@ class AddItem(ItemEdit):
     def new_code(self) -> str:
         return self.item
 
-    def unmoored(self) -> SyntaxEdit | None:
+    def without_scope(self) -> SyntaxEdit | None:
         return replace(self.without_frames(), or_last=False) if self.after or self.before else None
 
     def _is_in_place(self, holder: Holder) -> bool:
@@ -262,7 +262,7 @@ class AddKeyword(SyntaxEdit):
     def new_code(self) -> str:
         return self.keyword
 
-    def unmoored(self) -> SyntaxEdit | None:
+    def without_scope(self) -> SyntaxEdit | None:
         return replace(self.without_frames(), or_last=False) if self.after else None
 
     def _keyword(self) -> ast.keyword:

@@ -78,7 +78,7 @@ class AddMember(SyntaxEdit):
     def new_code(self) -> str:
         return self.code
 
-    def witnessed(self) -> SyntaxEdit | None:
+    def with_strict_anchor(self) -> SyntaxEdit | None:
         return replace(self, or_last=False) if self.after or self.before else None
 
     def _members(self) -> list[ast.stmt]:

@@ -12,7 +12,7 @@ from patchkit.syntax.anchors import start_of
 from patchkit.syntax.blocks import are_headers, headers, replace_header
 from patchkit.syntax.expressions import replace_expression
 from patchkit.syntax.mismatch import shorten
-from patchkit.syntax.search import Search, is_telling
+from patchkit.syntax.search import Search, is_distinctive
 from patchkit.syntax.snippet import Snippet, same
 from patchkit.syntax.source import Splice
 
@@ -71,8 +71,8 @@ class Replace(SyntaxEdit):
     def old_code(self) -> str:
         return self.old
 
-    def unmoored(self) -> SyntaxEdit | None:
-        return self.without_frames() if is_telling(self.old) else None
+    def without_scope(self) -> SyntaxEdit | None:
+        return self.without_frames() if is_distinctive(self.old) else None
 
 
 @dataclass(frozen=True)
@@ -116,8 +116,8 @@ class Remove(SyntaxEdit):
     def old_code(self) -> str:
         return self.pattern
 
-    def unmoored(self) -> SyntaxEdit | None:
-        return self.without_frames() if is_telling(self.pattern) else None
+    def without_scope(self) -> SyntaxEdit | None:
+        return self.without_frames() if is_distinctive(self.pattern) else None
 
 
 def _replace_statements(search: Search, old: Snippet, new: Snippet) -> Splice | None:

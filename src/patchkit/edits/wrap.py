@@ -9,7 +9,7 @@ from patchkit.host.errors import refusal
 from patchkit.syntax import blocks
 from patchkit.syntax.expressions import needs_parentheses, replace_expression
 from patchkit.syntax.mismatch import shorten
-from patchkit.syntax.search import Search, is_telling
+from patchkit.syntax.search import Search, is_distinctive
 from patchkit.syntax.snippet import Snippet, same
 from patchkit.syntax.source import Source, Splice, parse
 
@@ -71,8 +71,8 @@ class Wrap(SyntaxEdit):
     def old_code(self) -> str:
         return self.pattern
 
-    def unmoored(self) -> SyntaxEdit | None:
-        return self.without_frames() if is_telling(self.pattern) else None
+    def without_scope(self) -> SyntaxEdit | None:
+        return self.without_frames() if is_distinctive(self.pattern) else None
 
     def _wrap_expression(self, search: Search, into: Snippet, outer: ast.expr) -> Splice | None:
         pattern, source = Snippet(self.pattern), search.source

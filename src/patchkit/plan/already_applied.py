@@ -25,7 +25,7 @@ from patchkit.syntax.mismatch import LeftOut, Mismatch, headline
 from patchkit.syntax.search import (
     ALIKE,
     Search,
-    is_telling,
+    is_distinctive,
     may_have_become,
     remnants,
     resembles,
@@ -117,9 +117,9 @@ def _has_proof(edit: SyntaxEdit, variant: Variant, search: Search) -> bool:
             # In the edit's own branch, which did not have the new code, a weaker match is enough.
             is_related = may_have_become(was, now) or shared_words(old, new) >= ALIKE
             is_alike = resembles(was, now) or (is_related and edit.under is not None)
-            return is_telling(new) or is_in_a_statement or is_alike
+            return is_distinctive(new) or is_in_a_statement or is_alike
         case ReplaceItem(new=new):
-            return is_telling(new) or any(
+            return is_distinctive(new) or any(
                 map(name_of, parsed(new, ast.Call) or parsed(new, ast.Dict))
             )
     return isinstance(edit, Wrap)

@@ -26,6 +26,7 @@ from patchkit.syntax.branches import (
     is_exit,
     is_inside_a_statement,
 )
+from patchkit.syntax.control_flow import requires_hardware
 from patchkit.syntax.guards import guards_of
 from patchkit.syntax.mismatch import LeftOut, Mismatch
 from patchkit.syntax.search import Search, may_have_become, remnants
@@ -49,7 +50,7 @@ def elsewhere(
         yield moved
     if edit.stay or not isinstance(scope_at(edit.where, workspace), Function):
         return
-    if (loose := edit.unmoored()) and not _changed_in_place(edit, workspace):
+    if (loose := edit.without_scope()) and not _changed_in_place(edit, workspace):
         yield loose  # the same branch, but another statement
         if moved := _under_changed_guards(loose, source, is_taken, into_helpers=True):
             yield moved
@@ -82,9 +83,9 @@ def _at_new_address(edit: SyntaxEdit, workspace: Workspace) -> SyntaxEdit | None
     """Return the edit aimed at its moved or renamed class or function."""
     address = edit.where
     if target := _new_address(address, workspace):
-        moved = edit if _name_proves_move(address, target, workspace) else edit.witnessed()
+        moved = edit if _name_proves_move(address, target, workspace) else edit.with_strict_anchor()
     elif target := _new_name(address, workspace):
-        moved = edit.unmoored()
+        moved = edit.without_scope()
     if target and moved and _has_what_it_uses(edit, address, target, workspace):
         return replace(moved, address=str(target))
     return None
@@ -280,7 +281,13 @@ class _Walk:
             headers += tuple(exits(node))
 
     def _hold(self, headers: Headers) -> bool:
-        return guards_of(self.made_under).are_extended_in(guards_of(headers))
+        made, now = guards_of(self.made_under), guards_of(headers)
+        # Code for any hardware is not followed into a branch for one kind.
+        was_specific, is_specific = (
+            any(map(requires_hardware, [*guards.enclosing, *guards.exits]))
+            for guards in (made, now)
+        )
+        return made.are_extended_in(now) and (was_specific or not is_specific)
 
     def _is_the_old_block(self, above: Headers, clause: Branch) -> bool:
         header = clause.headers[-1].removeprefix("el")

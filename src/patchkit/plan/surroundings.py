@@ -19,7 +19,7 @@ from patchkit.edits.items import AddItem, AddKeyword, ItemEdit
 from patchkit.edits.members import AddMember
 from patchkit.edits.replace import Remove, Replace
 from patchkit.edits.wrap import Wrap
-from patchkit.host.ast_walk import Function, Run, bound_names, statements
+from patchkit.host.ast_walk import Definition, Function, Run, Scope, bound_names, statements
 from patchkit.syntax.address import definitions_in
 from patchkit.syntax.anchors import Gap, start_of
 from patchkit.syntax.branches import Block, headers_above
@@ -33,6 +33,7 @@ from patchkit.syntax.control_flow import (
     is_check,
     names_hardware,
     read_past,
+    requires_hardware,
 )
 from patchkit.syntax.effects import (
     Effects,
@@ -49,7 +50,7 @@ from patchkit.syntax.search import Search, words_of
 from patchkit.syntax.snippet import Snippet, dedented
 from patchkit.syntax.source import Source, Splice, last_line
 
-_MOST_TRIED = 3
+_MOST_TRIED = 5
 
 
 class Surroundings:
@@ -93,10 +94,20 @@ class Surroundings:
 
     @cached_property
     def decorators(self) -> list[str]:
-        """The decorators that say which of several functions of one name holds the place."""
+        """The decorators that say which of several definitions of one name holds the place."""
         entered = [node for node, _ in self.route.entered()] if self.route else []
-        functions = (node for node in (self.search.scope, *entered) if isinstance(node, Function))
-        return [text for function in functions for text in _identifying_decorators(function)]
+        nodes = (self._owner, self.search.scope, *entered)
+        definitions = (node for node in nodes if isinstance(node, Definition))
+        return [text for node in definitions for text in _identifying_decorators(node)]
+
+    @cached_property
+    def _owner(self) -> Scope:
+        """The scope around the edit's. An excerpt lacks its decorators and other members."""
+        if self.file is self.search.source:
+            return self.search.owner
+        with suppress(Mismatch):  # an earlier edit in the excerpt may have added it
+            return self.search.address.outer.scope(self.file.tree)
+        return self.search.owner
 
     @cached_property
     def repeats(self) -> list[ast.stmt] | list[ast.expr] | None:
@@ -148,7 +159,7 @@ class Surroundings:
         if self.route is None:
             return
         lost = [text for text in past.tried if text not in self.tried]
-        if lost and 2 * len(lost) >= len(past.tried):
+        if lost and (lost[0].startswith("try: import ") or 2 * len(lost) >= len(past.tried)):
             raise self._conflict("has that handler on another `try`", f"made after: {lost[0]}")
         self._require_same_exits(past, self.route)
 
@@ -228,11 +239,7 @@ class Surroundings:
         function, file = self.search.scope, self.file
         if not (isinstance(function, Function) and effects.calls):
             return
-        owner = (
-            self.search.owner
-            if file is self.search.source
-            else self.search.address.outer.scope(file.tree)
-        )
+        owner = self._owner
         related: list[ast.stmt] = []
         for call in (call for node in on_route for call in calls_in(node)):
             if call.receiver in ("", "self", "cls"):
@@ -350,16 +357,27 @@ def _all_tried(search: Search) -> set[str]:
 
 
 def _all_decorators(search: Search) -> set[str]:
-    nodes = (search.scope, *(run.first for run in statements(search.scope)))
-    functions = (node for node in nodes if isinstance(node, Function))
-    return {text for function in functions for text in _identifying_decorators(function)}
+    nodes = (search.owner, search.scope, *(run.first for run in statements(search.scope)))
+    definitions = (node for node in nodes if isinstance(node, Definition))
+    return {text for node in definitions for text in _identifying_decorators(node)}
 
 
 def _leads_elsewhere(found: Exit) -> bool:
-    """Return whether an exit hands some cases to other code, rather than skips or rejects them."""
+    """Return whether an exit gives some cases other treatment, rather than just skipping them."""
+    if found.text.startswith("if True:"):
+        return True
     if found.raises:
-        return False
-    return names_hardware(found.text) or any(map(calls_in, simple_statements(found.block)))
+        return requires_hardware(holds_below(found.text))
+    return names_hardware(found.text) or not all(map(_does_nothing, simple_statements(found.block)))
+
+
+def _does_nothing(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.Return(value=ast.Constant(value=value)):
+            return not value or value is True
+        case ast.Assign() | ast.AnnAssign() | ast.AugAssign():
+            return False
+    return not calls_in(statement)
 
 
 def _attempted(body: Block) -> list[str]:
@@ -367,24 +385,30 @@ def _attempted(body: Block) -> list[str]:
     imported, called = [], []
     for node in simple_statements(body):
         if isinstance(node, ast.Import):
-            imported += [alias.name for alias in node.names]
+            imported += [f"import {alias.name}" for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
-            imported.append(node.module or node.names[0].name)
-        called += [f"{call.name}()" for call in calls_in(node)]
+            imported += [f"import {node.module or ''}.{alias.name}" for alias in node.names]
+        for call in calls_in(node):
+            if call.name.isidentifier():
+                function = f"{call.receiver.rpartition('.')[2]}.{call.name}".removeprefix(".")
+                called.append(f"{function}({', '.join(map(repr, sorted(call.labels)))})")
     return imported or called or [shorten(headline(body[0]))]
 
 
-def _identifying_decorators(function: Function) -> Iterator[str]:
-    """Yield the decorators that register a function for a type or a key, or give it a role."""
-    for decorator in function.decorator_list:
-        is_call = isinstance(decorator, ast.Call)
-        name = ast.unparse(vars(decorator)["func"] if is_call else decorator)
-        arguments = vars(decorator)["args"] if is_call else []
-        if name.endswith(".register") and not is_call:  # singledispatch reads the annotation
-            annotations = (parameter.annotation for parameter in function.args.args)
-            arguments = list(filter(None, annotations))[:1]
-        has_role = name == "property" or name.startswith(f"{function.name}.")
+def _identifying_decorators(definition: Definition) -> Iterator[str]:
+    """Yield the decorators that register a definition for a type or a key, or give it a role."""
+    for decorator in definition.decorator_list:
+        arguments: list[ast.expr | ast.keyword] = []
+        if isinstance(decorator, ast.Call):
+            name = ast.unparse(decorator.func)
+            keys = (word for word in decorator.keywords if isinstance(evaluate(word.value), str))
+            arguments = [*decorator.args, *keys]
+        elif (name := ast.unparse(decorator)).endswith(".register"):
+            # Used without arguments, singledispatch reads the first annotation.
+            parameters = definition.args.args if isinstance(definition, Function) else []
+            arguments += [each.annotation for each in parameters if each.annotation][:1]
+        has_role = name == "property" or name.startswith(f"{definition.name}.")
         if arguments:
             yield f"@{name}({', '.join(map(ast.unparse, arguments))})"
-        elif has_role or "register" in name or function.name == "_":
+        elif has_role or "register" in name or definition.name == "_":
             yield f"@{name}"

@@ -77,7 +77,7 @@ def start_of(block: list[ast.stmt]) -> Gap:
     return Gap(block, is_docstring(block[0]) + futures)
 
 
-def doing_the_like(ours: list[ast.stmt], block: list[ast.stmt]) -> list[ast.stmt]:
+def with_same_effect(ours: list[ast.stmt], block: list[ast.stmt]) -> list[ast.stmt]:
     """Return the statements of a block that repeat a call of `ours`, or set the same attribute."""
     own = list(simple_statements(ours))
     return [node for node in block if any(_has_same_effect(mine, node) for mine in own)]

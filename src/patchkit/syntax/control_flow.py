@@ -80,7 +80,7 @@ def holds_below(exit_text: str) -> Condition:
             return condition_of(test).negated()
     raise refusal(
         f"{exit_text!r} is not an entry that `past` can have",
-        'write it like "if not ready: raise", "assert ready", "try: load" or "@register(int)"',
+        'write it like "if not ready: raise", "assert ready", "try: load()" or "@register(int)"',
     )
 
 
@@ -91,6 +91,13 @@ def is_check(exit_text: str) -> bool:
 
 def names_hardware(code: str) -> bool:
     return _HARDWARE.search(code) is not None
+
+
+def requires_hardware(condition: Condition) -> bool:
+    """Return whether a condition holds only on some hardware, as `is_hip` but not `not is_hip`."""
+    if condition.kind in ("fact", "not"):
+        return condition.kind == "fact" and names_hardware(condition.text)
+    return (all if condition.kind == "or" else any)(map(requires_hardware, condition.parts))
 
 
 class Route:
@@ -115,8 +122,13 @@ class Route:
 
     def exits(self) -> list[Exit]:
         """Return the exits above the place."""
-        above = (node for block, at in self.steps for node in block[:at])
-        return [found for node in above for found in exits_in(node)]
+        found = []
+        for block, at in self.steps:
+            for node in block[:at]:
+                if keyword := exit_keyword([node]):  # the place is dead code
+                    found.append(Exit(f"if True: {keyword}", [node]))
+                found += exits_in(node)
+        return found
 
     def statements(self) -> Iterator[ast.stmt]:
         """Yield every statement that can run in the same call as the code at the place."""

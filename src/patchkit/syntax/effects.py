@@ -8,7 +8,7 @@ import ast
 import builtins
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
@@ -59,7 +59,7 @@ class Call:
 
 @dataclass(frozen=True)
 class Effects:
-    """The calls and assignments that an edit's new code has, and its old code does not."""
+    """The calls that an edit adds, and the targets that its new code sets."""
 
     calls: tuple[Call, ...] = ()
     targets: frozenset[str] = frozenset()
@@ -68,11 +68,10 @@ class Effects:
     def added(cls, old: Block, new: Block) -> "Effects":
         was, now = list(simple_statements(old)), list(simple_statements(new))
         old_calls = {call.name for node in was for call in calls_in(node)}
-        old_targets = {target for node in was for target in _targets(node)}
-        return cls(
-            tuple(call for node in now for call in calls_in(node) if call.name not in old_calls),
-            frozenset(target for node in now for target in _targets(node)) - old_targets,
-        )
+        calls = [call for node in now for call in calls_in(node) if call.name not in old_calls]
+        if was:  # `return y` becomes `return reduce(y)`
+            calls = [replace(call, has_effect=True) for call in calls]
+        return cls(tuple(calls), frozenset(target for node in now for target in _targets(node)))
 
     def __bool__(self) -> bool:
         return bool(self.calls or self.targets)
@@ -107,7 +106,9 @@ def _find_calls(statement: ast.stmt) -> Iterator[Call]:
                 yield Call(ast.unparse(target.value), "pop", words, frozenset(), has_effect=True)
     value = getattr(statement, "value", None)
     outermost = value.value if isinstance(value, ast.Await) else value
-    for node in own_nodes(statement):
+    for node in (statement, *own_nodes(statement)):
+        if operation := _as_call(node, targets):
+            yield operation
         if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Name | ast.Attribute):
             continue
         function = ast.unparse(node.func)
@@ -123,6 +124,21 @@ def _find_calls(statement: ast.stmt) -> Iterator[Call]:
             for part in getattr(target, "elts", [target])
         )
         yield Call(receiver, name, _words(arguments), _labels(node), has_effect, result)
+
+
+def _as_call(node: ast.AST, targets: list[ast.expr]) -> Call | None:
+    """Describe `yield x`, and arithmetic such as `y *= scale` or `y * scale`, as a call."""
+    match node:
+        case ast.Yield(value=ast.expr() as value):
+            return Call("", f"yield {ast.unparse(value)}", frozenset(), frozenset(), True)
+        case ast.AugAssign(op=operation, value=ast.Name() | ast.Attribute() as operand):
+            has_effect = True
+        case ast.BinOp(left, operation, ast.Name() | ast.Attribute() as operand):
+            has_effect = ast.unparse(left) in map(ast.unparse, targets)
+        case _:
+            return None
+    name = f"{type(operation).__name__} {ast.unparse(operand)}"
+    return Call("", name, frozenset(), frozenset(), has_effect)
 
 
 def _words(nodes: Iterable[ast.expr]) -> frozenset[str]:
@@ -177,6 +193,8 @@ def evaluate(node: ast.expr) -> object:
         ):
             function = _OPERATORS.get(type(node.op))
             return function(left, right) if function and right <= _LARGEST_EXPONENT else None
+        case ast.BinOp(ast.Name(), ast.Add() | ast.LShift(), ast.Constant()):
+            return ast.dump(node)  # two constants that are both `LAST + 1` are equal
     return None
 
 

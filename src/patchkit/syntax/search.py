@@ -261,7 +261,7 @@ def may_have_become(old: ast.stmt, now: ast.stmt) -> bool:
     return both_return or shares_a_name or resembles(old, now)
 
 
-def is_telling(code: str) -> bool:
+def is_distinctive(code: str) -> bool:
     """Return whether code is too long to appear somewhere by chance."""
     return sum(map(len, re.findall(r"\w+", code))) >= _DISTINCTIVE_LENGTH
 

@@ -81,7 +81,7 @@ def _derived(module: str, old: Source, new: Source) -> list[SyntaxEdit]:
 
 
 def _with_exact(edit: SyntaxEdit, old: Source) -> SyntaxEdit:
-    may_have_duplicates = edit.under is not None and (edit.stay or not edit.unmoored())
+    may_have_duplicates = edit.under is not None and (edit.stay or not edit.without_scope())
     return replace(edit, exact=may_have_duplicates and fits_under_other_guards(edit, old))
 
 

@@ -32,10 +32,10 @@ from patchkit.edits.insert import Insert
 from patchkit.edits.replace import Remove, Replace
 from patchkit.host.ast_walk import is_docstring
 from patchkit.host.errors import PatchkitError
-from patchkit.syntax.anchors import Gap, between, doing_the_like, start_of
+from patchkit.syntax.anchors import Gap, between, start_of, with_same_effect
 from patchkit.syntax.blocks import headers
 from patchkit.syntax.mismatch import Mismatch
-from patchkit.syntax.search import Search, is_telling
+from patchkit.syntax.search import Search, is_distinctive
 from patchkit.syntax.snippet import Snippet, same, same_header
 from patchkit.syntax.source import Source, last_line
 
@@ -96,7 +96,7 @@ def header_replacement(site: Site, old: ast.stmt, new: ast.stmt) -> list[SyntaxE
 def _lookalikes(span: ChangedSpan) -> int:
     """Return the most statements with the same effect that the block has, before or after."""
     others = [node for node in span.new.block if node not in span.added]
-    return max(len(doing_the_like(span.added, block)) for block in (span.old.block, others))
+    return max(len(with_same_effect(span.added, block)) for block in (span.old.block, others))
 
 
 def _two_sided(span: ChangedSpan, code: str) -> Iterator[Insert]:
@@ -126,7 +126,7 @@ def _shortened(site: Site, kept: Kept, pattern: str) -> str:
     for short in short_patterns(site.old, kept[0]) if len(pattern) > LONG_PATTERN else ():
         searches = [Search(source, site.address) for source in (site.old, site.new)]
         found = [anchors_of(search, Snippet(short)) for search in searches]
-        if found == [[kept[0]], [kept[1]]] and is_telling(short) and len(short) < len(pattern):
+        if found == [[kept[0]], [kept[1]]] and is_distinctive(short) and len(short) < len(pattern):
             return short
     return pattern
 

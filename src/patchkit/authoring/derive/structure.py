@@ -41,7 +41,7 @@ from patchkit.syntax.blocks import top_line
 from patchkit.syntax.branches import is_elif
 from patchkit.syntax.imports import is_like
 from patchkit.syntax.search import ALIKE, shared_words
-from patchkit.syntax.snippet import Snippet, same, same_header
+from patchkit.syntax.snippet import same, same_header
 from patchkit.syntax.source import Source, last_line
 
 

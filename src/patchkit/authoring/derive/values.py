@@ -24,7 +24,7 @@ from patchkit.syntax.items import (
     operator_of,
     taken_number,
 )
-from patchkit.syntax.search import is_telling
+from patchkit.syntax.search import is_distinctive
 from patchkit.syntax.snippet import BELOW_THE_HEADER, Snippet, fits, same
 from patchkit.syntax.source import Source
 
@@ -169,7 +169,7 @@ class _Holders:
         short = next(call_patterns(self.site.old, node))
         pattern = [Snippet(short).expression]
         counts = [sum(fits(pattern, item) for item in items(side)) for side in (self.old, self.new)]
-        return short if counts == [1, 1] and is_telling(short) else None
+        return short if counts == [1, 1] and is_distinctive(short) else None
 
     def _count(self, item: Item) -> int:
         return sum(same(item, other) for other in items(self.old))
