@@ -17,9 +17,11 @@ if TYPE_CHECKING:
 _DryRun = Annotated[
     bool, typer.Option("--dry-run", help="List the conflicts of all patches; write nothing.")
 ]
-_Continue = Annotated[bool, typer.Option("--continue", help="Go on after resolving the conflicts.")]
-_Skip = Annotated[bool, typer.Option("--skip", help="Leave out the conflicting patch, and go on.")]
-_Abort = Annotated[bool, typer.Option("--abort", help="Give up, and delete the work folder.")]
+_Continue = Annotated[
+    bool, typer.Option("--continue", help="Continue after resolving the conflicts.")
+]
+_Skip = Annotated[bool, typer.Option("--skip", help="Skip the conflicting patch and continue.")]
+_Abort = Annotated[bool, typer.Option("--abort", help="Abort and delete the work folder.")]
 
 _OUTCOMES = {
     "rebased": ("Rebased", "{}", "green"),
@@ -53,7 +55,7 @@ def command(
     abort: _Abort = False,
     as_json: Json = False,
 ) -> None:
-    """Carry patches to another release or tree."""
+    """Port patches to another release or tree."""
     if resume or skip or abort:
         has_arguments = any((patches, onto, base, target, python, host, dry_run, recount))
         _resume(resume, skip, abort, has_arguments, out, as_json)
