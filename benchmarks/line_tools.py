@@ -42,9 +42,17 @@ def carried(base: bytes, changed: bytes, target: bytes | None) -> dict[str, byte
 
 def merged(base: bytes, changed: bytes, target: bytes) -> bytes | None:
     """Return the result of `git merge-file`, or None on a conflict."""
+    done = _merge_file(base, changed, target)
+    return None if done.returncode else done.stdout
+
+
+def merge_conflicts(base: bytes, changed: bytes, target: bytes) -> int:
+    return _merge_file(base, changed, target).stdout.count(b"<<<<<<< target\n")
+
+
+def _merge_file(base: bytes, changed: bytes, target: bytes) -> subprocess.CompletedProcess[bytes]:
     with tempfile.TemporaryDirectory() as name:
         files = {"target": target, "base": base, "changed": changed}
         for file, content in files.items():
             (Path(name) / file).write_bytes(content)
-        done = subprocess.run(["git", "merge-file", "-p", *files], cwd=name, capture_output=True)
-        return None if done.returncode else done.stdout
+        return subprocess.run(["git", "merge-file", "-p", *files], cwd=name, capture_output=True)

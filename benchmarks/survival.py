@@ -9,7 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache
 
-from benchmarks import corpus
+from benchmarks import corpus, whole_diffs
 from benchmarks.agreement import EXPLAINED, changed_classes, compare
 from benchmarks.line_tools import MERGE, carried
 from patchkit import Patch, PatchkitError, Tree
@@ -153,6 +153,7 @@ def main() -> None:
     parser.add_argument("--sdists", action="store_true", help="only the diffs that need no clone")
     parser.add_argument("--repositories", default=corpus.GITHUB, help="default: %(default)s")
     parser.add_argument("--verbose", action="store_true", help="print each refusal")
+    parser.add_argument("--whole", action="store_true", help="rebase whole diffs, not single files")
     options = parser.parse_args()
     diffs = {
         name: diff for name, diff in corpus.diffs().items() if diff.in_sdist or not options.sdists
@@ -168,6 +169,11 @@ def main() -> None:
         for version in (diff.base, *(move.target for move in group))
     )
     with ProcessPoolExecutor(initializer=gc.set_threshold, initargs=(100_000,)) as pool:
+        if options.whole:
+            targets = [min(group, key=lambda move: move.step).target for group in moves.values()]
+            ports = list(pool.map(whole_diffs.port, moves, targets))
+            whole_diffs.report(ports, LARGEST_PROJECT, options.verbose)
+            return
         outcomes = [outcome for group in pool.map(run, moves, moves.values()) for outcome in group]
     report(outcomes)
     for outcome in outcomes:

@@ -22,6 +22,7 @@ class Parses:
     """
 
     keep_all: bool = False
+    max_bytes: int = _MAX_CACHED_BYTES
     _versions: dict[str, list[Source]] = field(default_factory=dict)
 
     def of(self, path: str, content: bytes) -> Source:
@@ -39,7 +40,7 @@ class Parses:
     def _make_room(self, path: str, size: int) -> None:
         del self._versions.get(path, [])[1:]
         kept = sum(len(source.data) for versions in self._versions.values() for source in versions)
-        if kept and kept + size > _MAX_CACHED_BYTES:
+        if kept and kept + size > self.max_bytes:
             self.clear()
             gc.collect()  # pyflakes links each node to its parent, and commands pause the collector
 
@@ -171,6 +172,10 @@ class Workspace:
         if self.live(path) is None:
             return "added"
         return "removed" if self[path] is None else "changed"
+
+    def cache_parses(self, max_bytes: int) -> None:
+        """Keep this much source parsed, here and in all copies, to trade memory for time."""
+        self._parsed.max_bytes = max_bytes
 
     def parse(self, path: str, content: bytes) -> Source:
         # Unlike a broken file, one that exceeds a limit is refused and never just skipped.

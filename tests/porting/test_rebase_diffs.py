@@ -161,6 +161,15 @@ def test_an_edit_under_a_replaced_guard_conflicts_although_git_merges_it(project
     git_am(project.new, series)
 
 
+def test_without_its_base_a_diff_does_not_get_past_a_replaced_guard(project, out):
+    project.patch("For AMD", (CORE, "third.lower()", "third.upper()"))
+    project.upstream(CORE, "on_amd):\n    if on_amd:", "on_intel):\n    if on_intel:")
+    series, installed = project.series(), project.install(project.new)
+
+    assert "give --base" in refused(rebase, project, series, out, base=None, onto=installed)
+    assert not rebase(project, series, out, base=None).ok
+
+
 def test_what_upstream_has_taken_is_dropped_and_reported(project, out):
     project.patch("Size", SIZE)
     project.patch("Label", LABEL)

@@ -43,7 +43,8 @@ def rebase(
     tree is changed. A conflict is no error: see `Rebased.conflicts` and `continue_rebase`.
     """
     session = _new_session(out, dry_run)
-    patch_set = PatchSet([_absolute(patch) for patch in patches], recount, progress)
+    references = [_absolute(patch) for patch in patches]
+    patch_set = PatchSet(references, recount, progress, is_base_named=bool(base))
     if session:
         patch_set.require_free(session.out)
     with reaching(target, python, host, progress) as where:

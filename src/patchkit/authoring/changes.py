@@ -42,7 +42,7 @@ def text_edits(path: str, old: bytes, new: bytes) -> list[ReplaceText] | None:
         return None
     before, after = at_newlines(old), at_newlines(new)
     line_counts, edits = Counter(_without_endings(before)), []
-    for hunk in _merge_close(hunks(before, after)):
+    for hunk in merge_close(hunks(before, after), 2 * _CONTEXT):
         if not (edit := _unique_edit(path, before, after, hunk, line_counts)):
             return None
         edits.append(edit)
@@ -69,11 +69,11 @@ def _replacements(path: str, old: bytes, new: bytes) -> Iterator[ReplaceText]:
             yield ReplaceText(path, before, after)
 
 
-def _merge_close(found: Sequence[Hunk]) -> list[Hunk]:
-    """Merge the hunks whose context lines would overlap."""
+def merge_close(found: Sequence[Hunk], max_gap: int) -> list[Hunk]:
+    """Merge the hunks that have at most `max_gap` unchanged lines between them."""
     merged: list[Hunk] = []
     for old, new in found:
-        if merged and old.start - merged[-1].old.stop <= 2 * _CONTEXT:
+        if merged and old.start - merged[-1].old.stop <= max_gap:
             last = merged.pop()
             old, new = range(last.old.start, old.stop), range(last.new.start, new.stop)
         merged.append(Hunk(old, new))

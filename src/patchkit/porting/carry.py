@@ -5,6 +5,8 @@ three-way merge then restores the author's layout, and marks the edits that did 
 """
 
 import ast
+import re
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -27,7 +29,7 @@ from patchkit.patch.model import Variant
 from patchkit.plan.editor import scope_at
 from patchkit.plan.planner import EditResults, make_edits
 from patchkit.porting.git_tools import merge_file
-from patchkit.porting.markers import Markers, leftover_markers
+from patchkit.porting.markers import Block, Markers, leftover_markers
 from patchkit.syntax.source import Source
 from patchkit.workspace import Workspace
 
@@ -78,12 +80,14 @@ class Carried:
         self.marked[path] = content
         blocks = self.markers.find(content)
         reasons: list[list[Problem]] = [[] for _ in blocks]
-        for edit, problem in failures:
-            scores = [_shared_lines(edit, block.base + block.theirs) for block in blocks]
-            for index, score in enumerate(scores):
-                # One edit can cover several blocks, such as both ends of a new `with`.
-                if index == scores.index(max(scores)) or (score and not reasons[index]):
-                    reasons[index].append(problem)
+        scores = [[_shared_text(edit, block) for block in blocks] for edit, _ in failures]
+        for (_, problem), row in zip(failures, scores, strict=True):
+            reasons[row.index(max(row))].append(problem)
+        for index, problems in enumerate(reasons):
+            # One edit can cover several blocks, such as both ends of a new `with`.
+            if failures and not problems:
+                column = [row[index] for row in scores]
+                problems.append(failures[column.index(max(column))][1])
         for block, problems in zip(blocks, reasons, strict=True):
             causes = [problem.cause.removeprefix(f"{self.name}: ") for problem in problems]
             cause = "; ".join(dict.fromkeys(causes)) or "upstream changed the code here"
@@ -279,6 +283,8 @@ class Carrier:
             return
         result.notes += made.notes
         result.notes += [f"upstream has this already: {describe(e)}" for e in made.already_there]
+        if not failures and merge_file(ours, old, new) == result.workspace[located]:
+            return  # as git would have it, so the layout is the author's already
         patched = self._edited_base(path, old, edits)
         if patched != new:
             placed = result.workspace[located] or b""
@@ -347,9 +353,15 @@ def _is_binary(*contents: bytes) -> bool:
     return any(b"\0" in content for content in contents)
 
 
-def _shared_lines(edit: Edit, text: bytes) -> int:
-    lines = {line.strip() for code in code_of(edit) for line in code.splitlines()}
-    return sum(len(line) for line in lines if line.encode(errors="replace") in text)
+def _shared_text(edit: Edit, block: Block) -> int:
+    """Measure how much of the code that an edit changes is among what a conflict changes."""
+    old_code, new_code = (set(re.findall(r"\w+", code)) for code in code_of(edit))
+    base, theirs = (
+        Counter(re.findall(r"\w+", side.decode(errors="replace")))
+        for side in (block.base, block.theirs)
+    )
+    changed = (old_code & (base - theirs).keys()) | (new_code & (theirs - base).keys())
+    return sum(map(len, changed)) + len(old_code & base.keys()) + len(new_code & theirs.keys())
 
 
 def _with_layout(placed: bytes, patched: bytes, authored: bytes) -> bytes:

@@ -11,6 +11,7 @@ from patchkit.authoring.changes import FileChange
 from patchkit.authoring.convert import edits_for
 from patchkit.authoring.diffs.base_files import Base
 from patchkit.authoring.write import create_files, default_name, write_patch
+from patchkit.edits.files import SetExecutable
 from patchkit.host.errors import refusal
 from patchkit.host.tree.tree import LAYOUTS, Tree
 from patchkit.linediff import find_renames
@@ -194,7 +195,14 @@ def _write(finished: Sequence[Finished], tree: Tree, target: Workspace, out: Pat
         for path, new in contents.items()
         if new != target[path]
     ]
-    if not changes:
+    modes = [
+        SetExecutable(patch_path(tree, path), executable=flag)
+        for path, flag in scripts.items()
+        if target[path] is not None
+        and contents.get(path, b"") is not None
+        and flag != bool((tree.mode(path) or 0) & 0o100)
+    ]
+    if not (changes or modes):
         return []
     messages = [message_from_bytes(mail, policy=policy.default) for mail in mails]
     subjects = [str(message["subject"]).removeprefix("[PATCH] ") for message in messages]
@@ -206,7 +214,7 @@ def _write(finished: Sequence[Finished], tree: Tree, target: Workspace, out: Pat
         default_name(out),
         subjects[0],
         description="\n".join(lines),
-        edits=edits_for(changes, tree),
+        edits=[*edits_for(changes, tree), *modes],
         follow_moves=True,
         package=tree.package,
     )

@@ -5,11 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from patchkit.authoring.convert import edits_for
 from patchkit.authoring.diffs.base_files import Base
 from patchkit.authoring.diffs.decoding import decode_lines, split_mailbox
 from patchkit.authoring.diffs.hunks import Section
+from patchkit.authoring.diffs.other_version import other_versions, require_places_shown
 from patchkit.authoring.diffs.reading import DiffFile, Reading, open_diff
-from patchkit.host.errors import refusal
+from patchkit.host.errors import PatchkitError, refusal
 from patchkit.host.tree.tree import Tree
 from patchkit.patch.discovery import diff_name
 from patchkit.porting.carry import Carried, Carrier, Conflict, Trees, patch_path
@@ -67,6 +69,13 @@ class Mail:
         if sections[-1].number != self.diff.parsed.sections[-1].number:
             parsed.may_end_mid_line = False
         return replace(self.diff, parsed=parsed).on(base)
+
+    def require_places_shown(self, reading: Reading) -> None:
+        """Refuse hunks that merely fit a base which may not be theirs, as `apply` does."""
+        if others := other_versions(reading, list):
+            changes = [c for c in reading.replay.changes() if (c.moved_from or c.path) in others]
+            edits = edits_for(changes, reading.base.tree, keep_layout=True)
+            require_places_shown(self.diff, reading, others, changes, edits)
 
     @property
     def _lines(self) -> list[bytes]:
@@ -173,18 +182,23 @@ class DiffStep:
         onto = Base(tree, result.workspace)
         reading = self._mail.read([section], onto)
         if reading.applies:
-            carrier.carry(reading.replay.changes())
+            try:
+                self._mail.require_places_shown(reading)
+            except PatchkitError as error:
+                cause = "; ".join(error.problems[0].details)
+            else:
+                carrier.carry(reading.replay.changes())
+                return
         elif not reading.reverse().rejects:
             result.notes.append(f"upstream has the change to {section.new_path} already")
+            return
         else:
-            changes = [
-                (hunk.old_start or 0, b"".join(hunk.old), b"".join(hunk.new))
-                for hunk in section.hunks
-            ]
-            content = onto.read(section.old_path) or b""
-            marked = result.markers.insert(content, changes or [(0, b"", b"")])
-            reason = next(iter(reading.replay.rejects.values())).reason
-            result.mark_file(tree.locate(section.old_path) or section.old_path, marked, reason)
+            cause = next(iter(reading.replay.rejects.values())).reason
+        changes = [(h.old_start or 0, b"".join(h.old), b"".join(h.new)) for h in section.hunks]
+        content = onto.read(section.old_path) or b""
+        marked = result.markers.insert(content, changes or [(0, b"", b"")])
+        hint = "the base lacks this file, so each hunk is marked at its old line"
+        result.mark_file(tree.locate(section.old_path) or section.old_path, marked, cause, hint)
 
     def explain(self, conflicts: Sequence[Conflict], carried: Carried) -> list[Conflict]:
         return list(conflicts)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from patchkit.authoring.changes import merge_close
 from patchkit.linediff import at_newlines, hunks
 from patchkit.porting.git_tools import merge_file
 
@@ -39,7 +40,7 @@ class Markers:
         base_tag, theirs_tag = os.urandom(8).hex().encode(), os.urandom(8).hex().encode()
         placeholder = base_tag + base_tag + b"\n"  # an insertion has no line of its own to tag
         base_lines, their_lines = at_newlines(base), at_newlines(theirs)
-        for old, new in reversed(hunks(base_lines, their_lines)):
+        for old, new in reversed(merge_close(hunks(base_lines, their_lines), _CONTEXT_LINES)):
             tagged = [base_tag + base_lines[index] for index in old]
             base_lines[old.start : old.stop] = tagged or [placeholder]
             their_lines[new.start : new.stop] = [theirs_tag + their_lines[index] for index in new]
@@ -61,7 +62,7 @@ class Markers:
         """Return each change as a conflict with some context, for a file that the tree lacks."""
         sides = at_newlines(base), at_newlines(theirs)
         blocks = []
-        for hunk in hunks(*sides):
+        for hunk in merge_close(hunks(*sides), 2 * _CONTEXT_LINES):
             old, new = (
                 b"".join(lines[max(span.start - _CONTEXT_LINES, 0) : span.stop + _CONTEXT_LINES])
                 for lines, span in zip(sides, hunk, strict=True)

@@ -15,17 +15,15 @@ from patchkit.authoring.write import create_files, patch_file
 from patchkit.host import files
 from patchkit.host.dispatch import Where
 from patchkit.host.errors import refusal
-from patchkit.host.git import blob_id
 from patchkit.host.progress import Progress
 from patchkit.host.tree.find import tree_to_patch
-from patchkit.host.tree.tree import Tree
+from patchkit.host.tree.tree import Tree, git_objects
 from patchkit.patch.discovery import ENTRY, SERIES, has_diff_suffix, is_diff
 from patchkit.patch.load import load_file
 from patchkit.patch.model import Patch
 from patchkit.plan.apply import in_order
 from patchkit.porting.carry import Trees
 from patchkit.porting.diff_step import DiffStep, Mail, read_mails
-from patchkit.porting.git_tools import Git
 from patchkit.porting.python_step import PythonStep
 from patchkit.porting.session import Finished
 from patchkit.porting.steps import Series, Step, without_patches
@@ -51,6 +49,8 @@ class PatchSet:
     references: Sequence[str]
     recount: bool
     progress: Progress
+    is_base_named: bool = True
+    """False where the base is only the target, which the diffs may not have been made against."""
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -108,7 +108,11 @@ class PatchSet:
         rejected = []
         for base in _known_bases(mail, bases) if is_whole else _stand_in_bases(mail, bases[0]):
             step = DiffStep(mail, trees, base, onto, is_whole)
-            if step.reading is None or step.reading.applies:
+            if step.reading is None:
+                return step
+            if step.reading.applies:
+                if not self.is_base_named:
+                    mail.require_places_shown(step.reading)
                 return step
             rejected.append(step.reading)
         releases = matching_releases(rejected[0], self.progress, download=True) if explain else None
@@ -210,16 +214,11 @@ def _known_bases(mail: Mail, bases: Sequence[Base]) -> Iterator[Base]:
 
 def _stand_in_bases(mail: Mail, base: Base) -> Iterator[Base]:
     """Yield the states that a diff may have been made against, where `base` is the new tree."""
-    sections, tree = mail.diff.sections_on(base), base.tree
-    if tree.kind == "checkout" and not tree.host:
+    if base.tree.kind == "checkout":
         # As `git am -3` does, find the diff's own files in the history by their hashes.
-        git, originals = Git(tree.root), {}
-        for section in sections:
-            if section.blobs and section.action != "add":
-                status, content, _ = git.attempt("cat-file", "blob", section.blobs[0])
-                if status == 0 and blob_id(base.read(section.old_path) or b"") != blob_id(content):
-                    originals[section.old_path] = content
-        yield _base_with(base, originals)
+        sections = [s for s in mail.diff.sections_on(base) if s.action != "add"]
+        hashes = {section.old_path: section.blobs[0] for section in sections if section.blobs}
+        yield _base_with(base, git_objects(base.tree, hashes))
     yield base
     if undone := _undo(mail, base):  # upstream has the change already
         yield _base_with(base, undone)

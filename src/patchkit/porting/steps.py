@@ -1,5 +1,6 @@
 """Carrying a series of patches one after the other, and stopping at each conflict."""
 
+import gc
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,7 +14,7 @@ from patchkit.host.progress import Step as ProgressStep
 from patchkit.host.tree.import_checker import ImportChecker
 from patchkit.host.tree.tree import Tree
 from patchkit.linediff import at_newlines, hunks
-from patchkit.porting.carry import Carried, Conflict, Trees
+from patchkit.porting.carry import Carried, Conflict, Trees, patch_path
 from patchkit.porting.git_tools import Blob
 from patchkit.porting.markers import leftover_markers
 from patchkit.porting.session import Finished, Outcome, RebasedPatch, Session
@@ -21,6 +22,8 @@ from patchkit.verify.static import check_statically
 from patchkit.workspace import Workspace
 
 Resume = Literal["continue", "skip"]
+
+_PARSED_BYTES = 10 * 2**20  # with less, a diff of 50 files has its modules parsed again and again
 
 
 @dataclass(frozen=True)
@@ -86,7 +89,9 @@ class Rebased:
 
 def without_patches(tree: Tree) -> Workspace:
     """Return a tree's files as they are without the patches that patchkit has applied."""
-    return Bases(tree).with_first_patches(0).workspace.settled()
+    workspace = Bases(tree).with_first_patches(0).workspace.settled()
+    workspace.cache_parses(_PARSED_BYTES)
+    return workspace
 
 
 @dataclass
@@ -101,14 +106,16 @@ class Run:
 
     def __post_init__(self) -> None:
         self._tree = self.series.trees.onto
-        self._workspace = self.series.workspace
+        self.workspace = self.series.workspace
+        """The tree with the finished patches."""
 
     def start(self) -> Rebased:
         """Carry the remaining patches, until all are written or one has a conflict."""
         steps, conflicts = self.series.steps, []
         for step in steps[len(self._finished) :]:
             self.progress(ProgressStep("rebasing", len(self._finished), len(steps), "patches"))
-            carried = step.carry(self._workspace.as_live())
+            gc.collect(0)  # commands pause the collector, and each patch leaves syntax trees behind
+            carried = step.carry(self.workspace.as_live())
             if not (found := self._conflicts(step, carried)):
                 self._finish(step, carried)
             elif self.session:
@@ -136,7 +143,7 @@ class Run:
             self._advance(finished)
         if stopped := session.stopped:
             step = self.series.steps[len(self._finished)]
-            carried = Carried(step.name, self._workspace.as_live())
+            carried = Carried(step.name, self.workspace.as_live())
             if how == "skip":
                 self._record(carried, "skipped", {})
             elif conflicts := self._resolve(step, carried, session, stopped):
@@ -173,7 +180,8 @@ class Run:
         """Return the patch's conflicts, and the static checks that fail only on the new tree."""
         problems = self._static_problems(carried.workspace, self._tree, self.series.python)
         if problems and carried.on_base:
-            on_base = self._static_problems(carried.on_base, self.series.trees.base, None)
+            base = self._narrowed(carried.on_base, problems)
+            on_base = self._static_problems(base, self.series.trees.base, None)
             known = {problem.cause for problem in on_base}
             if not carried.conflicts:
                 old_faults = (problem for problem in problems if problem.cause in known)
@@ -182,11 +190,25 @@ class Run:
         conflicts = [*carried.conflicts, *(self._as_conflict(p, carried) for p in problems)]
         return step.explain(conflicts, carried) if conflicts else []
 
+    def _narrowed(self, on_base: Workspace, problems: Sequence[Problem]) -> Workspace:
+        """Return the patched base, where only the files with problems are left to be checked."""
+        paths = (patch_path(self._tree, split_place(p, self._tree)[0]) for p in problems)
+        wanted = {str(self.series.trees.base.locate(path)) for path in paths}
+        if not wanted <= set(on_base.changed()):
+            return on_base
+        others = on_base.branch()
+        for path in wanted:
+            others[path] = on_base.live(path)
+        narrowed = others.settled()
+        for path in wanted:
+            narrowed[path] = on_base[path]
+        return narrowed
+
     @staticmethod
     def _static_problems(workspace: Workspace, tree: Tree, python: str | None) -> Sequence[Problem]:
         try:
             if workspace.modules():
-                check_statically(workspace, ImportChecker(tree, python))
+                check_statically(workspace, ImportChecker(tree, python), exhaustive=True)
         except PatchkitError as error:
             return error.problems
         return ()
@@ -218,10 +240,10 @@ class Run:
         self._advance(_summarize(carried, outcome, output))
 
     def _advance(self, finished: Finished) -> None:
-        workspace = self._workspace.as_live()
+        workspace = self.workspace.as_live()
         for path, content in finished.files.items():
             workspace[path] = content
-        self._workspace = workspace.settled()
+        self.workspace = workspace.settled()
         self._executable.update(finished.executable)
         self._finished.append(finished)
 
@@ -238,7 +260,7 @@ class Run:
         paths = [*self.series.trees.onto_files]
         paths += [path for finished in self._finished for path in finished.files]
         self._tree.expect(paths=paths)
-        return {path: self._workspace[path] for path in paths}
+        return {path: self.workspace[path] for path in paths}
 
     def _fingerprint(self) -> str:
         paths = self.series.trees.onto_files

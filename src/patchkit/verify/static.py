@@ -35,10 +35,13 @@ _HEADER = re.compile(r"^(?:async def|def|class) (\w+)", re.M)
 _GLOBAL = re.compile(r"global\b(?<!\wglobal)")  # much faster than with \b first
 
 
-def check_statically(workspace: Workspace, checker: ImportChecker) -> list[str]:
+def check_statically(
+    workspace: Workspace, checker: ImportChecker, *, exhaustive: bool = False
+) -> list[str]:
     """Raise if the planned modules are broken, or break the rest of the package.
 
     Returns the modules that may fail on a new import cycle, which only importing them can settle.
+    With `exhaustive`, undefined names do not keep the slower checks from running.
     """
     planned = {
         path: content for path in workspace.modules() if (content := workspace[path]) is not None
@@ -58,11 +61,11 @@ def check_statically(workspace: Workspace, checker: ImportChecker) -> list[str]:
         elif error:
             fault = Finding(error[0], error[1] or 1)
             problems.append(_problem(path, fault, workspace, correct_the_patch()))
-    if problems := problems or by_name:
-        raise PatchkitError(*problems)
+    if problems or (by_name and not exhaustive):
+        raise PatchkitError(*problems or by_name)
     with refusing_past_limits(str(checker.tree.folder)):
         cycles = find_cycles(workspace.unrecorded(), checker.tree)
-        problems = [*_shadow_problems(workspace, checker), *cycles.problems]
+        problems = [*by_name, *_shadow_problems(workspace, checker), *cycles.problems]
         for path, fault in usage_faults(workspace):
             problems.append(_problem(path, fault, workspace, _ADD_THE_DEPENDENCY))
     if problems:
