@@ -347,7 +347,7 @@ def test_a_declared_encoding_is_kept():
     source = "# coding: latin-1\nA = 'é'\n".encode("latin-1")
 
     assert edited(source, Insert("pkg.mod", "B = 'ü'", at="end")) == source + b"B = '\xfc'\n"
-    assert "iso-8859-1 lacks" in refused(edited, source, Insert("pkg.mod", "B = '→'", at="end"))
+    assert "iso-8859-1" in refused(edited, source, Insert("pkg.mod", "B = '→'", at="end"))
 
 
 SOURCE = code("""

@@ -119,3 +119,9 @@ def test_reword_is_left_out_where_it_would_change_code_or_has_no_place(source, n
     edits = Reword(M, "x = 1", new), Insert(M, "mark()", at="end")
 
     assert edited(source, *edits) == source + "mark()\n"
+
+
+def test_reword_finds_lines_that_an_earlier_edit_brought_together():
+    edits = Remove(M, "gone()"), Reword(M, "# one\n# two", "# both")
+
+    assert edited("# one\ngone()\n# two\nkept()\n", *edits) == "# both\nkept()\n"

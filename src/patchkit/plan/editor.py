@@ -126,7 +126,7 @@ class Draft:
                 self._pending.add(shared.unfolding, self.source)
                 self.flush()
             return None
-        except Mismatch:
+        except (Mismatch, LeftOut):
             if self._catch_up(edit):
                 return None
             raise
