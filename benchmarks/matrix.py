@@ -42,7 +42,7 @@ def main(ranges: list[str], folder: Path) -> None:
 
 def _recipe(release: patchkit.Fetched, folder: Path) -> Recipe:
     with closing(Snapshot(release.pin, release.file)) as snapshot:
-        tree = SparseTree.create(folder / "ours", snapshot)
+        tree = SparseTree.create(folder / "ours", snapshot, {})
         return Recipe(folder / "theirs", patchkit.diff(PATCH, target=tree))
 
 

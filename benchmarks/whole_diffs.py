@@ -12,8 +12,8 @@ from benchmarks.agreement import EXPLAINED, compare
 from benchmarks.line_tools import merge_conflicts, merged
 from patchkit.authoring.changes import FileChange
 from patchkit.authoring.diffs.reading import read_changes
+from patchkit.git_tools import Blob, format_diff
 from patchkit.host.progress import silent
-from patchkit.porting.git_tools import Blob, format_diff
 from patchkit.porting.patch_set import PatchSet
 from patchkit.porting.steps import Run
 

@@ -10,7 +10,7 @@ on:
 env:
   # What pip installs. In your repository: git+ and the URL of patchkit's, then @ and a commit.
   PATCHKIT: .
-  # A catalogue name, a patch's path or a folder of patches.
+  # A catalogue name, a patch's path, a folder of patches, or a manifest such as patchkit.toml.
   PATCHES: patches
 
 permissions:

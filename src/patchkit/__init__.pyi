@@ -36,6 +36,8 @@ from patchkit.api.status import Status as Status
 from patchkit.api.status import status as status
 from patchkit.api.sweep import SweepResult as SweepResult
 from patchkit.api.sweep import sweep as sweep
+from patchkit.api.sync import SyncResult as SyncResult
+from patchkit.api.sync import sync as sync
 from patchkit.api.threshold import Threshold as Threshold
 from patchkit.api.threshold import threshold as threshold
 from patchkit.api.wheel import WheelResult as WheelResult

@@ -6,7 +6,7 @@ from textwrap import indent
 from patchkit.api.matrix import matrix
 from patchkit.compatibility.results import Matrix
 from patchkit.host.errors import PatchkitError
-from patchkit.resolve.patches import PatchReference
+from patchkit.resolve.references import PatchReference
 
 
 def assert_applies(

@@ -17,7 +17,7 @@ from patchkit.host.tree.tree import Tree
 from patchkit.plan.apply import ApplyPlan, PatchOutcome, notes_on, outcome_of, plan_all
 from patchkit.plan.variants import NotForThisTree
 from patchkit.remote.connect import HostReference, reaching
-from patchkit.resolve.patches import PatchReference
+from patchkit.resolve.references import PatchReference
 from patchkit.resolve.requested import Loaded, Loading
 from patchkit.state.transaction import Transaction, commit_all
 from patchkit.verify.across_packages import import_problems

@@ -18,7 +18,7 @@ from patchkit.state.transaction import Transaction
 from patchkit.state.unapply import unapply
 
 if TYPE_CHECKING:
-    from patchkit.resolve.patches import PatchReference
+    from patchkit.resolve.references import PatchReference
 
 
 @dataclass(frozen=True)

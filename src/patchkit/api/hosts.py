@@ -12,7 +12,7 @@ from patchkit.host.progress import Progress, silent
 from patchkit.remote.connect import _R, each_host
 
 if TYPE_CHECKING:
-    from patchkit.resolve.patches import PatchReference
+    from patchkit.resolve.references import PatchReference
 
 
 def on_hosts(

@@ -24,7 +24,8 @@ from patchkit.host.tree.tree import Tree
 from patchkit.patch.discovery import SERIES, is_diff, is_url
 from patchkit.patch.model import Patch
 from patchkit.remote.connect import HostReference, reaching
-from patchkit.resolve.patches import PatchLoader, sources_of
+from patchkit.resolve.patches import PatchLoader
+from patchkit.resolve.references import DiffOptions, sources_of
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,8 @@ def _convert_folder(
             *others,
         )
     loader = PatchLoader({}, notes.append)
-    loader.open_diffs(diffs, converter, recount, exclude)
+    for diff in diffs:
+        loader.open_diff(diff, converter, DiffOptions(None, recount, tuple(exclude)))
     loader.load(diffs)
     return loader.converted
 

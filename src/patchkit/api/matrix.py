@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -12,20 +12,28 @@ from pathlib import Path
 from patchkit.api.apply import apply
 from patchkit.api.revert import revert
 from patchkit.compatibility.pool import Died, run_all
-from patchkit.compatibility.releases import Release, SparseTree, gather
+from patchkit.compatibility.releases import Release, SparseTree, gather, with_data_files
 from patchkit.compatibility.results import Cell, Matrix, Stage, Verdict
+from patchkit.edits.files import FileEdit
 from patchkit.host import files
 from patchkit.host.dispatch import Location
 from patchkit.host.errors import PatchkitError, Problem, explaining_os_errors, refusal
 from patchkit.host.progress import Progress, Step, silent
+from patchkit.host.tree.find import patched_in_target
 from patchkit.patch.load import catalogue
+from patchkit.patch.manifest import is_manifest
 from patchkit.patch.model import Patch
 from patchkit.plan.apply import in_order
 from patchkit.plan.variants import OutOfReach
-from patchkit.resolve.patches import PatchReference, load_patches
+from patchkit.remote.connect import HostReference, reaching
+from patchkit.resolve.patches import load_patches
+from patchkit.resolve.references import PatchReference
+from patchkit.resolve.requested import Loading
 from patchkit.snapshots.cache import Snapshot
 from patchkit.snapshots.fetch import Fetched, Fetcher
 from patchkit.snapshots.ranges import Range
+from patchkit.snapshots.scratch import unpacker
+from patchkit.state.transaction import Transaction
 
 _PRELOADED_MODULES = ("libcst.native", "patchkit.syntax.commas")
 _Job = tuple[str, Sequence[Patch], Release]
@@ -38,6 +46,9 @@ def matrix(
     releases: str | Sequence[str] = (),
     latest: bool = False,
     together: bool = False,
+    target: Location = None,
+    python: Location = None,
+    host: HostReference = None,
     base: Location = None,
     recount: bool = False,
     exclude: Sequence[str] = (),
@@ -49,14 +60,20 @@ def matrix(
 
     A patch that breaks is reported in the result and raises no error. Each patch is applied
     together with the given patches that it requires. `base` is the tree that diffs were made
-    against.
+    against, by default the target. With a target and no patches, those that it has are tested.
     """
     if timeout <= 0 or (jobs is not None and jobs < 1):
         raise ValueError("jobs and timeout must be above 0")
     ranges = [Range.parse(text) for text in ([releases] if isinstance(releases, str) else releases)]
     notes: list[str] = []
-    loaded = (
-        load_patches(
+    has_target = any(option is not None for option in (target, python, host))
+    if has_target:
+        with reaching(target, python, host, progress) as where:
+            loaded = _load_on_target(
+                patches, Loading(where, base, progress, recount, exclude), notes
+            )
+    elif patches:
+        loaded = load_patches(
             *patches,
             base=base,
             needs_base=True,
@@ -65,12 +82,15 @@ def matrix(
             progress=progress,
             note=notes.append,
         )
-        if patches
-        else catalogue(notes.append)
-    )
+    else:
+        loaded = catalogue(notes.append)
+    # An environment or a manifest has its patches all at once.
+    together = together or (has_target and not patches) or any(map(is_manifest, patches))
     packages = sorted({package for patch in loaded for package in patch.packages})
     with closing(Fetcher(progress)) as fetcher:
         gathered, release_notes = gather(packages, ranges, latest, fetcher)
+        paths = _edited_files(loaded)
+        gathered = [with_data_files(release, paths, fetcher) for release in gathered]
     notes += release_notes
     columns = {"together": loaded} if together else {patch.name: [patch] for patch in loaded}
     work: list[_Job] = [
@@ -90,6 +110,29 @@ def matrix(
     return Matrix(cells, [*notes, *_notes_of(cells)])
 
 
+def _load_on_target(
+    references: Sequence[PatchReference], loading: Loading, notes: list[str]
+) -> list[Patch]:
+    """Load the patches against the target, or with no references, those that it has."""
+    where, progress = loading.where, loading.progress
+    if references:
+        loadings = [opened for opened, _ in loading.open(references)]
+    else:
+        loadings = []
+        for tree in patched_in_target(where, unpacker(progress)):
+            loadings.append(Loading(where, loading.base, progress))
+            loadings[-1].applied(Transaction(tree, progress))
+        if not loadings:
+            raise refusal("the target has no patches", "name the patches to test")
+    notes += [note for opened in loadings for note in opened.notes]
+    return [patch for opened in loadings for patch in opened.patches]
+
+
+def _edited_files(patches: Sequence[Patch]) -> set[str]:
+    edits = (edit for patch in patches for variant in patch.variants for edit in variant.edits)
+    return {edit.path for edit in edits if isinstance(edit, FileEdit)}
+
+
 def _notes_of(cells: Sequence[Cell]) -> list[str]:
     """Return each note once, with its releases unless it applies to all of them."""
     releases: dict[str, list[str]] = {}
@@ -107,7 +150,7 @@ def _run(work: Sequence[_Job], jobs: int, timeout: float, progress: Progress) ->
     verdicts, runnable = {}, {}
     for number, (_, patches, release) in enumerate(work):
         if isinstance(release.fetched, Fetched):
-            runnable[number] = partial(_run_cell, patches, release.fetched)
+            runnable[number] = partial(_run_cell, patches, release.fetched, release.data_files)
         elif isinstance(release.fetched, PatchkitError):
             verdicts[number] = Verdict("error", None, "fetch", release.fetched.problems)
     for module in _PRELOADED_MODULES:
@@ -141,7 +184,9 @@ def _cpu_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _run_cell(patches: Sequence[Patch], release: Fetched, folder: Path) -> Verdict:
+def _run_cell(
+    patches: Sequence[Patch], release: Fetched, data_files: Mapping[str, bytes], folder: Path
+) -> Verdict:
     """Apply with the static checks, apply again, revert, and compare the bytes.
 
     This changes the environment to keep out of the user's state, so run it in a child process.
@@ -150,7 +195,7 @@ def _run_cell(patches: Sequence[Patch], release: Fetched, folder: Path) -> Verdi
     files.stop_syncing()
     start = time.perf_counter()
     with closing(Snapshot(release.pin, release.file)) as snapshot:
-        verdict = _round_trip(patches, SparseTree.create(folder / "tree", snapshot))
+        verdict = _round_trip(patches, SparseTree.create(folder / "tree", snapshot, data_files))
     return replace(verdict, seconds=time.perf_counter() - start)
 
 

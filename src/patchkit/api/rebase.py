@@ -19,9 +19,9 @@ from patchkit.porting.commit_step import backport_series
 from patchkit.porting.patch_set import PatchSet
 from patchkit.porting.session import Session, find_session
 from patchkit.porting.steps import Rebased, Run, Series
-from patchkit.porting.upstream import Pick, Upstream, is_url
 from patchkit.remote.connect import HostReference, reaching
 from patchkit.snapshots.scratch import unpacker
+from patchkit.upstream.repository import Pick, Upstream, is_url
 
 
 @explaining_os_errors()

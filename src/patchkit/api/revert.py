@@ -20,7 +20,7 @@ from patchkit.state.transaction import Transaction, commit_all
 from patchkit.workspace import Fate
 
 if TYPE_CHECKING:
-    from patchkit.resolve.patches import PatchReference
+    from patchkit.resolve.references import PatchReference
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from patchkit.host.progress import Progress, silent
 from patchkit.host.tree.find import tree_to_patch
 from patchkit.host.tree.interpreter import NOT_FOUND_BY_ITSELF
 from patchkit.remote.connect import HostReference, reaching
-from patchkit.resolve.patches import PatchReference
+from patchkit.resolve.references import PatchReference
 from patchkit.snapshots.scratch import unpacker
 from patchkit.state.transaction import NOT_WRITABLE
 

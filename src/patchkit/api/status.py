@@ -21,7 +21,7 @@ from patchkit.state.transaction import Transaction
 from patchkit.state.tree_state import PatchState, State
 
 if TYPE_CHECKING:
-    from patchkit.resolve.patches import PatchReference
+    from patchkit.resolve.references import PatchReference
 
 _SUFFIXES = (".py", ".patch", ".diff")
 WORST_FIRST = ("absent", "lost", "shadowed", "outdated", "partial", "edited", "applied")

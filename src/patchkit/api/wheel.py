@@ -18,7 +18,8 @@ from patchkit.host.progress import Progress, Step, silent
 from patchkit.host.tree.find import tree_to_patch
 from patchkit.host.tree.tree import Kind, Tree
 from patchkit.plan.apply import PatchOutcome
-from patchkit.resolve.patches import PatchReference, load_patches
+from patchkit.resolve.patches import load_patches
+from patchkit.resolve.references import PatchReference
 from patchkit.snapshots.scratch import unpacker
 from patchkit.verify.import_check import Verification
 from patchkit.wheel_file import NewFile, WheelFile, open_wheel

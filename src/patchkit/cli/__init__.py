@@ -26,6 +26,7 @@ from patchkit.cli import (
     snapshot,
     status,
     sweep,
+    sync,
     threshold,
     wheel,
 )
@@ -45,6 +46,7 @@ _patching("apply")(apply.command)
 _patching("revert")(revert.command)
 _patching("status")(status.command)
 _patching("diff")(diff.command)
+_patching("sync")(sync.command)
 _patching("wheel")(wheel.command)
 _patching("list")(catalogue.list_command)
 _patching("show")(catalogue.show_command)

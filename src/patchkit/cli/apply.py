@@ -103,7 +103,8 @@ def verification_json(verification: "Verification") -> dict[str, object]:
     }
 
 
-def _print_lines(result: "ApplyResult") -> None:
+def print_changes(result: "ApplyResult") -> None:
+    """Print each package's checks and changed files, and the notes."""
     for package in result.packages or [result]:
         output.tree_line(package.tree)
         if package.python:
@@ -113,6 +114,10 @@ def _print_lines(result: "ApplyResult") -> None:
             output.line("Backups", str(package.tree.store.folder), "cyan")
         output.file_lines(package.files, result.dry_run)
     output.notes(result.notes)
+
+
+def _print_lines(result: "ApplyResult") -> None:
+    print_changes(result)
     if not result.patches:
         output.line("Unchanged", "no patch is lost")
     for patch in result.patches:

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import patchkit
-from patchkit.cli import output
-from patchkit.cli.options import Base, Exclude, Json, Recount, patch_argument
+from patchkit.cli import hosts, output
+from patchkit.cli.options import Base, Exclude, Json, OneHost, Python, Recount, patch_argument
 from patchkit.host.errors import explaining_os_errors, refusal
 from patchkit.host.redaction import printable
 
@@ -46,6 +46,14 @@ def command(
     together: Annotated[
         bool, typer.Option("--together", help="Apply the patches together instead of separately.")
     ] = False,
+    target: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TREE", help="Test the patches that this install has, if none is named."
+        ),
+    ] = None,
+    python: Python = None,
+    host: OneHost = None,
     markdown: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a Markdown report.")
     ] = None,
@@ -80,6 +88,9 @@ def command(
             releases=releases or (),
             latest=latest,
             together=together,
+            target=target,
+            python=python,
+            host=hosts.only(host),
             base=base,
             recount=recount,
             exclude=exclude or (),

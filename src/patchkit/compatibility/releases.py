@@ -1,13 +1,16 @@
 """Selecting the releases for a matrix, and unpacking one for a job."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from packaging.version import Version
 
 from patchkit.host.errors import PatchkitError, refusal
+from patchkit.host.progress import silent
+from patchkit.host.tree.distribution import has_hash
 from patchkit.host.tree.tree import Kind, Tree
 from patchkit.snapshots.cache import Snapshot
 from patchkit.snapshots.fetch import Fetched, Fetcher
@@ -22,6 +25,8 @@ class Release:
     version: str
     pinned: bool
     fetched: Fetched | PatchkitError
+    data_files: Mapping[str, bytes] = field(default_factory=dict)
+    """The kernels and other files that the patches change. A snapshot has only `.py` files."""
 
 
 def gather(
@@ -63,6 +68,29 @@ def gather(
     return sorted(releases, key=lambda release: (release.package, Version(release.version))), notes
 
 
+def with_data_files(release: Release, paths: Collection[str], fetcher: Fetcher) -> Release:
+    """Download those of the files that the release's wheel has and its snapshot lacks."""
+    fetched = release.fetched
+    if not (paths and isinstance(fetched, Fetched) and fetched.pin.wheel):
+        return release
+    with closing(Snapshot(fetched.pin, fetched.file)) as snapshot:
+        hashes = snapshot.manifest.hashes
+    if not (wanted := [path for path in paths if path in hashes and not path.endswith(".py")]):
+        return release
+    from patchkit.snapshots.wheel import read_members  # late: HTTP is slow to import
+
+    try:
+        found = read_members(fetcher.index, release.package, release.version, wanted, silent)
+        if wrong := [path for path in wanted if not has_hash(found.get(path, b""), hashes[path])]:
+            raise refusal(
+                f"{wrong[0]} in the index's wheel of {fetched.pin} is not the pinned file",
+                "check which index pip uses (`pip config list`), then try again",
+            )
+    except PatchkitError as error:
+        return replace(release, fetched=error)
+    return replace(release, data_files=found)
+
+
 @dataclass(frozen=True)
 class SparseTree(Tree):
     """A tree on disk whose files are unpacked on first access.
@@ -76,16 +104,25 @@ class SparseTree(Tree):
     _parses: Parses = field(default_factory=lambda: Parses(keep_all=True), compare=False)
 
     @classmethod
-    def create(cls, root: Path, snapshot: Snapshot) -> "SparseTree":
+    def create(
+        cls, root: Path, snapshot: Snapshot, data_files: Mapping[str, bytes]
+    ) -> "SparseTree":
         tree = cls(root / snapshot.manifest.package, snapshot)
         tree._unpacked[snapshot.record_path] = snapshot.extract(snapshot.record_path, root)
         tree.is_folder(tree.package)
         tree._unpack(f"{tree.package}/__init__.py")
+        for path, content in data_files.items():
+            (root / path).parent.mkdir(parents=True, exist_ok=True)
+            (root / path).write_bytes(content)
+            tree._unpacked[path] = content
         return tree
 
     @property
     def kind(self) -> Kind:
         return "scratch"
+
+    def withholds(self, path: str) -> bool:
+        return path not in self._unpacked and super().withholds(path)
 
     def read(self, path: str) -> bytes | None:
         self._unpack(path)

@@ -40,6 +40,8 @@ class Request(NamedTuple):
     """The names of the lost patches that are to be put back."""
     other_packages: Mapping[Path, tuple[str, ...]] | None = None
     """For each diff that also changes other packages, their names."""
+    may_skip: bool = True
+    """Whether a patch that is not for this tree is skipped, rather than an error."""
 
 
 @dataclass
@@ -106,7 +108,7 @@ def plan_all(request: Request, tree_state: TreeState, elsewhere: Collection[str]
                 problems += unmet
         except PatchkitError as error:
             was_removed = recorded.get(patch.name) and not ledger.get(patch.name)
-            is_needed = was_removed or patch.name in request.lost
+            is_needed = was_removed or patch.name in request.lost or not request.may_skip
             if isinstance(error, NotForThisTree) and not unmet and not is_needed:
                 run.skipped[patch.name] = error
                 tree_state.workspace.adopt(workspace)  # an older version of it stays applied

@@ -29,8 +29,13 @@ class RevertPlan(NamedTuple):
     notes: Sequence[str]
 
 
-def plan_revert(tree_state: TreeState, records: Sequence[Record], force: bool) -> RevertPlan:
-    """Remove these patches from the workspace and the ledger. Raises if that is not safe."""
+def plan_revert(
+    tree_state: TreeState, records: Sequence[Record], force: bool, *, is_final: bool = True
+) -> RevertPlan:
+    """Remove these patches from the workspace and the ledger. Raises if that is not safe.
+
+    If more is planned afterwards, `is_final` is false, and the caller checks the result's names.
+    """
     tree, workspace = tree_state.tree, tree_state.workspace
     names = [record.name for record in records]
     if not force:
@@ -42,16 +47,16 @@ def plan_revert(tree_state: TreeState, records: Sequence[Record], force: bool) -
     if not force:
         _require_history(tree_state)
         _require_not_stashed(tree, records, removal)
-        _require_not_used(removal)
+        if is_final:
+            _require_not_used(removal)
         tree_state.notes += in_git.keep_needed_files()
 
     changed, keep = workspace.changed(), list(removal.overridden)
     committed = in_git.names()
     if tree_state.health.lacks_history:
         keep += [path for path in changed if workspace.live(path) is not None]
-    if committed or (
-        removal.lost and tree.kind == "checkout"
-    ):  # git may bring back code that needs them
+    if committed or (removal.lost and tree.kind == "checkout"):
+        # Git may bring back code that needs the removed files.
         keep += [path for path in changed if workspace[path] is None]
     notes = [
         *(f"{path} no longer has the patch, and stays as it is" for path in removal.lost),

@@ -21,6 +21,7 @@ from patchkit.edits.base import Edit, SyntaxEdit
 from patchkit.edits.files import ReplaceText
 from patchkit.edits.imports import NeedImports
 from patchkit.edits.reword import Reword
+from patchkit.git_tools import merge_file
 from patchkit.host.ast_walk import Function
 from patchkit.host.errors import Problem
 from patchkit.host.tree.tree import Tree, source_files
@@ -28,7 +29,6 @@ from patchkit.linediff import find_renames
 from patchkit.patch.model import Variant
 from patchkit.plan.editor import scope_at
 from patchkit.plan.planner import EditResults, make_edits
-from patchkit.porting.git_tools import merge_file
 from patchkit.porting.markers import Block, Markers, leftover_markers
 from patchkit.syntax.source import Source
 from patchkit.workspace import Workspace

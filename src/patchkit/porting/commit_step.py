@@ -12,16 +12,16 @@ from patchkit.authoring.convert import edits_for
 from patchkit.authoring.diffs.base_files import Base
 from patchkit.authoring.write import create_files, default_name, write_patch
 from patchkit.edits.files import SetExecutable
+from patchkit.git_tools import diffstat, format_diff
 from patchkit.host.errors import refusal
 from patchkit.host.tree.tree import LAYOUTS, Tree
 from patchkit.linediff import find_renames
 from patchkit.patch.discovery import has_diff_suffix
 from patchkit.patch.model import Patch
 from patchkit.porting.carry import Carried, Carrier, Conflict, Trees, patch_path
-from patchkit.porting.git_tools import diffstat, format_diff
 from patchkit.porting.session import Finished, Outcome
 from patchkit.porting.steps import Change, Series, without_patches
-from patchkit.porting.upstream import ChangedFile, Pick, Upstream
+from patchkit.upstream.repository import ChangedFile, Pick, Upstream
 from patchkit.workspace import Workspace
 
 _REGULAR_MODES = (0, 0o100644, 0o100755)

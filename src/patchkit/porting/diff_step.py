@@ -11,11 +11,11 @@ from patchkit.authoring.diffs.decoding import decode_lines, split_mailbox
 from patchkit.authoring.diffs.hunks import Section
 from patchkit.authoring.diffs.other_version import other_versions, require_places_shown
 from patchkit.authoring.diffs.reading import DiffFile, Reading, open_diff
+from patchkit.git_tools import Blob, diffstat, format_diff
 from patchkit.host.errors import PatchkitError, refusal
 from patchkit.host.tree.tree import Tree
 from patchkit.patch.discovery import diff_name
 from patchkit.porting.carry import Carried, Carrier, Conflict, Trees, patch_path
-from patchkit.porting.git_tools import Blob, diffstat, format_diff
 from patchkit.porting.session import Outcome
 from patchkit.porting.steps import Change
 from patchkit.workspace import Workspace

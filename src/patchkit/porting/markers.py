@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from patchkit.authoring.changes import merge_close
+from patchkit.git_tools import merge_file
 from patchkit.linediff import at_newlines, hunks
-from patchkit.porting.git_tools import merge_file
 
 _MARKER = re.compile(rb"^(?:<{7}|\|{7}|>{7})(?: |\r?$)", re.M)
 _CONTEXT_LINES = 3

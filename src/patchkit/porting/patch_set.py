@@ -20,6 +20,7 @@ from patchkit.host.tree.find import tree_to_patch
 from patchkit.host.tree.tree import Tree, git_objects
 from patchkit.patch.discovery import ENTRY, SERIES, has_diff_suffix, is_diff
 from patchkit.patch.load import load_file
+from patchkit.patch.manifest import is_manifest
 from patchkit.patch.model import Patch
 from patchkit.plan.apply import in_order
 from patchkit.porting.carry import Trees
@@ -27,7 +28,7 @@ from patchkit.porting.diff_step import DiffStep, Mail, read_mails
 from patchkit.porting.python_step import PythonStep
 from patchkit.porting.session import Finished
 from patchkit.porting.steps import Series, Step, without_patches
-from patchkit.resolve.patches import sources_of
+from patchkit.resolve.references import sources_of
 from patchkit.snapshots.scratch import unpacker
 from patchkit.state.patch_locations import files_of
 
@@ -54,6 +55,9 @@ class PatchSet:
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
+        if any(map(is_manifest, self.references)):
+            next_step = "name the manifest's patches that need porting, with their --base"
+            raise refusal("a manifest cannot be rebased as a whole", next_step)
         self.files = [self._read(path) for path in sources_of(self.references, self.notes.append)]
         if not self.files:
             raise refusal("no patch was named", "name a patch, a diff, or a folder of them")

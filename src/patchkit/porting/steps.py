@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 from patchkit.authoring.diffs.find_base import Bases
+from patchkit.git_tools import Blob
 from patchkit.host.errors import PatchkitError, Problem, refusal
 from patchkit.host.progress import Progress
 from patchkit.host.progress import Step as ProgressStep
@@ -15,7 +16,6 @@ from patchkit.host.tree.import_checker import ImportChecker
 from patchkit.host.tree.tree import Tree
 from patchkit.linediff import at_newlines, hunks
 from patchkit.porting.carry import Carried, Conflict, Trees, patch_path
-from patchkit.porting.git_tools import Blob
 from patchkit.porting.markers import leftover_markers
 from patchkit.porting.session import Finished, Outcome, RebasedPatch, Session
 from patchkit.verify.static import check_statically

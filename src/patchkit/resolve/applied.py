@@ -20,7 +20,7 @@ from patchkit.state.transaction import Transaction
 
 if TYPE_CHECKING:
     from patchkit.patch.model import Patch
-    from patchkit.resolve.patches import PatchReference
+    from patchkit.resolve.references import PatchReference
 
 
 def trees_of(
@@ -61,7 +61,8 @@ def identify(
         return []
     from patchkit.patch.load import patch_of  # late: a recorded name needs none of these
     from patchkit.resolve.identity import identities
-    from patchkit.resolve.patches import load_patches, sources_of
+    from patchkit.resolve.patches import load_patches
+    from patchkit.resolve.references import sources_of
 
     found = []
     for source in sources_of(references, note):

@@ -5,7 +5,7 @@ the diff with the other parts' paths excluded.
 """
 
 import glob
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -39,7 +39,11 @@ class Share:
 
 
 def split_by_package(
-    sources: Sequence[Source], where: Where, exclude: Sequence[str], patched: Sequence[Tree] = ()
+    sources: Sequence[Source],
+    where: Where,
+    exclude: Sequence[str],
+    patched: Sequence[Tree],
+    own_excludes: Mapping[Path, Sequence[str]],
 ) -> list[Share]:
     """Return a share for each package involved, or nothing if there is at most one.
 
@@ -47,7 +51,7 @@ def split_by_package(
     share that has patches, where loading or planning reports it.
     """
     diffs = {
-        source: _paths_of(source, exclude)
+        source: _paths_of(source, [*exclude, *own_excludes.get(source, ())])
         for source in sources
         if isinstance(source, Path) and is_diff(source)
     }

@@ -1,6 +1,5 @@
 """Loading the patches that names, paths, folders and URLs refer to. Diffs are converted."""
 
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,15 +9,20 @@ from typing import TYPE_CHECKING
 from patchkit.host.dispatch import Host, Location, Where
 from patchkit.host.errors import PatchkitError, Problem, explaining_os_errors, refusal
 from patchkit.host.progress import Note, Progress, ignore, silent
-from patchkit.patch.discovery import diff_name, free_name, is_diff, is_url, patch_sources
+from patchkit.patch.discovery import diff_name, free_name, is_diff
 from patchkit.patch.load import Source, patch_of
 from patchkit.patch.model import Patch
+from patchkit.resolve.references import (
+    DiffOptions,
+    PatchReference,
+    expand_manifests,
+    options_of,
+    sources_of,
+)
 
 if TYPE_CHECKING:
     from patchkit.authoring.diffs.importing import Converted, DiffConverter
     from patchkit.authoring.diffs.reading import DiffFile
-
-PatchReference = Patch | str | os.PathLike[str]
 
 
 class LoadError(PatchkitError):
@@ -42,7 +46,7 @@ def load_patches(
     note: Note = ignore,
     found: Callable[[str, Source], None] = lambda name, source: None,
 ) -> list[Patch]:
-    """Load patches by catalogue name, path, folder or URL, in order and each once.
+    """Load patches by catalogue name, path, folder, URL or manifest, in order and each once.
 
     A diff is read against the tree that `base` or `python` selects, as `--target` and `--python`
     do. With neither, that is the active environment's, unless `needs_base` is set. With
@@ -50,11 +54,13 @@ def load_patches(
     for `apply`. A diff is named after its file, unless it is in `names`. `found` is called with
     each patch's name and source. The error lists every patch that failed.
     """
-    sources = sources_of(references, note)
+    expanded = expand_manifests(references, progress)
+    sources, own_options = sources_of(expanded, note), options_of(expanded)
     diffs = [source for source in sources if isinstance(source, Path) and is_diff(source)]
-    if diffs and needs_base and base is None:
+    without_base = [file for file in diffs if not own_options.get(file, DiffOptions()).base]
+    if without_base and needs_base and base is None:
         raise refusal(
-            f"{diffs[0]} is a diff, and its base was not named",
+            f"{without_base[0]} is a diff, and its base was not named",
             "give --base the release that it was made against, such as sglang==0.5.9",
         )
     if exclude and sources and not diffs:
@@ -66,8 +72,16 @@ def load_patches(
     if diffs:
         from patchkit.authoring.diffs.importing import DiffConverter  # late: few runs have a diff
 
-        converter = DiffConverter(Where(base, python, host), progress, "--base", base_is_target)
-        loader.open_diffs(diffs, converter, recount, exclude)
+        # Diffs with the same base share a converter, so that each may depend on earlier ones.
+        converters: dict[Location, DiffConverter] = {
+            None: DiffConverter(Where(base, python, host), progress, "--base", base_is_target)
+        }
+        for file in diffs:
+            options = own_options.get(file, DiffOptions())
+            options = options.added_to(DiffOptions(None, recount, tuple(exclude)))
+            if options.base not in converters:
+                converters[options.base] = DiffConverter(Where(options.base), progress, "base")
+            loader.open_diff(file, converters[options.base], options)
     return loader.load(sources)
 
 
@@ -80,26 +94,19 @@ class PatchLoader:
     found: Callable[[str, Source], None] = lambda name, source: None
     patches: dict[str, Patch] = field(default_factory=dict)
     converted: list["Converted"] = field(default_factory=list)
-    _converter: "DiffConverter | None" = None
+    _converters: dict[Path, "DiffConverter"] = field(default_factory=dict)
     _diffs: dict[Path, "DiffFile | None"] = field(default_factory=dict)
     """Those that are not converted yet. None stands for one that could not be parsed."""
     _problems: list[Problem] = field(default_factory=list)
     _for_other_trees: list[Problem] = field(default_factory=list)
 
-    def open_diffs(
-        self,
-        files: Sequence[Path],
-        converter: "DiffConverter",
-        recount: bool,
-        exclude: Sequence[str],
-    ) -> None:
-        """Parse the diffs among the sources. Call this before `load`."""
+    def open_diff(self, file: Path, converter: "DiffConverter", options: DiffOptions) -> None:
+        """Parse a diff. Call this for each one among the sources, before `load`."""
         from patchkit.authoring.diffs.reading import open_diff
 
-        self._converter, self._diffs = converter, dict.fromkeys(files)
-        for file in files:
-            with self._collecting_problems():
-                self._diffs[file] = open_diff(file, recount, exclude)
+        self._converters[file], self._diffs[file] = converter, None
+        with self._collecting_problems():
+            self._diffs[file] = open_diff(file, options.recount, options.exclude)
 
     def load(self, sources: Sequence[Source]) -> list[Patch]:
         for source in sources:
@@ -119,7 +126,6 @@ class PatchLoader:
     def _convert(self, diff: "DiffFile", file: Path) -> None:
         from patchkit.authoring.diffs.importing import ForAnotherTree
 
-        assert self._converter is not None
         usual_name = diff_name(file) or file.name
         taken = {*self.patches, *(name for other, name in self.names.items() if other != file)}
 
@@ -128,7 +134,7 @@ class PatchLoader:
 
         later = [other for other in self._diffs.values() if other]
         try:
-            result = self._converter.convert(diff, choose_name, later)
+            result = self._converters[file].convert(diff, choose_name, later)
         except ForAnotherTree as error:
             self.note(f"{usual_name} is not for this tree: {error.problems[0].cause}")
             self._for_other_trees += error.problems
@@ -153,27 +159,3 @@ class PatchLoader:
             yield
         except PatchkitError as error:
             self._problems += error.problems
-
-
-def sources_of(references: Sequence[PatchReference], note: Note = ignore) -> list[Source]:
-    """Return the source of each patch once, however its path was written. URLs are downloaded."""
-    sources: list[Source] = []
-    named = [Path(os.path.expanduser(path)) for path in references if not isinstance(path, Patch)]
-    for reference in references:
-        if isinstance(reference, str) and is_url(reference):
-            from patchkit.resolve.download import download_diff  # late: HTTP is slow to import
-
-            reference = download_diff(reference)
-        for source in (
-            [reference] if isinstance(reference, Patch) else patch_sources(reference, note, named)
-        ):
-            if (resolved := _resolve_links(source)) not in sources:
-                sources.append(resolved)
-    return sources
-
-
-def _resolve_links(source: Source) -> Source:
-    if not isinstance(source, Path):
-        return source
-    # A link to a diff keeps its own name, which names the patch and may number it in a series.
-    return source.parent.resolve() / source.name if is_diff(source) else source.resolve()

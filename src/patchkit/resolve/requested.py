@@ -4,7 +4,6 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 from patchkit.host.dispatch import Location, Where
 from patchkit.host.errors import PatchkitError, Problem, refusal, suggest_command
@@ -19,19 +18,20 @@ from patchkit.plan.apply import Request, plan_all
 from patchkit.plan.variants import NotForThisTree
 from patchkit.resolve.identity import Identity, identities, name_clash_error
 from patchkit.resolve.packages import Share, split_by_package
-from patchkit.resolve.patches import LoadError, PatchReference, load_patches, sources_of
+from patchkit.resolve.patches import LoadError, load_patches
+from patchkit.resolve.references import (
+    DiffOptions,
+    DiffWithOptions,
+    PatchReference,
+    expand_manifests,
+    options_of,
+    sources_of,
+)
 from patchkit.snapshots.scratch import unpacker
 from patchkit.state import patch_locations
 from patchkit.state.patch_locations import recall
 from patchkit.state.transaction import Transaction
-from patchkit.state.unapply import DependentPatch, Removal
-
-
-class _DiffOptions(NamedTuple):
-    """The `--base` and `--exclude` that a patch was first applied with."""
-
-    base: str | None = None
-    exclude: tuple[str, ...] = ()
+from patchkit.state.unapply import with_dependents
 
 
 @dataclass
@@ -52,25 +52,40 @@ class Loading:
     """The names of the lost patches to apply again."""
     share: Share | None = None
     """This package's part, if the command is for several."""
-    _sources: dict[str, tuple[Source, Location, Sequence[str]]] = field(default_factory=dict)
+    is_complete: bool = False
+    """Whether these are all the patches that the tree is to have, as for `sync`.
+
+    Then none may be skipped, and each replaces whatever is applied under its name.
+    """
+    _sources: dict[str, tuple[Source, DiffOptions]] = field(default_factory=dict)
 
     def open(self, references: Sequence[PatchReference], lost: bool = False) -> "list[Loaded]":
         """Load the patches, and open each package that they are for. `lost` adds the lost ones."""
         notes: list[str] = []
-        sources = sources_of(references, notes.append)
+        references = expand_manifests(references, self.progress)
+        sources, options = sources_of(references, notes.append), options_of(references)
         patched = patched_packages(self.where, unpacker(self.progress)) if lost else []
         with_state = [tree for tree in patched if tree.has_patches]
-        shares = split_by_package(sources, self.where, self.exclude, with_state)
+        excludes = {file: own.exclude for file, own in options.items()}
+        shares = split_by_package(sources, self.where, self.exclude, with_state, excludes)
+        references = _references(sources, options)
         if shares:
-            opened = self._open_shares(shares, with_state)
+            opened = self._open_shares(shares, options, with_state)
         elif lost and (with_state or not references):
-            opened = [(self, self._with_lost(_references(sources), next(iter(patched), None)))]
+            opened = [(self, self._with_lost(references, next(iter(patched), None)))]
         else:
-            opened = [(self, self.named(_references(sources)))]
+            opened = [(self, self.named(references))]
         opened[0][0].notes[:0] = notes
+        if self.is_complete:
+            _require_all_loaded(sources, [loading for loading, _ in opened])
         return opened
 
-    def _open_shares(self, shares: Sequence[Share], with_lost: Sequence[Tree]) -> "list[Loaded]":
+    def _open_shares(
+        self,
+        shares: Sequence[Share],
+        options: Mapping[Path, DiffOptions],
+        with_lost: Sequence[Tree],
+    ) -> "list[Loaded]":
         """Load each package's share. If `base` lacks a package, the target is its base."""
         with_base = [share for share in shares if _has_package(self.base, share.tree)] or shares
         opened, problems = [], list[Problem]()
@@ -78,12 +93,21 @@ class Loading:
             has_diff = any(isinstance(file, Path) and is_diff(file) for file in share.sources)
             exclude = [*self.exclude, *share.exclude] if has_diff else []
             base = self.base if share in with_base else None
-            loading = Loading(self.where, base, self.progress, self.recount, exclude, share=share)
+            loading = Loading(
+                self.where,
+                base,
+                self.progress,
+                self.recount,
+                exclude,
+                share=share,
+                is_complete=self.is_complete,
+            )
+            references = _references(share.sources, options)
             try:
                 if share.tree in with_lost:
-                    transaction = loading._with_lost(_references(share.sources), share.tree)
+                    transaction = loading._with_lost(references, share.tree)
                 else:
-                    transaction = loading.named(_references(share.sources))
+                    transaction = loading.named(references)
             except PatchkitError as error:
                 problems += error.problems
                 continue
@@ -98,13 +122,18 @@ class Loading:
         """Load the patches, and open the one tree that they are for."""
         target = self.share.tree if self.share else self.where.target
         try:
-            self._load(references, self.base, target, self.recount, self.exclude)
+            self._load(references, self._options, target)
         except LoadError as error:
             self.patches = list(error.loaded)
             raise PatchkitError(*error.problems, *self._planning_problems()) from error
         transaction = self._open_tree()
-        self._resolve_name_clashes(references, target, transaction)
+        if not self.is_complete:
+            self._resolve_name_clashes(references, target, transaction)
         return transaction
+
+    def applied(self, transaction: Transaction) -> None:
+        """Load all the patches that a tree has, from where they were applied."""
+        self._load_again(transaction, [record.name for record in transaction.ledger.records])
 
     def _planning_problems(self) -> Sequence[Problem]:
         """Plan the patches that did load, so that one run reports all of a set's failures."""
@@ -141,15 +170,26 @@ class Loading:
             raise refusal(f"{tree.package} is not installed", next_step, place=str(tree.root))
         transaction = Transaction(tree, self.progress)
         self.lost = _lost_patches(transaction)
-        self._load(references, self.base, tree, self.recount, self.exclude)
+        self._load(references, self._options, tree)
         self._resolve_name_clashes(references, tree, transaction)
-        for (base, exclude), found in _find_again(transaction, self.lost, self._sources).items():
-            # These files were applied before, so their hunk counts need no second check.
-            names = {Path(file): name for name, file in found.items()}
-            self._load(list(found.values()), self.base or base, tree, True, exclude, names)
+        wanted = with_dependents(self.lost, transaction).difference(self._sources)
+        self._load_again(transaction, wanted)
         ranks = {record.name: rank for rank, record in enumerate(transaction.ledger.records)}
         self.patches.sort(key=lambda patch: ranks.get(patch.name, len(ranks)))
         return transaction
+
+    def _load_again(self, transaction: Transaction, names: Collection[str]) -> None:
+        found = _find_again(transaction, names, self.lost, self.base)
+        files = {
+            reference.file: name
+            for name, reference in found.items()
+            if isinstance(reference, DiffWithOptions)
+        }
+        self._load(list(found.values()), DiffOptions(), transaction.tree, files)
+
+    @property
+    def _options(self) -> DiffOptions:
+        return DiffOptions(self.base, self.recount, tuple(self.exclude))
 
     @property
     def catalogued(self) -> Collection[str]:
@@ -157,7 +197,7 @@ class Loading:
         shipped = {file.resolve() for file in catalogue_files().values()}
         return {
             name
-            for name, (source, _, _) in self._sources.items()
+            for name, (source, _) in self._sources.items()
             if isinstance(source, Plugin) or (isinstance(source, Path) and source in shipped)
         }
 
@@ -167,20 +207,27 @@ class Loading:
         catalogued = self.catalogued
         return {
             name: source
-            for name, (source, _, _) in self._sources.items()
+            for name, (source, _) in self._sources.items()
             if isinstance(source, Path) and name not in catalogued
         }
 
     @property
     def request(self) -> Request:
         other_packages = self.share.other_packages if self.share else None
-        return Request(self.patches, self.catalogued, self.files, self.lost, other_packages)
+        return Request(
+            self.patches,
+            self.catalogued,
+            self.files,
+            self.lost,
+            other_packages,
+            not self.is_complete,
+        )
 
     def remember(self, ledger: Ledger) -> None:
         """Save where each applied patch's file is, so that `apply --lost` can find it."""
         catalogued = self.catalogued
         for patch in self.patches:
-            source, base, exclude = self._sources[patch.name]
+            source, (base, _, exclude) = self._sources[patch.name]
             record = ledger.get(patch.name)
             if record and isinstance(source, Path) and patch.name not in catalogued:
                 if not is_diff(source):
@@ -212,29 +259,33 @@ class Loading:
             names[file] = name
         if any(name != loaded[file].name for file, name in names.items()):
             self.patches, self.notes, self._sources = [], [], {}
-            self._load(references, self.base, target, self.recount, self.exclude, names)
+            self._load(references, self._options, target, names)
 
     def _load(
         self,
         references: Sequence[PatchReference],
-        base: Location,
+        general: DiffOptions,
         target: Location,
-        recount: bool,
-        exclude: Sequence[str],
         names: Mapping[Path, str] | None = None,
     ) -> None:
+        own_options = options_of(references)
+
+        def found(name: str, source: Source) -> None:
+            own = own_options.get(source) if isinstance(source, Path) else None
+            self._sources[name] = source, own.added_to(general) if own else general
+
         self.patches += load_patches(
             *references,
-            base=base or target,
+            base=general.base or target,
             python=self.where.python,
-            host=None if base else self.where.host,
-            base_is_target=base is None,
-            recount=recount,
-            exclude=exclude,
+            host=None if general.base else self.where.host,
+            base_is_target=general.base is None,
+            recount=general.recount,
+            exclude=general.exclude,
             names=names,
             progress=self.progress,
             note=self.notes.append,
-            found=lambda name, source: self._sources.update({name: (source, base, exclude)}),
+            found=found,
         )
 
 
@@ -242,8 +293,28 @@ Loaded = tuple[Loading, Transaction]
 """One package's patches, and its open tree."""
 
 
-def _references(sources: Sequence[Source]) -> list[PatchReference]:
-    return [source.name if isinstance(source, Plugin) else source for source in sources]
+def _references(
+    sources: Sequence[Source], options: Mapping[Path, DiffOptions]
+) -> list[PatchReference]:
+    references: list[PatchReference] = []
+    for source in sources:
+        if isinstance(source, Path) and source in options:
+            references.append(DiffWithOptions(source, options[source]))
+        else:
+            references.append(source.name if isinstance(source, Plugin) else source)
+    return references
+
+
+def _require_all_loaded(sources: Sequence[Source], loadings: Sequence[Loading]) -> None:
+    """Loading only notes a diff that changes nothing in the target."""
+    loaded = {file for loading in loadings for file in loading.files.values()}
+    problems = [
+        Problem("the diff changes no file of the target", "remove it from the manifest", str(file))
+        for file in sources
+        if isinstance(file, Path) and is_diff(file) and file not in loaded
+    ]
+    if problems:
+        raise PatchkitError(*problems)
 
 
 def _has_package(base: Location, tree: Tree) -> bool:
@@ -264,51 +335,38 @@ def _lost_patches(transaction: Transaction) -> list[str]:
 
 
 def _find_again(
-    transaction: Transaction, lost: Sequence[str], named: Collection[str]
-) -> dict[_DiffOptions, dict[str, str]]:
-    """Find the lost patches that were not `named`, and those applied on top of them.
-
-    Returns each one's file or catalogue name, grouped by the options that it needs.
-    """
-    found: dict[_DiffOptions, dict[str, str]] = {}
+    transaction: Transaction, names: Collection[str], lost: Collection[str], base: Location
+) -> dict[str, PatchReference]:
+    """Return the file or catalogue name of each of these applied patches, with its options."""
+    found: dict[str, PatchReference] = {}
     problems = []
-    wanted = _with_dependents(lost, transaction).difference(named)
     for record in transaction.ledger.records:
-        if record.name not in wanted:
+        if record.name not in names:
             continue
         if not record.own and record.name in catalogue_names():
-            reference = catalogue_files().get(record.name, record.name)
-            found.setdefault(_DiffOptions(), {})[record.name] = str(reference)
+            found[record.name] = str(catalogue_files().get(record.name, record.name))
         elif same := next((saved for saved in recall(record) if not saved.differences()), None):
-            found.setdefault(_DiffOptions(same.base, tuple(same.exclude)), {})[record.name] = (
-                same.file
-            )
+            # The file was applied before, so its hunk counts need no second check.
+            options = DiffOptions(base or same.base, True, tuple(same.exclude))
+            found[record.name] = DiffWithOptions(Path(same.file), options)
         else:
-            problems.append(_not_found(record, record.name in lost))
+            problems.append(_not_found(record, lost))
     if problems:
         raise PatchkitError(*problems)
     return found
 
 
-def _with_dependents(lost: Sequence[str], transaction: Transaction) -> set[str]:
-    names = set(lost)
-    trial = Removal(transaction.workspace.branch(), transaction.ledger, transaction.health, True)
-    while True:
-        try:
-            trial.remove(names)
-        except DependentPatch as error:
-            names.add(error.name)
-        else:
-            return names
-
-
-def _not_found(record: Record, is_lost: bool) -> Problem:
+def _not_found(record: Record, lost: Collection[str]) -> Problem:
     known = recall(record)
-    start = f"{record.name} {'is lost' if is_lost else 'depends on a lost patch'}, and"
-    next_step = (
-        f"name its file, as in {suggest_command('apply', '--lost', 'PATH')}, or discard it with "
-        f"{suggest_command('revert', record.name)}"
-    )
+    if lost:
+        state = "is lost" if record.name in lost else "depends on a lost patch"
+        start = f"{record.name} {state}, and"
+        next_step = (
+            f"name its file, as in {suggest_command('apply', '--lost', 'PATH')}, or discard it "
+            f"with {suggest_command('revert', record.name)}"
+        )
+    else:
+        start, next_step = f"{record.name} is applied, but", "name the patches or their manifest"
     if not known:
         return Problem(f"{start} this user has not applied it from a file", next_step)
     latest = next((saved for saved in known if os.path.exists(saved.file)), None)

@@ -139,6 +139,19 @@ def unapply(tree_state: TreeState, names: Iterable[str], *, force: bool = False)
     return removal
 
 
+def with_dependents(names: Iterable[str], tree_state: TreeState) -> set[str]:
+    """Add the patches that must be removed along with these, because they changed their lines."""
+    found = set(names)
+    trial = Removal(tree_state.workspace.branch(), tree_state.ledger, tree_state.health, True)
+    while True:
+        try:
+            trial.remove(found)
+        except DependentPatch as error:
+            found.add(error.name)
+        else:
+            return found
+
+
 def former_path(record: Record, path: str) -> str | None:
     """Where a file was before the patch, if the patch moved it."""
     added = record.changes[path]

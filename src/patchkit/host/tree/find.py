@@ -48,6 +48,13 @@ def tree_to_patch(
 
 
 @on_host
+def patched_in_target(where: Where, unpack: Unpack) -> list[Tree]:
+    """The patched packages of the target, or else of the active environment, and of no other."""
+    trees = _patched_or_frameworks(where.target, where.python, unpack)
+    return _each_package_once([tree for tree in trees if tree.has_patches])
+
+
+@on_host
 def patched_packages(
     where: Where, unpack: Unpack, packages: Callable[[], Sequence[str]] = tuple
 ) -> list[Tree]:

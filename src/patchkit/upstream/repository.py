@@ -12,13 +12,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from patchkit.git_tools import Git
 from patchkit.host.errors import PatchkitError, refusal
 from patchkit.host.folders import user_cache
 from patchkit.host.progress import Progress, Step
 from patchkit.host.redaction import without_secrets
 from patchkit.host.store.state_dir import digest
 from patchkit.host.tree.tree import LAYOUTS
-from patchkit.porting.git_tools import Git
 
 _T = TypeVar("_T")
 

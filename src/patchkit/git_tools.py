@@ -1,4 +1,4 @@
-"""What porting leaves to git: three-way merges and writing diffs."""
+"""The work that is left to git: three-way merges and writing diffs."""
 
 import os
 import shutil

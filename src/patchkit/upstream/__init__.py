@@ -1,0 +1,1 @@
+"""Reading commits from an upstream git repository."""
