@@ -2,6 +2,7 @@
 
 import ast
 import pkgutil
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -54,6 +55,21 @@ def test_no_module_has_the_name_of_a_public_function():
     modules = {module.name for module in pkgutil.iter_modules(patchkit.__path__)}
 
     assert modules.isdisjoint(patchkit.__all__)
+
+
+def test_suggested_commands_are_not_written_as_plain_text():
+    """Only `suggest_command` adds the options that select the user's target."""
+    # These run outside a command, or speak of another target.
+    exempt = ("cli/", "host/scripts/", "remote/ssh.py", "tuning/", "wheel_file.py", "porting/")
+    package = Path(patchkit.__path__[0])
+    for file in package.rglob("*.py"):
+        if file.relative_to(package).as_posix().startswith(exempt):
+            continue
+        nodes = list(ast.walk(ast.parse(file.read_text())))
+        docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+        for node in nodes:
+            if isinstance(node, ast.Constant) and node not in docstrings:
+                assert not re.search("`patchkit (apply|revert|status|diff)", str(node.value)), file
 
 
 def test_the_host_packages_have_no_code_of_their_own():

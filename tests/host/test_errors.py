@@ -2,7 +2,7 @@
 
 import shlex
 
-from patchkit.host.dispatch import meanwhile
+from patchkit.host.dispatch import run_concurrently
 from patchkit.host.errors import suggest_command
 from patchkit.host.progress import silent
 from patchkit.remote.connect import reaching
@@ -21,7 +21,7 @@ def test_a_suggested_command_selects_the_same_target_and_is_quoted_for_a_shell()
 
 def test_the_options_reach_a_worker_thread():
     with reaching("tree", None, None, silent) as where:
-        command, _ = meanwhile(where, lambda: suggest_command("status"), lambda: None)
+        command, _ = run_concurrently(where, lambda: suggest_command("status"), lambda: None)
 
     assert command == "`patchkit status --target tree`"
 

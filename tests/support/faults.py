@@ -31,7 +31,7 @@ class Operations:
 
     def __init__(self, folder, *, with_stat=False):
         self.folder, self.seen, self.plan, self.is_dead = str(folder), [], None, False
-        sys.addaudithook(lambda event, it: event in _AUDITED and self._meet(event, *it))
+        sys.addaudithook(lambda event, details: event in _AUDITED and self._meet(event, *details))
         write = os.write
 
         def half_then_rest(descriptor, content):

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeVar
 
-from patchkit.host.dispatch import Location, meanwhile
+from patchkit.host.dispatch import Location, run_concurrently
 from patchkit.host.errors import PatchkitError, Problem, explaining_os_errors, refusal
 from patchkit.host.progress import Progress, Step, silent
 from patchkit.host.tree.find import require_own_copy
@@ -144,7 +144,7 @@ def _plan(package: _Package, others: Sequence[_Package], dry_run: bool) -> None:
         return
     elsewhere = [patch.name for other in others for patch in other.loading.patches]
     loading.progress(Step("planning"))
-    package.interpreter, package.plan = meanwhile(
+    package.interpreter, package.plan = run_concurrently(
         tree,
         lambda: serving(tree, loading.where, loading.notes.append),
         lambda: plan_all(loading.request, transaction, elsewhere) if has_patches else None,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from patchkit.host.dispatch import Location, Where, meanwhile
+from patchkit.host.dispatch import Location, Where, run_concurrently
 from patchkit.host.errors import PatchkitError, explaining_os_errors
 from patchkit.host.progress import Progress, ignore, silent
 from patchkit.host.store.ledger import Record
@@ -113,7 +113,9 @@ def _status(
 
         return unrecorded_patches(transaction)
 
-    executable, unrecorded = (python(), []) if patches else meanwhile(tree, python, find_unrecorded)
+    executable, unrecorded = (
+        (python(), []) if patches else run_concurrently(tree, python, find_unrecorded)
+    )
     for name in unrecorded:
         transaction.notes.append(
             f"{name} is in this tree, but there is no record to revert it from"

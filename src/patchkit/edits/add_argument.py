@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import cast
 
 from patchkit.edits.base import SyntaxEdit
-from patchkit.host.ast_walk import Run, declared_flags, statements
+from patchkit.host.ast_walk import StatementRange, declared_flags, statements
 from patchkit.host.errors import refusal
 from patchkit.syntax import blocks
 from patchkit.syntax.anchors import between
@@ -109,7 +109,7 @@ class AddArgument(SyntaxEdit):
             return f"{function}({', '.join(items)})"
         return f"{function}(\n" + "".join(f"    {item},\n" for item in items) + ")"
 
-    def _neighbour(self, calls: list[Run], search: Search) -> Run:
+    def _neighbour(self, calls: list[StatementRange], search: Search) -> StatementRange:
         """The call that the new one is modelled on: a named neighbour, or else the last."""
         named = [flag for flag in (self.after, self.before) if flag]
         for flag in named:
@@ -144,7 +144,7 @@ class AddArgument(SyntaxEdit):
         }
 
 
-def _call(run: Run) -> ast.Call:
+def _call(run: StatementRange) -> ast.Call:
     return cast(ast.Call, cast(ast.Expr, run.first).value)
 
 

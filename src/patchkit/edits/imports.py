@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 from itertools import takewhile
 
 from patchkit.edits.base import SyntaxEdit, neighbour
-from patchkit.host.ast_walk import Run, bound_names, is_docstring, statements
+from patchkit.host.ast_walk import StatementRange, bound_names, is_docstring, statements
 from patchkit.host.errors import refusal
 from patchkit.syntax import blocks
 from patchkit.syntax.address import members_named
@@ -80,13 +80,13 @@ class AddImport(SyntaxEdit):
     def sought(self) -> str:
         return " ".join([*_names_bound_by(self.code), self.after or self.before or ""])
 
-    def _beside(self, search: Search) -> tuple[Side, Run] | None:
+    def _beside(self, search: Search) -> tuple[Side, StatementRange] | None:
         """The place next to the named neighbour, if that is there."""
         if beside := neighbour(self.after, self.before):
             side, name = beside
             for index, statement in enumerate(search.block):
                 if name in imported_names(statement):
-                    return side, Run.at(search.block, index)
+                    return side, StatementRange.at(search.block, index)
         return None
 
     def _joined(self, search: Search, new: Import) -> Splice | None:
@@ -123,7 +123,7 @@ class RemoveImport(SyntaxEdit):
         [unwanted], source = imports_in(self.code), search.source
         for index, statement in enumerate(search.block):
             if same(statement, unwanted):
-                return blocks.remove(source, Run.at(search.block, index))
+                return blocks.remove(source, StatementRange.at(search.block, index))
             if not (isinstance(statement, ast.ImportFrom) and is_like(statement, unwanted)):
                 continue
             positions = [
@@ -132,7 +132,7 @@ class RemoveImport(SyntaxEdit):
                 if any(same(alias, other) for other in unwanted.names)
             ]
             if len(positions) == len(statement.names):
-                return blocks.remove(source, Run.at(search.block, index))
+                return blocks.remove(source, StatementRange.at(search.block, index))
             if positions:
                 return remove_names(source, statement, positions)
         for name in bound_names(unwanted):
@@ -215,7 +215,7 @@ def _import_group(statement: Import) -> str:
     return "the standard library" if package in _STANDARD_LIBRARY else package
 
 
-def _place(body: list[ast.stmt], new: Import) -> tuple[Side, Run]:
+def _place(body: list[ast.stmt], new: Import) -> tuple[Side, StatementRange]:
     """The place in sorted order among the imports of its group, or else after the last import."""
 
     def order(statement: Import) -> tuple[bool, str]:
@@ -225,7 +225,7 @@ def _place(body: list[ast.stmt], new: Import) -> tuple[Side, Run]:
     group = [node for node in imports if _import_group(node) == _import_group(new)]
     earlier = [node for node in group if order(node) <= order(new)]
     if group and not earlier:
-        return "before", Run.at(body, body.index(group[0]))
+        return "before", StatementRange.at(body, body.index(group[0]))
     if above := earlier or imports:
-        return "after", Run.at(body, body.index(above[-1]))
-    return "after" if is_docstring(body[0]) else "before", Run.at(body, 0)
+        return "after", StatementRange.at(body, body.index(above[-1]))
+    return "after" if is_docstring(body[0]) else "before", StatementRange.at(body, 0)

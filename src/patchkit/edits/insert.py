@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Literal
 
 from patchkit.edits.base import SyntaxEdit
-from patchkit.host.ast_walk import Run
+from patchkit.host.ast_walk import StatementRange
 from patchkit.host.errors import refusal
 from patchkit.syntax import blocks
 from patchkit.syntax.anchors import between, start_of, with_same_effect
@@ -86,23 +86,25 @@ class Insert(SyntaxEdit):
     def with_strict_anchor(self) -> SyntaxEdit | None:
         return replace(self, strict=True) if self.after or self.before else None
 
-    def _beside_one(self, search: Search, copies: list[Run]) -> tuple[Side, Run] | None:
+    def _beside_one(
+        self, search: Search, copies: list[StatementRange]
+    ) -> tuple[Side, StatementRange] | None:
         """The place beside the edit's only anchor, or None if one of `copies` is already there."""
         side, anchor = self._anchor(search, copies)
         is_there = any(self._is_in_place(copy, side, anchor) for copy in copies)
         return None if is_there else (side, anchor)
 
-    def _anchor(self, search: Search, copies: list[Run]) -> tuple[Side, Run]:
+    def _anchor(self, search: Search, copies: list[StatementRange]) -> tuple[Side, StatementRange]:
         if text := self.after or self.before:
             found = search.anchors(pattern := Snippet(text))
             # The inserted code may itself mention the anchor.
             upstream = [run for run in found if not any(copy.holds(run.first) for copy in copies)]
             return "after" if self.after else "before", search.only(upstream or found, pattern)
         if self.at == "end":
-            return "after", Run.at(search.block, len(search.block) - 1)
+            return "after", StatementRange.at(search.block, len(search.block) - 1)
         return start_of(search.block).anchor("before")
 
-    def _is_in_place(self, copy: Run, side: Side, anchor: Run) -> bool:
+    def _is_in_place(self, copy: StatementRange, side: Side, anchor: StatementRange) -> bool:
         if copy.block is not anchor.block:
             return False
         if side == "after":

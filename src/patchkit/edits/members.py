@@ -7,7 +7,7 @@ from itertools import takewhile
 from typing import ClassVar
 
 from patchkit.edits.base import SyntaxEdit
-from patchkit.host.ast_walk import Run, bound_names, is_docstring
+from patchkit.host.ast_walk import StatementRange, bound_names, is_docstring
 from patchkit.host.errors import refusal
 from patchkit.syntax import blocks
 from patchkit.syntax.address import members_named
@@ -37,7 +37,7 @@ class AddMember(SyntaxEdit):
     or_last: bool = False
 
     @abstractmethod
-    def default_place(self, body: list[ast.stmt]) -> tuple[Side, Run]:
+    def default_place(self, body: list[ast.stmt]) -> tuple[Side, StatementRange]:
         """Where the member goes when the patch names no neighbour."""
 
     def validate(self) -> None:
@@ -69,7 +69,7 @@ class AddMember(SyntaxEdit):
         side, anchor = self._place(search)
         self._require_free_values(search, needed, anchor)
         if is_docstring(anchor.following):  # a field's docstring is below it
-            anchor = Run(anchor.block, anchor.start, anchor.stop + 1)
+            anchor = StatementRange(anchor.block, anchor.start, anchor.stop + 1)
         return blocks.insert(search.source, anchor, side, code)
 
     def sought(self) -> str:
@@ -87,7 +87,9 @@ class AddMember(SyntaxEdit):
     def _names(self) -> str:
         return ", ".join(dict.fromkeys(bound_names(node)[0] for node in self._members()))
 
-    def _require_free_values(self, search: Search, new: list[ast.stmt], anchor: Run) -> None:
+    def _require_free_values(
+        self, search: Search, new: list[ast.stmt], anchor: StatementRange
+    ) -> None:
         """Refuse a new constant whose value upstream has given to one of its own."""
         bases = map(ast.unparse, getattr(search.scope, "bases", ()))
         is_enum = any(base.endswith(("Enum", "Flag")) for base in bases)
@@ -99,7 +101,7 @@ class AddMember(SyntaxEdit):
             if isinstance(node, ast.Assign) and (taken := same_value(node.value, values, is_enum)):
                 raise superseded(f"the value of {bound_names(node)[0]}", taken, taken.lineno)
 
-    def _place(self, search: Search) -> tuple[Side, Run]:
+    def _place(self, search: Search) -> tuple[Side, StatementRange]:
         sides: dict[Side, str | None] = {"after": self.after, "before": self.before}
         mismatches = []
         for side, name in sides.items():
@@ -129,7 +131,7 @@ class AddField(AddMember):
     _: KW_ONLY
     strict: bool = False
 
-    def _place(self, search: Search) -> tuple[Side, Run]:
+    def _place(self, search: Search) -> tuple[Side, StatementRange]:
         side, anchor = super()._place(search)
         block = search.block
         start = anchor.stop if side == "after" else anchor.start
@@ -139,14 +141,14 @@ class AddField(AddMember):
         if between and self.strict:
             raise superseded("a field at that position", between[0], between[0].lineno)
         if between and self.before and (stop < len(block) or self.or_last):
-            return "after", Run.at(block, block.index(between[-1]))
+            return "after", StatementRange.at(block, block.index(between[-1]))
         return side, anchor
 
-    def default_place(self, body: list[ast.stmt]) -> tuple[Side, Run]:
+    def default_place(self, body: list[ast.stmt]) -> tuple[Side, StatementRange]:
         fields = [index for index, node in enumerate(body) if isinstance(node, self.node_types)]
         if fields:
-            return "after", Run.at(body, fields[-1])
-        return "after" if is_docstring(body[0]) else "before", Run.at(body, 0)
+            return "after", StatementRange.at(body, fields[-1])
+        return "after" if is_docstring(body[0]) else "before", StatementRange.at(body, 0)
 
 
 @dataclass(frozen=True)
@@ -157,8 +159,8 @@ class AddMethod(AddMember):
     example = "def name(self): pass"
     node_types = (ast.FunctionDef, ast.AsyncFunctionDef)
 
-    def default_place(self, body: list[ast.stmt]) -> tuple[Side, Run]:
-        return "after", Run.at(body, len(body) - 1)
+    def default_place(self, body: list[ast.stmt]) -> tuple[Side, StatementRange]:
+        return "after", StatementRange.at(body, len(body) - 1)
 
 
 @dataclass(frozen=True)
@@ -170,13 +172,13 @@ class AddDefinition(AddMember):
     example = "def name(): pass"
     node_types = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Assign, ast.AnnAssign)
 
-    def default_place(self, body: list[ast.stmt]) -> tuple[Side, Run]:
+    def default_place(self, body: list[ast.stmt]) -> tuple[Side, StatementRange]:
         last = body[-1]
         runs_the_module = isinstance(last, ast.If) and "__main__" in ast.unparse(last.test)
-        return "before" if runs_the_module else "after", Run.at(body, len(body) - 1)
+        return "before" if runs_the_module else "after", StatementRange.at(body, len(body) - 1)
 
 
-def _constants_around(anchor: Run) -> list[ast.stmt]:
+def _constants_around(anchor: StatementRange) -> list[ast.stmt]:
     """The unbroken run of constant assignments above and below an anchor."""
 
     def is_constant(node: ast.stmt) -> bool:

@@ -4,7 +4,7 @@ import ast
 from dataclasses import KW_ONLY, dataclass
 
 from patchkit.edits.base import SyntaxEdit
-from patchkit.host.ast_walk import Run, encloses, statements
+from patchkit.host.ast_walk import StatementRange, encloses, statements
 from patchkit.host.errors import refusal
 from patchkit.syntax import blocks
 from patchkit.syntax.expressions import needs_parentheses, replace_expression
@@ -96,7 +96,7 @@ class Wrap(SyntaxEdit):
                 for last in search.anchors(through)
                 if last.block is run.block and last.stop >= run.stop
             ]
-            run = Run(run.block, run.start, search.only(later, through).stop)
+            run = StatementRange(run.block, run.start, search.only(later, through).stop)
         marked = _marked(into)
         if any(copy.holds(run.first) for copy in search.copies(_filled(marked.text, run))):
             return None
@@ -111,7 +111,7 @@ def _stands_alone(code: str) -> bool:
         return False
 
 
-def _filled(marked: str, run: Run) -> Snippet:
+def _filled(marked: str, run: StatementRange) -> Snippet:
     """The result of the wrap, to compare with the file's code."""
     tree = parse(marked)
     hole = next(place for place in statements(tree) if ast.unparse(place.first) == _MARK)

@@ -16,7 +16,7 @@ COMPOUND = tuple(
 )
 
 
-class Run(NamedTuple):
+class StatementRange(NamedTuple):
     """Consecutive statements of one block: `block[start:stop]`."""
 
     block: list[ast.stmt]
@@ -24,7 +24,7 @@ class Run(NamedTuple):
     stop: int
 
     @classmethod
-    def at(cls, block: list[ast.stmt], index: int) -> "Run":
+    def at(cls, block: list[ast.stmt], index: int) -> "StatementRange":
         return cls(block, index, index + 1)
 
     @property
@@ -50,7 +50,7 @@ class Run(NamedTuple):
 class Expression(NamedTuple):
     node: ast.expr
     parent: ast.AST
-    statement: Run
+    statement: StatementRange
 
 
 def encloses(outer: ast.AST, inner: ast.AST) -> bool:
@@ -73,7 +73,7 @@ def child_blocks(node: ast.AST) -> Iterator[list[ast.stmt]]:
 
 def statements(
     scope: ast.AST, *, nested: bool = True, only: StatementFilter | None = None
-) -> Iterator[Run]:
+) -> Iterator[StatementRange]:
     """Yield every statement in a scope. `nested=False` skips function and class bodies.
 
     A statement that `only` rejects is skipped together with everything inside it.
@@ -82,7 +82,7 @@ def statements(
         for index, statement in enumerate(block):
             if only and not only(statement):
                 continue
-            yield Run(block, index, index + 1)
+            yield StatementRange(block, index, index + 1)
             if isinstance(statement, COMPOUND) and (
                 nested or not isinstance(statement, Definition)
             ):

@@ -91,7 +91,7 @@ def on_host(function: Callable[Concatenate[_T, _P], _R]) -> Callable[Concatenate
     return dispatch
 
 
-def meanwhile(
+def run_concurrently(
     subject: _HasHost, waiting: Callable[[], _R], working: Callable[[], _S]
 ) -> tuple[_R, _S]:
     """Run `working` while `waiting` waits for another process, and return both results.

@@ -19,7 +19,14 @@ from patchkit.edits.items import AddItem, AddKeyword, ItemEdit
 from patchkit.edits.members import AddMember
 from patchkit.edits.replace import Remove, Replace
 from patchkit.edits.wrap import Wrap
-from patchkit.host.ast_walk import Definition, Function, Run, Scope, bound_names, statements
+from patchkit.host.ast_walk import (
+    Definition,
+    Function,
+    Scope,
+    StatementRange,
+    bound_names,
+    statements,
+)
 from patchkit.syntax.address import definitions_in
 from patchkit.syntax.anchors import Gap, start_of
 from patchkit.syntax.branches import Block, headers_above
@@ -267,7 +274,7 @@ def _find_place(edit: SyntaxEdit, search: Search, splice: Splice | None) -> Gap 
     patterns = list(_patterns(edit))
     if isinstance(edit, Insert) and not splice:
         patterns.insert(0, (edit.code, False))
-    found: list[tuple[Run, bool]] = []
+    found: list[tuple[StatementRange, bool]] = []
     for pattern, is_above in patterns:
         runs = search.anchors(_snippet(pattern))
         if len(runs) == 1 and not splice:
@@ -283,11 +290,11 @@ def _find_place(edit: SyntaxEdit, search: Search, splice: Splice | None) -> Gap 
     return _gap(*found[0]) if found else None
 
 
-def _gap(run: Run, is_above: bool) -> Gap:
+def _gap(run: StatementRange, is_above: bool) -> Gap:
     return Gap(run.block, run.start + 1 if is_above else run.start)
 
 
-def _distance(source: Source, run: Run, splice: Splice) -> int:
+def _distance(source: Source, run: StatementRange, splice: Splice) -> int:
     """Return the number of lines between some statements and a change."""
     line = source.line_of(splice.start)
     return max(source.first_line(run.first) - line, line - last_line(run.last), 0)

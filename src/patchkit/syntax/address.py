@@ -5,7 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import cast
 
-from patchkit.host.ast_walk import Definition, Run, Scope, bound_names, set_on_self, statements
+from patchkit.host.ast_walk import (
+    Definition,
+    Scope,
+    StatementRange,
+    bound_names,
+    set_on_self,
+    statements,
+)
 from patchkit.host.errors import refusal
 from patchkit.syntax.mismatch import ambiguous, missing
 
@@ -76,7 +83,7 @@ class Address:
             raise missing(name, outer.label, members.items())
 
 
-def members_named(scope: Scope, name: str) -> list[Run]:
+def members_named(scope: Scope, name: str) -> list[StatementRange]:
     """Return the statements that bind `name` directly in a scope."""
     return [run for run in statements(scope, nested=False) if name in bound_names(run.first)]
 

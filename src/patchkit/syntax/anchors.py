@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from patchkit.host.ast_walk import (
     Definition,
-    Run,
+    StatementRange,
     child_blocks,
     is_docstring,
     region,
@@ -32,7 +32,7 @@ _TOO_GENERAL = {(), ("self",), ("logger",)}
 
 def between(
     search: Search, after: Snippet | None, before: Snippet | None, code: Snippet, strict: bool
-) -> tuple[Side, Run] | None:
+) -> tuple[Side, StatementRange] | None:
     """Return where `code` goes, or None if it is already there.
 
     An anchor of None stands for that end of the block. With `strict`, the anchors must be adjacent.
@@ -63,10 +63,10 @@ class Gap(NamedTuple):
     def position(self) -> tuple[int, int]:
         return region([self.block[self.at - 1]])[1] if self.at else region(self.block)[0]
 
-    def anchor(self, side: Side) -> tuple[Side, Run]:
+    def anchor(self, side: Side) -> tuple[Side, StatementRange]:
         if self.at == len(self.block) or (side == "after" and self.at):
-            return "after", Run.at(self.block, self.at - 1)
-        return "before", Run.at(self.block, self.at)
+            return "after", StatementRange.at(self.block, self.at - 1)
+        return "before", StatementRange.at(self.block, self.at)
 
 
 def start_of(block: list[ast.stmt]) -> Gap:
@@ -99,7 +99,7 @@ class _Anchors:
         if not before:
             self.rights = [Gap(block, len(block)) for block in search.blocks]
 
-    def place_by_one(self) -> tuple[Side, Run] | None:
+    def place_by_one(self) -> tuple[Side, StatementRange] | None:
         """Place the code by a single anchor, which must be under exactly the edit's conditions."""
         trusted = {id(inner) for block in self.search.blocks for inner in _unconditional(block)}
         left, right = (
@@ -182,14 +182,14 @@ class _Anchors:
             self.search.only(self._found(pattern), pattern)
         return self._mismatch("are no longer adjacent", [*self.lefts, *self.rights][0])
 
-    def _found(self, pattern: Snippet | None) -> list[Run]:
+    def _found(self, pattern: Snippet | None) -> list[StatementRange]:
         """Return the matches of an anchor, except inside copies of the inserted code."""
         runs = self.search.anchors(pattern) if pattern else []
         return [run for run in runs if not any(copy.holds(run.first) for copy in self.copies)]
 
     def _is_nested_in(self, pattern: Snippet | None, block: list[ast.stmt]) -> bool:
         runs = self.search.in_any_branch().anchors(pattern) if pattern else []
-        return any(Run(block, 0, len(block)).holds(run.first) for run in runs)
+        return any(StatementRange(block, 0, len(block)).holds(run.first) for run in runs)
 
     def _mismatch(self, what: str, gap: Gap) -> Mismatch:
         found = gap.anchor("after")[1].first
@@ -201,7 +201,7 @@ class _Anchors:
         )
 
 
-def _touching(run: Run, lefts: list[Gap], rights: list[Gap]) -> tuple[bool, bool]:
+def _touching(run: StatementRange, lefts: list[Gap], rights: list[Gap]) -> tuple[bool, bool]:
     start, stop = Gap(run.block, run.start), Gap(run.block, run.stop)
     return any(map(start.meets, lefts)), any(map(stop.meets, rights))
 

@@ -7,7 +7,7 @@ import ast
 import re
 from typing import Literal
 
-from patchkit.host.ast_walk import Definition, Function, Placed, Run
+from patchkit.host.ast_walk import Definition, Function, Placed, StatementRange
 from patchkit.syntax.branches import is_elif, is_header, list_of
 from patchkit.syntax.mismatch import Unworkable, headline, shorten
 from patchkit.syntax.search import Search
@@ -27,7 +27,7 @@ class SharedLine(Exception):
         self.unfolding = unfolding
 
 
-def insert(source: Source, anchor: Run, side: Side, code: Snippet) -> Splice:
+def insert(source: Source, anchor: StatementRange, side: Side, code: Snippet) -> Splice:
     """Add statements on one side of `anchor` and its comments."""
     from patchkit.syntax import fragment, transformers
 
@@ -57,7 +57,9 @@ def append_to_empty(source: Source, code: Snippet) -> Splice:
     return found.extend("after", transformers.InsertAfter(new))
 
 
-def replace(source: Source, run: Run, code: Snippet, *, keep_decorators: bool = False) -> Splice:
+def replace(
+    source: Source, run: StatementRange, code: Snippet, *, keep_decorators: bool = False
+) -> Splice:
     """Replace statements. The comments above them and at the end of their last line stay."""
     from patchkit.syntax import fragment, transformers
 
@@ -71,7 +73,7 @@ def replace(source: Source, run: Run, code: Snippet, *, keep_decorators: bool = 
     return found.transform(transformers.ReplaceStatements(new))
 
 
-def remove(source: Source, run: Run) -> Splice:
+def remove(source: Source, run: StatementRange) -> Splice:
     """Remove statements and the blank lines that set them apart. An emptied block gets `pass`."""
     from patchkit.syntax import fragment, transformers
 
@@ -88,7 +90,7 @@ def remove(source: Source, run: Run) -> Splice:
     return found.transform(transformers.RemoveStatements())
 
 
-def wrap(source: Source, run: Run, template: Snippet, hole: str) -> Splice:
+def wrap(source: Source, run: StatementRange, template: Snippet, hole: str) -> Splice:
     """Put statements in place of the statement of `template` that is the name `hole`."""
     from patchkit.syntax import fragment, transformers
 
@@ -99,7 +101,9 @@ def wrap(source: Source, run: Run, template: Snippet, hole: str) -> Splice:
     return found.transform(transformers.WrapStatements(new, hole, unit))
 
 
-def split(source: Source, function: Function, run: Run, ending: Snippet, into: Snippet) -> Splice:
+def split(
+    source: Source, function: Function, run: StatementRange, ending: Snippet, into: Snippet
+) -> Splice:
     """End a function with `ending` above `run`, and begin the function `into` there."""
     from patchkit.syntax import fragment, transformers
 
@@ -126,7 +130,9 @@ def add_branches(source: Source, anchor: ast.If, side: Side, code: Snippet) -> S
         found = fragment.Fragment.of_header(source, anchor)
         return found.extend(side, transformers.AddBranchesBefore(new))
     start = source.text.index("if", source.start(anchor))  # an `elif` is read as an `if`
-    end = source.line_start(bottom_line(source, Run.at(anchor.body, len(anchor.body) - 1)) + 1)
+    end = source.line_start(
+        bottom_line(source, StatementRange.at(anchor.body, len(anchor.body) - 1)) + 1
+    )
     opaque: list[Placed] = [anchor.test, *anchor.body]
     found = fragment.Fragment(source, start, end, indent, prefix=indent, opaque=opaque)
     return found.extend(side, transformers.AddBranchesAfter(new))
@@ -156,7 +162,7 @@ def are_headers(old: Snippet, new: Snippet) -> bool:
     return is_header(old.body) and is_header(new.body) and len(kinds) == 1
 
 
-def headers(search: Search, pattern: Snippet, other: Snippet) -> list[Run]:
+def headers(search: Search, pattern: Snippet, other: Snippet) -> list[StatementRange]:
     """The statements with the header `pattern`, which may be the scope itself.
 
     `other` is the edit's other side. If only their decorators differ, the name is enough to match.
@@ -172,11 +178,11 @@ def headers(search: Search, pattern: Snippet, other: Snippet) -> list[Run]:
         return same_header(ours, node)
 
     if not isinstance(search.scope, ast.Module) and is_match(ours, search.scope):
-        return [Run([search.scope], 0, 1)]
+        return [StatementRange([search.scope], 0, 1)]
     return search.runs(pattern, is_match)
 
 
-def own_lines(source: Source, run: Run) -> tuple[int, int]:
+def own_lines(source: Source, run: StatementRange) -> tuple[int, int]:
     """The first and last line of a run. Raises `SharedLine` if other code is on them too."""
     first, last = source.first_line(run.first), last_line(run.last)
     if is_elif(source, run.first):
@@ -192,7 +198,7 @@ def own_lines(source: Source, run: Run) -> tuple[int, int]:
     return first, last
 
 
-def top_line(source: Source, run: Run) -> int:
+def top_line(source: Source, run: StatementRange) -> int:
     """The first line of a run, counting the comment right above it."""
     first = line = source.first_line(run.first)
     floor = last_line(run.previous) if run.previous else 0
@@ -202,7 +208,7 @@ def top_line(source: Source, run: Run) -> int:
     return first if is_header else line  # a shebang, an encoding or a licence belongs to the file
 
 
-def bottom_line(source: Source, run: Run) -> int:
+def bottom_line(source: Source, run: StatementRange) -> int:
     """The last line of a run, counting comments that are indented under it."""
     line, depth = last_line(run.last), len(source.indent(run.last.lineno))
     while (
@@ -214,7 +220,9 @@ def bottom_line(source: Source, run: Run) -> int:
     return line
 
 
-def _blank_lines_to_add(source: Source, anchor: Run, side: Side, code: Snippet) -> tuple[int, int]:
+def _blank_lines_to_add(
+    source: Source, anchor: StatementRange, side: Side, code: Snippet
+) -> tuple[int, int]:
     """How many blank lines go above and below new code, so that it is spaced like the anchor."""
     above = _blank_lines(source, top_line(source, anchor) - 1, -1)
     below = _blank_lines(source, bottom_line(source, anchor) + 1, +1)
@@ -270,7 +278,7 @@ def _starts_line(source: Source, statement: ast.stmt) -> bool:
     return not source.text[line : source.start(statement)].strip()
 
 
-def _statements(run: Run) -> list[ast.stmt]:
+def _statements(run: StatementRange) -> list[ast.stmt]:
     return run.block[run.start : run.stop]
 
 

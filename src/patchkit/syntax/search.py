@@ -13,9 +13,9 @@ from patchkit.host.ast_walk import (
     Definition,
     Expression,
     Region,
-    Run,
     Scope,
     StatementFilter,
+    StatementRange,
     bound_names,
     encloses,
     expressions,
@@ -38,7 +38,7 @@ from patchkit.syntax.mismatch import Mismatch, ambiguous, headline, missing
 from patchkit.syntax.snippet import Snippet, fits, same
 from patchkit.syntax.source import Source
 
-Found = TypeVar("Found", Run, Expression)
+Found = TypeVar("Found", StatementRange, Expression)
 Comparison = Callable[[object, object], bool]
 
 ALIKE = 0.5
@@ -105,11 +105,11 @@ class Search:
             )
         return self.blocks[0]
 
-    def runs(self, code: Snippet, equal: Comparison = fits) -> list[Run]:
+    def runs(self, code: Snippet, equal: Comparison = fits) -> list[StatementRange]:
         """Return every sequence of statements that matches, at any depth."""
         size = len(code.body)
         return [
-            Run(run.block, run.start, run.start + size)
+            StatementRange(run.block, run.start, run.start + size)
             for run in statements(self.scope, only=self._filter_for(code))
             if run.start + size <= len(run.block)
             and all(map(equal, code.body, run.block[run.start : run.start + size]))
@@ -121,7 +121,7 @@ class Search:
         matches = (found for found in candidates if equal(pattern, found.node))
         return list(filter(self._has_expression, matches))
 
-    def anchors(self, pattern: Snippet) -> list[Run]:
+    def anchors(self, pattern: Snippet) -> list[StatementRange]:
         """Return the statements that match, or that contain an expression that does."""
         if pattern.expression is None:
             return self.runs(pattern)
@@ -137,7 +137,7 @@ class Search:
             raise self._missing(pattern)
         return found[0]
 
-    def member(self, name: str) -> Run:
+    def member(self, name: str) -> StatementRange:
         """Return the scope's one field or definition of this name."""
         found = [run for run in members_named(self.scope, name) if run.block is self.block]
         if len(found) > 1:
@@ -148,7 +148,7 @@ class Search:
             raise missing(name, self.address.label, names)
         return found[0]
 
-    def copies(self, code: Snippet) -> list[Run]:
+    def copies(self, code: Snippet) -> list[StatementRange]:
         """Return the places that already have exactly this code."""
         return self.runs(code, same)
 
@@ -276,8 +276,8 @@ def shared_words(one: str, other: str) -> float:
     return 2 * (ours & theirs).total() / (ours.total() + theirs.total() or 1)
 
 
-def _node(found: Run | Expression) -> ast.stmt | ast.expr:
-    return found.first if isinstance(found, Run) else found.node
+def _node(found: StatementRange | Expression) -> ast.stmt | ast.expr:
+    return found.first if isinstance(found, StatementRange) else found.node
 
 
 def _subject(statement: ast.stmt) -> list[ast.expr]:

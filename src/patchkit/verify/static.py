@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from patchkit.host.ast_walk import Definition
-from patchkit.host.dispatch import meanwhile
+from patchkit.host.dispatch import run_concurrently
 from patchkit.host.errors import PatchkitError, Problem, suggest_command
 from patchkit.host.tree.import_checker import ImportChecker
 from patchkit.host.tree.shadowing import shadowing_files
@@ -51,7 +51,7 @@ def check_statically(
             require_small(len(content))
     problems = []
     # The serving Python compiles them, since libcst and `ast` both accept more than it does.
-    errors, by_name = meanwhile(
+    errors, by_name = run_concurrently(
         checker, lambda: checker.compile(list(planned.values())), lambda: name_problems(workspace)
     )
     for path, error in zip(planned, errors, strict=True):

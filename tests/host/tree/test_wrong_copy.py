@@ -81,8 +81,8 @@ def started(*command, cwd="/", **variables):
 
 
 def named_by(result):
-    notes = [it for it in result.notes if it.startswith("restart the server")]
-    return {int(pid) for it in notes for pid in it.partition("(pid ")[2][:-1].split(", ")}
+    notes = [note for note in result.notes if note.startswith("restart the server")]
+    return {int(pid) for note in notes for pid in note.partition("(pid ")[2][:-1].split(", ")}
 
 
 @pytest.mark.parametrize("host", [None, "box"])

@@ -11,7 +11,7 @@ from patchkit.edits.add_parameter import AddParameter, parameters
 from patchkit.edits.base import SyntaxEdit
 from patchkit.edits.imports import AddImport, RemoveImport
 from patchkit.edits.members import AddDefinition, AddField, AddMember, AddMethod
-from patchkit.host.ast_walk import Function, Run, Scope, bound_names, is_docstring
+from patchkit.host.ast_walk import Function, Scope, StatementRange, bound_names, is_docstring
 from patchkit.syntax.address import members_named
 from patchkit.syntax.imports import Import, imported_names, module_of
 from patchkit.syntax.snippet import same
@@ -28,7 +28,7 @@ def member_edits(span: ChangedSpan) -> list[SyntaxEdit]:
     edits += [RemoveImport(str(site), ast.unparse(node), **within) for node in span.removed]
     start = span.new.start
     for kind, group in groupby(_kinds(span)):
-        run = Run(span.new.block, start, start + len(list(group)))
+        run = StatementRange(span.new.block, start, start + len(list(group)))
         start = run.stop
         edits.append(_addition(span, kind, run))
     if span.added:
@@ -140,7 +140,7 @@ def _kind(statement: ast.stmt, scope: Scope, is_direct: bool) -> Kind:
     raise Unplaceable
 
 
-def _addition(span: ChangedSpan, kind: Kind, run: Run) -> SyntaxEdit:
+def _addition(span: ChangedSpan, kind: Kind, run: StatementRange) -> SyntaxEdit:
     site, code = span.site, span.code(run)
     after = _name(span, run.block[: run.start][::-1], run.start == span.new.start)
     before = _name(span, run.block[span.new.stop :][:1], is_kept=True)

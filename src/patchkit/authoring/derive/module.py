@@ -30,7 +30,7 @@ from patchkit.edits.base import Edit, SyntaxEdit
 from patchkit.edits.imports import NeedImports, RemoveImport
 from patchkit.edits.insert import Insert
 from patchkit.edits.replace import Remove, Replace
-from patchkit.host.ast_walk import COMPOUND, Definition, Function, Run, bound_names
+from patchkit.host.ast_walk import COMPOUND, Definition, Function, StatementRange, bound_names
 from patchkit.plan.already_applied import traces
 from patchkit.plan.editor import Draft
 from patchkit.plan.moved_code import fits_under_other_guards
@@ -185,7 +185,9 @@ def _edits(
         try:
             edits += _statement_edits(sites[a], old[a], new[b])
         except Unplaceable:
-            edits.append(_whole(ChangedSpan(sites[a], Run.at(old, a), Run.at(new, b))))
+            edits.append(
+                _whole(ChangedSpan(sites[a], StatementRange.at(old, a), StatementRange.at(new, b)))
+            )
     return edits + [edit for span in spans if span.removed for edit in _span_edits(span)]
 
 
@@ -217,7 +219,8 @@ def _whole(span: ChangedSpan) -> SyntaxEdit:
     for neighbour, up, down in (span.above, 1, 0), (span.below, 0, 1):
         if neighbour and not isinstance(neighbour[0], COMPOUND) and same(*neighbour):
             old, new = (
-                Run(run.block, run.start - up, run.stop + down) for run in (span.old, span.new)
+                StatementRange(run.block, run.start - up, run.stop + down)
+                for run in (span.old, span.new)
             )
             with suppress(Unplaceable):
                 return replacement(ChangedSpan(span.site, old, new))
@@ -229,8 +232,11 @@ def _wrap_edits(span: ChangedSpan) -> list[SyntaxEdit]:
     inner, pairs = nested = nesting(span)
     spans = [ChangedSpan.of(site, old, inner, gap) for gap in gaps(pairs, len(old), len(inner))]
     between = [span for span in spans if pairs[0][0] < span.old.start <= pairs[-1][0]]
-    nothing = Run(inner, 0, 0)
-    around = [Run(old, span.old.start, pairs[0][0]), Run(old, pairs[-1][0] + 1, span.old.stop)]
+    nothing = StatementRange(inner, 0, 0)
+    around = [
+        StatementRange(old, span.old.start, pairs[0][0]),
+        StatementRange(old, pairs[-1][0] + 1, span.old.stop),
+    ]
     removals = [
         replacement(ChangedSpan(site, run, nothing)) for run in around if run.start < run.stop
     ]

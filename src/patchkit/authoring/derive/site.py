@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import NamedTuple, TypedDict
 
 from patchkit.authoring.derive.patterns import patterns_for, quoted_lines
-from patchkit.host.ast_walk import COMPOUND, Placed, Region, Run, Scope, region
+from patchkit.host.ast_walk import COMPOUND, Placed, Region, Scope, StatementRange, region
 from patchkit.host.errors import PatchkitError
 from patchkit.linediff import Hunk
 from patchkit.syntax.address import Address
@@ -209,13 +209,15 @@ class ChangedSpan:
     """Statements added or removed between two unchanged ones."""
 
     site: Site
-    old: Run
-    new: Run
+    old: StatementRange
+    new: StatementRange
 
     @classmethod
     def of(cls, site: Site, old: list[ast.stmt], new: list[ast.stmt], gap: Hunk) -> "ChangedSpan":
         return cls(
-            site, Run(old, gap.old.start, gap.old.stop), Run(new, gap.new.start, gap.new.stop)
+            site,
+            StatementRange(old, gap.old.start, gap.old.stop),
+            StatementRange(new, gap.new.start, gap.new.stop),
         )
 
     @property
@@ -236,18 +238,18 @@ class ChangedSpan:
         old, new = self.old.following, self.new.following
         return (old, new) if old and new else None
 
-    def new_lines(self, run: Run | None = None) -> tuple[int, int]:
+    def new_lines(self, run: StatementRange | None = None) -> tuple[int, int]:
         """Return the first and last line of added statements, with any new comment above."""
         run, source = run or self.new, self.site.new
         first, top = source.first_line(run.first), top_line(source, run)
         if self.old.start < len(self.old.block):
-            old, there = self.site.old, Run.at(self.old.block, self.old.start)
+            old, there = self.site.old, StatementRange.at(self.old.block, self.old.start)
             known = old.lines[top_line(old, there) - 1 : old.first_line(there.first) - 1]
             while top < first and source.lines[top - 1].strip() in map(str.strip, known):
                 top += 1
         return top, last_line(run.last)
 
-    def code(self, run: Run | None = None) -> str:
+    def code(self, run: StatementRange | None = None) -> str:
         run = run or self.new
         return quoted_lines(self.site.new, *self.new_lines(run), run.block[run.start : run.stop])
 

@@ -30,7 +30,7 @@ from patchkit.host.ast_walk import (
     COMPOUND,
     Definition,
     Function,
-    Run,
+    StatementRange,
     bound_names,
     child_blocks,
     is_docstring,
@@ -131,8 +131,8 @@ def split(span: ChangedSpan, halves: Halves) -> Split:
     site, new, cut, second = span.site, span.site.new, len(halves.first.body), halves.second
     assert span.below
     pattern, placement = site.locate(site.stable_patterns(*span.below), anchors_of, span.below[1])
-    ending = span.code(Run(span.new.block, span.new.start, cut))
-    below = top_line(new, Run.at(second.body, span.new.stop - cut))
+    ending = span.code(StatementRange(span.new.block, span.new.start, cut))
+    below = top_line(new, StatementRange.at(second.body, span.new.stop - cut))
     head = quoted_lines(new, new.first_line(second), below - 1, [second])
     with suppress(PatchkitError):
         return Split(
@@ -175,7 +175,7 @@ def nesting(span: ChangedSpan) -> Nesting:
 def wrap(span: ChangedSpan, nested: Nesting) -> Wrap:
     """Return the `Wrap` edit, which is made after the edits of the statements that it wraps."""
     site = span.site
-    inside = Run(nested.inner, nested.pairs[0][1], nested.pairs[-1][1] + 1)
+    inside = StatementRange(nested.inner, nested.pairs[0][1], nested.pairs[-1][1] + 1)
     pattern, placement = _wrapped(span, nested)
     top, bottom = span.new_lines()
     lines = quoted_lines(site.new, top, bottom, span.added).split("\n")

@@ -15,8 +15,8 @@ from typing import cast
 from patchkit.host.ast_walk import (
     Definition,
     Function,
-    Run,
     Scope,
+    StatementRange,
     bound_names,
     is_docstring,
     is_type_checking,
@@ -323,7 +323,7 @@ def _has_modules(folder: Path) -> bool:
     return any(file.suffix in (".py", ".so") for file in folder.rglob("*"))
 
 
-def _bound_in(scope: Scope) -> dict[str, Run]:
+def _bound_in(scope: Scope) -> dict[str, StatementRange]:
     runs = list(statements(scope, nested=False))
     if not any("__getattr__" in bound_names(run.first) for run in runs):
         blocks = (run.first.body for run in runs if is_type_checking(run.first))  # type: ignore[attr-defined]
@@ -331,7 +331,7 @@ def _bound_in(scope: Scope) -> dict[str, Run]:
             id(node) for block in blocks for statement in block for node in ast.walk(statement)
         }
         runs = [run for run in runs if id(run.first) not in type_only]
-    bound: dict[str, Run] = {}
+    bound: dict[str, StatementRange] = {}
     for run in runs:
         for name in bound_names(run.first):
             if name not in bound or _replaces(run, bound[name], scope):
@@ -339,7 +339,7 @@ def _bound_in(scope: Scope) -> dict[str, Run]:
     return _instance_attributes(scope) | bound if isinstance(scope, ast.ClassDef) else bound
 
 
-def _replaces(later: Run, earlier: Run, scope: Scope) -> bool:
+def _replaces(later: StatementRange, earlier: StatementRange, scope: Scope) -> bool:
     """Return whether a later binding describes the name better than an earlier one.
 
     A definition beats a rebinding or a property setter, unless it is only an overload. A
@@ -353,8 +353,8 @@ def _replaces(later: Run, earlier: Run, scope: Scope) -> bool:
     return later.block is scope.body
 
 
-def _instance_attributes(owner: ast.ClassDef) -> dict[str, Run]:
-    found: dict[str, Run] = {}
+def _instance_attributes(owner: ast.ClassDef) -> dict[str, StatementRange]:
+    found: dict[str, StatementRange] = {}
     methods = (node for node in owner.body if isinstance(node, Function))
     for run in (run for method in methods for run in statements(method, nested=False)):
         for name in set_on_self(run.first):
