@@ -143,3 +143,10 @@ def test_with_no_patch_to_go_on_the_package_is_chosen_or_asked_for(site):
     assert f"did you mean --target {site}/yaml?" in refused(found, site / "yaml" / "part")
     write(site, {"vllm/__init__.py": ""})
     assert found(site) == "vllm"
+
+
+def test_a_diff_finds_a_single_file_that_no_record_lists(site, tmp_path):
+    write(site, {"loose.py": "A = 1\n"})
+    (tmp_path / "fix.diff").write_bytes(unified_diff("loose.py", b"A = 1\n", b"A = 2\n"))
+
+    assert list(patchkit.apply(tmp_path / "fix.diff", target=site).files) == ["loose.py"]

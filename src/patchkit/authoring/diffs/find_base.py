@@ -33,7 +33,8 @@ def base_tree(diff: DiffFile, where: Where, progress: Progress) -> Tree:
         if tree.package not in names or _are_package_paths(paths_by_name[tree.package], tree):
             break
         names.remove(tree.package)
-    if tree.is_single_file and not tree.distributions:
+    is_installed = tree.distributions or tree.root.name.endswith("-packages")
+    if tree.is_single_file and not is_installed:
         # A script such as setup.py counts as the package only where there is no other.
         with suppress(PatchkitError):
             return any_tree(where, unpacker(progress))
