@@ -114,7 +114,9 @@ def plan_all(request: Request, tree_state: TreeState, elsewhere: Collection[str]
                 tree_state.workspace.adopt(workspace)  # an older version of it stays applied
                 tree_state.ledger = ledger
             else:
-                problems += unmet or name_clashes(patch, error.problems, workspace, ledger)
+                problems += unmet or name_clashes(
+                    patch, error.problems, workspace, ledger, tree_state.health
+                )
     wanted = [patch for patch in run.patches if patch.name not in run.skipped]
     upstream = [name for name in run.plans if not tree_state.ledger.get(name)]
     problems[:0] = _conflicts(wanted, upstream, tree_state)

@@ -9,12 +9,13 @@ from patchkit.host.errors import PatchkitError, Problem, suggest_command
 from patchkit.host.store.ledger import Ledger
 from patchkit.patch.model import Patch
 from patchkit.plan.planner import plan
-from patchkit.state.merge import Overlap, is_intact, without
+from patchkit.state.merge import Overlap, without
+from patchkit.state.tree_state import Health
 from patchkit.workspace import Workspace
 
 
 def name_clashes(
-    patch: Patch, problems: Sequence[Problem], workspace: Workspace, ledger: Ledger
+    patch: Patch, problems: Sequence[Problem], workspace: Workspace, ledger: Ledger, health: Health
 ) -> list[Problem]:
     """Blame another patch for each problem that goes away without it.
 
@@ -22,11 +23,14 @@ def name_clashes(
     """
     result = list(problems)
     unexplained = {index: problem for index, problem in enumerate(problems) if _is_edit(problem)}
+    if not unexplained:
+        return result
     earlier = workspace.branch()
     for record in reversed(ledger.records):
         files = set()
         for path, change in record.changes.items():
-            if is_intact(change, earlier[path]):  # a lost patch is in nobody's way
+            # What looks like a lost patch's code is upstream's.
+            if health.layers(ledger, path, workspace[path])[record.name].state != "lost":
                 # Not simply its backup, which may have other patches that are lost by now.
                 with suppress(Overlap):
                     earlier[path] = without(change, earlier[path])

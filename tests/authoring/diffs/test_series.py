@@ -1,6 +1,7 @@
 """Several diffs together, and diffs that the tree already has wholly or partly."""
 
 import random
+import shutil
 
 import pytest
 
@@ -176,6 +177,7 @@ def test_a_lost_diff_is_read_against_the_files_that_it_was_applied_to(tmp_path):
     install(site, files={OTHER: old})
     apply(save(tmp_path / "fix.diff", (OTHER, old, old.replace("1", "2"))), target=site)
     upgraded = old.replace("(n):", "(n: int):")
+    shutil.rmtree(site / "pkg-1.0.dist-info")
     install(site, version="2.0", files={OTHER: upgraded})
 
     apply(lost=True, target=site)
@@ -194,3 +196,14 @@ def test_exclude_takes_out_what_could_not_be_applied(tree, tmp_path):
     assert "changes no file" in refused(apply, diff, target=tree, exclude=["*"])
     assert contents(tree) == before
     assert list(patchkit.apply(diff, target=tree, exclude=globs).files) == [OTHER]
+
+
+def test_a_lost_patch_is_not_blamed_for_upstreams_code(tmp_path):
+    site = tmp_path / "site"
+    install(site, files={OTHER: "VALUE = 1\n"})
+    apply(save(tmp_path / "one.diff", value(1, 2)), target=site)
+    shutil.rmtree(site / "pkg-1.0.dist-info")
+    install(site, version="2.0", files={OTHER: "VALUE = 2\n"})
+    two = patchkit.Patch("two", edits=[patchkit.Replace("pkg.other", "VALUE = 1", "VALUE = 3")])
+
+    assert "conflicts with" not in refused(apply, two, target=site)
