@@ -20,7 +20,7 @@ from benchmarks.cases import repeated
 from patchkit.authoring.changes import FileChange
 from patchkit.authoring.diffs.find_base import base_tree
 from patchkit.authoring.diffs.reading import open_diff, read_changes
-from patchkit.host.dispatch import Where
+from patchkit.host.dispatch import TargetSpec
 from patchkit.host.progress import silent
 from patchkit.linediff import hunks, unified_diff
 
@@ -29,7 +29,7 @@ _numbers = count()
 
 
 def main(diff: Path, base: str | patchkit.Tree, folder: Path) -> None:
-    tree = base_tree(open_diff(diff), Where(base), silent)
+    tree = base_tree(open_diff(diff), TargetSpec(base), silent)
     changes = read_changes(diff.read_bytes(), tree)
     modules = [
         change for change in changes if change.path.endswith(".py") and change.new is not None

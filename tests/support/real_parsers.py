@@ -6,7 +6,7 @@ import subprocess
 import time
 
 import patchkit
-from patchkit.host.dispatch import Where
+from patchkit.host.dispatch import TargetSpec
 from patchkit.host.probe.flags import server_flags
 from patchkit.host.probe.names import Modules, Names
 
@@ -38,7 +38,7 @@ def assert_agrees(package, python, root, environment):
     seconds = time.monotonic() - started
     real = json.loads(output.splitlines()[-1])
     result = patchkit.probe(*real, target=root)
-    read = server_flags(Names(Modules(result.tree, Where(root))))
+    read = server_flags(Names(Modules(result.tree, TargetSpec(root))))
     assert read.keys() == real.keys(), read.keys() ^ real.keys()
 
     found = [answer for answer in result.answers if answer.state == "found"]

@@ -16,7 +16,7 @@ from patchkit.host.tree.processes import made_stale, still_stale
 from patchkit.host.tree.tree import Tree
 from patchkit.plan.apply import ApplyPlan, PatchOutcome, notes_on, outcome_of, plan_all
 from patchkit.plan.variants import NotForThisTree
-from patchkit.remote.connect import HostReference, reaching
+from patchkit.remote.connect import HostReference, connect
 from patchkit.resolve.references import PatchReference
 from patchkit.resolve.requested import Loaded, Loading
 from patchkit.state.transaction import Transaction, commit_all
@@ -101,7 +101,7 @@ def apply(
     """
     if verify not in ("auto", "static", "import"):
         raise ValueError(f"verify must be 'auto', 'static' or 'import', not {verify!r}")
-    with reaching(target, python, host, progress) as where:
+    with connect(target, python, host, progress) as where:
         loading = Loading(where, base, progress, recount, exclude)
         return apply_loaded(loading.open(patches, lost), dry_run, verify)
 

@@ -17,7 +17,7 @@ from patchkit.host.progress import Progress, Step, silent
 from patchkit.host.tree.find import any_tree
 from patchkit.host.tree.tree import Tree
 from patchkit.patch.model import Patch
-from patchkit.remote.connect import HostReference, reaching
+from patchkit.remote.connect import HostReference, connect
 from patchkit.snapshots.scratch import unpacker
 from patchkit.state.patch_locations import remember
 from patchkit.state.transaction import Transaction
@@ -78,7 +78,7 @@ def capture(
     The target is only read, unless `manage` is set.
     """
     destination = Destination(Path(os.path.expanduser(out)), name)
-    with reaching(target, python, host, progress) as where:
+    with connect(target, python, host, progress) as where:
         tree = any_tree(where, unpacker(progress))
         return _capture(tree, destination, since, base, exclude, manage, progress)
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
-from patchkit.host.dispatch import Location, Where
+from patchkit.host.dispatch import Location, TargetSpec
 from patchkit.host.errors import PatchkitError, explaining_os_errors
 from patchkit.host.progress import Progress, silent
 from patchkit.host.tree.find import knows_patched_trees
 from patchkit.host.tree.tree import Tree
 from patchkit.linediff import unified_diff
-from patchkit.remote.connect import HostReference, reaching
+from patchkit.remote.connect import HostReference, connect
 from patchkit.resolve.applied import is_unknown_name, trees_of
 from patchkit.state.transaction import Transaction
 from patchkit.state.unapply import unapply
@@ -60,13 +60,13 @@ def diff(
     progress: Progress = silent,
 ) -> Diff:
     """Return the changes of the named patches, or of all applied ones. Nothing is verified."""
-    with reaching(target, python, host, progress) as where:
+    with connect(target, python, host, progress) as where:
         return _diff(patches, where, base, recount, exclude, progress)
 
 
 def _diff(
     patches: "Sequence[PatchReference]",
-    where: Where,
+    where: TargetSpec,
     base: Location,
     recount: bool,
     exclude: Sequence[str],
@@ -98,7 +98,7 @@ def _diff(
 
 
 def _patched_trees(
-    patches: "Sequence[PatchReference]", where: Where, progress: Progress
+    patches: "Sequence[PatchReference]", where: TargetSpec, progress: Progress
 ) -> list[Tree]:
     """Find the trees that may have these patches. If there are none, use those of `apply`."""
     has_no_target = where.target is None and where.python is None

@@ -23,7 +23,7 @@ from patchkit.host.progress import Progress, silent
 from patchkit.host.tree.tree import Tree
 from patchkit.patch.discovery import SERIES, is_diff, is_url
 from patchkit.patch.model import Patch
-from patchkit.remote.connect import HostReference, reaching
+from patchkit.remote.connect import HostReference, connect
 from patchkit.resolve.patches import PatchLoader
 from patchkit.resolve.references import DiffOptions, sources_of
 
@@ -63,7 +63,7 @@ def import_diff(
     require_free(destination)
     notes: list[str] = []
     folder = diff if isinstance(diff, str | os.PathLike) and _is_series(diff) else None
-    with reaching(target, python, host, progress) as where:
+    with connect(target, python, host, progress) as where:
         converter = DiffConverter(where, progress, "--target")
         if folder is not None:
             _require_folder_options(destination, name)

@@ -25,7 +25,7 @@ from patchkit.patch.manifest import is_manifest
 from patchkit.patch.model import Patch
 from patchkit.plan.apply import in_order
 from patchkit.plan.variants import OutOfReach
-from patchkit.remote.connect import HostReference, reaching
+from patchkit.remote.connect import HostReference, connect
 from patchkit.resolve.patches import load_patches
 from patchkit.resolve.references import PatchReference
 from patchkit.resolve.requested import Loading
@@ -68,7 +68,7 @@ def matrix(
     notes: list[str] = []
     has_target = any(option is not None for option in (target, python, host))
     if has_target:
-        with reaching(target, python, host, progress) as where:
+        with connect(target, python, host, progress) as where:
             loaded = _load_on_target(
                 patches, Loading(where, base, progress, recount, exclude), notes
             )

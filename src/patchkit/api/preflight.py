@@ -18,7 +18,7 @@ from patchkit.host.launch.preflight import LaunchCheck, check_launch
 from patchkit.host.progress import Progress, Step, silent
 from patchkit.host.tree.import_checker import ImportChecker
 from patchkit.host.tree.tree import Tree
-from patchkit.remote.connect import HostReference, reaching
+from patchkit.remote.connect import HostReference, connect
 from patchkit.snapshots.scratch import unpacker
 
 
@@ -59,7 +59,7 @@ def preflight(
     """
     if isinstance(command, str):
         raise TypeError("command is a list of words, such as shlex.split gives")
-    with reaching(target, python, host, progress) as where:
+    with connect(target, python, host, progress) as where:
         progress(Step("running the framework's checks"))
         checked = check_launch(where, [*map(str, command)], unpacker(progress))
         tree = checked.tree

@@ -10,7 +10,7 @@ from patchkit.host.probe.answer import Answer
 from patchkit.host.probe.lookup import ask, is_flag
 from patchkit.host.progress import Progress, silent
 from patchkit.host.tree.tree import Tree
-from patchkit.remote.connect import HostReference, reaching
+from patchkit.remote.connect import HostReference, connect
 from patchkit.snapshots.scratch import unpacker
 
 _NAME = re.compile(r"--?\w[^\s=]*(=.*)?|\w+(\.\w+)*(:\w+(\.\w+)*)?", re.DOTALL)
@@ -45,7 +45,7 @@ def probe(
             raise refusal(f"{name!r:.80} is not a module, a definition or a flag", _FORMS)
     # Drop a flag's value: it is not needed, and may be a secret.
     asked = [name.partition("=")[0] for name in names]
-    with reaching(target, python, host, progress) as where:
+    with connect(target, python, host, progress) as where:
         tree, answers = ask(where, asked, unpacker(progress))
     return Probed(tree, _with_patches(answers, tree.package))
 

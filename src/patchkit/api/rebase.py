@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from patchkit.authoring.write import require_free
-from patchkit.host.dispatch import Location, Where
+from patchkit.host.dispatch import Location, TargetSpec
 from patchkit.host.errors import PatchkitError, explaining_os_errors, refusal
 from patchkit.host.progress import Progress, ignore, silent
 from patchkit.host.tree.find import any_tree, named_release, tree_to_patch
@@ -19,7 +19,7 @@ from patchkit.porting.commit_step import backport_series
 from patchkit.porting.patch_set import PatchSet
 from patchkit.porting.session import Session, find_session
 from patchkit.porting.steps import Rebased, Run, Series
-from patchkit.remote.connect import HostReference, reaching
+from patchkit.remote.connect import HostReference, connect
 from patchkit.snapshots.scratch import unpacker
 from patchkit.upstream.repository import Pick, Upstream, is_url
 
@@ -47,9 +47,9 @@ def rebase(
     patch_set = PatchSet(references, recount, progress, is_base_named=bool(base))
     if session:
         patch_set.require_free(session.out)
-    with reaching(target, python, host, progress) as where:
+    with connect(target, python, host, progress) as where:
         is_local = named_release(onto) is not None
-        onto_where = Where(onto, host=None if is_local else where.host) if onto else where
+        onto_where = TargetSpec(onto, host=None if is_local else where.host) if onto else where
         new_tree = patch_set.find_tree(onto_where)
         series = _read_on_base(patch_set, base, where, new_tree, _path(out))
         if session:
@@ -88,7 +88,7 @@ def backport(
     repository = os.fspath(repo)
     if not is_url(repository):
         repository = os.path.abspath(os.path.expanduser(repository))
-    with reaching(target, python, host, progress) as where:
+    with connect(target, python, host, progress) as where:
         upstream = Upstream(repository, progress)
         picks = upstream.picks(commits)
         tree = any_tree(where, unpacker(progress), likely=upstream.packages(picks))
@@ -125,11 +125,11 @@ def abort_rebase(*, out: Location = None) -> Path:
 
 
 def _read_on_base(
-    patch_set: PatchSet, base: Location, where: Where, onto: Tree, out: Path | None
+    patch_set: PatchSet, base: Location, where: TargetSpec, onto: Tree, out: Path | None
 ) -> Series:
     """With no base or target named, the active environment may well not be the patches' base."""
     if base or where.target or where.python:
-        return patch_set.series(patch_set.find_tree(Where(base) if base else where), onto, out)
+        return patch_set.series(patch_set.find_tree(TargetSpec(base) if base else where), onto, out)
     with suppress(PatchkitError):
         return patch_set.series(patch_set.find_tree(where), onto, out, explain=False)
     return patch_set.series(onto, onto, out)
@@ -139,11 +139,11 @@ def _read_on_base(
 def _reopen(session: Session, progress: Progress) -> Iterator[Series]:
     request, trees = session.request, {}
     with ExitStack() as stack:
-        connections: dict[str | None, Where] = {}
+        connections: dict[str | None, TargetSpec] = {}
         for role in {"base", "onto"} & request.keys():
             folder, host = request[role]["folder"], request[role]["host"]
             if host not in connections:
-                connections[host] = stack.enter_context(reaching(folder, None, host, progress))
+                connections[host] = stack.enter_context(connect(folder, None, host, progress))
             where = replace(connections[host], target=folder)
             trees[role] = tree_to_patch(where, [Path(folder).name], unpacker(progress))
         if "repo" in request:

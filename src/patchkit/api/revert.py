@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from patchkit.host.dispatch import Location, Where
+from patchkit.host.dispatch import Location, TargetSpec
 from patchkit.host.errors import PatchkitError, Problem, explaining_os_errors, refusal
 from patchkit.host.progress import Progress, silent
 from patchkit.host.store.ledger import Record
@@ -14,7 +14,7 @@ from patchkit.host.tree.interpreter import serving
 from patchkit.host.tree.processes import made_stale
 from patchkit.host.tree.tree import Tree
 from patchkit.plan.revert import plan_revert, require_unused_by_other_packages
-from patchkit.remote.connect import HostReference, reaching
+from patchkit.remote.connect import HostReference, connect
 from patchkit.resolve.applied import records_to_revert, trees_of
 from patchkit.state.transaction import Transaction, commit_all
 from patchkit.workspace import Fate
@@ -49,13 +49,13 @@ def revert(
     progress: Progress = silent,
 ) -> RevertResult:
     """Remove the named patches, or all of them. Later hand edits elsewhere in a file stay."""
-    with reaching(target, python, host, progress) as where:
+    with connect(target, python, host, progress) as where:
         return _revert(patches, where, force, dry_run, progress)
 
 
 def _revert(
     patches: "Sequence[PatchReference]",
-    where: Where,
+    where: TargetSpec,
     force: bool,
     dry_run: bool,
     progress: Progress,
@@ -91,7 +91,11 @@ def _revert(
 
 
 def _plan(
-    transaction: Transaction, records: Sequence[Record], where: Where, force: bool, dry_run: bool
+    transaction: Transaction,
+    records: Sequence[Record],
+    where: TargetSpec,
+    force: bool,
+    dry_run: bool,
 ) -> None:
     plan = plan_revert(transaction, records, force)
     transaction.keep += plan.keep
@@ -102,7 +106,7 @@ def _plan(
     transaction.notes += plan.notes
 
 
-def _require_all_parts(chosen: Mapping[Transaction, Sequence[Record]], where: Where) -> None:
+def _require_all_parts(chosen: Mapping[Transaction, Sequence[Record]], where: TargetSpec) -> None:
     """Refuse to revert half of a diff, if the target does not reach its other packages."""
     in_reach = {transaction.tree.package for transaction in chosen}
     for transaction, records in chosen.items():
@@ -116,7 +120,7 @@ def _require_all_parts(chosen: Mapping[Transaction, Sequence[Record]], where: Wh
                 )
 
 
-def _may_be_patched(packages: Sequence[str], where: Where) -> bool:
+def _may_be_patched(packages: Sequence[str], where: TargetSpec) -> bool:
     if not names_environment(where):
         return True
     return any(tree.has_patches for tree in packages_in(where, packages))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from signal import SIGTERM
 
 from patchkit.api.apply import ApplyResult, VerifyMode, apply
-from patchkit.host.dispatch import Location, Where
+from patchkit.host.dispatch import Location, TargetSpec
 from patchkit.host.errors import explaining_os_errors, refusal, suggest_command
 from patchkit.host.launch.command import Launch, read_launch
 from patchkit.host.launch.overlay import Overlay
@@ -21,7 +21,7 @@ from patchkit.host.launch.run import (
 from patchkit.host.progress import Progress, silent
 from patchkit.host.tree.find import tree_to_patch
 from patchkit.host.tree.interpreter import NOT_FOUND_BY_ITSELF
-from patchkit.remote.connect import HostReference, reaching
+from patchkit.remote.connect import HostReference, connect
 from patchkit.resolve.references import PatchReference
 from patchkit.snapshots.scratch import unpacker
 from patchkit.state.transaction import NOT_WRITABLE
@@ -54,7 +54,7 @@ def run(
     if isinstance(command, str):
         raise TypeError(f"command is a list of words, as in {command.split()[:2]!r}")
     words = [os.fspath(word) for word in command]
-    with reaching(target, python, host, progress, relays_signals=True) as where:
+    with connect(target, python, host, progress, relays_signals=True) as where:
         planned, ready = prepare(patches, words, where, verify, base, progress, recount, exclude)
         return RunResult(planned, run_and_wait(ready))
 
@@ -63,7 +63,7 @@ def run(
 def prepare(
     patches: Sequence[PatchReference],
     words: Sequence[str],
-    where: Where,
+    where: TargetSpec,
     verify: VerifyMode,
     base: Location,
     progress: Progress,
@@ -137,7 +137,7 @@ def _write(descriptor: int, data: bytes) -> None:
 
 
 @contextmanager
-def _variables_of(launch: Launch, where: Where) -> Iterator[None]:
+def _variables_of(launch: Launch, where: TargetSpec) -> Iterator[None]:
     """Set the command's variables, except those that would move patchkit's folders and tools."""
     variables = {
         name: value

@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchkit.host.dispatch import Where
+from patchkit.host.dispatch import TargetSpec
 from patchkit.host.errors import PatchkitError, explaining_os_errors, refusal
 from patchkit.host.progress import Progress, Step, silent
 from patchkit.host.tree.find import any_tree
@@ -76,7 +76,7 @@ def add_git_snapshot(
     progress(Step(f"reading {ref} from git"))
     folder, packages = Path(checkout).expanduser().resolve(), list(FRAMEWORKS)
     with suppress(PatchkitError):  # the commit may have a framework that the working tree lacks
-        packages = [any_tree(Where(folder), unpacker(progress)).package]
+        packages = [any_tree(TargetSpec(folder), unpacker(progress)).package]
     pin = Checkout(folder).take(ref, packages)
     lock.update(lock.user_lock(), add=[pin])
     return Fetched(pin, cache.entries(pin)[0], "fetched")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from patchkit.host.dispatch import Location, Where, run_concurrently
+from patchkit.host.dispatch import Location, TargetSpec, run_concurrently
 from patchkit.host.errors import PatchkitError, explaining_os_errors
 from patchkit.host.progress import Progress, ignore, silent
 from patchkit.host.store.ledger import Record
@@ -15,7 +15,7 @@ from patchkit.host.tree.processes import still_stale
 from patchkit.host.tree.shadowing import shadowing_files
 from patchkit.host.tree.tree import Tree, belongs_to_other_user
 from patchkit.patch.discovery import name_from
-from patchkit.remote.connect import HostReference, reaching
+from patchkit.remote.connect import HostReference, connect
 from patchkit.resolve.applied import NamedPatch, identify, is_unknown_name, trees_of
 from patchkit.state.transaction import Transaction
 from patchkit.state.tree_state import PatchState, State
@@ -64,7 +64,7 @@ def status(
     progress: Progress = silent,
 ) -> Status:
     """Compare the tree with its records, byte for byte. An `expected` patch may be `absent`."""
-    with reaching(target, python, host, progress) as where:
+    with connect(target, python, host, progress) as where:
         trees = trees_of(expected, where, progress)
         if not trees:
             return Status(None, None, _absent(_identify(expected, None)))
@@ -79,7 +79,7 @@ def status(
 def _status(
     tree: Tree,
     expected: "Sequence[PatchReference]",
-    where: Where,
+    where: TargetSpec,
     recount: bool,
     exclude: Sequence[str],
     progress: Progress,

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from patchkit.host.dispatch import Location, Where
+from patchkit.host.dispatch import Location, TargetSpec
 from patchkit.host.errors import explaining_os_errors
 from patchkit.host.progress import Progress, silent
 from patchkit.host.store.ledger import Record
 from patchkit.host.tree.find import patched_in_target
 from patchkit.host.tree.tree import Tree
 from patchkit.patch.manifest import DEFAULT_NAME
-from patchkit.remote.connect import HostReference, reaching
+from patchkit.remote.connect import HostReference, connect
 from patchkit.resolve.references import PatchReference, declared_in
 from patchkit.resolve.unchanged import unchanged_patches
 from patchkit.snapshots.scratch import unpacker
@@ -60,7 +60,7 @@ def sync(
     active environment.
     """
     references = declared_in(Path(manifest).expanduser(), progress)
-    with reaching(target, python, host, progress) as where:
+    with connect(target, python, host, progress) as where:
         trees = patched_in_target(where, unpacker(progress))
         if check and trees:
             states = [Transaction(tree, progress) for tree in trees]
@@ -73,7 +73,7 @@ def sync(
 def _sync(
     references: Sequence[PatchReference],
     patched: Sequence[Tree],
-    where: Where,
+    where: TargetSpec,
     dry_run: bool,
     verify: "VerifyMode",
     progress: Progress,

@@ -11,7 +11,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from patchkit.api.apply import ApplyResult, VerifyMode, apply
-from patchkit.host.dispatch import Location, Where
+from patchkit.host.dispatch import Location, TargetSpec
 from patchkit.host.errors import PatchkitError, Problem, explaining_os_errors, refusal
 from patchkit.host.folders import user_cache
 from patchkit.host.progress import Progress, Step, silent
@@ -80,7 +80,7 @@ def wheel(
         if not loaded:
             raise refusal("no patch was named", "`patchkit list` shows the catalogue")
         packages = sorted({package for patch in loaded for package in patch.packages})
-        tree = _UnpackedWheel(tree_to_patch(Where(root), packages, unpacker(progress)).folder)
+        tree = _UnpackedWheel(tree_to_patch(TargetSpec(root), packages, unpacker(progress)).folder)
         planned = apply(
             *loaded, target=tree, python=python, verify=verify, dry_run=True, progress=progress
         )

@@ -7,7 +7,7 @@ import typer
 import patchkit
 from patchkit.cli import hosts, output
 from patchkit.cli.options import Json, OneHost, Python, Target
-from patchkit.remote.connect import reaching
+from patchkit.remote.connect import connect
 
 if TYPE_CHECKING:
     from patchkit import Captured
@@ -48,7 +48,7 @@ def command(
     machine = hosts.only(host)
     with ExitStack() as connection:  # stays open during the prompt
         with output.running(as_json) as progress:
-            where = connection.enter_context(reaching(target, python, machine, progress))
+            where = connection.enter_context(connect(target, python, machine, progress))
             result = patchkit.capture(
                 out=out,
                 target=target,

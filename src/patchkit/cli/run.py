@@ -57,12 +57,12 @@ def command(
     Verifies the patches as apply does, and exits with the command's exit code.
     """
     from patchkit.api.run import prepare, run_and_wait
-    from patchkit.remote.connect import reaching  # late: these load libcst
+    from patchkit.remote.connect import connect  # late: these load libcst
 
     words = context.meta[_COMMAND]
     with ExitStack() as stack:
         with output.running(as_json=False) as progress:
-            connecting = reaching(target, python, hosts.only(host), progress, relays_signals=True)
+            connecting = connect(target, python, hosts.only(host), progress, relays_signals=True)
             where = stack.enter_context(connecting)
             planned, ready = prepare(
                 patches, words, where, verify, base, progress, recount, exclude or ()

@@ -48,7 +48,7 @@ class Host(Protocol):
 
 
 @dataclass(frozen=True)
-class Where:
+class TargetSpec:
     """The values of `--target`, `--python` and `--host`."""
 
     target: Location = None

@@ -13,7 +13,7 @@ from patchkit.authoring.diffs.matching_releases import matching_releases
 from patchkit.authoring.diffs.reading import rejection
 from patchkit.authoring.write import create_files, patch_file
 from patchkit.host import files
-from patchkit.host.dispatch import Where
+from patchkit.host.dispatch import TargetSpec
 from patchkit.host.errors import refusal
 from patchkit.host.progress import Progress
 from patchkit.host.tree.find import tree_to_patch
@@ -73,7 +73,7 @@ class PatchSet:
         cover_letter, mails = read_mails(source, self.recount)
         return PatchFile(source, None, mails, cover_letter)
 
-    def find_tree(self, where: Where) -> Tree:
+    def find_tree(self, where: TargetSpec) -> Tree:
         """Return the tree of the patches' package that `where` names."""
         for file in self.files:
             if file.patch:

@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from patchkit.host.dispatch import Host, Location, Where, as_options
+from patchkit.host.dispatch import Host, Location, TargetSpec, as_options
 from patchkit.host.errors import PatchkitError, refusal, using_target_options
 from patchkit.host.progress import Progress, Step, silent
 from patchkit.host.tree.find import named_release
@@ -16,16 +16,16 @@ _R = TypeVar("_R")
 
 
 @contextmanager
-def reaching(
+def connect(
     target: Location,
     python: Location,
     host: HostReference,
     progress: Progress,
     *,
     relays_signals: bool = False,
-) -> Iterator[Where]:
+) -> Iterator[TargetSpec]:
     """Yield a command's target, keeping one ssh connection open if it is on another host."""
-    where = Where(target, python, target.host if isinstance(target, Tree) else None)
+    where = TargetSpec(target, python, target.host if isinstance(target, Tree) else None)
     if host is not None and named_release(target):
         raise refusal(
             f"{target} selects a scratch copy, which cannot be made on a remote host",
@@ -54,7 +54,7 @@ def each_host(
         raise TypeError(f"hosts is a list of names, as in [{hosts!r}]")
     outcomes = run_on_hosts(
         hosts,
-        Where(options.get("target"), options.get("python")),
+        TargetSpec(options.get("target"), options.get("python")),
         lambda host: command(*arguments, host=host, **options),
         options.get("progress", silent),
     ).items()
@@ -65,7 +65,7 @@ def each_host(
 
 
 @contextmanager
-def _suggesting_same_target(where: Where) -> Iterator[Where]:
+def _suggesting_same_target(where: TargetSpec) -> Iterator[TargetSpec]:
     """Make the commands that errors suggest select the same tree as this one."""
     if isinstance(where.target, Tree):  # a nested call: keep the options that the user gave
         yield where

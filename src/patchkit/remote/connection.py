@@ -9,7 +9,7 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from typing import Any, TypeVar, get_args
 
-from patchkit.host.dispatch import Host, Question, Stage, Where
+from patchkit.host.dispatch import Host, Question, Stage, TargetSpec
 from patchkit.host.errors import PatchkitError, Problem
 from patchkit.host.progress import Progress, Step, silent
 from patchkit.host.rpc.channel import Channel, answers
@@ -79,7 +79,7 @@ class Rollout:
 class Connection:
     """A `Host` reached over ssh. `round_trips` and `bytes_moved` count traffic after start-up."""
 
-    def __init__(self, name: str, where: Where, rollout: Rollout | None = None) -> None:
+    def __init__(self, name: str, where: TargetSpec, rollout: Rollout | None = None) -> None:
         self.name, self._ssh, self._rollout = name, Ssh(name, where), rollout
         self._channel = Channel(self._exchange, self)
         self._where, self._is_closed = where, False
@@ -159,7 +159,7 @@ class Connection:
 
 
 def run_on_hosts(
-    names: Sequence[str], where: Where, command: Callable[[Host], _R], progress: Progress
+    names: Sequence[str], where: TargetSpec, command: Callable[[Host], _R], progress: Progress
 ) -> dict[str, _R | PatchkitError]:
     """Run one command on several hosts at once. Returns each host's result or error."""
     rollout = Rollout(names)

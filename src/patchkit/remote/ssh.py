@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from patchkit.host.dispatch import Where, as_options
+from patchkit.host.dispatch import TargetSpec, as_options
 from patchkit.host.errors import PatchkitError, refusal
 from patchkit.host.progress import Progress, Step
 from patchkit.host.rpc.channel import MARK, PIECE, SECONDS_OF_SILENCE, packed
@@ -65,7 +65,7 @@ status=$?; break; done; printf "\\n{_ENDED}%s\\n" $status; exit $status'"""
 class Ssh:
     """One ssh process. `where` has hints for finding Python, and the options to show in errors."""
 
-    def __init__(self, name: str, where: Where) -> None:
+    def __init__(self, name: str, where: TargetSpec) -> None:
         if not name or name.startswith("-") or not name.isprintable() or " " in name:
             raise refusal(
                 f"{name!r} is not a valid host",
@@ -217,7 +217,7 @@ def _close_quietly(stream: IO[bytes]) -> None:
         stream.close()
 
 
-def _ssh_command(name: str, where: Where, may_prompt: bool) -> list[str]:
+def _ssh_command(name: str, where: TargetSpec, may_prompt: bool) -> list[str]:
     """Build the ssh command. ssh uses a setting's first value, so PATCHKIT_SSH overrides ours."""
     client = shlex.split(os.environ.get("PATCHKIT_SSH", "")) or ["ssh"]
     settings = [f"-o{setting}" for setting in _SETTINGS]
@@ -227,7 +227,7 @@ def _ssh_command(name: str, where: Where, may_prompt: bool) -> list[str]:
     return [*wrapper, *client, "-T", "-x", *settings, "--", name, _SCRIPT]
 
 
-def _first_input(where: Where) -> bytes:
+def _first_input(where: TargetSpec) -> bytes:
     """Return what `_SCRIPT` reads: the guard, two hints, the boot script and the modules."""
     sources = host_sources()
     boot = sources["patchkit.host.rpc.boot"]

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from patchkit.host.dispatch import Where
+from patchkit.host.dispatch import TargetSpec
 from patchkit.host.errors import PatchkitError, refusal, suggest_command
 from patchkit.host.progress import Note, Progress, ignore
 from patchkit.host.store.ledger import Record
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 def trees_of(
-    references: "Sequence[PatchReference]", where: Where, progress: Progress
+    references: "Sequence[PatchReference]", where: TargetSpec, progress: Progress
 ) -> list[Tree]:
     """The patched packages of the environment in which to look for these patches."""
     return patched_packages(where, unpacker(progress), partial(_catalogue_packages, references))

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from patchkit.host.dispatch import Where
+from patchkit.host.dispatch import TargetSpec
 from patchkit.host.errors import PatchkitError
 from patchkit.host.progress import silent
 from patchkit.host.tree.find import packages_in, tree_to_patch
@@ -40,7 +40,7 @@ class Share:
 
 def split_by_package(
     sources: Sequence[Source],
-    where: Where,
+    where: TargetSpec,
     exclude: Sequence[str],
     patched: Sequence[Tree],
     own_excludes: Mapping[Path, Sequence[str]],

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from patchkit.host.dispatch import Host, Location, Where
+from patchkit.host.dispatch import Host, Location, TargetSpec
 from patchkit.host.errors import PatchkitError, Problem, explaining_os_errors, refusal
 from patchkit.host.progress import Note, Progress, ignore, silent
 from patchkit.patch.discovery import diff_name, free_name, is_diff
@@ -74,13 +74,13 @@ def load_patches(
 
         # Diffs with the same base share a converter, so that each may depend on earlier ones.
         converters: dict[Location, DiffConverter] = {
-            None: DiffConverter(Where(base, python, host), progress, "--base", base_is_target)
+            None: DiffConverter(TargetSpec(base, python, host), progress, "--base", base_is_target)
         }
         for file in diffs:
             options = own_options.get(file, DiffOptions())
             options = options.added_to(DiffOptions(None, recount, tuple(exclude)))
             if options.base not in converters:
-                converters[options.base] = DiffConverter(Where(options.base), progress, "base")
+                converters[options.base] = DiffConverter(TargetSpec(options.base), progress, "base")
             loader.open_diff(file, converters[options.base], options)
     return loader.load(sources)
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from patchkit.host.dispatch import Location, Where
+from patchkit.host.dispatch import Location, TargetSpec
 from patchkit.host.errors import PatchkitError, Problem, refusal, suggest_command
 from patchkit.host.progress import Progress
 from patchkit.host.store.ledger import Ledger, Record
@@ -41,7 +41,7 @@ class Loading:
     A diff is read against `base`, which is on this machine, or else against the target.
     """
 
-    where: Where
+    where: TargetSpec
     base: Location
     progress: Progress
     recount: bool = False
@@ -320,7 +320,7 @@ def _require_all_loaded(sources: Sequence[Source], loadings: Sequence[Loading]) 
 def _has_package(base: Location, tree: Tree) -> bool:
     if release := named_release(base):
         return release[1].lower().replace("-", "_") == tree.package.lower()
-    return base is not None and bool(packages_in(Where(base), [tree.package]))
+    return base is not None and bool(packages_in(TargetSpec(base), [tree.package]))
 
 
 def _absolute(base: Location) -> str | None:

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from patchkit import PatchkitError
-from patchkit.host.dispatch import Where
+from patchkit.host.dispatch import TargetSpec
 from patchkit.host.launch.command import read_launch
 
 
@@ -19,7 +19,7 @@ def bin_folder(tmp_path):
 
 
 def read(line, **where):
-    return read_launch(Where(**where), shlex.split(line))
+    return read_launch(TargetSpec(**where), shlex.split(line))
 
 
 @pytest.mark.parametrize(

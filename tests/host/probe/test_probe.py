@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 import patchkit
-from patchkit.host.dispatch import Where
+from patchkit.host.dispatch import TargetSpec
 from patchkit.host.progress import silent
 from patchkit.remote.connection import Connection
 from patchkit.snapshots.fetch import cached_file
@@ -224,7 +224,7 @@ def test_a_host_that_is_down_does_not_hide_the_others_answers(vllm, machines):
 
 
 def test_a_host_answers_in_one_round_trip_and_sends_no_source(vllm, machines):
-    with closing(Connection("box", Where(python=vllm))) as host:
+    with closing(Connection("box", TargetSpec(python=vllm))) as host:
         host.open(silent)
         assert patchkit.probe("vllm.LLM.chat", "-tp", "--port", python=vllm, host=host).ok
 

@@ -6,7 +6,7 @@ import pytest
 
 import patchkit
 from patchkit import AddModule, Patch, Replace
-from patchkit.host.dispatch import Where
+from patchkit.host.dispatch import TargetSpec
 from patchkit.host.folders import user_state
 from patchkit.host.progress import silent
 from patchkit.host.tree.find import any_tree
@@ -128,14 +128,14 @@ def test_a_repository_is_not_taken_for_the_package_of_its_name(tmp_path, marker)
     root = commit_all(write(tmp_path / "lib", dict.fromkeys(files, "VALUE = 1\n")))
 
     for target in (root, root / "src", root / "src/lib"):
-        assert any_tree(Where(target), unpacker(silent)).folder == root / "src/lib"
+        assert any_tree(TargetSpec(target), unpacker(silent)).folder == root / "src/lib"
     assert patchkit.apply(patch_of("lib"), target=root, verify="static").tree.root == root
     assert patchkit.revert(target=root / "src").reverted == ["lib"]
 
 
 def test_with_no_patch_to_go_on_the_package_is_chosen_or_asked_for(site):
     def found(target, *likely):
-        return any_tree(Where(target), unpacker(silent), likely).package
+        return any_tree(TargetSpec(target), unpacker(silent), likely).package
 
     assert found(site.parents[2], "json", "absent", "yaml", "PIL") == "yaml"
     assert found(site / "shared") == "shared"

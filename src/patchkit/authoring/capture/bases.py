@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from patchkit.host.dispatch import Location, Where
+from patchkit.host.dispatch import Location, TargetSpec
 from patchkit.host.errors import PatchkitError, first_few, refusal
 from patchkit.host.progress import Progress, Step, silent
 from patchkit.host.scan import Survey, survey_by_hashes, survey_checkout
@@ -181,7 +181,7 @@ def _named_base(base: str | os.PathLike[str], package: str, progress: Progress) 
     if path.is_file():
         return Wheel(package, path)
     if path.is_dir():
-        return OtherTree(tree_to_patch(Where(path), [package], unpacker(silent)))
+        return OtherTree(tree_to_patch(TargetSpec(path), [package], unpacker(silent)))
     if "==" in str(base) and (wanted := Range.parse(str(base))).exact and wanted.package == package:
         return Release(package, str(wanted.exact), package, progress)
     raise refusal(

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from patchkit.authoring.diffs.base_files import Base
 from patchkit.authoring.diffs.reading import DiffFile, Reading
-from patchkit.host.dispatch import Where
+from patchkit.host.dispatch import TargetSpec
 from patchkit.host.errors import PatchkitError
 from patchkit.host.progress import Progress
 from patchkit.host.tree.find import any_tree
@@ -24,7 +24,7 @@ from patchkit.workspace import Workspace
 _MAX_PACKAGE_GUESSES = 20
 
 
-def base_tree(diff: DiffFile, where: Where, progress: Progress) -> Tree:
+def base_tree(diff: DiffFile, where: TargetSpec, progress: Progress) -> Tree:
     """Return the target's package that the diff's paths refer to."""
     paths_by_name = _paths_by_folder_name(diff)
     names = list(paths_by_name)[:_MAX_PACKAGE_GUESSES]

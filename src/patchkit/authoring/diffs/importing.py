@@ -16,7 +16,7 @@ from patchkit.authoring.diffs.other_version import (
 )
 from patchkit.authoring.diffs.reading import DiffFile, Reading, rejection
 from patchkit.edits.files import SetExecutable
-from patchkit.host.dispatch import Where
+from patchkit.host.dispatch import TargetSpec
 from patchkit.host.errors import PatchkitError, Problem, first_few
 from patchkit.host.progress import Progress, Step
 from patchkit.host.tree.import_checker import ImportChecker
@@ -47,7 +47,7 @@ class Converted:
 class DiffConverter:
     """Converts the diffs of one command, in order. Each may depend on those before it."""
 
-    where: Where
+    where: TargetSpec
     progress: Progress
     option: str
     """The option that selects the base, for messages."""

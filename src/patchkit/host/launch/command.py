@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from patchkit.host.dispatch import Host, Where, on_host
+from patchkit.host.dispatch import Host, TargetSpec, on_host
 from patchkit.host.errors import refusal
 from patchkit.host.redaction import Secrets
 from patchkit.host.tree.command_line import python_line, script_line, without_prefix
@@ -55,7 +55,7 @@ class Launch:
 
 
 @on_host
-def read_launch(where: Where, command: Sequence[str]) -> Launch:
+def read_launch(where: TargetSpec, command: Sequence[str]) -> Launch:
     """Parse a command. A bare program name is looked up first in the target's environment."""
     variables, words = without_prefix(command)
     if not words:
@@ -75,7 +75,7 @@ def read_launch(where: Where, command: Sequence[str]) -> Launch:
     return _with_python(launch, python, [*line[1:], str(launch.program), *words[1:]])
 
 
-def named_python(launch: Launch, where: Where) -> str | None:
+def named_python(launch: Launch, where: TargetSpec) -> str | None:
     """The interpreter that `--python` names. Refuses a command that runs another environment's."""
     if not where.python:
         return None
@@ -108,7 +108,7 @@ def _is_python(program: str) -> bool:
     return bool(_PYTHON.fullmatch(os.path.basename(program)))
 
 
-def _program(name: str, variables: Mapping[str, str | None], where: Where) -> str | None:
+def _program(name: str, variables: Mapping[str, str | None], where: TargetSpec) -> str | None:
     """A program's absolute path. Links are not resolved, since that would leave a venv."""
     python, target = (
         os.path.expanduser(location or "") for location in (where.python, where.target)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from patchkit.host.dispatch import Where, on_host
+from patchkit.host.dispatch import TargetSpec, on_host
 from patchkit.host.errors import refusal
 from patchkit.host.launch.command import Launch, named_python, read_launch
 from patchkit.host.tree.find import Unpack, tree_to_patch
@@ -33,7 +33,7 @@ class LaunchCheck:
 
 
 @on_host
-def check_launch(where: Where, command: Sequence[str], unpack: Unpack) -> LaunchCheck:
+def check_launch(where: TargetSpec, command: Sequence[str], unpack: Unpack) -> LaunchCheck:
     launch = read_launch(where, command)
     package = _framework(launch)
     named = None if where.target is None else tree_to_patch(where, [package], unpack)
@@ -85,7 +85,7 @@ def _framework(launch: Launch) -> str:
     )
 
 
-def _python(launch: Launch, where: Where, package: str) -> str:
+def _python(launch: Launch, where: TargetSpec, package: str) -> str:
     """The command's interpreter, which must be in the environment that --python names."""
     named = named_python(launch, where)
     is_bare_name = launch.program is None and launch.words[0] == package

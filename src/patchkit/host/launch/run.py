@@ -17,7 +17,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from patchkit.host.dispatch import Host, Where, on_host
+from patchkit.host.dispatch import Host, TargetSpec, on_host
 from patchkit.host.errors import refusal, suggest_command
 from patchkit.host.launch.command import Launch, named_python
 from patchkit.host.launch.overlay import PREFIX, Overlay, can_mount, mount_command, overlay_folder
@@ -141,7 +141,7 @@ def relayed(command: Command, relay: Relay) -> int:
 
 
 @on_host
-def should_mount(launch: Launch, where: Where) -> bool:
+def should_mount(launch: Launch, where: TargetSpec) -> bool:
     """Whether the command gets a mount namespace. Refuses one that might run without the patches.
 
     The import hook alone is only enough for a Python that patchkit itself starts with it.
@@ -175,7 +175,7 @@ def should_mount(launch: Launch, where: Where) -> bool:
 
 
 @on_host
-def set_variables(where: Where, variables: Mapping[str, str | None]) -> dict[str, str | None]:
+def set_variables(where: TargetSpec, variables: Mapping[str, str | None]) -> dict[str, str | None]:
     """Set variables for the interpreters that patchkit starts. Returns the previous values."""
     before = {name: os.environ.pop(name, None) for name in variables}
     os.environ.update({name: value for name, value in variables.items() if value is not None})

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from itertools import chain, islice
 
 from patchkit.host.ast_walk import Function
-from patchkit.host.dispatch import Where, on_host
+from patchkit.host.dispatch import TargetSpec, on_host
 from patchkit.host.probe.answer import Answer
 from patchkit.host.probe.evaluate import Values, declared, default_of
 from patchkit.host.probe.flags import find_flag, server_flags
@@ -24,7 +24,7 @@ def is_flag(name: str) -> bool:
 
 
 @on_host
-def ask(where: Where, asked: Sequence[str], unpack: Unpack) -> tuple[Tree, list[Answer]]:
+def ask(where: TargetSpec, asked: Sequence[str], unpack: Unpack) -> tuple[Tree, list[Answer]]:
     """Find the tree, and look up each name in it."""
     packages = [query.replace(":", ".").partition(".")[0] for query in asked if not is_flag(query)]
     has_flags = len(packages) < len(asked)

@@ -23,7 +23,7 @@ from patchkit.host.ast_walk import (
     set_on_self,
     statements,
 )
-from patchkit.host.dispatch import Where
+from patchkit.host.dispatch import TargetSpec
 from patchkit.host.errors import PatchkitError, Problem
 from patchkit.host.tree.interpreter import Interpreter, probe, serving
 from patchkit.host.tree.tree import Tree
@@ -86,7 +86,7 @@ class Module:
 class Modules:
     """Finds modules in the tree, and in the other packages of its serving interpreter."""
 
-    def __init__(self, tree: Tree, where: Where) -> None:
+    def __init__(self, tree: Tree, where: TargetSpec) -> None:
         self.tree, self._where = tree, where
         self._found: dict[str, Module | None] = {}
 

@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from patchkit.host import files
-from patchkit.host.dispatch import Location, Where, on_host
+from patchkit.host.dispatch import Location, TargetSpec, on_host
 from patchkit.host.errors import PatchkitError, first_few, refusal
 from patchkit.host.folders import user_state
 from patchkit.host.store.state_dir import digest
@@ -38,7 +38,7 @@ _MAX_LISTED = 10
 
 @on_host
 def tree_to_patch(
-    where: Where, packages: Sequence[str], unpack: Unpack, preferred: Sequence[str] = ()
+    where: TargetSpec, packages: Sequence[str], unpack: Unpack, preferred: Sequence[str] = ()
 ) -> Tree:
     """The target's tree of one of `packages`. With no target, the active environment's."""
     target, python = where.target, where.python
@@ -48,7 +48,7 @@ def tree_to_patch(
 
 
 @on_host
-def patched_in_target(where: Where, unpack: Unpack) -> list[Tree]:
+def patched_in_target(where: TargetSpec, unpack: Unpack) -> list[Tree]:
     """The patched packages of the target, or else of the active environment, and of no other."""
     trees = _patched_or_frameworks(where.target, where.python, unpack)
     return _each_package_once([tree for tree in trees if tree.has_patches])
@@ -56,7 +56,7 @@ def patched_in_target(where: Where, unpack: Unpack) -> list[Tree]:
 
 @on_host
 def patched_packages(
-    where: Where, unpack: Unpack, packages: Callable[[], Sequence[str]] = tuple
+    where: TargetSpec, unpack: Unpack, packages: Callable[[], Sequence[str]] = tuple
 ) -> list[Tree]:
     """The patched packages of the target; if there are none, at most one unpatched tree.
 
@@ -90,7 +90,7 @@ def patched_packages(
 
 
 @on_host
-def packages_in(where: Where, names: Sequence[str]) -> list[Tree]:
+def packages_in(where: TargetSpec, names: Sequence[str]) -> list[Tree]:
     """The target's packages that have one of these names. A release as the target has none."""
     if isinstance(where.target, Tree) or named_release(where.target):
         return []
@@ -111,7 +111,7 @@ def packages_in(where: Where, names: Sequence[str]) -> list[Tree]:
 
 
 @on_host
-def require_own_copy(tree: Tree, where: Where) -> None:
+def require_own_copy(tree: Tree, where: TargetSpec) -> None:
     """Refuse to change, by way of one environment, an install that others may share.
 
     An environment can reach such an install through a link, a `.pth` file or the system's
@@ -141,7 +141,7 @@ def require_own_copy(tree: Tree, where: Where) -> None:
 
 
 @on_host
-def any_tree(where: Where, unpack: Unpack, likely: Sequence[str] = ()) -> Tree:
+def any_tree(where: TargetSpec, unpack: Unpack, likely: Sequence[str] = ()) -> Tree:
     """The target's tree, if no patch names its package. `likely` packages are tried first."""
     target, python = where.target, where.python
     unlikely = layout.BESIDE_THE_PACKAGE | sys.stdlib_module_names
@@ -158,7 +158,7 @@ def any_tree(where: Where, unpack: Unpack, likely: Sequence[str] = ()) -> Tree:
 
 
 @on_host
-def names_environment(where: Where) -> bool:
+def names_environment(where: TargetSpec) -> bool:
     """Whether the options select a whole environment, as opposed to one folder of packages."""
     if where.target is None or named_release(where.target):
         return where.target is None
@@ -166,7 +166,7 @@ def names_environment(where: Where) -> bool:
 
 
 @on_host
-def knows_patched_trees(where: Where) -> bool:
+def knows_patched_trees(where: TargetSpec) -> bool:
     return bool(patched_trees())
 
 

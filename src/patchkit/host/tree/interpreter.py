@@ -15,7 +15,7 @@ from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
-from patchkit.host.dispatch import Location, Where, on_host
+from patchkit.host.dispatch import Location, TargetSpec, on_host
 from patchkit.host.errors import PatchkitError, refusal
 from patchkit.host.progress import Note, ignore
 from patchkit.host.redaction import without_values
@@ -121,7 +121,7 @@ def probe(
 
 
 @on_host
-def serving(tree: Tree, where: Where, note: Note = ignore) -> Interpreter | None:
+def serving(tree: Tree, where: TargetSpec, note: Note = ignore) -> Interpreter | None:
     """The interpreter that was named, or else the likeliest one that imports this tree.
 
     `note` is called if a server would not import the tree.
@@ -146,7 +146,7 @@ def serving(tree: Tree, where: Where, note: Note = ignore) -> Interpreter | None
 
 
 @on_host
-def stand_in(tree: Tree, where: Where) -> str:
+def stand_in(tree: Tree, where: TargetSpec) -> str:
     """A Python to try an import with, if none imports the tree.
 
     One that has another copy of the package is preferred, since it has the dependencies too. For a

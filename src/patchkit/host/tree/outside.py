@@ -9,7 +9,7 @@ import sys
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
-from patchkit.host.dispatch import Where, on_host
+from patchkit.host.dispatch import TargetSpec, on_host
 from patchkit.host.errors import first_few, refusal
 from patchkit.host.tree.distribution import canonical
 from patchkit.host.tree.find import packages_in
@@ -75,7 +75,7 @@ def possible_packages(paths: Sequence[str]) -> list[str]:
 
 
 @on_host
-def owners(where: Where, paths: Sequence[str], known: Sequence[Tree] = ()) -> dict[str, Tree]:
+def owners(where: TargetSpec, paths: Sequence[str], known: Sequence[Tree] = ()) -> dict[str, Tree]:
     """Return the target's package for each of a diff's paths that lies in one."""
     # Any folder of scripts looks like a namespace package, so one counts only if it is installed.
     found = [
@@ -134,7 +134,7 @@ def _package_indexes(parts: _Parts) -> Iterator[int]:
 def _find_packages(tree: Tree, names: set[str]) -> dict[str, Path]:
     """Return the folders of those installed beside the tree, or elsewhere on its import path."""
     folders = {name: tree.root / name for name in names if os.path.isdir(tree.root / name)}
-    if (others := names - folders.keys()) and (interpreter := serving(tree, Where())):
+    if (others := names - folders.keys()) and (interpreter := serving(tree, TargetSpec())):
         found = probe(interpreter.executable, sorted(others)).trees
         folders |= {other.package: other.folder for other in found}
     return folders
