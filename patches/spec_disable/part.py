@@ -15,15 +15,19 @@ class Part:
         in_use: Sequence[InUse] = (),
         checks: Sequence[Check] = (),
     ) -> None:
-        self.edits, self.relies_on, self.in_use, self.checks = edits, relies_on, in_use, checks
+        self.edits = edits
+        self.relies_on = relies_on
+        self.in_use = in_use
+        self.checks = checks
 
 
 def variant(name: str, *, when: Sequence[str], parts: Sequence[Part]) -> Variant:
+    """Combine parts into a variant for the releases that have every name in `when`."""
     return Variant(
         name,
         [edit for part in parts for edit in part.edits],
         when=when,
-        relies_on=[used for part in parts for used in part.relies_on],
+        relies_on=[address for part in parts for address in part.relies_on],
         in_use=[claim for part in parts for claim in part.in_use],
         checks=[check for part in parts for check in part.checks],
     )

@@ -1,6 +1,6 @@
 """spec-disable: a field, a flag, and a hook that asks a gate whether this step should draft.
 
-Those edits are below. The rest is in `for_sglang/` and `for_vllm/`, which have the same files:
+Those edits are below. The rest is in `for_sglang/` and `for_vllm/`, which are laid out alike:
 
     added/          modules that are copied into the framework; `gate.py` is the one to read
     wiring.py       adds those modules, and passes the flag's value to them
@@ -65,7 +65,7 @@ VLLM = Part(
         "vllm.v1.core.sched.scheduler:Scheduler.schedule",
         """
         if self.spec_gate:
-            self.spec_gate.decide(scheduler_output, self.requests)
+            self.spec_gate.decide(scheduler_output)
         """,
         before="return scheduler_output",
     ),
@@ -81,19 +81,19 @@ PATCH = Patch(
     speculates.
 
     Above the threshold the target computes one token a request, as in plain decoding. A draft
-    model still takes one pass on that token, to keep its cache in step, so that speculation
-    resumes at full strength. What the patch cannot serve is refused before weights load.
+    model still takes one pass on that token, to keep its cache up to date, so that drafts are as
+    good as before when speculation resumes. Unsupported launches are refused before weights load.
 
     On SGLang it serves EAGLE, EAGLE3, NEXTN (MTP) and STANDALONE, through SGLang's own zero-step
     path where there is one. With N above 0 both models get a second attention backend and a second
     set of CUDA graphs, which cost memory and start-up time, and `patchkit threshold` and `patchkit
     sweep` can change and choose N on the running server.
 
-    On vLLM it serves ngram, EAGLE, EAGLE3, MTP, DFlash and draft models, with async scheduling
-    too. ngram does not search, and DFlash runs no pass. From 0.24 the flag fills in vLLM's own
-    table of drafts per batch size. On the V2 runner from 0.32 that costs a second set of full CUDA
-    graphs. On the others, steps above the threshold run in piecewise graphs, which are slower than
-    the full ones of plain decoding.
+    On vLLM it supports ngram, EAGLE, EAGLE3, MTP, DFlash and draft models, with async scheduling
+    too. From 0.36 it also supports DSpark, hybrid models, and MoE models with data parallelism.
+    ngram does not search, and DFlash and DSpark run no pass. The V2 runner from 0.32 gets a second
+    set of full CUDA graphs. On the others, steps above the threshold run in piecewise graphs, which
+    are slower than the full ones of plain decoding.
     """,
     usage="""
     SERVER ... --speculative-disable-batch-threshold 32    # add to your launch command

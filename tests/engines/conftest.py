@@ -1,4 +1,4 @@
-"""What both suites share. Each gives the fixtures `release` and `engines_class`."""
+"""Shared fixtures. Each suite defines the fixtures `release` and `engines_class`."""
 
 import os
 import subprocess
@@ -14,7 +14,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "core: the shortest proof, which every release gets")
+    config.addinivalue_line("markers", "core: the few tests that run on every release")
     if "PATCHKIT_ENGINE_PYTHON" not in os.environ:
         raise pytest.UsageError("run these with scripts/test-engine-sglang or test-engine-vllm")
 

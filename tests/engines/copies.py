@@ -10,7 +10,7 @@ import patchkit
 
 @dataclass(frozen=True)
 class AnyRelease:
-    """A subclass can `copy_into` a folder."""
+    """A release of either framework. Subclasses implement `copy_into(folder)`."""
 
     version: str
 
@@ -24,7 +24,7 @@ class AnyRelease:
 def chosen_versions(config, package, default):
     chosen = config.getoption("release") or default
     if chosen == ["all"]:
-        return [it.pin.version for it in patchkit.list_snapshots(package)]
+        return [snapshot.pin.version for snapshot in patchkit.list_snapshots(package)]
     return chosen
 
 

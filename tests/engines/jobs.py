@@ -1,4 +1,4 @@
-"""Giving jobs to either framework's `driver.py`. A job is a folder, which takes its results too."""
+"""Sends jobs to either framework's `driver.py`. Each job has a folder for its input and results."""
 
 import json
 import os
@@ -22,16 +22,16 @@ OFFLINE = {
 
 
 def shimmed_path(suite, *folders):
-    """The variable that puts a suite's shims before these folders."""
+    """A PYTHONPATH with the suite's shims first, and then these folders."""
     return {"PYTHONPATH": os.pathsep.join(map(str, (suite / "shim", SHARED / "shim", *folders)))}
 
 
 def prompts(count):
-    chance = random.Random(3)
-    return [[chance.randrange(3, 500) for _ in range(9 + 2 * number)] for number in range(count)]
+    rng = random.Random(3)
+    return [[rng.randrange(3, 500) for _ in range(9 + 2 * number)] for number in range(count)]
 
 
-def talk_to(command, environment, folder):
+def start_driver(command, environment, folder):
     pipe = subprocess.PIPE
     return subprocess.Popen(
         command, stdin=pipe, stdout=pipe, env=environment, cwd=folder, text=True
@@ -40,6 +40,8 @@ def talk_to(command, environment, folder):
 
 @dataclass(frozen=True)
 class AnyRun:
+    """The results of one job."""
+
     folder: Path
 
     @property
@@ -76,10 +78,10 @@ class AnyEngines:
 
     @cached_property
     def _driver(self):
-        return talk_to([self.python, self.DRIVER], self.environment, self.scratch)
+        return start_driver([self.python, self.DRIVER], self.environment, self.scratch)
 
     def do(self, **job):
-        """The folder of the finished job. One that was done before is not done again."""
+        """Run a job, unless an identical one has run already, and return its folder."""
         text = json.dumps(job)
         if text not in self._done:
             folder = self.scratch / str(len(self._done))

@@ -31,11 +31,11 @@ def matrix(rows=WIDTH, columns=WIDTH, gain=1.0):
 
 def layer(prefix, inputs=WIDTH):
     return {
-        **{
-            f"{prefix}.self_attn.{it}_proj.weight": matrix(columns=inputs, gain=1.3) for it in "qkv"
-        },
+        f"{prefix}.self_attn.q_proj.weight": matrix(columns=inputs, gain=1.3),
+        f"{prefix}.self_attn.k_proj.weight": matrix(columns=inputs, gain=1.3),
+        f"{prefix}.self_attn.v_proj.weight": matrix(columns=inputs, gain=1.3),
         f"{prefix}.self_attn.o_proj.weight": matrix(gain=0.4),
-        **{f"{prefix}.mlp.{it}_proj.weight": matrix(gain=0.6) for it in ("gate", "up", "down")},
+        **{f"{prefix}.mlp.{name}_proj.weight": matrix(gain=0.6) for name in ("gate", "up", "down")},
         f"{prefix}.input_layernorm.weight": torch.ones(WIDTH),
         f"{prefix}.post_attention_layernorm.weight": torch.ones(WIDTH),
     }
@@ -49,19 +49,20 @@ def save(name, weights, **config):
 
 
 torch.manual_seed(7)
-layers = {key: it for n in range(LAYERS) for key, it in layer(f"model.layers.{n}").items()}
+layers = {}
+for number in range(LAYERS):
+    layers |= layer(f"model.layers.{number}")
 ends = {
     "model.embed_tokens.weight": matrix(VOCABULARY, gain=WIDTH**0.5),
     "model.norm.weight": torch.ones(WIDTH),
     "lm_head.weight": matrix(VOCABULARY, gain=4),
 }
 save("target", ends | layers)
-save(
-    "STANDALONE", ends | {key: it * (1 + 0.05 * torch.randn_like(it)) for key, it in layers.items()}
-)
+noisy = {key: weight * (1 + 0.05 * torch.randn_like(weight)) for key, weight in layers.items()}
+save("STANDALONE", ends | noisy)
 
 # The target's own layers, fed the token and a little of the hidden state.
-eagle = {key.removeprefix("model."): it for key, it in layers.items()}
+eagle = {key.removeprefix("model."): weight for key, weight in layers.items()}
 del eagle["layers.0.input_layernorm.weight"]
 eagle["fc.weight"] = torch.cat([torch.eye(WIDTH), matrix(gain=0.03)], dim=1)
 eagle["fc.bias"] = torch.zeros(WIDTH)
@@ -70,7 +71,7 @@ save("EAGLE", eagle, architectures=["LlamaForCausalLMEagle"])
 # One layer whose attention finds the current token and copies its embedding.
 eagle3 = layer("midlayer", inputs=2 * WIDTH)
 embedding_half = torch.cat([torch.eye(WIDTH), torch.zeros(WIDTH, WIDTH)], dim=1)
-eagle3 |= {f"midlayer.self_attn.{it}_proj.weight": embedding_half.clone() for it in "qkv"}
+eagle3 |= {f"midlayer.self_attn.{name}_proj.weight": embedding_half.clone() for name in "qkv"}
 eagle3 |= {
     "midlayer.self_attn.o_proj.weight": torch.eye(WIDTH),
     "midlayer.hidden_norm.weight": torch.ones(WIDTH),
@@ -89,17 +90,21 @@ save(
 
 # A target whose checkpoint holds its own MTP layer, laid out as MiMo's. It passes tokens through.
 mtp = "model.mtp_layers.0"
-mimo = ends | {key: it for key, it in layers.items() if key.startswith("model.layers.0.")}
-mimo |= {key: it * 0.5 if "proj" in key else it for key, it in mimo.items()}
+mimo = ends | {key: weight for key, weight in layers.items() if key.startswith("model.layers.0.")}
+mimo |= {key: weight * 0.5 if "proj" in key else weight for key, weight in mimo.items()}
 mimo |= {
-    key.replace("model.layers.0", mtp): it.clone() for key, it in mimo.items() if "layers" in key
+    key.replace("model.layers.0", mtp): weight.clone()
+    for key, weight in mimo.items()
+    if "layers" in key
 }
 mimo |= {
     key.replace("weight", "bias"): torch.zeros(WIDTH)
     for key in mimo
-    if key[-13:-7] in ("q_proj", "k_proj", "v_proj")
+    if key.endswith(("q_proj.weight", "k_proj.weight", "v_proj.weight"))
 }
-mimo |= {f"{mtp}.{it}_layernorm.weight": torch.ones(WIDTH) for it in ("token", "hidden", "final")}
+mimo |= {
+    f"{mtp}.{name}_layernorm.weight": torch.ones(WIDTH) for name in ("token", "hidden", "final")
+}
 mimo[f"{mtp}.input_proj.weight"] = torch.cat([matrix(gain=0.03), torch.eye(WIDTH)], dim=1)
 save(
     "NEXTN",
@@ -111,9 +116,11 @@ save(
 )
 
 # For grammars: every byte, then pairs of letters.
-pairs = ("".join(it) for it in product(string.ascii_lowercase, repeat=2))
+pairs = ("".join(pair) for pair in product(string.ascii_lowercase, repeat=2))
 pieces = ["<unk>", "<s>", "</s>", *sorted(pre_tokenizers.ByteLevel.alphabet()), *pairs]
-tokenizer = Tokenizer(models.BPE({it: n for n, it in enumerate(pieces[:VOCABULARY])}, merges=[]))
+tokenizer = Tokenizer(
+    models.BPE({piece: n for n, piece in enumerate(pieces[:VOCABULARY])}, merges=[])
+)
 tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
 tokenizer.decoder = decoders.ByteLevel()
 folder = Path(sys.argv[1], "tokenizer")

@@ -1,7 +1,7 @@
-"""The hooks that stop each drafter as early as it can stop and still resume at full strength.
+"""The hooks that stop each drafter as early as possible without leaving a gap in its cache.
 
-ngram keeps nothing, and does not search. DFlash stores the target's hidden states in its cache, and
-runs no pass. EAGLE, MTP and draft models take their first pass, which fills their cache.
+ngram keeps nothing, and does not search. DFlash and DSpark store the target's hidden states in
+their cache, and run no pass. EAGLE, MTP and draft models take their first pass, which fills theirs.
 """
 
 from patchkit import AddField, Insert, Replace
@@ -62,7 +62,14 @@ V1_DRAFTERS = Part(
 
 ONE_RUNNER = Part(in_use=[in_use.runners(f"{V2_RUNNER}.execute_model")])
 
-# Until the V1 drafters are told how many drafts to make.
+# It needs no hook as long as it drafts through DFlash's method, which stops by itself.
+DSPARK = Part(
+    in_use=[
+        in_use.v2_drafter(V2_DFLASH, "*.use_dspark()", f"{V2}.dspark.config:DSparkSpeculatorConfig")
+    ]
+)
+
+# Before 0.24, the V1 drafters are not told how many drafts to make.
 V1_FIRST_PASS_ONLY = Part(
     Insert(
         f"{V1_PROPOSER}.propose",

@@ -8,10 +8,12 @@ NO_OTHER_METHOD = {"*.use_*()": False, "*.uses_*()": False, "*.method == *": Fal
 
 
 def scheduler(hook: str) -> InUse:
+    """The scheduler that vLLM chooses must have the hook."""
     return InUse([hook], chosen_in=["vllm.config.scheduler:SchedulerConfig.get_scheduler_cls"])
 
 
 def runners(*hooks: str) -> InUse:
+    """Every model runner that the worker can choose must have one of the hooks."""
     return InUse(
         hooks,
         chosen_in=[f"{WORKER}._make_model_runner", f"{WORKER}.init_device"],
@@ -21,6 +23,7 @@ def runners(*hooks: str) -> InUse:
 
 
 def v1_drafter(drafter: str, chosen_if: str) -> InUse:
+    """The V1 runner must choose `drafter` when the condition `chosen_if` holds."""
     return InUse(
         [f"{drafter}.propose"],
         chosen_in=["vllm.v1.worker.gpu_model_runner:GPUModelRunner.__init__"],
@@ -30,7 +33,7 @@ def v1_drafter(drafter: str, chosen_if: str) -> InUse:
 
 
 def v2_drafter(drafter: str, chosen_if: str, *named_in: str) -> InUse:
-    """From 0.34, the class of a method's settings names its drafter."""
+    """The same for V2. From 0.34 the choice is in each method's config class, `named_in`."""
     return InUse(
         [f"{drafter}.propose"],
         chosen_in=[*named_in, f"{V2}:init_speculator"],

@@ -1,4 +1,4 @@
-"""Which edits each release of vLLM gets. A tree gets the first variant whose `when` names it has.
+"""Which edits each release of vLLM gets. The first variant whose `when` names all exist is used.
 
 V1 and V2 are vLLM's two model runners. "The table" is its own number of drafts for each batch size.
 """
@@ -8,13 +8,23 @@ from patchkit import Variant
 from ..part import Part, variant
 from . import drafters, wiring
 
-V1 = [wiring.DROP_FILLER, drafters.V1_DRAFTERS]
+V1 = [wiring.REFUSALS_BEFORE_0_36, wiring.DROP_PLACEHOLDERS, drafters.V1_DRAFTERS]
 V1_WITH_TABLE = [*V1, wiring.SCHEDULER_TABLE, drafters.V1_NGRAM_GPU_TAKES_ZERO]
 V2_WITH_TABLE = [wiring.CONFIG_TABLE, drafters.V2_NGRAM_TAKES_ZERO]
+ONE_RUNNER = [
+    wiring.SCHEDULER_TABLE,
+    wiring.EARLY_CONFIG_TABLE,
+    drafters.ONE_RUNNER,
+    drafters.V2_NGRAM_TAKES_ZERO,
+]
+# New in 0.36, whose handling of recurrent state is the one that has been tested.
+TESTED_MAMBA_STATE = (
+    "vllm.v1.worker.gpu.model_states.mamba_hybrid:MambaHybridAttnMetadata.mamba_prefill_checkpoints"
+)
 
 
 def vllm_variants(flag_and_hook: Part) -> list[Variant]:
-    every_release = [flag_and_hook, wiring.ARGUMENTS, wiring.GATE]
+    every_release = [flag_and_hook, wiring.ARGUMENTS, wiring.WORKER_CHECKS, wiring.GATE]
     return [
         variant(  # 0.33
             "two runners, V2 follows the table",
@@ -76,9 +86,21 @@ def vllm_variants(flag_and_hook: Part) -> list[Variant]:
                 drafters.v2_first_pass_only(drafters.V2_EAGLE),
             ],
         ),
-        variant(  # 0.34 to 0.36
+        variant(  # 0.36
+            "one runner, with hybrid models, DSpark and data parallelism",
+            when=[drafters.V2_STOPS_ITSELF, TESTED_MAMBA_STATE],
+            parts=[
+                *every_release,
+                *ONE_RUNNER,
+                wiring.REFUSALS_FROM_0_36,
+                wiring.MAMBA_LAYERS,
+                wiring.RANKS_VOTE,
+                drafters.DSPARK,
+            ],
+        ),
+        variant(  # 0.34 and 0.35
             "one runner, which follows the table",
             when=[drafters.V2_STOPS_ITSELF],
-            parts=[*every_release, drafters.ONE_RUNNER, wiring.SCHEDULER_TABLE, *V2_WITH_TABLE],
+            parts=[*every_release, *ONE_RUNNER, wiring.REFUSALS_BEFORE_0_36],
         ),
     ]

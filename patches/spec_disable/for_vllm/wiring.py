@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-from patchkit import AddField, AddImport, AddKeyword, AddModule, Check, Insert
+from patchkit import AddField, AddImport, AddKeyword, AddModule, Check, Insert, Replace
 
 from ..part import Part
 from . import in_use
+from .drafters import V2_RUNNER
 
 HERE = Path(__file__).parent
 ARGS = "vllm.engine.arg_utils"
@@ -14,6 +15,7 @@ CREATE = f"{ARGS}:EngineArgs.create_engine_config"
 FIELD = "speculative_disable_batch_threshold"
 SCHED = "vllm.v1.core.sched"
 SCHEDULER = f"{SCHED}.scheduler:Scheduler"
+WORKER = "vllm.v1.worker.gpu_worker"
 
 ARGUMENTS = Part(
     AddModule("vllm.config.spec_disable_args", HERE / "added/arguments.py"),
@@ -42,6 +44,40 @@ ARGUMENTS = Part(
     checks=[Check("the flag parses, and a negative value is refused", ARGS, HERE / "check.py")],
 )
 
+REFUSALS_BEFORE_0_36 = Part(
+    Insert(CREATE, "spec_disable_args.check_before_0_36(config)", before="return config")
+)
+
+REFUSALS_FROM_0_36 = Part(
+    Insert(CREATE, "spec_disable_args.check_from_0_36(config)", before="return config"),
+    relies_on=[
+        f"{CONFIG}.kv_transfer_config",
+        "vllm.config.cache:CacheConfig.use_replayssm",
+        "vllm.config.kernel:KernelConfig.monokernel",
+        "vllm.config.model:ModelConfig.architecture",
+        "vllm.config.parallel:ParallelConfig.decode_context_parallel_size",
+        "vllm.config.parallel:ParallelConfig.enable_elastic_ep",
+        "vllm.config.parallel:ParallelConfig.enable_eplb",
+        "vllm.config.parallel:ParallelConfig.enable_fault_tolerance",
+        "vllm.config.parallel:ParallelConfig.use_ubatching",
+    ],
+)
+
+WORKER_CHECKS = Part(
+    AddModule("vllm.v1.worker.spec_disable_worker", HERE / "added/worker.py"),
+    AddImport(WORKER, "from vllm.v1.worker import spec_disable_worker"),
+    Insert(
+        f"{WORKER}:init_worker_distributed_environment",
+        "spec_disable_worker.check_ranks(vllm_config)",
+        after="ensure_model_parallel_initialized(...)",
+    ),
+    Insert(
+        f"{WORKER}:Worker.compile_or_warm_up_model",
+        "spec_disable_worker.check_graphs(self.vllm_config)",
+        at="start",
+    ),
+)
+
 GATE = Part(
     AddModule(f"{SCHED}.spec_disable_log", HERE.parent / "switch_log.py"),
     AddModule(f"{SCHED}.spec_disable_gate", HERE / "added/gate.py"),
@@ -56,8 +92,8 @@ GATE = Part(
     in_use=[in_use.scheduler(f"{SCHEDULER}.schedule")],
 )
 
-# A drafter that stopped early hands back filler, which must not be verified.
-DROP_FILLER = Part(
+# A drafter that stopped early returns placeholder tokens, which must not be verified.
+DROP_PLACEHOLDERS = Part(
     Insert(
         f"{SCHEDULER}.update_draft_token_ids",
         """
@@ -68,7 +104,7 @@ DROP_FILLER = Part(
     )
 )
 
-# The gate fills in the scheduler's own table of drafts per batch size, where there is one.
+# What the gate sets in releases that have a table of drafts per batch size.
 SCHEDULER_TABLE = Part(
     relies_on=[
         f"{SCHEDULER}.dynamic_sd_lookup",
@@ -76,20 +112,104 @@ SCHEDULER_TABLE = Part(
     ]
 )
 
-# The table in the configuration gets full CUDA graphs for steps without drafts. Before 0.32 it
-# must stay unset: from an entry of 0 the drafter derives graphs of a negative width.
-CONFIG_TABLE = Part(
-    Insert(
-        f"{CONFIG}.__post_init__",
-        """
-        from vllm.config import spec_disable_args
 
-        spec_disable_args.declare_widths(self)
+def _config_table(after: str | None = None, before: str | None = None) -> Part:
+    """Set the table in the configuration, so that steps without drafts get full CUDA graphs.
+
+    Before 0.32 it must stay unset: from an entry of 0 the drafter derives a negative width.
+    """
+    code = """
+    from vllm.config import spec_disable_args
+
+    spec_disable_args.declare_widths(self)
+    """
+    return Part(
+        Insert(f"{CONFIG}.__post_init__", code, after=after, before=before),
+        relies_on=[
+            "vllm.config.speculative:SpeculativeConfig.num_speculative_tokens_per_batch_size",
+            "vllm.v1.worker.gpu.model_runner:ExecuteModelState.num_spec_tokens_to_schedule",
+        ],
+    )
+
+
+# With two runners, this must come after vLLM has chosen between them.
+CONFIG_TABLE = _config_table(after="self._maybe_disable_dynamic_sd_for_data_parallel()")
+# From 0.34, a model's own settings can size its graphs from the table, as gpt-oss's do.
+EARLY_CONFIG_TABLE = _config_table(before="self.try_verify_and_update_config()")
+
+# What Mamba layers need in a step without drafts.
+MAMBA_LAYERS = Part(
+    # The layers can run such a step, but an assertion would stop its CUDA graph capture.
+    Replace(
+        "vllm.v1.attention.backends.mamba_attn:BaseMambaAttentionMetadataBuilder"
+        ".build_for_cudagraph_capture",
+        "m.max_query_len == 1 + self.num_spec_tokens",
+        f"m.max_query_len == 1 + self.num_spec_tokens or self.vllm_config.{FIELD}",
+    ),
+    # Mamba layers treat every request after the first prefill as a prefill, which ignores accepted
+    # drafts. vLLM sorts a prefill chunk of exactly K+1 tokens before decodes that have no drafts,
+    # so move the prefill chunks to the end.
+    Insert(
+        f"{V2_RUNNER}.gather_batch_req_state",
+        f"""
+        if self.vllm_config.{FIELD}:
+            req_ids.sort(key=lambda req: num_tokens_per_req[req] > 1 and not draft_tokens.get(req))
         """,
-        after="self._maybe_disable_dynamic_sd_for_data_parallel()",
+        after="req_ids = sort_batch_req_ids(...)",
+    ),
+)
+
+# Data parallelism with a MoE model: the gates vote, as added/gate.py describes.
+RANKS_VOTE = Part(
+    # vLLM drops a table because ranks could differ. Here it only gives the graphs their widths.
+    Insert(
+        f"{CONFIG}._maybe_disable_dynamic_sd_for_data_parallel",
+        f"""
+        if self.{FIELD}:
+            return
+        """,
+        at="start",
+    ),
+    Replace(
+        "vllm.model_executor.models.config:GptOssForCausalLMConfig.verify_and_update_config",
+        "vllm_config.parallel_config.data_parallel_size == 1",
+        f"vllm_config.parallel_config.data_parallel_size == 1 or vllm_config.{FIELD}",
+    ),
+    # The workers exchange their batch sizes in every step. Each tells its gate the largest.
+    AddField("vllm.v1.outputs:ModelRunnerOutput", "largest_batch: int = 0"),
+    Insert(
+        f"{V2_RUNNER}.sample_tokens",
+        """
+        if dp_sync_state is not None:
+            model_runner_output.largest_batch = dp_sync_state.num_reqs
+        """,
+        after="model_runner_output = ModelRunnerOutput(...)",
+    ),
+    Insert(
+        f"{SCHEDULER}.update_from_output",
+        """
+        if self.spec_gate and scheduler_output.num_scheduled_tokens:
+            self.spec_gate.largest_batch = model_runner_output.largest_batch
+        """,
+        at="start",
+    ),
+    # An idle rank runs a dummy step, in which vLLM votes to skip. It must be as wide as the steps
+    # of the others, since a full CUDA graph needs one width on all ranks.
+    AddField(V2_RUNNER, "skipped_drafts = False"),
+    Insert(
+        f"{V2_RUNNER}.execute_model", "self.skipped_drafts = skip_drafts", after="skip_drafts = ..."
+    ),
+    Insert(
+        f"{V2_RUNNER}._dummy_run",
+        f"""
+        if self.vllm_config.{FIELD} and allow_skip_drafts and self.skipped_drafts:
+            num_tokens, uniform_decode = 1, False
+        """,
+        at="start",
     ),
     relies_on=[
-        "vllm.config.speculative:SpeculativeConfig.num_speculative_tokens_per_batch_size",
-        "vllm.v1.worker.gpu.model_runner:ExecuteModelState.num_spec_tokens_to_schedule",
+        f"{SCHED}.output:SchedulerOutput.skip_drafts",
+        "vllm.v1.worker.gpu.dp_utils:DPSyncState.num_reqs",
+        "vllm.v1.worker.gpu.dp_utils:DPSyncState.skip_drafts",
     ],
 )

@@ -30,7 +30,7 @@ class Results(dict):
         self.setdefault(step, {})[name] = value
         self.file.write_text(json.dumps(self, indent=1) + "\n")
 
-    def say(self, text):
+    def log(self, text):
         print(f"[{time.monotonic() - self.started:3.0f} s] {text}", flush=True)
 
 
@@ -39,8 +39,9 @@ def check_tokens(machine, suite, results, only):
     cases, references = suite.cases(machine)
     passed = True
     with ThreadPoolExecutor(1 if machine.is_rehearsal else 32) as pool:
-        for reference in [] if machine.is_rehearsal else references:
-            pool.submit(reference)
+        if not machine.is_rehearsal:
+            for reference in references:
+                pool.submit(reference)
         started = {pool.submit(case): name for name, case in cases.items() if only in name}
         for future in as_completed(started):
             try:
@@ -48,7 +49,7 @@ def check_tokens(machine, suite, results, only):
             except Exception:
                 outcome, passed = "FAILED: " + traceback.format_exc()[-1500:], False
             results.add("tokens", started[future], outcome)
-            results.say(f"{started[future]}: {outcome}")
+            results.log(f"{started[future]}: {outcome}")
     return passed
 
 
@@ -73,7 +74,7 @@ def measure_throughput(machine, suite, results, waiting):
         log = (folder / "log").read_text(errors="replace")
         if not (folder / "replies.json").exists():
             results.add("failed", name, log[-1500:])
-            results.say(f"{name}: FAILED: {log[-1500:]}")
+            results.log(f"{name}: FAILED: {log[-1500:]}")
             passed = False
             continue
         results.add("memory", name, suite.memory_in(log))
@@ -85,10 +86,10 @@ def measure_throughput(machine, suite, results, waiting):
                 for size, runs in sizes.items()
             }
             results.add("throughput", f"{name}, {state}" if state else name, rates)
-        results.say(f"{name}: measured; {results['memory'][name]}")
+        results.log(f"{name}: measured; {results['memory'][name]}")
     for names in comparisons:
         if all(name in results.get("memory", {}) for name in names):
-            results.say(throughput.table(results["throughput"], *names))
+            results.log(throughput.table(results["throughput"], *names))
     return passed
 
 
@@ -115,7 +116,7 @@ def run(name, arguments):
             subprocess.run([sys.executable, script, machine.models], check=True)
         unpacked.result()
     throughput.write_models(machine)
-    results.say(f"{name} on {results['gpu']}")
+    results.log(f"{name} on {results['gpu']}")
     steps, outcomes = [arguments.step] if arguments.step else STEPS, []
     with ThreadPoolExecutor(8) as pool:
         if "throughput" in steps:

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 CACHE = Path(__file__).parents[3] / ".cache" / "gpu-kit"
-MOST_MIB = 56
+MAX_MIB = 56
 
 COMMON = """
     annotated-types==0.9.0 apache-tvm-ffi==0.1.11 dill==0.4.1 distro==1.9.0 fastapi==0.170.9
@@ -65,8 +65,8 @@ def build(name):
                 archive.add(folder / part, part)
     size = archive_of(name).stat().st_size / 2**20
     print(f"Built {archive_of(name)}: {size:.1f} MiB")
-    if size >= MOST_MIB:
-        sys.exit(f"error: an archive must stay under {MOST_MIB} MiB")
+    if size >= MAX_MIB:
+        sys.exit(f"error: an archive must stay under {MAX_MIB} MiB")
 
 
 def download(folder, *requirements):

@@ -45,8 +45,8 @@ def load_for(machine):
     sizes, length, output = BATCH_SIZES, PROMPT_TOKENS, OUTPUT_TOKENS
     if machine.is_rehearsal:
         sizes, length, output = [1, 2], 8, 32
-    chance = random.Random(5)
-    prompts = [[chance.randrange(3, 500) for _ in range(length)] for _ in range(max(sizes))]
+    rng = random.Random(5)
+    prompts = [[rng.randrange(3, 500) for _ in range(length)] for _ in range(max(sizes))]
     return {"sizes": sizes, "repeats": REPEATS, "output_tokens": output, "prompts": prompts}
 
 
@@ -69,6 +69,7 @@ def medians(runs_by_size, figure="tokens_per_second"):
 
 
 def last_win(on, off):
+    """The largest batch size at which drafting is faster."""
     return max((size for size in on if on[size] > off.get(size, 0)), default=0)
 
 

@@ -1,4 +1,4 @@
-"""A driver's side of `jobs.py`. Each job runs in a process group of its own, and ends with it."""
+"""The driver's side of `jobs.py`. Each job runs in its own process group, killed at the end."""
 
 import json
 import os

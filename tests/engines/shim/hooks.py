@@ -1,4 +1,4 @@
-"""Adjusting modules as they are imported. A hook names every home that its module has had."""
+"""Adjusting modules as they are imported. A hook lists the module's name in every release."""
 
 import sys
 from collections import defaultdict

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from copies import patched_copy
 from harness import HERE, environment_for
-from jobs import talk_to
+from jobs import start_driver
 
 
 @dataclass
@@ -23,7 +23,7 @@ class CommandLine:
         tree = patched_copy(release, folder, *patches)
         command = [python, HERE / "parser_driver.py", "serve", help_flag]
         environment = environment_for(tree, folder) | {"PYTHONHASHSEED": "0"}
-        self.driver = talk_to(command, environment, folder)
+        self.driver = start_driver(command, environment, folder)
         self.outline = self._reply()
 
     def __enter__(self):
@@ -33,7 +33,7 @@ class CommandLine:
         self.driver.communicate()
 
     def __call__(self, line, cwd="/"):
-        """Parses `vllm LINE`, once bash has had its way with it."""
+        """Parses `vllm LINE`, after bash has split and unquoted it."""
         split = subprocess.check_output(["bash", "-fc", rf"printf '%s\0' {line}"], text=True)
         job = {"words": split.split("\0")[:-1], "cwd": str(cwd)}
         print(json.dumps(job), file=self.driver.stdin, flush=True)

@@ -55,7 +55,8 @@ def eagle(release):
 
 @pytest.fixture(scope="session")
 def models(models, python):
-    subprocess.run([python, HERE / "make_drafts.py", models], check=True)
+    for script in ("make_drafts.py", "make_families.py"):
+        subprocess.run([python, HERE / script, models], check=True)
     return models
 
 

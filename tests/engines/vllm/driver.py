@@ -1,4 +1,4 @@
-"""Runs in the engine's environment: reads a job's folder a line, and runs each job in a fork.
+"""Runs in the engine's environment: reads one job folder per line, and runs each in a fork.
 
 Importing vLLM takes longer than a run does. The engine is stepped by hand, so that each request
 arrives at a known step. Given a folder as its argument, it runs that one job.
@@ -6,10 +6,12 @@ arrives at a known step. Given a folder as its argument, it runs that one job.
 
 import gc
 import importlib
+import json
 import multiprocessing
 import os
 import sys
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 from driving import run_job, work_on
@@ -18,7 +20,7 @@ from vllm.sampling_params import StructuredOutputsParams
 from vllm.utils.argparse_utils import FlexibleArgumentParser
 
 ON_A_GPU = bool(os.environ.get("ON_A_GPU"))
-TIME_LIMIT_SECONDS = 900 if ON_A_GPU else 150
+TIME_LIMIT_SECONDS = 900 if ON_A_GPU else 400
 PARSER = EngineArgs.add_cli_args(FlexibleArgumentParser())
 
 
@@ -28,27 +30,36 @@ def engine_for(job):
 
 def run(job, folder):
     os.environ["STEPS_FILE"] = str(folder / "steps.jsonl")
-    tokens = generate(engine_for(job), job["requests"])
+    outputs = generate(engine_for(job), job["requests"])
     (folder / "modules").write_text("\n".join(sys.modules))
-    return tokens
+    logprobs = [[chosen_logprob(place) for place in output.logprobs or ()] for output in outputs]
+    (folder / "logprobs.jsonl").write_text("\n".join(map(json.dumps, logprobs)))
+    return [list(output.token_ids) for output in outputs]
 
 
 def generate(engine, requests):
     # Compiled in a thread, a grammar would hold its request back for any number of steps.
     engine.engine_core.engine_core.structured_output_manager._use_async_grammar_compilation = False
-    tokens, step = {}, 0
-    while len(tokens) < len(requests):
+    outputs = {}
+    for step in count():
         for number, request in enumerate(requests):
             if request["arrives"] == step:
                 prompt = {"prompt_token_ids": request["prompt"]}
                 engine.add_request(str(number), prompt, sampling(**request["sampling"]))
-        for reply in engine.step() if engine.has_unfinished_requests() else ():
-            if reply.finished:
-                tokens[int(reply.request_id)] = list(reply.outputs[0].token_ids)
-        step += 1
-    for _ in range(3 if ON_A_GPU else 0):  # the recorder writes in the first empty step
-        engine.step()
-    return [tokens[number] for number in range(len(requests))]
+        if engine.has_unfinished_requests():  # on any data-parallel rank
+            finished = (reply for reply in engine.step() if reply.finished)
+            outputs |= {int(reply.request_id): reply.outputs[0] for reply in finished}
+        elif all(request["arrives"] <= step for request in requests):
+            break
+    if ON_A_GPU:  # the recorder writes in the first empty step
+        for _ in range(3):
+            engine.step()
+    return [outputs[number] for number in range(len(requests))]
+
+
+def chosen_logprob(place):
+    """Decoding is greedy."""
+    return max(entry.logprob for entry in place.values())
 
 
 def sampling(regex=None, **options):
@@ -57,7 +68,7 @@ def sampling(regex=None, **options):
 
 
 def import_ahead(modules):
-    """Spares the next job what the last one imported. On a GPU that could start CUDA too soon."""
+    """Import what the last job did, to speed up the next. On a GPU this could start CUDA early."""
     if modules.exists() and not ON_A_GPU:
         for name in modules.read_text().split():
             with suppress(ImportError):  # some modules are made at run time

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import pytest
 from jobs import OFFLINE, ON_A_GPU, AnyEngines, AnyRun, prompts, shimmed_path
+from releases import LIFTED_IN
 
 HERE = Path(__file__).parent
 DRAFTS = 3
@@ -35,6 +37,7 @@ DRAFT_FOLDERS = {
     "eagle": "EAGLE-for-vllm",
     "eagle3": "EAGLE3",
     "dflash": "DFLASH",
+    "dspark": "DSPARK",
     "draft_model": "STANDALONE",
 }
 
@@ -67,23 +70,33 @@ class Setup:
     runner: str = "V2"
     overlapped: bool = True
     graphs: bool = False
+    family: str | None = None  # a target of make_families.py
 
     def __str__(self):
         scheduling = "async" if self.overlapped else "sync"
-        return f"{self.method}-{self.runner}-{scheduling}" + "-graphs" * self.graphs
+        words = self.family, str(self.method), self.runner, scheduling, self.graphs and "graphs"
+        return "-".join(filter(None, words))
 
     @property
     def target(self):
-        return "NEXTN" if self.method == "mtp" else "target"
+        return self.family or ("NEXTN" if self.method == "mtp" else "target")
 
     @property
     def environment(self):
         return {"VLLM_USE_V2_MODEL_RUNNER": str(int(self.runner == "V2"))}
 
 
+def with_core_marks(setups, core):
+    """Test parameters for `setups`, of which those in `core` run on every release."""
+    return [
+        pytest.param(setup, id=str(setup), marks=[pytest.mark.core] if setup in core else [])
+        for setup in setups
+    ]
+
+
 @dataclass(frozen=True)
 class Step:
-    size: int
+    size: int  # 0 for the dummy step of an idle data-parallel rank
     tokens: list  # what the target was fed
     position: int  # of the first of those
     drafts: int  # how many of those were drafts
@@ -106,6 +119,10 @@ class Run(AnyRun):
     def tokens(self):
         return self.replies
 
+    @property
+    def logprobs(self):
+        return [logprob for request in self.records("logprobs.jsonl") for logprob in request]
+
     @cached_property
     def steps(self):
         return [Step(**record) for record in self.records("steps.jsonl")]
@@ -117,14 +134,20 @@ class Engines(AnyEngines):
     def __init__(self, *arguments):
         super().__init__(*arguments)
         self.environment = environment_for(self.import_root, self.scratch)
+        if self.release.since(LIFTED_IN):
+            self.environment["HYBRID_AND_MOE_SHIMS"] = "1"
 
     def arguments(self, setup, options="", target=None, **speculation):
         words = ["--model", str(self.models / (target or setup.target)), *SMALL.split()]
         words += ["--tokenizer", str(self.models / "tokenizer")]
         words += ["--async-scheduling" if setup.overlapped else "--no-async-scheduling"]
+        if setup.family:
+            words += ["--load-format", "dummy"]
         if setup.method:
             config = {"method": setup.method, "num_speculative_tokens": DRAFTS}
-            if setup.method in DRAFT_FOLDERS:
+            if setup.family and setup.method == "draft_model":
+                config["model"] = str(self.models / setup.family)
+            elif setup.method in DRAFT_FOLDERS:
                 config["model"] = str(self.models / DRAFT_FOLDERS[setup.method])
             if "ngram" in setup.method:
                 config |= {"prompt_lookup_min": 1, "prompt_lookup_max": 2}
@@ -134,8 +157,9 @@ class Engines(AnyEngines):
             words += uncompiled if setup.graphs else ["--enforce-eager"]
         return words + options.split()
 
-    def run(self, setup, options="", load=None, target=None, **speculation):
+    def run(self, setup, options="", load=None, target=None, environment=(), **speculation):
         arguments = self.arguments(setup, options, target, **speculation)
         load = requests() if load is None else load
-        folder = self.do(arguments=arguments, requests=load, environment=setup.environment)
+        environment = setup.environment | dict(environment)
+        folder = self.do(arguments=arguments, requests=load, environment=environment)
         return Run(folder, setup)

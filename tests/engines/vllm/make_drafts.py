@@ -15,7 +15,9 @@ def save(name, weights, **changes):
     folder = models / name
     folder.mkdir()
     (folder / "config.json").write_text(json.dumps(config | changes))
-    save_file({key: it.clone() for key, it in weights.items()}, folder / "model.safetensors")
+    save_file(
+        {key: weight.clone() for key, weight in weights.items()}, folder / "model.safetensors"
+    )
 
 
 # The same EAGLE, under the target's architecture name and without a bias.
@@ -45,9 +47,9 @@ attention = {
 }
 norms = ("norm", "hidden_norm", "layers.0.input_layernorm", "layers.0.post_attention_layernorm")
 weights = {
-    **{f"layers.0.self_attn.{name}": it for name, it in attention.items()},
-    **{f"layers.0.mlp.{it}_proj.weight": zeros for it in ("gate", "up", "down")},
-    **{f"{it}.weight": torch.ones(width) for it in norms},
+    **{f"layers.0.self_attn.{name}": weight for name, weight in attention.items()},
+    **{f"layers.0.mlp.{name}_proj.weight": zeros for name in ("gate", "up", "down")},
+    **{f"{name}.weight": torch.ones(width) for name in norms},
     "fc.weight": torch.randn(width, 2 * width),
 }
 save(

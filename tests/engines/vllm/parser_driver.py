@@ -1,4 +1,4 @@
-"""Runs in the engine's environment: gives the parser that `vllm` builds a job a line."""
+"""Runs in the engine's environment: parses one command line per input line with vLLM's parser."""
 
 import json
 import os
@@ -23,19 +23,21 @@ def real_parser():
 
 
 def commands(parser, path=""):
-    nested = [it for it in parser._actions if isinstance(it, _SubParsersAction)]
+    nested = [action for action in parser._actions if isinstance(action, _SubParsersAction)]
     if not nested:
         yield path.strip(), parser
-    for name, inner in nested[0].choices.items() if nested else ():
+        return
+    for name, inner in nested[0].choices.items():
         yield from commands(inner, f"{path} {name}")
 
 
 def outline(parser):
     """Each command's flags, with what their help says."""
-    return {
-        path: {it.option_strings[0]: it.help or "" for it in leaf._actions if it.option_strings}
-        for path, leaf in commands(parser)
-    }
+    flags = {}
+    for path, command in commands(parser):
+        options = [action for action in command._actions if action.option_strings]
+        flags[path] = {option.option_strings[0]: option.help or "" for option in options}
+    return flags
 
 
 def parse(parser, words, cwd):
@@ -47,7 +49,7 @@ def parse(parser, words, cwd):
             values = vars(parser.parse_args(words))
         except SystemExit as stop:
             exit_code = stop.code
-    values = {name: RANDOM.sub("", repr(it)) for name, it in values.items()}
+    values = {name: RANDOM.sub("", repr(value)) for name, value in values.items()}
     return {"exit_code": exit_code, "output": RANDOM.sub("", output.getvalue()), "values": values}
 
 

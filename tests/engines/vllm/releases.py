@@ -13,9 +13,19 @@ from copies import AnyRelease, tree_served_by
 
 import patchkit
 
-ONE_OF_EACH_VARIANT = ["0.20.1", "0.23.0", "0.30.0", "0.31.0", "0.32.0", "0.33.0", "0.36.0"]
+ONE_OF_EACH_VARIANT = [
+    "0.20.1",
+    "0.23.0",
+    "0.30.0",
+    "0.31.0",
+    "0.32.0",
+    "0.33.0",
+    "0.35.0",
+    "0.36.0",
+]
 # The V2 runner gained its drafters one by one.
 ON_V2_SINCE = {"dflash": "0.24", "ngram": "0.32", "ngram_gpu": "0.32", "draft_model": "0.34"}
+LIFTED_IN = "0.36"  # the refusals of DSpark, hybrid models, and MoE with data parallelism
 
 
 @dataclass(frozen=True)
@@ -28,6 +38,8 @@ class Release(AnyRelease):
 
     def serves(self, setup):
         """Whether vLLM has this way to speculate, and the patch does not refuse it."""
+        if setup.family and not self.since(LIFTED_IN):
+            return False
         if setup.method == "ngram" and setup.overlapped:
             return setup.runner == "V2" and self.since("0.33")
         if setup.runner == "V2":

@@ -30,7 +30,7 @@ def is_healthy(url):
 
 def complete(url, load):
     """Sends requests of one length together, and returns their tokens."""
-    body = {"prompt": [it["prompt"] for it in load], "return_token_ids": True}
+    body = {"prompt": [request["prompt"] for request in load], "return_token_ids": True}
     reply = post(f"{url}/v1/completions", body | load[0]["sampling"])
     return [choice["token_ids"] for choice in reply["choices"]]
 

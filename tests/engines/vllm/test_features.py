@@ -8,7 +8,7 @@ from harness import Setup, requests
 from jobs import ON_A_GPU
 from proof import GATED, THRESHOLD, assert_gated, assert_plain_tokens, assert_proven
 
-SETUPS = [Setup("eagle", *it) for it in product(["V1", "V2"], [False, True])]
+SETUPS = [Setup("eagle", *settings) for settings in product(["V1", "V2"], [False, True])]
 each_setup = pytest.mark.parametrize("setup", SETUPS, ids=str)
 each_runner = pytest.mark.parametrize("setup", SETUPS[1::2], ids=str)
 
@@ -64,3 +64,11 @@ def test_tensor_parallel_ranks_switch_together(stock, patched, setup, python):
         pytest.skip("needs two GPUs")
 
     assert_proven(patched.run(setup, f"{GATED} --tensor-parallel-size 2"), stock)
+
+
+@each_setup
+def test_vllms_own_scheduler_by_name(stock, patched, setup):
+    name = "async_scheduler.AsyncScheduler" if setup.overlapped else "scheduler.Scheduler"
+    run = patched.run(setup, f"{GATED} --scheduler-cls vllm.v1.core.sched.{name}")
+
+    assert_proven(run, stock)

@@ -34,7 +34,7 @@ def test_each_command_lists_each_flag(patched_cli):
     for command, flags in patched_cli.outline.items():
         shown = " ".join(grep("-", patched_cli(f"{command} --help")))
 
-        assert not [it for it, help in flags.items() if help != SUPPRESS and it not in shown]
+        assert not [flag for flag, help in flags.items() if help != SUPPRESS and flag not in shown]
 
 
 @pytest.mark.parametrize("search", ["CacheConfig", "max-model-len", "no-such-flag"])

@@ -4,15 +4,20 @@ from dataclasses import replace
 from itertools import product
 
 import pytest
-from harness import Setup
-from proof import GATED, THRESHOLD, after_the_crowd, assert_proven
+from harness import DRAFTS, Setup, requests, with_core_marks
+from proof import (
+    GATED,
+    after_the_crowd,
+    assert_gated,
+    assert_plain_tokens,
+    assert_proven,
+    graphs_without_drafts,
+)
 
 WARNING = "steps without drafts run without CUDA graphs"
 METHODS = ["eagle", "dflash", "eagle3", "mtp", "ngram_gpu", "draft_model"]
-SETUPS = [
-    pytest.param(setup, id=str(setup), marks=[pytest.mark.core] * (setup.method in METHODS[:2]))
-    for setup in (Setup(*it, graphs=True) for it in product(METHODS, ["V1", "V2"]))
-]
+SETUPS = [Setup(method, runner, graphs=True) for method, runner in product(METHODS, ["V1", "V2"])]
+CORE = [setup for setup in SETUPS if setup.method in ("eagle", "dflash")]
 
 
 def has_two_widths(release, setup):
@@ -20,11 +25,7 @@ def has_two_widths(release, setup):
     return setup.runner == "V2" and release.since("0.32")
 
 
-def graphs_without_drafts(run):
-    return {step.graph for step in run.steps if len(step.tokens) == step.size > THRESHOLD}
-
-
-@pytest.mark.parametrize("setup", SETUPS)
+@pytest.mark.parametrize("setup", with_core_marks(SETUPS, CORE))
 def test_both_widths_run_in_graphs(release, stock, patched, setup):
     run = patched.run(setup, GATED)
 
@@ -41,3 +42,33 @@ def test_a_mode_that_leaves_those_steps_without_graphs_is_pointed_out(release, p
 
     assert run.tokens == patched.run(eagle, GATED).tokens
     assert (graphs_without_drafts(run), WARNING in run.log) == expected
+
+
+def test_a_worker_that_falls_back_to_that_mode_warns_too(release, patched, eagle):
+    """The engine's own copy of the configuration still has the mode that was asked for."""
+    setup = replace(eagle, graphs=True)
+    options = f"{GATED} -cc.mode=0 -cc.cudagraph_mode=FULL --distributed-executor-backend mp"
+    run = patched.run(setup, options, environment={"UNIFORM_GRAPHS_ONLY": "1"})
+    expected = ({"FULL"}, False) if has_two_widths(release, setup) else ({"NONE"}, True)
+
+    assert "setting cudagraph_mode=FULL_DECODE_ONLY" in run.log
+    assert (graphs_without_drafts(run), WARNING in run.log) == expected
+
+
+@pytest.mark.parametrize(
+    "setup", [Setup("eagle", runner, graphs=True) for runner in ("V1", "V2")], ids=str
+)
+def test_a_step_that_admits_a_prefilled_request_keeps_its_graph(release, stock, patched, setup):
+    if not release.since("0.25"):
+        pytest.skip("this release does not pad such a request")
+    # As on the decode side of PD, it supplies the cache for all of a prompt but its last token.
+    connector = '--kv-transfer-config {"kv_connector":"DecodeBenchConnector","kv_role":"kv_both"}'
+    load = requests([(0, 56), (3, 24), (6, 8), (9, 3), (30, 4)])
+    run = patched.run(setup, f"{GATED} {connector} -cc.cudagraph_mode=FULL_DECODE_ONLY", load)
+    below, above = run.steps[3], run.steps[9]
+
+    assert_plain_tokens(run, stock, connector)
+    assert_gated(run)
+    assert (below.size, len(below.tokens), below.graph) == (2, 2 * (1 + DRAFTS), "FULL")
+    assert (above.size, len(above.tokens)) == (4, 4)
+    assert above.graph == ("FULL" if has_two_widths(release, setup) else "NONE")

@@ -64,7 +64,9 @@ def test_each_way_to_name_the_flag(patched_cli, tmp_path, options):
 
 def test_each_flag_whose_help_offers_json_takes_a_file(patched_cli, stock_cli, tmp_path):
     (tmp_path / "empty.json").write_text("{}")
-    flags = [it for it, help in stock_cli.outline["serve"].items() if "valid JSON string" in help]
+    flags = [
+        flag for flag, help in stock_cli.outline["serve"].items() if "valid JSON string" in help
+    ]
 
     assert len(flags) > 10
     for flag in flags:
@@ -121,28 +123,28 @@ def test_dotted_flags_go_on_top_of_a_file(patched_cli, tmp_path, options):
     ],
 )
 def test_mangled_json_gets_a_form_that_works(patched_cli, flag, typed, arrived, meant):
-    said = refusal(patched_cli.serve(f"{flag} {typed} --port 8001"))
-    offered = re.search(r"(?:one by one|each shell):\n(.*)\nA JSON or YAML", said, re.DOTALL)[1]
+    message = refusal(patched_cli.serve(f"{flag} {typed} --port 8001"))
+    offered = re.search(r"(?:one by one|each shell):\n(.*)\nA JSON or YAML", message, re.DOTALL)[1]
 
-    assert f"What arrived:\n    {arrived}" in said
-    assert "The shell ate the quotes" in said
+    assert f"What arrived:\n    {arrived}" in message
+    assert "The shell ate the quotes" in message
     assert patched_cli.values(offered) == patched_cli.values(f"{flag} '{meant or typed}'")
 
 
 @pytest.mark.parametrize("typed", ['{"a":1,"b":{"c":2,"d":3}}', '{"cuda:1": "cuda:0"}'])
 def test_nothing_is_offered_where_the_shell_has_left_too_little(patched_cli, typed):
-    said = refusal(patched_cli.serve(f"--hf-overrides {typed}"))
+    message = refusal(patched_cli.serve(f"--hf-overrides {typed}"))
 
-    assert "The shell ate the quotes" in said
-    assert "one by one" not in said
+    assert "The shell ate the quotes" in message
+    assert "one by one" not in message
 
 
 @pytest.mark.parametrize("text", ['{"method": "ngram",}', "{'method': 'ngram'}"])
 def test_a_typing_mistake_is_not_blamed_on_the_shell(patched_cli, text):
-    said = refusal(patched_cli.serve(f"--speculative-config {shlex.quote(text)}"))
+    message = refusal(patched_cli.serve(f"--speculative-config {shlex.quote(text)}"))
 
-    assert "at character" in said
-    assert "shell" not in said
+    assert "at character" in message
+    assert "shell" not in message
 
 
 @pytest.mark.parametrize(
@@ -162,11 +164,11 @@ def test_a_typing_mistake_is_not_blamed_on_the_shell(patched_cli, text):
 def test_a_bad_file_is_named_with_the_cause(patched_cli, tmp_path, name, content, cause):
     if content is not None:
         (tmp_path / name).write_bytes(content)
-    said = refusal(patched_cli.serve(f"--speculative-config {name}", tmp_path))
+    message = refusal(patched_cli.serve(f"--speculative-config {name}", tmp_path))
 
-    assert said.startswith("argument --speculative-config: ")
-    assert str(tmp_path / name) in said
-    assert cause in said
+    assert message.startswith("argument --speculative-config: ")
+    assert str(tmp_path / name) in message
+    assert cause in message
 
 
 @pytest.mark.parametrize(

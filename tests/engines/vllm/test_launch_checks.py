@@ -56,7 +56,7 @@ def test_json_that_lost_its_quotes_over_ssh(check):
         f" {FLAG} 8 --max-model-lenn 9 --hf-token {KEY} --api-kye {KEY}"
     )
 
-    assert [it.cause for it in result.problems] == [
+    assert [problem.cause for problem in result.problems] == [
         "vllm has no flag --max-model-lenn",
         "vllm has no flag --api-kye",
         "the value of --speculative-config is not JSON",
@@ -70,7 +70,7 @@ def test_spec_disable_refuses_even_where_the_model_is_not_cached(check):
     result = check(f"vllm serve org/other {NGRAM} {FLAG} 8 --scheduler-cls mine.Scheduler")
 
     assert f"{FLAG} does not support --scheduler-cls" in result.problems[0].cause
-    assert any("org/other" in it for it in result.unchecked)
+    assert any("org/other" in reason for reason in result.unchecked)
 
 
 def test_a_threshold_that_no_batch_can_exceed(check):

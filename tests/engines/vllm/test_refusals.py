@@ -6,6 +6,7 @@ import pytest
 from harness import Setup
 from jobs import FLAG
 from proof import GATED
+from releases import LIFTED_IN
 
 LOADING = "Loading safetensors"
 
@@ -66,13 +67,36 @@ def test_a_draft_model_that_the_v2_runner_cannot_stop(release, patched):
     ("target", "options", "reason"),
     [
         ("target", "--pipeline-parallel-size 2", "--pipeline-parallel-size"),
-        ("target", "--scheduler-cls vllm.v1.core.sched.scheduler.Scheduler", "--scheduler-cls"),
+        ("target", "--scheduler-cls elsewhere.Scheduler", "--scheduler-cls other than vllm."),
         ("target", "--worker-cls elsewhere.Worker", "the worker class elsewhere.Worker"),
-        ("MOE", "--data-parallel-size 2", "data parallelism with a MoE model"),
-        ("MAMBA", "", "models with Mamba or linear attention"),
+        ("MAMBA", "", "Mamba or linear"),
     ],
 )
 def test_an_engine_that_the_gate_does_not_fit(release, patched, target, options, reason):
     setup = Setup("ngram", release.runners[0], overlapped=False)
 
     assert_refused(patched.run(setup, f"{GATED} {options}", target=target), reason)
+
+
+@pytest.mark.core
+@pytest.mark.parametrize(
+    ("target", "options", "reason"),
+    [
+        ("MOE", "--data-parallel-size 2", "data parallelism with a MoE model before"),
+        ("qwen3_next", "", "models with Mamba or linear attention before"),
+    ],
+)
+def test_what_only_later_releases_serve(release, patched, target, options, reason):
+    if release.since(LIFTED_IN):
+        pytest.skip("this release serves it")
+    setup = Setup("ngram", release.runners[0], overlapped=False)
+
+    assert_refused(patched.run(setup, f"{GATED} {options}", target=target), reason)
+
+
+@pytest.mark.core
+def test_dspark_on_an_earlier_release(release, patched):
+    if not release.since("0.30") or release.since(LIFTED_IN):
+        pytest.skip("this release has no DSpark, or serves it")
+
+    assert_refused(patched.run(Setup("dspark"), GATED), "DSpark before")

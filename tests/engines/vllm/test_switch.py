@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import groupby, product
 
 import pytest
-from harness import Setup, requests
+from harness import Setup, requests, with_core_marks
 from jobs import FLAG
 from proof import GATED, assert_gated, assert_plain_tokens, assert_proven
 
@@ -20,13 +20,10 @@ CORE = [
     Setup("ngram_gpu", "V2"),
     Setup("mtp", "V2", overlapped=False),
 ]
-SETUPS = [
-    pytest.param(setup, id=str(setup), marks=[pytest.mark.core] * (setup in CORE))
-    for setup in (Setup(*it) for it in product(METHODS, ["V1", "V2"], [False, True]))
-]
+SETUPS = [Setup(*settings) for settings in product(METHODS, ["V1", "V2"], [False, True])]
 
 
-@pytest.mark.parametrize("setup", SETUPS)
+@pytest.mark.parametrize("setup", with_core_marks(SETUPS, CORE))
 def test_drafting_stops_and_comes_back_at_full_strength(stock, patched, setup):
     assert_proven(patched.run(setup, GATED), stock)
 
@@ -47,7 +44,9 @@ def test_the_proof_fails_with_the_gate_removed(engines_with, eagle):
         return replace(edit, code="pass") if "declare_widths(self)" in repr(edit) else edit
 
     [patch] = patchkit.load_patches("spec-disable")
-    variants = [replace(it, edits=list(map(without_gate, it.edits))) for it in patch.variants]
+    variants = [
+        replace(variant, edits=list(map(without_gate, variant.edits))) for variant in patch.variants
+    ]
     run = engines_with(replace(patch, variants=variants)).run(eagle, GATED)
 
     with pytest.raises(AssertionError, match="steps on the wrong side of the threshold"):

@@ -29,7 +29,7 @@ def work(run):
 def test_work_for_each_token(release, stock, patched, method, batch):
     # Async scheduling runs a step past the end of a request, which would blur the counts.
     setup, load = Setup(method, release.runners[0], overlapped=False), requests([(0, 41)] * batch)
-    eager = "--enforce-eager" * ON_A_GPU  # and so would a graph's padding
+    eager = "--enforce-eager" if ON_A_GPU else ""  # and so would a graph's padding
     plain = work(stock.run(replace(setup, method=None), eager, load))
     speculating = work(stock.run(setup, eager, load))
     gated = work(patched.run(setup, f"{GATED} {eager}", load))

@@ -1,4 +1,4 @@
-"""Checks of --speculative-disable-batch-threshold, made before any weights load.
+"""Checks --speculative-disable-batch-threshold, before any weights load.
 
 Added by patchkit's spec-disable patch; `patchkit revert` removes it.
 """
@@ -6,7 +6,24 @@ Added by patchkit's spec-disable patch; `patchkit revert` removes it.
 from typing import Any
 
 FLAG = "--speculative-disable-batch-threshold"
-METHODS = ("ngram", "ngram_gpu", "eagle", "eagle3", "mtp", "dflash", "draft_model")
+METHODS = ("ngram", "ngram_gpu", "eagle", "eagle3", "mtp", "dflash", "dspark", "draft_model")
+# The methods that have been tested in each of these configurations.
+HYBRID_METHODS = ("mtp", "dflash", "dspark")
+DATA_PARALLEL_METHODS = ("ngram", "eagle3", "mtp", "dspark", "draft_model")
+# In a step without drafts, a recurrent layer must still start from the last accepted draft. Each
+# family does that in code of its own. These are the ones whose layers have been tested.
+RECURRENT_MODELS = (
+    "BailingMoeV3ForCausalLM",
+    "InternS2PreviewForConditionalGeneration",
+    "KimiK3ForConditionalGeneration",
+    "KimiLinearForCausalLM",
+    "NemotronHForCausalLM",
+    "Qwen3NextForCausalLM",
+    "Qwen3_5ForCausalLM",
+    "Qwen3_5ForConditionalGeneration",
+    "Qwen3_5MoeForCausalLM",
+    "Qwen3_5MoeForConditionalGeneration",
+)
 
 
 def check_value(threshold: object) -> None:
@@ -21,6 +38,7 @@ def check_speculation(threshold: int, speculation: Any) -> None:
     if speculation is None:
         raise ValueError(f"{FLAG} needs --speculative-config. Set one, or drop the flag.")
     method = getattr(speculation, "custom_method", None) or speculation.method
+    needs_no_pass = method in ("dflash", "dspark")  # to keep its cache up to date
     options = (
         # These choose the number of drafts themselves.
         "num_speculative_tokens_per_batch_size",
@@ -32,40 +50,93 @@ def check_speculation(threshold: int, speculation: Any) -> None:
         {
             f"the speculative method {method!r}": method not in METHODS,
             **{option: getattr(speculation, option, None) for option in options},
-            # These draft in the very pass that keeps their cache in step.
-            "parallel_drafting": speculation.parallel_drafting and method != "dflash",
-            "multi-module MTP": _says(speculation, "use_multi_module_mtp"),
-            "Step-3.5 MTP": _says(speculation, "use_step3p5_mtp"),
+            # These draft in the same pass that updates their cache, so nothing can be skipped.
+            "parallel_drafting": speculation.parallel_drafting and not needs_no_pass,
+            "multi-module MTP": _call_if_present(speculation, "use_multi_module_mtp"),
+            "Step-3.5 MTP": _call_if_present(speculation, "use_step3p5_mtp"),
         }
     )
 
 
 def check_engine(config: Any) -> None:
-    """Runs on the finished configuration, where the platform has had its say."""
+    """Runs on the finished configuration, after the platform has adjusted it."""
     if config.speculative_disable_batch_threshold == 0:
         return
-    model, parallel = config.model_config, config.parallel_config
+    parallel, scheduler = config.parallel_config, config.scheduler_config
+    own_scheduler = "vllm.v1.core.sched." + (
+        "async_scheduler.AsyncScheduler" if scheduler.async_scheduling else "scheduler.Scheduler"
+    )
     _refuse(
         {
-            # Ranks would have to agree on the number of drafter passes, or they deadlock.
-            "data parallelism with a MoE model": parallel.data_parallel_size > 1 and model.is_moe,
-            # Several batches are in flight, so no one step is the decode batch.
+            # Several batches are in flight, so no single step holds the whole decode batch.
             "--pipeline-parallel-size": parallel.pipeline_parallel_size > 1,
-            # A step without drafts can read the state from before the last accepted drafts.
-            "models with Mamba or linear attention": model.is_hybrid or model.is_attention_free,
-            # Other classes need not have the hooks.
-            "--scheduler-cls": config.scheduler_config.scheduler_cls is not None,
+            # Other classes may not have the hooks.
+            f"--scheduler-cls other than {own_scheduler}": (
+                scheduler.scheduler_cls not in (None, own_scheduler)
+            ),
             f"the worker class {parallel.worker_cls}": not _is_upstream(parallel.worker_cls),
-            "draft_model on the V2 model runner (VLLM_USE_V2_MODEL_RUNNER=0 serves it)": (
-                config.speculative_config.method == "draft_model"
-                and getattr(config, "use_v2_model_runner", False)
+        }
+    )
+
+
+def check_before_0_36(config: Any) -> None:
+    """Refuse what has been tested only on later releases, and a drafter that cannot stop."""
+    if config.speculative_disable_batch_threshold == 0:
+        return
+    method = config.speculative_config.method
+    _refuse(
+        {
+            "DSpark before vLLM 0.36": method == "dspark",
+            "data parallelism with a MoE model before vLLM 0.36": _shares_experts(config),
+            "models with Mamba or linear attention before vLLM 0.36": _is_recurrent(config),
+            "draft_model on the V2 model runner (set VLLM_USE_V2_MODEL_RUNNER=0)": (
+                method == "draft_model" and getattr(config, "use_v2_model_runner", False)
             ),
         }
     )
 
 
+def check_from_0_36(config: Any) -> None:
+    """Refuse the untested uses of DSpark, hybrid models and data parallelism."""
+    if config.speculative_disable_batch_threshold == 0:
+        return
+    from vllm.platforms import current_platform as platform
+
+    parallel, method = config.parallel_config, config.speculative_config.method
+    splits_context = parallel.decode_context_parallel_size > 1
+    if method == "dspark":
+        _refuse({"--decode-context-parallel-size with DSpark": splits_context})
+    if _is_recurrent(config):
+        name = config.model_config.architecture
+        _refuse(
+            {
+                f"the Mamba or linear-attention layers of {name}": name not in RECURRENT_MODELS,
+                # These have other kernels for the state, or keep it in other ways.
+                "a hybrid model on ROCm, XPU or a CPU": (
+                    platform.is_rocm() or platform.is_xpu() or platform.is_cpu()
+                ),
+                "--use-replayssm": config.cache_config.use_replayssm,
+                "--monokernel with a hybrid model": config.kernel_config.monokernel,
+                f"{method} with a hybrid model": method not in HYBRID_METHODS,
+                "--kv-transfer-config with a hybrid model": config.kv_transfer_config,
+                "--decode-context-parallel-size with a hybrid model": splits_context,
+            }
+        )
+    if _shares_experts(config):
+        _refuse(
+            {
+                f"{method} with data parallelism": method not in DATA_PARALLEL_METHODS,
+                # These split a step, or change the ranks or their experts between steps.
+                "--enable-dbo or --ubatch-size with data parallelism": parallel.use_ubatching,
+                "--enable-eplb with data parallelism": parallel.enable_eplb,
+                "--enable-elastic-ep": parallel.enable_elastic_ep,
+                "--enable-fault-tolerance": parallel.enable_fault_tolerance,
+            }
+        )
+
+
 def declare_widths(config: Any) -> None:
-    """State the threshold as vLLM's own table, from which the V2 runner captures its graphs."""
+    """Express the threshold as vLLM's own table, from which the V2 runner captures its graphs."""
     threshold, speculation = config.speculative_disable_batch_threshold, config.speculative_config
     # On the V1 runner the table would only take the full CUDA graphs away.
     if threshold and speculation and getattr(config, "use_v2_model_runner", True):
@@ -75,14 +146,22 @@ def declare_widths(config: Any) -> None:
         ]
 
 
-def _says(speculation: Any, question: str) -> bool:
-    return hasattr(speculation, question) and getattr(speculation, question)()
+def _is_recurrent(config: Any) -> bool:
+    return bool(config.model_config.is_hybrid or config.model_config.is_attention_free)
+
+
+def _shares_experts(config: Any) -> bool:
+    """Only the data-parallel ranks of a MoE model step together. Others are separate engines."""
+    return bool(config.parallel_config.data_parallel_size > 1 and config.model_config.is_moe)
+
+
+def _call_if_present(speculation: Any, method: str) -> bool:
+    return hasattr(speculation, method) and getattr(speculation, method)()
 
 
 def _is_upstream(worker: object) -> bool:
-    return str(worker).startswith(
-        tuple(f"vllm.v1.worker.{it}_worker." for it in ("gpu", "cpu", "xpu"))
-    )
+    modules = tuple(f"vllm.v1.worker.{device}_worker." for device in ("gpu", "cpu", "xpu"))
+    return str(worker).startswith(modules)
 
 
 def _refuse(in_use: dict[str, object]) -> None:

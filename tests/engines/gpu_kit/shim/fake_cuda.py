@@ -1,4 +1,4 @@
-"""Makes a CPU pass for an H100, so that an engine takes the branches that it takes on one.
+"""Makes a CPU look like an H100, so that an engine takes the branches that it takes on one.
 
 A rehearsal finds missing imports and kernels that do not compile. It computes nothing of value:
 CUDA kernels are compiled and not run, and replaying a graph does nothing.

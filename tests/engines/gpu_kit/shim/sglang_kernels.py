@@ -1,4 +1,4 @@
-"""Triton kernels in place of those of sgl_kernel that Llama needs. Its wheel has over 300 MiB."""
+"""Triton kernels in place of those of sgl_kernel that Llama needs. Its wheel is over 300 MiB."""
 
 import torch
 import triton

@@ -1,19 +1,21 @@
-"""What a GPU gives besides kernels: streams, pinned memory, and the worker's set-up of it."""
+"""Stand-ins for a GPU's other features: streams, pinned memory, and the worker's set-up of it."""
 
+import socket
+import sys
 from contextlib import nullcontext
 from types import SimpleNamespace
 from unittest.mock import patch
 
 from hooks import around, on_import
 
-ROOMY = 1 << 34
+FAKE_MEMORY_BYTES = 1 << 34
 
 
 def nothing(*args, **kwargs):
     pass
 
 
-class InOrder(nullcontext):
+class NoOpStream(nullcontext):
     """A stream or an event. On a CPU all work is done at once, so there is nothing to wait for."""
 
     record = wait = wait_stream = wait_event = record_event = synchronize = nothing
@@ -33,12 +35,17 @@ def platform(module):
 
     TorchInGraphFunctionVariable._get_handlers()  # it lists the real functions, once
     module.resolve_current_platform_cls_qualname = lambda: "stand_in_platform.StandInPlatform"
-    stream = InOrder()
-    torch.Event = torch.Stream = torch.cuda.Event = torch.cuda.Stream = torch.cuda.stream = InOrder
+    stream = NoOpStream()
+    torch.Event = torch.Stream = torch.cuda.Event = torch.cuda.Stream = torch.cuda.stream = (
+        NoOpStream
+    )
     for owner in (torch.cuda, torch.accelerator):
         owner.current_stream = owner.default_stream = lambda *args: stream
         owner.set_stream = owner.synchronize = owner.empty_cache = nothing
-        owner.mem_get_info = owner.get_memory_info = lambda *args: (ROOMY, ROOMY)
+        owner.mem_get_info = owner.get_memory_info = lambda *args: (
+            FAKE_MEMORY_BYTES,
+            FAKE_MEMORY_BYTES,
+        )
         owner.is_current_stream_capturing = lambda: False
     torch.Tensor.record_stream = nothing
     torch.Tensor.pin_memory = lambda tensor: tensor
@@ -52,6 +59,20 @@ def platform(module):
         if kwargs.get("non_blocking")
         else move(tensor, *args, **kwargs)
     )
+
+
+@on_import("torch.distributed")
+def stores_on_the_loopback(module):
+    """torch's TCP store listens on every address, whichever it is given."""
+
+    class Store(module.TCPStore):
+        def __init__(self, host_name, port, world_size=None, is_master=False, *args, **kwargs):
+            if is_master and kwargs.get("master_listen_fd") is None:
+                listener = socket.create_server(("127.0.0.1", port))
+                port, kwargs["master_listen_fd"] = listener.getsockname()[1], listener.detach()
+            super().__init__(host_name, port, world_size, is_master, *args, **kwargs)
+
+    module.TCPStore = sys.modules["torch.distributed.rendezvous"].TCPStore = Store
 
 
 def unpinned(make):
@@ -90,14 +111,16 @@ def worker(module):
     import torch
 
     module.kernel_warmup = module.warmup_kernels = nothing
-    module.Worker._maybe_get_memory_pool_context = InOrder
+    module.Worker._maybe_get_memory_pool_context = NoOpStream
 
     @around(module.Worker, "init_device")
     def without_cuda(_, self):
         if self.model_config.enforce_eager:
             torch.compiler.set_stance("force_eager")  # helpers take seconds to compile
         self.device = torch.device("cpu")
-        self.init_snapshot = SimpleNamespace(free_memory=ROOMY, total_memory=ROOMY)
+        self.init_snapshot = SimpleNamespace(
+            free_memory=FAKE_MEMORY_BYTES, total_memory=FAKE_MEMORY_BYTES
+        )
         module.init_worker_distributed_environment(
             self.vllm_config, self.rank, self.distributed_init_method, self.local_rank, "gloo"
         )

@@ -3,6 +3,8 @@
 Every other Triton kernel is vLLM's own, run by Triton's interpreter.
 """
 
+import math
+import os
 from dataclasses import replace
 
 from cpu_graphs import kernel
@@ -14,6 +16,9 @@ def attention(module):
     import torch
 
     step = {}
+    if os.environ.get("UNIFORM_GRAPHS_ONLY"):  # as most other backends
+        support = module.AttentionCGSupport.UNIFORM_BATCH
+        module.TritonAttentionMetadataBuilder._cudagraph_support = support
 
     @around(module.TritonAttentionMetadataBuilder, "build")
     def keep_causal(build, builder, common_prefix_len, common_attn_metadata, *args, **kwargs):
@@ -34,8 +39,8 @@ def attention(module):
         for start, end, length, blocks in rows:
             if start == end or length < end - start:  # padding, or a dummy run
                 continue
-            used = blocks[: -(-length // k.shape[1])].long()
-            keys, values = (it[used].flatten(0, 1)[:length] for it in (k, v))
+            used = blocks[: math.ceil(length / k.shape[1])].long()
+            keys, values = (cache[used].flatten(0, 1)[:length] for cache in (k, v))
             scores = torch.einsum("qhd,khd->hqk", q[start:end], keys) * scale
             if causal:
                 ahead = torch.ones(end - start, length, dtype=torch.bool)
@@ -85,7 +90,7 @@ def quicker_interpreter(module):
         return call(*args, **kwargs)
 
     @around(module, "_patch_lang")
-    def once_a_launch(set_up, function):
+    def once_per_launch(set_up, function):
         if function.__module__ in is_set_up:
             return None
         is_set_up.add(function.__module__)

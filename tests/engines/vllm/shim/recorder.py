@@ -9,7 +9,7 @@ import os
 
 from hooks import around, on_import
 
-MOST_TOKENS = 512
+MAX_TOKENS = 512
 step = {}
 unwritten = []
 is_target = {}  # by the id of each model
@@ -33,7 +33,7 @@ def models(module):
         is_target[id(model)] = fed is None
         if fed is None:
             device = next(model.parameters()).device
-            fed = torch.zeros(2, MOST_TOKENS, dtype=torch.int64, device=device)
+            fed = torch.zeros(2, MAX_TOKENS, dtype=torch.int64, device=device)
             drafter_work = torch.zeros(2, dtype=torch.int64, device=device)
             drafter_state = torch.zeros(8, device=device)
         call = type(model).__call__
@@ -45,6 +45,8 @@ def models(module):
 def recorded(call):
     def call_and_record(model, *args, **kwargs):
         positions = kwargs["positions"]
+        if positions.dim() == 2:  # Qwen3.5 has a row for each axis of an image
+            positions = positions[0]
         if is_target[id(model)]:
             fed[0, : len(positions)].copy_(kwargs["input_ids"])
             fed[1, : len(positions)].copy_(positions)
@@ -83,7 +85,7 @@ def searching(search, *args, **kwargs):
 @on_import("vllm.v1.cudagraph_dispatcher")
 def graphs_in_v1(module):
     @around(module.CudagraphDispatcher, "dispatch")
-    def first_is_the_targets(dispatch, *args, **kwargs):
+    def record_targets_graph(dispatch, *args, **kwargs):
         mode, shape = dispatch(*args, **kwargs)
         step.setdefault("graph", mode.name)
         return mode, shape
@@ -92,10 +94,19 @@ def graphs_in_v1(module):
 @on_import("vllm.v1.worker.gpu.cudagraph_utils")
 def graphs_in_v2(module):
     @around(module.CudaGraphManager, "dispatch")
-    def first_is_the_targets(dispatch, *args, **kwargs):
+    def record_targets_graph(dispatch, *args, **kwargs):
         shape = dispatch(*args, **kwargs)
         step.setdefault("graph", shape.cg_mode.name)
         return shape
+
+
+@on_import("vllm.v1.worker.gpu.dp_utils")
+def graphs_that_ranks_agree_on(module):
+    @around(module, "sync_cudagraph_and_dp_padding")
+    def agreed(sync, *args, **kwargs):
+        shape, *rest = sync(*args, **kwargs)
+        step.setdefault("agreed_graph", shape.cg_mode.name)
+        return shape, *rest
 
 
 def note_width(scheduled):
@@ -106,7 +117,7 @@ def note_width(scheduled):
 @on_import("vllm.v1.worker.gpu_model_runner")
 def ngrams_not_found_are_dropped_in_v1(module):
     @around(module.GPUModelRunner, "_prepare_inputs")
-    def what_is_left(prepare, runner, scheduled, *args, **kwargs):
+    def record_remaining_drafts(prepare, runner, scheduled, *args, **kwargs):
         note_width(scheduled)
         return prepare(runner, scheduled, *args, **kwargs)
 
@@ -119,30 +130,46 @@ def steps(module):
         worker.is_recorded = worker.rank == 0
         return result
 
+    def begin_step(worker, **facts):
+        step.clear()
+        drafter_work.zero_()
+        runner = "V1" if "gpu_model_runner" in type(worker.model_runner).__module__ else "V2"
+        note(runner=runner, overlapped=worker.scheduler_config.async_scheduling, **facts)
+
+    def end_step(worker):
+        if getattr(worker, "is_recorded", False):
+            if "agreed_graph" in step:
+                note(graph=step.pop("agreed_graph"))
+            counters = (fed[:, : step.pop("length")], drafter_work, drafter_state)
+            unwritten.append((dict(step), [counter.clone() for counter in counters]))
+            if not fed.is_cuda:
+                write_steps()
+
     @around(module.Worker, "execute_model")
     def begin(execute, worker, scheduled):
         if not scheduled.num_scheduled_tokens:
             write_steps()
-        step.clear()
-        drafter_work.zero_()
-        note_width(scheduled)
-        note(
+        begin_step(
+            worker,
             size=len(scheduled.num_scheduled_tokens),
             preempted=bool(scheduled.preempted_req_ids),
             needs_no_drafts=getattr(scheduled, "skip_drafts", False),
-            runner="V1" if "gpu_model_runner" in type(worker.model_runner).__module__ else "V2",
-            overlapped=worker.scheduler_config.async_scheduling,
         )
+        note_width(scheduled)
         return execute(worker, scheduled)
 
     @around(module.Worker, "sample_tokens")
     def end(sample, worker, *args):
         result = sample(worker, *args)
-        if getattr(worker, "is_recorded", False) and step["size"]:
-            counters = (fed[:, : step.pop("length")], drafter_work, drafter_state)
-            unwritten.append((dict(step), [counter.clone() for counter in counters]))
-            if not fed.is_cuda:
-                write_steps()
+        if step["size"]:
+            end_step(worker)
+        return result
+
+    @around(module.Worker, "execute_dummy_batch")
+    def idle(execute, worker):
+        begin_step(worker, size=0, length=1, drafts=0, preempted=False, needs_no_drafts=True)
+        result = execute(worker)
+        end_step(worker)
         return result
 
 

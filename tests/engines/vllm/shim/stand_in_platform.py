@@ -32,6 +32,10 @@ class StandInPlatform(Platform):
         return True
 
     @classmethod
+    def support_hybrid_kv_cache(cls):
+        return True
+
+    @classmethod
     def opaque_attention_op(cls):
         return True
 

@@ -1,0 +1,55 @@
+"""Start-up checks of --speculative-disable-batch-threshold that only a worker can make.
+
+Added by patchkit's spec-disable patch; `patchkit revert` removes it.
+"""
+
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any
+
+import torch.distributed as dist
+from vllm.config.spec_disable_args import FLAG
+from vllm.logger import init_logger
+
+logger = init_logger(__name__)
+
+# The ranks have just set up their process groups together, so none is far behind.
+WAIT_FOR_RANKS = timedelta(seconds=30)
+
+
+def check_ranks(config: Any) -> None:
+    """Refuse to start if a rank is unpatched or has another threshold: all ranks would hang.
+
+    An unpatched rank would never join a collective, so the ranks compare through the shared store.
+    """
+    threshold = config.speculative_disable_batch_threshold
+    if threshold == 0:
+        return
+    store = dist.distributed_c10d._get_default_store()
+    keys = [f"spec-disable/{rank}" for rank in range(dist.get_world_size())]
+    store.set(keys[dist.get_rank()], str(threshold))
+    with suppress(dist.DistStoreError):
+        store.wait(keys, WAIT_FOR_RANKS)
+    mismatched = [
+        str(rank)
+        for rank, key in enumerate(keys)
+        if not store.check([key]) or int(store.get(key)) != threshold
+    ]
+    if mismatched:
+        raise ValueError(
+            f"{FLAG} is {threshold} here, but not on rank {', '.join(mismatched)}. "
+            "Apply spec-disable on every node, and launch each with the same value."
+        )
+
+
+def check_graphs(config: Any) -> None:
+    """Warn if steps without drafts get no CUDA graph, once the worker has chosen its mode."""
+    if config.speculative_disable_batch_threshold == 0 or dist.get_rank() != 0:
+        return
+    # Full decode graphs have the one width of a step with drafts, unless a table adds others.
+    table = getattr(config.speculative_config, "num_speculative_tokens_per_batch_size", None)
+    if not table and config.compilation_config.cudagraph_mode.name == "FULL_DECODE_ONLY":
+        logger.warning(
+            "spec-disable: under cudagraph_mode FULL_DECODE_ONLY, steps without drafts run without "
+            "CUDA graphs. FULL_AND_PIECEWISE has graphs for them"
+        )
