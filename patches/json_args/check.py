@@ -21,7 +21,7 @@ def from_file(flag: str, text: str) -> object:
 
 # One flag for each way in which vLLM converts JSON.
 for flag in ("--speculative-config", "--hf-overrides", "--override-generation-config"):
-    if from_file(flag, "name: 1") != {"name": 1}:
+    if from_file(flag, "size: 1") != {"size": 1}:
         raise AssertionError(f"{flag} does not take a file")
 if getattr(from_file("--eplb-config", "window_size: 7"), "window_size", None) != 7:
     raise AssertionError("--eplb-config does not take a file")
