@@ -5,7 +5,7 @@ import typer
 import patchkit
 from patchkit.cli import hosts, output
 from patchkit.cli.apply import print_changes, verification_json
-from patchkit.cli.options import DryRun, Hosts, Json, Python, Target, Verify
+from patchkit.cli.options import VERIFY_HELP, DryRun, Hosts, Json, Python, Target, Verify
 
 if TYPE_CHECKING:
     from patchkit import SyncResult
@@ -25,7 +25,7 @@ def command(
         bool, typer.Option("--check", help="Change nothing, and exit with 1 if the target differs.")
     ] = False,
     dry_run: DryRun = False,
-    verify: Annotated[Verify, typer.Option(help="As for apply.")] = "auto",
+    verify: Annotated[Verify, typer.Option(help=VERIFY_HELP)] = "auto",
     as_json: Json = False,
 ) -> None:
     """Make the target have exactly the patches of a manifest.
