@@ -85,7 +85,7 @@ def patched_packages(
         relevant = {*(tree.package for tree in patched), *packages()}
         for tree in imported:
             if tree.package in relevant and tree not in patched:
-                raise _not_active_error(patched[0], tree)
+                raise _not_active_error(patched, tree)
     return _each_package_once(patched)
 
 
@@ -362,11 +362,14 @@ def _several_trees_error(trees: Sequence[Tree]) -> PatchkitError:
     return refusal(f"found {len(trees)} matching installs", "choose one of these", *options)
 
 
-def _not_active_error(patched: Tree, active: Tree) -> PatchkitError:
+def _not_active_error(trees: Sequence[Tree], active: Tree) -> PatchkitError:
+    """The patched `trees` share a root, which selects them all."""
+    patched = next((tree for tree in trees if tree.package == active.package), trees[0])
+    option = _option(patched) if len(trees) == 1 else f"--target {shlex.quote(str(patched.root))}"
     return refusal(
         f"the patched {patched.package} is not the install that the active environment uses",
         "choose one of these",
-        f"patched: {_option(patched)}",
+        f"patched: {option}",
         f"active, with no patches: {_option(active)}",
     )
 
