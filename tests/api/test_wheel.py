@@ -150,8 +150,9 @@ def test_a_bad_wheel_is_refused(damage, original, tmp_path):
 
 
 def test_the_command_takes_a_diff(original, tmp_path):
-    write(tmp_path, {"threads.patch": KERNEL_DIFF})
+    write(tmp_path, {"threads.patch": KERNEL_DIFF + KERNEL_DIFF.replace("kernel.cu", "gone.cu")})
     arguments = ["wheel", "threads.patch", "--target", original, "--out", "dist"]
+    arguments += ["--exclude", "pkg/gone.cu"]
 
     document = cli_json(*arguments, cwd=tmp_path)
 

@@ -57,6 +57,7 @@ def wheel(
     verify: VerifyMode = "auto",
     base: Location = None,
     recount: bool = False,
+    exclude: Sequence[str] = (),
     progress: Progress = silent,
 ) -> WheelResult:
     """Write a patched copy of the wheel `target` into the folder `out`.
@@ -74,6 +75,7 @@ def wheel(
             base=base or root,
             base_is_target=base is None,
             recount=recount,
+            exclude=exclude,
             progress=progress,
             note=notes.append,
         )

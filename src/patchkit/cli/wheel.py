@@ -6,7 +6,7 @@ import typer
 import patchkit
 from patchkit.cli import output
 from patchkit.cli.apply import print_verification, verification_json
-from patchkit.cli.options import VERIFY_HELP, Base, Json, Recount, Verify, patch_argument
+from patchkit.cli.options import VERIFY_HELP, Base, Exclude, Json, Recount, Verify, patch_argument
 
 
 def command(
@@ -22,6 +22,7 @@ def command(
     verify: Annotated[Verify, typer.Option(help=VERIFY_HELP)] = "auto",
     base: Base = None,
     recount: Recount = False,
+    exclude: Exclude = None,
     as_json: Json = False,
 ) -> None:
     """Write a patched wheel, for pip, uv and image builds."""
@@ -34,6 +35,7 @@ def command(
             verify=verify,
             base=base,
             recount=recount,
+            exclude=exclude or (),
             progress=progress,
         )
     with output.after_the_change():
