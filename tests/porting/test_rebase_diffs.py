@@ -196,6 +196,40 @@ def test_a_moved_module_and_a_moved_function_are_followed(project, out):
     assert "assert value" in (project.new / "pkg/tools.py").read_text()
 
 
+@pytest.mark.parametrize(
+    ("renames", "is_followed"),
+    [
+        ({"Runner": "DecodeRunner"}, True),
+        ({"Runner": "DecodeRunner", "step": "advance"}, True),
+        ({"Runner": "RocmRunner"}, False),
+        ({"step": "step_on_xpu"}, False),
+    ],
+)
+def test_a_renamed_definition_is_followed_unless_it_is_for_other_hardware(
+    tmp_path, out, renames, is_followed
+):
+    methods = "".join(f"\n    def {name}(self):\n        pass\n" for name in ("start", "stop"))
+    text = f"class Runner:\n    def step(self):\n        done = 1\n        return done\n{methods}"
+    project = Project(tmp_path, FILES | {"pkg/run.py": text})
+    project.patch("Count two", ("pkg/run.py", "done = 1", "done = 2"))
+    for old, new in renames.items():
+        project.upstream("pkg/run.py", old, new)
+
+    assert rebase(project, project.series(), out).ok == is_followed
+    if is_followed:
+        assert "done = 2" in (git_am(project.new, out) / "pkg/run.py").read_text()
+
+
+def test_a_docstring_that_both_sides_changed_is_a_conflict(tmp_path, out):
+    project = Project(tmp_path, FILES | {"pkg/doc.py": 'def run():\n    """Run it."""\n'})
+    project.patch("Explain", ("pkg/doc.py", "Run it.", "Run it twice."))
+    project.upstream("pkg/doc.py", "Run it.", "Start the engine.")
+
+    stopped = rebase(project, project.series(), out)
+
+    assert "Run it twice." in (stopped.workdir / "pkg/doc.py").read_text()
+
+
 def test_a_failed_static_check_is_a_conflict_until_it_is_fixed(project, out):
     uses = ("import os", "import os\n\nfrom pkg.util import helper")
     project.patch("Use the helper", (CORE, *uses), (CORE, "return total", "return helper(total)"))
@@ -209,12 +243,22 @@ def test_a_failed_static_check_is_a_conflict_until_it_is_fixed(project, out):
     assert patchkit.continue_rebase().ok
 
 
-def test_a_fault_that_a_later_patch_fixes_is_no_conflict(project, out):
+@pytest.mark.parametrize("options", [{}, {"base": None}])
+def test_a_fault_that_a_later_patch_fixes_is_no_conflict(project, out, options):
     project.patch("Use it", (CORE, "return total", "return total + LIMIT"))
     project.patch("Define it", (CORE, "import os", "import os\n\nLIMIT = 3"))
     project.upstream(*LABEL)
 
-    assert outcomes(rebase(project, project.series(), out)) == ["rebased", "rebased"]
+    assert outcomes(rebase(project, project.series(), out, **options)) == ["rebased", "rebased"]
+
+
+def test_skipping_a_patch_that_another_needs_is_reported(project, out):
+    project.patch("Use it", (CORE, "return name + os.sep", "return name + SUFFIX"))
+    project.patch("Define it", (CORE, "import os", "import os\n\nSUFFIX = ''"), SIZE)
+    project.upstream(*UPSTREAM_SIZE)
+    rebase(project, project.series(), out)
+
+    assert "SUFFIX is undefined" in patchkit.continue_rebase(skip=True).notes[-1]
 
 
 def test_a_dry_run_lists_the_conflicts_of_every_patch_and_writes_nothing(project, tmp_path):

@@ -9,9 +9,8 @@ import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import PurePosixPath
 
 from patchkit.authoring.changes import FileChange, text_edits
 from patchkit.authoring.convert import DuplicateNames, edits_for
@@ -25,11 +24,11 @@ from patchkit.git_tools import merge_file
 from patchkit.host.ast_walk import Function
 from patchkit.host.errors import Problem
 from patchkit.host.tree.tree import Tree, source_files
-from patchkit.linediff import find_renames
 from patchkit.patch.model import Variant
 from patchkit.plan.editor import scope_at
 from patchkit.plan.planner import EditResults, make_edits
 from patchkit.porting.markers import Block, Markers, leftover_markers
+from patchkit.porting.renames import moved_files, with_upstream_names
 from patchkit.syntax.source import Source
 from patchkit.workspace import Workspace
 
@@ -153,8 +152,10 @@ class Carrier:
         others = []
         for change in ordered:
             source = self.renames.get(_source(change), _source(change))
-            if pending := self._carry_file(change, source):
-                diverged[pending.path] = change
+            if path := self._carry_file(change, source):
+                ours, note = self._onto.read(path) or b"", self.result.notes.append
+                is_module = path.endswith(".py")
+                diverged[path] = with_upstream_names(change, ours, note) if is_module else change
             elif change.path.endswith(".py") and change.old != change.new:
                 others.append(change)
         if diverged:
@@ -178,25 +179,16 @@ class Carrier:
         if not missing:
             return {}
         known = self.trees.base_paths if self.base_paths is None else self.base_paths
-        suffixes = {PurePosixPath(path).suffix for path in missing}
         paths = (patch_path(onto.tree, path) for path in self.trees.onto_files)
-        new_paths = [
-            path
-            for path in paths
-            if path not in known
-            and PurePosixPath(path).suffix in suffixes
-            and not self.base.why_unavailable(path)
-        ]
-        onto.prefetch(new_paths)
-        added = {path: content for path in new_paths if (content := onto.read(path))}
-        renames = {old: new for new, old in find_renames(missing, added).items()}
+        new_paths = [p for p in paths if p not in known and not self.base.why_unavailable(p)]
+        renames = moved_files(missing, new_paths, onto)
         self.result.notes += [f"followed {old} to {new}" for old, new in renames.items()]
         return renames
 
-    def _carry_file(self, change: FileChange, source: str) -> FileChange | None:
+    def _carry_file(self, change: FileChange, source: str) -> str | None:
         """Add, remove, move or replace a file that the tree has at `source`.
 
-        If both the patch and upstream changed its text, return the change with its new path.
+        If both the patch and upstream changed its text, leave that, and return its new path.
         """
         result, old, new = self.result, change.old, change.new
         ours = self._onto.read(source)
@@ -223,7 +215,7 @@ class Carrier:
         elif old != new and _is_binary(ours, old, new):
             self._mark_file(change, located, ours, "upstream changed this binary file too")
         elif old != new:
-            return replace(change, path=path)
+            return path
         return None
 
     def _mark_file(self, change: FileChange, located: str, ours: bytes | None, cause: str) -> None:
@@ -278,6 +270,15 @@ class Carrier:
         result.changed_upstream += changed_functions(edits, base_before, onto_before)
         made = self._make(edits, result.workspace)
         failures = [failure for failure in made.failed if not isinstance(failure[0], NeedImports)]
+        # `apply` does without a comment that has lost its place, but a port would lose it for good.
+        failures += [
+            (
+                edit,
+                Problem("upstream changed this comment or docstring", "", None, (describe(edit),)),
+            )
+            for edit in made.left_out
+            if isinstance(edit, Reword)
+        ]
         if failures and (merged := _merge_under_same_headings(path, edits, ours, old, new)):
             result.workspace[located] = merged
             return

@@ -2,6 +2,7 @@
 
 import gc
 import hashlib
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -123,11 +124,13 @@ class Run:
             else:
                 conflicts += found
                 self._record(carried, "conflict", {})
-        written = []
-        if self.session:
-            written = self.series.write(self._finished)
-            Session.discard(self.session.folder)
-        return self._result(conflicts, written)
+        if not self.session:
+            return self._result(conflicts, [])
+        has_stopped = bool(self.session.fingerprint)
+        notes = self._remaining_faults() if has_stopped and len(steps) > 1 else []
+        result = self._result([], self.series.write(self._finished))
+        Session.discard(self.session.folder)
+        return replace(result, notes=[*result.notes, *notes])
 
     def resume(self, how: Resume) -> Rebased:
         """Take the stopped patch from the work folder or skip it, and carry the rest."""
@@ -149,7 +152,7 @@ class Run:
             elif conflicts := self._resolve(step, carried, session, stopped):
                 return self._result(conflicts, [], replace(stopped.patch, outcome="conflict"))
             else:
-                self._finish(step, carried)
+                self._finish(step, carried, if_empty="skipped")
             session.save(self._finished)
         return self.start()
 
@@ -177,41 +180,62 @@ class Run:
         return carried.conflicts or self._conflicts(step, carried)
 
     def _conflicts(self, step: Step, carried: Carried) -> list[Conflict]:
-        """Return the patch's conflicts, and the static checks that fail only on the new tree."""
-        problems = self._static_problems(carried.workspace, self._tree, self.series.python)
+        """Return the patch's conflicts, and the static checks that the port makes fail."""
+        problems = self._check(carried.workspace, self._tree)
         if problems and carried.on_base:
-            base = self._narrowed(carried.on_base, problems)
-            on_base = self._static_problems(base, self.series.trees.base, None)
-            known = {problem.cause for problem in on_base}
+            base = self.series.trees.base
+            on_base = self._recheck(problems, carried.on_base, carried.on_base, base)
+            old_faults = [problem for problem in problems if _unqualified(problem) in on_base]
+            problems = [problem for problem in problems if problem not in old_faults]
             if not carried.conflicts:
-                old_faults = (problem for problem in problems if problem.cause in known)
                 carried.notes += [f"as on the patch's base, {old.cause}" for old in old_faults]
-            problems = [problem for problem in problems if problem.cause not in known]
+        if problems and (later_steps := self.series.steps[len(self._finished) + 1 :]):
+            # A patch may use what a later one adds.
+            final = carried.workspace
+            for later in later_steps:
+                final = later.carry(final.settled()).workspace
+            remaining = self._recheck(problems, carried.workspace, final, self._tree)
+            problems = [problem for problem in problems if _unqualified(problem) in remaining]
         conflicts = [*carried.conflicts, *(self._as_conflict(p, carried) for p in problems)]
         return step.explain(conflicts, carried) if conflicts else []
 
-    def _narrowed(self, on_base: Workspace, problems: Sequence[Problem]) -> Workspace:
-        """Return the patched base, where only the files with problems are left to be checked."""
-        paths = (patch_path(self._tree, split_place(p, self._tree)[0]) for p in problems)
-        wanted = {str(self.series.trees.base.locate(path)) for path in paths}
-        if not wanted <= set(on_base.changed()):
-            return on_base
-        others = on_base.branch()
-        for path in wanted:
-            others[path] = on_base.live(path)
-        narrowed = others.settled()
-        for path in wanted:
-            narrowed[path] = on_base[path]
-        return narrowed
+    def _recheck(
+        self, problems: Sequence[Problem], patch: Workspace, final: Workspace, tree: Tree
+    ) -> set[str]:
+        """Return the faults of the change planned in `patch`, if all files end up as in `final`.
 
-    @staticmethod
-    def _static_problems(workspace: Workspace, tree: Tree, python: str | None) -> Sequence[Problem]:
+        If it can, it checks only the files that have `problems`.
+        """
+        places = (patch_path(self._tree, split_place(p, self._tree)[0]) for p in problems)
+        paths = {str(tree.locate(path)) for path in places}
+        if not paths <= set(patch.changed()) or patch.origins:
+            paths = set(patch.changed())
+        before = final.branch()
+        for path in paths:
+            before[path] = patch.live(path)
+        narrowed = before.settled()
+        narrowed.origins = dict(patch.origins)
+        for path in paths:
+            narrowed[path] = final[path]
+        return {_unqualified(problem) for problem in self._check(narrowed, tree)}
+
+    def _check(self, workspace: Workspace, tree: Tree) -> Sequence[Problem]:
+        python = self.series.python if tree == self._tree else None
         try:
             if workspace.modules():
                 check_statically(workspace, ImportChecker(tree, python), exhaustive=True)
         except PatchkitError as error:
             return error.problems
         return ()
+
+    def _remaining_faults(self) -> list[str]:
+        """Check the whole result, since a resolution may drop what another patch needs."""
+        whole = self.series.workspace.as_live()
+        for finished in self._finished:
+            for path, content in finished.files.items():
+                whole[path] = content
+        problems = self._check(whole, self._tree)
+        return [f"`apply` will refuse these patches: {p.cause} ({p.place})" for p in problems]
 
     def _as_conflict(self, problem: Problem, carried: Carried) -> Conflict:
         path, line = split_place(problem, self._tree)
@@ -221,7 +245,7 @@ class Run:
             line += sum(len(new) - len(old) for old, new in changes if old.stop < line)
         return Conflict(carried.name, path, line, problem.cause, problem.details)
 
-    def _finish(self, step: Step, carried: Carried) -> None:
+    def _finish(self, step: Step, carried: Carried, if_empty: Outcome | None = None) -> None:
         workspace = carried.workspace
         before, after = {}, {}
         for path in {*workspace.changed(), *carried.executable}:
@@ -231,7 +255,8 @@ class Run:
             if (new := workspace[path]) is not None:
                 carried.executable.setdefault(path, self._is_executable(origin.path))
                 after[path] = Blob(new, carried.executable[path])
-        self._record(carried, *step.render(Change(workspace, before, after)))
+        outcome, output = step.render(Change(workspace, before, after))
+        self._record(carried, outcome if output else if_empty or outcome, output)
 
     def _is_executable(self, path: str) -> bool:
         return self._executable.get(path, bool((self._tree.mode(path) or 0) & 0o100))
@@ -285,6 +310,11 @@ def split_place(problem: Problem, tree: Tree) -> tuple[str, int | None]:
     place = (problem.place or "").removeprefix(f"{tree.root}/")
     path, _, line = place.rpartition(":")
     return (path, int(line)) if line.isdigit() else (place, None)
+
+
+def _unqualified(problem: Problem) -> str:
+    """Return a problem's cause without module names, which change when upstream moves a file."""
+    return re.sub(r"\b(?:\w+\.)+(?=\w)", "", problem.cause)
 
 
 def _summarize(carried: Carried, outcome: Outcome, output: Mapping[str, bytes]) -> Finished:
