@@ -58,8 +58,14 @@ def port(diff: corpus.Diff, target: str) -> Port:
 
 
 def _as_one_diff(changes: Sequence[FileChange]) -> bytes:
-    before = {c.moved_from or c.path: Blob(c.old) for c in changes if c.old is not None}
-    return format_diff(before, {c.path: Blob(c.new) for c in changes if c.new is not None})
+    before = {
+        change.moved_from or change.path: Blob(change.old)
+        for change in changes
+        if change.old is not None
+    }
+    return format_diff(
+        before, {change.path: Blob(change.new) for change in changes if change.new is not None}
+    )
 
 
 def _refusal(diff: corpus.Diff, base: patchkit.Tree) -> str:
@@ -81,24 +87,30 @@ def _git_places(change: FileChange, target: bytes | None) -> int:
 def report(ports: Sequence[Port], largest_project: str, verbose: bool) -> None:
     groups: Mapping[str, Sequence[Port]] = {
         "all": ports,
-        "without the largest project": [p for p in ports if p.diff.source != largest_project],
-        f"{MANY_FILES} or more files": [p for p in ports if p.files >= MANY_FILES],
+        "without the largest project": [
+            result for result in ports if result.diff.source != largest_project
+        ],
+        f"{MANY_FILES} or more files": [result for result in ports if result.files >= MANY_FILES],
     }
     print(f"{'':30}{'diffs':>7}{'apply to base':>15}{'clean: rebase, git':>20}{'places':>12}")
     for title, group in groups.items():
-        on_base = sum(not p.refusal_on_base for p in group)
-        clean = f"{sum(not p.conflicts for p in group)}, {sum(not p.git_places for p in group)}"
-        ours, gits = sum(len(p.conflicts) for p in group), sum(p.git_places.total() for p in group)
-        print(f"{title:30}{len(group):7}{on_base:15}{clean:>20}{f'{ours}, {gits}':>12}")
+        on_base = sum(not result.refusal_on_base for result in group)
+        clean_for_us = sum(not result.conflicts for result in group)
+        clean_for_git = sum(not result.git_places for result in group)
+        our_places = sum(len(result.conflicts) for result in group)
+        git_places = sum(result.git_places.total() for result in group)
+        clean, places = f"{clean_for_us}, {clean_for_git}", f"{our_places}, {git_places}"
+        print(f"{title:30}{len(group):7}{on_base:15}{clean:>20}{places:>12}")
     print("\nfiles in which neither has a conflict")
-    for kind, count in Counter(k for p in ports for k in p.comparisons.values()).most_common():
+    kinds = Counter(kind for result in ports for kind in result.comparisons.values())
+    for kind, count in kinds.most_common():
         print(f"  {count:5}  {kind}")
     for result in ports if verbose else ():
         _print_details(result)
     different = [
-        (p.diff.sha256[:8], path)
-        for p in ports
-        for path, kind in p.comparisons.items()
+        (result.diff.sha256[:8], path)
+        for result in ports
+        for path, kind in result.comparisons.items()
         if kind == "different"
     ]
     if unexplained := [entry for entry in different if entry not in EXPLAINED]:

@@ -85,7 +85,7 @@ from patchkit.patch.model import InUse as InUse
 from patchkit.patch.model import Patch as Patch
 from patchkit.patch.model import Variant as Variant
 from patchkit.plan.apply import PatchOutcome as PatchOutcome
-from patchkit.porting.carry import Conflict as Conflict
+from patchkit.porting.carried import Conflict as Conflict
 from patchkit.porting.session import RebasedPatch as RebasedPatch
 from patchkit.porting.steps import Rebased as Rebased
 from patchkit.resolve.patches import load_patches as load_patches

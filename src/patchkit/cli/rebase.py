@@ -172,8 +172,12 @@ def _print_json(result: "Rebased") -> None:
         tree=output.tree_json(result.tree),
         dry_run=result.dry_run,
         patches=[
-            {"name": p.name, "outcome": p.outcome, "changed_upstream": p.changed_upstream}
-            for p in result.patches
+            {
+                "name": patch.name,
+                "outcome": patch.outcome,
+                "changed_upstream": patch.changed_upstream,
+            }
+            for patch in result.patches
         ],
         workdir=str(result.workdir) if result.workdir else None,
         conflicts=[asdict(conflict) for conflict in result.conflicts],

@@ -5,8 +5,6 @@ three-way merge then restores the author's layout, and marks the edits that did 
 """
 
 import ast
-import re
-from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -27,71 +25,11 @@ from patchkit.host.tree.tree import Tree, source_files
 from patchkit.patch.model import Variant
 from patchkit.plan.editor import scope_at
 from patchkit.plan.planner import EditResults, make_edits
-from patchkit.porting.markers import Block, Markers, leftover_markers
+from patchkit.porting.carried import Carried, Conflict, Failure, split_place
+from patchkit.porting.markers import leftover_markers
 from patchkit.porting.renames import moved_files, with_upstream_names
 from patchkit.syntax.source import Source
 from patchkit.workspace import Workspace
-
-Failure = tuple[Edit, Problem]
-
-
-@dataclass(frozen=True)
-class Conflict:
-    """One place that needs a person. `path` and `line` are those in the work folder."""
-
-    patch: str
-    path: str
-    line: int | None
-    cause: str
-    details: tuple[str, ...] = ()
-
-
-@dataclass
-class Carried:
-    """What became of one patch. Paths are relative to the tree's root."""
-
-    name: str
-    workspace: Workspace
-    """The tree, with every change that fits planned."""
-    on_base: Workspace | None = None
-    """The base with the same changes planned, if the whole base is known."""
-    conflicts: list[Conflict] = field(default_factory=list)
-    marked: dict[str, bytes] = field(default_factory=dict)
-    """The files that have conflicts, with their markers."""
-    executable: dict[str, bool] = field(default_factory=dict)
-    """The files whose mode the patch sets."""
-    changed_upstream: list[str] = field(default_factory=list)
-    """The addresses of the patched functions that upstream changed."""
-    notes: list[str] = field(default_factory=list)
-
-    @property
-    def markers(self) -> Markers:
-        tree = self.workspace.tree
-        return Markers(f"upstream {tree.package}", self.name)
-
-    def mark_file(self, path: str, content: bytes, cause: str, *details: str) -> None:
-        """Record a conflict that concerns a file as a whole."""
-        self.marked[path] = content
-        self.conflicts.append(Conflict(self.name, path, 1, cause, details))
-
-    def mark_edits(self, path: str, content: bytes, failures: Sequence[Failure]) -> None:
-        """Record a conflict for each pair of markers, with the reasons of the edits in it."""
-        self.marked[path] = content
-        blocks = self.markers.find(content)
-        reasons: list[list[Problem]] = [[] for _ in blocks]
-        scores = [[_shared_text(edit, block) for block in blocks] for edit, _ in failures]
-        for (_, problem), row in zip(failures, scores, strict=True):
-            reasons[row.index(max(row))].append(problem)
-        for index, problems in enumerate(reasons):
-            # One edit can cover several blocks, such as both ends of a new `with`.
-            if failures and not problems:
-                column = [row[index] for row in scores]
-                problems.append(failures[column.index(max(column))][1])
-        for block, problems in zip(blocks, reasons, strict=True):
-            causes = [problem.cause.removeprefix(f"{self.name}: ") for problem in problems]
-            cause = "; ".join(dict.fromkeys(causes)) or "upstream changed the code here"
-            details = dict.fromkeys(detail for problem in problems for detail in problem.details)
-            self.conflicts.append(Conflict(self.name, path, block.line, cause, tuple(details)))
 
 
 @dataclass(frozen=True)
@@ -180,7 +118,9 @@ class Carrier:
             return {}
         known = self.trees.base_paths if self.base_paths is None else self.base_paths
         paths = (patch_path(onto.tree, path) for path in self.trees.onto_files)
-        new_paths = [p for p in paths if p not in known and not self.base.why_unavailable(p)]
+        new_paths = [
+            path for path in paths if path not in known and not self.base.why_unavailable(path)
+        ]
         renames = moved_files(missing, new_paths, onto)
         self.result.notes += [f"followed {old} to {new}" for old, new in renames.items()]
         return renames
@@ -269,21 +209,12 @@ class Carrier:
         base_before, onto_before = self._base_with(path, old), result.workspace.as_live()
         result.changed_upstream += changed_functions(edits, base_before, onto_before)
         made = self._make(edits, result.workspace)
-        failures = [failure for failure in made.failed if not isinstance(failure[0], NeedImports)]
-        # `apply` does without a comment that has lost its place, but a port would lose it for good.
-        failures += [
-            (
-                edit,
-                Problem("upstream changed this comment or docstring", "", None, (describe(edit),)),
-            )
-            for edit in made.left_out
-            if isinstance(edit, Reword)
-        ]
+        failures = self._failures(made)
         if failures and (merged := _merge_under_same_headings(path, edits, ours, old, new)):
             result.workspace[located] = merged
             return
         result.notes += made.notes
-        result.notes += [f"upstream has this already: {describe(e)}" for e in made.already_there]
+        result.notes += already_there_notes(made)
         if not failures and merge_file(ours, old, new) == result.workspace[located]:
             return  # as git would have it, so the layout is the author's already
         patched = self._edited_base(path, old, edits)
@@ -298,6 +229,23 @@ class Carrier:
             # Edits that only work together may have no effect on the base by themselves.
             base = partly_patched if partly_patched != patched else old
             self._unplaced.append((located, base, patched, failures))
+
+    def _failures(self, made: EditResults) -> list[Failure]:
+        """Return the edits that need markers, and record the failures that have no lines."""
+        failures = []
+        for edit, problem in made.failed:
+            if isinstance(edit, NeedImports):  # the patch uses an import, and does not add it
+                path, line = split_place(problem, self.trees.onto)
+                conflict = Conflict(self.result.name, path, line, problem.cause, problem.details)
+                self.result.conflicts.append(conflict)
+            else:
+                failures.append((edit, problem))
+        # `apply` does without a comment that has lost its place, but a port would lose it for good.
+        for edit in made.left_out:
+            if isinstance(edit, Reword):
+                cause = "upstream changed this comment or docstring"
+                failures.append((edit, Problem(cause, "", None, (describe(edit),))))
+        return failures
 
     def _make(self, edits: Sequence[Edit], workspace: Workspace) -> EditResults:
         variant = Variant("rebased", edits, follow_moves=True, package=self.base.package)
@@ -325,17 +273,12 @@ def changed_functions(edits: Sequence[Edit], base: Workspace, onto: Workspace) -
     return changed
 
 
+def already_there_notes(made: EditResults) -> list[str]:
+    return [f"upstream has this already: {describe(edit)}" for edit in made.already_there]
+
+
 def describe(edit: Edit) -> str:
     return f"{edit.subject}: {edit.describe()}"
-
-
-def code_of(edit: Edit) -> tuple[str, str]:
-    """Return the code that an edit removes and the code that it adds, as far as it says."""
-    if isinstance(edit, ReplaceText | Reword):
-        return edit.old, edit.new
-    if isinstance(edit, SyntaxEdit):
-        return edit.old_code(), edit.new_code()
-    return "", ""
 
 
 def is_same_code(one: bytes | None, other: bytes | None) -> bool:
@@ -352,17 +295,6 @@ def _source(change: FileChange) -> str:
 
 def _is_binary(*contents: bytes) -> bool:
     return any(b"\0" in content for content in contents)
-
-
-def _shared_text(edit: Edit, block: Block) -> int:
-    """Measure how much of the code that an edit changes is among what a conflict changes."""
-    old_code, new_code = (set(re.findall(r"\w+", code)) for code in code_of(edit))
-    base, theirs = (
-        Counter(re.findall(r"\w+", side.decode(errors="replace")))
-        for side in (block.base, block.theirs)
-    )
-    changed = (old_code & (base - theirs).keys()) | (new_code & (theirs - base).keys())
-    return sum(map(len, changed)) + len(old_code & base.keys()) + len(new_code & theirs.keys())
 
 
 def _with_layout(placed: bytes, patched: bytes, authored: bytes) -> bytes:

@@ -18,7 +18,8 @@ from patchkit.host.tree.tree import LAYOUTS, Tree
 from patchkit.linediff import find_renames
 from patchkit.patch.discovery import has_diff_suffix
 from patchkit.patch.model import Patch
-from patchkit.porting.carry import Carried, Carrier, Conflict, Trees, patch_path
+from patchkit.porting.carried import Carried, Conflict
+from patchkit.porting.carry import Carrier, Trees, patch_path
 from patchkit.porting.session import Finished, Outcome
 from patchkit.porting.steps import Change, Series, without_patches
 from patchkit.upstream.repository import ChangedFile, Pick, Upstream
@@ -61,8 +62,10 @@ class CommitStep:
         for file in self._files:
             path = self._patch_path(file.path)
             changes[path] = FileChange(path, blobs.get(file.old_blob), blobs.get(file.new_blob))
-        removed = {path: c.old for path, c in changes.items() if c.old and c.new is None}
-        added = {path: c.new for path, c in changes.items() if c.new and c.old is None}
+        removed = {
+            path: file.old for path, file in changes.items() if file.old and file.new is None
+        }
+        added = {path: file.new for path, file in changes.items() if file.new and file.old is None}
         for new, old in find_renames(removed, added).items():
             changes[new] = FileChange(new, changes.pop(old).old, added[new], old)
         return list(changes.values())
@@ -133,7 +136,9 @@ class CommitStep:
         parts = dotted_name.split(".")
         for length in range(len(parts), 0, -1):
             stem = "/".join(parts[:length])
-            found = [p for p in (f"{stem}.py", f"{stem}/__init__.py") if p in self._base_paths]
+            found = [
+                path for path in (f"{stem}.py", f"{stem}/__init__.py") if path in self._base_paths
+            ]
             if found and parts[0] == self._trees.onto.package:
                 return found
         return []

@@ -15,7 +15,8 @@ from patchkit.git_tools import Blob, diffstat, format_diff
 from patchkit.host.errors import PatchkitError, refusal
 from patchkit.host.tree.tree import Tree
 from patchkit.patch.discovery import diff_name
-from patchkit.porting.carry import Carried, Carrier, Conflict, Trees, patch_path
+from patchkit.porting.carried import Carried, Conflict
+from patchkit.porting.carry import Carrier, Trees, patch_path
 from patchkit.porting.session import Outcome
 from patchkit.porting.steps import Change
 from patchkit.workspace import Workspace
@@ -73,7 +74,11 @@ class Mail:
     def require_places_shown(self, reading: Reading) -> None:
         """Refuse hunks that merely fit a base which may not be theirs, as `apply` does."""
         if others := other_versions(reading, list):
-            changes = [c for c in reading.replay.changes() if (c.moved_from or c.path) in others]
+            changes = [
+                change
+                for change in reading.replay.changes()
+                if (change.moved_from or change.path) in others
+            ]
             edits = edits_for(changes, reading.base.tree, keep_layout=True)
             require_places_shown(self.diff, reading, others, changes, edits)
 
@@ -153,7 +158,7 @@ class DiffStep:
         for change in self.reading.replay.changes() if self.reading else ():
             if change.moved_from:
                 old, new = (
-                    str(self._base.tree.locate(p)) for p in (change.moved_from, change.path)
+                    str(self._base.tree.locate(path)) for path in (change.moved_from, change.path)
                 )
                 workspace.origins[new] = workspace.origin(old)
         return workspace
@@ -194,7 +199,9 @@ class DiffStep:
             return
         else:
             cause = next(iter(reading.replay.rejects.values())).reason
-        changes = [(h.old_start or 0, b"".join(h.old), b"".join(h.new)) for h in section.hunks]
+        changes = [
+            (hunk.old_start or 0, b"".join(hunk.old), b"".join(hunk.new)) for hunk in section.hunks
+        ]
         content = onto.read(section.old_path) or b""
         marked = result.markers.insert(content, changes or [(0, b"", b"")])
         hint = "the base lacks this file, so each hunk is marked at its old line"

@@ -63,7 +63,8 @@ class PatchSet:
             raise refusal("no patch was named", "name a patch, a diff, or a folder of them")
         if all(file.patch for file in self.files):
             order = in_order([file.patch for file in self.files if file.patch])
-            self.files.sort(key=lambda file: [p is file.patch for p in order].index(True))
+            names = [patch.name for patch in order]
+            self.files.sort(key=lambda file: names.index(file.patch.name) if file.patch else 0)
 
     def _read(self, source: object) -> PatchFile:
         if not isinstance(source, Path):
@@ -162,7 +163,9 @@ class PatchSet:
         if len(self.files) == 1 and not out.is_dir():
             return [patch_file(out) if self.files[0].patch else out]
         paths = [file.path for file in self.files]
-        names = [f"{p.parent.name}/{ENTRY}" if p.name == ENTRY else p.name for p in paths]
+        names = [
+            f"{path.parent.name}/{ENTRY}" if path.name == ENTRY else path.name for path in paths
+        ]
         if repeated := [name for name in names if names.count(name) > 1]:
             raise refusal(f"two patches are named {repeated[0]}", "rename one of them")
         return [out / name for name in names]
@@ -220,7 +223,7 @@ def _stand_in_bases(mail: Mail, base: Base) -> Iterator[Base]:
     """Yield the states that a diff may have been made against, where `base` is the new tree."""
     if base.tree.kind == "checkout":
         # As `git am -3` does, find the diff's own files in the history by their hashes.
-        sections = [s for s in mail.diff.sections_on(base) if s.action != "add"]
+        sections = [section for section in mail.diff.sections_on(base) if section.action != "add"]
         hashes = {section.old_path: section.blobs[0] for section in sections if section.blobs}
         yield _base_with(base, git_objects(base.tree, hashes))
     yield base

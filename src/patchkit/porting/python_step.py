@@ -19,19 +19,17 @@ from patchkit.patch.model import Patch, Variant
 from patchkit.plan.in_use import unused
 from patchkit.plan.planner import EditResults, make_edits, plan
 from patchkit.plan.variants import OutOfReach, candidates, for_package, lack
+from patchkit.porting.carried import Carried, Conflict, Failure, code_of, split_place
 from patchkit.porting.carry import (
-    Carried,
     Carrier,
-    Conflict,
     Trees,
+    already_there_notes,
     changed_functions,
     changes_between,
-    code_of,
-    describe,
     is_same_code,
 )
 from patchkit.porting.session import Outcome
-from patchkit.porting.steps import Change, split_place
+from patchkit.porting.steps import Change
 from patchkit.syntax.source import Source
 from patchkit.workspace import Workspace
 
@@ -63,7 +61,7 @@ class PythonStep:
             return result
         variant, made = self._make_fitting_edits(workspace)
         result.notes += made.notes
-        result.notes += [f"upstream has this already: {describe(e)}" for e in made.already_there]
+        result.notes += already_there_notes(made)
         if made.failed:
             self._carry_failed_edits(variant, made, result)
         for name in variant.relies_on:
@@ -138,7 +136,7 @@ class PythonStep:
         """Carry what the failed edits do on the base. Without a base, mark each as it is."""
         failed = [edit for edit, _ in made.failed]
         if base := self._base:
-            fitting = [edit for edit in variant.edits if not any(edit is f for f in failed)]
+            fitting = [edit for edit in variant.edits if not any(edit is other for other in failed)]
             without, whole = base.workspace.branch(), base.workspace.branch()
             on_base = make_edits(self.name, variant, whole)
             if fitting:
@@ -149,16 +147,17 @@ class PythonStep:
                 carrier = Carrier(self._trees, Base(base.tree, without), result)
                 carrier.carry(changes_between(base.tree, without, whole))
                 return
-        by_path: dict[str, list[tuple[int, bytes, bytes]]] = {}
+        failures: dict[str, list[Failure]] = {}
+        changes: dict[str, list[tuple[int, bytes, bytes]]] = {}
         for edit, problem in made.failed:
             path, line = split_place(problem, self._trees.onto)
             old, new = (code.encode(errors="surrogateescape") for code in code_of(edit))
             summary = f"# {edit.describe()}\n".encode(errors="surrogateescape")
-            by_path.setdefault(path, []).append(((line or 1) - 1, old, summary + new))
-        for path, changes in by_path.items():
-            marked = result.markers.insert(result.workspace[path] or b"", changes)
-            failures = [f for f in made.failed if split_place(f[1], self._trees.onto)[0] == path]
-            result.mark_edits(path, marked, failures)
+            changes.setdefault(path, []).append(((line or 1) - 1, old, summary + new))
+            failures.setdefault(path, []).append((edit, problem))
+        for path in failures:
+            marked = result.markers.insert(result.workspace[path] or b"", changes[path])
+            result.mark_edits(path, marked, failures[path])
 
     def _ported_variant(self, old: Variant, edits: Sequence[Edit], tree: Workspace) -> Variant:
         """Return a variant that claims of this tree only what is true of it."""

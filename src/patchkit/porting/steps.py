@@ -16,7 +16,8 @@ from patchkit.host.progress import Step as ProgressStep
 from patchkit.host.tree.import_checker import ImportChecker
 from patchkit.host.tree.tree import Tree
 from patchkit.linediff import at_newlines, hunks
-from patchkit.porting.carry import Carried, Conflict, Trees, patch_path
+from patchkit.porting.carried import Carried, Conflict, split_place
+from patchkit.porting.carry import Trees, patch_path
 from patchkit.porting.markers import leftover_markers
 from patchkit.porting.session import Finished, Outcome, RebasedPatch, Session
 from patchkit.verify.static import check_statically
@@ -165,7 +166,8 @@ class Run:
         carried.changed_upstream = list(stopped.patch.changed_upstream)
         carried.notes = list(stopped.patch.notes)
         edited = session.read_workdir(tree, carried.notes.append)
-        for path in sorted({*edited, *self._contents(), *stopped.files}):
+        existing = (path for path in session.marked if workspace.live(path) is not None)
+        for path in sorted({*edited, *existing, *self._contents(), *stopped.files}):
             content, original = edited.get(path), workspace.live(path)
             if path in session.marked and original is None and not (content or b"").strip():
                 content = None  # upstream's side of a missing file is empty
@@ -196,7 +198,10 @@ class Run:
                 final = later.carry(final.settled()).workspace
             remaining = self._recheck(problems, carried.workspace, final, self._tree)
             problems = [problem for problem in problems if _unqualified(problem) in remaining]
-        conflicts = [*carried.conflicts, *(self._as_conflict(p, carried) for p in problems)]
+        conflicts = [
+            *carried.conflicts,
+            *(self._as_conflict(problem, carried) for problem in problems),
+        ]
         return step.explain(conflicts, carried) if conflicts else []
 
     def _recheck(
@@ -206,7 +211,9 @@ class Run:
 
         If it can, it checks only the files that have `problems`.
         """
-        places = (patch_path(self._tree, split_place(p, self._tree)[0]) for p in problems)
+        places = (
+            patch_path(self._tree, split_place(problem, self._tree)[0]) for problem in problems
+        )
         paths = {str(tree.locate(path)) for path in places}
         if not paths <= set(patch.changed()) or patch.origins:
             paths = set(patch.changed())
@@ -235,7 +242,10 @@ class Run:
             for path, content in finished.files.items():
                 whole[path] = content
         problems = self._check(whole, self._tree)
-        return [f"`apply` will refuse these patches: {p.cause} ({p.place})" for p in problems]
+        return [
+            f"`apply` will refuse these patches: {problem.cause} ({problem.place})"
+            for problem in problems
+        ]
 
     def _as_conflict(self, problem: Problem, carried: Carried) -> Conflict:
         path, line = split_place(problem, self._tree)
@@ -303,13 +313,6 @@ class Run:
         notes = list(self.series.notes)
         notes += [f"{patch.name}: {note}" for patch in patches for note in patch.notes]
         return Rebased(self._tree, patches, conflicts, workdir, written, not self.session, notes)
-
-
-def split_place(problem: Problem, tree: Tree) -> tuple[str, int | None]:
-    """Return the path from the tree's root, and the line, that a problem names."""
-    place = (problem.place or "").removeprefix(f"{tree.root}/")
-    path, _, line = place.rpartition(":")
-    return (path, int(line)) if line.isdigit() else (place, None)
 
 
 def _unqualified(problem: Problem) -> str:
