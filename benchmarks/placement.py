@@ -37,7 +37,7 @@ _EDITS_PER_FILE = 10
 _LARGEST_FILE = 120_000
 _SIMPLE = (ast.Assign, ast.AugAssign, ast.Assert, ast.Expr, ast.Return, ast.Raise)
 
-_twins = cache(DuplicateNames)
+_duplicate_names = cache(DuplicateNames)
 
 
 @dataclass(frozen=True)
@@ -163,7 +163,11 @@ def _carry(
     merge = merged(change.old or b"", change.new or b"", later)
     merge = None if merge is None or compile_error(merge) else merge
     verdicts = {MERGE: _verdict(made, later, merge)}
-    patch = Patch("random", edits=edits_for([change], base, twins=_twins(base)), follow_moves=True)
+    patch = Patch(
+        "random",
+        edits=edits_for([change], base, duplicate_names=_duplicate_names(base)),
+        follow_moves=True,
+    )
     try:
         message = "\n".join(plan(patch, workspace).notes)
     except PatchkitError as error:

@@ -42,7 +42,7 @@ class Outcome:
     refusal: str = ""
 
 
-_twins = cache(DuplicateNames)
+_duplicate_names = cache(DuplicateNames)
 
 
 def run(diff: corpus.Diff, moves: Sequence[corpus.Move]) -> list[Outcome]:
@@ -51,7 +51,9 @@ def run(diff: corpus.Diff, moves: Sequence[corpus.Move]) -> list[Outcome]:
     for path in dict.fromkeys(move.file for move in moves):
         change = changes[path]
         patch = Patch(
-            "move", edits=edits_for([change], base, twins=_twins(base)), follow_moves=True
+            "move",
+            edits=edits_for([change], base, duplicate_names=_duplicate_names(base)),
+            follow_moves=True,
         )
         is_left_out = _needs_another_file(change, base)
         for move in moves:
@@ -76,7 +78,7 @@ def _carry(patch: Patch, change: FileChange, target: Tree, outcome: Outcome) -> 
 
     @cache
     def faults(content: bytes) -> list[str]:
-        trial = workspace.as_live()
+        trial = workspace.without_changes()
         trial[path] = content
         return list(_faults(trial))
 

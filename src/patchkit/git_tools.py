@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from patchkit.host.errors import refusal
 
-_MOST_CONFLICTS = 127  # `git merge-file` exits with their number, or with more on an error
+_MAX_CONFLICTS = 127  # `git merge-file` exits with their number, or with more on an error
 
 
 class Blob(NamedTuple):
@@ -60,7 +60,7 @@ def merge_file(ours: bytes, base: bytes, theirs: bytes, *options: str) -> bytes:
     with _scratch_git() as git:
         for name, content in versions.items():
             (git.folder / name).write_bytes(content)
-        return git.run("merge-file", "-p", *options, *versions, max_status=_MOST_CONFLICTS)
+        return git.run("merge-file", "-p", *options, *versions, max_status=_MAX_CONFLICTS)
 
 
 def format_diff(before: Mapping[str, Blob], after: Mapping[str, Blob]) -> bytes:

@@ -9,13 +9,13 @@ from typing import Literal, NamedTuple, Protocol
 
 from patchkit.syntax.source import Source, parse_newer, refusing_past_limits
 
-Fate = Literal["added", "changed", "removed"]
+ChangeKind = Literal["added", "changed", "removed"]
 
 _MAX_CACHED_BYTES = 2 * 2**20  # of source; the syntax trees take about 30 times as much
 
 
 @dataclass
-class Parses:
+class ParseCache:
     """A cache of parsed files, since parsing is most of a run's time.
 
     It keeps a file's first and latest versions while memory allows, or with `keep_all` every one.
@@ -55,15 +55,15 @@ class Files(Protocol):
     def locate(self, path: str) -> str | None: ...
     def is_module(self, path: str) -> bool: ...
     def is_link(self, path: str) -> bool: ...
-    def withholds(self, path: str) -> bool: ...
-    def may_withhold(self, path: str) -> bool: ...
+    def is_missing_from_copy(self, path: str) -> bool: ...
+    def may_be_missing_from_copy(self, path: str) -> bool: ...
     def path_of(self, module: str) -> str: ...
     def module_of(self, path: str) -> str: ...
     def place(self, path: str, line: int | None = None) -> str: ...
-    def expect(self, modules: Iterable[str] = (), paths: Iterable[str] = ()) -> None: ...
+    def prefetch(self, modules: Iterable[str] = (), paths: Iterable[str] = ()) -> None: ...
     def read(self, path: str) -> bytes | None: ...
     def mode(self, path: str) -> int | None: ...
-    def cache(self, kind: Callable[[], Parses]) -> Parses: ...
+    def cache(self, factory: Callable[[], ParseCache]) -> ParseCache: ...
     def is_folder(self, path: str) -> bool: ...
     def modules_mentioning(self, names: set[str]) -> list[str]: ...
     def is_compiled(self, module: str) -> bool: ...
@@ -88,7 +88,7 @@ class Workspace:
         self.tree = tree
         self._live = dict(live or {})
         self._planned: dict[str, bytes | None] = {}
-        self._parsed = tree.cache(Parses)
+        self._parsed = tree.cache(ParseCache)
         self.origins: dict[str, Origin] = {}
         """The origin of each file that is moved or restored."""
         self.modes: dict[str, int] = {}
@@ -96,7 +96,7 @@ class Workspace:
 
     def branch(self) -> "Workspace":
         """Return a copy, to try changes without affecting this workspace."""
-        other = self.as_live()
+        other = self.without_changes()
         other.adopt(self)
         return other
 
@@ -105,19 +105,19 @@ class Workspace:
         self._planned, self.origins = dict(branch._planned), dict(branch.origins)
         self.modes = dict(branch.modes)
 
-    def settled(self) -> "Workspace":
+    def as_baseline(self) -> "Workspace":
         """Return a copy that treats the changes planned so far as if they were on disk."""
-        other = self.as_live()
+        other = self.without_changes()
         other._live = self._live | self._planned
         return other
 
-    def unrecorded(self) -> "Workspace":
+    def for_searching(self) -> "Workspace":
         """Return a copy for wide searches, whose reads are not checked again before the commit."""
         other = self.branch()
         other._live = dict(self._live)
         return other
 
-    def as_live(self) -> "Workspace":
+    def without_changes(self) -> "Workspace":
         """Return a copy without the planned changes."""
         other = Workspace(self.tree)
         other._live, other._parsed = self._live, self._parsed
@@ -168,7 +168,7 @@ class Workspace:
             self[other] is not None for other in known if other.startswith(inside)
         )
 
-    def fate(self, path: str) -> Fate:
+    def change_kind(self, path: str) -> ChangeKind:
         if self.live(path) is None:
             return "added"
         return "removed" if self[path] is None else "changed"

@@ -16,7 +16,7 @@ from patchkit.host.scripts.import_hook import compile_error
 from patchkit.host.store.ledger import Change
 from patchkit.host.tree.tree import Tree
 from patchkit.linediff import unified_diff
-from patchkit.state.merge import without
+from patchkit.state.merge import undo_change
 from patchkit.syntax import source
 from patchkit.verify import static
 from patchkit.workspace import Workspace
@@ -142,7 +142,7 @@ def test_one_block_comes_out_from_among_lookalikes_added_later(data):
     for number in range(data.draw(st.integers(0, 3))):
         later = add(later, f"theirs{number}")
 
-    result = without(Change(calls(upstream), calls(patched)), calls(later))
+    result = undo_change(Change(calls(upstream), calls(patched)), calls(later))
 
     assert result == calls(name for name in later if name != "ours")
 

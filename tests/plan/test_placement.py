@@ -8,7 +8,7 @@ import pytest
 import patchkit
 from patchkit import Insert, Patch, Replace
 from patchkit.host.store.ledger import Change
-from patchkit.state.merge import Overlap, without
+from patchkit.state.merge import Overlap, undo_change
 from support import FILE, cli, commit_all, edited, git, refused, shape, write
 
 
@@ -701,7 +701,7 @@ def test_revert_leaves_a_lookalike_in_another_call(first, second, step):
     before, after, by_hand = (text(calls.format(*side[::step])).encode() for side in sides)
 
     with pytest.raises(Overlap):
-        without(Change(before, after), by_hand)
+        undo_change(Change(before, after), by_hand)
 
 
 def test_two_matches_are_not_settled_by_following(tmp_path):

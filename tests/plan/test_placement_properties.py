@@ -14,7 +14,7 @@ import patchkit
 from patchkit.authoring.derive.module import derive_edits
 from patchkit.host.store.ledger import Change
 from patchkit.plan.planner import plan
-from patchkit.state.merge import Overlap, without
+from patchkit.state.merge import Overlap, undo_change
 from patchkit.workspace import Workspace
 from support import FILE
 
@@ -295,7 +295,7 @@ def test_a_revert_acts_in_its_own_branch_alone(style):
             continue
         before, after, edited = (written(style, branches) for branches in (base, changed, by_hand))
         try:
-            result = without(Change(before, after), edited)
+            result = undo_change(Change(before, after), edited)
         except Overlap:
             outcomes["refused"] += 1
             continue

@@ -245,7 +245,9 @@ def test_after_any_fault_both_packages_are_old_or_both_are_new(
     def code():
         """The packages' files, without those that are only staged."""
         found = picture(folders[0]) | picture(folders[1])
-        return {path: entry for path, entry in found.items() if not path.endswith(files.STAGED)}
+        return {
+            path: entry for path, entry in found.items() if not path.endswith(files.STAGED_SUFFIX)
+        }
 
     def attempt():
         if command == "revert":

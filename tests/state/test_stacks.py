@@ -43,8 +43,12 @@ class Stacks(RuleBasedStateMachine):
         self.exits.enter_context(mock.patch.dict(os.environ))
         # Waiting for the disk and for interpreters would take nine tenths of the time.
         self.exits.enter_context(mock.patch.object(files, "_syncing", False))
-        self.exits.enter_context(mock.patch("patchkit.api.apply.serving", return_value=None))
-        self.exits.enter_context(mock.patch("patchkit.api.status.serving", return_value=None))
+        self.exits.enter_context(
+            mock.patch("patchkit.api.apply.serving_interpreter", return_value=None)
+        )
+        self.exits.enter_context(
+            mock.patch("patchkit.api.status.serving_interpreter", return_value=None)
+        )
         self.exits.enter_context(mock.patch.object(ImportChecker, "compile", _compiled))
         self.site, self.model = self.home / "site", Model()
         self.versions = dict.fromkeys(EDITS, 1)

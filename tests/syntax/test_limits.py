@@ -22,7 +22,7 @@ from patchkit import (
 from patchkit.authoring.diffs.decoding import MAX_LINES
 from patchkit.authoring.diffs.reading import DiffFile
 from patchkit.snapshots import wheel
-from patchkit.syntax.source import MOST_BYTES, MOST_LEVELS
+from patchkit.syntax.source import MAX_BYTES, MAX_DEPTH
 from support import FILE, contents, write
 from support.limits import MIB, MORE_MEMORY, apply, capped, module, refusal_text
 
@@ -63,11 +63,11 @@ def each_edit(root, must_refuse):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("length", [MOST_LEVELS - 10, 900, 20_000])
+@pytest.mark.parametrize("length", [MAX_DEPTH - 10, 900, 20_000])
 def test_a_long_chain_is_edited_or_refused(tmp_path, shape, length):
     root = module(tmp_path, SHAPES[shape](length))
 
-    assert capped(each_edit, root, length > MOST_LEVELS) is None
+    assert capped(each_edit, root, length > MAX_DEPTH) is None
 
 
 @pytest.mark.parametrize(("depth", "must_refuse"), [(60, False), (190, None)])
@@ -115,7 +115,7 @@ def test_deep_code_does_not_stop_an_edit_of_another_function(tmp_path):
     "edit", [AddImport("pkg.mod", "import os"), ReplaceText(FILE, "first", "second")]
 )
 def test_a_module_past_the_size_is_refused(tmp_path, edit):
-    text = "first = 1\n" + "a,a,a,a\n" * (MOST_BYTES // 8)
+    text = "first = 1\n" + "a,a,a,a\n" * (MAX_BYTES // 8)
     before = contents(root := write(tmp_path, {"pkg/__init__.py": "", FILE: text}))
 
     said = capped(apply, root, edit)
@@ -138,7 +138,7 @@ def test_a_chain_that_would_crash_python_3_10_is_refused(tmp_path):
 
 
 def test_a_module_cannot_be_added_or_grown_past_the_size(tree):
-    filler = "#" * MOST_BYTES + "\n"
+    filler = "#" * MAX_BYTES + "\n"
 
     assert "larger than 5 MiB" in capped(apply, tree, AddModule("pkg.new", filler))
     assert "larger than 5 MiB" in capped(
@@ -147,7 +147,7 @@ def test_a_module_cannot_be_added_or_grown_past_the_size(tree):
 
 
 def test_a_module_of_just_that_size_is_edited(tmp_path):
-    text = "first = 1\n".ljust(MOST_BYTES, "#")
+    text = "first = 1\n".ljust(MAX_BYTES, "#")
     root = write(tmp_path, {"pkg/__init__.py": "", FILE: text})
 
     assert capped(apply, root, Replace("pkg.mod", "1", "2")) is None
@@ -185,7 +185,7 @@ def local_wheel(tmp_path, monkeypatch, sizes, method=zipfile.ZIP_DEFLATED):
 @pytest.mark.parametrize(
     ("sizes", "method", "said"),
     [
-        ([wheel.MOST_MEMBER_BYTES + 1], zipfile.ZIP_DEFLATED, "more than 64 MiB"),
+        ([wheel.MAX_MEMBER_BYTES + 1], zipfile.ZIP_DEFLATED, "more than 64 MiB"),
         ([60 * MIB] * 18, zipfile.ZIP_DEFLATED, "more than 1024 MiB"),
         ([6], zipfile.ZIP_BZIP2, "other than deflate"),
     ],

@@ -11,8 +11,8 @@ from patchkit.host.errors import PatchkitError, Problem, explaining_os_errors, r
 from patchkit.host.progress import Progress, Step, silent
 from patchkit.host.tree.find import require_own_copy
 from patchkit.host.tree.import_checker import ImportChecker
-from patchkit.host.tree.interpreter import Interpreter, serving, stand_in
-from patchkit.host.tree.processes import made_stale, still_stale
+from patchkit.host.tree.interpreter import Interpreter, serving_interpreter, stand_in
+from patchkit.host.tree.processes import notes_on_stale_servers, notes_on_what_becomes_stale
 from patchkit.host.tree.tree import Tree
 from patchkit.plan.apply import ApplyPlan, PatchOutcome, notes_on, outcome_of, plan_all
 from patchkit.plan.variants import NotForThisTree
@@ -23,7 +23,7 @@ from patchkit.state.transaction import Transaction, commit_all
 from patchkit.verify.across_packages import import_problems
 from patchkit.verify.import_check import Verification, check_imports
 from patchkit.verify.static import check_statically, correct_the_patch
-from patchkit.workspace import Fate
+from patchkit.workspace import ChangeKind
 
 VerifyMode = Literal["auto", "static", "import"]
 _T = TypeVar("_T")
@@ -36,7 +36,7 @@ class ApplyResult:
     tree: Tree
     python: str | None
     patches: Sequence[PatchOutcome]
-    files: Mapping[str, Fate]
+    files: Mapping[str, ChangeKind]
     verification: Verification
     dry_run: bool
     notes: Sequence[str]
@@ -146,12 +146,12 @@ def _plan(package: _Package, others: Sequence[_Package], dry_run: bool) -> None:
     loading.progress(Step("planning"))
     package.interpreter, package.plan = run_concurrently(
         tree,
-        lambda: serving(tree, loading.where, loading.notes.append),
+        lambda: serving_interpreter(tree, loading.where, loading.notes.append),
         lambda: plan_all(loading.request, transaction, elsewhere) if has_patches else None,
     )
     if workspace.changed():
         package.cycle_suspects = check_statically(workspace, ImportChecker(tree, package.python))
-        with transaction.noted_in_dry_run(dry_run):
+        with transaction.refusals_as_notes(dry_run):
             require_own_copy(tree, loading.where)
         transaction.require_writable(dry_run)
 
@@ -207,9 +207,11 @@ def _commit(packages: Sequence[_Package]) -> None:
     for package in packages:
         transaction = package.transaction
         if changed := transaction.workspace.changed():
-            transaction.notes += made_stale(transaction.tree, changed)
+            transaction.notes += notes_on_what_becomes_stale(transaction.tree, changed)
         elif package.plan:
-            transaction.notes += still_stale(transaction.tree, transaction.ledger.paths())
+            transaction.notes += notes_on_stale_servers(
+                transaction.tree, transaction.ledger.paths()
+            )
         if transaction.has_changes:
             python = package.python or transaction.ledger.python
             transaction.ledger = replace(transaction.ledger, python=python)
@@ -228,7 +230,7 @@ def _result(package: _Package, verification: Verification, dry_run: bool) -> App
         transaction.tree,
         package.python,
         [outcome_of(patch.name, run) for patch in run.patches] if run else (),
-        {path: workspace.fate(path) for path in changed},
+        {path: workspace.change_kind(path) for path in changed},
         verification,
         dry_run,
         (),

@@ -110,8 +110,8 @@ def _capture(
         prepared.patch,
         transaction.ledger.records[-1].variant,
         prepared.write(),
-        {change.path: change.fate for change in draft.changes},
-        dict(sorted(baseline.passed_over.items())),
+        {change.path: change.change_kind for change in draft.changes},
+        dict(sorted(baseline.skipped.items())),
         transaction.workspace.changed(),
         [*transaction.notes, *draft.notes, *prepared.notes],
         transaction,
@@ -130,7 +130,7 @@ def _own_files(file: Path, tree: Tree) -> list[str]:
 
 def _nothing_found(tree: Tree, baseline: Baseline) -> PatchkitError:
     details = [f"applied by patchkit: {record.name}" for record in baseline.records]
-    details += [f"skipped: {path} ({why})" for path, why in baseline.passed_over.items()]
+    details += [f"skipped: {path} ({why})" for path, why in baseline.skipped.items()]
     next_step = "edit the tree first, or name another with --target"
     if tree.kind == "checkout":
         next_step += "; for edits that you committed, give --since the upstream commit"

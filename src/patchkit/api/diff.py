@@ -120,7 +120,7 @@ def _changes_of(names: list[str], transaction: Transaction) -> Diff:
     """Revert the patches in memory, and compare the files before and after that."""
     records = [record for record in transaction.ledger.records if record.name in names]
     paths = {path for record in records for path in record.changes}
-    transaction.tree.expect(paths=paths)
+    transaction.tree.prefetch(paths=paths)
     # Without the patches that came later, so that the diffs of a series apply in order.
     newest_first = (record.name for record in reversed(transaction.ledger.records))
     unapply(transaction, takewhile(lambda name: name not in names, newest_first), force=True)

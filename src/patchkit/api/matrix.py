@@ -12,7 +12,7 @@ from pathlib import Path
 from patchkit.api.apply import apply
 from patchkit.api.revert import revert
 from patchkit.compatibility.pool import Died, run_all
-from patchkit.compatibility.releases import Release, SparseTree, gather, with_data_files
+from patchkit.compatibility.releases import Release, SparseTree, fetch_releases, with_data_files
 from patchkit.compatibility.results import Cell, Matrix, Stage, Verdict
 from patchkit.edits.files import FileEdit
 from patchkit.host import files
@@ -24,7 +24,7 @@ from patchkit.patch.load import catalogue
 from patchkit.patch.manifest import is_manifest
 from patchkit.patch.model import Patch
 from patchkit.plan.apply import in_order
-from patchkit.plan.variants import OutOfReach
+from patchkit.plan.variants import AllEditsSkipped
 from patchkit.remote.connect import HostReference, connect
 from patchkit.resolve.patches import load_patches
 from patchkit.resolve.references import PatchReference
@@ -84,20 +84,20 @@ def matrix(
         )
     else:
         loaded = catalogue(notes.append)
-    # An environment or a manifest has its patches all at once.
+    # The patches of a target or a manifest are used together, so test them together.
     together = together or (has_target and not patches) or any(map(is_manifest, patches))
     packages = sorted({package for patch in loaded for package in patch.packages})
     with closing(Fetcher(progress)) as fetcher:
-        gathered, release_notes = gather(packages, ranges, latest, fetcher)
+        fetched, release_notes = fetch_releases(packages, ranges, latest, fetcher)
         paths = _edited_files(loaded)
-        gathered = [with_data_files(release, paths, fetcher) for release in gathered]
+        fetched = [with_data_files(release, paths, fetcher) for release in fetched]
     notes += release_notes
     columns = {"together": loaded} if together else {patch.name: [patch] for patch in loaded}
     work: list[_Job] = [
-        (name, in_order(fitting, among=loaded), release)
+        (name, in_order(for_release, among=loaded), release)
         for name, column in columns.items()
-        for release in gathered
-        if (fitting := [patch for patch in column if release.package in patch.packages])
+        for release in fetched
+        if (for_release := [patch for patch in column if release.package in patch.packages])
     ]
     tried = {patch.name for _, column, _ in work for patch in column}
     notes += [
@@ -208,7 +208,7 @@ def _round_trip(patches: Sequence[Patch], tree: SparseTree) -> Verdict:
             dict.fromkeys(patch.variant for patch in applied.patches if patch.variant)
         )
         for reason in applied.skipped.values():  # a skipped patch counts as broken here
-            if not isinstance(reason, OutOfReach):
+            if not isinstance(reason, AllEditsSkipped):
                 raise reason
         notes = [note for note in applied.notes if "left out: " in note or "followed " in note]
         if not applied.files:
@@ -226,7 +226,7 @@ def _round_trip(patches: Sequence[Patch], tree: SparseTree) -> Verdict:
         _require_none(tree.differences(), "revert did not restore the original files")
     except PatchkitError as error:
         problems = [_without_folder(problem, tree.root) for problem in error.problems]
-        is_untried = isinstance(error.__cause__, OSError) or isinstance(error, OutOfReach)
+        is_untried = isinstance(error.__cause__, OSError) or isinstance(error, AllEditsSkipped)
         return Verdict("error" if is_untried else "breaks", variant, stage, problems)
     return Verdict("applies", variant, notes=notes)
 

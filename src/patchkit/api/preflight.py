@@ -125,7 +125,7 @@ def _patch_problems(checked: LaunchCheck, state: Status) -> Iterator[Problem]:
         path for patch in state.patches for path in patch.files if patch.files[path] == "edited"
     }
     if paths := sorted(filter(tree.is_module, edited)):
-        tree.expect(paths=paths)
+        tree.prefetch(paths=paths)
         errors = ImportChecker(tree, checked.python).compile(
             [tree.read(path) or b"" for path in paths]
         )

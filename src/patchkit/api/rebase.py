@@ -12,7 +12,7 @@ from patchkit.host.dispatch import Location, TargetSpec
 from patchkit.host.errors import PatchkitError, explaining_os_errors, refusal
 from patchkit.host.progress import Progress, ignore, silent
 from patchkit.host.tree.find import any_tree, named_release, tree_to_patch
-from patchkit.host.tree.interpreter import serving
+from patchkit.host.tree.interpreter import serving_interpreter
 from patchkit.host.tree.tree import Tree
 from patchkit.patch.discovery import has_diff_suffix
 from patchkit.porting.commit_step import backport_series
@@ -92,7 +92,7 @@ def backport(
         upstream = Upstream(repository, progress)
         picks = upstream.picks(commits)
         tree = any_tree(where, unpacker(progress), likely=upstream.packages(picks))
-        interpreter = serving(tree, where, ignore)
+        interpreter = serving_interpreter(tree, where, ignore)
         executable = interpreter.executable if interpreter else None
         series = backport_series(upstream, picks, tree, _path(out), executable)
         if session:

@@ -10,14 +10,14 @@ from patchkit.host.errors import PatchkitError, Problem, explaining_os_errors, r
 from patchkit.host.progress import Progress, silent
 from patchkit.host.store.ledger import Record
 from patchkit.host.tree.find import names_environment, packages_in, require_own_copy
-from patchkit.host.tree.interpreter import serving
-from patchkit.host.tree.processes import made_stale
+from patchkit.host.tree.interpreter import serving_interpreter
+from patchkit.host.tree.processes import notes_on_what_becomes_stale
 from patchkit.host.tree.tree import Tree
 from patchkit.plan.revert import plan_revert, require_unused_by_other_packages
 from patchkit.remote.connect import HostReference, connect
 from patchkit.resolve.applied import records_to_revert, trees_of
 from patchkit.state.transaction import Transaction, commit_all
-from patchkit.workspace import Fate
+from patchkit.workspace import ChangeKind
 
 if TYPE_CHECKING:
     from patchkit.resolve.references import PatchReference
@@ -29,9 +29,9 @@ class RevertResult:
 
     tree: Tree | None
     reverted: Sequence[str] = ()
-    files: Mapping[str, Fate] = field(default_factory=dict)
+    files: Mapping[str, ChangeKind] = field(default_factory=dict)
     saved: Path | None = None
-    """The folder with copies of files that `force` overwrote, or that a branch may still need."""
+    """The folder with copies of files that `force` overwrote, or that a git branch may need."""
     dry_run: bool = False
     notes: Sequence[str] = ()
     packages: Sequence["RevertResult"] = ()
@@ -68,7 +68,7 @@ def _revert(
         tree = transactions[0].tree if transactions else None
         return RevertResult(tree, dry_run=dry_run, notes=other_notes)
     affected[0].notes += other_notes
-    interpreter = serving(affected[0].tree, where) if where.python else None
+    interpreter = serving_interpreter(affected[0].tree, where) if where.python else None
     problems: list[Problem] = []
     for transaction in affected:
         try:
@@ -84,7 +84,9 @@ def _revert(
 
     if not dry_run:
         for transaction in affected:
-            transaction.notes += made_stale(transaction.tree, transaction.workspace.changed())
+            transaction.notes += notes_on_what_becomes_stale(
+                transaction.tree, transaction.workspace.changed()
+            )
         commit_all(affected, interpreter.pycache_prefix if interpreter else None)
     results = [_result(transaction, chosen[transaction], dry_run) for transaction in affected]
     return results[0] if len(results) == 1 else _combined(results)
@@ -98,9 +100,9 @@ def _plan(
     dry_run: bool,
 ) -> None:
     plan = plan_revert(transaction, records, force)
-    transaction.keep += plan.keep
+    transaction.to_save += plan.to_save
     if transaction.workspace.changed() and (where.target or where.python):
-        with transaction.noted_in_dry_run(dry_run):
+        with transaction.refusals_as_notes(dry_run):
             require_own_copy(transaction.tree, where)
     transaction.require_writable(dry_run)
     transaction.notes += plan.notes
@@ -131,7 +133,7 @@ def _result(transaction: Transaction, records: Sequence[Record], dry_run: bool) 
     return RevertResult(
         transaction.tree,
         [record.name for record in records],
-        {path: workspace.fate(path) for path in workspace.changed()},
+        {path: workspace.change_kind(path) for path in workspace.changed()},
         transaction.saved,
         dry_run,
         list(dict.fromkeys(transaction.notes)),
@@ -142,7 +144,7 @@ def _combined(results: Sequence[RevertResult]) -> RevertResult:
     return RevertResult(
         results[0].tree,
         list(dict.fromkeys(name for result in results for name in result.reverted)),
-        {path: fate for result in results for path, fate in result.files.items()},
+        {path: change_kind for result in results for path, change_kind in result.files.items()},
         next((result.saved for result in results if result.saved), None),
         results[0].dry_run,
         list(dict.fromkeys(note for result in results for note in result.notes)),

@@ -13,7 +13,7 @@ from patchkit.host.tree.find import any_tree
 from patchkit.host.tree.layout import FRAMEWORKS
 from patchkit.snapshots import cache, lock
 from patchkit.snapshots.checkout import Checkout
-from patchkit.snapshots.fetch import Fetched, Fetcher, all_fetched
+from patchkit.snapshots.fetch import Fetched, Fetcher, require_all_fetched
 from patchkit.snapshots.lock import Pin
 from patchkit.snapshots.ranges import Range, pinned
 from patchkit.snapshots.scratch import unpacker
@@ -33,7 +33,8 @@ def list_snapshots(*releases: str) -> list[PinnedRelease]:
     """Return the pinned releases in these ranges, or all of them."""
     shipped = lock.read(lock.shipped_lock())
     return [
-        PinnedRelease(pin, pin in shipped, bool(cache.intact(pin))) for pin in pinned(*releases)
+        PinnedRelease(pin, pin in shipped, bool(cache.intact_file(pin)))
+        for pin in pinned(*releases)
     ]
 
 
@@ -41,7 +42,7 @@ def list_snapshots(*releases: str) -> list[PinnedRelease]:
 def fetch_snapshots(*releases: str, progress: Progress = silent) -> list[Fetched]:
     """Download the pinned releases in these ranges, or all of them, to the cache."""
     with closing(Fetcher(progress)) as fetcher:
-        return all_fetched(fetcher.pinned(pinned(*releases)))
+        return require_all_fetched(fetcher.fetch_pinned(pinned(*releases)))
 
 
 @explaining_os_errors()
@@ -62,7 +63,7 @@ def add_snapshots(
             if str(wanted) not in known:
                 found += _releases_on_index(fetcher, wanted)
         new = [release for release in dict.fromkeys(found) if "==".join(release) not in known]
-        added = all_fetched(fetcher.unpinned(new))
+        added = require_all_fetched(fetcher.fetch_unpinned(new))
     if added:
         lock.update(file, add=[fetched.pin for fetched in added])
     return added
@@ -77,7 +78,7 @@ def add_git_snapshot(
     folder, packages = Path(checkout).expanduser().resolve(), list(FRAMEWORKS)
     with suppress(PatchkitError):  # the commit may have a framework that the working tree lacks
         packages = [any_tree(TargetSpec(folder), unpacker(progress)).package]
-    pin = Checkout(folder).take(ref, packages)
+    pin = Checkout(folder).pin_ref(ref, packages)
     lock.update(lock.user_lock(), add=[pin])
     return Fetched(pin, cache.entries(pin)[0], "fetched")
 
@@ -102,4 +103,4 @@ def remove_snapshots(*releases: str) -> list[Pin]:
 def _releases_on_index(fetcher: Fetcher, wanted: Range) -> Sequence[tuple[str, str]]:
     if versions := fetcher.index.versions(wanted):
         return [(wanted.package, version) for version in versions]
-    raise fetcher.index.lacks(f"wheel of {wanted}")
+    raise fetcher.index.not_found_error(f"wheel of {wanted}")

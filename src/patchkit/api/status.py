@@ -10,8 +10,8 @@ from patchkit.host.errors import PatchkitError, explaining_os_errors
 from patchkit.host.progress import Progress, ignore, silent
 from patchkit.host.store.ledger import Record
 from patchkit.host.store.state_dir import digest
-from patchkit.host.tree.interpreter import serving
-from patchkit.host.tree.processes import still_stale
+from patchkit.host.tree.interpreter import serving_interpreter
+from patchkit.host.tree.processes import notes_on_stale_servers
 from patchkit.host.tree.shadowing import shadowing_files
 from patchkit.host.tree.tree import Tree, belongs_to_other_user
 from patchkit.patch.discovery import name_from
@@ -105,7 +105,7 @@ def _status(
             patches or belongs_to_other_user(tree)
         ):  # the search runs the tree's Python
             return transaction.ledger.python
-        interpreter = serving(tree, where)
+        interpreter = serving_interpreter(tree, where)
         return interpreter.executable if interpreter else None
 
     def find_unrecorded() -> list[str]:
@@ -120,7 +120,7 @@ def _status(
         transaction.notes.append(
             f"{name} is in this tree, but there is no record to revert it from"
         )
-    transaction.notes += still_stale(tree, transaction.ledger.paths())
+    transaction.notes += notes_on_stale_servers(tree, transaction.ledger.paths())
     absent = {patch.file or name: name for name, patch in named.items() if name not in recorded}
     return Status(tree, executable, patches, transaction.notes), absent
 

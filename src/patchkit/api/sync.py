@@ -100,7 +100,7 @@ def _sync(
     }
     for loading, transaction in loaded:
         plan = revert_undeclared(transaction, loading.request)
-        transaction.keep += plan.keep
+        transaction.to_save += plan.to_save
         transaction.notes += plan.notes
     result = apply_loaded(loaded, dry_run, verify)
 

@@ -23,7 +23,7 @@ from patchkit.resolve.references import PatchReference
 from patchkit.snapshots.scratch import unpacker
 from patchkit.verify.import_check import Verification
 from patchkit.wheel_file import NewFile, WheelFile, open_wheel
-from patchkit.workspace import Fate
+from patchkit.workspace import ChangeKind
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class WheelResult:
     """The wheel that was written."""
     version: str
     patches: Sequence[PatchOutcome]
-    files: Mapping[str, Fate]
+    files: Mapping[str, ChangeKind]
     verification: Verification
     notes: Sequence[str]
 
@@ -44,7 +44,7 @@ class _UnpackedWheel(Tree):
     def kind(self) -> Kind:
         return "scratch"
 
-    def withholds(self, path: str) -> bool:
+    def is_missing_from_copy(self, path: str) -> bool:
         return False
 
 

@@ -28,7 +28,7 @@ class FileChange:
     """Whether a new file is executable."""
 
     @property
-    def fate(self) -> str:
+    def change_kind(self) -> str:
         if self.moved_from:
             return "moved"
         if self.old is None:

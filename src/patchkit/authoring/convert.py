@@ -62,7 +62,7 @@ class DuplicateNames:
                 other_path for name in names for other_path in self._paths_by_name.get(name, ())
             } - {path}
             located = [*filter(None, map(self._tree.locate, paths))]
-            self._tree.expect((), located)
+            self._tree.prefetch((), located)
             contents = (self._tree.read(other_path) or b"" for other_path in located)
             self._named = {(path, text): [data.decode(errors="replace") for data in contents]}
         return self._named[path, text]
@@ -80,7 +80,7 @@ def edits_for(
     changes: Sequence[FileChange],
     tree: Tree,
     note: Note = ignore,
-    twins: DuplicateNames | None = None,
+    duplicate_names: DuplicateNames | None = None,
     keep_layout: bool = False,
 ) -> list[Edit]:
     """Return edits that give each file its new syntax tree and comments, or its new bytes.
@@ -93,7 +93,7 @@ def edits_for(
         edit for change in sorted(changes, key=_file_order) for edit in _file_edits(change, tree)
     ]
     base.make(edits)
-    twins, layout_only = twins or DuplicateNames(tree), []
+    duplicate_names, layout_only = duplicate_names or DuplicateNames(tree), []
     for change in changes:
         old, new = change.old, change.new
         if old is None or new is None or old == new:
@@ -101,8 +101,10 @@ def edits_for(
             continue
         derived = None
         if module := base.module_at(change.path):
-            is_twin = partial(twins.has_lookalike, change.moved_from or change.path, old)
-            if (derived := derive_edits(module, old, new, is_twin)) is None:
+            has_lookalike = partial(
+                duplicate_names.has_lookalike, change.moved_from or change.path, old
+            )
+            if (derived := derive_edits(module, old, new, has_lookalike)) is None:
                 note(f"{change.path} is changed as exact text, since {_why_not_syntax(old, new)}")
         if derived == [] and keep_layout:
             derived = None
@@ -165,7 +167,7 @@ class _ScratchBase:
         for path in before:
             module = (_module_name(path, tree) or "").removesuffix(".__init__")
             packages += filter(None, (module, module.rpartition(".")[0]))
-        tree.expect(packages, filter(None, map(tree.locate, before)))
+        tree.prefetch(packages, filter(None, map(tree.locate, before)))
         for path, content in before.items():
             if located := tree.locate(path):
                 self._workspace[located] = content

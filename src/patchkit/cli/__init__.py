@@ -90,7 +90,7 @@ def _print_version(asked: bool) -> None:
     if asked:
         from importlib.metadata import version
 
-        typer.echo(f"patchkit {version('patchkit-serving')}")
+        typer.echo(f"patchkit {version('patchkit-serving_interpreter')}")
         raise typer.Exit
 
 

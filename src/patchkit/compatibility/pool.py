@@ -18,7 +18,7 @@ from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from patchkit.host.errors import described
+from patchkit.host.errors import describe_error
 
 Key = TypeVar("Key")
 Result = TypeVar("Result")
@@ -83,5 +83,5 @@ class _Worker(Generic[Result]):
             answer: Result | Died = job(self._answer.parent)
         except Exception as error:
             frame = traceback.extract_tb(error.__traceback__)[-1]
-            answer = Died(f"{described(error)} ({frame.filename}:{frame.lineno})")
+            answer = Died(f"{describe_error(error)} ({frame.filename}:{frame.lineno})")
         self._answer.write_bytes(pickle.dumps(answer))

@@ -16,7 +16,7 @@ from patchkit.snapshots.cache import Snapshot
 from patchkit.snapshots.fetch import Fetched, Fetcher
 from patchkit.snapshots.lock import Pin, in_order, pins
 from patchkit.snapshots.ranges import Range, covers, require_pinned
-from patchkit.workspace import Parses
+from patchkit.workspace import ParseCache
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Release:
     """The kernels and other files that the patches change. A snapshot has only `.py` files."""
 
 
-def gather(
+def fetch_releases(
     packages: Sequence[str], ranges: Sequence[Range], latest: bool, fetcher: Fetcher
 ) -> tuple[list[Release], list[str]]:
     """Fetch these packages' releases in the ranges. Return them sorted, with notes for the user."""
@@ -56,9 +56,9 @@ def gather(
                 f"check the version; `patchkit snapshot add '{wanted}'` pins an older one",
             )
     releases = []
-    for pin, fetched in zip(chosen, fetcher.pinned(chosen), strict=True):
+    for pin, fetched in zip(chosen, fetcher.fetch_pinned(chosen), strict=True):
         releases.append(Release(pin.package, pin.version, pinned=True, fetched=fetched))
-    for (package, version), fetched in zip(newer, fetcher.unpinned(newer), strict=True):
+    for (package, version), fetched in zip(newer, fetcher.fetch_unpinned(newer), strict=True):
         releases.append(Release(package, version, pinned=False, fetched=fetched))
     notes += [
         f"{release.fetched.pin} was damaged in the cache, and was fetched again"
@@ -101,7 +101,7 @@ class SparseTree(Tree):
 
     snapshot: Snapshot = field(compare=False)
     _unpacked: dict[str, bytes] = field(default_factory=dict, compare=False)
-    _parses: Parses = field(default_factory=lambda: Parses(keep_all=True), compare=False)
+    _parses: ParseCache = field(default_factory=lambda: ParseCache(keep_all=True), compare=False)
 
     @classmethod
     def create(
@@ -109,7 +109,7 @@ class SparseTree(Tree):
     ) -> "SparseTree":
         tree = cls(root / snapshot.manifest.package, snapshot)
         tree._unpacked[snapshot.record_path] = snapshot.extract(snapshot.record_path, root)
-        tree.is_folder(tree.package)
+        tree.is_folder(tree.package)  # creates the folder
         tree._unpack(f"{tree.package}/__init__.py")
         for path, content in data_files.items():
             (root / path).parent.mkdir(parents=True, exist_ok=True)
@@ -121,20 +121,20 @@ class SparseTree(Tree):
     def kind(self) -> Kind:
         return "scratch"
 
-    def withholds(self, path: str) -> bool:
-        return path not in self._unpacked and super().withholds(path)
+    def is_missing_from_copy(self, path: str) -> bool:
+        return path not in self._unpacked and super().is_missing_from_copy(path)
 
     def read(self, path: str) -> bytes | None:
         self._unpack(path)
         return super().read(path)
 
-    def skim(self, path: str) -> bytes | None:
+    def read_unchecked(self, path: str) -> bytes | None:
         is_packed = path in self.snapshot.manifest.hashes and path not in self._unpacked
-        return self.snapshot.read(path) if is_packed else super().skim(path)
+        return self.snapshot.read(path) if is_packed else super().read_unchecked(path)
 
-    def cache(self, kind: Callable[[], Any]) -> Any:
+    def cache(self, factory: Callable[[], Any]) -> Any:
         """Share parsed files across the job, since the second apply reads the same bytes."""
-        return self._parses if kind is Parses else kind()
+        return self._parses if factory is ParseCache else factory()
 
     def is_folder(self, path: str) -> bool:
         if path in self.snapshot.manifest.folders:
@@ -153,7 +153,7 @@ class SparseTree(Tree):
             for file in self.root.rglob("*")
             if file.is_file()
         }
-        # Lists the package before the state folder.
+        # Reversed, so that the package's files come before those in `.patchkit/`.
         paths = sorted({*found, *self._unpacked}, reverse=True)
         return {
             path: found.get(path) for path in paths if found.get(path) != self._unpacked.get(path)

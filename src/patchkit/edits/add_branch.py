@@ -22,7 +22,7 @@ _STAND_IN = "if 0:\n    pass\n"  # an `elif` or `else` parses only below an `if`
 class AddBranch(SyntaxEdit):
     """Add `elif` branches, or an `else`, `after` or `before` a branch like `if ready: ...`.
 
-    Given both neighbours, the edit still applies when one of them has changed.
+    Given both, the edit still applies when one of them has changed.
     """
 
     code: str
@@ -33,7 +33,10 @@ class AddBranch(SyntaxEdit):
     def validate(self) -> None:
         anchors = [pattern.body[0] for pattern in self._patterns()]
         if not anchors or not all(isinstance(anchor, ast.If) for anchor in anchors):
-            raise refusal("AddBranch needs a neighbour", 'name one like after="if ready: ..."')
+            raise refusal(
+                "AddBranch needs an existing branch to go beside",
+                'pass `after` or `before`, as in after="if ready: ..."',
+            )
         if len(self._parsed().body) > 1 or (self._else_block() and self.before):
             raise refusal(
                 f"{shorten(self.code)!r} is not a branch that can go there",
@@ -83,14 +86,14 @@ class AddBranch(SyntaxEdit):
         below = [run.first for run in search.runs(Snippet(self.before))] if self.before else []
         if below and not any(branch in chain[position:] for branch in below):
             raise Mismatch(
-                "the two neighbours are no longer branches of one `if`", line=anchor.lineno
+                "`after` and `before` are no longer branches of one `if`", line=anchor.lineno
             )
-        right_side = chain[position:] if is_after else chain[:position]
+        on_expected_side = chain[position:] if is_after else chain[:position]
         insert_at = position + 1 if is_after else position
         present = []
         for new in self._added()[1:]:
             existing = next((branch for branch in chain if same(branch.test, new.test)), None)
-            if existing and not (same(existing.body, new.body) and existing in right_side):
+            if existing and not (same(existing.body, new.body) and existing in on_expected_side):
                 raise superseded(f"the branch `{headline(new)}`", existing, existing.lineno)
             if not existing and (overlap := _overlapping_branch(new, chain, insert_at, below)):
                 raise superseded(f"a branch for `{headline(new)}`", overlap, overlap.lineno)

@@ -144,7 +144,7 @@ def headers_given(under: Sequence[str], keyword: str = "under") -> Headers:
     return tuple(headers)
 
 
-def neighbour(after: str | None, before: str | None) -> tuple[Side, str] | None:
+def side_and_anchor(after: str | None, before: str | None) -> tuple[Side, str] | None:
     """Return the side and the anchor, for an edit that takes `after` or `before` but not both."""
     if after is not None and before is not None:
         raise refusal("an edit has both `after` and `before`", "keep one of them")

@@ -11,10 +11,10 @@ from pathlib import Path, PurePosixPath
 
 from patchkit.edits.base import Edit, headers_given
 from patchkit.host.errors import refusal
-from patchkit.host.files import STAGED
+from patchkit.host.files import STAGED_SUFFIX
 from patchkit.host.store.state_dir import is_foreign
 from patchkit.linediff import at_newlines, hunks
-from patchkit.syntax.branches import described
+from patchkit.syntax.branches import describe_headers
 from patchkit.syntax.indentation import first_indentation, headings
 from patchkit.syntax.mismatch import Mismatch, missing, shorten
 
@@ -58,7 +58,7 @@ def require_plain(path: object) -> None:
             'write it as a string such as "package/data/table.json", without a leading "/" or ".."',
         )
     for name in path.lower().split("/"):
-        if is_foreign(PurePosixPath(name)) or name.endswith(STAGED):
+        if is_foreign(PurePosixPath(name)) or name.endswith(STAGED_SUFFIX):
             raise refusal(f"{path!r} belongs to git or to patchkit", "leave that file out")
         if len(os.fsencode(name)) > _LONGEST_NAME:
             raise refusal(f"a name in {path!r} is too long", f"keep it to {_LONGEST_NAME} bytes")
@@ -166,7 +166,10 @@ class ReplaceText(FileEdit):
 
     def validate(self) -> None:
         if not (isinstance(self.old, str) and isinstance(self.new, str)) or self.old == self.new:
-            raise refusal(f"nothing is replaced in {self.path}", "give two strings that differ")
+            raise refusal(
+                f"nothing is replaced in {self.path}",
+                "pass two different strings as `old` and `new`",
+            )
         headers_given(self.under)
 
     def describe(self) -> str:
@@ -266,7 +269,7 @@ class ReplaceText(FileEdit):
         if elsewhere := self._find_anywhere(self.old, content):
             return Mismatch(
                 "the text is not under the headings that the edit was made under",
-                f"made: {described(headers_given(self.under))}",
+                f"made: {describe_headers(headers_given(self.under))}",
                 line=content.count(b"\n", 0, elsewhere[0].start) + 1,
             )
         text = content.decode(errors="replace")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from itertools import takewhile
 
-from patchkit.edits.base import SyntaxEdit, neighbour
+from patchkit.edits.base import SyntaxEdit, side_and_anchor
 from patchkit.host.ast_walk import StatementRange, bound_names, is_docstring, statements
 from patchkit.host.errors import refusal
 from patchkit.syntax import blocks
@@ -45,7 +45,7 @@ class AddImport(SyntaxEdit):
     join: bool = False
 
     def validate(self) -> None:
-        neighbour(self.after, self.before)
+        side_and_anchor(self.after, self.before)
         imports_in(self.code)
 
     def describe(self) -> str:
@@ -82,7 +82,7 @@ class AddImport(SyntaxEdit):
 
     def _beside(self, search: Search) -> tuple[Side, StatementRange] | None:
         """The place next to the named neighbour, if that is there."""
-        if beside := neighbour(self.after, self.before):
+        if beside := side_and_anchor(self.after, self.before):
             side, name = beside
             for index, statement in enumerate(search.block):
                 if name in imported_names(statement):

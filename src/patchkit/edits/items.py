@@ -4,7 +4,7 @@ import ast
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import cast
 
-from patchkit.edits.base import SyntaxEdit, neighbour
+from patchkit.edits.base import SyntaxEdit, side_and_anchor
 from patchkit.host.errors import refusal
 from patchkit.syntax.items import Holder, Item, items, name_of, parsed, replace_items, taken_number
 from patchkit.syntax.mismatch import Mismatch, ambiguous, headline, missing, shorten, superseded
@@ -96,7 +96,7 @@ class AddItem(ItemEdit):
     strict: bool = False
 
     def validate(self) -> None:
-        neighbour(self.after, self.before)
+        side_and_anchor(self.after, self.before)
         self._require_items(self.item, self.after, self.before)
 
     def describe(self) -> str:
@@ -143,7 +143,7 @@ class AddItem(ItemEdit):
         return any(copy.stop <= anchor.start for copy in copies for anchor in anchors)
 
     def _index(self, holder: Holder, first: Item) -> int:
-        beside = neighbour(self.after, self.before)
+        beside = side_and_anchor(self.after, self.before)
         if beside and not (self.or_last and len(self._matches(beside[1], holder)) != 1):
             span = self._only(beside[1], holder)
             return span.stop if self.after else span.start

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import libcst as cst
 
 from patchkit.edits.base import SyntaxEdit
-from patchkit.host.errors import described, refusal
+from patchkit.host.errors import describe_error, refusal
 from patchkit.syntax.fragment import Fragment
 from patchkit.syntax.mismatch import Mismatch, Unworkable
 from patchkit.syntax.search import Search
@@ -63,7 +63,7 @@ class _Guarded(cst.CSTTransformer):
             raise
         except Exception as error:
             raise Unworkable(
-                f"the transformer raised {described(error)}",
+                f"the transformer raised {describe_error(error)}",
                 next_step="correct the transformer",
             ) from error
         return module

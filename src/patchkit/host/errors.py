@@ -86,7 +86,7 @@ def first_few(details: Iterable[str], most: int, noun: str = "") -> tuple[str, .
     return (*lines[:most], f"and {len(lines) - most} more {noun}".rstrip())
 
 
-def described(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     """Format an exception from foreign code, redacting values of environment variables."""
     return f"{type(error).__name__}: {without_values(str(error), os.environ)}"
 

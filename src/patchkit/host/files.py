@@ -18,8 +18,8 @@ from typing import NamedTuple
 from patchkit.host.errors import refusal
 from patchkit.host.progress import Progress, Step, silent
 
-MOST_BYTES = 256 * 2**20
-STAGED = ".patchkit-new"
+MAX_BYTES = 256 * 2**20
+STAGED_SUFFIX = ".patchkit-new"
 _NOT_REMOVABLE = (errno.ENOENT, errno.ENOTDIR, errno.ENOTEMPTY, errno.EEXIST, errno.EBUSY)
 _syncing = True
 
@@ -34,7 +34,7 @@ class Access(NamedTuple):
 
     @classmethod
     def of(cls, path: Path) -> "Access":
-        """An existing file's access, or for a new file its folder's, whatever the umask is."""
+        """Return a file's mode and owner. A new file takes its folder's, whatever the umask is."""
         exists = path.exists()
         status = nearest_existing(path).stat()
         mode = stat.S_IMODE(status.st_mode)
@@ -45,7 +45,7 @@ def nearest_existing(path: Path) -> Path:
     return next(candidate for candidate in (path, *path.parents) if candidate.exists())
 
 
-def read(path: Path, max_bytes: int = MOST_BYTES) -> bytes | None:
+def read(path: Path, max_bytes: int = MAX_BYTES) -> bytes | None:
     """A regular file's content, or None if it is missing. A pipe or a device could hang."""
     try:
         status = path.stat()
@@ -72,23 +72,23 @@ def remove(path: Path) -> None:
 
 
 def staged(path: Path) -> Path:
-    return path.with_name(f".{path.name}{STAGED}")
+    return path.with_name(f".{path.name}{STAGED_SUFFIX}")
 
 
 def stage(path: Path, content: bytes, access: Access) -> None:
     """Write a file's next version beside it, ready to be renamed over it."""
-    create(staged(path), content, access, shown=path)
+    create(staged(path), content, access, error_path=path)
 
 
-def create(path: Path, content: bytes, access: Access, shown: Path | None = None) -> None:
-    """Write a new file directly, so a crash may leave it incomplete. Errors name `shown`."""
-    _require_small(shown or path, len(content), MOST_BYTES)
+def create(path: Path, content: bytes, access: Access, error_path: Path | None = None) -> None:
+    """Write a new file directly, so a crash may leave it incomplete. Errors name `error_path`."""
+    _require_small(error_path or path, len(content), MAX_BYTES)
     remove(path)
-    with _opened(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, shown) as descriptor:
+    with _opened(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, error_path) as descriptor:
         rest = memoryview(content)
         while rest:
             rest = rest[os.write(descriptor, rest) :]
-        # As when the kernel sees a write: new content does not inherit set-user-ID.
+        # Drop set-user-ID, as the kernel does when a file is written.
         _set_access(descriptor, access._replace(mode=access.mode & 0o777))
         _sync(descriptor)
 
@@ -132,18 +132,18 @@ def stop_syncing() -> None:
 
 @contextmanager
 def locked(
-    folder: Path, progress: Progress = silent, unless: Callable[[], bool] = bool
+    folder: Path, progress: Progress = silent, give_up: Callable[[], bool] = lambda: False
 ) -> Iterator[bool]:
-    """Lock a folder. Yields False, and no lock, if `unless` becomes true during the wait."""
+    """Lock a folder. Yields False, and no lock, if `give_up` becomes true during the wait."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        yield _try_lock(descriptor) or _wait(descriptor, folder, progress, unless)
+        yield _try_lock(descriptor) or _wait(descriptor, folder, progress, give_up)
     finally:
         os.close(descriptor)
 
 
 @contextmanager
-def _opened(path: Path, flags: int, shown: Path | None = None) -> Iterator[int]:
+def _opened(path: Path, flags: int, error_path: Path | None = None) -> Iterator[int]:
     try:
         descriptor = os.open(path, flags, 0o600)
         try:
@@ -151,7 +151,7 @@ def _opened(path: Path, flags: int, shown: Path | None = None) -> Iterator[int]:
         finally:
             os.close(descriptor)
     except OSError as error:
-        error.filename = str(shown or path)  # a descriptor's errors name no file
+        error.filename = str(error_path or path)  # a descriptor's errors name no file
         raise
 
 
@@ -166,8 +166,8 @@ def _sync(descriptor: int) -> None:
 
 
 def _set_access(descriptor: int, access: Access) -> None:
-    # Only root can give a file away, and in a container only to the users that it knows. A member
-    # of the file's group can still keep that.
+    # Only root can change a file's owner, and in a container only to a mapped user. If that
+    # fails, set only the group, which any member of it can do.
     for owner in (access.owner, -1):
         try:
             os.chown(descriptor, owner, access.group)
@@ -178,10 +178,10 @@ def _set_access(descriptor: int, access: Access) -> None:
     os.chmod(descriptor, access.mode)
 
 
-def _wait(descriptor: int, folder: Path, progress: Progress, unless: Callable[[], bool]) -> bool:
+def _wait(descriptor: int, folder: Path, progress: Progress, give_up: Callable[[], bool]) -> bool:
     progress(Step(f"waiting for {_holder(descriptor)} to release the lock"))
     deadline = time.monotonic() + WAIT_SECONDS
-    while not (is_held := _try_lock(descriptor)) and not unless():
+    while not (is_held := _try_lock(descriptor)) and not give_up():
         if time.monotonic() > deadline:
             raise refusal(
                 f"{_holder(descriptor)} has held the lock for over {WAIT_SECONDS} s",

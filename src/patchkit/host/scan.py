@@ -53,7 +53,7 @@ class Survey:
     """The pristine content of each file that differs. None stands for one that is new."""
     modes: dict[str, int] = field(default_factory=dict)
     """The modes of the pristine files, where they are known."""
-    passed_over: dict[str, str] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)
     """The files that differ and are skipped, with the reason."""
 
     @property
@@ -66,9 +66,9 @@ class Survey:
         Call it on the tree's machine.
         """
         if _has_part(path, _BYTECODE):
-            self.passed_over["*.pyc"] = "bytecode"
+            self.skipped["*.pyc"] = "bytecode"
         elif reason := self._reason_to_skip(path, is_new):
-            self.passed_over[path] = reason
+            self.skipped[path] = reason
         else:
             return True
         return False
@@ -111,7 +111,7 @@ def survey_checkout(survey: Survey, since: str) -> Survey:
         old_mode, new_mode = row.removeprefix(":").split()[:2]
         is_new = old_mode == "000000"
         if old_mode not in _PLAIN_MODES:
-            survey.passed_over[path] = "a link or a submodule"
+            survey.skipped[path] = "a link or a submodule"
         elif survey.accepts(path, is_new=is_new):
             # With filters, it has the line endings that a checkout would give it.
             original = None if is_new else git.run("cat-file", "--filters", f"{commit}:{path}")
@@ -119,10 +119,10 @@ def survey_checkout(survey: Survey, since: str) -> Survey:
                 survey.originals[path] = original
                 survey.modes[path] = int(old_mode[3:], 8)
             if {old_mode, new_mode} == set(_PLAIN_MODES[1:]):
-                survey.passed_over[path] = "a change of its mode"
+                survey.skipped[path] = "a change of its mode"
     for path in git.fields("diff", "--cached", "--name-only", "--no-renames", "--"):
         if path not in tracked:
-            survey.passed_over[path] = "staged, but undone in the working tree"
+            survey.skipped[path] = "staged, but undone in the working tree"
     _add_untracked(survey, git, set(tracked))
     return survey
 
@@ -140,11 +140,11 @@ def survey_by_hashes(survey: Survey, hashes: Mapping[str, str]) -> tuple[Survey,
     for name in sorted(present | hashes.keys()):
         path = tree.from_installed(name)
         if name in owners:
-            survey.passed_over[path] = f"installed by {owners[name]}"
+            survey.skipped[path] = f"installed by {owners[name]}"
         elif name not in hashes:
             if survey.accepts(path, is_new=True):
                 survey.originals[path] = None
-        elif name in present or not tree.withholds(path):
+        elif name in present or not tree.is_missing_from_copy(path):
             is_changed = not _has_hash(tree.root / path, hashes[name])
             if is_changed and survey.accepts(path, is_new=False):
                 differing.append(name)
@@ -171,10 +171,10 @@ def _add_untracked(survey: Survey, git: "_Git", tracked: set[str]) -> None:
             survey.originals[path] = None
     for path in git.fields(*untracked, "--ignored", "--", package):
         if path not in tracked and survey.accepts(path, is_new=True):
-            survey.passed_over[path] = "ignored by git; `git add -f` includes it"
+            survey.skipped[path] = "ignored by git; `git add -f` includes it"
     for path in git.fields(*untracked, "--directory", "--no-empty-directory"):
         if not path.startswith(f"{package}/") and path not in tracked:
-            survey.passed_over[path] = "untracked, outside the package; `git add` includes it"
+            survey.skipped[path] = "untracked, outside the package; `git add` includes it"
 
 
 class _Git:

@@ -45,7 +45,7 @@ class CommitRequest:
     emptied: Collection[str]
     """The folders to remove."""
     pycache_prefix: str | None
-    keep: Mapping[str, bytes] = field(default_factory=dict)
+    to_save: Mapping[str, bytes] = field(default_factory=dict)
     """The user's files of which a copy is saved first."""
 
     @property
@@ -143,7 +143,7 @@ def _part(request: CommitRequest) -> commit.Part:
         request.writes,
         request.backups,
         request.emptied,
-        request.keep,
+        request.to_save,
         prefix or running_pycache_prefix(tree),
     )
 
@@ -215,7 +215,9 @@ def _claimed(
         for store in sorted(stores, key=lambda store: (store.root, store.folder)):  # no deadlock
             claim = files.staged(store.folder / rollout) if rollout else None
             if not is_locked.get(store.root):  # the packages of a site-packages share a lock
-                lock = locked(store.root, progress, unless=claim.exists if claim else bool)
+                lock = locked(
+                    store.root, progress, give_up=claim.exists if claim else lambda: False
+                )
                 is_locked[store.root] = stack.enter_context(lock)
             store.require_sound()
             if is_locked[store.root] and (claim is None or _create_claim(claim)):

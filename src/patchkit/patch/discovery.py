@@ -14,7 +14,7 @@ from itertools import chain, count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from patchkit.host.errors import described, first_few, refusal
+from patchkit.host.errors import describe_error, first_few, refusal
 from patchkit.host.folders import bundled
 from patchkit.host.progress import Note, ignore
 
@@ -106,7 +106,7 @@ class Plugin:
         try:
             patch = entry.load()
         except (Exception, SystemExit) as error:
-            reason = described(error).partition("\n")[0]
+            reason = describe_error(error).partition("\n")[0]
             raise refusal(f"{where} does not load: {reason}", next_step) from error
         if not isinstance(patch, Patch):
             raise refusal(f"{where} is not a Patch", f"write it as module:PATCH; {next_step}")

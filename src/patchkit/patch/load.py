@@ -8,7 +8,7 @@ from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from pathlib import Path
 
-from patchkit.host.errors import PatchkitError, described, refusal
+from patchkit.host.errors import PatchkitError, describe_error, refusal
 from patchkit.host.progress import Note, ignore
 from patchkit.patch.discovery import Plugin, catalogue_files, plugins
 from patchkit.patch.model import Patch
@@ -55,7 +55,7 @@ def load_file(file: Path) -> Patch:
         raise PatchkitError(*problems) from error
     except (Exception, SystemExit) as error:
         raise refusal(
-            f"the patch file does not load: {described(error)}",
+            f"the patch file does not load: {describe_error(error)}",
             "correct the patch file",
             place=_place(file, error),
         ) from error

@@ -20,7 +20,12 @@ from patchkit.patch.load import patch_of
 from patchkit.patch.model import Patch
 from patchkit.plan.clashes import name_clashes
 from patchkit.plan.planner import Plan, plan
-from patchkit.plan.variants import NotForThisTree, expect_needs, for_package, unrecorded_patches
+from patchkit.plan.variants import (
+    NotForThisTree,
+    for_package,
+    prefetch_for_planning,
+    unrecorded_patches,
+)
 from patchkit.state.merge import is_intact
 from patchkit.state.patch_locations import is_unchanged, source_of
 from patchkit.state.tree_state import TreeState
@@ -88,7 +93,7 @@ def plan_all(request: Request, tree_state: TreeState, elsewhere: Collection[str]
     run = ApplyPlan(
         in_order(patches), request.catalogued, request.files, request.other_packages or {}
     )
-    expect_needs(patches, tree_state.workspace)
+    prefetch_for_planning(patches, tree_state.workspace)
     run.replaced = {
         record.name: record
         for record in recorded.records

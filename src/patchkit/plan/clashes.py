@@ -9,7 +9,7 @@ from patchkit.host.errors import PatchkitError, Problem, suggest_command
 from patchkit.host.store.ledger import Ledger
 from patchkit.patch.model import Patch
 from patchkit.plan.planner import plan
-from patchkit.state.merge import Overlap, without
+from patchkit.state.merge import Overlap, undo_change
 from patchkit.state.tree_state import Health
 from patchkit.workspace import Workspace
 
@@ -33,7 +33,7 @@ def name_clashes(
             if health.layers(ledger, path, workspace[path])[record.name].state != "lost":
                 # Not simply its backup, which may have other patches that are lost by now.
                 with suppress(Overlap):
-                    earlier[path] = without(change, earlier[path])
+                    earlier[path] = undo_change(change, earlier[path])
                 files.add(workspace.tree.place(path))
         suspects = [index for index, problem in unexplained.items() if _file_of(problem) in files]
         if record.name == patch.name or not suspects:

@@ -53,7 +53,7 @@ class _Pending:
     def touching(self, start: int, end: int) -> list[Splice]:
         return [entry.splice for entry in self._touching(start, end)]
 
-    def mention(self, text: str, start: int, end: int) -> bool:
+    def change_word_of(self, text: str, start: int, end: int) -> bool:
         """Return whether a splice between these offsets adds or removes a word of the text."""
         sought = _words(text)
         return any(not sought.isdisjoint(entry.words) for entry in self._touching(start, end))
@@ -104,7 +104,7 @@ class Draft:
 
     def _try(self, edit: SyntaxEdit) -> bool | None:
         """Like `make`, but return None if pending splices had to be applied first."""
-        if self._excerpt and self._excerpt.holds(edit.where):
+        if self._excerpt and self._excerpt.has_address(edit.where):
             try:
                 return self._excerpt.draft.make(edit)
             except (Mismatch, SyntaxError):  # retry, to get the file's line numbers
@@ -112,10 +112,10 @@ class Draft:
         self._close_excerpt()
         try:
             search = edit.search(self.source)
-            is_affected = self._pending and self._pending.mention(
+            is_affected = self._pending and self._pending.change_word_of(
                 f"{edit.sought()} {effect_words(edit)}", *search.span
             )
-            if is_affected and self._catch_up(edit):
+            if is_affected and self._apply_pending_for(edit):
                 return None
             splice = edit.splice(search)
             self.check(Surroundings(edit, search, splice, self.whole))
@@ -127,13 +127,15 @@ class Draft:
                 self.flush()
             return None
         except (Mismatch, LeftOut):
-            if self._catch_up(edit):
+            if self._apply_pending_for(edit):
                 return None
             raise
         if splice is None:
-            return None if self._catch_up(edit) else False
-        is_apart = all(self.source.apart(splice, other) for other in self._pending.beside(splice))
-        if not is_apart and self._catch_up(edit):
+            return None if self._apply_pending_for(edit) else False
+        is_independent = all(
+            self.source.apart(splice, other) for other in self._pending.beside(splice)
+        )
+        if not is_independent and self._apply_pending_for(edit):
             return None
         file = self.whole or self.source
         if not file.can_hold(splice.text):
@@ -152,7 +154,7 @@ class Draft:
             self.content, self._source = self.source.spliced(pending), None
         return bool(pending)
 
-    def _catch_up(self, edit: SyntaxEdit) -> bool:
+    def _apply_pending_for(self, edit: SyntaxEdit) -> bool:
         """Apply the pending splices that an edit needs. Return whether there were any."""
         excerpt = self._pending and not self.whole and _excerpt(self.source, edit.where)
         if not excerpt:
@@ -268,7 +270,7 @@ class _Excerpt:
     opening: str
     draft: Draft = field(init=False)
 
-    def holds(self, address: Address) -> bool:
+    def has_address(self, address: Address) -> bool:
         return address.names[: len(self.names)] == self.names
 
     def contains(self, splice: Splice) -> bool:

@@ -91,7 +91,11 @@ def _content(path: str, workspace: Workspace) -> bytes | None:
 def _existing(path: str, workspace: Workspace) -> bytes | None:
     """Read a file that should exist. A scratch copy may lack it although its release has it."""
     content = _content(path, workspace)
-    if content is None and workspace.tree.may_withhold(path) and not workspace.is_planned(path):
+    if (
+        content is None
+        and workspace.tree.may_be_missing_from_copy(path)
+        and not workspace.is_planned(path)
+    ):
         raise LeftOut(f"{path} is not here, since {_UNPACKED}")
     return content
 
@@ -109,7 +113,7 @@ def _add_module(edit: AddModule, path: str, workspace: Workspace) -> bool:
 def _add(path: str, content: bytes, workspace: Workspace) -> bool:
     if (existing := _content(path, workspace)) is not None:
         return _require_same("the file", existing, content)
-    if workspace.tree.withholds(path):
+    if workspace.tree.is_missing_from_copy(path):
         raise LeftOut(f"this release has that file, and {_UNPACKED}")
     return _create(path, content, workspace)
 

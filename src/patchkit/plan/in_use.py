@@ -19,8 +19,8 @@ _Names = dict[str, set[str]]
 """The dotted names that each variable may stand for."""
 
 
-def unused(patch: str, claim: InUse, workspace: Workspace) -> Iterator[Problem]:
-    """Problems if the tree can run an unpatched class, or never runs a patched one."""
+def in_use_problems(patch: str, claim: InUse, workspace: Workspace) -> Iterator[Problem]:
+    """Report if the tree can run an unpatched class, or never runs a patched one."""
     classes = _Classes(workspace)
     choosers = [*map(Address.parse, claim.chosen_in)]
     chooser = next((address for address in choosers if scope_at(address, workspace)), None)
@@ -33,7 +33,7 @@ def unused(patch: str, claim: InUse, workspace: Workspace) -> Iterator[Problem]:
         return
     choices = classes.choices(chooser.module, claim)
     choices.follow(scope.body, classes.names(chooser.module))
-    workspace.tree.expect(
+    workspace.tree.prefetch(
         name.rpartition(".")[0] for name in choices.found if classes.is_in_package(name)
     )
     chosen = {
@@ -71,7 +71,7 @@ def unused(patch: str, claim: InUse, workspace: Workspace) -> Iterator[Problem]:
 class _Choices:
     """The named things that a scope can return or assign, read without running it.
 
-    Follows both branches of each condition, unless a pattern in `given` settles it.
+    Follows both branches of each condition, unless a pattern in `given` decides it.
 
     An instance counts as its class, and a string as the name that it spells.
     """
@@ -94,7 +94,7 @@ class _Choices:
     def _step(self, statement: ast.stmt, names: _Names) -> _Names | None:
         match statement:
             case ast.Return(value=value):
-                self._note(value, names)
+                self._record(value, names)
                 return None
             case ast.Raise():
                 return None
@@ -116,7 +116,7 @@ class _Choices:
                 | ast.AnnAssign(target=target, value=value)
             ):
                 if self.into and ast.unparse(target) == self.into:
-                    self._note(value, names)
+                    self._record(value, names)
                 if value and isinstance(target, ast.Name):
                     names[target.id] = self.resolve(value, names)
             case _ if isinstance(statement, Definition):
@@ -127,7 +127,7 @@ class _Choices:
                 )
         return names
 
-    def _note(self, value: ast.expr | None, names: _Names) -> None:
+    def _record(self, value: ast.expr | None, names: _Names) -> None:
         if value:
             self.found |= dict.fromkeys(sorted(self.resolve(value, names)), value.lineno)
 

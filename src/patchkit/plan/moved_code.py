@@ -18,7 +18,7 @@ from patchkit.syntax.branches import (
     Branch,
     Headers,
     all_branches,
-    clause_meant,
+    block_for_pattern,
     clauses,
     enclosing,
     exits,
@@ -73,7 +73,7 @@ def fits_under_other_guards(edit: SyntaxEdit, source: Source) -> bool:
     places = []
     with suppress(Mismatch):
         for branch in all_branches(Search(source, edit.where).body):
-            guards = guards_of(branch.headers_past())
+            guards = guards_of(branch.headers_with_exits())
             if own.are_extended_in(guards) and not own.are_kept_in(guards):
                 places.append(Place(edit.where, branch, True, ()))
     return any(_attempt(moved, source)[0] for moved, _ in _aimed(edit, places))
@@ -247,7 +247,7 @@ def _headers(edit: SyntaxEdit) -> Headers:
     """Return the headers of `under`, and those of the blocks that `within` names."""
     headers = edit.headers or ()
     for pattern in (Snippet(step).body[0] for step in edit.steps):
-        meant = clause_meant(pattern, pattern)
+        meant = block_for_pattern(pattern, pattern)
         headers += next((own for block, own in clauses(pattern) if block is meant), ())
     return headers
 
@@ -262,7 +262,7 @@ class _Walk:
     def places(self, place: Place, callers: Headers) -> Iterator[Place]:
         """Yield those blocks in `place`. `callers` are the headers above the calls to it."""
         block, headers = place.branch
-        if self._hold(callers + place.branch.headers_past()):
+        if self._hold(callers + place.branch.headers_with_exits()):
             yield place
         is_alone = sum(not is_docstring(node) for node in block) == 1
         for node in block:
@@ -323,7 +323,7 @@ def _aimed(edit: SyntaxEdit, places: list[Place]) -> Iterator[tuple[SyntaxEdit, 
         if place.is_trusted or has_two_anchors:
             headers = tuple(
                 header
-                for header in place.branch.headers_past()
+                for header in place.branch.headers_with_exits()
                 if not is_exit(header) or guards.needs(guards_of((header,)).exits[0])
             )
             groups.setdefault((place.address, headers + inside), []).append(place)

@@ -15,10 +15,10 @@ from patchkit.patch.model import Patch, Variant
 from patchkit.plan.already_applied import ImportEdit, all_there, was_taken
 from patchkit.plan.editor import Editor
 from patchkit.plan.file_edits import make_file_edit, paths_of
-from patchkit.plan.in_use import unused
+from patchkit.plan.in_use import in_use_problems
 from patchkit.plan.moved_code import elsewhere
-from patchkit.plan.variants import OutOfReach, candidates, lack, no_variant
-from patchkit.syntax.branches import described
+from patchkit.plan.variants import AllEditsSkipped, candidates, lack, no_variant
+from patchkit.syntax.branches import describe_headers
 from patchkit.syntax.imports import imports_in, imports_of, names_used
 from patchkit.syntax.mismatch import Contested, LeftOut, Mismatch, Superseded, Unworkable
 from patchkit.syntax.search import Search
@@ -68,7 +68,7 @@ def plan(patch: Patch, workspace: Workspace) -> Plan:
     if planned.notes and not planned.record.changes and not planned.already_there:
         cause = f"{patch.name} changes only files that this tree does not hold"
         next_step = "apply it to a tree that has them"
-        raise OutOfReach(Problem(cause, next_step, None, tuple(planned.notes)))
+        raise AllEditsSkipped(Problem(cause, next_step, None, tuple(planned.notes)))
     if native := planned.variant.upstream_has:
         return replace(planned, notes=[f"upstream has this already: {native}", *planned.notes])
     return planned
@@ -103,7 +103,7 @@ def _attempt(patch: Patch, variant: Variant, workspace: Workspace) -> Plan:
             except PatchkitError as error:
                 problems += error.problems
     for claim in () if problems else variant.in_use:
-        problems += unused(patch.name, claim, before)
+        problems += in_use_problems(patch.name, claim, before)
     changes = {
         path: Change(before[path], workspace[path])
         for path in sorted({*before.changed(), *workspace.changed()})
@@ -123,7 +123,7 @@ def _left_out(variant: Variant, workspace: Workspace) -> list[str]:
 
 def _faults(before: Workspace, after: Workspace, record: Record) -> list[Problem]:
     """Return the static errors that this patch introduces, ignoring earlier patches."""
-    alone = before.settled()
+    alone = before.as_baseline()
     for path in record.changes:
         alone[path] = after[path]
         if (origin := after.origin(path)).path != path:
@@ -145,7 +145,7 @@ def make_edits(name: str, variant: Variant, workspace: Workspace) -> EditResults
 
 def _followed(edit: SyntaxEdit, moved: SyntaxEdit) -> str:
     if moved.address == edit.address and moved.headers != edit.headers:
-        now = described(moved.headers or ())
+        now = describe_headers(moved.headers or ())
         return f"followed a guard that changed: {edit.describe()}: now {now}"
     return f"followed code that moved: {edit.describe()}: now {moved.address}"
 

@@ -24,7 +24,7 @@ _REMOVE_THE_USE = "first revert or remove the code that needs this, or pass --fo
 
 
 class RevertPlan(NamedTuple):
-    keep: Sequence[str]
+    to_save: Sequence[str]
     """The files of which a copy is saved before they change."""
     notes: Sequence[str]
 
@@ -51,19 +51,19 @@ def plan_revert(
             _require_not_used(removal)
         tree_state.notes += in_git.keep_needed_files()
 
-    changed, keep = workspace.changed(), list(removal.overridden)
+    changed, to_save = workspace.changed(), list(removal.overridden)
     committed = in_git.names()
     if tree_state.health.lacks_history:
-        keep += [path for path in changed if workspace.live(path) is not None]
+        to_save += [path for path in changed if workspace.live(path) is not None]
     if committed or (removal.lost and tree.kind == "checkout"):
         # Git may bring back code that needs the removed files.
-        keep += [path for path in changed if workspace[path] is None]
+        to_save += [path for path in changed if workspace[path] is None]
     notes = [
         *(f"{path} no longer has the patch, and stays as it is" for path in removal.lost),
         *(f"--force overrides the hand edits in {path}" for path in removal.overridden),
         *(f"git has {name} staged or committed, so `git add` the revert too" for name in committed),
     ]
-    return RevertPlan(keep, notes)
+    return RevertPlan(to_save, notes)
 
 
 def require_unused_by_other_packages(names: Sequence[str], states: Sequence[TreeState]) -> None:
@@ -108,8 +108,8 @@ def _require_history(tree_state: TreeState) -> None:
     """Refuse if git cannot tell whether a pull has brought in the same lines as a patch."""
     if tree_state.health.lacks_history and tree_state.workspace.changed():
         raise refusal(
-            "the checkout may be at another commit than when it was patched, and git failed, so "
-            "it is not known which lines came from upstream",
+            "git failed, so patchkit cannot tell which lines came from upstream; the checkout "
+            "may have moved to another commit since it was patched",
             "run this as a user for whom `git log` works here, or pass --force",
             place=str(tree_state.tree.root),
         )

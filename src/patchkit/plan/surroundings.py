@@ -38,7 +38,7 @@ from patchkit.syntax.control_flow import (
     exits_in,
     holds_below,
     is_check,
-    names_hardware,
+    mentions_hardware,
     read_past,
     requires_hardware,
 )
@@ -57,7 +57,7 @@ from patchkit.syntax.search import Search, words_of
 from patchkit.syntax.snippet import Snippet, dedented
 from patchkit.syntax.source import Source, Splice, last_line
 
-_MOST_TRIED = 5
+_MAX_TRIED = 5
 
 
 class Surroundings:
@@ -126,7 +126,9 @@ class Surroundings:
         if self.route and (effects := Effects.added(old, new)):
             on_route = list(self.route.statements())
             found = [*(found or ()), *filter(effects.are_repeated_by, on_route)]
-            found += filter(effects.are_called_by, self._in_other_functions(on_route, effects))
+            found += filter(
+                effects.has_call_repeated_by, self._in_other_functions(on_route, effects)
+            )
         return found
 
     def record(self, result: Source) -> SyntaxEdit:
@@ -142,7 +144,7 @@ class Surroundings:
         for text in dict.fromkeys([*before_exits, *after_exits]):
             if holds_below(text) not in guards.exits:
                 past.append(text if text in before_exits and text in remaining else text + PATCHED)
-        past += [text for text in self.tried if text in _all_tried(after.search)][:_MOST_TRIED]
+        past += [text for text in self.tried if text in _all_tried(after.search)][:_MAX_TRIED]
         return replace(
             self.edit,
             past=past if past or (self.route and isinstance(self.search.scope, Function)) else None,
@@ -205,7 +207,7 @@ class Surroundings:
         now = replace(guards_of(headers), exits=[holds_below(found.text) for found in self.exits])
         for text in past.exits:
             # A check of the input may go away, as long as no other condition takes its place.
-            is_needed = bool(added) or not is_check(text) or names_hardware(text)
+            is_needed = bool(added) or not is_check(text) or mentions_hardware(text)
             if is_needed and not Guards(exits=[holds_below(text)]).are_implied_by(now):
                 raise self._conflict(
                     "has lost or changed a guard above the edit", f"made below: {shorten(text)}"
@@ -375,7 +377,9 @@ def _leads_elsewhere(found: Exit) -> bool:
         return True
     if found.raises:
         return requires_hardware(holds_below(found.text))
-    return names_hardware(found.text) or not all(map(_does_nothing, simple_statements(found.block)))
+    return mentions_hardware(found.text) or not all(
+        map(_does_nothing, simple_statements(found.block))
+    )
 
 
 def _does_nothing(statement: ast.stmt) -> bool:
@@ -398,7 +402,7 @@ def _attempted(body: Block) -> list[str]:
         for call in calls_in(node):
             if call.name.isidentifier():
                 function = f"{call.receiver.rpartition('.')[2]}.{call.name}".removeprefix(".")
-                called.append(f"{function}({', '.join(map(repr, sorted(call.labels)))})")
+                called.append(f"{function}({', '.join(map(repr, sorted(call.leading_strings)))})")
     return imported or called or [shorten(headline(body[0]))]
 
 

@@ -20,7 +20,7 @@ class NotForThisTree(PatchkitError):
     """The patch does not target this tree. The other patches of the run still go ahead."""
 
 
-class OutOfReach(NotForThisTree):
+class AllEditsSkipped(NotForThisTree):
     """Every edit was skipped, so it is unknown whether the patch applies."""
 
 
@@ -57,7 +57,7 @@ def unrecorded_patches(tree_state: TreeState, patches: Sequence[Patch] = ()) -> 
     """Return the patches (default: the built-in ones) that are in the tree but not its ledger."""
     ledger, workspace = tree_state.ledger, tree_state.workspace
     unknown = [patch for patch in patches or shipped_patches() if not ledger.get(patch.name)]
-    expect_needs(unknown, workspace)
+    prefetch_for_planning(unknown, workspace)
     return [patch.name for patch in unknown if is_there(patch, workspace)]
 
 
@@ -83,7 +83,7 @@ def lack(name: str, workspace: Workspace, cause: str = "", label: str = "") -> P
     return None
 
 
-def expect_needs(patches: Sequence[Patch], workspace: Workspace) -> None:
+def prefetch_for_planning(patches: Sequence[Patch], workspace: Workspace) -> None:
     """Prefetch the files that the patches will read, in one round trip.
 
     This is only a hint: any other file is fetched on demand.
@@ -95,8 +95,8 @@ def expect_needs(patches: Sequence[Patch], workspace: Workspace) -> None:
         for variant in patch.variants
         if variant.package == tree.package
     )
-    tree.expect(Address.parse(name).module for variant in variants for name in variant.when)
-    tree.expect(_modules(patches, workspace), _paths(patches, workspace))
+    tree.prefetch(Address.parse(name).module for variant in variants for name in variant.when)
+    tree.prefetch(_modules(patches, workspace), _paths(patches, workspace))
 
 
 def _missing_names(variant: Variant, workspace: Workspace) -> list[str]:

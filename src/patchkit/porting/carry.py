@@ -40,7 +40,7 @@ class Trees:
     onto: Tree
 
     @cached_property
-    def twins(self) -> DuplicateNames:
+    def duplicate_names(self) -> DuplicateNames:
         return DuplicateNames(self.base)
 
     @cached_property
@@ -183,7 +183,9 @@ class Carrier:
         result, tree = self.result, self.base.tree
         moved = [FileChange(path, change.old, change.new) for path, change in diverged.items()]
         # The other modules show how the patch calls the functions that it gives new parameters.
-        edits = edits_for([*moved, *others], tree, twins=self.trees.twins, keep_layout=True)
+        edits = edits_for(
+            [*moved, *others], tree, duplicate_names=self.trees.duplicate_names, keep_layout=True
+        )
         by_subject: dict[str, list[Edit]] = {}
         for edit in edits:
             if isinstance(edit, SyntaxEdit | ReplaceText):
@@ -206,7 +208,7 @@ class Carrier:
         if not edits:  # no edit can express this change
             self._unplaced.append((located, old, new, []))
             return
-        base_before, onto_before = self._base_with(path, old), result.workspace.as_live()
+        base_before, onto_before = self._base_with(path, old), result.workspace.without_changes()
         result.changed_upstream += changed_functions(edits, base_before, onto_before)
         made = self._make(edits, result.workspace)
         failures = self._failures(made)
@@ -285,7 +287,7 @@ def is_same_code(one: bytes | None, other: bytes | None) -> bool:
     """Return whether two files are equal, or are modules that differ only in layout."""
     with suppress(SyntaxError):
         if one != other and one is not None and other is not None:
-            return Comparison(Source(one), Source(other)).is_faithful
+            return Comparison(Source(one), Source(other)).is_equivalent
     return one == other
 
 

@@ -14,7 +14,7 @@ from patchkit.authoring.write import create_files, default_name, write_patch
 from patchkit.edits.files import SetExecutable
 from patchkit.git_tools import diffstat, format_diff
 from patchkit.host.errors import refusal
-from patchkit.host.tree.tree import LAYOUTS, Tree
+from patchkit.host.tree.tree import SOURCE_FOLDERS, Tree
 from patchkit.linediff import find_renames
 from patchkit.patch.discovery import has_diff_suffix
 from patchkit.patch.model import Patch
@@ -26,7 +26,7 @@ from patchkit.upstream.repository import ChangedFile, Pick, Upstream
 from patchkit.workspace import Workspace
 
 _REGULAR_MODES = (0, 0o100644, 0o100755)
-_MOST_SEARCHES = 10
+_MAX_SEARCHES = 10
 
 
 class CommitStep:
@@ -76,7 +76,7 @@ class CommitStep:
     def carry(self, workspace: Workspace) -> Carried:
         result, tree = Carried(self.name, workspace, notes=list(self._notes)), self._trees.onto
         originals = {change.moved_from or change.path: change.old for change in self.changes}
-        base = Base(tree, workspace.as_live()).with_contents(originals)
+        base = Base(tree, workspace.without_changes()).with_contents(originals)
         carrier = Carrier(self._trees, base, result, self._base_paths)
         carrier.carry(self.changes)
         for file in self._files:
@@ -89,7 +89,7 @@ class CommitStep:
     def explain(self, conflicts: Sequence[Conflict], carried: Carried) -> list[Conflict]:
         """Name the upstream commits that added what the target lacks."""
         explained, package = list(conflicts), self._trees.onto.package
-        for index, conflict in enumerate(conflicts[:_MOST_SEARCHES]):
+        for index, conflict in enumerate(conflicts[:_MAX_SEARCHES]):
             for path, text in self._missing(conflict, carried):
                 own_path = self._layout + path if path.startswith(f"{package}/") else path
                 commit = self._upstream.commit_that_added(text, own_path, self._pick.old)
@@ -103,7 +103,10 @@ class CommitStep:
     def _missing(self, conflict: Conflict, carried: Carried) -> Iterator[tuple[str, bytes]]:
         """Yield each file and text that a conflict may need, and that the target lacks."""
         tree = self._trees.onto
-        target, path = Base(tree, carried.workspace.as_live()), patch_path(tree, conflict.path)
+        target, path = (
+            Base(tree, carried.workspace.without_changes()),
+            patch_path(tree, conflict.path),
+        )
         if (content := target.read(path)) is None and path in self._base_paths:
             yield path, b""
         for block in carried.markers.find(carried.marked.get(conflict.path, b"")):
@@ -176,7 +179,7 @@ def backport_series(
         if reason := change.old is not None and target.why_unavailable(path):
             workspace[str(tree.locate(path))] = change.old
             notes.append(f"{path} is taken to be as upstream had it, since {reason}")
-    workspace = workspace.settled()
+    workspace = workspace.as_baseline()
 
     def write(finished: Sequence[Finished]) -> list[Path]:
         assert out
@@ -228,7 +231,7 @@ def _write(finished: Sequence[Finished], tree: Tree, target: Workspace, out: Pat
 
 def _layout(package: str, paths: Sequence[str]) -> str:
     """Return the folder that holds the package in upstream's repository, such as `python/`."""
-    for layout in (*(f"{name}/" for name in LAYOUTS), ""):
+    for layout in (*(f"{name}/" for name in SOURCE_FOLDERS), ""):
         if any(path.startswith(f"{layout}{package}/") for path in paths):
             return layout
     raise refusal(

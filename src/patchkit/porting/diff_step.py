@@ -9,7 +9,7 @@ from patchkit.authoring.convert import edits_for
 from patchkit.authoring.diffs.base_files import Base
 from patchkit.authoring.diffs.decoding import decode_lines, split_mailbox
 from patchkit.authoring.diffs.hunks import Section
-from patchkit.authoring.diffs.other_version import other_versions, require_places_shown
+from patchkit.authoring.diffs.other_version import other_versions, require_enough_context
 from patchkit.authoring.diffs.reading import DiffFile, Reading, open_diff
 from patchkit.git_tools import Blob, diffstat, format_diff
 from patchkit.host.errors import PatchkitError, refusal
@@ -69,9 +69,9 @@ class Mail:
         parsed = replace(self.diff.parsed, sections=list(sections), notes=[])
         if sections[-1].number != self.diff.parsed.sections[-1].number:
             parsed.may_end_mid_line = False
-        return replace(self.diff, parsed=parsed).on(base)
+        return replace(self.diff, parsed=parsed).apply_to(base)
 
-    def require_places_shown(self, reading: Reading) -> None:
+    def require_enough_context(self, reading: Reading) -> None:
         """Refuse hunks that merely fit a base which may not be theirs, as `apply` does."""
         if others := other_versions(reading, list):
             changes = [
@@ -80,7 +80,7 @@ class Mail:
                 if (change.moved_from or change.path) in others
             ]
             edits = edits_for(changes, reading.base.tree, keep_layout=True)
-            require_places_shown(self.diff, reading, others, changes, edits)
+            require_enough_context(self.diff, reading, others, changes, edits)
 
     @property
     def _lines(self) -> list[bytes]:
@@ -105,7 +105,7 @@ def read_mails(file: Path, recount: bool) -> tuple[bytes, list[Mail]]:
         if len(texts) > 1:
             name, label = f"{name}-{number}", f"{file}, mail {number}"
         diff = DiffFile.read(text, label, recount)
-        if len({section.mail for section in diff.parsed.sections}) > 1:
+        if len({section.mail_number for section in diff.parsed.sections}) > 1:
             raise refusal(
                 "this file has several mails, without the `From ` lines that separate them",
                 "save each mail in a file of its own",
@@ -188,7 +188,7 @@ class DiffStep:
         reading = self._mail.read([section], onto)
         if reading.applies:
             try:
-                self._mail.require_places_shown(reading)
+                self._mail.require_enough_context(reading)
             except PatchkitError as error:
                 cause = "; ".join(error.problems[0].details)
             else:

@@ -95,12 +95,12 @@ class PatchSet:
             if file.patch:
                 step = PythonStep(file.patch, file.path, trees, current if base != onto else None)
                 steps.append(step)
-                current = Base(base, (step.on_base() or current.workspace).settled())
+                current = Base(base, (step.on_base() or current.workspace).as_baseline())
             for mail in file.mails:
                 bases = (current, pristine)  # a patch may stand on the earlier ones, or not
                 diff_step = self._diff_step(mail, trees, bases, Base(onto, workspace), explain)
                 steps.append(diff_step)
-                current = Base(base, diff_step.patched_base().workspace.settled())
+                current = Base(base, diff_step.patched_base().workspace.as_baseline())
         inputs = [file.path.read_bytes() for file in self.files]
         return Series(
             trees, workspace, steps, inputs, lambda done: self._write(done, out), self.notes
@@ -117,7 +117,7 @@ class PatchSet:
                 return step
             if step.reading.applies:
                 if not self.is_base_named:
-                    mail.require_places_shown(step.reading)
+                    mail.require_enough_context(step.reading)
                 return step
             rejected.append(step.reading)
         releases = matching_releases(rejected[0], self.progress, download=True) if explain else None
@@ -238,7 +238,7 @@ def _undo(mail: Mail, base: Base) -> Mapping[str, bytes | None]:
 
 
 def _base_with(base: Base, contents: Mapping[str, bytes | None]) -> Base:
-    return Base(base.tree, base.with_contents(contents).workspace.settled())
+    return Base(base.tree, base.with_contents(contents).workspace.as_baseline())
 
 
 def _companions(file: PatchFile, output: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]:

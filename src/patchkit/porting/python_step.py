@@ -16,9 +16,9 @@ from patchkit.host.ast_walk import is_docstring
 from patchkit.host.errors import PatchkitError, refusal
 from patchkit.patch.discovery import name_from
 from patchkit.patch.model import Patch, Variant
-from patchkit.plan.in_use import unused
+from patchkit.plan.in_use import in_use_problems
 from patchkit.plan.planner import EditResults, make_edits, plan
-from patchkit.plan.variants import OutOfReach, candidates, for_package, lack
+from patchkit.plan.variants import AllEditsSkipped, candidates, for_package, lack
 from patchkit.porting.carried import Carried, Conflict, Failure, code_of, split_place
 from patchkit.porting.carry import (
     Carrier,
@@ -65,12 +65,12 @@ class PythonStep:
         if made.failed:
             self._carry_failed_edits(variant, made, result)
         for name in variant.relies_on:
-            if problem := lack(name, workspace.as_live()):
+            if problem := lack(name, workspace.without_changes()):
                 cause = f"the patch relies on {name}, which this tree lacks"
                 place = split_place(problem, self._trees.onto)
                 result.conflicts.append(Conflict(self.name, *place, cause, problem.details))
         for claim in variant.in_use:
-            for problem in unused(self.name, claim, workspace.as_live()):
+            for problem in in_use_problems(self.name, claim, workspace.without_changes()):
                 place = split_place(problem, self._trees.onto)
                 result.conflicts.append(Conflict(self.name, *place, problem.cause, problem.details))
         return result
@@ -83,7 +83,7 @@ class PythonStep:
         if self._gives(self._patch, wanted):
             outcome: Outcome = "unchanged" if wanted.changed() else "already there"
             return outcome, {"": self._file.read_bytes()}
-        old, made = self._make_fitting_edits(fitting := wanted.as_live())
+        old, made = self._make_fitting_edits(fitting := wanted.without_changes())
         replaced = {
             index: edit.address
             for index, edit in enumerate(old.edits)
@@ -93,7 +93,7 @@ class PythonStep:
         added = edits_for(changes, tree) if changes else []
         if not (edits := [*old.edits_except(replaced), *added]):
             return "skipped", {}
-        new = self._ported_variant(old, edits, wanted.as_live())
+        new = self._ported_variant(old, edits, wanted.without_changes())
         if not self._gives(self._patch.with_variant(new), wanted):
             raise refusal(
                 f"{self.name} fits this tree as it is, so a new variant would never be chosen",
@@ -106,7 +106,7 @@ class PythonStep:
         """Plan the whole patch and return its notes, or raise and leave the workspace alone."""
         try:
             notes = plan(patch, branch := workspace.branch()).notes
-        except OutOfReach as error:
+        except AllEditsSkipped as error:
             return [error.problems[0].cause]
         workspace.adopt(branch)
         return notes
@@ -114,7 +114,7 @@ class PythonStep:
     def _gives(self, patch: Patch, wanted: Workspace) -> bool:
         """Return whether applying the patch would give the code that `wanted` has."""
         with suppress(PatchkitError):
-            self._plan(patch, planned := wanted.as_live())
+            self._plan(patch, planned := wanted.without_changes())
             changes = changes_between(self._trees.onto, planned, wanted)
             return all(is_same_code(change.old, change.new) for change in changes)
         return False
@@ -172,7 +172,9 @@ class PythonStep:
             when=when,
             upstream_has=old.upstream_has if len(when) == len(old.when) else "",
             relies_on=tuple(name for name in old.relies_on if not lack(name, tree)),
-            in_use=tuple(claim for claim in old.in_use if not [*unused(self.name, claim, tree)]),
+            in_use=tuple(
+                claim for claim in old.in_use if not [*in_use_problems(self.name, claim, tree)]
+            ),
         )
 
     def _with_variant(

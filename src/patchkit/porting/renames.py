@@ -15,7 +15,7 @@ from patchkit.authoring.diffs.base_files import Base
 from patchkit.host.ast_walk import Definition
 from patchkit.host.progress import Note
 from patchkit.linediff import find_renames
-from patchkit.syntax.control_flow import names_hardware
+from patchkit.syntax.control_flow import mentions_hardware
 from patchkit.syntax.source import Source
 
 _DEFINED_NAME = re.compile(rb"^[ \t]*(?:class|def|async def) +(\w+)", re.M)
@@ -85,7 +85,7 @@ def _is_rename(before: Definition, after: Definition) -> bool:
 
 def _differ_in_hardware(old_name: str, new_name: str) -> bool:
     """Code for other hardware is a look-alike, however similar it is."""
-    return any(map(names_hardware, _words(old_name) ^ _words(new_name)))
+    return any(map(mentions_hardware, _words(old_name) ^ _words(new_name)))
 
 
 def _definitions(body: Collection[ast.stmt]) -> dict[str, Definition]:

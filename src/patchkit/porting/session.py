@@ -157,7 +157,7 @@ class Session:
                     continue
                 note(f"added your new file {path}")
             contents[path] = (self.workdir / path).read_bytes()
-        for path, reason in survey.passed_over.items():
+        for path, reason in survey.skipped.items():
             note(f"ignored {path} in the work folder: {reason}")
         return contents
 

@@ -91,7 +91,7 @@ class Rebased:
 
 def without_patches(tree: Tree) -> Workspace:
     """Return a tree's files as they are without the patches that patchkit has applied."""
-    workspace = Bases(tree).with_first_patches(0).workspace.settled()
+    workspace = Bases(tree).with_first_patches(0).workspace.as_baseline()
     workspace.cache_parses(_PARSED_BYTES)
     return workspace
 
@@ -117,7 +117,7 @@ class Run:
         for step in steps[len(self._finished) :]:
             self.progress(ProgressStep("rebasing", len(self._finished), len(steps), "patches"))
             gc.collect(0)  # commands pause the collector, and each patch leaves syntax trees behind
-            carried = step.carry(self.workspace.as_live())
+            carried = step.carry(self.workspace.without_changes())
             if not (found := self._conflicts(step, carried)):
                 self._finish(step, carried)
             elif self.session:
@@ -147,7 +147,7 @@ class Run:
             self._advance(finished)
         if stopped := session.stopped:
             step = self.series.steps[len(self._finished)]
-            carried = Carried(step.name, self.workspace.as_live())
+            carried = Carried(step.name, self.workspace.without_changes())
             if how == "skip":
                 self._record(carried, "skipped", {})
             elif conflicts := self._resolve(step, carried, session, stopped):
@@ -195,7 +195,7 @@ class Run:
             # A patch may use what a later one adds.
             final = carried.workspace
             for later in later_steps:
-                final = later.carry(final.settled()).workspace
+                final = later.carry(final.as_baseline()).workspace
             remaining = self._recheck(problems, carried.workspace, final, self._tree)
             problems = [problem for problem in problems if _unqualified(problem) in remaining]
         conflicts = [
@@ -220,7 +220,7 @@ class Run:
         before = final.branch()
         for path in paths:
             before[path] = patch.live(path)
-        narrowed = before.settled()
+        narrowed = before.as_baseline()
         narrowed.origins = dict(patch.origins)
         for path in paths:
             narrowed[path] = final[path]
@@ -237,7 +237,7 @@ class Run:
 
     def _remaining_faults(self) -> list[str]:
         """Check the whole result, since a resolution may drop what another patch needs."""
-        whole = self.series.workspace.as_live()
+        whole = self.series.workspace.without_changes()
         for finished in self._finished:
             for path, content in finished.files.items():
                 whole[path] = content
@@ -275,10 +275,10 @@ class Run:
         self._advance(_summarize(carried, outcome, output))
 
     def _advance(self, finished: Finished) -> None:
-        workspace = self.workspace.as_live()
+        workspace = self.workspace.without_changes()
         for path, content in finished.files.items():
             workspace[path] = content
-        self.workspace = workspace.settled()
+        self.workspace = workspace.as_baseline()
         self._executable.update(finished.executable)
         self._finished.append(finished)
 
@@ -294,12 +294,12 @@ class Run:
         """Return the files for the work folder, with the finished patches in them."""
         paths = [*self.series.trees.onto_files]
         paths += [path for finished in self._finished for path in finished.files]
-        self._tree.expect(paths=paths)
+        self._tree.prefetch(paths=paths)
         return {path: self.workspace[path] for path in paths}
 
     def _fingerprint(self) -> str:
         paths = self.series.trees.onto_files
-        self._tree.expect(paths=paths)
+        self._tree.prefetch(paths=paths)
         digest = hashlib.sha256()
         for content in (*self.series.inputs, *(self.series.workspace[path] for path in paths)):
             digest.update(content or b"")

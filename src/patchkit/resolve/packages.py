@@ -15,7 +15,7 @@ from patchkit.host.errors import PatchkitError
 from patchkit.host.progress import silent
 from patchkit.host.tree.find import packages_in, tree_to_patch
 from patchkit.host.tree.layout import FRAMEWORKS
-from patchkit.host.tree.outside import owners, possible_packages
+from patchkit.host.tree.outside import packages_by_path, possible_packages
 from patchkit.host.tree.tree import Tree
 from patchkit.patch.discovery import is_diff
 from patchkit.patch.load import Source, patch_of
@@ -68,7 +68,7 @@ def split_by_package(
     if len(patched) < 2 and (not needs or set.intersection(*needs)):
         return []  # one package suits them all, so the target need not be searched
 
-    owner = owners(where, paths, patched) if paths else {}
+    owner = packages_by_path(where, paths, patched) if paths else {}
     trees = list(dict.fromkeys([*patched, *owner.values()]))
     for packages in sorted(declared.values(), key=len):
         if not any(tree.package in packages for tree in trees):

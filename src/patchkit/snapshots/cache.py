@@ -111,7 +111,7 @@ def entries(pin: Pin) -> list[Path]:
     return sorted(_folder().glob(f"{_stem(pin)}.*.zip"))
 
 
-def intact(pin: Pin) -> Path | None:
+def intact_file(pin: Pin) -> Path | None:
     """Return the release's file in the cache, if it has an undamaged one."""
     return next((file for file in entries(pin) if file.name == _name(pin, file)), None)
 

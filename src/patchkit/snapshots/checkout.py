@@ -8,7 +8,7 @@ from pathlib import Path
 
 from patchkit.host.errors import PatchkitError, refusal
 from patchkit.host.git import TIMEOUT_SECONDS
-from patchkit.host.tree.tree import LAYOUTS
+from patchkit.host.tree.tree import SOURCE_FOLDERS
 from patchkit.snapshots import cache
 from patchkit.snapshots.cache import Corrupt, Manifest
 from patchkit.snapshots.lock import Pin
@@ -28,7 +28,7 @@ class Checkout:
 
         self._folder, self._git = folder, CheckoutGit(folder)
 
-    def take(self, ref: str, packages: Sequence[str], pinned: Pin | None = None) -> Pin:
+    def pin_ref(self, ref: str, packages: Sequence[str], pinned: Pin | None = None) -> Pin:
         """Cache the package as it is at `ref`, and return its pin."""
         commit = self._run(
             f"{ref!r} is not a commit of {self._folder}",
@@ -50,7 +50,7 @@ class Checkout:
         listing = self._run(f"{commit} cannot be listed", "ls-tree", "-r", "-z", commit)
         rows = filter(None, map(_PLAIN_FILE.fullmatch, listing.split("\0")))
         blobs = {row[2]: row[1] for row in rows}
-        parents = [*(f"{layout}/" for layout in LAYOUTS), ""]
+        parents = [*(f"{layout}/" for layout in SOURCE_FOLDERS), ""]
         folders = [f"{parent}{name}/" for name in packages for parent in parents]
         present = [folder for folder in folders if any(path.startswith(folder) for path in blobs)]
         if not present:

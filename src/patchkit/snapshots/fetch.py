@@ -52,15 +52,15 @@ class Fetcher:
         if self._index:
             self._index.client.close()
 
-    def pinned(self, pins: Sequence[Pin]) -> list[Fetched | PatchkitError]:
-        return self._each(self._pinned, pins)
+    def fetch_pinned(self, pins: Sequence[Pin]) -> list[Fetched | PatchkitError]:
+        return self._each(self._fetch_pinned, pins)
 
-    def unpinned(self, releases: Sequence[tuple[str, str]]) -> list[Fetched | PatchkitError]:
+    def fetch_unpinned(self, releases: Sequence[tuple[str, str]]) -> list[Fetched | PatchkitError]:
         """Fetch (package, version) pairs from the index, and create a pin for each."""
-        return self._each(self._unpinned, releases)
+        return self._each(self._fetch_unpinned, releases)
 
-    def _pinned(self, pin: Pin, progress: Progress) -> Fetched:
-        if file := cache.intact(pin):
+    def _fetch_pinned(self, pin: Pin, progress: Progress) -> Fetched:
+        if file := cache.intact_file(pin):
             return Fetched(pin, file, "cached")
         damaged = cache.entries(pin)
         try:
@@ -82,10 +82,10 @@ class Fetcher:
         progress(Step(f"downloading {pin}" if pin.wheel else f"reading {pin} from git"))
         if pin.wheel:
             return download(self.index, pin.package, pin.version, pin.wheel, pin, progress)[1]
-        Checkout(Path(str(pin.checkout))).take(str(pin.commit), [pin.package], pin)
+        Checkout(Path(str(pin.checkout))).pin_ref(str(pin.commit), [pin.package], pin)
         return 0
 
-    def _unpinned(self, release: tuple[str, str], progress: Progress) -> Fetched:
+    def _fetch_unpinned(self, release: tuple[str, str], progress: Progress) -> Fetched:
         from patchkit.snapshots.wheel import download
 
         package, version = release
@@ -117,7 +117,7 @@ class Fetcher:
         return results
 
 
-def all_fetched(results: Sequence[Fetched | PatchkitError]) -> list[Fetched]:
+def require_all_fetched(results: Sequence[Fetched | PatchkitError]) -> list[Fetched]:
     """Return the results, or raise with every failure. Successful downloads stay cached."""
     if errors := [result for result in results if isinstance(result, PatchkitError)]:
         raise PatchkitError(
@@ -138,4 +138,4 @@ def _merge_by_cause(problems: Sequence[Problem]) -> Iterator[Problem]:
 
 def cached_file(pin: Pin, progress: Progress) -> Path:
     with closing(Fetcher(progress)) as fetcher:
-        return all_fetched(fetcher.pinned([pin]))[0].file
+        return require_all_fetched(fetcher.fetch_pinned([pin]))[0].file

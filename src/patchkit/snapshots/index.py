@@ -71,9 +71,9 @@ class Index:
         for wheel in self._all_wheels(package):
             if wheel.link.filename == filename:
                 return wheel.link
-        raise self.lacks(filename)
+        raise self.not_found_error(filename)
 
-    def lacks(self, what: str) -> PatchkitError:
+    def not_found_error(self, what: str) -> PatchkitError:
         return refusal(
             f"found no {what} on the index", CHECK_THE_NETWORK, *sorted({*self._failures.values()})
         )
@@ -94,7 +94,7 @@ class Index:
                 files = self._search(package)
                 self._wheels[package] = [file for file in files if file.link.is_wheel]
         if not self._wheels[package]:
-            raise self.lacks(f"wheel of {package}")
+            raise self.not_found_error(f"wheel of {package}")
         return self._wheels[package]
 
     def _search(self, package: str) -> list[Package]:

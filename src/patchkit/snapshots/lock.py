@@ -10,7 +10,7 @@ from patchkit.host import files
 from patchkit.host.errors import refusal
 from patchkit.host.files import locked
 from patchkit.host.folders import bundled, user_state
-from patchkit.host.tree.distribution import canonical
+from patchkit.host.tree.distribution import canonicalize_name
 
 _FOLDER_NAME = re.compile(r"\w+-\d[\w.+!]*")
 
@@ -56,9 +56,13 @@ def pins() -> list[Pin]:
 
 def pin_named(name: str) -> Pin | None:
     """Return any pin whose import name or project name is `name`."""
-    wanted = canonical(name)
+    wanted = canonicalize_name(name)
     return next(
-        (pin for pin in pins() if wanted in map(canonical, (pin.package, pin.distribution or ""))),
+        (
+            pin
+            for pin in pins()
+            if wanted in map(canonicalize_name, (pin.package, pin.distribution or ""))
+        ),
         None,
     )
 

@@ -21,7 +21,7 @@ from unearth import Link
 
 from patchkit.host.errors import PatchkitError, refusal
 from patchkit.host.progress import Progress, Step
-from patchkit.host.tree.distribution import canonical
+from patchkit.host.tree.distribution import canonicalize_name
 from patchkit.snapshots import cache
 from patchkit.snapshots.cache import Corrupt, Manifest
 from patchkit.snapshots.index import CHECK_THE_NETWORK, Index
@@ -40,8 +40,8 @@ _TAIL = 2**16  # the end of a zip, which has its directory
 _GAP = 2**17  # downloading a smaller gap is cheaper than another request
 _RANGES_REFUSED = (400, 405, 416, 501)
 
-MOST_BYTES = 2**30
-MOST_MEMBER_BYTES = 64 * 2**20
+MAX_BYTES = 2**30
+MAX_MEMBER_BYTES = 64 * 2**20
 
 
 def download(
@@ -53,10 +53,10 @@ def download(
         record = _read_member(archive, _record_name(archive))
         name = pinned.package if pinned else _package_in(archive, package)
         manifest, project = Manifest(name, record), project_of(package)
-        distribution = None if canonical(project) == canonical(name) else project
+        distribution = None if canonicalize_name(project) == canonicalize_name(name) else project
         pin = pinned or Pin(name, version, manifest.sha256, wheel, distribution=distribution)
         cache.require_pinned(pin, manifest)
-        if not cache.intact(pin):
+        if not cache.intact_file(pin):
             prefetch(set(manifest.sources))
             cache.store(pin, manifest, partial(_read_member, archive))
         return pin
@@ -69,7 +69,7 @@ def read_members(
 ) -> dict[str, bytes]:
     """Return those of the files that the release's wheel has, without caching or checking them."""
     if (wheel := index.releases(package).get(version)) is None:
-        raise index.lacks(f"wheel of {package}=={version}")
+        raise index.not_found_error(f"wheel of {package}=={version}")
     wanted = set(paths)
 
     def read(archive: zipfile.ZipFile, prefetch: _Prefetch) -> dict[str, bytes]:
@@ -145,10 +145,16 @@ def _package_in(archive: zipfile.ZipFile, name: str) -> str:
             "patchkit patches packages: folders of .py files",
         )
     package = next(
-        (candidate for candidate in packages if canonical(candidate) == canonical(name)),
+        (
+            candidate
+            for candidate in packages
+            if canonicalize_name(candidate) == canonicalize_name(name)
+        ),
         packages[0],
     )
-    if pin_named(package) and canonical(project_of(package)) != canonical(project_of(name)):
+    if pin_named(package) and canonicalize_name(project_of(package)) != canonicalize_name(
+        project_of(name)
+    ):
         raise refusal(
             f"{name} contains the package {package}, which is pinned from {project_of(package)}",
             "install it, and pass that environment as --target",
@@ -276,15 +282,15 @@ class _TooLarge(Exception):
 
 def _require_small_members(archive: zipfile.ZipFile, names: set[str]) -> None:
     members = [member for member in archive.infolist() if member.filename in names]
-    if sum(member.file_size for member in members) > MOST_BYTES:
-        raise _TooLarge(f"its files unpack to more than {MOST_BYTES // 2**20} MiB")
+    if sum(member.file_size for member in members) > MAX_BYTES:
+        raise _TooLarge(f"its files unpack to more than {MAX_BYTES // 2**20} MiB")
 
 
 def _read_member(archive: zipfile.ZipFile, name: str) -> bytes:
     """Read at most the declared size. `ZipFile.read` would unpack any amount of data."""
     member = archive.getinfo(name)
-    if member.file_size > MOST_MEMBER_BYTES:
-        raise _TooLarge(f"{name} unpacks to more than {MOST_MEMBER_BYTES // 2**20} MiB")
+    if member.file_size > MAX_MEMBER_BYTES:
+        raise _TooLarge(f"{name} unpacks to more than {MAX_MEMBER_BYTES // 2**20} MiB")
     if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise _TooLarge(f"{name} is compressed with a method other than deflate")
     with archive.open(member) as stream:

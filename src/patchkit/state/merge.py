@@ -30,7 +30,7 @@ class Overlap(Exception):
     """The change's own lines were edited later, or cannot be identified."""
 
 
-def without(change: Change, content: bytes | None) -> bytes | None:
+def undo_change(change: Change, content: bytes | None) -> bytes | None:
     """Return `content` with the change undone and all other edits kept. Raises `Overlap`."""
     if content == change.after:
         return change.before
@@ -55,7 +55,7 @@ def without(change: Change, content: bytes | None) -> bytes | None:
 
 def is_intact(change: Change, content: bytes | None) -> bool:
     try:
-        without(change, content)
+        undo_change(change, content)
     except Overlap:
         return False
     return True
@@ -72,7 +72,7 @@ def overriding(change: Change, content: bytes, is_python: bool) -> bytes | None:
         if any(_collide(hunk.old, own.new) for own in ours):
             now[hunk.new.start : hunk.new.stop] = after[hunk.old.start : hunk.old.stop]
     try:
-        result = without(change, _joined(now, _lacks_newline(content)))
+        result = undo_change(change, _joined(now, _lacks_newline(content)))
         if is_python:
             parse(decode(result or b"")[0])
     except (Overlap, SyntaxError):  # the remaining edits depend on the change

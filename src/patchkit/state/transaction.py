@@ -29,7 +29,7 @@ class Transaction(TreeState):
         self.stored, self.progress = store_io.read_state(tree, progress), progress
         super().__init__(tree, self.stored.ledger, self.stored.live)
         self.notes += self.stored.notes
-        self.keep: list[str] = []
+        self.to_save: list[str] = []
         """The files of which the commit first saves a copy."""
         self.saved: Path | None = None
         """After the commit, the folder that has those copies."""
@@ -39,11 +39,11 @@ class Transaction(TreeState):
         return bool(self.workspace.changed()) or self.ledger != self.stored.ledger
 
     def require_writable(self, dry_run: bool) -> None:
-        with self.noted_in_dry_run(dry_run):
+        with self.refusals_as_notes(dry_run):
             store_io.require_writable(self.tree, self.workspace.changed())
 
     @contextmanager
-    def noted_in_dry_run(self, dry_run: bool) -> Iterator[None]:
+    def refusals_as_notes(self, dry_run: bool) -> Iterator[None]:
         """Turn a reason not to write into a note, since anyone may preview a change."""
         try:
             yield
@@ -52,9 +52,9 @@ class Transaction(TreeState):
                 raise
             self.notes.append(f"{NOT_WRITABLE}, since {error.problems[0].cause}")
 
-    def commit(self, pycache_prefix: str | None = None, keep: Sequence[str] = ()) -> Path | None:
-        """Commit this tree alone. Returns the folder with the copies of the files in `keep`."""
-        self.keep += keep
+    def commit(self, pycache_prefix: str | None = None, to_save: Sequence[str] = ()) -> Path | None:
+        """Commit this tree alone. Returns the folder with the copies of the files in `to_save`."""
+        self.to_save += to_save
         commit_all([self], pycache_prefix)
         return self.saved
 
@@ -99,7 +99,7 @@ def _request(
     """Also brings the ledger's list of made folders up to date."""
     tree, workspace, ledger = transaction.tree, transaction.workspace, transaction.ledger
     changed = workspace.changed()
-    tree.expect(paths=[workspace.origin(path).path for path in changed])
+    tree.prefetch(paths=[workspace.origin(path).path for path in changed])
     made = ledger.folders
     if transaction.added_paths:
         made |= store_io.folders_made_for(tree, transaction.added_paths)
@@ -114,8 +114,8 @@ def _request(
     # These are only compared: the plan may have seen half of another run's commit.
     writes += [Write(path, content, content) for path, content in workspace.only_read().items()]
     writes.append(Write(LEDGER_PATH, transaction.stored.ledger_bytes, encode_ledger(ledger)))
-    keep = {path: workspace.live(path) or b"" for path in transaction.keep}
-    return CommitRequest(tree, writes, _backups(ledger), emptied, pycache_prefix, keep)
+    to_save = {path: workspace.live(path) or b"" for path in transaction.to_save}
+    return CommitRequest(tree, writes, _backups(ledger), emptied, pycache_prefix, to_save)
 
 
 def _write_with_other_hosts(
@@ -156,7 +156,7 @@ def _inverse(
         if write.old != write.new or write.mode
     ]
     made = transaction.ledger.folders - old_ledger.folders
-    return replace(request, writes=writes, backups=_backups(old_ledger), emptied=made, keep={})
+    return replace(request, writes=writes, backups=_backups(old_ledger), emptied=made, to_save={})
 
 
 def _backups(ledger: Ledger) -> list[tuple[str, bytes]]:

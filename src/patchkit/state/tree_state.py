@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from patchkit.host.store.ledger import Ledger, Record
 from patchkit.host.tree.history import History, head, histories
 from patchkit.host.tree.tree import Tree
-from patchkit.state.merge import Overlap, has_trace, is_intact, overriding, without
+from patchkit.state.merge import Overlap, has_trace, is_intact, overriding, undo_change
 from patchkit.workspace import Workspace
 
 State = Literal["applied", "edited", "lost"]
@@ -120,7 +120,7 @@ class Health:
             earlier.pop()
             if earlier and not is_lost:
                 try:
-                    content = without(change, content)
+                    content = undo_change(change, content)
                 except Overlap:
                     content = overriding(change, content or b"", is_python=False)
                     is_exact = False

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from patchkit.host.errors import PatchkitError, Problem, first_few, suggest_command
 from patchkit.host.store.ledger import Change, Ledger, Record, changes_to
 from patchkit.linediff import find_renames, hunks
-from patchkit.state.merge import Overlap, has_trace, is_intact, overriding, without
+from patchkit.state.merge import Overlap, has_trace, is_intact, overriding, undo_change
 from patchkit.state.tree_state import Health, Layer, TreeState
 from patchkit.workspace import Origin, Workspace
 
@@ -95,7 +95,7 @@ class Removal:
             result[path] = self._without(change, content, path)
             return False
         try:
-            result[path] = without(change, content)
+            result[path] = undo_change(change, content)
         except Overlap:
             # Only the records can tell hand edits from the lines of the patches that are kept.
             result[path] = self._by_force(undo, self.workspace[path], path)
@@ -104,7 +104,7 @@ class Removal:
 
     def _without(self, change: Change, content: bytes | None, path: str) -> bytes | None:
         try:
-            return without(change, content)
+            return undo_change(change, content)
         except Overlap:
             return self._by_force(change, content, path)
 
@@ -170,7 +170,7 @@ def shared_places(old: Change, new: Change | None) -> list[bool]:
     before, old_after = old.before, old.after
     if new.before not in (None, before):  # the file has changed since, so move `old` along
         with suppress(Overlap):
-            old_after = without(Change(old.after, old.before), new.before) or b""
+            old_after = undo_change(Change(old.after, old.before), new.before) or b""
             before = new.before or b""
     old_hunks = hunks(before.splitlines(), old_after.splitlines())
     new_hunks = hunks(before.splitlines(), new.after.splitlines())
@@ -256,12 +256,12 @@ class _Replay:
         if before == change.before:
             return change.after
         with suppress(Overlap):
-            return without(Change(before, change.before), change.after)
+            return undo_change(Change(before, change.before), change.after)
         # The change may lie between two removed ones, so try removing those one at a time.
         after = change.after
         for record in reversed(self._removed):
             if has_trace(record.changes[self._path], change.before):
-                after = without(record.changes[self._path], after)
+                after = undo_change(record.changes[self._path], after)
         if self.drops_edits or after is None:
             raise Overlap
         return after
@@ -273,7 +273,7 @@ class _Replay:
         for record in reversed(self._removed):  # it was edited or replaced between two patches
             if has_trace(change := record.changes[self._path], content):
                 try:
-                    content = without(change, content)
+                    content = undo_change(change, content)
                 except Overlap:
                     if record.name in self._lost:  # the trace was a similar line of another patch
                         continue

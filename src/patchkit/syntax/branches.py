@@ -29,7 +29,7 @@ class Branch(NamedTuple):
     block: Block
     headers: Headers
 
-    def headers_past(self, stop: int | None = None) -> Headers:
+    def headers_with_exits(self, stop: int | None = None) -> Headers:
         """Return the headers, followed by the early exits in `block[:stop]`."""
         return (*self.headers, *(text for node in self.block[:stop] for text in exits(node)))
 
@@ -88,7 +88,7 @@ def enclosing(headers: Headers) -> Headers:
     return tuple(text for text in headers if not (is_exit(text) or is_inside_a_statement(text)))
 
 
-def described(headers: Headers) -> str:
+def describe_headers(headers: Headers) -> str:
     """Format headers for a message."""
     steps = " > ".join(f"`{shorten(header)}`" for header in headers)
     return f"under {steps}" if headers else "under no condition"
@@ -115,8 +115,8 @@ def headers_above(branch: Branch, node: Placed) -> Headers:
         index = _index(branch.block, node)
         inner = (clause for clause in clauses(branch.block[index]) if _spans(clause.block, node))
         if not (clause := next(inner, None)):
-            return branch.headers_past(index + 1)
-        branch = Branch(clause.block, branch.headers_past(index) + clause.headers)
+            return branch.headers_with_exits(index + 1)
+        branch = Branch(clause.block, branch.headers_with_exits(index) + clause.headers)
 
 
 def headers_inside(parent: ast.AST, node: ast.expr) -> Headers:
@@ -139,7 +139,7 @@ def all_branches(branch: Branch) -> Iterator[Branch]:
         yield from all_branches(inner)
 
 
-def clause_meant(pattern: ast.stmt, match: ast.stmt) -> list[ast.stmt]:
+def block_for_pattern(pattern: ast.stmt, match: ast.stmt) -> list[ast.stmt]:
     """Return the `else` block of `match` if the pattern has an `else`, and otherwise its body."""
     return list_of(match, "orelse" if list_of(pattern, "orelse") else "body")
 

@@ -89,14 +89,14 @@ def is_check(exit_text: str) -> bool:
     return exit_text.startswith("assert ") or exit_text.endswith(": raise")
 
 
-def names_hardware(code: str) -> bool:
+def mentions_hardware(code: str) -> bool:
     return _HARDWARE.search(code) is not None
 
 
 def requires_hardware(condition: Condition) -> bool:
     """Return whether a condition holds only on some hardware, as `is_hip` but not `not is_hip`."""
     if condition.kind in ("fact", "not"):
-        return condition.kind == "fact" and names_hardware(condition.text)
+        return condition.kind == "fact" and mentions_hardware(condition.text)
     return (all if condition.kind == "or" else any)(map(requires_hardware, condition.parts))
 
 

@@ -1,4 +1,4 @@
-"""What a piece of code does that must not be done twice, and which other code does it too.
+"""The side effects of new code, and finding existing code that would repeat them.
 
 Effects are judged from names alone: the function that is called, the attribute that is set, the
 value that a constant takes.
@@ -30,14 +30,14 @@ _LARGEST_EXPONENT = 128
 
 @dataclass(frozen=True)
 class Call:
-    """A call, reduced to what tells it from others."""
+    """A call, reduced to the parts that are compared."""
 
     receiver: str
     """`self.pool` in `self.pool.free(slot)`."""
     name: str
     argument_words: frozenset[str]
-    labels: frozenset[str]
-    """The strings that it begins with, as the flags in `add_argument("-v", "--verbose")`."""
+    leading_strings: frozenset[str]
+    """Its first string arguments, such as the flags in `add_argument("-v", "--verbose")`."""
     has_effect: bool
     """Whether its result is dropped, or replaces its own input as in `y = reduce(y)`."""
     result: str = ""
@@ -47,14 +47,14 @@ class Call:
         same_result = bool(self.result) and self.result == other.result
         if self.name != other.name or not (self.has_effect or other.has_effect or same_result):
             return False
-        if self.labels and other.labels:
-            return not self.labels.isdisjoint(other.labels)
+        if self.leading_strings and other.leading_strings:
+            return not self.leading_strings.isdisjoint(other.leading_strings)
         shares_arguments = not self.argument_words.isdisjoint(other.argument_words)
         if self.name in _CONTAINER_METHODS:  # `rows.append(a)` is not `rows.append(b)`
             has_arguments = self.argument_words and other.argument_words
             return self.receiver == other.receiver and (shares_arguments or not has_arguments)
-        objects = {call.receiver.rpartition(".")[2] for call in (self, other)}
-        return shares_arguments or len(objects - {""}) <= 1
+        receivers = {call.receiver.rpartition(".")[2] for call in (self, other)}
+        return shares_arguments or len(receivers - {""}) <= 1
 
 
 @dataclass(frozen=True)
@@ -77,9 +77,11 @@ class Effects:
         return bool(self.calls or self.targets)
 
     def are_repeated_by(self, statement: ast.stmt) -> bool:
-        return not self.targets.isdisjoint(_targets(statement)) or self.are_called_by(statement)
+        return not self.targets.isdisjoint(_targets(statement)) or self.has_call_repeated_by(
+            statement
+        )
 
-    def are_called_by(self, statement: ast.stmt) -> bool:
+    def has_call_repeated_by(self, statement: ast.stmt) -> bool:
         return any(own.repeats(other) for own in self.calls for other in calls_in(statement))
 
 
@@ -123,7 +125,7 @@ def _find_calls(statement: ast.stmt) -> Iterator[Call]:
             for target in targets
             for part in getattr(target, "elts", [target])
         )
-        yield Call(receiver, name, _words(arguments), _labels(node), has_effect, result)
+        yield Call(receiver, name, _words(arguments), _leading_strings(node), has_effect, result)
 
 
 def _as_call(node: ast.AST, targets: list[ast.expr]) -> Call | None:
@@ -145,13 +147,13 @@ def _words(nodes: Iterable[ast.expr]) -> frozenset[str]:
     return frozenset(words_of(*map(ast.unparse, nodes)) - {"self", "True", "False", "None"})
 
 
-def _labels(call: ast.Call) -> frozenset[str]:
-    labels = set()
+def _leading_strings(call: ast.Call) -> frozenset[str]:
+    leading_strings = set()
     for argument in call.args:
         if not (isinstance(argument, ast.Constant) and isinstance(argument.value, str)):
             break
-        labels.add(argument.value)
-    return frozenset(labels)
+        leading_strings.add(argument.value)
+    return frozenset(leading_strings)
 
 
 def _targets(statement: ast.stmt) -> list[str]:

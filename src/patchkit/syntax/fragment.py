@@ -14,7 +14,7 @@ from patchkit.linediff import hunks
 from patchkit.syntax.branches import header_span, is_elif
 from patchkit.syntax.mismatch import Unworkable, parse_piece, too_deep, unreadable
 from patchkit.syntax.snippet import same
-from patchkit.syntax.source import MOST_LEVELS, Source, Splice, last_line, split_lines
+from patchkit.syntax.source import MAX_DEPTH, Source, Splice, last_line, split_lines
 
 _LONG_STATEMENT = 20  # lines
 _PLACEHOLDER = f"_hidden_{os.urandom(8).hex()}_"  # random, so that no real code has this name
@@ -29,7 +29,7 @@ class Parsed(NamedTuple):
 def parse_cst(code: str) -> Parsed:
     """Parse valid Python with libcst. Raises `Unworkable` if libcst rejects or misreads it."""
     code = re.sub(r"\r\n?", "\n", code)
-    if len(code) > MOST_LEVELS:
+    if len(code) > MAX_DEPTH:
         parse_piece(code)  # on very deep code, libcst's parser would crash the process
     try:
         module = cst.parse_module(code)

@@ -5,7 +5,7 @@ import copy
 from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
 
-from patchkit.syntax.source import MOST_LEVELS, SIMPLIFY, TOO_DEEP, PastLimit, is_too_deep, parse
+from patchkit.syntax.source import MAX_DEPTH, SIMPLIFY, TOO_DEEP, PastLimit, is_too_deep, parse
 
 _WIDTH = 100
 _COMPARED = 300
@@ -105,7 +105,7 @@ def parse_piece(code: str) -> ast.Module:
         raise too_deep() from None
     except SyntaxError as error:
         raise unreadable("Python", error.msg) from None
-    if len(code) > MOST_LEVELS and is_too_deep(tree):
+    if len(code) > MAX_DEPTH and is_too_deep(tree):
         raise too_deep()
     return tree
 

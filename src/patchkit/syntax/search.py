@@ -26,10 +26,10 @@ from patchkit.syntax.address import Address, members_named
 from patchkit.syntax.branches import (
     Branch,
     Headers,
+    block_for_pattern,
     body_of,
     branches_in,
-    clause_meant,
-    described,
+    describe_headers,
     headers_above,
     headers_inside,
 )
@@ -159,7 +159,7 @@ class Search:
             self._regions = [region(nodes) for nodes in found]
         else:
             runs = self.runs(step)
-            clauses = [clause_meant(step.body[0], run.first) for run in runs]
+            clauses = [block_for_pattern(step.body[0], run.first) for run in runs]
             self.blocks = list(filter(None, clauses))
             simple = [[run.first] for run in runs if not isinstance(run.first, COMPOUND)]
             self._regions = list(map(region, [*self.blocks, *simple]))
@@ -174,13 +174,13 @@ class Search:
         guards = guards_of(under)
 
         def is_wanted(branch: Branch) -> bool:
-            return guards.are_kept_in(guards_of(branch.headers_past()))
+            return guards.are_kept_in(guards_of(branch.headers_with_exits()))
 
         blocks = [branch.block for branch in branches_in(self.body, is_wanted)]
         if not blocks:
             raise Mismatch(
                 f"the branch that the edit was made in is gone from {self.address.label}",
-                f"made: {described(under)}",
+                f"made: {describe_headers(under)}",
                 line=getattr(self.scope, "lineno", None),
             )
         if is_narrowed:
@@ -215,10 +215,10 @@ class Search:
     def _missing(self, pattern: Snippet) -> Mismatch:
         mismatch = self._nearest(pattern)
         if self.under is not None:
-            mismatch.details += (f"made: {described(self.under)}",)
+            mismatch.details += (f"made: {describe_headers(self.under)}",)
             for run in self.in_any_branch().anchors(pattern)[:1]:
                 if not self._is_in_branch(run.first):
-                    now = described(headers_above(self.body, run.first))
+                    now = describe_headers(headers_above(self.body, run.first))
                     mismatch.details += (
                         f"found in another branch: line {run.first.lineno}, {now}",
                     )

@@ -28,8 +28,8 @@ _PIECE = 2**17  # characters to parse at a time
 _BEFORE_DEFINITION = re.compile(r"\n\r?\n(?=class |def |@)")
 _CODE_LINE = re.compile(r"(?:^|[\r\n])[ \t\f]*[^#\s]")
 
-MOST_BYTES = 5 * 2**20
-MOST_LEVELS = 200
+MAX_BYTES = 5 * 2**20
+MAX_DEPTH = 200
 TOO_DEEP = "the code is nested too deeply, or a chain of operators or elifs is too long"
 SIMPLIFY = "split that code up, or leave it out of the patch"
 
@@ -210,8 +210,8 @@ class PastLimit(SyntaxError):
 
 
 def require_small(size: int) -> None:
-    if size > MOST_BYTES:
-        raise PastLimit(f"the module is larger than {MOST_BYTES // 2**20} MiB")
+    if size > MAX_BYTES:
+        raise PastLimit(f"the module is larger than {MAX_BYTES // 2**20} MiB")
 
 
 @contextmanager
@@ -230,7 +230,7 @@ def is_too_deep(tree: ast.AST) -> bool:
     waiting = [(tree, 0)]
     while waiting:
         node, depth = waiting.pop()
-        if depth > MOST_LEVELS:
+        if depth > MAX_DEPTH:
             return True
         depth += len(node.values) - 1 if isinstance(node, ast.BoolOp) else 1
         waiting += [(child, depth) for child in ast.iter_child_nodes(node)]

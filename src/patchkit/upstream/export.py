@@ -10,14 +10,14 @@ from patchkit.host.errors import refusal
 from patchkit.host.folders import user_state
 from patchkit.host.progress import Progress
 from patchkit.host.store.state_dir import digest, tree_path
-from patchkit.host.tree.tree import LAYOUTS
+from patchkit.host.tree.tree import SOURCE_FOLDERS
 from patchkit.upstream.repository import Pick, Upstream
 
 _REGULAR_MODES = (0o100644, 0o100755)
 
 
 def export_commits(repo: str, commits: str, progress: Progress) -> tuple[Path, Path]:
-    """Return a diff of the commits, and a folder with the files that it changes as they were.
+    """Return a diff of the commits, and a folder with the old versions of the changed files.
 
     `commits` has only hashes, so the result never changes, and upstream is asked only once.
     """
@@ -63,7 +63,9 @@ def _write_base(
 ) -> None:
     """Write the old files, and the empty ones that make the folder a repository with packages."""
     folders = {folder for path in changed for folder in PurePosixPath(path).parents}
-    packages = {f"{folder}/__init__.py" for folder in folders if folder.name not in ("", *LAYOUTS)}
+    packages = {
+        f"{folder}/__init__.py" for folder in folders if folder.name not in ("", *SOURCE_FOLDERS)
+    }
     markers = dict.fromkeys(["pyproject.toml", *packages.intersection(all_paths)], Blob(b""))
     for path, blob in (markers | before).items():
         (root / path).parent.mkdir(parents=True, exist_ok=True)

@@ -18,7 +18,7 @@ from patchkit.host.folders import user_cache
 from patchkit.host.progress import Progress, Step
 from patchkit.host.redaction import without_secrets
 from patchkit.host.store.state_dir import digest
-from patchkit.host.tree.tree import LAYOUTS
+from patchkit.host.tree.tree import SOURCE_FOLDERS
 
 _T = TypeVar("_T")
 
@@ -91,7 +91,7 @@ class Upstream:
         """Return the folders that may be the package which these changes are for."""
         names = []
         for file in (file for pick in picks for file in self.changed_files(pick)):
-            folders = [name for name in file.path.split("/")[:-1] if name not in LAYOUTS]
+            folders = [name for name in file.path.split("/")[:-1] if name not in SOURCE_FOLDERS]
             names += folders[:1]
         return list(dict.fromkeys(names))
 

@@ -11,35 +11,39 @@ from patchkit.workspace import Workspace
 
 
 def import_problems(workspaces: Sequence[Workspace], next_step: str) -> list[Problem]:
-    """Imports from another of these packages that are new or worked before, and would fail."""
+    """Report imports between these packages that would fail, unless they failed before too."""
     return [
         Problem(
             f"the result would be broken: {reference} is imported, and does not exist",
             next_step,
-            user.tree.place(path, line),
+            importer.tree.place(path, line),
         )
-        for user, provider in permutations(workspaces, 2)
-        for path, reference, line in _broken_imports(user, provider)
+        for importer, provider in permutations(workspaces, 2)
+        for path, reference, line in _broken_imports(importer, provider)
     ]
 
 
-def _broken_imports(user: Workspace, provider: Workspace) -> Iterator[tuple[str, Reference, int]]:
+def _broken_imports(
+    importer: Workspace, provider: Workspace
+) -> Iterator[tuple[str, Reference, int]]:
     removed = {name for path in provider.modules() for name in removed_names(path, provider)}
-    paths = dict.fromkeys([*user.modules(), *user.tree.modules_mentioning(removed)])
-    user.tree.expect(paths=paths)
+    paths = dict.fromkeys([*importer.modules(), *importer.tree.modules_mentioning(removed)])
+    importer.tree.prefetch(paths=paths)
     for path in paths:
-        old = _imports(path, user.origin(path).content, user, provider)
-        for reference, line in _imports(path, user[path], user, provider).items():
-            must_work = reference not in old or resolves(reference, path, provider.as_live())
+        old = _imports(path, importer.origin(path).content, importer, provider)
+        for reference, line in _imports(path, importer[path], importer, provider).items():
+            must_work = reference not in old or resolves(
+                reference, path, provider.without_changes()
+            )
             if must_work and not resolves(reference, path, provider):
                 yield path, reference, line
 
 
 def _imports(
-    path: str, content: bytes | None, user: Workspace, provider: Workspace
+    path: str, content: bytes | None, importer: Workspace, provider: Workspace
 ) -> dict[Reference, int]:
     package = provider.tree.package
     with suppress(SyntaxError):  # the checks of the package itself report that
         if content and package.encode() in content:
-            return references(user.syntax(path, content), path, user, package)
+            return references(importer.syntax(path, content), path, importer, package)
     return {}

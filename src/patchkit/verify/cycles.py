@@ -69,7 +69,7 @@ _OUTCOMES = {
 
 
 def find_cycles(workspace: Workspace, tree: Tree) -> Cycles:
-    before = workspace.as_live()
+    before = workspace.without_changes()
     changed = set(map(workspace.tree.module_of, workspace.modules()))
     old = _programs(changed, before, _Context.ALWAYS)
     new = _programs(changed, workspace, _Context.ALWAYS, old)
@@ -86,7 +86,7 @@ def find_cycles(workspace: Workspace, tree: Tree) -> Cycles:
         for module, program in new.items()
     }
     members = set(modules_in_cycles(tree, planned, imports))
-    workspace.tree.expect(members)
+    workspace.tree.prefetch(members)
     unchanged = _programs(members - changed, workspace, _Context.BRANCH)
     new = unchanged | {module: new[module] for module in members & new.keys()}
     old = unchanged | {module: old[module] for module in members & old.keys()}

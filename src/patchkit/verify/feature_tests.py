@@ -30,9 +30,9 @@ def is_guarded(use: ast.Call | ast.Attribute, scope: Scope, symbols: Symbols) ->
         if (catches(parent, error) or is_type_checking(parent)) and child in vars(parent)["body"]:
             return True
     return any(
-        _tests_for(use, node, home, symbols)
+        _tests_for(use, node, defining_scope, symbols)
         for condition in _conditions(path)
-        for node, home in _expanded(condition, scope, symbols, _MAX_INDIRECTIONS)
+        for node, defining_scope in _expanded(condition, scope, symbols, _MAX_INDIRECTIONS)
     )
 
 
@@ -84,9 +84,9 @@ def _expanded(
     for node in ast.walk(code):
         yield node, scope
         if depth and isinstance(node, ast.Name | ast.Attribute):
-            for definition, home in symbols.definitions(node, scope):
+            for definition, defining_scope in symbols.definitions(node, scope):
                 if isinstance(definition, ast.Assign | ast.AnnAssign | Function):
-                    yield from _expanded(definition, home, symbols, depth - 1)
+                    yield from _expanded(definition, defining_scope, symbols, depth - 1)
 
 
 def _tests_for(

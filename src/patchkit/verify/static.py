@@ -64,7 +64,7 @@ def check_statically(
     if problems or (by_name and not exhaustive):
         raise PatchkitError(*problems or by_name)
     with refusing_past_limits(str(checker.tree.folder)):
-        cycles = find_cycles(workspace.unrecorded(), checker.tree)
+        cycles = find_cycles(workspace.for_searching(), checker.tree)
         problems = [*by_name, *_shadow_problems(workspace, checker), *cycles.problems]
         for path, fault in usage_faults(workspace):
             problems.append(_problem(path, fault, workspace, _ADD_THE_DEPENDENCY))
@@ -84,7 +84,7 @@ def name_problems(workspace: Workspace, next_step: str | None = None) -> list[Pr
     if not all(excerpts.values()):  # a name may be gone, and any module may have used it
         gone = {name for path in excerpts for name in removed_names(path, workspace)}
         excerpts = dict.fromkeys([*excerpts, *workspace.tree.modules_mentioning(gone)])
-        workspace.tree.expect(paths=excerpts)
+        workspace.tree.prefetch(paths=excerpts)
     found = [
         (path, item)
         for path, excerpt in excerpts.items()
@@ -92,7 +92,7 @@ def name_problems(workspace: Workspace, next_step: str | None = None) -> list[Pr
         for item in _new_faults(path, excerpt, workspace)
     ]
     imports = [item.reference for _, item in found if isinstance(item, _ImportToCheck)]
-    workspace.tree.expect(name for used in imports for name in (used.module, str(used)))
+    workspace.tree.prefetch(name for used in imports for name in (used.module, str(used)))
     problems, next_step = [], next_step or correct_the_patch()
     for path, item in found:
         if fault := item.fault(path, workspace) if isinstance(item, _ImportToCheck) else item:
@@ -108,7 +108,7 @@ class _ImportToCheck(NamedTuple):
     is_new: bool
 
     def fault(self, path: str, workspace: Workspace) -> Finding | None:
-        counts = self.is_new or resolves(self.reference, path, workspace.as_live())
+        counts = self.is_new or resolves(self.reference, path, workspace.without_changes())
         if counts and not resolves(self.reference, path, workspace):
             return Finding(f"{self.reference} is imported, and does not exist", self.line)
         return None
@@ -258,7 +258,7 @@ def _functions(
 def _shadow_problems(workspace: Workspace, checker: ImportChecker) -> Iterator[Problem]:
     """Changed modules that Python would not read, because another file has the same module name."""
     tree, paths = workspace.tree, workspace.modules()
-    tree.expect(map(tree.module_of, paths))
+    tree.prefetch(map(tree.module_of, paths))
     on_disk = shadowing_files(checker.tree, paths, checker.python)
     for path in paths:
         compiled = [

@@ -274,7 +274,7 @@ class Symbols:
         """The path and the planned content of each module that may have one of these words."""
         workspace = self.workspace
         paths = dict.fromkeys([*workspace.modules(), *workspace.tree.modules_mentioning(names)])
-        workspace.tree.expect(paths=paths)
+        workspace.tree.prefetch(paths=paths)
         for path in paths:
             with suppress(PatchkitError):
                 content = workspace[path] or b""

@@ -28,10 +28,10 @@ _COPIERS = {"dataclasses.replace", "msgspec.structs.replace"}
 
 def usage_faults(workspace: Workspace) -> Iterator[tuple[str, Finding]]:
     """The faults in the changed lines, and in other code that uses what those lines defined."""
-    workspace = workspace.unrecorded()
-    after, before = _Checker(workspace), _Checker(workspace.as_live())
+    workspace = workspace.for_searching()
+    after, before = _Checker(workspace), _Checker(workspace.without_changes())
     lines = {path: changed_lines(path, workspace) for path in workspace.modules()}
-    workspace.tree.expect(name for path in lines for name in _imported(path, after.symbols))
+    workspace.tree.prefetch(name for path in lines for name in _imported(path, after.symbols))
     names: dict[str, bool] = {}
     for path in lines:
         for name, is_only_reordered in _narrowed_names(path, after, before):

@@ -58,7 +58,9 @@ def test_nothing_is_relied_on_before_it_is_synced(tmp_path, command):
         target = rest[0] if event == "os.rename" else path
         if event == "os.rename":
             assert path not in unsynced
-        if event in ("os.rename", "os.remove") and not target.endswith((files.STAGED, ".pyc")):
+        if event in ("os.rename", "os.remove") and not target.endswith(
+            (files.STAGED_SUFFIX, ".pyc")
+        ):
             if not target.startswith(state):
                 checked.add("journal and backups before the tree")
                 assert not [name for name in unsynced if name.startswith(state)]

@@ -10,7 +10,7 @@ from patchkit.host.scan import Survey
 from patchkit.host.store.ledger import Change, Record
 from patchkit.patch.model import Patch
 from patchkit.plan.planner import plan
-from patchkit.state.merge import Overlap, is_intact, without
+from patchkit.state.merge import Overlap, is_intact, undo_change
 from patchkit.state.transaction import Transaction
 from patchkit.workspace import Origin, Workspace
 
@@ -29,20 +29,22 @@ class Baseline:
     def __init__(self, transaction: Transaction, survey: Survey, name: str) -> None:
         self._transaction, self.tree = transaction, transaction.tree
         ledger, live = transaction.ledger, transaction.workspace.live
-        transaction.tree.expect(paths=survey.originals)
+        transaction.tree.prefetch(paths=survey.originals)
         self.base = survey.base
-        self.own = own = ledger.get(name)
+        self.replaced = replaced = ledger.get(name)
         self.pristine: Contents = dict(survey.originals)
-        self.passed_over = dict(survey.passed_over)
+        self.skipped = dict(survey.skipped)
         for record in ledger.records:
-            for path in record.changes.keys() & self.passed_over.keys():
-                if record is own:
+            for path in record.changes.keys() & self.skipped.keys():
+                if record is replaced:
                     self.pristine[path] = record.changes[path].before
-                if record is own or record.changes[path].after == live(path):
-                    del self.passed_over[path]
+                if record is replaced or record.changes[path].after == live(path):
+                    del self.skipped[path]
         self.patched = dict(self.pristine)
-        self._stacks: dict[str, list[Change]] = {path: [] for path in self.pristine}
-        self.records = [self._rebased(record) for record in ledger.records if record is not own]
+        self._changes_by_path: dict[str, list[Change]] = {path: [] for path in self.pristine}
+        self.records = [
+            self._rebased(record) for record in ledger.records if record is not replaced
+        ]
         self.edited: Contents = {
             path: live(path) for path in sorted(self.patched) if live(path) != self.patched[path]
         }
@@ -50,18 +52,18 @@ class Baseline:
 
     def workspace(self, contents: Contents) -> Workspace:
         """A workspace in which these contents count as the tree's own."""
-        workspace = self._transaction.workspace.as_live()
+        workspace = self._transaction.workspace.without_changes()
         for path, content in contents.items():
             workspace[path] = content
-        return workspace.settled()
+        return workspace.as_baseline()
 
-    def edited_alone(self) -> Contents | None:
+    def edited_without_patches(self) -> Contents | None:
         """The edited files without the patches. None if the edits lie inside a patch's lines."""
         contents = dict(self.edited)
         with suppress(Overlap):
             for path in contents:
-                for change in reversed(self._stacks[path]):
-                    contents[path] = without(change, contents[path])
+                for change in reversed(self._changes_by_path[path]):
+                    contents[path] = undo_change(change, contents[path])
             return contents
         return None
 
@@ -79,7 +81,7 @@ class Baseline:
                     place=self.tree.place(path, line),
                 )
             del self.edited[path], self.patched[path], self.pristine[path]
-            self.passed_over[path] = f"private: line {line} holds a key, a token or a password"
+            self.skipped[path] = f"private: line {line} holds a key, a token or a password"
 
     def _rebased(self, record: Record) -> Record:
         """The record that a patch would have if it had been applied before any hand edit."""
@@ -91,7 +93,7 @@ class Baseline:
             if before != change.before and is_intact(change, before):  # it was committed
                 continue
             try:
-                self.patched[path] = without(Change(change.after, change.before), before)
+                self.patched[path] = undo_change(Change(change.after, change.before), before)
             except Overlap:
                 raise refusal(
                     f"{record.name} was applied over hand edits, and depends on their lines",
@@ -99,7 +101,7 @@ class Baseline:
                     place=self._transaction.tree.place(path),
                 ) from None
             changes[path] = replace(change, before=before, after=self.patched[path])
-            self._stacks[path].append(changes[path])
+            self._changes_by_path[path].append(changes[path])
         return replace(record, changes=changes)
 
 
@@ -141,5 +143,5 @@ def commit_as_applied(transaction: Transaction) -> Path | None:
     """Commit. Returns the folder with the user's versions of the rewritten files, if any."""
     workspace = transaction.workspace
     return transaction.commit(
-        keep=[path for path in workspace.changed() if workspace.live(path) is not None]
+        to_save=[path for path in workspace.changed() if workspace.live(path) is not None]
     )

@@ -41,7 +41,7 @@ class Draft:
 
 def draft_patch(name: str, baseline: Baseline, tree: Tree) -> Draft:
     """Draft a patch that fits the pristine tree if possible, else one that requires others."""
-    if baseline.records and (alone := baseline.edited_alone()) is not None:
+    if baseline.records and (alone := baseline.edited_without_patches()) is not None:
         with suppress(PatchkitError):
             draft = _checked(name, baseline, baseline.pristine, alone, tree)
             plan(draft.patch, on_top := baseline.workspace(baseline.patched))
@@ -77,7 +77,7 @@ class Destination:
         summary = f"Hand edits of {first}" + (f" and {len(others)} more" if others else "")
         patch = replace(draft.patch, summary=summary, variants=(), requires=draft.requires)
         notes = [f"the edits depend on {name}, so the patch requires it" for name in draft.requires]
-        if baseline.own:
+        if baseline.replaced:
             notes.append(f"{self.name} is applied here, so its changes are in the patch too")
         write = self._existing_files if self.file.is_file() else partial(write_patch, out=self._out)
         return Prepared(patch, notes, partial(write, patch))
@@ -101,7 +101,7 @@ def _checked(name: str, baseline: Baseline, old: Contents, new: Contents, tree: 
         changes.append(FileChange(name_in_patch, old[path], content))
     changes = _with_renames(changes)
     changes = [
-        replace(change, executable=change.fate == "added" and _is_script(tree, change))
+        replace(change, executable=change.change_kind == "added" and _is_script(tree, change))
         for change in changes
     ]
     notes: list[str] = []
@@ -139,7 +139,7 @@ def _is_alike(made: bytes | None, wanted: bytes | None) -> bool:
     """Whether two versions of a file are equal, apart from the formatting of Python code."""
     with suppress(SyntaxError):
         if made != wanted and made is not None and wanted is not None:
-            return Comparison(Source(made), Source(wanted)).is_faithful
+            return Comparison(Source(made), Source(wanted)).is_equivalent
     return made == wanted
 
 

@@ -26,72 +26,74 @@ _MAX_CONTEXT = 12
 class Comparison:
     """Compares two files in corresponding pieces, each of which ends after a simple statement."""
 
-    made: Source
+    actual: Source
     wanted: Source
-    wrong: set[Names] = field(default_factory=set)
+    differing_scopes: set[Names] = field(default_factory=set)
     """The scopes whose code differs."""
     _pieces: dict[Names, list[Hunk]] = field(default_factory=lambda: defaultdict(list))
     _docstrings: set[Hunk] = field(default_factory=set)
-    _done: tuple[int, int] = (0, 0)
+    _compared_lines: tuple[int, int] = (0, 0)
 
     def __post_init__(self) -> None:
-        self._compare(self.made.tree.body, self.wanted.tree.body, ())
-        self._cut(len(self.made.lines), len(self.wanted.lines), ())
+        self._compare(self.actual.tree.body, self.wanted.tree.body, ())
+        self._end_piece(len(self.actual.lines), len(self.wanted.lines), ())
 
-    def prose(self) -> list[tuple[Names, Hunk]]:
+    def changed_comments(self) -> list[tuple[Names, Hunk]]:
         """Return the pieces whose comments or docstrings differ. Lines count from 0."""
         found = []
         for names, pieces in self._pieces.items():
-            made = [comments(self.made, piece.old) for piece in pieces]
+            actual = [comments(self.actual, piece.old) for piece in pieces]
             wanted = [comments(self.wanted, piece.new) for piece in pieces]
             # A comment that has only moved past new code is not worth an edit.
-            only_moved = sum(made, Counter()) == sum(wanted, Counter())
+            only_moved = sum(actual, Counter()) == sum(wanted, Counter())
             found += [
                 (names, piece)
-                for piece, ours, theirs in zip(pieces, made, wanted, strict=True)
+                for piece, ours, theirs in zip(pieces, actual, wanted, strict=True)
                 if piece in self._docstrings or (ours != theirs and not only_moved)
             ]
         return found
 
     @property
-    def is_faithful(self) -> bool:
+    def is_equivalent(self) -> bool:
         """Whether code and docstrings are the same, and no comment is missing."""
         pieces = [piece for group in self._pieces.values() for piece in group]
-        made = sum((comments(self.made, piece.old) for piece in pieces), Counter[str]())
+        actual = sum((comments(self.actual, piece.old) for piece in pieces), Counter[str]())
         wanted = sum((comments(self.wanted, piece.new) for piece in pieces), Counter[str]())
-        return not (self.wrong or self._docstrings or wanted - made)
+        return not (self.differing_scopes or self._docstrings or wanted - actual)
 
-    def _compare(self, made: list[ast.stmt], wanted: list[ast.stmt], names: Names) -> None:
-        if len(made) != len(wanted):
-            self.wrong.add(names)
+    def _compare(self, actual: list[ast.stmt], wanted: list[ast.stmt], names: Names) -> None:
+        if len(actual) != len(wanted):
+            self.differing_scopes.add(names)
             return
-        for ours, theirs in zip(made, wanted, strict=True):
-            is_same_text = self.made.code(ours) == self.wanted.code(theirs)
+        for ours, theirs in zip(actual, wanted, strict=True):
+            is_same_text = self.actual.code(ours) == self.wanted.code(theirs)
             if is_same_text and ours.col_offset == theirs.col_offset:
-                self._cut(last_line(ours), last_line(theirs), names)
+                self._end_piece(last_line(ours), last_line(theirs), names)
             elif isinstance(ours, COMPOUND):
                 self._compare_compound(ours, theirs, names)
             elif is_docstring(ours) and is_docstring(theirs):
-                piece = self._cut(last_line(ours), last_line(theirs), names)
+                piece = self._end_piece(last_line(ours), last_line(theirs), names)
                 if not same(vars(ours)["value"], vars(theirs)["value"]):
                     self._docstrings.add(piece)
             elif same(ours, theirs):
-                self._cut(last_line(ours), last_line(theirs), names)
+                self._end_piece(last_line(ours), last_line(theirs), names)
             else:
-                self.wrong.add(names)
+                self.differing_scopes.add(names)
 
     def _compare_compound(self, ours: ast.stmt, theirs: ast.stmt, names: Names) -> None:
         inner = (*names, ours.name) if isinstance(ours, Definition) else names
         if not same_header(ours, theirs) or not same(frame(ours), frame(theirs)):
-            self.wrong.add(inner)
+            self.differing_scopes.add(inner)
             return
-        for made, wanted in zip(child_blocks(ours), child_blocks(theirs), strict=True):
-            self._compare(made, wanted, inner)
+        for actual, wanted in zip(child_blocks(ours), child_blocks(theirs), strict=True):
+            self._compare(actual, wanted, inner)
 
-    def _cut(self, made_line: int, wanted_line: int, names: Names) -> Hunk:
-        piece = Hunk(range(self._done[0], made_line), range(self._done[1], wanted_line))
-        self._done = made_line, wanted_line
-        if _lines(self.made, piece.old) != _lines(self.wanted, piece.new):
+    def _end_piece(self, actual_line: int, wanted_line: int, names: Names) -> Hunk:
+        piece = Hunk(
+            range(self._compared_lines[0], actual_line), range(self._compared_lines[1], wanted_line)
+        )
+        self._compared_lines = actual_line, wanted_line
+        if _lines(self.actual, piece.old) != _lines(self.wanted, piece.new):
             self._pieces[names].append(piece)
         return piece
 
@@ -110,17 +112,17 @@ def comments(source: Source, lines: range) -> Counter[str]:
 
 
 def rewords(module: str, comparison: Comparison) -> Iterator[Reword]:
-    """Yield edits for the comments and docstrings that the code edits did not bring."""
-    made, wanted = comparison.made, comparison.wanted
-    for names, piece in comparison.prose():
+    """Yield edits for the comments and docstrings that still differ after the code edits."""
+    actual, wanted = comparison.actual, comparison.wanted
+    for names, piece in comparison.changed_comments():
         old, new = (
-            _lines_without_endings(made, piece.old),
+            _lines_without_endings(actual, piece.old),
             _lines_without_endings(wanted, piece.new),
         )
         changes = hunks(old, new)
         first, last = changes[0], changes[-1]
         start, stop = piece.old.start + first.old.start, piece.old.start + last.old.stop
-        search = _scope_of(made, Address(module, names), range(start, stop))
+        search = _scope_of(actual, Address(module, names), range(start, stop))
         if edit := _reword(search, range(start, stop), new[first.new.start : last.new.stop], piece):
             yield edit
 

@@ -69,12 +69,12 @@ def _derived(module: str, old: Source, new: Source) -> list[SyntaxEdit]:
         edits = _code_edits(Site(old, new, Address(module), coarse))
         made, wrong, recorded = _made(old, edits, new)
         comparison = Comparison(made, new)
-        if not (wrong := wrong or comparison.wrong):
+        if not (wrong := wrong or comparison.differing_scopes):
             break
         coarse |= {_coarser(names, coarse) for names in wrong}
     if prose := list(rewords(module, comparison)):
         comparison = Comparison(_made(made, prose, new)[0], new)
-    if not comparison.is_faithful:
+    if not comparison.is_equivalent:
         raise Unplaceable
     counted = [_with_lookalikes(_with_exact(edit, old), edits, new) for edit in recorded]
     return [*_needed_imports(module, old, new, edits), *counted, *prose]

@@ -54,7 +54,7 @@ def _changed_parts(old: ast.AST, new: ast.AST) -> Iterator[tuple[ast.expr, ast.e
     if type(old) is not type(new) or isinstance(old, ast.JoinedStr):
         raise Unplaceable
     fields = [name for name in old._fields if name not in BELOW_THE_HEADER]
-    if isinstance(old, ast.expr):  # a condition changes last, as the edits under it name it
+    if isinstance(old, ast.expr):  # edit a condition last: the other edits use its old text
         fields = sorted(old._fields, key=lambda name: name == "test")
     for field in fields:
         before, after = vars(old)[field], vars(new)[field]
@@ -77,20 +77,20 @@ def _edits(site: Site, statement: Kept, old: ast.expr, new: ast.expr) -> list[Sy
     site = site.at(statement[0], old)
     if isinstance(old, ast.Call) and isinstance(new, ast.Call) and not same(old.func, new.func):
         with suppress(Unplaceable):
-            return [_wrapped(site, statement, old, new)]
+            return [_wrap_edit(site, statement, old, new)]
         if not any(same(was, now) for was in items(old) for now in items(new)) and items(old):
             raise Unplaceable
-        edits = _item_edits(_Holders(site, statement, old, new))
-        return [*edits, _other_function(site, statement, old, new)]
-    if isinstance(old, Holder) and isinstance(new, Holder) and _have_one_head([old], [new]):
-        return _item_edits(_Holders(site, statement, old, new))
+        edits = _item_edits(_Container(site, statement, old, new))
+        return [*edits, _callee_replacement(site, statement, old, new)]
+    if isinstance(old, Holder) and isinstance(new, Holder) and _have_same_head([old], [new]):
+        return _item_edits(_Container(site, statement, old, new))
     if isinstance(old, ast.Call):
-        return [_wrapped(site, statement, old, new)]
+        return [_wrap_edit(site, statement, old, new)]
     return [edit for part in _changed_parts(old, new) for edit in _edits(site, statement, *part)]
 
 
 @dataclass(frozen=True)
-class _Holders:
+class _Container:
     """One call or collection of a statement, in both versions."""
 
     site: Site
@@ -106,7 +106,10 @@ class _Holders:
     def replacement(self, removed: list[Item], added: list[Item]) -> SyntaxEdit:
         if self._count(removed[0]) > 1:
             raise Unplaceable
-        (holder, placement), old = self._found, _text(self.site.old, self.old, removed)
+        (holder, placement), old = (
+            self._pattern_and_placement,
+            _text(self.site.old, self.old, removed),
+        )
         if not added:
             return RemoveItem(str(self.site), holder, old, **placement)
         return ReplaceItem(
@@ -114,7 +117,7 @@ class _Holders:
         )
 
     def _addition(self, index: int, added: list[Item]) -> SyntaxEdit:
-        (holder, placement), present = self._found, items(self.old)
+        (holder, placement), present = self._pattern_and_placement, items(self.old)
         code, are_named = _text(self.site.new, self.new, added), all(map(name_of, added))
         above = name_of(present[index - 1]) if index else None
         is_last = index == len(present)
@@ -130,14 +133,14 @@ class _Holders:
         if taken_number(self.old, added):
             raise Unplaceable
         # Position does not matter for keywords, keys and sets, and rarely at the end of a list.
-        is_loose = (
+        any_position_works = (
             are_named
             or isinstance(self.old, ast.Set | ast.Subscript)
             or (is_last and isinstance(self.old, ast.List))
         )
         is_positional = not are_named and isinstance(self.old, ast.Call | ast.Tuple)
         ends_positionals = all(isinstance(item[0], ast.keyword) for item in present[index:])
-        if is_positional and not ends_positionals:  # only the whole call shows what would shift
+        if is_positional and not ends_positionals:  # later arguments would shift
             raise Unplaceable
         return AddItem(
             str(self.site),
@@ -145,7 +148,7 @@ class _Holders:
             code,
             after=after,
             before=before,
-            or_last=bool(present) and is_loose,
+            or_last=bool(present) and any_position_works,
             strict=is_positional,
             **placement,
         )
@@ -175,7 +178,7 @@ class _Holders:
         return sum(same(item, other) for other in items(self.old))
 
     @cached_property
-    def _found(self) -> tuple[str, Placement]:
+    def _pattern_and_placement(self) -> tuple[str, Placement]:
         """A pattern that matches the call or collection before and after each of its edits."""
         source, (was, now) = self.site.old, self.statement
         if isinstance(self.old, ast.Tuple) and not _is_bracketed(source, self.old):
@@ -193,8 +196,11 @@ class _Holders:
                 item[0] for item in items(self.old) if any(same(item, new) for new in remaining)
             )
             entries = [_operand(source, self.old, node) for node in islice(kept, 2)]
-            is_patterned = entries and not isinstance(self.old, ast.Dict)
-            patterns, new = [_among(self.old, entries)] if is_patterned else [], self.new
+            has_pattern = entries and not isinstance(self.old, ast.Dict)
+            patterns, new = (
+                [_pattern_containing(self.old, entries)] if has_pattern else [],
+                self.new,
+            )
         stable_patterns = [
             pattern for pattern in patterns if fits(Snippet(pattern).expression, new)
         ]
@@ -203,32 +209,32 @@ class _Holders:
         )
 
 
-def _item_edits(holders: _Holders) -> list[SyntaxEdit]:
-    old, new = items(holders.old), items(holders.new)
+def _item_edits(container: _Container) -> list[SyntaxEdit]:
+    old, new = items(container.old), items(container.new)
     old_keys = [name_of(item) or ast.dump(item[0]) for item in old]
     new_keys = [name_of(item) or ast.dump(item[0]) for item in new]
-    pairs = align(old_keys, new_keys, lambda a, b: _have_one_head(old[a], new[b]))
-    if isinstance(holders.old, ast.BoolOp) and not pairs:
+    pairs = align(old_keys, new_keys, lambda a, b: _have_same_head(old[a], new[b]))
+    if isinstance(container.old, ast.BoolOp) and not pairs:
         raise Unplaceable
     # Removals go first, since a keyword that moves must not appear twice.
     changes = sorted(gaps(pairs, len(old), len(new)), key=lambda gap: not gap.old)
-    edits = [holders.edit(gap) for gap in changes]
+    edits = [container.edit(gap) for gap in changes]
     for was, now in ((old[a], new[b]) for a, b in pairs if not same(old[a], new[b])):
         try:
-            edits += _edits(holders.site, holders.statement, _value(was), _value(now))
+            edits += _edits(container.site, container.statement, _value(was), _value(now))
         except Unplaceable:
-            edits.append(holders.replacement([was], [now]))
+            edits.append(container.replacement([was], [now]))
     return edits
 
 
-def _other_function(site: Site, statement: Kept, old: ast.Call, new: ast.Call) -> SyntaxEdit:
+def _callee_replacement(site: Site, statement: Kept, old: ast.Call, new: ast.Call) -> SyntaxEdit:
     was, now = one_line(site.old, old.func), one_line(site.new, new.func)
     frames = [*site.frames(*statement), f"{was}(...)"]
     _, placement = site.locate([was], code_of, frames=frames, new_code=now)
     return Replace(str(site), was, now, **placement)
 
 
-def _wrapped(site: Site, statement: Kept, old: ast.Call, new: ast.expr) -> SyntaxEdit:
+def _wrap_edit(site: Site, statement: Kept, old: ast.Call, new: ast.expr) -> SyntaxEdit:
     copies = [node for node in ast.walk(new) if isinstance(node, ast.Call) and same(old, node)]
     if len(copies) != 1:
         raise Unplaceable
@@ -243,7 +249,8 @@ def _value(item: Item) -> ast.expr:
     return item[-1].value if isinstance(item[-1], ast.keyword) else item[-1]
 
 
-def _have_one_head(old: Item, new: Item) -> bool:
+def _have_same_head(old: Item, new: Item) -> bool:
+    """Whether both call the same function, use the same operator, or have the same brackets."""
     one, other = old[0], new[0]
     if len(old) + len(new) > 2 or type(one) is not type(other) or isinstance(one, ast.keyword):
         return False
@@ -255,7 +262,8 @@ def _have_one_head(old: Item, new: Item) -> bool:
     return has_parts and all(same(getattr(one, name, 0), getattr(other, name, 0)) for name in heads)
 
 
-def _among(holder: Holder, entries: list[str]) -> str:
+def _pattern_containing(holder: Holder, entries: list[str]) -> str:
+    """Return a pattern such as `[..., a, ..., b, ...]`."""
     spread = ["...", *(part for entry in entries for part in (entry, "..."))]
     if isinstance(holder, ast.BoolOp):
         return f" {operator_of(holder)} ".join(spread)
@@ -266,8 +274,8 @@ def _among(holder: Holder, entries: list[str]) -> str:
 
 def _operand(source: Source, holder: Holder, node: ast.expr | ast.keyword) -> str:
     assert isinstance(node, ast.expr)
-    is_loose = isinstance(holder, ast.BoolOp) and isinstance(node, LOOSER_THAN_NOT)
-    return f"({one_line(source, node)})" if is_loose else one_line(source, node)
+    needs_parentheses = isinstance(holder, ast.BoolOp) and isinstance(node, LOOSER_THAN_NOT)
+    return f"({one_line(source, node)})" if needs_parentheses else one_line(source, node)
 
 
 def _is_bracketed(source: Source, node: ast.Tuple) -> bool:

@@ -57,15 +57,19 @@ def apply_hunks(content: bytes, hunks: Sequence[Hunk], blob: str = "") -> bytes:
         lines += [*file.lines[position : splice.start], *splice.lines]
         position = splice.stop
     lines += file.lines[position:]
-    complete = (line if line.endswith(b"\n") else line + file.newline(0) for line in lines[:-1])
-    return b"".join([*complete, *lines[-1:]])
+    # Only the last line may lack a newline.
+    terminated = (line if line.endswith(b"\n") else line + file.newline(0) for line in lines[:-1])
+    return b"".join([*terminated, *lines[-1:]])
 
 
 def hunks_apply(content: bytes | None, hunks: Sequence[Hunk]) -> bool:
+    if content is None:
+        return False
     try:
-        return content is not None and apply_hunks(content, hunks) is not None
+        apply_hunks(content, hunks)
     except Rejected:
         return False
+    return True
 
 
 def already_applied(content: bytes, hunks: Sequence[Hunk]) -> list[Hunk]:
@@ -152,10 +156,13 @@ class _File:
         """A hunk may lack only trailing blank lines, or lines past the end of the file."""
         if hunk.missing is None:
             return
-        (old, new), stop = hunk.missing, at + len(hunk.old)
-        following = self.stripped[stop : stop + max(old, 0)]
-        lacks_blank_lines = new == old and not any(following) and not hunk.may_be_truncated
-        counts_past_the_end = not following and old > 0 and new <= old
+        missing_old, missing_new = hunk.missing
+        stop = at + len(hunk.old)
+        following = self.stripped[stop : stop + max(missing_old, 0)]
+        lacks_blank_lines = (
+            missing_new == missing_old and not any(following) and not hunk.may_be_truncated
+        )
+        counts_past_the_end = not following and missing_old > 0 and missing_new <= missing_old
         if not (lacks_blank_lines or counts_past_the_end):
             raise truncated_hunk(hunk.number)
 
@@ -214,7 +221,7 @@ class _File:
         is_top_level = not _DEFINITION.match(hunk.heading) and not _changed_indentation(hunk)
         if (is_top_level and any(hunk.context)) or self._is_under_heading(hunk, at):
             return True
-        leading = hunk.context[0]
+        leading, _ = hunk.context
         first_lines = _strip([text for sign, text in hunk.lines[: leading + 1] if sign != b"+"])
         return any(_TOP_LEVEL.match(line) and len(self._find([line])) == 1 for line in first_lines)
 

@@ -42,7 +42,7 @@ class Base:
 
     def prefetch(self, paths: Iterable[str]) -> None:
         """Fetch these files from a remote host in one round trip."""
-        self.tree.expect(paths=filter(None, map(self.tree.locate, paths)))
+        self.tree.prefetch(paths=filter(None, map(self.tree.locate, paths)))
 
     def read(self, path: str) -> bytes | None:
         located = self.tree.locate(path)
@@ -57,13 +57,13 @@ class Base:
         located = self.tree.locate(path)
         if located is None or self.tree.is_link(located):
             return False
-        return self.read(path) is not None or self.tree.withholds(located)
+        return self.read(path) is not None or self.tree.is_missing_from_copy(located)
 
     def why_unavailable(self, path: str) -> str | None:
         """Explain why this tree cannot have a file that the diff's author may have had."""
         if (located := self.tree.locate(path)) is None:
             return "it is outside the package, and this tree is not a repository"
-        if self.tree.withholds(located) and self.read(path) is None:
+        if self.tree.is_missing_from_copy(located) and self.read(path) is None:
             return "a release is unpacked with its .py files only"
         return None
 

@@ -48,12 +48,14 @@ def read_context_hunk(lines: Sequence[bytes], at: int) -> tuple[Hunk, int]:
 
 
 def _length(line_range: re.Match[bytes]) -> int:
-    return int(line_range[2] or line_range[1]) - int(line_range[1]) + 1
+    first, last = line_range.groups()
+    return int(last or first) - int(first) + 1
 
 
 def _has_length(side: Sequence[Line], line_range: re.Match[bytes]) -> bool:
     """A range with a single number has one line or none."""
-    return len(side) == _length(line_range) or not (side or line_range[2])
+    is_single_number = line_range[2] is None
+    return len(side) == _length(line_range) or (is_single_number and not side)
 
 
 def _read_side(lines: Sequence[bytes], at: int, count: int) -> tuple[list[Line], int]:

@@ -112,10 +112,10 @@ class Bases:
         self._earlier.append((name, diff))
 
     def find(self, diff: DiffFile) -> Match:
-        """Return the first base that takes the whole diff, or else the one that comes closest."""
+        """Return the first base that the whole diff applies to, or else the closest one."""
         tried = []
         for candidate in self._candidates():
-            reading = diff.on(candidate.base)
+            reading = diff.apply_to(candidate.base)
             if reading.applies and reading.sections:  # if none, an earlier diff may add its files
                 return candidate.match(reading)
             tried.append(reading)
@@ -123,10 +123,10 @@ class Bases:
         return Match(min(rejected or tried, key=lambda reading: len(reading.replay.rejects)))
 
     def find_skipping_applied(self, diff: DiffFile, later: Sequence[DiffFile]) -> Match | None:
-        """Return a base that already has all or part of the diff, and takes the rest."""
+        """Return a base that already has all or part of the diff, and where the rest applies."""
         matches = []
         for candidate in self._candidates():
-            reading = diff.on(candidate.base, skip_applied=True)
+            reading = diff.apply_to(candidate.base, skip_applied=True)
             if reading.applies and reading.sections:
                 matches.append(candidate.match(reading))
         if matches:
@@ -135,9 +135,9 @@ class Bases:
         # Later commits may have changed the same lines again, so take those out first.
         base = self._unpatched
         for other in reversed(later):
-            if not (undo := other.on(base).reverse()).rejects:
+            if not (undo := other.apply_to(base).reverse()).rejects:
                 base = base.with_contents(undo.contents)
-        reading = diff.on(base)
+        reading = diff.apply_to(base)
         if reading.reverse().rejects:
             return None
         replay = replace(reading.replay, rejects={}, contents={}, skipped=list(reading.sections))
@@ -153,7 +153,7 @@ class Bases:
         workspace = self._unpatched.workspace.branch()
         for path, content in record.diff_base().items():
             workspace[path] = content
-        reading = diff.on(Base(self.tree, workspace))
+        reading = diff.apply_to(Base(self.tree, workspace))
         changed = {self.tree.locate(path) for path in reading.replay.contents}
         if reading.applies and changed == set(record.diff_base()):
             return Match(reading, record.requires)
@@ -186,7 +186,7 @@ class Bases:
         return self.with_first_patches(0)
 
     def _candidates(self) -> Iterator[_Candidate]:
-        """Yield the unpatched tree, then it with the series so far, then with its own patches."""
+        """Yield the tree unpatched, then with the series so far, then with each applied patch."""
         yield _Candidate(self._unpatched, {})
         if self._earlier or self._series:
             yield self._apply_series()
@@ -198,7 +198,7 @@ class Bases:
     def _apply_series(self) -> _Candidate:
         base, patches = self._series or _Candidate(self._unpatched, {})
         for name, diff in self._earlier:
-            if (reading := diff.on(base, skip_applied=True)).applies:
+            if (reading := diff.apply_to(base, skip_applied=True)).applies:
                 base = base.with_contents(reading.replay.contents)
                 paths = [self.tree.locate(path) or path for path in reading.replay.contents]
                 patches = {**patches, name: paths}

@@ -97,7 +97,7 @@ class Section:
     old_path: str
     new_path: str
     hunks: Sequence[Hunk] = ()
-    mail: int = 0
+    mail_number: int = 0
     """Which mail of the diff it is in."""
     is_git: bool = False
     """Whether it has git's header or prefixes, so that its paths start at a known folder."""

@@ -12,7 +12,7 @@ from patchkit.authoring.diffs.hunks import Section
 from patchkit.authoring.diffs.other_version import (
     other_versions,
     read_against_git,
-    require_places_shown,
+    require_enough_context,
 )
 from patchkit.authoring.diffs.reading import DiffFile, Reading, rejection
 from patchkit.edits.files import SetExecutable
@@ -20,7 +20,7 @@ from patchkit.host.dispatch import TargetSpec
 from patchkit.host.errors import PatchkitError, Problem, first_few
 from patchkit.host.progress import Progress, Step
 from patchkit.host.tree.import_checker import ImportChecker
-from patchkit.host.tree.interpreter import serving
+from patchkit.host.tree.interpreter import serving_interpreter
 from patchkit.host.tree.outside import require_none_left_out
 from patchkit.host.tree.tree import Tree
 from patchkit.patch.model import Patch, Variant
@@ -62,7 +62,10 @@ class DiffConverter:
         choose_name: Callable[[Sequence[str]], str],
         later: Sequence[DiffFile] = (),
     ) -> Converted:
-        """`choose_name` is given the patches that the diff depends on. `later` follow it."""
+        """Convert one diff. `later` are the diffs that follow it in its series.
+
+        `choose_name` names the patch, given the patches that it depends on.
+        """
         tree = base_tree(diff, self.where, self.progress)
         bases = self.bases.setdefault(tree.folder, Bases(tree))
         recorded = bases.find_recorded(diff, choose_name(())) if self.base_is_target else None
@@ -83,7 +86,7 @@ class DiffConverter:
             return Converted(Patch(name, summary, variants=[_no_edits(reading)]), tree, {}, notes)
         self.progress(Step("finding the edits"))
         edits = edits_for(changes, tree, notes.append, keep_layout=True)
-        require_places_shown(diff, reading, others, changes, edits)
+        require_enough_context(diff, reading, others, changes, edits)
         release = f"{tree.package} {tree.version}" if tree.version else tree.package
         patch = Patch(
             name,
@@ -95,7 +98,7 @@ class DiffConverter:
             package=tree.package,
         )
         files = {edit.path: "changed" for edit in modes}
-        files |= {change.path: change.fate for change in changes}
+        files |= {change.path: change.change_kind for change in changes}
         files |= {edit.subject: "unchecked" for edit in reading.unchecked}
         return Converted(patch, tree, files, notes)
 
@@ -108,10 +111,10 @@ class DiffConverter:
             required = {name for patch in patches for name in patch.requires}
             required -= {patch.name for patch in patches}
             count = max((bases.applied_names.index(name) + 1 for name in required), default=0)
-            workspace = bases.with_first_patches(count).workspace.settled()
+            workspace = bases.with_first_patches(count).workspace.as_baseline()
             for patch in patches:
                 plan(patch, workspace)
-            interpreter = serving(tree, self.where)
+            interpreter = serving_interpreter(tree, self.where)
             python = interpreter.executable if interpreter else None
             check_statically(workspace, ImportChecker(tree, python))
 
@@ -121,8 +124,8 @@ class DiffConverter:
         """Read a rejected diff against a base that already has all or part of it, or raise."""
         undo = rejected.reverse()
         # A reversed diff applies in reverse too, but then the files are as they were released.
-        is_by_hand = not undo.rejects and was_edited_by_hand(rejected.base, undo.contents)
-        if is_by_hand and (restored := _read_without(diff, rejected, rejected.sections)):
+        was_applied_by_hand = not undo.rejects and was_edited_by_hand(rejected.base, undo.contents)
+        if was_applied_by_hand and (restored := _read_without(diff, rejected, rejected.sections)):
             return Match(restored)
         match = None if diff.parsed.is_swapped else bases.find_skipping_applied(diff, later)
         if match and self.base_is_target:
@@ -162,8 +165,8 @@ class DiffConverter:
             require_none_left_out(name, tree, paths, added, _new_imports(changes, tree))
             return
         # A set may have diffs for other packages. Any other file of the target would be lost.
-        loose = [path for path in paths if not _is_in_a_package(path, tree)]
-        require_none_left_out(name, tree, loose, added)
+        outside_packages = [path for path in paths if not _is_in_a_package(path, tree)]
+        require_none_left_out(name, tree, outside_packages, added)
         outside = [f"adds, outside the package: {change.path}" for change in changes]
         raise ForAnotherTree(
             Problem(
@@ -178,7 +181,7 @@ class DiffConverter:
 def _read_without(diff: DiffFile, reading: Reading, applied: Sequence[Section]) -> Reading | None:
     """Take the `applied` sections out of the base, and read the whole diff against the result."""
     undo = reading.reverse(applied)
-    again = diff.on(reading.base.with_contents(undo.contents))
+    again = diff.apply_to(reading.base.with_contents(undo.contents))
     if undo.rejects or not again.applies:
         return None
     note = (
@@ -224,7 +227,7 @@ def _no_edits(reading: Reading) -> Variant:
     """Return the variant for a tree that already has the whole diff."""
     base = reading.base
     paths = list(dict.fromkeys(section.new_path for section in reading.replay.skipped))
-    # `when` needs some module of the tree, and a namespace package is none.
+    # `when` must name a module that exists, and a namespace package has no file.
     modules = [base.package, *(path.removesuffix(".py").replace("/", ".") for path in paths)]
     module = next(filter(base.workspace.module_file, modules), base.package)
     reason = f"the diff's changes are in {', '.join(first_few(paths, 3, 'files'))}"

@@ -35,7 +35,7 @@ def matching_releases(reading: Reading, progress: Progress, download: bool) -> M
     if not any(section.old_path in rejects for section in modules):
         return MatchingReleases()
     # The files that were rejected here are the most likely to rule a release out.
-    modules.sort(key=lambda section: (section.mail, section.old_path not in rejects))
+    modules.sort(key=lambda section: (section.mail_number, section.old_path not in rejects))
     progress(Step("trying the diff on the pinned releases"))
     results = {pin: result for pin in pinned if (result := _try_cached(modules, pin)) is not None}
     if download and not any(results.values()):

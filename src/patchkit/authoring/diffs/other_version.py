@@ -21,13 +21,13 @@ from patchkit.host.tree.tree import git_objects
 from patchkit.linediff import at_newlines, hunks
 from patchkit.plan.surroundings import Surroundings
 from patchkit.syntax.blocks import SharedLine
-from patchkit.syntax.control_flow import names_hardware
+from patchkit.syntax.control_flow import mentions_hardware
 from patchkit.syntax.indentation import all_headings, first_indentation, heading_of, headings
 from patchkit.syntax.mismatch import LeftOut, Mismatch, headline, shorten
 from patchkit.syntax.search import words_of
 from patchkit.syntax.source import Source
 
-_CHOICE = re.compile(r"#?(?!if TYPE_CHECKING)(if|ifn?def|elif|else|case|except|catch)\b")
+_BRANCH_HEADING = re.compile(r"#?(?!if TYPE_CHECKING)(if|ifn?def|elif|else|case|except|catch)\b")
 _KEYWORDS = set(keyword.kwlist)
 _MAX_LISTED = 5
 
@@ -58,11 +58,11 @@ def read_against_git(diff: DiffFile, reading: Reading, others: dict[str, Section
     hashes = {path: section.blobs[0] for path, section in others.items() if section.blobs}
     if tree.kind != "checkout" or not hashes or reading.replay.skipped:
         return reading
-    again = diff.on(reading.base.with_contents(git_objects(tree, hashes)))
+    again = diff.apply_to(reading.base.with_contents(git_objects(tree, hashes)))
     return again if again.applies else reading
 
 
-def require_places_shown(
+def require_enough_context(
     diff: DiffFile,
     reading: Reading,
     others: dict[str, Section],
@@ -116,22 +116,22 @@ def _hidden_headings(change: FileChange, shown: Sequence[Hunk]) -> Iterator[str]
         indent = first_indentation([*new[changed.new.start : changed.new.stop], *old[start:]])
         for heading in headings(old, start, indent):
             text = heading.decode(errors="replace")
-            is_variant = text.startswith("def ") and _is_variant(text[4:], functions)
-            if heading not in known and (is_variant or _CHOICE.match(text)):
+            has_sibling = text.startswith("def ") and _has_sibling_function(text[4:], functions)
+            if heading not in known and (has_sibling or _BRANCH_HEADING.match(text)):
                 yield f"line {start + 1} is under `{shorten(text)}`, which the diff does not show"
 
 
-def _is_variant(name: str, functions: Sequence[str]) -> bool:
+def _has_sibling_function(name: str, functions: Sequence[str]) -> bool:
     """Return whether a function is one of several for one job, as `forward_decode` is."""
     stem = name.strip("_").rpartition("_")[0]
     stems = [other.strip("_").rpartition("_")[0] for other in set(functions) - {name}]
-    return names_hardware(name) or (bool(stem) and stem in stems)
+    return mentions_hardware(name) or (bool(stem) and stem in stems)
 
 
 def _hidden_code(
     change: FileChange, shown: Sequence[Hunk], edits: list[SyntaxEdit]
 ) -> Iterator[str]:
-    """Yield the repeats of the new code, and the exits on hardware, that the diff lacks."""
+    """Yield what the diff does not show: copies of its new code, and hardware-specific exits."""
     if not edits:
         return
     source = Source(change.old or b"")
@@ -142,9 +142,10 @@ def _hidden_code(
         with suppress(Mismatch, LeftOut, SharedLine):
             search, label = edit.search(source), edit.where.label
             surroundings = Surroundings(edit, search, edit.splice(search))
-            for early in surroundings.exits:
-                if names_hardware(early.text) and not words_of(early.text) - _KEYWORDS <= words:
-                    yield f"{label} has `{shorten(early.text)}`, which the diff does not show"
+            for early_exit in surroundings.exits:
+                unshown_words = words_of(early_exit.text) - _KEYWORDS - words
+                if mentions_hardware(early_exit.text) and unshown_words:
+                    yield f"{label} has `{shorten(early_exit.text)}`, which the diff does not show"
             for node in surroundings.repeats or ():
                 if source.lines[node.lineno - 1].strip() not in lines:
                     yield f"line {node.lineno} may repeat the new code: {shorten(headline(node))}"

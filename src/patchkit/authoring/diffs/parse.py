@@ -66,6 +66,7 @@ class _Diffstat:
     """The summary of changed files that git puts above a diff."""
 
     number: int
+    """The line of the diff that has the totals."""
     first_section: int
     files: int
     changed_lines: int
@@ -78,10 +79,11 @@ class _Diffstat:
             return False
         if not (sections and self.last_row):
             return True
+        last_path, last_count = self.last_row.groups()
         # A long path starts with "...", and a rename looks like "a/{b => c}/d.py".
-        name = re.split(r"/|\.\.\.| => ", os.fsdecode(self.last_row[1]))[-1].strip('}" ')
+        name = re.split(r"/|\.\.\.| => ", os.fsdecode(last_path))[-1].strip('}" ')
         has_last_file = sections[-1].new_path.endswith(name)
-        return not has_last_file or counts[-1] < int(self.last_row[2] or 0)
+        return not has_last_file or counts[-1] < int(last_count or 0)
 
 
 class _Parser:
@@ -93,7 +95,7 @@ class _Parser:
         self.open_index_line: int | None = None
         """An `Index:` line whose file has not come yet."""
         self.diffstat: _Diffstat | None = None
-        self.binary_limit = binary.MAX_SIZE
+        self.binary_bytes_left = binary.MAX_SIZE
 
     def parse(self) -> Parsed:
         at = 0
@@ -136,8 +138,8 @@ class _Parser:
     def _read_binary_file(self, header: Header, at: int) -> int:
         section, end = header.section(is_binary=True), at + 1
         if self.lines[at].startswith(b"GIT binary patch"):
-            hunks, end = binary.read_binary_hunks(self.lines, end, self.binary_limit)
-            self.binary_limit -= sum(len(hunk.data) for hunk in hunks)
+            hunks, end = binary.read_binary_hunks(self.lines, end, self.binary_bytes_left)
+            self.binary_bytes_left -= sum(len(hunk.data) for hunk in hunks)
             section = replace(section, binary=hunks)
         if _BYTECODE_OR_BACKUP.search(header.path.encode(errors="replace")):
             self.parsed.notes.append(f"skipped as bytecode or a backup: {header.path}")
@@ -154,7 +156,7 @@ class _Parser:
         return end
 
     def _add(self, section: Section) -> None:
-        self.parsed.sections.append(replace(section, mail=len(self.parsed.subjects)))
+        self.parsed.sections.append(replace(section, mail_number=len(self.parsed.subjects)))
 
     def _read_text(self, at: int) -> int:
         line = self.lines[at]

@@ -89,7 +89,9 @@ class DiffFile:
         with _reporting_lines_of(self.label):
             return resolve_paths(self.parsed.sections, base, [])
 
-    def on(self, base: Base, only: str | None = None, *, skip_applied: bool = False) -> Reading:
+    def apply_to(
+        self, base: Base, only: str | None = None, *, skip_applied: bool = False
+    ) -> Reading:
         """Apply the diff in memory, or with `only` its changes to one path.
 
         With `skip_applied`, hunks that the base already has are not rejected.
@@ -131,7 +133,7 @@ def read_changes(
 ) -> list[FileChange]:
     """Return the files before and after a diff, without those that the tree cannot have."""
     diff = DiffFile.read(data, "the diff", recount)
-    reading = diff.on(Base(tree, Workspace(tree)), only)
+    reading = diff.apply_to(Base(tree, Workspace(tree)), only)
     if not reading.applies:
         raise rejection(diff, reading)
     return reading.replay.changes()

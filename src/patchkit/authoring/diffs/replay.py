@@ -34,7 +34,7 @@ class Replay:
         skip_applied: bool = False,
     ) -> "Replay":
         replay = cls(read)
-        for _, mail in groupby(sections, lambda section: section.mail):
+        for _, mail in groupby(sections, lambda section: section.mail_number):
             before_mail = dict(replay.contents)
             for section in mail:
                 # git copies a file as it was before the commit's other changes.

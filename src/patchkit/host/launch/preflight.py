@@ -12,7 +12,7 @@ from patchkit.host.errors import refusal
 from patchkit.host.launch.command import Launch, named_python, read_launch
 from patchkit.host.tree.find import Unpack, tree_to_patch
 from patchkit.host.tree.import_checker import supervised
-from patchkit.host.tree.interpreter import script_command, serving, source_of
+from patchkit.host.tree.interpreter import script_command, serving_interpreter, source_of
 from patchkit.host.tree.tree import Tree
 
 # Each module comes after those that it imports.
@@ -37,7 +37,7 @@ def check_launch(where: TargetSpec, command: Sequence[str], unpack: Unpack) -> L
     launch = read_launch(where, command)
     package = _framework(launch)
     named = None if where.target is None else tree_to_patch(where, [package], unpack)
-    if named and where.python is None and (interpreter := serving(named, where)):
+    if named and where.python is None and (interpreter := serving_interpreter(named, where)):
         launch = read_launch(replace(where, python=interpreter.executable), command)
     python = _python(launch, where, package)
     findings: list[tuple[str, Any]] = []

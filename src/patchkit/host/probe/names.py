@@ -25,7 +25,7 @@ from patchkit.host.ast_walk import (
 )
 from patchkit.host.dispatch import TargetSpec
 from patchkit.host.errors import PatchkitError, Problem
-from patchkit.host.tree.interpreter import Interpreter, probe, serving
+from patchkit.host.tree.interpreter import Interpreter, probe, serving_interpreter
 from patchkit.host.tree.tree import Tree
 
 # Base classes to skip: they may be compiled, and add no member that users look up.
@@ -92,7 +92,7 @@ class Modules:
 
     @cached_property
     def interpreter(self) -> Interpreter | None:
-        return serving(self.tree, self._where)
+        return serving_interpreter(self.tree, self._where)
 
     def get(self, name: str) -> Module | None:
         if name not in self._found:

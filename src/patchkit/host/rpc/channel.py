@@ -21,7 +21,7 @@ from patchkit.host.dispatch import Host, Question
 from patchkit.host.errors import (
     PatchkitError,
     Problem,
-    described,
+    describe_error,
     explaining_os_errors,
     suggest_command,
     target_options,
@@ -130,7 +130,7 @@ def _unexpected(error: Exception) -> Problem:
     """Describe a bug on the host, with its location, since the traceback is not sent."""
     frame = traceback.extract_tb(error.__traceback__)[-1]
     return Problem(
-        f"patchkit itself failed on the host, with {described(error)}",
+        f"patchkit itself failed on the host, with {describe_error(error)}",
         f"report this as a bug in patchkit; {suggest_command('status')} shows the host's state",
         f"{frame.filename}:{frame.lineno}, in Python {sys.version.split()[0]}",
     )

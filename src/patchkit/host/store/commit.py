@@ -34,7 +34,7 @@ class Part(NamedTuple):
     writes: Sequence[Write]
     backups: Sequence[tuple[str, bytes]]
     emptied: Collection[str]
-    keep: Mapping[str, bytes]
+    to_save: Mapping[str, bytes]
     pycache_prefix: str | None
 
 
@@ -60,7 +60,7 @@ def require_writable(store: Store, paths: Collection[str]) -> None:
 def commit(parts: Sequence[Part], reached: Reached | None = None) -> list[Path | None]:
     """Make every write or none. The caller holds the locks.
 
-    Returns, for each part, the folder with the copies of its `keep` files.
+    Returns, for each part, the folder with the copies of its `to_save` files.
     """
     if not parts:
         return []
@@ -82,7 +82,7 @@ def commit(parts: Sequence[Part], reached: Reached | None = None) -> list[Path |
         undo_failed(stores, run, error)
         raise
     finish(stores)
-    return [part.store.saved / run if part.keep else None for part in parts]
+    return [part.store.saved / run if part.to_save else None for part in parts]
 
 
 def _checked_writes(part: Part) -> list[Write]:
@@ -149,7 +149,7 @@ def _prepare(part: Part, journal: Journal) -> None:
     for path, content in part.backups:
         store.back_up(content, new_access.get(path) or Access.of(store.file(path)))
     files.sync_folder(store.backups)
-    for path, content in part.keep.items():
+    for path, content in part.to_save.items():
         store.save(journal.run, path, content)
     for folder in journal.made:
         files.make_folder(store.file(folder))

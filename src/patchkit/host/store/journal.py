@@ -33,7 +33,7 @@ from patchkit.host.store.state_dir import (
 
 FORMAT = 2
 """Only a commit to several packages uses format 2, so that older releases undo no half of it."""
-_MOST_MARKS = 32
+_MAX_MARKS = 32
 
 
 def line_checksums(content: bytes | None) -> set[int]:
@@ -71,8 +71,7 @@ class Journal(NamedTuple):
 
     def encoded(self) -> bytes:
         entries = [
-            {**entry._asdict(), "marks": sorted(entry.marks)[:_MOST_MARKS]}
-            for entry in self.entries
+            {**entry._asdict(), "marks": sorted(entry.marks)[:_MAX_MARKS]} for entry in self.entries
         ]
         document = {
             "format": 1,
@@ -209,7 +208,7 @@ def _clean_up(store: Store) -> None:
             files.sync_folder(store.folder)  # else a power cut could undo the rename alone
             _drop_unused_backups(store)
         for name in files.names(store.folder):
-            if name == store.finished.name or name.endswith(files.STAGED):
+            if name == store.finished.name or name.endswith(files.STAGED_SUFFIX):
                 (store.folder / name).unlink(missing_ok=True)
         if not store.ledger.exists():
             files.remove_empty([store.backups])
@@ -383,6 +382,6 @@ def _drop_staged(top: Path) -> None:
         for path in map(folder.joinpath, files.names(folder)):
             if stat.S_ISDIR(path.lstat().st_mode):
                 folders.append(path)
-            elif path.name.endswith(files.STAGED):
+            elif path.name.endswith(files.STAGED_SUFFIX):
                 path.unlink()
     files.remove_empty(folders)

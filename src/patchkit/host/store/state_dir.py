@@ -21,7 +21,7 @@ from patchkit.host.files import Access
 
 LEDGER_PATH = ""
 """The ledger's path in a commit. The real file does not always lie under the root."""
-MOST_DOCUMENT_BYTES = 16 * 2**20
+MAX_DOCUMENT_BYTES = 16 * 2**20
 IGNORE = ".gitignore"
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udc7f\udd00-\udfff]")
@@ -67,7 +67,7 @@ class Store:
     def has_leftovers(self) -> bool:
         """Whether an interrupted run has left temporary files or empty folders."""
         names = files.names(self.folder)
-        if any(name == self.finished.name or name.endswith(files.STAGED) for name in names):
+        if any(name == self.finished.name or name.endswith(files.STAGED_SUFFIX) for name in names):
             return True
         if not names:  # an empty folder is a leftover, unless it is a mount point
             empty = self.folder if self.folder.is_dir() else self.folder.parent
@@ -82,7 +82,7 @@ class Store:
         """Like `file`, but also for `LEDGER_PATH`."""
         return self.ledger if path == LEDGER_PATH else self.file(path)
 
-    def read(self, file: Path, max_bytes: int = MOST_DOCUMENT_BYTES) -> bytes | None:
+    def read(self, file: Path, max_bytes: int = MAX_DOCUMENT_BYTES) -> bytes | None:
         self._require(file, stat.S_IFREG)
         return files.read(file, max_bytes)
 
@@ -94,14 +94,14 @@ class Store:
 
     def back_up(self, content: bytes, access: Access) -> None:
         backup = self.backups / str(digest(content))
-        if self.read(backup, files.MOST_BYTES) != content:
+        if self.read(backup, files.MAX_BYTES) != content:
             files.write(backup, content, access)
 
     def has_backup(self, name: str) -> bool:
         return (self.backups / name).exists()
 
     def backup(self, name: str) -> bytes:
-        content = self.read(self.backups / name, files.MOST_BYTES)
+        content = self.read(self.backups / name, files.MAX_BYTES)
         if content is None or digest(content) != name:
             state = "missing" if content is None else "corrupt"
             raise damaged(f"a backup is {state}", self.backups / name)

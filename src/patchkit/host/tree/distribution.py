@@ -81,7 +81,7 @@ def distributions_of(package: Path) -> list[Distribution]:
     """The distribution that installed a package, or all that share a namespace package."""
 
     def likeliest_first(distribution: Distribution) -> tuple[bool, bool, Path]:
-        name, wanted = canonical(distribution.name), canonical(package.name)
+        name, wanted = canonicalize_name(distribution.name), canonicalize_name(package.name)
         return name != wanted, wanted not in name, distribution.folder
 
     beside = sorted(map(Distribution, package.parent.glob("*.dist-info")), key=likeliest_first)
@@ -103,11 +103,14 @@ def unlisted_version(package: Path) -> str | None:
         info.version.partition("-")[0]
         for info in map(Distribution, package.parent.glob("*-*.*-info"))
         if not (info.folder / "RECORD").exists()
-        and (canonical(info.name) == canonical(package.name) or package.name in info.top_level)
+        and (
+            canonicalize_name(info.name) == canonicalize_name(package.name)
+            or package.name in info.top_level
+        )
     }
     return versions.pop() if len(versions) == 1 else None
 
 
-def canonical(name: str) -> str:
+def canonicalize_name(name: str) -> str:
     """A distribution's name, normalized as in `packaging`, which a host may not have."""
     return re.sub(r"[-_.]+", "-", name).lower()

@@ -353,7 +353,9 @@ def _not_in_error(folder: Path, packages: Sequence[str]) -> PatchkitError:
 
 
 def _no_package_error(folder: Path) -> PatchkitError:
-    around = [Tree(parent) for parent in reversed(folder.parents) if layout.is_regular(parent)]
+    around = [
+        Tree(parent) for parent in reversed(folder.parents) if layout.is_regular_package(parent)
+    ]
     return refusal(f"there is no top-level package in {folder}", _suggestion(around))
 
 

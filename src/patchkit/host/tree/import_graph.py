@@ -165,7 +165,7 @@ class _Scan:
         """Whether it may have submodules, and its code."""
         stem = self._tree.path_of(module)
         with suppress(OSError):  # an unreadable module cannot be part of a cycle
-            if (source := self._tree.skim(f"{stem}.py")) is not None:
+            if (source := self._tree.read_unchecked(f"{stem}.py")) is not None:
                 return False, source
-            return True, self._tree.skim(f"{stem}/__init__.py") or b""
+            return True, self._tree.read_unchecked(f"{stem}/__init__.py") or b""
         return False, b""

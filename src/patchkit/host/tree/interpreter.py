@@ -121,7 +121,7 @@ def probe(
 
 
 @on_host
-def serving(tree: Tree, where: TargetSpec, note: Note = ignore) -> Interpreter | None:
+def serving_interpreter(tree: Tree, where: TargetSpec, note: Note = ignore) -> Interpreter | None:
     """The interpreter that was named, or else the likeliest one that imports this tree.
 
     `note` is called if a server would not import the tree.

@@ -8,21 +8,21 @@ from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from pathlib import Path
 
-from patchkit.host.tree.tree import LAYOUTS, Tree, has_modules, is_project, state_homes
+from patchkit.host.tree.tree import SOURCE_FOLDERS, Tree, has_modules, is_project, state_homes
 
 FRAMEWORKS = ("sglang", "vllm")
 REPOSITORY_FOLDERS = frozenset(
     {"benchmark", "benchmarks", "csrc", "docs", "examples", "scripts", "test", "tests", "tools"}
 )
 """What a repository keeps beside its package."""
-BESIDE_THE_PACKAGE = {"benchmarks", "docs", "examples", "scripts", "test", "tests", *LAYOUTS}
+BESIDE_THE_PACKAGE = {"benchmarks", "docs", "examples", "scripts", "test", "tests", *SOURCE_FOLDERS}
 
 
 def regular_in(folder: Path, packages: Sequence[str]) -> list[Tree]:
     """Those of the packages that a folder holds with an `__init__.py`."""
-    if folder.name in packages and is_regular(folder):
+    if folder.name in packages and is_regular_package(folder):
         return [Tree(folder)]
-    return _trees(filter(is_regular, places_in(folder, packages)))
+    return _trees(filter(is_regular_package, places_in(folder, packages)))
 
 
 def namespaces_in(folder: Path, packages: Sequence[str]) -> list[Tree]:
@@ -33,7 +33,7 @@ def namespaces_in(folder: Path, packages: Sequence[str]) -> list[Tree]:
 def patched_in(folder: Path) -> list[Tree]:
     if Tree(folder).has_patches and has_modules(folder):
         return [Tree(folder)]
-    tops = [*_roots(folder), *([folder.parent] if folder.name in LAYOUTS else [])]
+    tops = [*_roots(folder), *([folder.parent] if folder.name in SOURCE_FOLDERS else [])]
     names = patched_names(tops)
     installed = _trees(filter(has_modules, places_in(folder, names)))
     # An uninstall takes the package and leaves its state, which `revert` still has to reach.
@@ -49,11 +49,11 @@ def patched_names(roots: Iterable[Path]) -> list[str]:
 def all_in(folder: Path) -> list[Tree]:
     """All the packages in a folder, except a repository's tests, docs and the like."""
     above = takewhile(lambda parent: not is_project(parent), (folder, *folder.parents))
-    if any(is_regular(parent) for parent in above if parent != folder):
+    if any(is_regular_package(parent) for parent in above if parent != folder):
         return []  # a part of a package
-    if folder.name not in LAYOUTS and not is_project(folder) and _is_package(folder):
+    if folder.name not in SOURCE_FOLDERS and not is_project(folder) and _is_package(folder):
         return [Tree(folder)]
-    for is_wanted in (is_regular, _is_package):
+    for is_wanted in (is_regular_package, _is_package):
         for parent in _parents(folder):
             candidates = [
                 child
@@ -110,19 +110,21 @@ def link_out_of_environment(package: Path) -> Path | None:
     return next(filter(Path.is_symlink, inside), None)
 
 
-def is_regular(folder: Path) -> bool:
+def is_regular_package(folder: Path) -> bool:
     return (folder / "__init__.py").is_file()
 
 
 def _is_package(folder: Path) -> bool:
     """Any folder could pass for a namespace package, so one counts only where packages are kept."""
     parent = folder.parent
-    is_placed = parent.name in LAYOUTS or is_project(parent) or any(parent.glob("*.dist-info"))
-    return is_regular(folder) or (is_placed and is_namespace(folder))
+    is_placed = (
+        parent.name in SOURCE_FOLDERS or is_project(parent) or any(parent.glob("*.dist-info"))
+    )
+    return is_regular_package(folder) or (is_placed and is_namespace(folder))
 
 
 def _parents(folder: Path) -> list[Path]:
-    return [*(folder / name for name in LAYOUTS), *_roots(folder)]
+    return [*(folder / name for name in SOURCE_FOLDERS), *_roots(folder)]
 
 
 def _roots(folder: Path) -> list[Path]:

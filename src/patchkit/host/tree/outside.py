@@ -11,11 +11,11 @@ from pathlib import Path, PurePosixPath
 
 from patchkit.host.dispatch import TargetSpec, on_host
 from patchkit.host.errors import first_few, refusal
-from patchkit.host.tree.distribution import canonical
+from patchkit.host.tree.distribution import canonicalize_name
 from patchkit.host.tree.find import packages_in
-from patchkit.host.tree.interpreter import probe, serving
-from patchkit.host.tree.layout import FRAMEWORKS, REPOSITORY_FOLDERS, is_regular
-from patchkit.host.tree.tree import LAYOUTS, Tree
+from patchkit.host.tree.interpreter import probe, serving_interpreter
+from patchkit.host.tree.layout import FRAMEWORKS, REPOSITORY_FOLDERS, is_regular_package
+from patchkit.host.tree.tree import SOURCE_FOLDERS, Tree
 
 BUILD_FOLDERS = frozenset({"build", "cmake", "docker", "packaging", "requirements"})
 """Folders of a repository that share their names with packages that are often installed."""
@@ -57,7 +57,7 @@ def require_none_left_out(
 
 @on_host
 def installed_outside(tree: Tree, paths: Sequence[str]) -> list[str]:
-    """Return the paths that mean another installed package, metadata or a file of the root."""
+    """Return the paths that lie in another installed package, in metadata or in the tree's root."""
     split = {path: PurePosixPath(path).parts for path in paths}
     names = {parts[index] for parts in split.values() for index in _package_indexes(parts)}
     packages = _find_packages(tree, names - {tree.package})
@@ -71,34 +71,40 @@ def installed_outside(tree: Tree, paths: Sequence[str]) -> list[str]:
 
 def possible_packages(paths: Sequence[str]) -> list[str]:
     """Return the folder names in a diff's paths that could be top-level packages."""
-    return list(dict.fromkeys(parts[index] for path in paths for parts, index in _readings(path)))
+    return list(
+        dict.fromkeys(parts[index] for path in paths for parts, index in _package_positions(path))
+    )
 
 
 @on_host
-def owners(where: TargetSpec, paths: Sequence[str], known: Sequence[Tree] = ()) -> dict[str, Tree]:
+def packages_by_path(
+    where: TargetSpec, paths: Sequence[str], known: Sequence[Tree] = ()
+) -> dict[str, Tree]:
     """Return the target's package for each of a diff's paths that lies in one."""
     # Any folder of scripts looks like a namespace package, so one counts only if it is installed.
     found = [
         tree
         for tree in packages_in(where, possible_packages(paths))
-        if tree.distributions or is_regular(tree.folder)
+        if tree.distributions or is_regular_package(tree.folder)
     ]
     trees = {tree.package: tree for tree in (*reversed(found), *known)}
     folders = {name: tree.folder for name, tree in trees.items()}
-    readings = [(path, parts, index) for path in paths for parts, index in _readings(path)]
+    positions = [
+        (path, parts, index) for path in paths for parts, index in _package_positions(path)
+    ]
     # Existing files show the diff's prefix, which then places the new files too.
     prefixes = {
-        parts[:index] for _, parts, index in readings if _is_in_package(parts, index, folders)
+        parts[:index] for _, parts, index in positions if _is_in_package(parts, index, folders)
     }
     result: dict[str, Tree] = {}
-    for path, parts, index in readings:
+    for path, parts, index in positions:
         if parts[:index] in prefixes and _is_in_package(parts[index:], 0, folders):
             result.setdefault(path, trees[parts[index]])
     return result
 
 
-def _readings(path: str) -> Iterator[tuple[_Parts, int]]:
-    """Yield each place where the package may be in a path whose prefix is not known yet."""
+def _package_positions(path: str) -> Iterator[tuple[_Parts, int]]:
+    """Yield a path's parts with the index of each one that could be the package's name."""
     parts = PurePosixPath(path.rpartition("-packages/")[2]).parts
     if parts[:1] in (("a",), ("b",)):
         parts = parts[1:]
@@ -127,14 +133,20 @@ def _package_indexes(parts: _Parts) -> Iterator[int]:
     for index, part in enumerate(parts[:-1]):
         if part in REPOSITORY_FOLDERS or part.endswith(("_test", "_tests")):
             return
-        if part.isidentifier() and part not in LAYOUTS and part not in sys.stdlib_module_names:
+        if (
+            part.isidentifier()
+            and part not in SOURCE_FOLDERS
+            and part not in sys.stdlib_module_names
+        ):
             yield index
 
 
 def _find_packages(tree: Tree, names: set[str]) -> dict[str, Path]:
-    """Return the folders of those installed beside the tree, or elsewhere on its import path."""
+    """Return the folders of the named packages, beside the tree or elsewhere on its import path."""
     folders = {name: tree.root / name for name in names if os.path.isdir(tree.root / name)}
-    if (others := names - folders.keys()) and (interpreter := serving(tree, TargetSpec())):
+    if (others := names - folders.keys()) and (
+        interpreter := serving_interpreter(tree, TargetSpec())
+    ):
         found = probe(interpreter.executable, sorted(others)).trees
         folders |= {other.package: other.folder for other in found}
     return folders
@@ -158,7 +170,11 @@ def _is_import_root(folder: _Parts, package: str) -> bool:
     """Whether a repository would keep the package here, as in kernels/src/ or gpu/python/."""
     if folder[-1:] == ("src",):  # projects in other languages have one too
         folder = folder[:-1]
-    return not folder or folder[-1] == "python" or canonical(folder[-1]) == canonical(package)
+    return (
+        not folder
+        or folder[-1] == "python"
+        or canonicalize_name(folder[-1]) == canonicalize_name(package)
+    )
 
 
 def _would_be_imported(path: str, imports: Collection[str]) -> bool:

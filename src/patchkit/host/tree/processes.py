@@ -63,7 +63,7 @@ def leads_to(site: Path, tree: Tree) -> bool:
 
 
 @on_host
-def made_stale(tree: Tree, changed: Sequence[str]) -> list[str]:
+def notes_on_what_becomes_stale(tree: Tree, changed: Sequence[str]) -> list[str]:
     """Notes on what changing these files makes stale. Call it before the commit: it may raise."""
     return (
         [*_restart_note(tree, _running(tree)), *_compile_cache_note(tree, changed)]
@@ -73,7 +73,7 @@ def made_stale(tree: Tree, changed: Sequence[str]) -> list[str]:
 
 
 @on_host
-def still_stale(tree: Tree, patched: Sequence[str]) -> list[str]:
+def notes_on_stale_servers(tree: Tree, patched: Sequence[str]) -> list[str]:
     """A note on the servers that started before the state or one of these files last changed."""
     files = (tree.store.ledger, *(tree.root / path for path in patched))
     times = [file.stat().st_mtime for file in files if file.exists()]

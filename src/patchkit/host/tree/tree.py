@@ -22,14 +22,13 @@ _T = TypeVar("_T")
 Kind = Literal["installed", "checkout", "source", "scratch", "uninstalled"]
 _VERSION = re.compile(rb"""^(?:__version__|version)(?: = version)? = ["'](\d[^"']*)["']""", re.M)
 
-_MAX_READ_BYTES = (
-    64 * 2**20
-)  # above the limit for edits, so that a revert can still read a grown module
+# Above the limit for edits, so that a revert can still read a module that has grown.
+_MAX_READ_BYTES = 64 * 2**20
 _MAX_EDITED_BYTES = 2 * 2**20
 
 _DEFINITION = re.compile(rb"\n(?:class|def|async def) +(\w+)")
 
-LAYOUTS = ("python", "src")
+SOURCE_FOLDERS = ("python", "src")
 """Where a repository keeps its package, if not at the top."""
 _PROJECT_FILES = (".git", "pyproject.toml", "setup.py")
 
@@ -74,7 +73,7 @@ class Package:
     def root(self) -> Path:
         parent = self.folder.parent
         # `pip install --target /opt/python` makes a folder of that name too.
-        is_layout = parent.name in LAYOUTS and (
+        is_layout = parent.name in SOURCE_FOLDERS and (
             is_project(parent.parent) or (parent.name == "python" and not self.distributions)
         )
         is_top = any((parent / name).exists() for name in (".git", ".patchkit"))
@@ -183,17 +182,17 @@ class Package:
         is_python = self.in_package(path) and path.endswith(".py")
         return is_python and self.as_installed(path).count(".") == 1
 
-    def withholds(self, path: str) -> bool:
+    def is_missing_from_copy(self, path: str) -> bool:
         """Whether the release has this file, and a scratch copy does not."""
         owner = self.owner(path) if self.kind == "scratch" and not path.endswith(".py") else None
         return owner is not None and owner.has_file(self.as_installed(path))
 
-    def may_withhold(self, path: str) -> bool:
-        """Like `withholds`, but also true if the release's files are unknown, as for a git ref."""
+    def may_be_missing_from_copy(self, path: str) -> bool:
+        """Like `is_missing_from_copy`, but true also for a git ref, whose files are unknown."""
         if self.kind != "scratch" or path.endswith(".py"):
             return False
         is_from_wheel = any(b".dist-info/" in owner.record for owner in self.distributions)
-        return self.withholds(path) or not (is_from_wheel and self.in_package(path))
+        return self.is_missing_from_copy(path) or not (is_from_wheel and self.in_package(path))
 
     def path_of(self, module: str) -> str:
         """A module's path without `.py`."""
@@ -211,7 +210,7 @@ class Package:
 class Tree(Package):
     """A package, and the reading of its files, on this machine or another."""
 
-    def expect(self, modules: Iterable[str] = (), paths: Iterable[str] = ()) -> None:
+    def prefetch(self, modules: Iterable[str] = (), paths: Iterable[str] = ()) -> None:
         """Fetch these files in one round trip, if the tree is on another machine."""
         if self.host is None:
             return
@@ -249,7 +248,7 @@ class Tree(Package):
             raise refusal(cause, "split it up, or leave it out of the patch", place=str(file))
         return files.read(file)
 
-    def skim(self, path: str) -> bytes | None:
+    def read_unchecked(self, path: str) -> bytes | None:
         """A faster `read` for searching many modules. Call it on the tree's machine."""
         file = f"{self.root}/{path}"
         if not os.path.isfile(file) or os.path.getsize(file) > _MAX_READ_BYTES:
@@ -257,12 +256,12 @@ class Tree(Package):
         with open(file, "rb", buffering=0) as stream:
             return stream.read()
 
-    def cache(self, kind: Callable[[], _T]) -> _T:
+    def cache(self, factory: Callable[[], _T]) -> _T:
         """A cache for one command. The hosts of a rollout mostly have the same files, and share it.
 
         The tree does not hold it, or a caller that keeps a result would keep the cache too.
         """
-        return self.host.shared(kind) if self.host else kind()
+        return self.host.shared(factory) if self.host else factory()
 
     @on_host
     def is_folder(self, path: str) -> bool:

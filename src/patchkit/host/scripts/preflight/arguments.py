@@ -34,7 +34,7 @@ class Restart(BaseException):
     """Parse again: the flag that stopped the parser has been removed from `sys.argv`."""
 
 
-class Reader:
+class ArgparseHooks:
     """Hooks into argparse until the server's arguments are parsed, and then calls `on_parsed`."""
 
     def __init__(

@@ -73,7 +73,7 @@ class Stopped(BaseException):
     """Stops the framework. It is not an Exception, because the framework would catch that."""
 
 
-class Guards:
+class Sandbox:
     """Blocks the network, new processes and a model's own code, whatever the framework does."""
 
     def __init__(self) -> None:
