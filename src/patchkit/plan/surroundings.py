@@ -35,12 +35,14 @@ from patchkit.syntax.control_flow import (
     Exit,
     Past,
     Route,
+    attempted,
     exits_in,
     holds_below,
+    identifying_decorators,
     is_check,
+    leads_elsewhere,
     mentions_hardware,
     read_past,
-    requires_hardware,
 )
 from patchkit.syntax.effects import (
     Effects,
@@ -48,7 +50,6 @@ from patchkit.syntax.effects import (
     constant_value,
     constants_beside,
     evaluate,
-    simple_statements,
 )
 from patchkit.syntax.guards import Guards, guards_of
 from patchkit.syntax.items import parsed
@@ -96,7 +97,7 @@ class Surroundings:
         for node, block in self.route.entered() if self.route else ():
             parts = vars(node)
             if parts.get("handlers") and block is not parts["body"]:
-                found += (f"try: {name}" for name in _attempted(parts["body"]))
+                found += (f"try: {name}" for name in attempted(parts["body"]))
         return list(dict.fromkeys(found))
 
     @cached_property
@@ -105,7 +106,7 @@ class Surroundings:
         entered = [node for node, _ in self.route.entered()] if self.route else []
         nodes = (self._owner, self.search.scope, *entered)
         definitions = (node for node in nodes if isinstance(node, Definition))
-        return [text for node in definitions for text in _identifying_decorators(node)]
+        return [text for node in definitions for text in identifying_decorators(node)]
 
     @cached_property
     def _owner(self) -> Scope:
@@ -195,7 +196,7 @@ class Surroundings:
         known = replace(made, exits=expected)
         added = [found for found in self.exits if not known.covers(holds_below(found.text))]
         for found in added:
-            if made.is_ruled_out_by(holds_below(found.text)) or _leads_elsewhere(found):
+            if made.is_ruled_out_by(holds_below(found.text)) or leads_elsewhere(found):
                 line = found.block[0].lineno
                 raise self._conflict(
                     "has a new early exit, so the edit would miss cases that it was made for",
@@ -362,64 +363,10 @@ def _all_exits(search: Search) -> set[str]:
 
 def _all_tried(search: Search) -> set[str]:
     tries = (run.first for run in statements(search.scope) if hasattr(run.first, "handlers"))
-    return {f"try: {name}" for node in tries for name in _attempted(vars(node)["body"])}
+    return {f"try: {name}" for node in tries for name in attempted(vars(node)["body"])}
 
 
 def _all_decorators(search: Search) -> set[str]:
     nodes = (search.owner, search.scope, *(run.first for run in statements(search.scope)))
     definitions = (node for node in nodes if isinstance(node, Definition))
-    return {text for node in definitions for text in _identifying_decorators(node)}
-
-
-def _leads_elsewhere(found: Exit) -> bool:
-    """Return whether an exit gives some cases other treatment, rather than just skipping them."""
-    if found.text.startswith("if True:"):
-        return True
-    if found.raises:
-        return requires_hardware(holds_below(found.text))
-    return mentions_hardware(found.text) or not all(
-        map(_does_nothing, simple_statements(found.block))
-    )
-
-
-def _does_nothing(statement: ast.stmt) -> bool:
-    match statement:
-        case ast.Return(value=ast.Constant(value=value)):
-            return not value or value is True
-        case ast.Assign() | ast.AnnAssign() | ast.AugAssign():
-            return False
-    return not calls_in(statement)
-
-
-def _attempted(body: Block) -> list[str]:
-    """Return what a `try` imports, or else what it calls, or else its first line."""
-    imported, called = [], []
-    for node in simple_statements(body):
-        if isinstance(node, ast.Import):
-            imported += [f"import {alias.name}" for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            imported += [f"import {node.module or ''}.{alias.name}" for alias in node.names]
-        for call in calls_in(node):
-            if call.name.isidentifier():
-                function = f"{call.receiver.rpartition('.')[2]}.{call.name}".removeprefix(".")
-                called.append(f"{function}({', '.join(map(repr, sorted(call.leading_strings)))})")
-    return imported or called or [shorten(headline(body[0]))]
-
-
-def _identifying_decorators(definition: Definition) -> Iterator[str]:
-    """Yield the decorators that register a definition for a type or a key, or give it a role."""
-    for decorator in definition.decorator_list:
-        arguments: list[ast.expr | ast.keyword] = []
-        if isinstance(decorator, ast.Call):
-            name = ast.unparse(decorator.func)
-            keys = (word for word in decorator.keywords if isinstance(evaluate(word.value), str))
-            arguments = [*decorator.args, *keys]
-        elif (name := ast.unparse(decorator)).endswith(".register"):
-            # Used without arguments, singledispatch reads the first annotation.
-            parameters = definition.args.args if isinstance(definition, Function) else []
-            arguments += [each.annotation for each in parameters if each.annotation][:1]
-        has_role = name == "property" or name.startswith(f"{definition.name}.")
-        if arguments:
-            yield f"@{name}({', '.join(map(ast.unparse, arguments))})"
-        elif has_role or "register" in name or definition.name == "_":
-            yield f"@{name}"
+    return {text for node in definitions for text in identifying_decorators(node)}

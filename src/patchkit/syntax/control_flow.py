@@ -14,7 +14,9 @@ from patchkit.host.ast_walk import COMPOUND, Definition, Function, Scope, child_
 from patchkit.host.errors import refusal
 from patchkit.syntax.anchors import Gap
 from patchkit.syntax.branches import Block, if_chain
+from patchkit.syntax.effects import calls_in, evaluate, simple_statements
 from patchkit.syntax.guards import Condition, condition_of
+from patchkit.syntax.mismatch import headline, shorten
 from patchkit.syntax.source import parse
 
 PATCHED = "  # patched"
@@ -168,6 +170,60 @@ def exits_in(node: ast.stmt) -> list[Exit]:
         vars(node)["_exits"] = list(_find_exits(node, (), in_loop=False))
     found: list[Exit] = vars(node)["_exits"]
     return found
+
+
+def leads_elsewhere(found: Exit) -> bool:
+    """Return whether an exit gives some cases other treatment, rather than just skipping them."""
+    if found.text.startswith("if True:"):
+        return True
+    if found.raises:
+        return requires_hardware(holds_below(found.text))
+    return mentions_hardware(found.text) or not all(
+        map(_does_nothing, simple_statements(found.block))
+    )
+
+
+def _does_nothing(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.Return(value=ast.Constant(value=value)):
+            return not value or value is True
+        case ast.Assign() | ast.AnnAssign() | ast.AugAssign():
+            return False
+    return not calls_in(statement)
+
+
+def attempted(body: Block) -> list[str]:
+    """Return what a `try` imports, or else what it calls, or else its first line."""
+    imported, called = [], []
+    for node in simple_statements(body):
+        if isinstance(node, ast.Import):
+            imported += [f"import {alias.name}" for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            imported += [f"import {node.module or ''}.{alias.name}" for alias in node.names]
+        for call in calls_in(node):
+            if call.name.isidentifier():
+                function = f"{call.receiver.rpartition('.')[2]}.{call.name}".removeprefix(".")
+                called.append(f"{function}({', '.join(map(repr, sorted(call.leading_strings)))})")
+    return imported or called or [shorten(headline(body[0]))]
+
+
+def identifying_decorators(definition: Definition) -> Iterator[str]:
+    """Yield the decorators that register a definition for a type or a key, or give it a role."""
+    for decorator in definition.decorator_list:
+        arguments: list[ast.expr | ast.keyword] = []
+        if isinstance(decorator, ast.Call):
+            name = ast.unparse(decorator.func)
+            keys = (word for word in decorator.keywords if isinstance(evaluate(word.value), str))
+            arguments = [*decorator.args, *keys]
+        elif (name := ast.unparse(decorator)).endswith(".register"):
+            # Used without arguments, singledispatch reads the first annotation.
+            parameters = definition.args.args if isinstance(definition, Function) else []
+            arguments += [each.annotation for each in parameters if each.annotation][:1]
+        has_role = name == "property" or name.startswith(f"{definition.name}.")
+        if arguments:
+            yield f"@{name}({', '.join(map(ast.unparse, arguments))})"
+        elif has_role or "register" in name or definition.name == "_":
+            yield f"@{name}"
 
 
 def exit_keyword(block: Block) -> str | None:
