@@ -12,7 +12,8 @@ from itertools import pairwise
 
 from patchkit.host.ast_walk import Function, is_type_checking
 from patchkit.verify.references import catches
-from patchkit.verify.symbols import Method, Scope, Symbols, last_name
+from patchkit.verify.scopes import Scope, last_name
+from patchkit.verify.symbols import Method, Symbols
 
 _TYPE_TESTS = {"isinstance", "issubclass", "type"}
 _MEMBER_TESTS = {"hasattr", "getattr", "dir", "vars", "signature", "getfullargspec", "fields"}

@@ -8,8 +8,9 @@ from functools import cache
 
 from patchkit.host.ast_walk import is_docstring
 from patchkit.verify.references import module_exists
+from patchkit.verify.scopes import Scope, last_name
 from patchkit.verify.signatures import has_fields
-from patchkit.verify.symbols import Instance, Scope, Subclass, Symbols, last_name
+from patchkit.verify.symbols import Instance, Subclass, Symbols
 
 _MEANT_AS_A_BASE = re.compile("Mixin|Base|Abstract|^Test")
 _PLAIN_DECORATORS = {"config", "dataclass", "final", "total_ordering", "unique"}

@@ -7,7 +7,8 @@ from collections import Counter
 from typing import NamedTuple
 
 from patchkit.host.ast_walk import Function
-from patchkit.verify.symbols import TRANSPARENT, Instance, Method, Scope, Symbols, last_name
+from patchkit.verify.scopes import Scope, last_name
+from patchkit.verify.symbols import TRANSPARENT, Instance, Method, Symbols
 
 
 class Signature(NamedTuple):

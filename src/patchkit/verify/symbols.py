@@ -8,16 +8,16 @@ import ast
 import builtins
 import enum
 import re
-from collections import defaultdict, namedtuple
-from collections.abc import Callable, Iterator
+from collections import namedtuple
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache
 from typing import NamedTuple
 
-from patchkit.host.ast_walk import Definition, Function, bound_names, set_on_self, statements
+from patchkit.host.ast_walk import Function
 from patchkit.host.errors import PatchkitError
 from patchkit.verify.references import imported_module
+from patchkit.verify.scopes import Scope, classes_in, last_name, scope_defining
 from patchkit.workspace import Workspace
 
 # Base classes from outside the package whose members are known.
@@ -28,10 +28,6 @@ _KNOWN_BASES: dict[str, type] = {
     **dict.fromkeys(("Enum", "IntEnum", "Flag", "IntFlag"), enum.IntFlag),
     "NamedTuple": namedtuple("Record", ""),
 }
-_GLOBAL = re.compile(rb"global ([\w, \\]+(?:(?<=\\)\s+[\w, \\]+)*)")
-_UNKNOWN = ast.Pass()
-"""A binding whose value is unknown, such as a loop variable."""
-_HAS_OWN_VARIABLES = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _MAX_DEPTH = 40
 _MAX_CACHED_BYTES = 2**20
 
@@ -40,84 +36,6 @@ TRANSPARENT = {
     *("cache", "lru_cache", "no_grad", "inference_mode"),
 }
 """Decorators that leave a function's parameters and result unchanged."""
-
-
-@dataclass(eq=False)
-class Scope:
-    """A module, a class or a function. It is also the value of the name that it defines."""
-
-    node: ast.Module | Definition
-    path: str
-    source: bytes = field(repr=False)
-    """The content of the whole file."""
-    parent: "Scope | None" = None
-    _children: dict[Definition, "Scope"] = field(default_factory=dict)
-
-    def child(self, node: Definition) -> "Scope":
-        if node not in self._children:
-            self._children[node] = Scope(node, self.path, self.source, self)
-        return self._children[node]
-
-    def walk(
-        self, only: Callable[[ast.AST], bool] = lambda node: True
-    ) -> Iterator[tuple[ast.AST, "Scope"]]:
-        """The nodes that run, each with its scope. One that `only` rejects is skipped whole."""
-        waiting: list[tuple[ast.AST, Scope]] = [(node, self) for node in self.node.body]
-        while waiting:
-            node, scope = waiting.pop()
-            # Only a function's `bindings` include the variables of its comprehensions.
-            is_opaque = isinstance(node, _HAS_OWN_VARIABLES) and not isinstance(
-                scope.node, Function
-            )
-            if is_opaque or not only(node):
-                continue
-            yield node, scope
-            for name, value in ast.iter_fields(node):
-                inner = scope
-                if name == "body" and isinstance(node, Definition):
-                    inner = scope.child(node)
-                if name not in ("annotation", "returns"):
-                    children = value if isinstance(value, list) else [value]
-                    waiting += [(child, inner) for child in children if isinstance(child, ast.AST)]
-
-    @property
-    def module(self) -> "Scope":
-        return self.parent.module if self.parent else self
-
-    @property
-    def is_class(self) -> bool:
-        return isinstance(self.node, ast.ClassDef)
-
-    @property
-    def name(self) -> str:
-        return getattr(self.node, "name", "")
-
-    @cached_property
-    def decorators(self) -> set[str]:
-        return set(map(last_name, getattr(self.node, "decorator_list", ())))
-
-    @cached_property
-    def bindings(self) -> dict[str, list[ast.AST]]:
-        """The nodes that give each of its names a value."""
-        found = defaultdict(list)
-        for name, node in _bindings(self.node):
-            found[name].append(node)
-        # Searching the text is much faster than walking all of a module's functions.
-        for names in _GLOBAL.findall(self.source) if self.parent is None else ():
-            for name in re.findall(r"\w+", names.decode()):
-                found[name].append(_UNKNOWN)
-        return dict(found)
-
-    @cached_property
-    def attributes(self) -> dict[str, list[tuple[ast.stmt, "Scope"]]]:
-        """For a class, the statements that set each attribute of `self`, with their methods."""
-        found = defaultdict(list)
-        for method in (node for node in self.node.body if isinstance(node, Function)):
-            for run in statements(method, nested=False):
-                if not isinstance(run.first, ast.AugAssign):  # which needs it to be set already
-                    for name in set_on_self(run.first):
-                        found[name].append((run.first, self.child(method)))
-        return dict(found)
 
 
 class Instance(NamedTuple):
@@ -178,7 +96,7 @@ class Symbols:
             return None
         match node:
             case ast.Name(id=name):
-                home = _scope_defining(name, scope)
+                home = scope_defining(name, scope)
                 return home and self._bound(name, home)
             case (
                 ast.Attribute(value=inner, attr="__class__")
@@ -201,7 +119,7 @@ class Symbols:
         owner = self.value(node.value, scope) if isinstance(node, ast.Attribute) else None
         home = owner.of if isinstance(owner, Instance | Subclass) else owner
         if isinstance(node, ast.Name):
-            home = _scope_defining(name, scope)
+            home = scope_defining(name, scope)
         if not isinstance(home, Scope):
             return []
         for base in self.mro(home) if home.is_class else [home]:
@@ -216,7 +134,7 @@ class Symbols:
         if isinstance(node, ast.Attribute):
             owner = self.imported_name(node.value, scope)
             return owner and f"{owner}.{node.attr}"
-        if isinstance(node, ast.Name) and (home := _scope_defining(node.id, scope)):
+        if isinstance(node, ast.Name) and (home := scope_defining(node.id, scope)):
             match home.bindings[node.id]:
                 case [ast.Import() as statement]:
                     return _original_name(node.id, statement)
@@ -268,7 +186,7 @@ class Symbols:
         """The classes of each module that has one of these words, and matches the pattern."""
         for path, content in self.mentioning(names):
             if pattern.search(content) and (module := self.file(path)):
-                yield from _classes_in(module)
+                yield from classes_in(module)
 
     def mentioning(self, names: set[str]) -> Iterator[tuple[str, bytes]]:
         """The path and the planned content of each module that may have one of these words."""
@@ -418,60 +336,6 @@ class Symbols:
         return Instance(found.of, is_certain=False) if isinstance(found, Instance) else None
 
 
-def last_name(node: ast.expr) -> str:
-    """`b` for `a.b`, `a.b(...)` and `a.b[...]`."""
-    match node:
-        case ast.Call(func=inner) | ast.Subscript(value=inner):
-            return last_name(inner)
-        case ast.Attribute(attr=name) | ast.Name(id=name):
-            return name
-    return ""
-
-
 def _original_name(name: str, statement: ast.Import | ast.ImportFrom) -> str:
     """What an import binds to `name`: `a` for `import a as name`."""
     return next((alias.name for alias in statement.names if alias.asname == name), name)
-
-
-def _scope_defining(name: str, scope: Scope) -> Scope | None:
-    """The scope in which a name is found. A function does not see its class's names."""
-    outer: Scope | None = scope
-    while outer and not (name in outer.bindings and (outer is scope or not outer.is_class)):
-        outer = outer.parent
-    return outer
-
-
-def _classes_in(scope: Scope) -> Iterator[Scope]:
-    for run in statements(scope.node, nested=False):
-        if isinstance(run.first, Definition):
-            inner = scope.child(run.first)
-            if inner.is_class:
-                yield inner
-            yield from _classes_in(inner)
-
-
-def _bindings(scope: ast.Module | Definition) -> Iterator[tuple[str, ast.AST]]:
-    """Each name with a node that binds it. In a function, those of comprehensions count too."""
-    in_function = isinstance(scope, Function)
-    if isinstance(scope, Function):
-        parameters = ast.iter_child_nodes(scope.args)
-        yield from ((node.arg, node) for node in parameters if isinstance(node, ast.arg))
-        for run in statements(scope):
-            if isinstance(run.first, ast.Global | ast.Nonlocal):
-                yield from ((name, run.first) for name in run.first.names)
-    waiting: list[ast.AST] = [*reversed(scope.body)]
-    while waiting:
-        match node := waiting.pop():
-            case ast.Name(id=name, ctx=ast.Store() | ast.Del()) | ast.arg(arg=name):
-                yield name, _UNKNOWN
-            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
-                yield node.name, node
-            case ast.Import() | ast.ImportFrom():
-                yield from ((name, node) for name in bound_names(node))
-            case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
-                yield name, node
-                waiting += [node.value] if node.value and in_function else []
-            case _:
-                if isinstance(node, ast.ExceptHandler | ast.MatchAs | ast.MatchStar) and node.name:
-                    yield node.name, _UNKNOWN
-                waiting += ast.iter_child_nodes(node)

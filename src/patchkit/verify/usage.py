@@ -16,8 +16,9 @@ from patchkit.verify.feature_tests import is_guarded
 from patchkit.verify.findings import Finding
 from patchkit.verify.members import Members
 from patchkit.verify.references import references
+from patchkit.verify.scopes import Scope, last_name
 from patchkit.verify.signatures import Signature, function_signature, signature_of
-from patchkit.verify.symbols import Instance, Method, Scope, Subclass, Symbols, Value, last_name
+from patchkit.verify.symbols import Instance, Method, Subclass, Symbols, Value
 from patchkit.workspace import Workspace
 
 _POSITIONAL_CALL = r"\(\s*(?![\s)*#]|\w+\s*=[^=])"
