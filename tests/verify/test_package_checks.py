@@ -254,6 +254,23 @@ def test_a_new_field_does_not_make_the_check_parse_every_module_that_names_its_c
     assert "pkg/typed.py" not in parsed
 
 
+def test_cls_may_get_a_member_from_a_class_that_it_is_mixed_with(tree):
+    source = """
+        class Kit:
+            @classmethod
+            def run(cls):
+                pass
+        class Fixture:
+            fast = 1
+        """
+    write(tree, {"pkg/mod.py": source})
+
+    assert "has no member slow" in refused(
+        apply, tree, Replace("pkg.mod:Kit.run", "pass", "cls.slow")
+    )
+    assert apply(tree, Replace("pkg.mod:Kit.run", "pass", "cls.fast")).files
+
+
 def test_cls_may_be_any_subclass(tree):
     source = """
         class Batch:
@@ -458,7 +475,7 @@ def test_the_matrix_does_not_pass_an_edit_that_it_could_not_try(monkeypatch):
         return patchkit.matrix(Patch("p", edits=edits), releases="sglang==0.5.9").cells[0].label
 
     assert label("sglang/jit_kernel/csrc/absent.cuh") == "breaks"
-    assert label("sglang/jit_kernel/csrc/add_constant.cuh") == "applies in part"
+    assert label("docs/index.md") == "applies in part"
 
 
 def test_a_module_compiled_for_another_python_is_no_rival(tree):

@@ -44,8 +44,10 @@ class Members:
             return False
         if not all(self._class_lacks(subclass, name, is_instance) for subclass in family[1:]):
             return False
-        may_be_another_class = isinstance(owner, Instance) and (
-            not owner.is_certain or _BORROWS_A_METHOD.search(cls.source)
+        # `cls` may be a class outside the package that mixes this one with another of its classes.
+        may_be_another_class = isinstance(owner, Subclass) or (
+            isinstance(owner, Instance)
+            and (not owner.is_certain or _BORROWS_A_METHOD.search(cls.source))
         )
         if may_be_another_class and any(self.classes_with(name)):
             return False
