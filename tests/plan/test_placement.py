@@ -341,6 +341,13 @@ def test_a_wrong_entry_of_past_is_refused_when_the_patch_loads(past):
     assert "past" in refused(Insert, "pkg.mod", "x = 1", at="end", past=past)
 
 
+def test_a_conversion_of_another_value_is_no_repeat(carry):
+    base, changed = "w.a(); w.b()", "w.a(); w.n = w.tensor(1); w.b()"
+    later, expected = (f"{code}; k = w.tensor(k)" for code in (base, changed))
+
+    assert carry(*map(function, (base, changed, later))) == function(expected)
+
+
 def test_a_conditional_expression_may_gain_a_condition(carry):
     parts = ("", "k"), (", n=2", "k"), ("", "k and w"), (", n=2", "k and w")
     *versions, expected = (

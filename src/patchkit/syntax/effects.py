@@ -50,6 +50,8 @@ class Call:
         if self.leading_strings and other.leading_strings:
             return not self.leading_strings.isdisjoint(other.leading_strings)
         shares_arguments = not self.argument_words.isdisjoint(other.argument_words)
+        if self.argument_words and not (self.has_effect or same_result or shares_arguments):
+            return False  # `a = tensor(b)` computes something else than `c = tensor(c)`
         if self.name in _CONTAINER_METHODS:  # `rows.append(a)` is not `rows.append(b)`
             has_arguments = self.argument_words and other.argument_words
             return self.receiver == other.receiver and (shares_arguments or not has_arguments)
