@@ -271,6 +271,12 @@ def test_cls_may_get_a_member_from_a_class_that_it_is_mixed_with(tree):
     assert apply(tree, Replace("pkg.mod:Kit.run", "pass", "cls.fast")).files
 
 
+def test_a_class_for_tests_may_be_mixed_into_one_outside_the_package(tree):
+    write(tree, {"pkg/test/kits.py": "class Kit:\n    def check(self):\n        pass\n"})
+
+    assert apply(tree, Replace("pkg.test.kits:Kit.check", "pass", "self.assertTrue(1)")).files
+
+
 def test_cls_may_be_any_subclass(tree):
     source = """
         class Batch:

@@ -13,6 +13,7 @@ from patchkit.verify.signatures import has_fields
 from patchkit.verify.symbols import Instance, Subclass, Symbols
 
 _MEANT_AS_A_BASE = re.compile("Mixin|Base|Abstract|^Test")
+_TEST_SUPPORT = re.compile("/test(s|ing)?/")
 _PLAIN_DECORATORS = {"config", "dataclass", "final", "total_ordering", "unique"}
 # Another class's method, called on this object, may give it that class's attributes.
 _BORROWS_A_METHOD = re.compile(rb"\b[A-Z]\w*\.\w+\(\s*self\b[^.]|\n +\w+ = [A-Z]\w*\.\w+\r?\n")
@@ -57,7 +58,8 @@ class Members:
 
     def has_subclasses_elsewhere(self, cls: Scope) -> bool:
         """Whether it is a base class that only other packages inherit from."""
-        return bool(_MEANT_AS_A_BASE.search(cls.name)) and len(self._symbols.family(cls)) == 1
+        is_base = _MEANT_AS_A_BASE.search(cls.name) or _TEST_SUPPORT.search(cls.path)
+        return bool(is_base) and len(self._symbols.family(cls)) == 1
 
     def assigns(self, cls: Scope, name: str) -> bool:
         """Whether the class assigns to an attribute of this name, on any object."""
