@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Literal, NamedTuple, Protocol
 
-from patchkit.syntax.source import Source, parse_newer, refusing_past_limits
+from patchkit.syntax.source import Source, parse_newer, refusing_exceeded_limits
 
 ChangeKind = Literal["added", "changed", "removed"]
 
@@ -179,13 +179,13 @@ class Workspace:
 
     def parse(self, path: str, content: bytes) -> Source:
         # Unlike a broken file, one that exceeds a limit is refused and never just skipped.
-        with refusing_past_limits(self.tree.place(path)):
+        with refusing_exceeded_limits(self.tree.place(path)):
             return self._parsed.of(path, content)
 
     def syntax(self, path: str, content: bytes, *, cached: bool = True) -> ast.Module:
         """Parse a module for reading only. Its syntax may be newer than the running Python's."""
         try:
-            with refusing_past_limits(self.tree.place(path)):
+            with refusing_exceeded_limits(self.tree.place(path)):
                 return (self._parsed.of(path, content) if cached else Source(content)).tree
         except SyntaxError:
             if (tree := parse_newer(content)) is None:

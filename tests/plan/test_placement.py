@@ -650,7 +650,7 @@ def test_capture_records_the_guards_too(tmp_path):
     later = package(tmp_path / "later", base.replace("cuda", "hip"))
 
     assert (
-        "made: under `if w.cuda`"
+        "expected: under `if w.cuda`"
         in cli("apply", tmp_path / "mine.py", "--target", later, expect=1).stderr
     )
 

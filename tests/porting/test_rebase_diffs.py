@@ -401,7 +401,7 @@ def test_bad_arguments_change_nothing(project, out):
     series = project.series()
 
     assert "already exists" in refused(rebase, project, series, series)
-    assert "form in which they came" in refused(rebase, project, series, out.with_suffix(".py"))
+    assert "keeps each patch's format" in refused(rebase, project, series, out.with_suffix(".py"))
     assert "--base" in refused(rebase, project, series, out, base=project.install(project.new))
     assert "--out" in cli("rebase", series, "--onto", project.new, expect=2).stderr
     assert not out.exists()

@@ -18,7 +18,7 @@ import patchkit
 from patchkit.host.folders import user_cache
 from patchkit.snapshots import lock
 from patchkit.snapshots.pip_settings import PipSettings
-from patchkit.snapshots.wheel import merged
+from patchkit.snapshots.wheel import merge_spans
 from support import cli, cli_json, commit_all, contents, git, index_server, refused, write
 from support.index_server import MODULE, make_wheel
 
@@ -157,7 +157,7 @@ def test_runs_cover_the_spans_and_bridge_only_small_gaps(pieces, gap):
     wanted = {at for start, size in pieces for at in range(start, start + size)}
     bridged = {at for a in wanted for b in wanted if b - a <= gap + 1 for at in range(a, b)}
 
-    runs = merged([(start, start + size) for start, size in pieces], gap)
+    runs = merge_spans([(start, start + size) for start, size in pieces], gap)
 
     assert [at for run in runs for at in range(*run)] == sorted(wanted | bridged)
 

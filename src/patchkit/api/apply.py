@@ -46,7 +46,7 @@ class ApplyResult:
     modes: Mapping[str, int | None] = field(default_factory=dict, repr=False)
     """The permissions of each of `files`. None for a new file with the default ones."""
     packages: Sequence["ApplyResult"] = ()
-    """If the patches are for several packages, the result for each. The rest then sums them up."""
+    """If the patches are for several packages, the result for each. Other fields combine them."""
 
 
 @dataclass
@@ -66,7 +66,7 @@ class _Package:
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def _gc_paused() -> Iterator[None]:
     """Pause garbage collection, which would spend a sixth of a run scanning syntax trees."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -78,7 +78,7 @@ def _collector_paused() -> Iterator[None]:
 
 
 @explaining_os_errors()
-@_collector_paused()
+@_gc_paused()
 def apply(
     *patches: PatchReference,
     target: Location = None,
@@ -158,13 +158,15 @@ def _plan(package: _Package, others: Sequence[_Package], dry_run: bool) -> None:
 
 def _verify(package: _Package, packages: Sequence[_Package], mode: VerifyMode) -> Verification:
     """Import one package's patched modules, with the planned modules of all the `packages`."""
-    if (run := package.plan) is None:
+    if (apply_plan := package.plan) is None:
         return Verification({}, {})
     loading, tree = package.loading, package.transaction.tree
     workspace = package.transaction.workspace
     # `--verify import` also checks applied patches, which may have gone in without the import.
     plans = [
-        plan for name, plan in run.plans.items() if mode == "import" or name not in run.in_place
+        plan
+        for name, plan in apply_plan.plans.items()
+        if mode == "import" or name not in apply_plan.in_place
     ]
     changed = dict.fromkeys(path for plan in plans for path in plan.record.changes)
     paths = [path for path in changed if tree.is_module(path) and workspace[path] is not None]
@@ -224,17 +226,17 @@ def _commit(packages: Sequence[_Package]) -> None:
 
 def _result(package: _Package, verification: Verification, dry_run: bool) -> ApplyResult:
     """The result without its notes. Call it before the commit, which removes moved files."""
-    transaction, run = package.transaction, package.plan
+    transaction, apply_plan = package.transaction, package.plan
     workspace, changed = transaction.workspace, transaction.workspace.changed()
     return ApplyResult(
         transaction.tree,
         package.python,
-        [outcome_of(patch.name, run) for patch in run.patches] if run else (),
+        [outcome_of(patch.name, apply_plan) for patch in apply_plan.patches] if apply_plan else (),
         {path: workspace.change_kind(path) for path in changed},
         verification,
         dry_run,
         (),
-        run.skipped if run else {},
+        apply_plan.skipped if apply_plan else {},
         {path: workspace[path] for path in changed},
         {path: transaction.mode(path) for path in changed},
     )
@@ -242,11 +244,11 @@ def _result(package: _Package, verification: Verification, dry_run: bool) -> App
 
 def _notes(package: _Package) -> list[str]:
     notes = [*package.loading.notes, *package.transaction.notes]
-    if run := package.plan:
-        notes += run.notes()
-        for patch in run.patches:
-            outcome = outcome_of(patch.name, run)
-            notes += notes_on(patch, run.plans.get(patch.name), outcome, package.transaction)
+    if apply_plan := package.plan:
+        notes += apply_plan.notes()
+        for patch in apply_plan.patches:
+            outcome = outcome_of(patch.name, apply_plan)
+            notes += notes_on(patch, apply_plan.plans.get(patch.name), outcome, package.transaction)
     return notes
 
 

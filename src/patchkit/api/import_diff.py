@@ -78,7 +78,7 @@ def import_diff(
         written = write_patch(patches[0], destination)
     else:
         written = _write_series(patches, destination)
-    files = {path: change_kind for result in results for path, change_kind in result.files.items()}
+    files = {path: kind for result in results for path, kind in result.files.items()}
     return Imported(results[0].tree, patches[0], written, files, notes, patches)
 
 

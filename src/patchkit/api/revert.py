@@ -144,7 +144,7 @@ def _combined(results: Sequence[RevertResult]) -> RevertResult:
     return RevertResult(
         results[0].tree,
         list(dict.fromkeys(name for result in results for name in result.reverted)),
-        {path: change_kind for result in results for path, change_kind in result.files.items()},
+        {path: kind for result in results for path, kind in result.files.items()},
         next((result.saved for result in results if result.saved), None),
         results[0].dry_run,
         list(dict.fromkeys(note for result in results for note in result.notes)),

@@ -130,6 +130,6 @@ def _check_traffic(server: Server, allowed: bool, notes: list[str]) -> None:
         raise refusal(
             f"the server is busy with other requests ({count})",
             "take it out of rotation first, or pass --allow-traffic",
-            "A sweep would slow them, and they would skew it.",
+            "A sweep would slow those requests, and they would skew its results.",
             place=server.info.url,
         )

@@ -32,7 +32,7 @@ class SyncResult:
 
     trees: Sequence[Tree]
     actions: Mapping[str, Action]
-    """By each patch's name. `restored` is for one that an upgrade or git had removed."""
+    """The action for each patch. `restored` means that an upgrade or git had removed it."""
     applied: "ApplyResult | None" = None
     """The files, checks and notes. None if a check found nothing to plan."""
 
@@ -63,8 +63,8 @@ def sync(
     with connect(target, python, host, progress) as where:
         trees = patched_in_target(where, unpacker(progress))
         if check and trees:
-            states = [Transaction(tree, progress) for tree in trees]
-            if (names := unchanged_patches(references, states)) is not None:
+            transactions = [Transaction(tree, progress) for tree in trees]
+            if (names := unchanged_patches(references, transactions)) is not None:
                 return SyncResult(trees, dict.fromkeys(names, "unchanged"))
         mode = "static" if check else verify
         return _sync(references, trees, where, check or dry_run, mode, progress)

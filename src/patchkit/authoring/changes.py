@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from patchkit.edits.files import ReplaceText
+from patchkit.host.tree.tree import Tree
 from patchkit.linediff import Hunk, at_newlines, hunks
 from patchkit.syntax.mismatch import Mismatch
 
@@ -34,6 +35,11 @@ class FileChange:
         if self.old is None:
             return "added"
         return "removed" if self.new is None else "changed"
+
+
+def patch_path(tree: Tree, path: str) -> str:
+    """Convert a path from the tree's root to the form that `FileChange` has."""
+    return tree.as_installed(path) if tree.in_package(path) else path
 
 
 def text_edits(path: str, old: bytes, new: bytes) -> list[ReplaceText] | None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from patchkit.authoring.codegen import meaning, patch_text, quoted, split_patch_text
 from patchkit.host.errors import refusal
-from patchkit.patch.discovery import ENTRY, has_diff_suffix, name_from
+from patchkit.patch.discovery import PATCH_FILE, has_diff_suffix, name_from
 from patchkit.patch.load import load_file
 from patchkit.patch.model import Patch
 
@@ -15,17 +15,17 @@ _MAX_LINES_IN_ONE_FILE = 300
 
 def patch_file(out: Path) -> Path:
     """`x.py` is the patch's file. Any other path is a folder, with the patch in `patch.py`."""
-    return out if out.suffix.lower() == ".py" else out / ENTRY
+    return out if out.suffix.lower() == ".py" else out / PATCH_FILE
 
 
 def files_folder(file: Path) -> str:
     """The folder beside a patch's file that holds what the patch adds."""
-    return "files" if file.name == ENTRY else f"{file.stem}_files"
+    return "files" if file.name == PATCH_FILE else f"{file.stem}_files"
 
 
 def default_name(out: Path) -> str:
     file = patch_file(out.absolute())
-    return name_from(file.parent.name if file.name == ENTRY else file.stem)
+    return name_from(file.parent.name if file.name == PATCH_FILE else file.stem)
 
 
 def require_free(out: Path) -> Path:

@@ -110,8 +110,8 @@ def _print_capture(result: "Captured") -> None:
     output.line("Against", result.base, "cyan")
     for path, why in result.passed_over.items():
         output.line("Skipped", f"{path} ({why})", "yellow")
-    for path, change_kind in result.files.items():
-        output.line("Found", f"{path} ({change_kind})")
+    for path, kind in result.files.items():
+        output.line("Found", f"{path} ({kind})")
     for written in result.written:
         output.line("Wrote", str(written))
     output.line("Captured", result.patch.name)

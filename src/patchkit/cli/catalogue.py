@@ -52,7 +52,7 @@ def show_command(
             note=notes.append,
         )
         if others:
-            names = ", ".join(each.name for each in patches)
+            names = ", ".join(patch.name for patch in patches)
             raise refusal(
                 f"{name} contains several patches: {names}", "pass the path of one of them"
             )
@@ -126,7 +126,9 @@ def _print_overview(patch: "Patch", reference: str) -> None:
             for text in entry.not_proven:
                 _text("  Not tested: ", text)
         covered = _versions([main], package)
-        if others := [each for each in _versions(evidence, package) if each not in covered]:
+        if others := [
+            version for version in _versions(evidence, package) if version not in covered
+        ]:
             _text("  Other tests: ", _summarize_versions(others))
     typer.echo()
     _text("", "Use --verbose for the full description, the edits and all test results.")

@@ -62,8 +62,8 @@ def command(
             )
             return
         output.tree_line(result.tree)
-        for path, change_kind in result.files.items():
-            output.line("Read", f"{path} ({change_kind})")
+        for path, kind in result.files.items():
+            output.line("Read", f"{path} ({kind})")
         for written in result.written:
             output.line("Wrote", str(written))
         for patch in result.patches:

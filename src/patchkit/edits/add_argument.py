@@ -57,17 +57,19 @@ class AddArgument(SyntaxEdit):
 
     def splice(self, search: Search) -> Splice | None:
         source = search.source
-        calls = [run for run in statements(search.scope) if declared_flags(run.first)]
+        calls = [stmts for stmts in statements(search.scope) if declared_flags(stmts.first)]
         on_parser = Snippet(self.pattern()).expression
         candidates = [
-            run for run in calls if search.is_within(run.first) and fits(on_parser, _call(run))
+            stmts
+            for stmts in calls
+            if search.is_within(stmts.first) and fits(on_parser, _call(stmts))
         ]
-        for run in calls:
-            if self.flag in declared_flags(run.first):
-                ours = Snippet(self.code_like(_call(run), source)).expression
-                if run in candidates and same(ours, _call(run)):
+        for stmts in calls:
+            if self.flag in declared_flags(stmts.first):
+                ours = Snippet(self.code_like(_call(stmts), source)).expression
+                if stmts in candidates and same(ours, _call(stmts)):
                     return None
-                raise superseded(self.flag, run.first, run.first.lineno)
+                raise superseded(self.flag, stmts.first, stmts.first.lineno)
         anchor = self._neighbour(candidates, search)
         code = Snippet(self.code_like(_call(anchor), source))
         if not (self.after and self.before):
@@ -113,20 +115,22 @@ class AddArgument(SyntaxEdit):
         """The call that the new one is modelled on: a named neighbour, or else the last."""
         named = [flag for flag in (self.after, self.before) if flag]
         for flag in named:
-            found = [run for run in calls if flag in declared_flags(run.first)]
+            found = [stmts for stmts in calls if flag in declared_flags(stmts.first)]
             if len(found) > 1:
-                raise ambiguous(flag, self.where.label, [run.first for run in found])
+                raise ambiguous(flag, self.where.label, [stmts.first for stmts in found])
             if found:
                 return found[0]
         if named or not calls:
             flags = [
-                (flag, run.first.lineno) for run in calls for flag in declared_flags(run.first)
+                (flag, stmts.first.lineno)
+                for stmts in calls
+                for flag in declared_flags(stmts.first)
             ]
             sought = named[0] if named else "an add_argument call"
             sought += f" on {self.parser}" if self.parser else ""
             raise missing(sought, self.where.label, flags)
-        direct = [run for run in calls if any(run.block is block for block in search.blocks)]
-        if len(search.blocks) > 1 or len({ast.unparse(_call(run).func) for run in direct}) != 1:
+        direct = [stmts for stmts in calls if any(stmts.block is block for block in search.blocks)]
+        if len(search.blocks) > 1 or len({ast.unparse(_call(stmts).func) for stmts in direct}) != 1:
             raise Mismatch(
                 f"the flags of {self.where.label} are on several parsers, or in branches",
                 next_step="name the new flag's neighbour with `after` or `before`",
@@ -144,8 +148,8 @@ class AddArgument(SyntaxEdit):
         }
 
 
-def _call(run: StatementRange) -> ast.Call:
-    return cast(ast.Call, cast(ast.Expr, run.first).value)
+def _call(stmts: StatementRange) -> ast.Call:
+    return cast(ast.Call, cast(ast.Expr, stmts.first).value)
 
 
 def _literal(value: object, quote: str) -> str:

@@ -49,9 +49,9 @@ class AddBranch(SyntaxEdit):
     def splice(self, search: Search) -> Splice | None:
         source = search.source
         patterns = self._patterns()
-        unique = (pattern for pattern in patterns if len(search.runs(pattern)) == 1)
+        unique = (pattern for pattern in patterns if len(search.ranges(pattern)) == 1)
         pattern = next(unique, patterns[0])
-        anchor = cast(ast.If, search.only(search.runs(pattern), pattern).first)
+        anchor = cast(ast.If, search.only(search.ranges(pattern), pattern).first)
         is_after = bool(self.after) and pattern is patterns[0]
         if self._is_there(anchor, is_after, search):
             return None
@@ -83,7 +83,9 @@ class AddBranch(SyntaxEdit):
         """Whether the branches are there already. Raises `Mismatch` if other code conflicts."""
         chain = _chain_with(anchor, search)
         position = chain.index(anchor)
-        below = [run.first for run in search.runs(Snippet(self.before))] if self.before else []
+        below = (
+            [stmts.first for stmts in search.ranges(Snippet(self.before))] if self.before else []
+        )
         if below and not any(branch in chain[position:] for branch in below):
             raise Mismatch(
                 "`after` and `before` are no longer branches of one `if`", line=anchor.lineno
@@ -109,7 +111,7 @@ class AddBranch(SyntaxEdit):
 
 def _chain_with(branch: ast.If, search: Search) -> list[ast.If]:
     """All the `if` and `elif` branches of the statement that has this one."""
-    ifs = (run.first for run in statements(search.scope) if isinstance(run.first, ast.If))
+    ifs = (stmts.first for stmts in statements(search.scope) if isinstance(stmts.first, ast.If))
     chains = (branches(search.source, node) for node in ifs)
     return next(chain for chain in chains if branch in chain)
 

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 
 from patchkit.edits.base import SyntaxEdit
 from patchkit.host.errors import refusal
-from patchkit.syntax.mismatch import Unworkable, missing, superseded
+from patchkit.syntax.mismatch import InvalidEdit, missing, superseded
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet, same
 from patchkit.syntax.source import Source, Splice
@@ -36,7 +36,7 @@ class AddParameter(SyntaxEdit):
     def splice(self, search: Search) -> Splice | None:
         function, source = search.scope, search.source
         if not isinstance(function, ast.FunctionDef | ast.AsyncFunctionDef):
-            raise Unworkable(
+            raise InvalidEdit(
                 f"{self.where.label} is not a function", next_step="address a function"
             )
         new, existing = self._parsed(), parameters(function.args)

@@ -269,7 +269,7 @@ class ReplaceText(FileEdit):
         if elsewhere := self._find_anywhere(self.old, content):
             return Mismatch(
                 "the text is not under the headings that the edit was made under",
-                f"made: {describe_headers(headers_given(self.under))}",
+                f"expected: {describe_headers(headers_given(self.under))}",
                 line=content.count(b"\n", 0, elsewhere[0].start) + 1,
             )
         text = content.decode(errors="replace")

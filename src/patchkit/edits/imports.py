@@ -114,7 +114,9 @@ class RemoveImport(SyntaxEdit):
 
     def validate(self) -> None:
         if len(imports_in(self.code)) > 1:
-            raise refusal(f"{shorten(self.code)!r} is not one import", "use an edit for each")
+            raise refusal(
+                f"{shorten(self.code)!r} is not one import", "use a separate edit for each import"
+            )
 
     def describe(self) -> str:
         return f"remove `{shorten(self.code)}`"
@@ -136,7 +138,7 @@ class RemoveImport(SyntaxEdit):
             if positions:
                 return remove_names(source, statement, positions)
         for name in bound_names(unwanted):
-            for other in (run.first for run in members_named(search.scope, name)):
+            for other in (stmts.first for stmts in members_named(search.scope, name)):
                 if same(other, unwanted) or is_like(other, unwanted):
                     raise superseded(f"the import of {name}", other, other.lineno)
         return None
@@ -156,7 +158,7 @@ class NeedImports(SyntaxEdit):
 
     def splice(self, search: Search) -> Splice | None:
         members = statements(search.scope, nested=False)
-        present = {name for run in members for name in bound_names(run.first)}
+        present = {name for stmts in members for name in bound_names(stmts.first)}
         wanted = set(_names_bound_by(self.code))
         code = imports_of(imports_in(self.code), wanted - present)
         return AddImport(self.address, code, join=True).splice(search) if code else None
@@ -175,8 +177,8 @@ def _is_imported(
     """Whether one of `in_time` has this import. Raises `Mismatch` if the name is taken."""
     name = alias.asname or alias.name.partition(".")[0]
     found = False
-    for run in members_named(search.scope, name):
-        other = run.first
+    for stmts in members_named(search.scope, name):
+        other = stmts.first
         if not isinstance(other, Import):
             raise superseded(name, other, other.lineno)
         for bound, theirs in zip(bound_names(other), other.names, strict=True):

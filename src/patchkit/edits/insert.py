@@ -38,7 +38,7 @@ class Insert(SyntaxEdit):
         lower_anchors = [self.before is not None, self.at == "end"].count(True)
         if max(upper_anchors, lower_anchors) != 1 or self.at not in (None, "start", "end"):
             raise refusal(
-                "Insert needs one place", 'give `after`, `before`, at="start" or at="end"'
+                "Insert needs one position", 'give `after`, `before`, at="start" or at="end"'
             )
         for pattern in (self.after, self.before):
             if pattern is not None:
@@ -68,7 +68,7 @@ class Insert(SyntaxEdit):
 
     def looks_done(self, search: Search) -> bool:
         patterns = [Snippet(text) for text in (self.after, self.before) if text]
-        candidates = [run.block for pattern in patterns for run in search.anchors(pattern)]
+        candidates = [stmts.block for pattern in patterns for stmts in search.anchors(pattern)]
         if self.at:
             candidates += search.blocks
         copies = search.copies(Snippet(self.code))
@@ -98,7 +98,9 @@ class Insert(SyntaxEdit):
         if text := self.after or self.before:
             found = search.anchors(pattern := Snippet(text))
             # The inserted code may itself mention the anchor.
-            upstream = [run for run in found if not any(copy.holds(run.first) for copy in copies)]
+            upstream = [
+                stmts for stmts in found if not any(copy.holds(stmts.first) for copy in copies)
+            ]
             return "after" if self.after else "before", search.only(upstream or found, pattern)
         if self.at == "end":
             return "after", StatementRange.at(search.block, len(search.block) - 1)

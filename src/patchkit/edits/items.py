@@ -46,7 +46,7 @@ class ItemEdit(SyntaxEdit):
             ]
             node: ast.AST = search.only(fitting or found, pattern).node
         else:
-            statement = search.only(search.runs(pattern), pattern).first
+            statement = search.only(search.ranges(pattern), pattern).first
             node = getattr(statement, "value", None) or statement
         if not isinstance(node, Holder):
             raise self._wrong_holder("is not a call or a collection", node)

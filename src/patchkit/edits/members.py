@@ -12,7 +12,7 @@ from patchkit.host.errors import refusal
 from patchkit.syntax import blocks
 from patchkit.syntax.address import members_named
 from patchkit.syntax.blocks import Side
-from patchkit.syntax.mismatch import Mismatch, Unworkable, shorten, superseded
+from patchkit.syntax.mismatch import InvalidEdit, Mismatch, shorten, superseded
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet, same, same_value
 from patchkit.syntax.source import Source, Splice
@@ -56,7 +56,7 @@ class AddMember(SyntaxEdit):
     def splice(self, search: Search) -> Splice | None:
         if not isinstance(search.scope, self.home):
             kind = "class" if self.home is ast.ClassDef else "module"
-            raise Unworkable(
+            raise InvalidEdit(
                 f"{self.where.label} is not a {kind}", next_step=f"address a {kind}, or use Insert"
             )
         code = Snippet(self.code)
@@ -195,7 +195,7 @@ def _missing_members(code: Snippet, search: Search) -> list[ast.stmt]:
     for statement in code.body:
         if not is_docstring(statement):
             name = bound_names(statement)[0]
-            existing = [run.first for run in members_named(search.scope, name)]
+            existing = [stmts.first for stmts in members_named(search.scope, name)]
             if existing and not any(same(statement, other) for other in existing):
                 raise superseded(name, existing[0], existing[0].lineno)
             is_needed = not existing

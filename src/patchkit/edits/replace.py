@@ -34,7 +34,7 @@ class Replace(SyntaxEdit):
         old, new = Snippet(self.old), Snippet(self.new)
         if old.holes and new.holes and not are_headers(old, new):
             raise refusal(
-                "Replace does not carry what `...` matched over into the new code",
+                "Replace cannot copy the code that `...` matched into the new code",
                 "write the new code in full, or use Wrap, AddKeyword or a narrower pattern",
             )
 
@@ -62,7 +62,7 @@ class Replace(SyntaxEdit):
         if are_headers(old, new):
             return bool(headers(search, new, old)) and not headers(search, old, new)
         if old.expression is None or new.expression is None:
-            return bool(search.copies(new)) and not search.runs(old)
+            return bool(search.copies(new)) and not search.ranges(old)
         return bool(search.expressions(new, same)) and not search.expressions(old)
 
     def new_code(self) -> str:
@@ -99,19 +99,19 @@ class Remove(SyntaxEdit):
 
     def splice(self, search: Search) -> Splice:
         pattern = Snippet(self.pattern)
-        return blocks.remove(search.source, search.only(search.runs(pattern), pattern))
+        return blocks.remove(search.source, search.only(search.ranges(pattern), pattern))
 
     def looks_done(self, search: Search) -> bool:
-        return not search.runs(Snippet(self.pattern))
+        return not search.ranges(Snippet(self.pattern))
 
     def has_left_its_neighbours(self, search: Search) -> bool:
         """Whether `leaves` matches, which shows that the statements were removed from there."""
-        runs = search.runs(Snippet(self.leaves)) if self.leaves else []
+        ranges = search.ranges(Snippet(self.leaves)) if self.leaves else []
         if self.at == "start":
-            return any(run.start <= start_of(run.block).at for run in runs)
+            return any(stmts.start <= start_of(stmts.block).at for stmts in ranges)
         if self.at == "end":
-            return any(not run.following for run in runs)
-        return bool(runs)
+            return any(not stmts.following for stmts in ranges)
+        return bool(ranges)
 
     def old_code(self) -> str:
         return self.pattern
@@ -121,9 +121,9 @@ class Remove(SyntaxEdit):
 
 
 def _replace_statements(search: Search, old: Snippet, new: Snippet) -> Splice | None:
-    found = search.runs(old)
+    found = search.ranges(old)
     for copy in search.copies(new) if found else ():
-        if all(copy.holds(run.first) and copy.holds(run.last) for run in found):
+        if all(copy.holds(stmts.first) and copy.holds(stmts.last) for stmts in found):
             return None
     # Decorators that neither side mentions stay.
     keep = all(getattr(code.body[0], "decorator_list", None) == [] for code in (old, new))

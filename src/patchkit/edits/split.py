@@ -7,7 +7,7 @@ from patchkit.host.ast_walk import Function, bound_names
 from patchkit.host.errors import refusal
 from patchkit.syntax import blocks
 from patchkit.syntax.branches import list_of
-from patchkit.syntax.mismatch import Unworkable, shorten, superseded
+from patchkit.syntax.mismatch import InvalidEdit, shorten, superseded
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet, fits, is_hole
 from patchkit.syntax.source import Splice
@@ -38,7 +38,7 @@ class Split(SyntaxEdit):
     def splice(self, search: Search) -> Splice | None:
         source, function, into = search.source, search.scope, Snippet(self.into)
         if not isinstance(function, Function):
-            raise Unworkable(
+            raise InvalidEdit(
                 f"{self.where.label} is not a function", next_step="address a function"
             )
         [name] = bound_names(into.body[0])
@@ -48,8 +48,8 @@ class Split(SyntaxEdit):
                     return None
                 raise superseded(name, sibling, sibling.lineno)
         found = search.anchors(pattern := Snippet(self.pattern))
-        run = search.only([run for run in found if run.block is function.body], pattern)
-        return blocks.split(source, function, run, Snippet(self.ending), into)
+        stmts = search.only([stmts for stmts in found if stmts.block is function.body], pattern)
+        return blocks.split(source, function, stmts, Snippet(self.ending), into)
 
     def new_code(self) -> str:
         return f"{self.ending}\n{self.into}"

@@ -9,7 +9,7 @@ import libcst as cst
 from patchkit.edits.base import SyntaxEdit
 from patchkit.host.errors import describe_error, refusal
 from patchkit.syntax.fragment import Fragment
-from patchkit.syntax.mismatch import Mismatch, Unworkable
+from patchkit.syntax.mismatch import InvalidEdit, Mismatch
 from patchkit.syntax.search import Search
 from patchkit.syntax.source import Splice, last_line
 
@@ -62,7 +62,7 @@ class _Guarded(cst.CSTTransformer):
         except RecursionError:
             raise
         except Exception as error:
-            raise Unworkable(
+            raise InvalidEdit(
                 f"the transformer raised {describe_error(error)}",
                 next_step="correct the transformer",
             ) from error

@@ -58,7 +58,9 @@ class Wrap(SyntaxEdit):
         into = Snippet(self.into)
         if into.expression is None:
             wrapped = search.in_any_branch().anchors(Snippet(self.pattern))
-            return any(outer.holds(inner.first) for outer in search.runs(into) for inner in wrapped)
+            return any(
+                outer.holds(inner.first) for outer in search.ranges(into) for inner in wrapped
+            )
         result = Snippet(_marked(into).text.replace(_MARK, f"({self.pattern})"))
         return bool(search.expressions(result))
 
@@ -88,19 +90,19 @@ class Wrap(SyntaxEdit):
 
     def _wrap_statements(self, search: Search, into: Snippet) -> Splice | None:
         pattern, source = Snippet(self.pattern), search.source
-        run = search.only(search.anchors(pattern), pattern)
+        stmts = search.only(search.anchors(pattern), pattern)
         if self.through:
             through = Snippet(self.through)
             later = [
                 last
                 for last in search.anchors(through)
-                if last.block is run.block and last.stop >= run.stop
+                if last.block is stmts.block and last.stop >= stmts.stop
             ]
-            run = StatementRange(run.block, run.start, search.only(later, through).stop)
+            stmts = StatementRange(stmts.block, stmts.start, search.only(later, through).stop)
         marked = _marked(into)
-        if any(copy.holds(run.first) for copy in search.copies(_filled(marked.text, run))):
+        if any(copy.holds(stmts.first) for copy in search.copies(_filled(marked.text, stmts))):
             return None
-        return blocks.wrap(source, run, marked, _MARK)
+        return blocks.wrap(source, stmts, marked, _MARK)
 
 
 def _stands_alone(code: str) -> bool:
@@ -111,11 +113,11 @@ def _stands_alone(code: str) -> bool:
         return False
 
 
-def _filled(marked: str, run: StatementRange) -> Snippet:
+def _filled(marked: str, stmts: StatementRange) -> Snippet:
     """The result of the wrap, to compare with the file's code."""
     tree = parse(marked)
     hole = next(place for place in statements(tree) if ast.unparse(place.first) == _MARK)
-    hole.block[hole.start : hole.stop] = run.block[run.start : run.stop]
+    hole.block[hole.start : hole.stop] = stmts.block[stmts.start : stmts.stop]
     return Snippet(ast.unparse(tree))
 
 

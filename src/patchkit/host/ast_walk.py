@@ -91,13 +91,13 @@ def statements(
 
 def expressions(scope: ast.AST, only: StatementFilter | None = None) -> Iterator[Expression]:
     """Yield every expression in a scope's body, except those inside f-strings."""
-    for run in statements(scope, only=only):
-        parents: list[ast.AST] = [run.first]
+    for stmts in statements(scope, only=only):
+        parents: list[ast.AST] = [stmts.first]
         while parents:
             parent = parents.pop()
             for child in ast.iter_child_nodes(parent):
                 if isinstance(child, ast.expr):
-                    yield Expression(child, parent, run)
+                    yield Expression(child, parent, stmts)
                 if not isinstance(child, ast.stmt | ast.JoinedStr):
                     parents.append(child)
 

@@ -78,12 +78,12 @@ def using_target_options(options: Sequence[str]) -> Iterator[None]:
         target_options.reset(token)
 
 
-def first_few(details: Iterable[str], most: int, noun: str = "") -> tuple[str, ...]:
-    """Return the first `most` lines, and a count of the rest if that is shorter."""
+def first_few(details: Iterable[str], limit: int, noun: str = "") -> tuple[str, ...]:
+    """Return the first `limit` lines, and a count of the rest if that is shorter."""
     lines = tuple(details)
-    if len(lines) <= most + 1:
+    if len(lines) <= limit + 1:
         return lines
-    return (*lines[:most], f"and {len(lines) - most} more {noun}".rstrip())
+    return (*lines[:limit], f"and {len(lines) - limit} more {noun}".rstrip())
 
 
 def describe_error(error: BaseException) -> str:

@@ -23,9 +23,9 @@ if TYPE_CHECKING:
 
     from patchkit.patch.model import Patch
 
-GROUP = "patchkit.patches"
+ENTRY_POINT_GROUP = "patchkit.patches"
 
-ENTRY = "patch.py"
+PATCH_FILE = "patch.py"
 SERIES = "series"
 _DIFF_SUFFIXES = (".patch", ".diff")
 _SKIPPED_PREFIXES = ("_", ".", "test_")
@@ -51,7 +51,7 @@ _MAX_LISTED = 10
 
 
 def catalogue_files() -> dict[str, Path]:
-    entries = sorted(bundled("patches").glob(f"*/{ENTRY}"))
+    entries = sorted(bundled("patches").glob(f"*/{PATCH_FILE}"))
     return {entry.parent.name.replace("_", "-"): entry for entry in entries}
 
 
@@ -75,8 +75,8 @@ def diff_name(path: Path) -> str | None:
 def free_name(name: str, file: Path, taken: Collection[str]) -> str:
     """Return `name`, with the file's folder in front of it if it is already taken."""
     folder = file.absolute().parent.name
-    starts = chain([folder], (f"{folder}-{number}" for number in count(2)))
-    options = chain([name], (f"{name_from(start)}-{name}" for start in starts))
+    prefixes = chain([folder], (f"{folder}-{number}" for number in count(2)))
+    options = chain([name], (f"{name_from(start)}-{name}" for start in prefixes))
     return next(option for option in options if option not in taken)
 
 
@@ -142,7 +142,7 @@ def plugins() -> dict[str, Plugin]:
     from importlib.metadata import entry_points  # late: it reads every installed package's data
 
     entries_by_name = defaultdict(list)
-    for entry in entry_points(group=GROUP):
+    for entry in entry_points(group=ENTRY_POINT_GROUP):
         entries_by_name[entry.name].append(entry)
     return {name: Plugin(name, tuple(entries_by_name[name])) for name in sorted(entries_by_name)}
 
@@ -188,7 +188,7 @@ def _patches_in(folder: Path, note: Note, named: Collection[Path] = ()) -> list[
     if not patches:
         raise refusal(
             f"{folder} contains no patches",
-            f"name a .py file, a diff, a folder with a {ENTRY}, or a folder of those",
+            f"name a .py file, a diff, a folder with a {PATCH_FILE}, or a folder of those",
             *first_few(skipped, _MAX_LISTED),
         )
     for text in skipped:
@@ -200,22 +200,22 @@ def _collect(folder: Path, seen: set[str], is_top: bool = True) -> list[Path]:
     """Return the patches of a folder and its subfolders. `seen` guards against link loops."""
     if (folder / SERIES).is_file():
         return _read_series(folder / SERIES)
-    if (folder / ENTRY).is_file():
-        return [folder / ENTRY]
+    if (folder / PATCH_FILE).is_file():
+        return [folder / PATCH_FILE]
     patches = []
     for entry in sorted(folder.iterdir(), key=_natural_order):
         if entry.name.startswith(_SKIPPED_PREFIXES):
             continue
         if entry.is_dir():
-            if (entry / ENTRY).is_file():
-                patches.append(entry / ENTRY)
+            if (entry / PATCH_FILE).is_file():
+                patches.append(entry / PATCH_FILE)
             elif _is_part_of_the_set(entry) and _may_enter(entry, seen):
                 patches += _collect(entry, seen, is_top=False)
         # Python files in a subfolder are usually helpers, so only its diffs are used.
         elif has_diff_suffix(entry) or (is_top and _is_python(entry)):
             if entry.is_symlink() and not entry.exists():
                 raise refusal(f"{entry} is a broken link", "correct it, or remove it")
-            if entry.is_file() and not (_imported_as(entry) or _is_cover_letter(entry)):
+            if entry.is_file() and not (_python_version_of(entry) or _is_cover_letter(entry)):
                 patches.append(entry)
     return patches
 
@@ -253,7 +253,7 @@ def _read_series(series: Path) -> list[Path]:
                 place=place,
             )
         path = series.parent / name
-        path = path / ENTRY if os.path.isdir(path) else path
+        path = path / PATCH_FILE if os.path.isdir(path) else path
         if not os.path.isfile(path):
             raise refusal(
                 f"the series lists {name!r}, and there is no such patch",
@@ -271,7 +271,7 @@ def _unused_files(folder: Path, patches: Collection[Path]) -> Iterator[Path]:
     used = {os.path.normpath(path) for path in patches}
     for file in _files_under(folder, {os.path.realpath(folder)}):
         is_beside_series = _is_python(file) and file.with_name(SERIES).is_file()
-        is_patch = file.name == ENTRY or is_beside_series or _may_be_diff(file)
+        is_patch = file.name == PATCH_FILE or is_beside_series or _may_be_diff(file)
         if is_patch and os.path.normpath(file) not in used:
             yield file
 
@@ -290,8 +290,10 @@ def _may_enter(folder: Path, seen: set[str]) -> bool:
     if real in seen or folder.name in (".git", ".pc") or not os.access(folder, os.R_OK | os.X_OK):
         return False
     seen.add(real)
-    owner = ENTRY if folder.name == "files" else f"{folder.name.removesuffix('_files')}.py"
-    has_added_files = folder.name.endswith("files") and folder.with_name(owner).is_file()
+    patch_name = (
+        PATCH_FILE if folder.name == "files" else f"{folder.name.removesuffix('_files')}.py"
+    )
+    has_added_files = folder.name.endswith("files") and folder.with_name(patch_name).is_file()
     return not (has_added_files or (folder / "pyvenv.cfg").exists())
 
 
@@ -307,25 +309,27 @@ def _why_skipped(file: Path, folder: Path) -> str | None:
     for parent in (folder / parent for parent in reversed(relative.parents)):
         if (parent / SERIES).is_file():
             return "the series file does not list it"
-        if (parent / ENTRY).is_file() and parent / ENTRY != file:
-            return f"{parent} is one patch, its {ENTRY}"
-    is_test = file.name == ENTRY and relative.parts[0].startswith("test_")
+        if (parent / PATCH_FILE).is_file() and parent / PATCH_FILE != file:
+            return f"{parent} is one patch, its {PATCH_FILE}"
+    is_test = file.name == PATCH_FILE and relative.parts[0].startswith("test_")
     if is_test or any(part.startswith(("_", ".")) for part in relative.parts):
         return "a name in its path starts with `.`, `_` or `test_`"
     if name := next(filter(_DISABLED_FOLDER.fullmatch, relative.parts[:-1]), None):
         return f"it is in a folder named {name}"
-    if patch := _imported_as(file):
+    if patch := _python_version_of(file):
         return f"{patch.relative_to(folder)} is used in its place"
     if _is_cover_letter(file):
         return "it is a cover letter"
     return "it is not named like a patch" if _DISABLED_FILE.search(file.name) else None
 
 
-def _imported_as(file: Path) -> Path | None:
+def _python_version_of(file: Path) -> Path | None:
     """Return the Python patch beside a diff that has the same name, if there is one."""
     if not has_diff_suffix(file):
         return None
-    return next(filter(Path.is_file, (file.with_suffix(".py"), file.with_suffix("") / ENTRY)), None)
+    return next(
+        filter(Path.is_file, (file.with_suffix(".py"), file.with_suffix("") / PATCH_FILE)), None
+    )
 
 
 def _is_cover_letter(file: Path) -> bool:

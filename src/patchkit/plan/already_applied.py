@@ -81,7 +81,7 @@ def traces(edit: Replace | Remove, edits: Sequence[Edit], search: Search) -> lis
     if isinstance(edit, Remove) or not found:
         return found
     # The new code is there, so only a close match nearby shows that the old code remains.
-    made = [run.first for run in search.anchors(Snippet(edit.new))]
+    made = [stmts.first for stmts in search.anchors(Snippet(edit.new))]
     return [
         node
         for node in found
@@ -209,7 +209,7 @@ def _rewordings(search: Search, code: Snippet) -> list[ast.stmt]:
         for node in owner.body
         if isinstance(node, Function) and node.name in called and isinstance(search.scope, Function)
     )
-    nearby = [run.first for scope in {search.scope, *helpers} for run in statements(scope)]
+    nearby = [stmts.first for scope in {search.scope, *helpers} for stmts in statements(scope)]
     found = [
         now
         for now in nearby
@@ -225,7 +225,7 @@ def _moved_within_file(search: Search, code: Snippet) -> Iterator[ast.stmt]:
         if not (name := max(sorted(_names(old)), key=len, default="")):
             continue
         mentions_name = source.may_mention(name, 0, len(source.text))
-        for now in (run.first for run in statements(source.tree, only=mentions_name)):
+        for now in (stmts.first for stmts in statements(source.tree, only=mentions_name)):
             if same(old, now) or (
                 _is_check(old) and _is_check(now) and _has_most_names(now, of=old)
             ):

@@ -16,7 +16,7 @@ from patchkit.plan.surroundings import Surroundings, effect_words
 from patchkit.syntax.address import Address
 from patchkit.syntax.blocks import SharedLine
 from patchkit.syntax.branches import body_of
-from patchkit.syntax.mismatch import LeftOut, Mismatch, Unworkable, too_deep
+from patchkit.syntax.mismatch import InvalidEdit, LeftOut, Mismatch, too_deep
 from patchkit.syntax.source import Source, Splice, already_broken, last_line, parse_newer, too_new
 from patchkit.workspace import Workspace
 
@@ -133,13 +133,13 @@ class Draft:
         if splice is None:
             return None if self._apply_pending_for(edit) else False
         is_independent = all(
-            self.source.apart(splice, other) for other in self._pending.beside(splice)
+            self.source.has_code_between(splice, other) for other in self._pending.beside(splice)
         )
         if not is_independent and self._apply_pending_for(edit):
             return None
         file = self.whole or self.source
-        if not file.can_hold(splice.text):
-            raise Unworkable(
+        if not file.can_encode(splice.text):
+            raise InvalidEdit(
                 f"the new code has characters that {file.encoding}, the file's encoding, lacks",
                 next_step="write them as escapes",
             )
@@ -240,7 +240,7 @@ class Editor:
             return self.workspace.parse(self.path, content)
         except SyntaxError as error:
             if content != self.workspace.live(self.path):
-                raise Unworkable(
+                raise InvalidEdit(
                     f"an earlier edit broke the file: {error.msg}",
                     line=error.lineno,
                     next_step="correct that edit",

@@ -124,7 +124,7 @@ def _require_same(what: str, existing: bytes, content: bytes) -> bool:
         return False
     raise Mismatch(
         f"{what} is already there, with other content",
-        next_step="if it is left from an earlier patch, remove it; else give yours another name",
+        next_step="remove it if an earlier patch left it, or give your file another name",
     )
 
 
@@ -175,7 +175,8 @@ def _set_executable(edit: SetExecutable, path: str, workspace: Workspace) -> boo
     if bool(mode & 0o100) == edit.executable:
         return False
     # As with git, whoever may read the file may run it.
-    workspace.modes[path] = mode | (mode & 0o444) >> 2 if edit.executable else mode & ~0o111
+    execute_bits = (mode & 0o444) >> 2
+    workspace.modes[path] = mode | execute_bits if edit.executable else mode & ~0o111
     return True
 
 

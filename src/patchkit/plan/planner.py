@@ -20,9 +20,9 @@ from patchkit.plan.moved_code import elsewhere
 from patchkit.plan.variants import AllEditsSkipped, candidates, lack, no_variant
 from patchkit.syntax.branches import describe_headers
 from patchkit.syntax.imports import imports_in, imports_of, names_used
-from patchkit.syntax.mismatch import Contested, LeftOut, Mismatch, Superseded, Unworkable
+from patchkit.syntax.mismatch import ConflictAtPlace, InvalidEdit, LeftOut, Mismatch, Superseded
 from patchkit.syntax.search import Search
-from patchkit.syntax.source import Source, refusing_past_limits
+from patchkit.syntax.source import Source, refusing_exceeded_limits
 from patchkit.verify.static import name_problems
 from patchkit.verify.usage import usage_faults
 from patchkit.workspace import Origin, Workspace
@@ -40,7 +40,7 @@ class Plan:
     """Static errors in the result. They are checked here only to choose between variants."""
 
 
-@refusing_past_limits()
+@refusing_exceeded_limits()
 def plan(patch: Patch, workspace: Workspace) -> Plan:
     """Make a patch's edits in the workspace. Raise with every edit that fails."""
     variants = candidates(patch, workspace)
@@ -193,7 +193,7 @@ class _EditRunner:
         self.flush()
         if was_taken(edit, self.variant, self.workspace):
             return False
-        may_follow = self.variant.follow_moves and not isinstance(mismatch, Contested)
+        may_follow = self.variant.follow_moves and not isinstance(mismatch, ConflictAtPlace)
         if may_follow and (is_new := self._follow(edit)) is not None:
             return is_new
         if isinstance(edit, Reword):
@@ -212,7 +212,7 @@ class _EditRunner:
                 is_new = not is_taken(moved) and self._editor(moved).make(moved)
                 if moved.subject != edit.subject:
                     self._bring_imports(moved, siblings)
-            except Contested as conflict:
+            except ConflictAtPlace as conflict:
                 raise PatchkitError(self._problem(moved, conflict)) from None
             except Mismatch:
                 continue
@@ -235,7 +235,7 @@ class _EditRunner:
         problem = editor.problem(
             mismatch, f"{self.name}: {mismatch.cause}", f"edit: {edit.describe()}"
         )
-        if isinstance(mismatch, Unworkable):
+        if isinstance(mismatch, InvalidEdit):
             return problem
         return replace(
             problem,

@@ -37,10 +37,10 @@ from patchkit.syntax.control_flow import (
     Route,
     attempted,
     exits_in,
+    handles_cases_differently,
     holds_below,
     identifying_decorators,
     is_check,
-    leads_elsewhere,
     mentions_hardware,
     read_past,
 )
@@ -53,7 +53,7 @@ from patchkit.syntax.effects import (
 )
 from patchkit.syntax.guards import Guards, guards_of
 from patchkit.syntax.items import parsed
-from patchkit.syntax.mismatch import Contested, Mismatch, Superseded, headline, shorten
+from patchkit.syntax.mismatch import ConflictAtPlace, Mismatch, Superseded, headline, shorten
 from patchkit.syntax.search import Search, words_of
 from patchkit.syntax.snippet import Snippet, dedented
 from patchkit.syntax.source import Source, Splice, last_line
@@ -80,7 +80,7 @@ class Surroundings:
 
     @cached_property
     def route(self) -> Route | None:
-        """The way to the place. None if the edit has no place among the scope's statements."""
+        """The blocks that lead to the place. None if the edit has no place among the scope's statements."""
         if not self.search.scope.body:
             return None
         place = _find_place(self.edit, self.search, self.splice)
@@ -92,7 +92,7 @@ class Surroundings:
 
     @cached_property
     def tried(self) -> list[str]:
-        """What each `try` attempts whose `except` or `else` holds the place."""
+        """If the place is in an `except` or `else`, what the body of that `try` does."""
         found: list[str] = []
         for node, block in self.route.entered() if self.route else ():
             parts = vars(node)
@@ -119,7 +119,7 @@ class Surroundings:
 
     @cached_property
     def repeats(self) -> list[ast.stmt] | list[ast.expr] | None:
-        """The code that has an effect or a value of the new code's. None if that has neither."""
+        """The code that repeats a side effect or a value of the new code. None if it has none."""
         if isinstance(self.edit, AddItem):
             return self._entries_with_the_value(self.edit)
         old, new = _old_and_new_code(self.edit)
@@ -153,28 +153,28 @@ class Surroundings:
         )
 
     def check(self) -> None:
-        """Raise `Contested` if the edit conflicts with the code around it."""
+        """Raise `ConflictAtPlace` if the edit conflicts with the code around it."""
         self._require_same_route()
         if self.splice:
             self._require_no_new_repeat()
 
     def _require_same_route(self) -> None:
-        """Raise `Contested` if the place is reached in other cases than the edit was made for."""
+        """Raise `ConflictAtPlace` if the place is reached under different conditions now."""
         if self.edit.past is None:
             return
         past = read_past(tuple(self.edit.past))
         for decorator in past.decorators:
             if decorator not in self.decorators:
-                raise self._conflict("has lost a decorator", f"made under: {decorator}")
+                raise self._conflict("has lost a decorator", f"expected: {decorator}")
         if self.route is None:
             return
         lost = [text for text in past.tried if text not in self.tried]
         if lost and (lost[0].startswith("try: import ") or 2 * len(lost) >= len(past.tried)):
-            raise self._conflict("has that handler on another `try`", f"made after: {lost[0]}")
+            raise self._conflict("has the edited handler on another `try`", f"expected: {lost[0]}")
         self._require_same_exits(past, self.route)
 
     def _require_no_new_repeat(self) -> None:
-        """Raise `Superseded` if upstream has added an effect or a value of the new code's."""
+        """Raise `Superseded` if upstream now has a side effect or a value of the new code."""
         if self.edit.repeats is None or len(found := self.repeats or []) <= self.edit.repeats:
             return
         is_value = isinstance(found[0], ast.expr) or constant_value(found[0]) is not None
@@ -191,12 +191,14 @@ class Surroundings:
 
     def _require_same_exits(self, past: Past, route: Route) -> None:
         under = guards_of(self.edit.headers or ())
-        made = replace(under, exits=[*under.exits, *map(holds_below, past.exits)])
-        expected = [*made.exits, *made.skipped, *map(holds_below, past.patched_exits)]
-        known = replace(made, exits=expected)
+        original = replace(under, exits=[*under.exits, *map(holds_below, past.exits)])
+        expected = [*original.exits, *original.skipped, *map(holds_below, past.patched_exits)]
+        known = replace(original, exits=expected)
         added = [found for found in self.exits if not known.covers(holds_below(found.text))]
         for found in added:
-            if made.is_ruled_out_by(holds_below(found.text)) or leads_elsewhere(found):
+            if original.is_ruled_out_by(holds_below(found.text)) or handles_cases_differently(
+                found
+            ):
                 line = found.block[0].lineno
                 raise self._conflict(
                     "has a new early exit, so the edit would miss cases that it was made for",
@@ -211,12 +213,13 @@ class Surroundings:
             is_needed = bool(added) or not is_check(text) or mentions_hardware(text)
             if is_needed and not Guards(exits=[holds_below(text)]).are_implied_by(now):
                 raise self._conflict(
-                    "has lost or changed a guard above the edit", f"made below: {shorten(text)}"
+                    "has lost or changed a guard above the edit",
+                    f"expected above the edit: {shorten(text)}",
                 )
 
-    def _conflict(self, what: str, detail: str, line: int | None = None) -> Contested:
+    def _conflict(self, what: str, detail: str, line: int | None = None) -> ConflictAtPlace:
         line = line or getattr(self.search.scope, "lineno", None)
-        return Contested(f"{self.search.address.label} {what}", detail, line=line)
+        return ConflictAtPlace(f"{self.search.address.label} {what}", detail, line=line)
 
     def _constants_with_the_value(self, new: Block) -> list[ast.stmt] | None:
         values = {constant_value(node) for node in new} - {None}
@@ -238,9 +241,10 @@ class Surroundings:
             return None
         block, at = self.route.steps[-1]
         table = getattr(block[at], "value", None)
-        if not isinstance(table, ast.Dict) or len(set(map(evaluate, table.values))) < len(
-            table.values
-        ):
+        if not isinstance(table, ast.Dict):
+            return None
+        distinct = set(map(evaluate, table.values))
+        if len(distinct) < len(table.values):
             return None
         return [node for node in table.values if evaluate(node) in values]
 
@@ -261,7 +265,7 @@ class Surroundings:
         for node in dict.fromkeys(related):
             is_another = isinstance(node, Function) and node.name != function.name
             if is_another and any(call.name in file.code(node) for call in effects.calls):
-                yield from (run.first for run in statements(node))
+                yield from (stmts.first for stmts in statements(node))
 
 
 def effect_words(edit: SyntaxEdit) -> str:
@@ -279,11 +283,11 @@ def _find_place(edit: SyntaxEdit, search: Search, splice: Splice | None) -> Gap 
         patterns.insert(0, (edit.code, False))
     found: list[tuple[StatementRange, bool]] = []
     for pattern, is_above in patterns:
-        runs = search.anchors(_snippet(pattern))
-        if len(runs) == 1 and not splice:
-            return _gap(runs[0], is_above)
-        found += ((run, is_above) for run in runs)
-        if splice and any(_distance(search.source, run, splice) <= 1 for run in runs):
+        ranges = search.anchors(_snippet(pattern))
+        if len(ranges) == 1 and not splice:
+            return _gap(ranges[0], is_above)
+        found += ((stmts, is_above) for stmts in ranges)
+        if splice and any(_distance(search.source, stmts, splice) <= 1 for stmts in ranges):
             break
     if splice and found:
         return _gap(*min(found, key=lambda match: _distance(search.source, match[0], splice)))
@@ -293,14 +297,14 @@ def _find_place(edit: SyntaxEdit, search: Search, splice: Splice | None) -> Gap 
     return _gap(*found[0]) if found else None
 
 
-def _gap(run: StatementRange, is_above: bool) -> Gap:
-    return Gap(run.block, run.start + 1 if is_above else run.start)
+def _gap(stmts: StatementRange, is_above: bool) -> Gap:
+    return Gap(stmts.block, stmts.start + 1 if is_above else stmts.start)
 
 
-def _distance(source: Source, run: StatementRange, splice: Splice) -> int:
+def _distance(source: Source, stmts: StatementRange, splice: Splice) -> int:
     """Return the number of lines between some statements and a change."""
     line = source.line_of(splice.start)
-    return max(source.first_line(run.first) - line, line - last_line(run.last), 0)
+    return max(source.first_line(stmts.first) - line, line - last_line(stmts.last), 0)
 
 
 def _patterns(edit: SyntaxEdit) -> Iterator[tuple[str, bool]]:
@@ -322,10 +326,6 @@ def _patterns(edit: SyntaxEdit) -> Iterator[tuple[str, bool]]:
             patterns = [(edit.pattern, False), (edit.leaves, edit.at != "start")]
         case ItemEdit():
             patterns = [(edit.holder, False)]
-        case AddArgument():
-            flags = ((edit.after, True), (edit.before, False))
-            call = "(...).add_argument(..., {!r}, ...)"
-            patterns = [(call.format(flag), is_above) for flag, is_above in flags if flag]
         case AddKeyword():
             patterns = [(edit.call, False)]
         case _:
@@ -358,15 +358,15 @@ def _in_result(edit: SyntaxEdit, result: Source) -> Surroundings | None:
 
 
 def _all_exits(search: Search) -> set[str]:
-    return {found.text for run in statements(search.scope) for found in exits_in(run.first)}
+    return {found.text for stmts in statements(search.scope) for found in exits_in(stmts.first)}
 
 
 def _all_tried(search: Search) -> set[str]:
-    tries = (run.first for run in statements(search.scope) if hasattr(run.first, "handlers"))
+    tries = (stmts.first for stmts in statements(search.scope) if hasattr(stmts.first, "handlers"))
     return {f"try: {name}" for node in tries for name in attempted(vars(node)["body"])}
 
 
 def _all_decorators(search: Search) -> set[str]:
-    nodes = (search.owner, search.scope, *(run.first for run in statements(search.scope)))
+    nodes = (search.owner, search.scope, *(stmts.first for stmts in statements(search.scope)))
     definitions = (node for node in nodes if isinstance(node, Definition))
     return {text for node in definitions for text in identifying_decorators(node)}

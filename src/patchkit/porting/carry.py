@@ -6,13 +6,12 @@ three-way merge then restores the author's layout, and marks the edits that did 
 
 import ast
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from patchkit.authoring.changes import FileChange, text_edits
+from patchkit.authoring.changes import FileChange, patch_path, text_edits
 from patchkit.authoring.convert import DuplicateNames, edits_for
-from patchkit.authoring.derive.comparison import Comparison
+from patchkit.authoring.derive.comparison import is_same_code
 from patchkit.authoring.diffs.base_files import Base
 from patchkit.edits.base import Edit, SyntaxEdit
 from patchkit.edits.files import ReplaceText
@@ -21,14 +20,13 @@ from patchkit.edits.reword import Reword
 from patchkit.git_tools import merge_file
 from patchkit.host.ast_walk import Function
 from patchkit.host.errors import Problem
-from patchkit.host.tree.tree import Tree, source_files
+from patchkit.host.tree.tree import Tree, module_name, source_files
 from patchkit.patch.model import Variant
 from patchkit.plan.editor import scope_at
 from patchkit.plan.planner import EditResults, make_edits
 from patchkit.porting.carried import Carried, Conflict, Failure, split_place
 from patchkit.porting.markers import leftover_markers
 from patchkit.porting.renames import moved_files, with_upstream_names
-from patchkit.syntax.source import Source
 from patchkit.workspace import Workspace
 
 
@@ -50,11 +48,6 @@ class Trees:
     @cached_property
     def base_paths(self) -> Collection[str]:
         return {patch_path(self.base, path) for path in source_files(self.base)}
-
-
-def patch_path(tree: Tree, path: str) -> str:
-    """Convert a path from the tree's root to the form that `FileChange` has."""
-    return tree.as_installed(path) if tree.in_package(path) else path
 
 
 def changes_between(tree: Tree, before: Workspace, after: Workspace) -> list[FileChange]:
@@ -191,7 +184,7 @@ class Carrier:
             if isinstance(edit, SyntaxEdit | ReplaceText):
                 by_subject.setdefault(edit.subject, []).append(edit)
         for path, change in diverged.items():
-            module = path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+            module = module_name(path)
             self._carry_text(path, change, by_subject.get(path) or by_subject.get(module, []))
         # Edits of a later file may have followed their code into an earlier one, so mark last.
         for located, base, theirs, failures in self._unplaced:
@@ -281,14 +274,6 @@ def already_there_notes(made: EditResults) -> list[str]:
 
 def describe(edit: Edit) -> str:
     return f"{edit.subject}: {edit.describe()}"
-
-
-def is_same_code(one: bytes | None, other: bytes | None) -> bool:
-    """Return whether two files are equal, or are modules that differ only in layout."""
-    with suppress(SyntaxError):
-        if one != other and one is not None and other is not None:
-            return Comparison(Source(one), Source(other)).is_equivalent
-    return one == other
 
 
 def _source(change: FileChange) -> str:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from email import message_from_bytes, policy
 from pathlib import Path
 
-from patchkit.authoring.changes import FileChange
+from patchkit.authoring.changes import FileChange, patch_path
 from patchkit.authoring.convert import edits_for
 from patchkit.authoring.diffs.base_files import Base
 from patchkit.authoring.write import create_files, default_name, write_patch
@@ -19,7 +19,7 @@ from patchkit.linediff import find_renames
 from patchkit.patch.discovery import has_diff_suffix
 from patchkit.patch.model import Patch
 from patchkit.porting.carried import Carried, Conflict
-from patchkit.porting.carry import Carrier, Trees, patch_path
+from patchkit.porting.carry import Carrier, Trees
 from patchkit.porting.session import Finished, Outcome
 from patchkit.porting.steps import Change, Series, without_patches
 from patchkit.upstream.repository import ChangedFile, Pick, Upstream

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from patchkit.authoring.changes import patch_path
 from patchkit.authoring.convert import edits_for
 from patchkit.authoring.diffs.base_files import Base
 from patchkit.authoring.diffs.decoding import decode_lines, split_mailbox
@@ -16,7 +17,7 @@ from patchkit.host.errors import PatchkitError, refusal
 from patchkit.host.tree.tree import Tree
 from patchkit.patch.discovery import diff_name
 from patchkit.porting.carried import Carried, Conflict
-from patchkit.porting.carry import Carrier, Trees, patch_path
+from patchkit.porting.carry import Carrier, Trees
 from patchkit.porting.session import Outcome
 from patchkit.porting.steps import Change
 from patchkit.workspace import Workspace

@@ -18,7 +18,7 @@ from patchkit.host.errors import refusal
 from patchkit.host.progress import Progress
 from patchkit.host.tree.find import tree_to_patch
 from patchkit.host.tree.tree import Tree, git_objects
-from patchkit.patch.discovery import ENTRY, SERIES, has_diff_suffix, is_diff
+from patchkit.patch.discovery import PATCH_FILE, SERIES, has_diff_suffix, is_diff
 from patchkit.patch.load import load_file
 from patchkit.patch.manifest import is_manifest
 from patchkit.patch.model import Patch
@@ -135,7 +135,7 @@ class PatchSet:
             out.suffix == ".py" and not is_one_python_patch
         ):
             raise refusal(
-                f"rebase writes patches in the form in which they came, and {out.name} is another",
+                f"rebase keeps each patch's format, and {out.name} has a different one",
                 "give --out a folder; `patchkit import` and `patchkit diff` convert between forms",
             )
         self._destinations(out)
@@ -164,7 +164,8 @@ class PatchSet:
             return [patch_file(out) if self.files[0].patch else out]
         paths = [file.path for file in self.files]
         names = [
-            f"{path.parent.name}/{ENTRY}" if path.name == ENTRY else path.name for path in paths
+            f"{path.parent.name}/{PATCH_FILE}" if path.name == PATCH_FILE else path.name
+            for path in paths
         ]
         if repeated := [name for name in names if names.count(name) > 1]:
             raise refusal(f"two patches are named {repeated[0]}", "rename one of them")
@@ -255,6 +256,6 @@ def _series_without(series: bytes, dropped: set[str]) -> bytes:
     for line in series.splitlines(keepends=True):
         line = re.sub(rb"[ \t]+-p ?\d+", b"", line)
         name = os.path.normpath(os.fsdecode(re.sub(rb"(^|\s)#.*", b"", line).strip()))
-        if dropped.isdisjoint({name, f"{name}/{ENTRY}"}):
+        if dropped.isdisjoint({name, f"{name}/{PATCH_FILE}"}):
             lines.append(line)
     return b"".join(lines)

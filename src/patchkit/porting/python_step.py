@@ -9,6 +9,7 @@ from pathlib import Path
 
 from patchkit.authoring.codegen import expression_text, import_text, quoted
 from patchkit.authoring.convert import edits_for
+from patchkit.authoring.derive.comparison import is_same_code
 from patchkit.authoring.diffs.base_files import Base
 from patchkit.authoring.write import files_folder
 from patchkit.edits.base import Edit
@@ -26,7 +27,6 @@ from patchkit.porting.carry import (
     already_there_notes,
     changed_functions,
     changes_between,
-    is_same_code,
 )
 from patchkit.porting.session import Outcome
 from patchkit.porting.steps import Change

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Protocol
 
+from patchkit.authoring.changes import patch_path
 from patchkit.authoring.diffs.find_base import Bases
 from patchkit.git_tools import Blob
 from patchkit.host.errors import PatchkitError, Problem, refusal
@@ -17,7 +18,7 @@ from patchkit.host.tree.import_checker import ImportChecker
 from patchkit.host.tree.tree import Tree
 from patchkit.linediff import at_newlines, hunks
 from patchkit.porting.carried import Carried, Conflict, split_place
-from patchkit.porting.carry import Trees, patch_path
+from patchkit.porting.carry import Trees
 from patchkit.porting.markers import leftover_markers
 from patchkit.porting.session import Finished, Outcome, RebasedPatch, Session
 from patchkit.verify.static import check_statically

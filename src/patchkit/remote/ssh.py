@@ -108,7 +108,10 @@ class Ssh:
     def exchange(self, data: bytes) -> bytes:
         if self._closed.is_set():
             self.close()  # it may have been closed before the process started
-            raise refusal(f"the connection to {self._name} is closed", "name the host again")
+            raise refusal(
+                f"the connection to {self._name} is closed",
+                "pass the host's name again, to open a new connection",
+            )
         try:
             self._send(data)
             if message := self._messages.get():

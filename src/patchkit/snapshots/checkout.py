@@ -59,7 +59,9 @@ class Checkout:
                 "name a checkout of the package",
             )
         # Prefer a regular package to a namespace package.
-        folder = next((each for each in present if f"{each}__init__.py" in blobs), present[0])
+        folder = next(
+            (candidate for candidate in present if f"{candidate}__init__.py" in blobs), present[0]
+        )
         package = Path(folder).name
         parent = folder.removesuffix(f"{package}/")
         ids = {path: blob for path, blob in blobs.items() if path.startswith(folder)}

@@ -53,18 +53,18 @@ class Fetcher:
             self._index.client.close()
 
     def fetch_pinned(self, pins: Sequence[Pin]) -> list[Fetched | PatchkitError]:
-        return self._each(self._fetch_pinned, pins)
+        return self._fetch_all(self._fetch_pinned, pins)
 
     def fetch_unpinned(self, releases: Sequence[tuple[str, str]]) -> list[Fetched | PatchkitError]:
         """Fetch (package, version) pairs from the index, and create a pin for each."""
-        return self._each(self._fetch_unpinned, releases)
+        return self._fetch_all(self._fetch_unpinned, releases)
 
     def _fetch_pinned(self, pin: Pin, progress: Progress) -> Fetched:
         if file := cache.intact_file(pin):
             return Fetched(pin, file, "cached")
         damaged = cache.entries(pin)
         try:
-            transferred = self._get(pin, progress)
+            transferred = self._download(pin, progress)
         except PatchkitError as error:
             reason = f"{pin} {'is damaged in' if damaged else 'is not in'} the cache"
             problems = (
@@ -75,7 +75,7 @@ class Fetcher:
             pin, cache.entries(pin)[0], "repaired" if damaged else "fetched", transferred
         )
 
-    def _get(self, pin: Pin, progress: Progress) -> int:
+    def _download(self, pin: Pin, progress: Progress) -> int:
         from patchkit.snapshots.checkout import Checkout
         from patchkit.snapshots.wheel import download
 
@@ -93,7 +93,7 @@ class Fetcher:
         pin, transferred = download(self.index, package, version, wheel, None, progress)
         return Fetched(pin, cache.entries(pin)[0], "fetched", transferred)
 
-    def _each(
+    def _fetch_all(
         self, fetch: Callable[[Item, Progress], Fetched], items: Sequence[Item]
     ) -> list[Fetched | PatchkitError]:
         """Fetch all items. Progress counts bytes for one release, and releases for several."""

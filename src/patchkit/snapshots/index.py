@@ -85,7 +85,8 @@ class Index:
             raise refusal(
                 f"cannot tell which releases of {package} there are",
                 CHECK_THE_NETWORK,
-                *sorted({*self._failures.values()}) or ["only find-links has any"],
+                *sorted({*self._failures.values()})
+                or ["releases were found only in find-links, which may not list them all"],
             )
 
     def _all_wheels(self, package: str) -> list[Package]:

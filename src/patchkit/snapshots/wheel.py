@@ -81,15 +81,15 @@ def read_members(
     return _from_wheel(index, wheel.link, f"{package}=={version}", read, progress)[0]
 
 
-def merged(spans: Iterable[Span], gap: int) -> list[Span]:
+def merge_spans(spans: Iterable[Span], gap: int) -> list[Span]:
     """Merge byte spans that overlap or are at most `gap` apart."""
-    runs: list[Span] = []
+    merged: list[Span] = []
     for start, stop in sorted(spans):
-        if runs and start - runs[-1][1] <= gap:
-            runs[-1] = runs[-1][0], max(runs[-1][1], stop)
+        if merged and start - merged[-1][1] <= gap:
+            merged[-1] = merged[-1][0], max(merged[-1][1], stop)
         else:
-            runs.append((start, stop))
-    return runs
+            merged.append((start, stop))
+    return merged
 
 
 def _from_wheel(
@@ -109,9 +109,8 @@ def _from_wheel(
                 file.load(_spans(archive, names))
 
         with zipfile.ZipFile(file) as archive:
-            if any(
-                member.header_offset < 0 for member in archive.infolist()
-            ):  # zipfile would seek there
+            # zipfile would seek to a negative offset.
+            if any(member.header_offset < 0 for member in archive.infolist()):
                 raise Corrupt("a member lies before the start of the wheel")
             return read(archive, prefetch)
 
@@ -132,7 +131,7 @@ def _from_wheel(
             cause = f"the wheel of {release} is too large, or corrupt: {error}"
             raise refusal(cause, "install it, and pass that environment as --target") from None
         except (Corrupt, *_BAD_ZIP) as error:
-            raise _discarded(release, error) from error
+            raise _corrupt_download_error(release, error) from error
 
 
 def _package_in(archive: zipfile.ZipFile, name: str) -> str:
@@ -144,19 +143,13 @@ def _package_in(archive: zipfile.ZipFile, name: str) -> str:
             f"the wheel of {name} has no package, only single modules or compiled code",
             "patchkit patches packages: folders of .py files",
         )
-    package = next(
-        (
-            candidate
-            for candidate in packages
-            if canonicalize_name(candidate) == canonicalize_name(name)
-        ),
-        packages[0],
-    )
-    if pin_named(package) and canonicalize_name(project_of(package)) != canonicalize_name(
-        project_of(name)
-    ):
+    wanted = canonicalize_name(name)
+    package = next((found for found in packages if canonicalize_name(found) == wanted), packages[0])
+    projects = {canonicalize_name(project_of(package)), canonicalize_name(project_of(name))}
+    if pin_named(package) and len(projects) > 1:
         raise refusal(
-            f"{name} contains the package {package}, which is pinned from {project_of(package)}",
+            f"{name} contains the package {package}, "
+            f"which is already pinned as part of {project_of(package)}",
             "install it, and pass that environment as --target",
         )
     return package
@@ -172,11 +165,11 @@ def _record_name(archive: zipfile.ZipFile) -> str:
 def _spans(archive: zipfile.ZipFile, names: set[str]) -> list[tuple[int, int]]:
     """Return the byte span of each member: up to the next member, or to the zip's directory."""
     starts = sorted((member.header_offset, member.filename) for member in archive.infolist())
-    neighbours = pairwise([*starts, (archive.start_dir, "")])
-    return [(start, stop) for (start, name), (stop, _) in neighbours if name in names]
+    pairs = pairwise([*starts, (archive.start_dir, "")])
+    return [(start, stop) for (start, name), (stop, _) in pairs if name in names]
 
 
-def _discarded(release: str, error: Exception) -> PatchkitError:
+def _corrupt_download_error(release: str, error: Exception) -> PatchkitError:
     return refusal(
         f"the download of {release} is corrupt or a different build, and was discarded",
         "check which index pip uses (`pip config list`), then try again",
@@ -210,11 +203,11 @@ class _RemoteFile(io.RawIOBase):
         self.load([(max(self._size - _TAIL, 0), self._size)])
 
     def load(self, spans: Iterable[Span]) -> None:
-        runs = [run for run in merged(spans, _GAP) if not self._has(run)]
-        self._expected = self.transferred + sum(stop - start for start, stop in runs)
-        for run in runs:
-            if not self._has(run):
-                self._request(run)
+        merged = [span for span in merge_spans(spans, _GAP) if not self._has(span)]
+        self._expected = self.transferred + sum(stop - start for start, stop in merged)
+        for span in merged:
+            if not self._has(span):
+                self._request(span)
 
     def read(self, size: int = -1) -> bytes:
         start = self._position
@@ -271,7 +264,7 @@ class _RemoteFile(io.RawIOBase):
         except httpx2.RequestError as error:
             raise _DownloadError(str(error) or type(error).__name__, is_temporary=True) from None
         self._size = int(part[2]) if part else self._copy.tell()
-        self._loaded = merged([*self._loaded, (start, self._copy.tell())], 0)
+        self._loaded = merge_spans([*self._loaded, (start, self._copy.tell())], 0)
         if part and span and not self._has(span):
             raise _DownloadError("the server sent an incomplete response", is_temporary=True)
 

@@ -73,9 +73,9 @@ class Address:
         outer, name = self.outer, self.names[-1]
         scope = outer.scope(tree)
         members = {
-            bound: run.first.lineno
-            for run in statements(scope, nested=False)
-            for bound in bound_names(run.first)
+            bound: stmts.first.lineno
+            for stmts in statements(scope, nested=False)
+            for bound in bound_names(stmts.first)
         }
         if name not in members and isinstance(scope, ast.ClassDef):
             members |= _instance_attributes(scope)
@@ -85,16 +85,16 @@ class Address:
 
 def members_named(scope: Scope, name: str) -> list[StatementRange]:
     """Return the statements that bind `name` directly in a scope."""
-    return [run for run in statements(scope, nested=False) if name in bound_names(run.first)]
+    return [stmts for stmts in statements(scope, nested=False) if name in bound_names(stmts.first)]
 
 
 def definitions_in(scope: Scope) -> dict[str, list[Definition]]:
     """Return a scope's functions and classes by name. They are cached on the node."""
     if "_definitions" not in vars(scope):
         found = vars(scope)["_definitions"] = {}
-        for run in statements(scope, nested=False):
-            if isinstance(run.first, Definition):
-                found.setdefault(run.first.name, []).append(run.first)
+        for stmts in statements(scope, nested=False):
+            if isinstance(stmts.first, Definition):
+                found.setdefault(stmts.first.name, []).append(stmts.first)
     return cast(dict[str, list[Definition]], vars(scope)["_definitions"])
 
 
@@ -104,4 +104,6 @@ def _is_overload(definition: Definition) -> bool:
 
 
 def _instance_attributes(owner: ast.ClassDef) -> dict[str, int]:
-    return {name: run.first.lineno for run in statements(owner) for name in set_on_self(run.first)}
+    return {
+        name: stmts.first.lineno for stmts in statements(owner) for name in set_on_self(stmts.first)
+    }

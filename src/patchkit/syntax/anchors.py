@@ -18,7 +18,7 @@ from patchkit.host.ast_walk import (
 )
 from patchkit.syntax.blocks import Side
 from patchkit.syntax.effects import LOGGERS, simple_statements
-from patchkit.syntax.mismatch import Contested, Mismatch, ambiguous, headline, shorten
+from patchkit.syntax.mismatch import ConflictAtPlace, Mismatch, ambiguous, headline, shorten
 from patchkit.syntax.search import Search, may_have_become
 from patchkit.syntax.snippet import Snippet, same
 
@@ -92,8 +92,8 @@ class _Anchors:
         self.search, self.after, self.before, self.code = search, after, before, code
         self.sought = " / ".join(pattern.text for pattern in (after, before) if pattern)
         self.copies = search.copies(code)
-        self.lefts = [Gap(run.block, run.stop) for run in self._found(after)]
-        self.rights = [Gap(run.block, run.start) for run in self._found(before)]
+        self.lefts = [Gap(stmts.block, stmts.stop) for stmts in self._found(after)]
+        self.rights = [Gap(stmts.block, stmts.start) for stmts in self._found(before)]
         if not after:
             self.lefts = [start_of(block) for block in search.blocks]
         if not before:
@@ -143,7 +143,7 @@ class _Anchors:
         onward = gap.block[gap.at :] if side == "before" else gap.block[: gap.at][::-1]
         if lost is None:
             return onward
-        found = [run.first for run in self.search.in_any_branch().anchors(lost)]
+        found = [stmts.first for stmts in self.search.in_any_branch().anchors(lost)]
         pattern = lost.body[0]
 
         def passed(block: list[ast.stmt]) -> list[ast.stmt] | None:
@@ -165,7 +165,7 @@ class _Anchors:
         """Raise if the order of the new code and upstream's code at that place could matter."""
         for statement in neighbours:
             if why := _why_order_matters(self.code.body, statement):
-                raise Contested(
+                raise ConflictAtPlace(
                     f"upstream has changed the code at that place in {self.search.address.label}, "
                     "and the order matters",
                     f"found: {shorten(headline(statement))} (line {statement.lineno})",
@@ -184,12 +184,14 @@ class _Anchors:
 
     def _found(self, pattern: Snippet | None) -> list[StatementRange]:
         """Return the matches of an anchor, except inside copies of the inserted code."""
-        runs = self.search.anchors(pattern) if pattern else []
-        return [run for run in runs if not any(copy.holds(run.first) for copy in self.copies)]
+        ranges = self.search.anchors(pattern) if pattern else []
+        return [
+            stmts for stmts in ranges if not any(copy.holds(stmts.first) for copy in self.copies)
+        ]
 
     def _is_nested_in(self, pattern: Snippet | None, block: list[ast.stmt]) -> bool:
-        runs = self.search.in_any_branch().anchors(pattern) if pattern else []
-        return any(StatementRange(block, 0, len(block)).holds(run.first) for run in runs)
+        ranges = self.search.in_any_branch().anchors(pattern) if pattern else []
+        return any(StatementRange(block, 0, len(block)).holds(stmts.first) for stmts in ranges)
 
     def _mismatch(self, what: str, gap: Gap) -> Mismatch:
         found = gap.anchor("after")[1].first
@@ -201,8 +203,8 @@ class _Anchors:
         )
 
 
-def _touching(run: StatementRange, lefts: list[Gap], rights: list[Gap]) -> tuple[bool, bool]:
-    start, stop = Gap(run.block, run.start), Gap(run.block, run.stop)
+def _touching(stmts: StatementRange, lefts: list[Gap], rights: list[Gap]) -> tuple[bool, bool]:
+    start, stop = Gap(stmts.block, stmts.start), Gap(stmts.block, stmts.stop)
     return any(map(start.meets, lefts)), any(map(stop.meets, rights))
 
 
@@ -236,7 +238,7 @@ def _has_same_effect(mine: ast.stmt, theirs: ast.stmt) -> bool:
     if not (call and other and _effects([mine]) & _calls([theirs]) and same(call.func, other.func)):
         return False
     # `rows.append(a)` and `rows.append(b)` are two things.
-    one, two = ({ast.dump(node) for node in _arguments(each)} for each in (call, other))
+    one, two = ({ast.dump(node) for node in _arguments(side)} for side in (call, other))
     return not one or not two or not one.isdisjoint(two)
 
 

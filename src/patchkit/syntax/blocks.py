@@ -9,7 +9,7 @@ from typing import Literal
 
 from patchkit.host.ast_walk import Definition, Function, Placed, StatementRange
 from patchkit.syntax.branches import is_elif, is_header, list_of
-from patchkit.syntax.mismatch import Unworkable, headline, shorten
+from patchkit.syntax.mismatch import InvalidEdit, headline, shorten
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet, same, same_header
 from patchkit.syntax.source import Source, Splice, last_line
@@ -32,7 +32,7 @@ def insert(source: Source, anchor: StatementRange, side: Side, code: Snippet) ->
     from patchkit.syntax import fragment, transformers
 
     if side == "after" and isinstance(anchor.last, _JUMPS):
-        raise Unworkable(
+        raise InvalidEdit(
             f"code inserted after `{shorten(headline(anchor.last))}` would never run",
             line=anchor.last.lineno,
             next_step="insert it before that statement",
@@ -58,43 +58,43 @@ def append_to_empty(source: Source, code: Snippet) -> Splice:
 
 
 def replace(
-    source: Source, run: StatementRange, code: Snippet, *, keep_decorators: bool = False
+    source: Source, stmts: StatementRange, code: Snippet, *, keep_decorators: bool = False
 ) -> Splice:
     """Replace statements. The comments above them and at the end of their last line stay."""
     from patchkit.syntax import fragment, transformers
 
-    first, _ = own_lines(source, run)
+    first, _ = own_lines(source, stmts)
     indent = source.indent(first)
-    start, end = source.start(run.first), source.end(run.last)
+    start, end = source.start(stmts.first), source.end(stmts.last)
     if keep_decorators:
-        start = source.offset(run.first.lineno, run.first.col_offset)
+        start = source.offset(stmts.first.lineno, stmts.first.col_offset)
     new = transformers.new_code(code.text, indent, source.indent_unit)
-    found = fragment.Fragment(source, start, end, indent, prefix=indent, opaque=_statements(run))
+    found = fragment.Fragment(source, start, end, indent, prefix=indent, opaque=_statements(stmts))
     return found.transform(transformers.ReplaceStatements(new))
 
 
-def remove(source: Source, run: StatementRange) -> Splice:
+def remove(source: Source, stmts: StatementRange) -> Splice:
     """Remove statements and the blank lines that set them apart. An emptied block gets `pass`."""
     from patchkit.syntax import fragment, transformers
 
-    first, last = own_lines(source, run)
+    first, last = own_lines(source, stmts)
     indent = source.indent(first)
-    if run.previous is None and run.following is None and indent:
-        return replace(source, run, Snippet("pass"))
+    if stmts.previous is None and stmts.following is None and indent:
+        return replace(source, stmts, Snippet("pass"))
     above, below = _blank_lines(source, first - 1, -1), _blank_lines(source, last + 1, +1)
-    if run.following is None:
+    if stmts.following is None:
         first -= above
     else:
-        last += min(above, below) if run.previous else below
-    found = fragment.Fragment.of_lines(source, first, last, indent, _statements(run))
+        last += min(above, below) if stmts.previous else below
+    found = fragment.Fragment.of_lines(source, first, last, indent, _statements(stmts))
     return found.transform(transformers.RemoveStatements())
 
 
-def wrap(source: Source, run: StatementRange, template: Snippet, hole: str) -> Splice:
+def wrap(source: Source, stmts: StatementRange, template: Snippet, hole: str) -> Splice:
     """Put statements in place of the statement of `template` that is the name `hole`."""
     from patchkit.syntax import fragment, transformers
 
-    first, last = own_lines(source, run)
+    first, last = own_lines(source, stmts)
     indent, unit = source.indent(first), source.indent_unit
     new = transformers.new_code(template.text, indent, unit)
     found = fragment.Fragment.of_lines(source, first, last, indent)
@@ -102,16 +102,18 @@ def wrap(source: Source, run: StatementRange, template: Snippet, hole: str) -> S
 
 
 def split(
-    source: Source, function: Function, run: StatementRange, ending: Snippet, into: Snippet
+    source: Source, function: Function, stmts: StatementRange, ending: Snippet, into: Snippet
 ) -> Splice:
     """End a function with `ending` above `run`, and begin the function `into` there."""
     from patchkit.syntax import fragment, transformers
 
-    first, last = own_lines(source, run)
+    first, last = own_lines(source, stmts)
     outer, inner, unit = source.indent(function.lineno), source.indent(first), source.indent_unit
-    start, end = source.line_start(top_line(source, run)), source.line_start(last + 1)
+    start, end = source.line_start(top_line(source, stmts)), source.line_start(last + 1)
     upper_half = f"{outer}def _():\n{inner}pass\n"  # stands in for the code that stays
-    found = fragment.Fragment(source, start, end, outer, prefix=upper_half, opaque=_statements(run))
+    found = fragment.Fragment(
+        source, start, end, outer, prefix=upper_half, opaque=_statements(stmts)
+    )
     transformer = transformers.SplitFunction(
         transformers.new_code(ending.text, inner, unit),
         transformers.new_code(into.text, outer, unit),
@@ -179,38 +181,38 @@ def headers(search: Search, pattern: Snippet, other: Snippet) -> list[StatementR
 
     if not isinstance(search.scope, ast.Module) and is_match(ours, search.scope):
         return [StatementRange([search.scope], 0, 1)]
-    return search.runs(pattern, is_match)
+    return search.ranges(pattern, is_match)
 
 
-def own_lines(source: Source, run: StatementRange) -> tuple[int, int]:
+def own_lines(source: Source, stmts: StatementRange) -> tuple[int, int]:
     """The first and last line of a run. Raises `SharedLine` if other code is on them too."""
-    first, last = source.first_line(run.first), last_line(run.last)
-    if is_elif(source, run.first):
-        raise Unworkable(
+    first, last = source.first_line(stmts.first), last_line(stmts.last)
+    if is_elif(source, stmts.first):
+        raise InvalidEdit(
             "the anchor is an elif branch, which is not a statement of its own",
             line=first,
             next_step="anchor on the first `if`, on a statement inside, or replace the condition",
         )
-    if not _starts_line(source, run.first):
-        raise SharedLine(_split_line(source, run.block, run.start))
-    if run.following and not _REST_OF_LINE.match(source.text, source.end(run.last)):
-        raise SharedLine(_split_line(source, run.block, run.stop - 1))
+    if not _starts_line(source, stmts.first):
+        raise SharedLine(_split_line(source, stmts.block, stmts.start))
+    if stmts.following and not _REST_OF_LINE.match(source.text, source.end(stmts.last)):
+        raise SharedLine(_split_line(source, stmts.block, stmts.stop - 1))
     return first, last
 
 
-def top_line(source: Source, run: StatementRange) -> int:
+def top_line(source: Source, stmts: StatementRange) -> int:
     """The first line of a run, counting the comment right above it."""
-    first = line = source.first_line(run.first)
-    floor = last_line(run.previous) if run.previous else 0
+    first = line = source.first_line(stmts.first)
+    floor = last_line(stmts.previous) if stmts.previous else 0
     while line - 1 > floor and source.lines[line - 2].lstrip().startswith("#"):
         line -= 1
     is_header = line == 1 or (line == 2 and not floor and "coding" in source.lines[1])
     return first if is_header else line  # a shebang, an encoding or a licence belongs to the file
 
 
-def bottom_line(source: Source, run: StatementRange) -> int:
+def bottom_line(source: Source, stmts: StatementRange) -> int:
     """The last line of a run, counting comments that are indented under it."""
-    line, depth = last_line(run.last), len(source.indent(run.last.lineno))
+    line, depth = last_line(stmts.last), len(source.indent(stmts.last.lineno))
     while (
         line < len(source.lines)
         and source.lines[line].lstrip().startswith("#")
@@ -278,8 +280,8 @@ def _starts_line(source: Source, statement: ast.stmt) -> bool:
     return not source.text[line : source.start(statement)].strip()
 
 
-def _statements(run: StatementRange) -> list[ast.stmt]:
-    return run.block[run.start : run.stop]
+def _statements(stmts: StatementRange) -> list[ast.stmt]:
+    return stmts.block[stmts.start : stmts.stop]
 
 
 def _decorators(node: object) -> list[ast.expr]:

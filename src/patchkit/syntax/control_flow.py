@@ -172,7 +172,7 @@ def exits_in(node: ast.stmt) -> list[Exit]:
     return found
 
 
-def leads_elsewhere(found: Exit) -> bool:
+def handles_cases_differently(found: Exit) -> bool:
     """Return whether an exit gives some cases other treatment, rather than just skipping them."""
     if found.text.startswith("if True:"):
         return True

@@ -89,7 +89,7 @@ class Effects:
 
 def simple_statements(code: Block) -> Iterator[ast.stmt]:
     """Yield the statements that have no blocks, at any depth but not inside definitions."""
-    nodes = (run.first for run in statements(ast.Module(code, []), nested=False))
+    nodes = (stmts.first for stmts in statements(ast.Module(code, []), nested=False))
     return (node for node in nodes if not isinstance(node, COMPOUND))
 
 

@@ -12,7 +12,7 @@ import libcst as cst
 from patchkit.host.ast_walk import Placed
 from patchkit.linediff import hunks
 from patchkit.syntax.branches import header_span, is_elif
-from patchkit.syntax.mismatch import Unworkable, parse_piece, too_deep, unreadable
+from patchkit.syntax.mismatch import InvalidEdit, parse_piece, too_deep, unreadable
 from patchkit.syntax.snippet import same
 from patchkit.syntax.source import MAX_DEPTH, Source, Splice, last_line, split_lines
 
@@ -27,7 +27,7 @@ class Parsed(NamedTuple):
 
 
 def parse_cst(code: str) -> Parsed:
-    """Parse valid Python with libcst. Raises `Unworkable` if libcst rejects or misreads it."""
+    """Parse valid Python with libcst. Raises `InvalidEdit` if libcst rejects or misreads it."""
     code = re.sub(r"\r\n?", "\n", code)
     if len(code) > MAX_DEPTH:
         parse_piece(code)  # on very deep code, libcst's parser would crash the process
@@ -136,7 +136,7 @@ class Fragment:
         hidden: Sequence[Placed] = [node for node in self.opaque if _is_long_statement(node)]
         try:
             parsed = parse_cst(self._framed(hidden))
-        except Unworkable:
+        except InvalidEdit:
             hidden = self.opaque
             parsed = parse_cst(self._framed(hidden))
         module = parsed.module
@@ -145,7 +145,7 @@ class Fragment:
                 module = self._visit(module, transformer)
             new = module.code
         except cst.CSTValidationError as error:
-            raise Unworkable(f"libcst cannot make this edit: {_first_line(error)}") from error
+            raise InvalidEdit(f"libcst cannot make this edit: {_first_line(error)}") from error
         return hidden, self._unframed(parsed.code), self._unframed(new)
 
     def _visit(self, framed: cst.Module, transformer: cst.CSTTransformer) -> cst.Module:
@@ -203,8 +203,8 @@ class Fragment:
         """Where a node lies, less any decorators that are outside the fragment."""
         return max(self.source.start(node), self.start), self.source.end(node)
 
-    def _cannot_keep_layout(self) -> Unworkable:
-        return Unworkable(
+    def _cannot_keep_layout(self) -> InvalidEdit:
+        return InvalidEdit(
             "libcst cannot make this edit without changing the code around it",
             line=self.source.line_of(self.start),
             next_step="use ReplaceText for this change",

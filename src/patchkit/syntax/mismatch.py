@@ -5,7 +5,7 @@ import copy
 from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
 
-from patchkit.syntax.source import MAX_DEPTH, SIMPLIFY, TOO_DEEP, PastLimit, is_too_deep, parse
+from patchkit.syntax.source import MAX_DEPTH, SIMPLIFY, TOO_DEEP, LimitExceeded, is_too_deep, parse
 
 _WIDTH = 100
 _COMPARED = 300
@@ -24,15 +24,15 @@ class Mismatch(Exception):
         self.cause, self.details, self.line, self.next_step = cause, details, line, next_step
 
 
-class Contested(Mismatch):
+class ConflictAtPlace(Mismatch):
     """The edit's place was found but has a conflict, so the edit is not tried elsewhere."""
 
 
-class Superseded(Contested):
+class Superseded(ConflictAtPlace):
     """Upstream already has the name, value or effect that an edit adds."""
 
 
-class Unworkable(Mismatch):
+class InvalidEdit(Mismatch):
     """The edit cannot be made as it is written, whatever upstream has done."""
 
 
@@ -67,7 +67,7 @@ def _nearest(sought: str, candidates: Iterable[tuple[str, int]]) -> tuple[str, i
 def ambiguous(sought: str, within: str, found: Sequence[ast.stmt | ast.expr]) -> Mismatch:
     """Return the error for several matches."""
     more = [f"found: {len(found) - 5} more"] if len(found) > 5 else []
-    return Contested(
+    return ConflictAtPlace(
         f"anchor matches {len(found)} places in {within}",
         f"sought: {shorten(sought)}",
         *(f"found: {shorten(headline(node))} (line {node.lineno})" for node in found[:5]),
@@ -87,11 +87,11 @@ def superseded(name: str, found: ast.AST, line: int) -> Mismatch:
 
 
 def too_deep(line: int | None = None) -> Mismatch:
-    return Unworkable(TOO_DEEP, line=line, next_step=SIMPLIFY)
+    return InvalidEdit(TOO_DEEP, line=line, next_step=SIMPLIFY)
 
 
 def unreadable(reader: str, why: str) -> Mismatch:
-    return Unworkable(
+    return InvalidEdit(
         f"{reader} cannot read the code: {why}",
         next_step="write the new code another way, or use ReplaceText",
     )
@@ -101,7 +101,7 @@ def parse_piece(code: str) -> ast.Module:
     """Parse code that an edit adds or rewrites. It must be shallow enough for libcst."""
     try:
         tree = parse(code)
-    except PastLimit:
+    except LimitExceeded:
         raise too_deep() from None
     except SyntaxError as error:
         raise unreadable("Python", error.msg) from None

@@ -105,15 +105,15 @@ class Search:
             )
         return self.blocks[0]
 
-    def runs(self, code: Snippet, equal: Comparison = fits) -> list[StatementRange]:
+    def ranges(self, code: Snippet, equal: Comparison = fits) -> list[StatementRange]:
         """Return every sequence of statements that matches, at any depth."""
         size = len(code.body)
         return [
-            StatementRange(run.block, run.start, run.start + size)
-            for run in statements(self.scope, only=self._filter_for(code))
-            if run.start + size <= len(run.block)
-            and all(map(equal, code.body, run.block[run.start : run.start + size]))
-            and self.is_within(run.first)
+            StatementRange(stmts.block, stmts.start, stmts.start + size)
+            for stmts in statements(self.scope, only=self._filter_for(code))
+            if stmts.start + size <= len(stmts.block)
+            and all(map(equal, code.body, stmts.block[stmts.start : stmts.start + size]))
+            and self.is_within(stmts.first)
         ]
 
     def expressions(self, code: Snippet, equal: Comparison = fits) -> list[Expression]:
@@ -124,10 +124,10 @@ class Search:
     def anchors(self, pattern: Snippet) -> list[StatementRange]:
         """Return the statements that match, or that contain an expression that does."""
         if pattern.expression is None:
-            return self.runs(pattern)
+            return self.ranges(pattern)
         holders = (found.statement for found in self.in_any_branch().expressions(pattern))
-        runs = {id(run.first): run for run in holders}.values()
-        return [run for run in runs if self._is_in_branch(run.first)]
+        ranges = {id(stmts.first): stmts for stmts in holders}.values()
+        return [stmts for stmts in ranges if self._is_in_branch(stmts.first)]
 
     def only(self, found: Sequence[Found], pattern: Snippet) -> Found:
         """Return the single match. Raises if there are none or several."""
@@ -139,9 +139,9 @@ class Search:
 
     def member(self, name: str) -> StatementRange:
         """Return the scope's one field or definition of this name."""
-        found = [run for run in members_named(self.scope, name) if run.block is self.block]
+        found = [stmts for stmts in members_named(self.scope, name) if stmts.block is self.block]
         if len(found) > 1:
-            raise ambiguous(name, self.address.label, [run.first for run in found])
+            raise ambiguous(name, self.address.label, [stmts.first for stmts in found])
         if not found:
             members = self.block
             names = ((bound, node.lineno) for node in members for bound in bound_names(node))
@@ -150,7 +150,7 @@ class Search:
 
     def copies(self, code: Snippet) -> list[StatementRange]:
         """Return the places that already have exactly this code."""
-        return self.runs(code, same)
+        return self.ranges(code, same)
 
     def _narrow(self, step: Snippet) -> None:
         """Apply one step of `within`. It may match several times, unlike the edit's pattern."""
@@ -158,10 +158,10 @@ class Search:
             self.blocks, found = [], [[match.node] for match in self.expressions(step)]
             self._regions = [region(nodes) for nodes in found]
         else:
-            runs = self.runs(step)
-            clauses = [block_for_pattern(step.body[0], run.first) for run in runs]
+            ranges = self.ranges(step)
+            clauses = [block_for_pattern(step.body[0], stmts.first) for stmts in ranges]
             self.blocks = list(filter(None, clauses))
-            simple = [[run.first] for run in runs if not isinstance(run.first, COMPOUND)]
+            simple = [[stmts.first] for stmts in ranges if not isinstance(stmts.first, COMPOUND)]
             self._regions = list(map(region, [*self.blocks, *simple]))
         if not self._regions:
             raise self._missing(step)
@@ -180,7 +180,7 @@ class Search:
         if not blocks:
             raise Mismatch(
                 f"the branch that the edit was made in is gone from {self.address.label}",
-                f"made: {describe_headers(under)}",
+                f"expected: {describe_headers(under)}",
                 line=getattr(self.scope, "lineno", None),
             )
         if is_narrowed:
@@ -215,19 +215,19 @@ class Search:
     def _missing(self, pattern: Snippet) -> Mismatch:
         mismatch = self._nearest(pattern)
         if self.under is not None:
-            mismatch.details += (f"made: {describe_headers(self.under)}",)
-            for run in self.in_any_branch().anchors(pattern)[:1]:
-                if not self._is_in_branch(run.first):
-                    now = describe_headers(headers_above(self.body, run.first))
+            mismatch.details += (f"expected: {describe_headers(self.under)}",)
+            for stmts in self.in_any_branch().anchors(pattern)[:1]:
+                if not self._is_in_branch(stmts.first):
+                    now = describe_headers(headers_above(self.body, stmts.first))
                     mismatch.details += (
-                        f"found in another branch: line {run.first.lineno}, {now}",
+                        f"found in another branch: line {stmts.first.lineno}, {now}",
                     )
         return mismatch
 
     def _nearest(self, pattern: Snippet) -> Mismatch:
         nodes: list[ast.stmt | ast.expr]
         if pattern.expression is None:
-            nodes = [run.first for run in statements(self.scope)]
+            nodes = [stmts.first for stmts in statements(self.scope)]
         else:
             nodes = [found.node for found in expressions(self.scope)]
         nodes = [*filter(self.is_within, nodes)] or nodes
@@ -239,7 +239,7 @@ class Search:
 
 def remnants(search: Search, code: Snippet) -> list[ast.stmt]:
     """Return the statements of the whole scope that resemble one of the code's."""
-    present = (run.first for run in statements(search.scope))
+    present = (stmts.first for stmts in statements(search.scope))
     return [node for node in present if any(resembles(old, node) for old in code.body)]
 
 

@@ -23,7 +23,8 @@ from patchkit.host.errors import Problem, refusal
 
 _LOOKAHEAD = 2000  # characters in which to look for a line of code
 # The characters that can lengthen a chain of operators, and how many are safe for Python 3.10.
-_LINKS, _SAFE_LINKS = "+-*/%@&|^<>.([", 20_000
+_OPERATOR_CHARACTERS = "+-*/%@&|^<>.(["
+_MAX_SAFE_OPERATORS = 20_000
 _PIECE = 2**17  # characters to parse at a time
 _BEFORE_DEFINITION = re.compile(r"\n\r?\n(?=class |def |@)")
 _CODE_LINE = re.compile(r"(?:^|[\r\n])[ \t\f]*[^#\s]")
@@ -66,14 +67,17 @@ def parse(code: str) -> ast.Module:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # upstream's stray backslashes are not the user's concern
         try:
-            if sys.version_info < (3, 11) and sum(map(code.count, _LINKS)) > _SAFE_LINKS:
+            if (
+                sys.version_info < (3, 11)
+                and sum(map(code.count, _OPERATOR_CHARACTERS)) > _MAX_SAFE_OPERATORS
+            ):
                 with suppress(SyntaxError):  # `compile` raises where `ast` would crash
                     compile(code, "", "exec", dont_inherit=True)
             return _parse_in_pieces(code)
         except RecursionError as error:
-            raise PastLimit(TOO_DEEP) from error
+            raise LimitExceeded(TOO_DEEP) from error
         except MemoryError as error:  # which is also how the parser says that its stack is full
-            raise PastLimit(f"memory ran out, or {TOO_DEEP}") from error
+            raise LimitExceeded(f"memory ran out, or {TOO_DEEP}") from error
         except ValueError as error:
             raise SyntaxError(str(error)) from error
 
@@ -165,7 +169,7 @@ class Source:
             bisect_left(lines, self.first_line(node)) < bisect_right(lines, last_line(node))
         )
 
-    def apart(self, one: Splice, other: Splice) -> bool:
+    def has_code_between(self, one: Splice, other: Splice) -> bool:
         """Whether an untouched line of code lies between two splices."""
         first, second = sorted((one, other))
         return (
@@ -173,7 +177,7 @@ class Source:
             is not None
         )
 
-    def can_hold(self, text: str) -> bool:
+    def can_encode(self, text: str) -> bool:
         """Whether the file's encoding has all the characters of this text."""
         return text.encode(self.encoding, "replace").decode(self.encoding) == text
 
@@ -182,11 +186,11 @@ class Source:
 
     def excerpt(self, start: int, end: int, splices: Iterable[Splice]) -> str:
         """The text between two offsets, after making splices that all lie between them."""
-        pieces, done = [], start
+        pieces, position = [], start
         for splice in sorted(splices):
-            pieces += [self.text[done : splice.start], splice.text]
-            done = splice.end
-        return "".join([*pieces, self.text[done:end]])
+            pieces += [self.text[position : splice.start], splice.text]
+            position = splice.end
+        return "".join([*pieces, self.text[position:end]])
 
 
 def last_line(node: Placed) -> int:
@@ -205,21 +209,21 @@ def parse_newer(content: bytes) -> ast.Module | None:
         return None
 
 
-class PastLimit(SyntaxError):
+class LimitExceeded(SyntaxError):
     """The code is too large or too deeply nested to handle, although it may be valid."""
 
 
 def require_small(size: int) -> None:
     if size > MAX_BYTES:
-        raise PastLimit(f"the module is larger than {MAX_BYTES // 2**20} MiB")
+        raise LimitExceeded(f"the module is larger than {MAX_BYTES // 2**20} MiB")
 
 
 @contextmanager
-def refusing_past_limits(place: str | None = None) -> Iterator[None]:
-    """Turn `PastLimit` and `RecursionError` into an error for the user."""
+def refusing_exceeded_limits(place: str | None = None) -> Iterator[None]:
+    """Turn `LimitExceeded` and `RecursionError` into an error for the user."""
     try:
         yield
-    except PastLimit as error:
+    except LimitExceeded as error:
         raise refusal(error.msg, SIMPLIFY, place=place) from None
     except RecursionError:  # `ast.unparse` and pyflakes give up at some hundreds of levels
         raise refusal(TOO_DEEP, SIMPLIFY, place=place) from None
@@ -258,14 +262,14 @@ def too_new(place: str) -> Problem:
 def _parse_in_pieces(code: str) -> ast.Module:
     """Parse a large file piece by piece, since the parser needs twice the tree's memory."""
     body: list[ast.stmt] = []
-    start = above = 0
+    start = lines_above = 0
     while cut := _BEFORE_DEFINITION.search(code, start + _PIECE):
         try:
-            body += ast.parse("\n" * above + code[start : cut.end()]).body
+            body += ast.parse("\n" * lines_above + code[start : cut.end()]).body
         except SyntaxError:  # the cut may lie in a string
             break
-        start, above = cut.end(), above + len(split_lines(code[start : cut.end()]))
-    return ast.Module(body + ast.parse("\n" * above + code[start:]).body, [])
+        start, lines_above = cut.end(), lines_above + len(split_lines(code[start : cut.end()]))
+    return ast.Module(body + ast.parse("\n" * lines_above + code[start:]).body, [])
 
 
 @lru_cache(maxsize=32)

@@ -1,7 +1,7 @@
 """Reading commits from upstream's repository, which is a folder or a URL.
 
-A folder is only read. Of a URL, a partial clone in the user's cache gets as many commits as the
-request needs, and later only those trees and files that are asked for.
+A folder is only read. A URL gets a partial clone in the user's cache, which fetches only the
+commits, trees and files that are needed.
 """
 
 import os
@@ -26,8 +26,8 @@ _URL = re.compile(r"\w+://|[\w.-]+@[\w.-]+:")
 _PULL_REQUEST = re.compile(r"(?:refs/)?pull/(\d+)(?:/head)?")
 _HASH = re.compile(r"[0-9a-f]{4,64}")
 _FULL_HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
-_DEPTHS = (2, 32, 512, 8192, 2**31 - 1)  # git takes the last for the whole history
-_FORMS = "give a commit, a range such as A..B, or a pull request such as pull/1234"
+_DEPTHS = (2, 32, 512, 8192, 2**31 - 1)  # to git, the last means the whole history
+_GIVE_COMMITS = "give a commit, a range such as A..B, or a pull request such as pull/1234"
 
 
 class Pick(NamedTuple):
@@ -65,17 +65,19 @@ class Upstream:
         start, dots, end = commits.partition("..")
         names = [start, end] if dots else [start]
         if not all(re.fullmatch(r"\w[\w./+-]*(?:[~^]\d*)*", name) for name in names):
-            raise refusal(f"{commits!r} does not name commits", _FORMS)
+            raise refusal(f"{commits!r} does not name commits", _GIVE_COMMITS)
         if not dots:
             names = [f"{start}^", start]
         if not (picks := self._fetch_until(names, lambda: self._range(*names))):
             if missing := [name for name in (start, end) if name and not self._resolve(name)]:
-                raise refusal(f"{self._name} has no commit {missing[0]}", _FORMS)
-            raise refusal(f"{commits} has no commit with a parent to compare with", _FORMS)
+                raise refusal(f"{self._name} has no commit {missing[0]}", _GIVE_COMMITS)
+            raise refusal(f"{commits} has no commit with a parent to compare with", _GIVE_COMMITS)
         return picks
 
     def changed_files(self, pick: Pick) -> list[ChangedFile]:
-        fields = self._git.run("diff-tree", "-r", "-z", "--no-renames", *pick[:2]).split(b"\0")
+        fields = self._git.run("diff-tree", "-r", "-z", "--no-renames", pick.old, pick.new).split(
+            b"\0"
+        )
         changed = []
         for row, path in zip(fields[::2], fields[1::2], strict=False):
             old_mode, new_mode, *blobs, _ = row.decode().removeprefix(":").split()
@@ -96,11 +98,9 @@ class Upstream:
         return list(dict.fromkeys(names))
 
     def blobs(self, hashes: Sequence[str]) -> dict[str, bytes]:
-        if self._is_remote and hashes:
-            # Otherwise git would fetch each in a request of its own.
-            offline = Git(self._git.folder)
-            if missing := [blob for blob in hashes if offline.attempt("cat-file", "-e", blob)[0]]:
-                self._fetch(missing, "--filter=blob:none")
+        missing = [blob for blob in hashes if self._is_remote and not self._has_locally(blob)]
+        if missing:  # otherwise git would fetch each in a request of its own
+            self._fetch(missing, "--filter=blob:none")
         return {blob: self._git.run("cat-file", "blob", blob) for blob in hashes}
 
     def mail_header(self, commit: str) -> bytes:
@@ -113,7 +113,7 @@ class Upstream:
         return listing.decode(errors="replace").splitlines()
 
     def commit_that_added(self, text: bytes, path: str, commit: str) -> str | None:
-        """Describe the commit, up to `commit`, since which a file has had some text.
+        """Describe the commit that added `text` to a file, in the history of `commit`.
 
         `git log -S` would fetch every version of the file. Bisecting fetches about a dozen.
         """
@@ -139,7 +139,7 @@ class Upstream:
             return []
         rows = self._git.run("rev-list", "--first-parent", "--parents", f"{first}..{last}")
         commits = [row.split() for row in reversed(rows.decode().splitlines())]
-        if not all(len(row) > 1 for row in commits):  # the history that is here ends too soon
+        if not all(len(row) > 1 for row in commits):  # the clone is too shallow
             return []
         return [Pick(parent, commit) for commit, parent, *_ in commits]
 
@@ -174,10 +174,10 @@ class Upstream:
         return None
 
     def _fetch_until(self, names: Sequence[str], find: Callable[[], _T]) -> _T:
-        """Fetch ever more history of some revisions, until `find` has an answer."""
+        """Deepen the history of some revisions until `find` has an answer."""
         tips = list(dict.fromkeys(re.split("[~^]", name)[0] for name in names))
         is_pinned = all(map(_FULL_HASH.fullmatch, tips))
-        if not self._is_remote or (is_pinned and self._has_all(tips) and find()):
+        if not self._is_remote or (is_pinned and all(map(self._has_locally, tips)) and find()):
             return find()
         refspecs = []
         for tip in tips:
@@ -197,9 +197,10 @@ class Upstream:
         self._progress(Step(f"fetching from {self._name}", may_prompt=True))
         self._git.run("fetch", "--quiet", "--no-tags", *options, "origin", *refspecs)
 
-    def _has_all(self, commits: Sequence[str]) -> bool:
+    def _has_locally(self, name: str) -> bool:
         offline = Git(self._git.folder)
-        return not any(offline.attempt("cat-file", "-e", commit)[0] for commit in commits)
+        status, _, _ = offline.attempt("cat-file", "-e", name)
+        return status == 0
 
     def _refs(self, *patterns: str) -> list[str]:
         remote = "origin" if self._is_remote else "."

@@ -68,8 +68,8 @@ def new_findings(found: list[Finding], old: ast.Module) -> list[Finding]:
 
 def _quoted_parameter_types(tree: ast.Module) -> Iterator[tuple[int, int]]:
     """The positions of quoted annotations of functions. Unlike a field's, these never run."""
-    for run in statements(tree):
-        if isinstance(function := run.first, ast.FunctionDef | ast.AsyncFunctionDef):
+    for stmts in statements(tree):
+        if isinstance(function := stmts.first, ast.FunctionDef | ast.AsyncFunctionDef):
             parameters = ast.iter_child_nodes(function.args)
             annotations = [getattr(parameter, "annotation", None) for parameter in parameters]
             for annotation in (*annotations, function.returns):
@@ -120,7 +120,7 @@ class _Checker(Checker):  # type: ignore[misc]
 def _block_findings(tree: ast.Module) -> Iterator[Finding]:
     """Repeats count only within one block: the branches of an `if` may define the same name."""
     compound = statements(tree, only=lambda node: isinstance(node, COMPOUND))
-    for owner in (tree, *(run.first for run in compound)):
+    for owner in (tree, *(stmts.first for stmts in compound)):
         for block in child_blocks(owner):
             yield from _overridden(_definitions(block, isinstance(owner, ast.ClassDef)))
             yield from _repeated_flags(block)

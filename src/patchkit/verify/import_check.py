@@ -17,7 +17,7 @@ from patchkit.verify.references import references
 from patchkit.verify.static import correct_the_patch
 from patchkit.workspace import Workspace
 
-_MAX_USERS = 20  # each costs an import
+_MAX_DEPENDENTS = 20  # each costs an import
 _MAX_SUSPECTS = 3  # each costs an interpreter
 _NAME_THE_PYTHON = "or, if the server has another Python, give --python"
 _UNPATCHED = {
@@ -68,39 +68,43 @@ def check_imports(
     planned = {path: workspace[path] for path in workspace.modules()}
     scripts = [(check.module, read_script(check.source)) for check in checks]
     # A stand-in seldom gets far enough for these, so it is not worth searching for them up front.
-    users = [] if is_stand_in else _users(workspace, checker)
-    results = iter(checker.imports(planned, [*modules, *added], scripts, users))
+    dependents = [] if is_stand_in else _dependents(workspace, checker)
+    results = iter(checker.imports(planned, [*modules, *added], scripts, dependents))
     failures = {module: failure for module in (*modules, *added) if (failure := next(results))}
     outcomes = [next(results) for _ in checks]
 
-    problems, excuses = [], {}
+    problems, skip_reasons = [], {}
     if failures:
-        needed = [name for module in added for name in _needs(module, files[module], workspace)]
+        needed = [
+            name
+            for module in added
+            for name in _modules_imported_by(module, files[module], workspace)
+        ]
         existing = _without([*modules, *needed], added)
         unpatched = dict(zip(existing, checker.imports_unpatched(existing), strict=True))
         for module, failure in failures.items():
             baselines = list(unpatched.values()) if module in added else [unpatched[module]]
             if failure.kind == "not tried":
-                excuses[module] = failure.error
+                skip_reasons[module] = failure.error
             elif any(other and _summary(other) == _summary(failure) for other in baselines):
-                excuses[module] = f"{_UNPATCHED[failure.kind]}: {_summary(failure)}"
+                skip_reasons[module] = f"{_UNPATCHED[failure.kind]}: {_summary(failure)}"
             elif unwritten := _unwritten_file(failure, workspace):
-                excuses[module] = unwritten
+                skip_reasons[module] = unwritten
             elif is_stand_in and _lacks_a_dependency(failure, workspace, any(baselines)):
-                excuses[module] = _summary(failure)
+                skip_reasons[module] = _summary(failure)
             else:
                 problems.append(_problem(f"{module} would not import", failure, checker))
     else:
-        if is_stand_in and (users := _users(workspace, checker)):
-            results = iter(checker.imports(planned, users))
-        problems += _newly_failing(dict(zip(users, results, strict=True)), workspace, checker)
+        if is_stand_in and (dependents := _dependents(workspace, checker)):
+            results = iter(checker.imports(planned, dependents))
+        problems += _newly_failing(dict(zip(dependents, results, strict=True)), workspace, checker)
         for module in cycle_suspects[:_MAX_SUSPECTS]:  # a cycle shows only if it is imported first
             [result] = checker.imports(planned, [module])
             problems += _newly_failing({module: result}, workspace, checker)
     not_run: dict[str, str | None] = {}
     for check, outcome in zip(checks, outcomes, strict=True):
         if not outcome or check.module in failures:
-            not_run[check.claim] = excuses.get(check.module)
+            not_run[check.claim] = skip_reasons.get(check.module)
         elif outcome.kind == "not tried":
             not_run[check.claim] = outcome.error
         elif unwritten := _unwritten_file(outcome, workspace):
@@ -114,7 +118,7 @@ def check_imports(
         raise PatchkitError(*(replace(problem, next_step=next_step) for problem in problems))
     if problems:
         raise PatchkitError(*problems)
-    reasons = {module: excuses.get(module) for module in files}
+    reasons = {module: skip_reasons.get(module) for module in files}
     return Verification(reasons, not_run, checker.python if is_stand_in else None)
 
 
@@ -122,11 +126,11 @@ def _without(modules: Sequence[str], others: Sequence[str]) -> list[str]:
     return [module for module in dict.fromkeys(modules) if module not in others]
 
 
-def _users(workspace: Workspace, checker: ImportChecker) -> list[str]:
+def _dependents(workspace: Workspace, checker: ImportChecker) -> list[str]:
     """The unchanged modules that use a changed definition while they are imported."""
     changed = [workspace.tree.module_of(path) for path in workspace.modules()]
-    users = import_time_users(checker.tree, _changed_names(workspace))
-    return _without(users, changed)[:_MAX_USERS]
+    dependents = import_time_users(checker.tree, _changed_names(workspace))
+    return _without(dependents, changed)[:_MAX_DEPENDENTS]
 
 
 def _changed_names(workspace: Workspace) -> list[tuple[str, str, bool]]:
@@ -141,11 +145,11 @@ def _changed_names(workspace: Workspace) -> list[tuple[str, str, bool]]:
         # Lines that are added right below a definition may extend it.
         changes = hunks(old.splitlines(), new.splitlines())
         lines = {index + 1 for hunk in changes for index in hunk.old or [hunk.old.start - 1]}
-        for run in statements(tree, nested=False):
-            if touched := _lines_in(run.first, lines):
-                is_function_only = touched == _lines_in_functions(run.first, touched)
+        for stmts in statements(tree, nested=False):
+            if touched := _lines_in(stmts.first, lines):
+                is_function_only = touched == _lines_in_functions(stmts.first, touched)
                 module = workspace.tree.module_of(path)
-                names += [(module, name, is_function_only) for name in _defined_names(run.first)]
+                names += [(module, name, is_function_only) for name in _defined_names(stmts.first)]
     return names
 
 
@@ -198,7 +202,7 @@ def _missing_package(failure: Failure, workspace: Workspace) -> str | None:
 
 
 def _lacks_a_dependency(failure: Failure, workspace: Workspace, was_failing: bool) -> bool:
-    """Whether it misses a package that the tree already imports, or any if it failed before."""
+    """Whether a package is missing that the tree already imports, or any with `was_failing`."""
     if not (missing := _missing_package(failure, workspace)):
         return False
     return was_failing or bool(
@@ -214,8 +218,8 @@ def _unwritten_file(failure: Failure, workspace: Workspace) -> str | None:
     return None
 
 
-def _needs(module: str, path: str, workspace: Workspace) -> list[str]:
-    """The modules that an added module imports. They serve as its unpatched version."""
+def _modules_imported_by(module: str, path: str, workspace: Workspace) -> list[str]:
+    """The imports of an added module, which are tested in place of an unpatched version."""
     names = [module.rpartition(".")[0]]
     for reference in references(workspace.syntax(path, workspace[path] or b""), path, workspace):
         names.append(str(reference) if workspace.module_file(str(reference)) else reference.module)

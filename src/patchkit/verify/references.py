@@ -127,7 +127,7 @@ def _references(
 
 def _global_names(tree: ast.Module) -> set[str]:
     """The names in the module's `global` statements."""
-    nodes = (run.first for run in statements(tree))
+    nodes = (stmts.first for stmts in statements(tree))
     return {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
 
 

@@ -86,10 +86,10 @@ class Scope:
         """For a class, the statements that set each attribute of `self`, with their methods."""
         found = defaultdict(list)
         for method in (node for node in self.node.body if isinstance(node, Function)):
-            for run in statements(method, nested=False):
-                if not isinstance(run.first, ast.AugAssign):  # which needs it to be set already
-                    for name in set_on_self(run.first):
-                        found[name].append((run.first, self.child(method)))
+            for stmts in statements(method, nested=False):
+                if not isinstance(stmts.first, ast.AugAssign):  # which needs it to be set already
+                    for name in set_on_self(stmts.first):
+                        found[name].append((stmts.first, self.child(method)))
         return dict(found)
 
 
@@ -112,9 +112,9 @@ def scope_defining(name: str, scope: Scope) -> Scope | None:
 
 
 def classes_in(scope: Scope) -> Iterator[Scope]:
-    for run in statements(scope.node, nested=False):
-        if isinstance(run.first, Definition):
-            inner = scope.child(run.first)
+    for stmts in statements(scope.node, nested=False):
+        if isinstance(stmts.first, Definition):
+            inner = scope.child(stmts.first)
             if inner.is_class:
                 yield inner
             yield from classes_in(inner)
@@ -126,9 +126,9 @@ def _bindings(scope: ast.Module | Definition) -> Iterator[tuple[str, ast.AST]]:
     if isinstance(scope, Function):
         parameters = ast.iter_child_nodes(scope.args)
         yield from ((node.arg, node) for node in parameters if isinstance(node, ast.arg))
-        for run in statements(scope):
-            if isinstance(run.first, ast.Global | ast.Nonlocal):
-                yield from ((name, run.first) for name in run.first.names)
+        for stmts in statements(scope):
+            if isinstance(stmts.first, ast.Global | ast.Nonlocal):
+                yield from ((name, stmts.first) for name in stmts.first.names)
     waiting: list[ast.AST] = [*reversed(scope.body)]
     while waiting:
         match node := waiting.pop():

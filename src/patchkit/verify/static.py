@@ -18,7 +18,7 @@ from patchkit.syntax.source import (
     already_broken,
     decode,
     last_line,
-    refusing_past_limits,
+    refusing_exceeded_limits,
     require_small,
     split_lines,
 )
@@ -47,7 +47,7 @@ def check_statically(
         path: content for path in workspace.modules() if (content := workspace[path]) is not None
     }
     for path, content in planned.items():
-        with refusing_past_limits(workspace.tree.place(path)):
+        with refusing_exceeded_limits(workspace.tree.place(path)):
             require_small(len(content))
     problems = []
     # The serving Python compiles them, since libcst and `ast` both accept more than it does.
@@ -63,7 +63,7 @@ def check_statically(
             problems.append(_problem(path, fault, workspace, correct_the_patch()))
     if problems or (by_name and not exhaustive):
         raise PatchkitError(*problems or by_name)
-    with refusing_past_limits(str(checker.tree.folder)):
+    with refusing_exceeded_limits(str(checker.tree.folder)):
         cycles = find_cycles(workspace.for_searching(), checker.tree)
         problems = [*by_name, *_shadow_problems(workspace, checker), *cycles.problems]
         for path, fault in usage_faults(workspace):
@@ -147,7 +147,7 @@ def _excerpt(path: str, workspace: Workspace) -> _Excerpt | None:
         if new is not None and path not in workspace.origins:
             old = workspace.parse(path, workspace.live(path) or b"")
             if versions := _without_unchanged_bodies(old, new):
-                with refusing_past_limits(workspace.tree.place(path)):
+                with refusing_exceeded_limits(workspace.tree.place(path)):
                     return _Excerpt(versions, references(old.tree, path, workspace))
     return None
 
@@ -163,7 +163,7 @@ def _new_faults(
     def tree(content: bytes) -> ast.Module:
         return workspace.syntax(path, content)
 
-    with refusing_past_limits(workspace.tree.place(path)):
+    with refusing_exceeded_limits(workspace.tree.place(path)):
         try:
             was_a_module = workspace.tree.is_module(origin.path)
             home = origin.path if was_a_module else path

@@ -187,7 +187,7 @@ def test_a_distribution_may_have_another_name_than_its_package(index, tmp_path):
     assert (str(added.pin), added.pin.distribution) == ("pkg==1.0", "pypkg")
     for name in ("pkg", "PyPkg"):
         assert patchkit.load_patches(diff, base=f"{name}==1.0")[0].packages == ["pkg"]
-    assert "pinned from pypkg" in refused(patchkit.add_snapshots, "fork")
+    assert "pinned as part of pypkg" in refused(patchkit.add_snapshots, "fork")
 
 
 def converted(tree, *changes):

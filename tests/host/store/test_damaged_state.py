@@ -198,7 +198,7 @@ def test_root_copies_no_file_that_a_user_has_only_linked_to(tree, tmp_path):
     (tree / "pkg/other.py").symlink_to(write(tmp_path, {"secret": "VALUE = 2\n#"}) / "secret")
     os.lchown(tree / "pkg/other.py", 1234, 1234)
 
-    assert_refused(tree, "one user's link to another's file")
+    assert_refused(tree, "a link to another user's file")
 
 
 @as_root
@@ -358,7 +358,11 @@ def test_any_document_is_refused_or_stays_in_the_tree(kind, data):
     if kind == "ledger":
         paths = [*read.paths(), *read.folders]
     else:
-        paths = [*(entry.path or "ledger" for entry in read.entries), *read.made, *read.emptied]
+        paths = [
+            *(entry.path or "ledger" for entry in read.entries),
+            *read.new_folders,
+            *read.emptied,
+        ]
     for path in paths:
         assert os.path.normpath(f"/tree/{path}") == f"/tree/{path}"
         assert not os.fsencode(path).startswith(b".git/")

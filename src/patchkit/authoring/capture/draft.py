@@ -1,5 +1,6 @@
 """Turning a tree's hand edits into a patch, and checking it as `apply` would."""
 
+import stat
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -7,10 +8,10 @@ from functools import partial
 from pathlib import Path
 
 from patchkit.authoring.capture.baseline import Baseline, Contents
-from patchkit.authoring.changes import FileChange
+from patchkit.authoring.changes import FileChange, patch_path
 from patchkit.authoring.codegen import patch_text
 from patchkit.authoring.convert import edits_for
-from patchkit.authoring.derive.comparison import Comparison
+from patchkit.authoring.derive.comparison import is_same_code
 from patchkit.authoring.write import (
     default_name,
     files_folder,
@@ -25,7 +26,6 @@ from patchkit.host.tree.tree import Tree
 from patchkit.linediff import find_renames
 from patchkit.patch.model import Patch
 from patchkit.plan.planner import plan
-from patchkit.syntax.source import Source
 from patchkit.verify.static import check_statically
 from patchkit.workspace import Workspace
 
@@ -43,11 +43,11 @@ def draft_patch(name: str, baseline: Baseline, tree: Tree) -> Draft:
     """Draft a patch that fits the pristine tree if possible, else one that requires others."""
     if baseline.records and (alone := baseline.edited_without_patches()) is not None:
         with suppress(PatchkitError):
-            draft = _checked(name, baseline, baseline.pristine, alone, tree)
+            draft = _checked_draft(name, baseline, baseline.pristine, alone, tree)
             plan(draft.patch, on_top := baseline.workspace(baseline.patched))
-            if all(_is_alike(on_top[path], edited) for path, edited in baseline.edited.items()):
+            if all(is_same_code(on_top[path], edited) for path, edited in baseline.edited.items()):
                 return draft
-    draft = _checked(name, baseline, baseline.patched, baseline.edited, tree)
+    draft = _checked_draft(name, baseline, baseline.patched, baseline.edited, tree)
     overlapping = [
         record for record in baseline.records if record.changes.keys() & baseline.edited.keys()
     ]
@@ -94,11 +94,10 @@ class Destination:
         return [self.file.parent / name for name in contents]
 
 
-def _checked(name: str, baseline: Baseline, old: Contents, new: Contents, tree: Tree) -> Draft:
-    changes = []
-    for path, content in new.items():
-        name_in_patch = tree.as_installed(path) if tree.in_package(path) else path
-        changes.append(FileChange(name_in_patch, old[path], content))
+def _checked_draft(
+    name: str, baseline: Baseline, old: Contents, new: Contents, tree: Tree
+) -> Draft:
+    changes = [FileChange(patch_path(tree, path), old[path], new[path]) for path in new]
     changes = _with_renames(changes)
     changes = [
         replace(change, executable=change.change_kind == "added" and _is_script(tree, change))
@@ -109,7 +108,7 @@ def _checked(name: str, baseline: Baseline, old: Contents, new: Contents, tree: 
     patch = Patch(name, edits=edits, follow_moves=True, package=tree.package)
     plan(patch, workspace := baseline.workspace(old))
     _check_statically(workspace, tree)
-    if different := [path for path in new if not _is_alike(workspace[path], new[path])]:
+    if different := [path for path in new if not is_same_code(workspace[path], new[path])]:
         raise refusal(
             "this file's edits cannot be expressed as a patch",
             "leave it out with --exclude",
@@ -123,7 +122,8 @@ def _is_script(tree: Tree, change: FileChange) -> bool:
     """Some mounts make every file executable, so a module also needs its `#!`."""
     if change.path.endswith(".py") and not (change.new or b"").startswith(b"#!"):
         return False
-    return bool((tree.mode(tree.locate(change.path) or change.path) or 0) & 0o100)
+    mode = tree.mode(tree.locate(change.path) or change.path) or 0
+    return bool(mode & stat.S_IXUSR)
 
 
 def _check_statically(workspace: Workspace, tree: Tree) -> None:
@@ -133,14 +133,6 @@ def _check_statically(workspace: Workspace, tree: Tree) -> None:
         next_step = "correct that file, or leave it out with --exclude: `apply` would refuse it"
         problems = (replace(problem, next_step=next_step) for problem in error.problems)
         raise PatchkitError(*problems) from error
-
-
-def _is_alike(made: bytes | None, wanted: bytes | None) -> bool:
-    """Whether two versions of a file are equal, apart from the formatting of Python code."""
-    with suppress(SyntaxError):
-        if made != wanted and made is not None and wanted is not None:
-            return Comparison(Source(made), Source(wanted)).is_equivalent
-    return made == wanted
 
 
 def _with_renames(changes: Sequence[FileChange]) -> list[FileChange]:

@@ -98,6 +98,14 @@ class Comparison:
         return piece
 
 
+def is_same_code(one: bytes | None, other: bytes | None) -> bool:
+    """Return whether two files are equal, or are modules that differ only in layout."""
+    with suppress(SyntaxError):
+        if one != other and one is not None and other is not None:
+            return Comparison(Source(one), Source(other)).is_equivalent
+    return one == other
+
+
 def frame(node: ast.stmt) -> list[object]:
     """Return a compound statement's decorators and clauses, without their code."""
     handlers = [[handler.type, handler.name] for handler in getattr(node, "handlers", ())]

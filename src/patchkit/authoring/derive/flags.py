@@ -14,14 +14,15 @@ from patchkit.syntax.source import Source
 
 def flag_edits(span: ChangedSpan) -> list[SyntaxEdit]:
     """An edit for each added call. Raises `Unplaceable` unless `AddArgument` can write them all."""
-    site, edits = span.site, list[SyntaxEdit]()
+    site = span.site
+    edits: list[SyntaxEdit] = []
     if span.removed or site.address.names in site.coarse:
         raise Unplaceable
     calls = [_call_of(statement) for statement in span.added]
     parser = calls[0].func
-    after, before = (_neighbour(span, kept, parser) for kept in (span.above, span.below))
-    neighbour = span.above if after else span.below if before else None
-    if neighbour is None:
+    after, before = (_neighbouring_flag(span, kept, parser) for kept in (span.above, span.below))
+    neighbour = span.above if after else span.below
+    if not (neighbour and (after or before)):
         raise Unplaceable
     outer = site.search().owner
     has_duplicates = any(_count(outer, flag) > 1 for flag in (after, before) if flag)
@@ -58,7 +59,7 @@ def _call_of(statement: ast.stmt) -> ast.Call:
     raise Unplaceable
 
 
-def _neighbour(span: ChangedSpan, kept: Kept | None, parser: ast.expr) -> str | None:
+def _neighbouring_flag(span: ChangedSpan, kept: Kept | None, parser: ast.expr) -> str | None:
     """The flag of a neighbouring call on the same parser, if the scope declares it only once."""
     if not kept or not all(isinstance(statement, ast.Expr) for statement in kept):
         return None
@@ -72,7 +73,7 @@ def _neighbour(span: ChangedSpan, kept: Kept | None, parser: ast.expr) -> str | 
 
 
 def _count(scope: ast.AST, flag: str) -> int:
-    return sum(flag in declared_flags(run.first) for run in statements(scope))
+    return sum(flag in declared_flags(stmts.first) for stmts in statements(scope))
 
 
 def _options(call: ast.Call, source: Source) -> dict[str, Any]:

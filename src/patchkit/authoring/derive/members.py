@@ -28,9 +28,9 @@ def member_edits(span: ChangedSpan) -> list[SyntaxEdit]:
     edits += [RemoveImport(str(site), ast.unparse(node), **within) for node in span.removed]
     start = span.new.start
     for kind, group in groupby(_kinds(span)):
-        run = StatementRange(span.new.block, start, start + len(list(group)))
-        start = run.stop
-        edits.append(_addition(span, kind, run))
+        stmts = StatementRange(span.new.block, start, start + len(list(group)))
+        start = stmts.stop
+        edits.append(_addition(span, kind, stmts))
     if span.added:
         site.note_added(span.added)
     return edits
@@ -131,7 +131,9 @@ def _kinds(span: ChangedSpan) -> Iterator[Kind]:
 def _kind(statement: ast.stmt, scope: Scope, is_direct: bool) -> Kind:
     names = imported_names(statement)
     if isinstance(statement, Import) and isinstance(scope, ast.Module):
-        found = (run.first for name in bound_names(statement) for run in members_named(scope, name))
+        found = (
+            stmts.first for name in bound_names(statement) for stmts in members_named(scope, name)
+        )
         if all(other is statement or not {*names} & {*imported_names(other)} for other in found):
             return AddImport
     for kind in (AddField, AddMethod, AddDefinition) if names and is_direct else ():
@@ -140,10 +142,10 @@ def _kind(statement: ast.stmt, scope: Scope, is_direct: bool) -> Kind:
     raise Unplaceable
 
 
-def _addition(span: ChangedSpan, kind: Kind, run: StatementRange) -> SyntaxEdit:
-    site, code = span.site, span.code(run)
-    after = _name(span, run.block[: run.start][::-1], run.start == span.new.start)
-    before = _name(span, run.block[span.new.stop :][:1], is_kept=True)
+def _addition(span: ChangedSpan, kind: Kind, stmts: StatementRange) -> SyntaxEdit:
+    site, code = span.site, span.code(stmts)
+    after = _name(span, stmts.block[: stmts.start][::-1], stmts.start == span.new.start)
+    before = _name(span, stmts.block[span.new.stop :][:1], is_kept=True)
     if not (after or before):
         raise Unplaceable
     if issubclass(kind, AddImport):
@@ -157,7 +159,7 @@ def _addition(span: ChangedSpan, kind: Kind, run: StatementRange) -> SyntaxEdit:
     scope = site.search().scope
     if any(
         members_named(scope, bound)
-        for node in run.block[run.start : run.stop]
+        for node in stmts.block[stmts.start : stmts.stop]
         for bound in bound_names(node)
     ):
         raise Unplaceable
@@ -193,7 +195,8 @@ def _name(span: ChangedSpan, neighbours: list[ast.stmt], is_kept: bool) -> str |
     nearest = next((node for node in neighbours[:2] if not is_docstring(node)), None)
     for name in imported_names(nearest) if nearest else ():
         old, new = (
-            sum(name in imported_names(node) for node in run.block) for run in (span.old, span.new)
+            sum(name in imported_names(node) for node in stmts.block)
+            for stmts in (span.old, span.new)
         )
         if old == int(is_kept) and new == 1 and name.isidentifier():
             return name

@@ -219,8 +219,8 @@ def _whole(span: ChangedSpan) -> SyntaxEdit:
     for neighbour, up, down in (span.above, 1, 0), (span.below, 0, 1):
         if neighbour and not isinstance(neighbour[0], COMPOUND) and same(*neighbour):
             old, new = (
-                StatementRange(run.block, run.start - up, run.stop + down)
-                for run in (span.old, span.new)
+                StatementRange(stmts.block, stmts.start - up, stmts.stop + down)
+                for stmts in (span.old, span.new)
             )
             with suppress(Unplaceable):
                 return replacement(ChangedSpan(span.site, old, new))
@@ -238,7 +238,9 @@ def _wrap_edits(span: ChangedSpan) -> list[SyntaxEdit]:
         StatementRange(old, pairs[-1][0] + 1, span.old.stop),
     ]
     removals = [
-        replacement(ChangedSpan(site, run, nothing)) for run in around if run.start < run.stop
+        replacement(ChangedSpan(site, stmts, nothing))
+        for stmts in around
+        if stmts.start < stmts.stop
     ]
     return [*_edits(site, old, inner, pairs, between), *removals, wrap(span, nested)]
 

@@ -56,11 +56,11 @@ class Placement(TypedDict):
 
 
 def statements_of(search: Search, pattern: Snippet) -> list[ast.stmt]:
-    return [run.first for run in search.runs(pattern)]
+    return [stmts.first for stmts in search.ranges(pattern)]
 
 
 def anchors_of(search: Search, pattern: Snippet) -> list[ast.stmt]:
-    return [run.first for run in search.anchors(pattern)]
+    return [stmts.first for stmts in search.anchors(pattern)]
 
 
 def code_of(search: Search, pattern: Snippet) -> Sequence[Placed]:
@@ -238,20 +238,22 @@ class ChangedSpan:
         old, new = self.old.following, self.new.following
         return (old, new) if old and new else None
 
-    def new_lines(self, run: StatementRange | None = None) -> tuple[int, int]:
+    def new_lines(self, stmts: StatementRange | None = None) -> tuple[int, int]:
         """Return the first and last line of added statements, with any new comment above."""
-        run, source = run or self.new, self.site.new
-        first, top = source.first_line(run.first), top_line(source, run)
+        stmts, source = stmts or self.new, self.site.new
+        first, top = source.first_line(stmts.first), top_line(source, stmts)
         if self.old.start < len(self.old.block):
             old, there = self.site.old, StatementRange.at(self.old.block, self.old.start)
             known = old.lines[top_line(old, there) - 1 : old.first_line(there.first) - 1]
             while top < first and source.lines[top - 1].strip() in map(str.strip, known):
                 top += 1
-        return top, last_line(run.last)
+        return top, last_line(stmts.last)
 
-    def code(self, run: StatementRange | None = None) -> str:
-        run = run or self.new
-        return quoted_lines(self.site.new, *self.new_lines(run), run.block[run.start : run.stop])
+    def code(self, stmts: StatementRange | None = None) -> str:
+        stmts = stmts or self.new
+        return quoted_lines(
+            self.site.new, *self.new_lines(stmts), stmts.block[stmts.start : stmts.stop]
+        )
 
 
 def _tokens(code: ast.AST) -> Iterator[str | int]:

@@ -86,7 +86,7 @@ def header_replacement(site: Site, old: ast.stmt, new: ast.stmt) -> list[SyntaxE
 
         def find(search: Search, pattern: Snippet) -> list[ast.stmt]:
             other = Snippet(now if pattern.text == was else was)
-            return [run.first for run in headers(search, pattern, other)]
+            return [stmts.first for stmts in headers(search, pattern, other)]
 
         _, placement = site.locate([was], find, new, new_code=now)
         return [Replace(str(site), was, now, **placement)]
@@ -182,8 +182,8 @@ def _fits(
     left, right = (Snippet(text) if text else None for text in (after, before))
     with suppress(Mismatch):
         if place := between(search, left, right, Snippet(code), strict=True):
-            side, run = place
-            gap = Gap(run.block, run.stop if side == "after" else run.start)
+            side, stmts = place
+            gap = Gap(stmts.block, stmts.stop if side == "after" else stmts.start)
             return gap.meets(Gap(span.old.block, span.old.start))
     return False
 

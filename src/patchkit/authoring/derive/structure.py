@@ -150,7 +150,7 @@ class Nesting(NamedTuple):
 
 def nesting(span: ChangedSpan) -> Nesting:
     """Find the new block that contains most of the old statements."""
-    owners = (run.first for run in statements(ast.Module(span.added, []), nested=False))
+    owners = (stmts.first for stmts in statements(ast.Module(span.added, []), nested=False))
     blocks = [
         block
         for owner in owners
@@ -215,7 +215,7 @@ def _likeness(site: Site, old: ast.stmt, new: ast.stmt) -> float:
         return share if share >= ALIKE or is_one_call or not isinstance(old, ast.Expr) else 0
     if same_header(old, new):
         return 1 + share
-    inner = [run.first for run in statements(new) if same_header(old, run.first)]
+    inner = [stmts.first for stmts in statements(new) if same_header(old, stmts.first)]
     if inner and not (isinstance(new, ast.If) and is_elif(site.new, inner[0])):
         return 0  # the old statement was wrapped
     return share if share >= ALIKE or inner else 0
@@ -241,13 +241,13 @@ def _wrapped(span: ChangedSpan, nested: Nesting) -> tuple[str, Placement]:
         return site.locate(
             site.stable_patterns(old[first], inner[new_first]), anchors_of, inner[new_first]
         )
-    was = _run_patterns(site.old, old[first : last + 1])
-    now = _run_patterns(site.new, inner[new_first : new_last + 1])
+    was = _statement_patterns(site.old, old[first : last + 1])
+    now = _statement_patterns(site.new, inner[new_first : new_last + 1])
     pattern, placement = site.locate(was, statements_of, inner[new_first])
     return now[was.index(pattern)], placement
 
 
-def _run_patterns(source: Source, run: list[ast.stmt]) -> list[str]:
+def _statement_patterns(source: Source, stmts: list[ast.stmt]) -> list[str]:
     """Return the loosest and the most exact pattern for a sequence of statements."""
-    each = [list(patterns_for(source, node)) or [quoted(source, [node])] for node in run]
+    each = [list(patterns_for(source, node)) or [quoted(source, [node])] for node in stmts]
     return ["\n".join(patterns[index] for patterns in each) for index in (0, -1)]

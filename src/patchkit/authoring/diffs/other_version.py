@@ -17,7 +17,7 @@ from patchkit.authoring.diffs.hunks import Hunk, Section
 from patchkit.authoring.diffs.reading import DiffFile, Reading
 from patchkit.edits.base import Edit, SyntaxEdit
 from patchkit.host.errors import first_few, refusal
-from patchkit.host.tree.tree import git_objects
+from patchkit.host.tree.tree import git_objects, module_name
 from patchkit.linediff import at_newlines, hunks
 from patchkit.plan.surroundings import Surroundings
 from patchkit.syntax.blocks import SharedLine
@@ -77,14 +77,14 @@ def require_enough_context(
             continue
         sections = (section for section in reading.sections if section.new_path == change.path)
         shown = [hunk for section in sections for hunk in section.hunks]
-        module = change.path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+        module = module_name(change.path)
         own = [edit for edit in edits if isinstance(edit, SyntaxEdit) and edit.subject == module]
         found = [*_hidden_headings(change, shown), *_hidden_code(change, shown, own)]
         doubts += [f"{path}: {doubt}" for doubt in dict.fromkeys(found)]
     if doubts:
         raise refusal(
-            f"the diff was made against other files than those of {base}, and does not show "
-            "that it belongs where it fits",
+            f"the diff was made against other files than those of {base}, and has too little "
+            "context to confirm that its hunks belong where they match",
             "give --base the release or checkout that it was made against; or check these places "
             f"yourself, and pass --base {base.tree.folder}",
             *first_few(doubts, _MAX_LISTED, "places"),

@@ -154,7 +154,10 @@ def should_mount(launch: Launch, where: TargetSpec) -> bool:
         )
     environment, apply = launch.environment(), suggest_command("apply")
     if PREFIX in environment.get("PYTHONPATH", ""):
-        raise refusal("this is inside another `patchkit run`", "give all the patches to one")
+        raise refusal(
+            "this is inside another `patchkit run`",
+            "pass all the patches to a single `patchkit run`",
+        )
     if os.path.basename(program) in _REMOTE_LAUNCHERS:
         cause = f"the patches would not reach what {program} starts"
         raise refusal(cause, f"{_MOVE_IT}, or use {apply}")

@@ -14,7 +14,7 @@ from patchkit.host.probe.names import Binding, Modules, Names, Unparsable, Unrea
 from patchkit.host.tree.find import Unpack, any_tree
 from patchkit.host.tree.import_checker import ImportChecker
 from patchkit.host.tree.layout import FRAMEWORKS
-from patchkit.host.tree.tree import Tree, definitions
+from patchkit.host.tree.tree import Tree, definitions, module_name
 
 _MAX_SUGGESTIONS = 5
 
@@ -126,7 +126,7 @@ def _missing(name: str, owner: Binding | None, rest: list[str], names: Names) ->
 def _same_name_elsewhere(tree: Tree, wanted: list[str]) -> Iterator[str]:
     """Yield modules and top-level definitions named like the last part, or else the first."""
     defined = {
-        path.removesuffix(".py").removesuffix("/__init__").replace("/", "."): names
+        module_name(path): names
         for path, names in sorted(definitions(tree).items(), key=lambda item: item[0].split("/"))
     }
     for name in dict.fromkeys([wanted[-1], wanted[0]]):

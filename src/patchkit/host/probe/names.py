@@ -169,8 +169,10 @@ class Binding:
         if "_members" not in vars(scope):  # cached on the node, since each flag looks it up
             in_class = isinstance(scope, ast.ClassDef)
             vars(scope)["_members"] = {
-                name: Binding(self.module, (*self.names, name), run.first, run.following, in_class)
-                for name, run in _bound_in(scope).items()
+                name: Binding(
+                    self.module, (*self.names, name), stmts.first, stmts.following, in_class
+                )
+                for name, stmts in _bound_in(scope).items()
             }
         return cast(dict[str, Binding], vars(scope)["_members"])
 
@@ -184,7 +186,7 @@ class Names:
 
     def __init__(self, modules: Modules) -> None:
         self.modules = modules
-        self._following: set[tuple[str, str]] = set()
+        self._in_progress: set[tuple[str, str]] = set()
 
     def module(self, name: str) -> Binding | None:
         found = self.modules.get(name)
@@ -192,13 +194,13 @@ class Names:
 
     def member(self, owner: Binding, name: str) -> Binding | None:
         """Return the member of a module or object, or None if it has none of that name."""
-        if (key := (owner.address, name)) in self._following:  # as in `from . import name`
+        if (key := (owner.address, name)) in self._in_progress:  # as in `from . import name`
             return None if owner.names else self.module(f"{owner.address}.{name}")
-        self._following.add(key)
+        self._in_progress.add(key)
         try:
             return self._in_object(owner, name) if owner.names else self._in_module(owner, name)
         finally:
-            self._following.remove(key)
+            self._in_progress.remove(key)
 
     def resolve(self, code: ast.expr | None, module: Module) -> Binding | None:
         """Resolve a dotted name in a module's global scope, or return None."""
@@ -293,8 +295,8 @@ class Names:
     def _from_star_imports(self, owner: Binding, name: str) -> Iterator[Binding | None]:
         if "*" not in owner.members():
             return
-        for run in statements(owner.module.syntax, nested=False):
-            match run.first:
+        for stmts in statements(owner.module.syntax, nested=False):
+            match stmts.first:
                 case ast.ImportFrom(module, [ast.alias("*")], level):
                     if not (source := self.module(owner.module.absolute(module, level))):
                         raise Unreadable(f"{owner.address} imports all of {module}")
@@ -324,18 +326,18 @@ def _has_modules(folder: Path) -> bool:
 
 
 def _bound_in(scope: Scope) -> dict[str, StatementRange]:
-    runs = list(statements(scope, nested=False))
-    if not any("__getattr__" in bound_names(run.first) for run in runs):
-        blocks = (run.first.body for run in runs if is_type_checking(run.first))  # type: ignore[attr-defined]
+    ranges = list(statements(scope, nested=False))
+    if not any("__getattr__" in bound_names(stmts.first) for stmts in ranges):
+        blocks = (stmts.first.body for stmts in ranges if is_type_checking(stmts.first))  # type: ignore[attr-defined]
         type_only = {
             id(node) for block in blocks for statement in block for node in ast.walk(statement)
         }
-        runs = [run for run in runs if id(run.first) not in type_only]
+        ranges = [stmts for stmts in ranges if id(stmts.first) not in type_only]
     bound: dict[str, StatementRange] = {}
-    for run in runs:
-        for name in bound_names(run.first):
-            if name not in bound or _replaces(run, bound[name], scope):
-                bound[name] = run
+    for stmts in ranges:
+        for name in bound_names(stmts.first):
+            if name not in bound or _replaces(stmts, bound[name], scope):
+                bound[name] = stmts
     return _instance_attributes(scope) | bound if isinstance(scope, ast.ClassDef) else bound
 
 
@@ -356,9 +358,9 @@ def _replaces(later: StatementRange, earlier: StatementRange, scope: Scope) -> b
 def _instance_attributes(owner: ast.ClassDef) -> dict[str, StatementRange]:
     found: dict[str, StatementRange] = {}
     methods = (node for node in owner.body if isinstance(node, Function))
-    for run in (run for method in methods for run in statements(method, nested=False)):
-        for name in set_on_self(run.first):
-            found.setdefault(name, run)
+    for stmts in (stmts for method in methods for stmts in statements(method, nested=False)):
+        for name in set_on_self(stmts.first):
+            found.setdefault(name, stmts)
     return found
 
 

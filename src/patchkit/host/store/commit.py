@@ -151,7 +151,7 @@ def _prepare(part: Part, journal: Journal) -> None:
     files.sync_folder(store.backups)
     for path, content in part.to_save.items():
         store.save(journal.run, path, content)
-    for folder in journal.made:
+    for folder in journal.new_folders:
         files.make_folder(store.file(folder))
     for write in part.writes:
         if write.new is not None:

@@ -52,7 +52,7 @@ class Entry(NamedTuple):
     marks: set[int]
     """Checksums of lines that only the patched file has, to recognise it after a hand edit."""
 
-    def is_in(self, content: bytes | None) -> bool:
+    def has_added_lines(self, content: bytes | None) -> bool:
         """Whether the content has most of the lines that the commit added."""
         return 2 * len(self.marks & line_checksums(content)) > len(self.marks)
 
@@ -61,7 +61,7 @@ class Journal(NamedTuple):
     run: str
     """Identifies the commit, and names its folders under `saved/`."""
     entries: Sequence[Entry]
-    made: Sequence[str]
+    new_folders: Sequence[str]
     """The folders that the commit creates."""
     emptied: Mapping[str, Access]
     """The folders that it removes."""
@@ -77,7 +77,7 @@ class Journal(NamedTuple):
             "format": 1,
             "run": self.run,
             "files": entries,
-            "folders": self.made,
+            "folders": self.new_folders,
             "emptied": self.emptied,
             "pycache_prefix": self.pycache_prefix,
         }
@@ -113,7 +113,7 @@ class Journal(NamedTuple):
         _drop_bytecode(file, self.pycache_prefix)
 
     def sync(self, store: Store) -> None:
-        paths = (*(entry.path for entry in self.entries), *self.made, *self.emptied)
+        paths = (*(entry.path for entry in self.entries), *self.new_folders, *self.emptied)
         for folder in sorted({store.at(path).parent for path in paths}):
             if folder.is_dir():
                 files.sync_folder(folder)
@@ -140,7 +140,9 @@ def recover(stores: Sequence[Store]) -> list[str]:
             return []
         return ["an earlier run was interrupted, and its changes were undone", *_undo(stores)]
     except OSError as error:
-        raise _stuck("an earlier run was interrupted, and undoing it failed", error) from error
+        raise _recovery_error(
+            "an earlier run was interrupted, and undoing it failed", error
+        ) from error
 
 
 def undo_failed(stores: Sequence[Store], run: str, cause: BaseException) -> None:
@@ -150,7 +152,9 @@ def undo_failed(stores: Sequence[Store], run: str, cause: BaseException) -> None
         if not _has_taken_effect(stores[0], run):
             notes = _undo(stores)
     except OSError as error:
-        raise _stuck("writing failed, and so did putting the old files back", error) from error
+        raise _recovery_error(
+            "writing failed, and so did putting the old files back", error
+        ) from error
     finish(stores)
     if notes and isinstance(cause, Exception):
         reason = getattr(cause, "strerror", None) or str(cause).partition("\n")[0]
@@ -267,7 +271,7 @@ def _require_nothing_missing(store: Store) -> None:
 
 
 def _undo(stores: Sequence[Store]) -> list[str]:
-    """Every package gets its old files before any journal goes, so a second kill loses no part."""
+    """Restore every package before removing any journal, in case this is interrupted too."""
     journals = {
         store: Journal.decoded(data, str(store.journal))
         for store in stores
@@ -288,8 +292,8 @@ def _undo(stores: Sequence[Store]) -> list[str]:
 def _restore_files(store: Store, journal: Journal) -> list[str]:
     # Every path and every backup is checked before the first file changes.
     emptied = {store.file(path): access for path, access in journal.emptied.items()}
-    for path in journal.made:
-        store.file(path)
+    for path in journal.new_folders:
+        store.file(path)  # raises if the path leaves the tree
     live = {entry.path: files.read(store.at(entry.path)) for entry in journal.entries}
     written = [entry for entry in journal.entries if _is_written(store, entry, live[entry.path])]
     old = {entry.path: store.backup(entry.old) for entry in written if entry.old}
@@ -311,7 +315,7 @@ def _restore_files(store: Store, journal: Journal) -> list[str]:
             files.stage(file, old[entry.path], _safe_access(store, file, entry.access))
         if entry.old or live[entry.path] is not None:
             journal.put_in_place(file, entry.old is not None)
-    remove_folders(store, journal.made)
+    remove_folders(store, journal.new_folders)
     journal.sync(store)
     return [note for note in notes if note]
 
@@ -322,7 +326,9 @@ def _is_written(store: Store, entry: Entry, live: bytes | None) -> bool:
         return Access.of(store.at(entry.path)).mode != entry.access.mode
     if digest(live) in (entry.old, entry.new):
         return digest(live) != entry.old
-    return entry.path == LEDGER_PATH or (entry.is_in(live) and not _is_staged(store, entry))
+    return entry.path == LEDGER_PATH or (
+        entry.has_added_lines(live) and not _is_staged(store, entry)
+    )
 
 
 def _is_staged(store: Store, entry: Entry) -> bool:
@@ -348,16 +354,19 @@ def _save_edited_file(
 
 def _safe_access(store: Store, path: Path, access: Access) -> Access:
     """Take a file's owner from the journal only if the journal's owner could have set it."""
-    own = Access.of(store.journal)
-    if own.owner == 0 or (own.owner, own.group) == (access.owner, access.group):
+    journal_access = Access.of(store.journal)
+    if journal_access.owner == 0 or (journal_access.owner, journal_access.group) == (
+        access.owner,
+        access.group,
+    ):
         return access
     return Access.of(path if path.exists() else path.parent)._replace(mode=access.mode)
 
 
-def _stuck(cause: str, error: OSError) -> PatchkitError:
+def _recovery_error(cause: str, error: OSError) -> PatchkitError:
     return refusal(
         f"{cause}: {error.strerror}",
-        f"the tree may be half changed: remove that cause, and run {suggest_command('status')} "
+        f"the tree may be half changed: fix that error, and run {suggest_command('status')} "
         "as a user who can write there, which finishes putting the old files back",
         place=str(error.filename2 or error.filename),
     )

@@ -235,7 +235,7 @@ def _file_in(root: Path, path: str, state_home: Path) -> Path:
         )
     if os.geteuid() == 0 and _links_to_other_user(file):
         raise refusal(
-            "the file is one user's link to another's file, which root does not copy",
+            "the file is a link to another user's file, which patchkit does not copy as root",
             "run the command as the link's owner, or replace the link with a copy",
             place=str(file),
         )

@@ -362,6 +362,11 @@ def belongs_to_other_user(tree: Tree) -> bool:
     return not owners <= {0, os.geteuid()}
 
 
+def module_name(path: str) -> str:
+    """Convert a path such as `pkg/sub/__init__.py` to its module's name, `pkg.sub`."""
+    return path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+
+
 def scratch_folder() -> Path:
     return user_cache().resolve() / "scratch"
 

@@ -25,7 +25,7 @@ from patchkit.host.scripts.preflight.speculation import (
 
 _PREFIX = "speculative_"
 _THRESHOLD = "speculative_disable_batch_threshold"
-_RESOLUTION = "sglang.srt.arg_groups.model_override_base"
+_OVERRIDES_MODULE = "sglang.srt.arg_groups.model_override_base"
 _SGLANG_ALWAYS_SHOWN = ("num_steps", "eagle_topk", "num_draft_tokens", "disable_batch_threshold")
 _MODELS = {
     "model_path": ("model", "revision"),
@@ -44,7 +44,11 @@ _VLLM_ALWAYS_SHOWN = (
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _REMOTE_MODEL = re.compile(r"\w+://.*|\w[\w.-]*/\w[\w.-]*(:\w+|/.*\.gguf)")
-_LLAMA = {"architectures": ["LlamaForCausalLM"], "model_type": "llama", "torch_dtype": "float16"}
+_PLACEHOLDER_CONFIG = {
+    "architectures": ["LlamaForCausalLM"],
+    "model_type": "llama",
+    "torch_dtype": "float16",
+}
 
 
 class Models:
@@ -53,14 +57,14 @@ class Models:
     def __init__(self, report: Report, is_offline: bool) -> None:
         self._report, self._is_offline = report, is_offline
 
-    def usable(self, role: str, name: str, revision: str | None = None) -> str:
+    def name_or_placeholder(self, role: str, name: str, revision: str | None = None) -> str:
         """The name if the model is available, or else a placeholder so the checks can go on."""
         if self._is_available(role, name, revision):
             return name
         self._report.lacks_model = True
         folder = tempfile.mkdtemp()
         with open(os.path.join(folder, "config.json"), "w") as file:
-            json.dump(_LLAMA | {"max_position_embeddings": 2**24}, file)
+            json.dump(_PLACEHOLDER_CONFIG | {"max_position_embeddings": 2**24}, file)
         return folder
 
     def _is_available(self, role: str, name: str, revision: str | None) -> bool:
@@ -99,15 +103,20 @@ class Sglang:
             report.lacks_gpu = True
             sys.meta_path.insert(0, _AbsentKernels())
         if sys.argv[1:2] == ["serve"]:
-            _keep_to_language_models()
+            _stop_unless_language_model()
 
     def adjust(self, parsed: argparse.Namespace, parser: argparse.ArgumentParser) -> None:
         self._defaults = {name: parser.get_default(name) for name in vars(parsed)}
         self._report.add("model", parsed.model_path)
         for field, (role, revision) in _MODELS.items():
             if name := getattr(parsed, field, None):
-                setattr(parsed, field, self._models.usable(role, name, vars(parsed).get(revision)))
-        self._report.lacks_gpu &= parsed.device != "cpu"
+                setattr(
+                    parsed,
+                    field,
+                    self._models.name_or_placeholder(role, name, vars(parsed).get(revision)),
+                )
+        if parsed.device == "cpu":
+            self._report.lacks_gpu = False
         if self._report.lacks_gpu:
             parsed.device = parsed.device or "cuda"
 
@@ -115,11 +124,13 @@ class Sglang:
         options = arguments = self._prepare(argv)
         if hasattr(arguments, "resolve_once"):  # from 0.5.19, ServerArgs keeps the values as typed
             arguments.resolve_once()
-            options = import_module(_RESOLUTION).resolved_view(arguments)
+            options = import_module(_OVERRIDES_MODULE).resolved_view(arguments)
         arguments.check_server_args()
         if options.speculative_algorithm:
             self._check_speculation(arguments, options)
-        self._report.conclude(self._speculation(options) if options.speculative_algorithm else {})
+        self._report.conclude(
+            self._speculation_settings(options) if options.speculative_algorithm else {}
+        )
 
     def _check_speculation(self, arguments: Any, options: Any) -> None:
         limit = getattr(options, "max_running_requests", None)
@@ -133,7 +144,7 @@ class Sglang:
         def load_class() -> type:
             if hasattr(arguments, "get_model_config"):
                 return sglang_model_class(arguments.get_model_config())
-            return sglang_model_class(import_module(_RESOLUTION).model_config_of(arguments))
+            return sglang_model_class(import_module(_OVERRIDES_MODULE).model_config_of(arguments))
 
         def missing_hooks(model: type) -> list[str]:
             hooks = []
@@ -148,7 +159,7 @@ class Sglang:
 
         check_eagle3(self._report, load_class, missing_hooks)
 
-    def _speculation(self, options: object) -> dict[str, object]:
+    def _speculation_settings(self, options: object) -> dict[str, object]:
         names = [name for name in self._defaults if name.startswith(_PREFIX)]
         values = {name: getattr(options, name, None) for name in names}
         return {
@@ -178,32 +189,42 @@ class Vllm:
             config = create(*arguments, **options)
             if config.speculative_config:
                 self._check_speculation(config)
-            report.conclude(self._speculation(config))
+            report.conclude(self._speculation_settings(config))
 
         self._module.EngineArgs.create_engine_config = create_and_conclude
         vars(import_module("uvloop"))["run"] = self._run_without_a_loop
-        # In a process of its own, a model's class would be imported without the guards.
+        # In a process of its own, a model's class would be imported outside the sandbox.
         registry = import_module("vllm.model_executor.models.registry")
         vars(registry)["_run_in_subprocess"] = lambda function: function()
 
     def adjust(self, parsed: argparse.Namespace, parser: argparse.ArgumentParser) -> None:
-        self._parsed, given, usable = parsed, vars(parsed), self._models.usable
+        self._parsed, given, name_or_placeholder = (
+            parsed,
+            vars(parsed),
+            self._models.name_or_placeholder,
+        )
         field = "model_tag" if given.get("model_tag") else "model"
         self._report.add("model", given[field])
-        parsed.model = given[field] = usable("model", given[field], given.get("revision"))
+        parsed.model = given[field] = name_or_placeholder(
+            "model", given[field], given.get("revision")
+        )
         if parsed.tokenizer:
-            parsed.tokenizer = usable("tokenizer", parsed.tokenizer, parsed.tokenizer_revision)
+            parsed.tokenizer = name_or_placeholder(
+                "tokenizer", parsed.tokenizer, parsed.tokenizer_revision
+            )
         config = parsed.speculative_config if isinstance(parsed.speculative_config, dict) else {}
         self._given += config
-        for holder, key in ((config, "model"), (given, "spec_model")):
-            if "/" in str(name := holder.get(key)):  # a bare word names a method
-                holder[key] = usable("draft model", str(name), config.get("revision"))
-                if holder[key] != name and not (config.get("method") or given.get("spec_method")):
+        for settings, key in ((config, "model"), (given, "spec_model")):
+            if "/" in str(name := settings.get(key)):  # a bare word names a method
+                settings[key] = name_or_placeholder(
+                    "draft model", str(name), config.get("revision")
+                )
+                if settings[key] != name and not (config.get("method") or given.get("spec_method")):
                     self._report.unchecked("the rest: vLLM takes the method from the draft model")
                     self._report.finish()
 
     def _run_without_a_loop(self, server: Any) -> None:
-        """uvloop could listen without the guards noticing. The server awaits nothing so early."""
+        """Replace `uvloop.run`, whose sockets bypass the sandbox. Nothing is awaited this early."""
         if server.__name__ == "run_server":
             server.send(None)
         self._module.AsyncEngineArgs.from_cli_args(self._parsed).create_engine_config()
@@ -233,7 +254,7 @@ class Vllm:
 
         check_eagle3(report, load_class, missing_hooks)
 
-    def _speculation(self, config: Any) -> dict[str, object]:
+    def _speculation_settings(self, config: Any) -> dict[str, object]:
         if config.speculative_config is None:
             return {}
         values = {name: getattr(config.speculative_config, name, None) for name in self._given}
@@ -247,11 +268,11 @@ class Vllm:
         }
 
 
-def is_on(variable: str) -> bool:
+def is_env_true(variable: str) -> bool:
     return os.environ.get(variable, "").lower() in ("1", "true", "on", "yes")
 
 
-def _keep_to_language_models() -> None:
+def _stop_unless_language_model() -> None:
     """Stop if `sglang serve` chooses another kind of server, which has no hook to stop at."""
     utils: Any = import_module("sglang.cli.utils")
     original = utils.get_is_diffusion_model
@@ -312,7 +333,7 @@ def _choose_gpu_worker(config: Any) -> None:
 
 
 def _uses_modelscope() -> bool:
-    return is_on("SGLANG_USE_MODELSCOPE") or is_on("VLLM_USE_MODELSCOPE")
+    return is_env_true("SGLANG_USE_MODELSCOPE") or is_env_true("VLLM_USE_MODELSCOPE")
 
 
 def _is_cached(name: str, revision: str | None) -> bool:

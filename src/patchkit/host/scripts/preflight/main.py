@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from patchkit.host.scripts.preflight.arguments import ArgparseHooks, Restart
 from patchkit.host.scripts.preflight.failures import Sandbox, report_error
-from patchkit.host.scripts.preflight.frameworks import Models, Sglang, Vllm, is_on
+from patchkit.host.scripts.preflight.frameworks import Models, Sglang, Vllm, is_env_true
 from patchkit.host.scripts.preflight.report import Report
 
 
@@ -35,7 +35,7 @@ def check_launch(
     if found is None or (folder and found != folder):
         report.finish()
     sys.argv = [script or package, *arguments]
-    models = Models(report, is_offline=is_on("HF_HUB_OFFLINE"))
+    models = Models(report, is_offline=is_env_true("HF_HUB_OFFLINE"))
     sandbox = Sandbox()
     try:
         framework = (Sglang if package == "sglang" else Vllm)(report, models)
