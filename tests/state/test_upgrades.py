@@ -355,7 +355,7 @@ def test_revert_does_not_guess_what_a_pull_brought_where_git_is_missing(
     pulled = (clone / "pkg/mod.py").read_bytes()
     monkeypatch.setenv("PATH", "/nonexistent")
 
-    assert "not known which lines" in refused(patchkit.revert)
+    assert "cannot tell which lines" in refused(patchkit.revert)
     assert (patchkit.revert(force=True).saved / "pkg/mod.py").read_bytes() == pulled
 
 

@@ -121,7 +121,7 @@ def _load_on_target(
         loadings = []
         for tree in patched_in_target(where, unpacker(progress)):
             loadings.append(Loading(where, loading.base, progress))
-            loadings[-1].applied(Transaction(tree, progress))
+            loadings[-1].load_applied(Transaction(tree, progress))
         if not loadings:
             raise refusal("the target has no patches", "name the patches to test")
     notes += [note for opened in loadings for note in opened.notes]

@@ -14,7 +14,7 @@ from patchkit.host.launch.overlay import Overlay
 from patchkit.host.launch.run import (
     Command,
     catching_signals,
-    relayed,
+    run_relayed,
     set_variables,
     should_mount,
 )
@@ -128,7 +128,7 @@ def run_and_wait(command: Command) -> int:
         return [pending.pop(0) for _ in list(pending)]
 
     with catching_signals(pending.append):
-        return relayed(command, relay)
+        return run_relayed(command, relay)
 
 
 def _write(descriptor: int, data: bytes) -> None:

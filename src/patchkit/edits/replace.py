@@ -28,7 +28,7 @@ class Replace(SyntaxEdit):
     new: str
     _: KW_ONLY
     lookalikes: int = 0
-    """How many other statements of the scope resemble `old`. With more, it is not done."""
+    """How many other statements resemble `old`. With more, the edit never counts as applied."""
 
     def validate(self) -> None:
         old, new = Snippet(self.old), Snippet(self.new)
@@ -88,7 +88,7 @@ class Remove(SyntaxEdit):
     leaves: str | None = None
     at: Literal["start", "end"] | None = None
     lookalikes: int = 0
-    """How many other statements of the scope resemble `pattern`. With more, it is not done."""
+    """How many other statements resemble `pattern`. With more, it never counts as applied."""
 
     def validate(self) -> None:
         Snippet(self.pattern)
@@ -104,7 +104,7 @@ class Remove(SyntaxEdit):
     def looks_done(self, search: Search) -> bool:
         return not search.ranges(Snippet(self.pattern))
 
-    def has_left_its_neighbours(self, search: Search) -> bool:
+    def leaves_pattern_matches(self, search: Search) -> bool:
         """Whether `leaves` matches, which shows that the statements were removed from there."""
         ranges = search.ranges(Snippet(self.leaves)) if self.leaves else []
         if self.at == "start":

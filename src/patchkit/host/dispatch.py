@@ -12,7 +12,7 @@ from typing import Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar
 _SWITCH_INTERVAL_SECONDS = 0.0001
 _R = TypeVar("_R")
 Location = str | os.PathLike[str] | None
-Question = tuple[Callable[..., Any], tuple[Any, ...]]
+Call = tuple[Callable[..., Any], tuple[Any, ...]]
 _P = ParamSpec("_P")
 _S = TypeVar("_S")
 
@@ -38,7 +38,7 @@ class Host(Protocol):
 
     def call(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any: ...
 
-    def ask_ahead(self, questions: Sequence[Question]) -> None:
+    def call_ahead(self, calls: Sequence[Call]) -> None:
         """Make these calls in one round trip, and cache their results until `forget`."""
 
     def forget(self) -> None: ...
@@ -105,7 +105,7 @@ def run_concurrently(
     context = contextvars.copy_context()
     # Starting a process takes many system calls, and after each one the thread must wait for the
     # GIL. A short switch interval cuts that wait.
-    usual = sys.getswitchinterval()
+    previous = sys.getswitchinterval()
     sys.setswitchinterval(_SWITCH_INTERVAL_SECONDS)
     try:
         with ThreadPoolExecutor(max_workers=1) as pool:
@@ -113,4 +113,4 @@ def run_concurrently(
             done = working()
             return future.result(), done
     finally:
-        sys.setswitchinterval(usual)
+        sys.setswitchinterval(previous)

@@ -108,7 +108,7 @@ def _has_proof(edit: SyntaxEdit, variant: Variant, search: Search) -> bool:
     """Return whether an edit's result is too specific to be there by chance."""
     match edit:
         case Remove():
-            return edit.has_left_its_neighbours(search)
+            return edit.leaves_pattern_matches(search)
         case _ if not variant.follow_moves:
             return False
         case Replace(old=old, new=new):

@@ -17,7 +17,12 @@ from patchkit.plan.editor import Editor
 from patchkit.plan.file_edits import make_file_edit, paths_of
 from patchkit.plan.in_use import in_use_problems
 from patchkit.plan.moved_code import elsewhere
-from patchkit.plan.variants import AllEditsSkipped, candidates, lack, no_variant
+from patchkit.plan.variants import (
+    AllEditsSkipped,
+    candidates,
+    missing_name_problem,
+    no_variant_error,
+)
 from patchkit.syntax.branches import describe_headers
 from patchkit.syntax.imports import imports_in, imports_of, names_used
 from patchkit.syntax.mismatch import ConflictAtPlace, InvalidEdit, LeftOut, Mismatch, Superseded
@@ -45,7 +50,7 @@ def plan(patch: Patch, workspace: Workspace) -> Plan:
     """Make a patch's edits in the workspace. Raise with every edit that fails."""
     variants = candidates(patch, workspace)
     if not variants:
-        raise no_variant(patch, workspace)
+        raise no_variant_error(patch, workspace)
     attempts = []
     for variant in variants:
         branch = workspace.branch()
@@ -99,7 +104,9 @@ def _attempt(patch: Patch, variant: Variant, workspace: Workspace) -> Plan:
     ):
         for name in names:
             try:
-                problems += filter(None, [lack(name, before, f"{patch.name}: {cause}", label)])
+                problems += filter(
+                    None, [missing_name_problem(name, before, f"{patch.name}: {cause}", label)]
+                )
             except PatchkitError as error:
                 problems += error.problems
     for claim in () if problems else variant.in_use:

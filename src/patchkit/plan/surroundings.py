@@ -80,7 +80,7 @@ class Surroundings:
 
     @cached_property
     def route(self) -> Route | None:
-        """The blocks that lead to the place. None if the edit has no place among the scope's statements."""
+        """The blocks that lead to the place. None if it is not among the scope's statements."""
         if not self.search.scope.body:
             return None
         place = _find_place(self.edit, self.search, self.splice)

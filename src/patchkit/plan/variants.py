@@ -61,7 +61,7 @@ def unrecorded_patches(tree_state: TreeState, patches: Sequence[Patch] = ()) -> 
     return [patch.name for patch in unknown if is_there(patch, workspace)]
 
 
-def no_variant(patch: Patch, workspace: Workspace) -> NotForThisTree:
+def no_variant_error(patch: Patch, workspace: Workspace) -> NotForThisTree:
     reasons = tuple(
         f"{variant.name}: needs {', '.join(_missing_names(variant, workspace))}"
         for variant in for_package(patch, workspace.tree.package)
@@ -72,7 +72,9 @@ def no_variant(patch: Patch, workspace: Workspace) -> NotForThisTree:
     )
 
 
-def lack(name: str, workspace: Workspace, cause: str = "", label: str = "") -> Problem | None:
+def missing_name_problem(
+    name: str, workspace: Workspace, cause: str = "", label: str = ""
+) -> Problem | None:
     """Return a problem if the tree does not define the name, else None."""
     address = Address.parse(name)
     editor = Editor(workspace, address.module)
@@ -100,7 +102,7 @@ def prefetch_for_planning(patches: Sequence[Patch], workspace: Workspace) -> Non
 
 
 def _missing_names(variant: Variant, workspace: Workspace) -> list[str]:
-    return [name for name in variant.when if lack(name, workspace)]
+    return [name for name in variant.when if missing_name_problem(name, workspace)]
 
 
 def _modules(patches: Sequence[Patch], workspace: Workspace) -> Iterator[str]:

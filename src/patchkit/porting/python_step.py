@@ -19,7 +19,7 @@ from patchkit.patch.discovery import name_from
 from patchkit.patch.model import Patch, Variant
 from patchkit.plan.in_use import in_use_problems
 from patchkit.plan.planner import EditResults, make_edits, plan
-from patchkit.plan.variants import AllEditsSkipped, candidates, for_package, lack
+from patchkit.plan.variants import AllEditsSkipped, candidates, for_package, missing_name_problem
 from patchkit.porting.carried import Carried, Conflict, Failure, code_of, split_place
 from patchkit.porting.carry import (
     Carrier,
@@ -65,7 +65,7 @@ class PythonStep:
         if made.failed:
             self._carry_failed_edits(variant, made, result)
         for name in variant.relies_on:
-            if problem := lack(name, workspace.without_changes()):
+            if problem := missing_name_problem(name, workspace.without_changes()):
                 cause = f"the patch relies on {name}, which this tree lacks"
                 place = split_place(problem, self._trees.onto)
                 result.conflicts.append(Conflict(self.name, *place, cause, problem.details))
@@ -164,14 +164,14 @@ class PythonStep:
         version = self._trees.onto.version or "rebased"
         names = (version if number == 1 else f"{version}-{number}" for number in count(1))
         taken = {variant.name for variant in self._patch.variants}
-        when = tuple(name for name in old.when if not lack(name, tree))
+        when = tuple(name for name in old.when if not missing_name_problem(name, tree))
         return replace(
             old,
             name=next(name for name in names if name not in taken),
             edits=edits,
             when=when,
             upstream_has=old.upstream_has if len(when) == len(old.when) else "",
-            relies_on=tuple(name for name in old.relies_on if not lack(name, tree)),
+            relies_on=tuple(name for name in old.relies_on if not missing_name_problem(name, tree)),
             in_use=tuple(
                 claim for claim in old.in_use if not [*in_use_problems(self.name, claim, tree)]
             ),

@@ -9,7 +9,7 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from typing import Any, TypeVar, get_args
 
-from patchkit.host.dispatch import Host, Question, Stage, TargetSpec
+from patchkit.host.dispatch import Call, Host, Stage, TargetSpec
 from patchkit.host.errors import PatchkitError, Problem
 from patchkit.host.progress import Progress, Step, silent
 from patchkit.host.rpc.channel import Channel, answers
@@ -134,10 +134,10 @@ class Connection:
         except (ValueError, LookupError, TypeError, AttributeError, zlib.error) as error:
             raise self._ssh.failure() from error  # the reply was not a valid message
 
-    def ask_ahead(self, questions: Sequence[Question]) -> None:
+    def call_ahead(self, calls: Sequence[Call]) -> None:
         new = [
             question
-            for question in dict.fromkeys(questions)
+            for question in dict.fromkeys(calls)
             if question[1] not in self._answers[question[0]]
         ]
         for position, answer in (self.call(answers, new) if new else {}).items():

@@ -37,7 +37,8 @@ def identities(
 
     `load` is called only for a file whose path and content match no record.
     """
-    ledger, found = transaction.ledger, dict[Path, Identity]()
+    ledger = transaction.ledger
+    found: dict[Path, Identity] = {}
     for _, _, file, name in sorted(_matches(names, transaction, requires), reverse=True):
         if file not in found and Identity(name) not in found.values():
             found[file] = Identity(name)

@@ -72,10 +72,11 @@ class Loading:
         if shares:
             opened = self._open_shares(shares, options, with_state)
         elif lost and (with_state or not references):
-            opened = [(self, self._with_lost(references, next(iter(patched), None)))]
+            opened = [(self, self._open_with_lost(references, next(iter(patched), None)))]
         else:
-            opened = [(self, self.named(references))]
-        opened[0][0].notes[:0] = notes
+            opened = [(self, self.open_named(references))]
+        first, _ = opened[0]
+        first.notes = [*notes, *first.notes]
         if self.is_complete:
             _require_all_loaded(sources, [loading for loading, _ in opened])
         return opened
@@ -88,7 +89,8 @@ class Loading:
     ) -> "list[Loaded]":
         """Load each package's share. If `base` lacks a package, the target is its base."""
         with_base = [share for share in shares if _has_package(self.base, share.tree)] or shares
-        opened, problems = [], list[Problem]()
+        opened = []
+        problems: list[Problem] = []
         for share in shares:
             has_diff = any(isinstance(file, Path) and is_diff(file) for file in share.sources)
             exclude = [*self.exclude, *share.exclude] if has_diff else []
@@ -105,9 +107,9 @@ class Loading:
             references = _references(share.sources, options)
             try:
                 if share.tree in with_lost:
-                    transaction = loading._with_lost(references, share.tree)
+                    transaction = loading._open_with_lost(references, share.tree)
                 else:
-                    transaction = loading.named(references)
+                    transaction = loading.open_named(references)
             except PatchkitError as error:
                 problems += error.problems
                 continue
@@ -118,7 +120,7 @@ class Loading:
             raise PatchkitError(*dict.fromkeys(problems))
         return opened
 
-    def named(self, references: Sequence[PatchReference]) -> Transaction:
+    def open_named(self, references: Sequence[PatchReference]) -> Transaction:
         """Load the patches, and open the one tree that they are for."""
         target = self.share.tree if self.share else self.where.target
         try:
@@ -131,7 +133,7 @@ class Loading:
             self._resolve_name_clashes(references, target, transaction)
         return transaction
 
-    def applied(self, transaction: Transaction) -> None:
+    def load_applied(self, transaction: Transaction) -> None:
         """Load all the patches that a tree has, from where they were applied."""
         self._load_again(transaction, [record.name for record in transaction.ledger.records])
 
@@ -161,7 +163,9 @@ class Loading:
         tree = tree_to_patch(self.where, packages, unpacker(self.progress), shared)
         return Transaction(tree, self.progress)
 
-    def _with_lost(self, references: Sequence[PatchReference], tree: Tree | None) -> Transaction:
+    def _open_with_lost(
+        self, references: Sequence[PatchReference], tree: Tree | None
+    ) -> Transaction:
         """Also load the lost patches, in their old order. A named patch may replace a lost one."""
         if tree is None:
             raise refusal("no patched tree was found", "name it with --target or --python")
@@ -247,15 +251,20 @@ class Loading:
             may_clash = patch.name not in catalogued or (record and record.own)
             if isinstance(source, Path) and may_clash:
                 loaded[source] = patch
-        usual = {file: diff_name(file) or patch.name for file, patch in loaded.items()}
-        found = identities(usual, transaction, loaded.get, lambda file: loaded[file].requires)
+        default_names = {file: diff_name(file) or patch.name for file, patch in loaded.items()}
+        found = identities(
+            default_names, transaction, loaded.get, lambda file: loaded[file].requires
+        )
         names: dict[Path, str] = {}
         for file, (name, verdict) in found.items():
-            is_claimed = Identity(usual[file]) in found.values() or usual[file] in names.values()
-            if verdict != "same" and usual[file] in self.lost and not is_claimed:
-                name = usual[file]  # the user named it to replace the lost one
+            is_claimed = (
+                Identity(default_names[file]) in found.values()
+                or default_names[file] in names.values()
+            )
+            if verdict != "same" and default_names[file] in self.lost and not is_claimed:
+                name = default_names[file]  # the user named it to replace the lost one
             elif verdict == "unclear" or (verdict == "other" and not is_diff(file)):
-                raise name_clash_error(usual[file], file)
+                raise name_clash_error(default_names[file], file)
             names[file] = name
         if any(name != loaded[file].name for file, name in names.items()):
             self.patches, self.notes, self._sources = [], [], {}
@@ -306,7 +315,7 @@ def _references(
 
 
 def _require_all_loaded(sources: Sequence[Source], loadings: Sequence[Loading]) -> None:
-    """Loading only notes a diff that changes nothing in the target."""
+    """Refuse a diff that changes nothing in the target. `apply` would only note it."""
     loaded = {file for loading in loadings for file in loading.files.values()}
     problems = [
         Problem("the diff changes no file of the target", "remove it from the manifest", str(file))

@@ -95,7 +95,7 @@ class Health:
 
     def layers(self, ledger: Ledger, path: str, content: bytes | None) -> dict[str, Layer]:
         """The layer of each patch that changed the file, by the patch's name."""
-        stack = ledger.stack(path)
+        stack = ledger.records_changing(path)
         if path not in self._cache or self._cache[path][:2] != (stack, content):
             self._cache[path] = stack, content, dict(self._layers(stack, path, content))
         return self._cache[path][2]

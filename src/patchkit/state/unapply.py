@@ -71,7 +71,7 @@ class Removal:
     def _replay(self, path: str, removed: Collection[str], layers: dict[str, Layer]) -> "_Replay":
         lost = {name for name, layer in layers.items() if layer.state == "lost"}
         try:
-            return _Replay(path, self.ledger.stack(path), removed, lost)
+            return _Replay(path, self.ledger.records_changing(path), removed, lost)
         except _Dependency as error:
             place = self.workspace.tree.place(path)
             raise DependentPatch(error.later, error.earlier, place) from None

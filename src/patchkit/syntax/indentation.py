@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-_LONGEST_CONDITION = 30  # lines
+_MAX_CONDITION_LINES = 30
 _BRANCH = re.compile(rb"(if|elif|else|for|while|with|try|except|catch|finally|match|switch|case)\b")
 _NO_HEADING = re.compile(rb"#|//|/?\*|[)\]]|[{};,\s]*$")
 _FUNCTION = re.compile(rb"\s*(async +)?def ")
@@ -20,7 +20,7 @@ _SECTION = re.compile(rb"\[+[\w.\"' -]+\]+\s*$")
 def headings(lines: Sequence[bytes], at: int, indent: int) -> tuple[bytes, ...]:
     """The headings, outermost first, of a line with this indentation at index `at`."""
     found, index = [], at
-    while (opener := _opener(lines, index, indent)) is not None:
+    while (opener := _enclosing_heading(lines, index, indent)) is not None:
         index, indent = opener, indentation(lines[opener])
         found.append(_heading_at(lines, index))
     return (*_section_and_directives(lines, at), *reversed(found))
@@ -36,7 +36,7 @@ def early_exits(lines: Sequence[bytes], at: int, indent: int) -> set[bytes]:
         if line[:indent].strip() and not _NO_HEADING.match(line.strip()):
             indent = indentation(line)
         elif _EXIT.match(line) and indentation(line) > indent:
-            opener = _opener(lines, index, indentation(line))
+            opener = _enclosing_heading(lines, index, indentation(line))
             if opener is not None and indentation(lines[opener]) == indent:
                 found.add(_heading_at(lines, opener))
     return set(filter(is_branch, found))
@@ -68,7 +68,7 @@ def first_indentation(lines: Iterable[bytes]) -> int:
     return next((indentation(line) for line in lines if line.strip()), 0)
 
 
-def _opener(lines: Sequence[bytes], below: int, indent: int) -> int | None:
+def _enclosing_heading(lines: Sequence[bytes], below: int, indent: int) -> int | None:
     """The index of the nearest heading above `below` that is indented less than `indent`."""
     for index in range(below - 1, -1, -1) if indent else ():
         line = lines[index]
@@ -81,12 +81,12 @@ def _heading_at(lines: Sequence[bytes], index: int) -> bytes:
     """The full heading on a line: with the branch above an `else`, and all lines of a condition."""
     text = lines[index]
     if heading_of(text) == b"else":
-        sibling = _opener(lines, index, indentation(text) + 1)
+        sibling = _enclosing_heading(lines, index, indentation(text) + 1)
         if sibling is not None and heading_of(lines[sibling]) != b"else":
             return b"else of " + _heading_at(lines, sibling)
     if not is_branch(heading_of(text)):
         return heading_of(text)
-    for line in lines[index + 1 : index + _LONGEST_CONDITION]:
+    for line in lines[index + 1 : index + _MAX_CONDITION_LINES]:
         if text.count(b"(") <= text.count(b")"):
             break
         text += line

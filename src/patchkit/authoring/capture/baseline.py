@@ -74,7 +74,9 @@ class Baseline:
             line = _line_of_new_secret(original, content, is_code)
             if line is None:
                 continue
-            if (is_code and original is not None) or self._transaction.ledger.stack(path):
+            if (is_code and original is not None) or self._transaction.ledger.records_changing(
+                path
+            ):
                 raise refusal(
                     "an edited line holds a key, a token or a password, and patches get shared",
                     "read the value from an environment variable, or skip the file with --exclude",

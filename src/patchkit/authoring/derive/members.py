@@ -20,7 +20,8 @@ Kind = type[AddMember] | type[AddImport]
 
 
 def member_edits(span: ChangedSpan) -> list[SyntaxEdit]:
-    site, edits = span.site, list[SyntaxEdit]()
+    site = span.site
+    edits: list[SyntaxEdit] = []
     _require_one_block(site)
     if not all(isinstance(node, Import) for node in span.removed) or not (span.above or span.below):
         raise Unplaceable

@@ -125,7 +125,8 @@ def _made(
     Return the result, the scopes of the edits that did not fit, and the edits with their
     surroundings recorded.
     """
-    wrong, recorded = set(), list[SyntaxEdit]()
+    wrong = set()
+    recorded: list[SyntaxEdit] = []
 
     def parse(data: bytes) -> Source:
         return source if data == source.data else Source(data)

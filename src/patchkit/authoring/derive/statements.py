@@ -61,7 +61,7 @@ def replacement(span: ChangedSpan) -> SyntaxEdit:
         if not span.added:
             untouched = replace(site, added=[])  # removals are made first
             _, placement = untouched.locate([old], statements_of, is_common=is_common)
-            return _with_evidence(Remove(str(site), old, **placement), span)
+            return _with_leaves(Remove(str(site), old, **placement), span)
         code = span.code()
         if _rest_of_line(site.old, span.old.last):  # that comment stays, and must not be doubled
             code = code.removesuffix(_rest_of_line(site.new, span.new.last)).rstrip()
@@ -74,10 +74,10 @@ def replacement(span: ChangedSpan) -> SyntaxEdit:
 
 
 def header_replacement(site: Site, old: ast.stmt, new: ast.stmt) -> list[SyntaxEdit]:
-    decorators = not same(*(getattr(node, "decorator_list", []) for node in (old, new)))
-    if same_header(old, new) and not decorators:
+    decorators_differ = not same(*(getattr(node, "decorator_list", []) for node in (old, new)))
+    if same_header(old, new) and not decorators_differ:
         return []
-    was, now = header(site.old, old, decorators), header(site.new, new, decorators)
+    was, now = header(site.old, old, decorators_differ), header(site.new, new, decorators_differ)
     if same_header(old, new):  # so the parameters can be left open
         name = next(patterns_for(site.old, old))
         was = was.removesuffix(header(site.old, old)) + name
@@ -101,11 +101,11 @@ def _lookalikes(span: ChangedSpan) -> int:
 
 def _two_sided(span: ChangedSpan, code: str) -> Iterator[Insert]:
     """Yield an edit with two anchors that are each unique in the branch, so either is enough."""
-    site, at = span.site, _end(span)
+    site, at = span.site, _unambiguous_edge(span)
     after = _unique_anchor(span, span.above) if at != "start" else None
     before = _unique_anchor(span, span.below) if at != "end" else None
-    is_whole = len([*filter(None, (after, before, at))]) == 2
-    if is_whole and _fits(span, site.search(), after, before, code):
+    has_both_sides = sum(map(bool, (after, before, at))) == 2
+    if has_both_sides and _fits(span, site.search(), after, before, code):
         wider = site.around(after, before) if after and before else ()
         stay = not all(_fits(span, search, after, before, code) for search in wider)
         yield Insert(
@@ -122,7 +122,7 @@ def _unique_anchor(span: ChangedSpan, kept: Kept | None) -> str | None:
 
 
 def _shortened(site: Site, kept: Kept, pattern: str) -> str:
-    """A short form of a long anchor, if that names the statement alone in all of its scope."""
+    """A short form of a long anchor, if it matches only this statement in the scope."""
     for short in short_patterns(site.old, kept[0]) if len(pattern) > LONG_PATTERN else ():
         searches = [Search(source, site.address) for source in (site.old, site.new)]
         found = [anchors_of(search, Snippet(short)) for search in searches]
@@ -139,8 +139,8 @@ def _adjacent(span: ChangedSpan, code: str) -> Iterator[Insert]:
         for kept in (span.above, span.below)
     )
     after = None if at == "start" else after
-    is_whole = len([*filter(None, (after, before, at))]) == 2
-    if is_whole and _fits(span, site.search(), after, before, code):
+    has_both_sides = sum(map(bool, (after, before, at))) == 2
+    if has_both_sides and _fits(span, site.search(), after, before, code):
         placement = site.placement(stay=True)
         yield Insert(str(site), code, after=after, before=before, at=at, strict=True, **placement)
 
@@ -154,7 +154,7 @@ def _one_sided(span: ChangedSpan, code: str) -> Iterator[Insert]:
         yield Insert(str(site), code, after=after, **site.placement())
     if before := _unique_anchor(span, span.below):
         yield Insert(str(site), code, before=before, **site.placement())
-    if at := _end(span):
+    if at := _unambiguous_edge(span):
         yield Insert(str(site), code, at=at, **site.placement())
 
 
@@ -165,7 +165,7 @@ def _patterns(span: ChangedSpan, kept: Kept | None) -> Iterator[str]:
         yield from sorted(patterns, key=lambda pattern: "...)" not in pattern)
 
 
-def _end(span: ChangedSpan) -> End:
+def _unambiguous_edge(span: ChangedSpan) -> End:
     """Return which end of its block the change is at, if no other block has the same headers."""
     return _edge(span) if len(span.site.search().blocks) == 1 else None
 
@@ -188,17 +188,17 @@ def _fits(
     return False
 
 
-def _with_evidence(edit: Remove, span: ChangedSpan) -> Remove:
-    """Add the neighbours as the removal leaves them, unless the base already has them so."""
+def _with_leaves(edit: Remove, span: ChangedSpan) -> Remove:
+    """Set `leaves` to the statements around the removal, unless it matches the base too."""
     above = None if span.old.start == start_of(span.old.block).at else span.above
     neighbours = [kept for kept in (above, span.below) if kept]
     patterns = [text for kept in neighbours for text in islice(span.site.stable_patterns(*kept), 1)]
     if not patterns or len(patterns) < len(neighbours):
         return edit
-    shown = replace(edit, leaves="\n".join(patterns))
+    with_leaves = replace(edit, leaves="\n".join(patterns))
     if len(patterns) == 1:
-        shown = replace(shown, at="end" if above else "start")
-    return edit if shown.has_left_its_neighbours(span.site.search()) else shown
+        with_leaves = replace(with_leaves, at="end" if above else "start")
+    return edit if with_leaves.leaves_pattern_matches(span.site.search()) else with_leaves
 
 
 def _rest_of_line(source: Source, node: ast.stmt) -> str:

@@ -74,10 +74,11 @@ def branch_edits(
     site: Site, old: list[ast.If], new: list[ast.If], pairs: list[Pair]
 ) -> Iterator[AddBranch]:
     # An `else` counts as one more branch.
-    has_else = bool(old[-1].orelse), bool(new[-1].orelse)
-    if has_else[0]:
+    old_count = len(old) + 1 if old[-1].orelse else len(old)
+    new_count = len(new) + 1 if new[-1].orelse else len(new)
+    if old[-1].orelse:
         pairs = [*pairs, (len(old), len(new))]
-    for gap in gaps(pairs, len(old) + has_else[0], len(new) + has_else[1]):
+    for gap in gaps(pairs, old_count, new_count):
         index, added = gap.old.start, new[gap.new.start : gap.new.stop]
         first = added[0].lineno if added else last_line(new[-1].body[-1]) + 1
         while site.new.lines[first - 1].strip()[:1] in ("", "#"):
@@ -85,7 +86,7 @@ def branch_edits(
         last = last_line(new[-1] if gap.new.stop > len(new) else added[-1].body[-1])
         code = quoted_lines(site.new, first, last, new[:1])
         neighbours = [old[at] if 0 <= at < len(old) else None for at in (index - 1, index)]
-        yield _placed(site, code if code.startswith("el") else f"el{code}", neighbours)
+        yield _branch_edit(site, code if code.startswith("el") else f"el{code}", neighbours)
         site.note_added([added[0].test, added[-1].body[-1]] if added else new[-1].orelse)
 
 
@@ -176,7 +177,7 @@ def wrap(span: ChangedSpan, nested: Nesting) -> Wrap:
     """Return the `Wrap` edit, which is made after the edits of the statements that it wraps."""
     site = span.site
     inside = StatementRange(nested.inner, nested.pairs[0][1], nested.pairs[-1][1] + 1)
-    pattern, placement = _wrapped(span, nested)
+    pattern, placement = _wrapped_pattern(span, nested)
     top, bottom = span.new_lines()
     lines = quoted_lines(site.new, top, bottom, span.added).split("\n")
     start, stop = site.new.first_line(inside.first) - top, last_line(inside.last) + 1 - top
@@ -207,21 +208,25 @@ def _likeness(site: Site, old: ast.stmt, new: ast.stmt) -> float:
         return 3
     if not (isinstance(old, COMPOUND) or is_like(old, new) or has_same_targets(old, new)):
         return 0
-    share = shared_words(site.old.code(old), site.new.code(new))
+    similarity = shared_words(site.old.code(old), site.new.code(new))
     if not isinstance(old, COMPOUND):
         values = [getattr(node, "value", None) for node in (old, new)]
         functions = [getattr(value, "func", None) for value in values]
-        is_one_call = all(functions) and same(*functions)
-        return share if share >= ALIKE or is_one_call or not isinstance(old, ast.Expr) else 0
+        calls_same_function = all(functions) and same(*functions)
+        return (
+            similarity
+            if similarity >= ALIKE or calls_same_function or not isinstance(old, ast.Expr)
+            else 0
+        )
     if same_header(old, new):
-        return 1 + share
+        return 1 + similarity
     inner = [stmts.first for stmts in statements(new) if same_header(old, stmts.first)]
     if inner and not (isinstance(new, ast.If) and is_elif(site.new, inner[0])):
         return 0  # the old statement was wrapped
-    return share if share >= ALIKE or inner else 0
+    return similarity if similarity >= ALIKE or inner else 0
 
 
-def _placed(site: Site, code: str, neighbours: list[ast.If | None]) -> AddBranch:
+def _branch_edit(site: Site, code: str, neighbours: list[ast.If | None]) -> AddBranch:
     patterns = [header(site.old, link) if link else None for link in neighbours]
     after, before = (
         pattern if pattern and len(site.matches(pattern, statements_of, ()).old) == 1 else None
@@ -233,7 +238,7 @@ def _placed(site: Site, code: str, neighbours: list[ast.If | None]) -> AddBranch
     raise Unplaceable
 
 
-def _wrapped(span: ChangedSpan, nested: Nesting) -> tuple[str, Placement]:
+def _wrapped_pattern(span: ChangedSpan, nested: Nesting) -> tuple[str, Placement]:
     """Return a pattern that lists every wrapped statement, so that no new one is wrapped too."""
     site, old, (inner, pairs) = span.site, span.old.block, nested
     (first, new_first), (last, new_last) = pairs[0], pairs[-1]
@@ -249,5 +254,5 @@ def _wrapped(span: ChangedSpan, nested: Nesting) -> tuple[str, Placement]:
 
 def _statement_patterns(source: Source, stmts: list[ast.stmt]) -> list[str]:
     """Return the loosest and the most exact pattern for a sequence of statements."""
-    each = [list(patterns_for(source, node)) or [quoted(source, [node])] for node in stmts]
-    return ["\n".join(patterns[index] for patterns in each) for index in (0, -1)]
+    per_statement = [list(patterns_for(source, node)) or [quoted(source, [node])] for node in stmts]
+    return ["\n".join(patterns[index] for patterns in per_statement) for index in (0, -1)]

@@ -27,13 +27,13 @@ _FROM_A_TERMINAL = (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP)
 _FORWARDED = (*_FROM_A_TERMINAL, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
 
 Relay = Callable[[str, str], Sequence[int]]
-"""Takes new output and errors as latin-1, and returns the signals received since the last call."""
+"""Takes new stdout and stderr as latin-1, and returns the signals received since the last call."""
 _SECONDS_BETWEEN_RELAYS = 0.2
 _SECONDS_TO_END = 8
 
 # These start the server on another machine, or in a container.
 _REMOTE_LAUNCHERS = ("ssh", "docker", "podman", "kubectl", "apptainer", "singularity", "sbatch")
-_MOVE_IT = "put `patchkit run ... --` before the server's own command"
+_WRAP_THE_SERVER = "put `patchkit run ... --` before the server's own command"
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,8 @@ class Command:
             os.execve(words[0], words, self._environment(folder))
 
     def wait(self) -> int:
-        with overlay_folder(self.overlay) as (folder, held):
-            process = self.start(folder, held)
+        with overlay_folder(self.overlay) as (folder, held_descriptors):
+            process = self.start(folder, held_descriptors)
 
             def send(number: int) -> None:
                 if number not in _FROM_A_TERMINAL or not _is_in_the_foreground():
@@ -76,15 +76,19 @@ class Command:
     def _environment(self, folder: str) -> dict[str, str]:
         environment = with_hook(self.launch.environment(), folder)
         if self.activated and "PATH" not in self.launch.variables:
-            home, name = os.path.split(self.activated)
+            bin_folder, name = os.path.split(self.activated)
             if shutil.which(name) != self.activated:
-                environment["PATH"] = prepend(environment.get("PATH", os.defpath), home)
+                environment["PATH"] = prepend(environment.get("PATH", os.defpath), bin_folder)
         return environment
 
-    def start(self, folder: str, held: list[int], **options: Any) -> "subprocess.Popen[bytes]":
+    def start(
+        self, folder: str, held_descriptors: list[int], **options: Any
+    ) -> "subprocess.Popen[bytes]":
         with self._starting():
             environment = self._environment(folder)
-            return subprocess.Popen(self._words(folder), env=environment, pass_fds=held, **options)
+            return subprocess.Popen(
+                self._words(folder), env=environment, pass_fds=held_descriptors, **options
+            )
 
     @contextmanager
     def _starting(self) -> Iterator[None]:
@@ -114,7 +118,7 @@ def catching_signals(handle: Callable[[int], None]) -> Iterator[None]:
 
 
 @on_host
-def relayed(command: Command, relay: Relay) -> int:
+def run_relayed(command: Command, relay: Relay) -> int:
     """Run a command for a client on another machine.
 
     If this is interrupted or the connection is lost, the command's process group is ended.
@@ -122,9 +126,9 @@ def relayed(command: Command, relay: Relay) -> int:
     os.environ.setdefault("PYTHONUNBUFFERED", "1")  # or a pipe would hold the output back
     (output, to_output), (errors, to_errors) = os.pipe(), os.pipe()
     pipes = _Pipes(output, errors)
-    with overlay_folder(command.overlay, to_errors) as (folder, held):
+    with overlay_folder(command.overlay, to_errors) as (folder, held_descriptors):
         streams = {"stdin": subprocess.DEVNULL, "stdout": to_output, "stderr": to_errors}
-        process = command.start(folder, held, **streams, start_new_session=True)
+        process = command.start(folder, held_descriptors, **streams, start_new_session=True)
         try:
             os.close(to_output)
             os.close(to_errors)
@@ -160,7 +164,7 @@ def should_mount(launch: Launch, where: TargetSpec) -> bool:
         )
     if os.path.basename(program) in _REMOTE_LAUNCHERS:
         cause = f"the patches would not reach what {program} starts"
-        raise refusal(cause, f"{_MOVE_IT}, or use {apply}")
+        raise refusal(cause, f"{_WRAP_THE_SERVER}, or use {apply}")
     named_python(launch, where)
     isolating = next(filter(re.compile(ISOLATING_OPTION).fullmatch, launch.python_options), None)
     if launch.python and not isolating:
@@ -174,7 +178,7 @@ def should_mount(launch: Launch, where: TargetSpec) -> bool:
         next_step = f"start Python without {isolating}, or use {apply}"
         raise refusal(cause, next_step, reason, place=launch.program)
     cause = f"{program} is not Python, and the patches might not reach the Pythons that it starts"
-    raise refusal(cause, f"{_MOVE_IT}, or use {apply}", reason)
+    raise refusal(cause, f"{_WRAP_THE_SERVER}, or use {apply}", reason)
 
 
 @on_host

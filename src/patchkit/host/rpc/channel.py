@@ -17,7 +17,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from patchkit.host.dispatch import Host, Question
+from patchkit.host.dispatch import Call, Host
 from patchkit.host.errors import (
     PatchkitError,
     Problem,
@@ -82,13 +82,13 @@ class Channel:
             return "raise", [_unexpected(error)]
 
 
-def answers(questions: Sequence[Question]) -> dict[int, Any]:
+def answers(calls: Sequence[Call]) -> dict[int, Any]:
     """Make several calls, and return the results by position.
 
     A call that fails is omitted. It raises its error later, if it is ever made directly.
     """
     found = {}
-    for position, (function, arguments) in enumerate(questions):
+    for position, (function, arguments) in enumerate(calls):
         with suppress(PatchkitError, OSError):
             found[position] = function(*arguments)
     return found

@@ -19,7 +19,7 @@ from patchkit.host.store.state_dir import (
 )
 
 FORMAT = 2
-"""Format 1 is still read. It lacks removed files, made folders, relations and partial patches."""
+"""Format 1 is still read. It lacks removed files, new folders, relations and partial patches."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Record:
     requires: tuple[str, ...] = ()
     conflicts: tuple[str, ...] = ()
     partial: bool = False
-    """Whether only the edits that fit went in, which patchkit 0.3.0 allowed."""
+    """Whether only the edits that fit were applied, which patchkit 0.3.0 allowed."""
     commit: str | None = None
     """A checkout's HEAD when it was patched."""
     own: bool = False
@@ -90,7 +90,7 @@ class Ledger:
     def paths(self) -> list[str]:
         return list(dict.fromkeys(path for record in self.records for path in record.changes))
 
-    def stack(self, path: str) -> list[Record]:
+    def records_changing(self, path: str) -> list[Record]:
         """The patches that changed one file."""
         return [record for record in self.records if path in record.changes]
 

@@ -54,7 +54,7 @@ class Interpreter:
     trees: Sequence[Tree]
     """Its copy of each package that was asked about. A namespace package may have several."""
     compiled_files: Sequence[Path]
-    """Those that it imports as a single compiled module."""
+    """The packages that it imports as a single compiled module."""
     search_path: Sequence[Path]
     environment: Path
     """Its `sys.prefix`."""
@@ -76,6 +76,7 @@ def source_of(module: str) -> str:
 
 
 def replies(output: bytes) -> list[str]:
+    """Return a script's answers: the lines that start with `patchkit `. Others are noise."""
     lines = output.decode(errors="replace").splitlines()
     return [line.removeprefix("patchkit ") for line in lines if line.startswith("patchkit ")]
 
@@ -131,7 +132,7 @@ def serving_interpreter(tree: Tree, where: TargetSpec, note: Note = ignore) -> I
     interpreter = probe(where.python, [tree.package])
     if tree in interpreter.trees or tree.kind == "scratch":
         return interpreter
-    if other := _copy_of(interpreter):
+    if other := _imported_copy(interpreter):
         raise refusal(
             f"{interpreter.executable} imports another copy of {tree.package} than the target",
             "leave out --target to use the copy that it imports, or name another --python",
@@ -152,36 +153,42 @@ def stand_in(tree: Tree, where: TargetSpec) -> str:
     One that has another copy of the package is preferred, since it has the dependencies too. For a
     scratch copy it is not, since they would be those of another release.
     """
-    folders = [] if tree.kind == "scratch" else [*_own(tree, where.target), *_active()]
-    available = list(_working(folders, [tree.package]))
-    best = next(filter(_copy_of, available), available[0] if available else None)
+    folders = (
+        []
+        if tree.kind == "scratch"
+        else [*_own_bin_folders(tree, where.target), *_active_bin_folders()]
+    )
+    available = list(_interpreters_in(folders, [tree.package]))
+    best = next(filter(_imported_copy, available), available[0] if available else None)
     return best.executable if best else sys.executable
 
 
 def active(packages: Iterable[str]) -> Interpreter | None:
     """What a plain `python` would run here."""
-    return next(_working(_active(), packages), None)
+    return next(_interpreters_in(_active_bin_folders(), packages), None)
 
 
 def all_active(packages: Iterable[str]) -> list[Interpreter]:
     """The `active` Python, then those of other activated environments, as conda's under a venv."""
     seen: set[Path] = set()
     return [
-        *islice(_working(_active(), packages, seen), 1),
-        *_working(_activated(), packages, seen),
+        *islice(_interpreters_in(_active_bin_folders(), packages, seen), 1),
+        *_interpreters_in(_activated_bin_folders(), packages, seen),
     ]
 
 
 def _likeliest(tree: Tree, target: Location, note: Note) -> Interpreter | None:
-    packages, seen, asked = [tree.package], set[Path](), list[Interpreter]()
+    packages = [tree.package]
+    seen: set[Path] = set()
+    asked: list[Interpreter] = []
 
     def importing_the_tree(folders: Iterable[Path]) -> Iterator[Interpreter]:
-        for interpreter in _working(folders, packages, seen):
+        for interpreter in _interpreters_in(folders, packages, seen):
             asked.append(interpreter)
             if tree in interpreter.trees:
                 yield interpreter
 
-    if named := next(importing_the_tree(_named(tree, target)), None):
+    if named := next(importing_the_tree(_named_bin_folders(tree, target)), None):
         return named
     for python in running_pythons(tree):
         if _is_trusted(python, tree):
@@ -189,22 +196,24 @@ def _likeliest(tree: Tree, target: Location, note: Note) -> Interpreter | None:
                 # The server may find the tree through its working folder or PYTHONPATH.
                 return replace(probe(python, packages), trees=[tree])
     # The rest are guesses: an environment for docs or linting may have the same checkout.
-    guesses = list(islice(importing_the_tree([*_own(tree, target), *_active()]), 1))
+    guesses = list(
+        islice(importing_the_tree([*_own_bin_folders(tree, target), *_active_bin_folders()]), 1)
+    )
     found = (prefix / "bin" for prefix in _environments_of(tree))
     guesses += importing_the_tree(
         folder for folder in found if _is_trusted(folder / "python", tree)
     )
     if guesses:
-        return guesses[0] if len(guesses) == 1 else _best_equipped(guesses, tree)
-    if other := next(filter(_copy_of, asked), None):
+        return guesses[0] if len(guesses) == 1 else _with_most_dependencies(guesses, tree)
+    if other := next(filter(_imported_copy, asked), None):
         note(
             f"{other.executable} imports another copy of {tree.package}, so a server that it "
-            f"runs does not have this tree's patches: {_copy_of(other)}"
+            f"runs does not have this tree's patches: {_imported_copy(other)}"
         )
     return None
 
 
-def _best_equipped(interpreters: Sequence[Interpreter], tree: Tree) -> Interpreter:
+def _with_most_dependencies(interpreters: Sequence[Interpreter], tree: Tree) -> Interpreter:
     """The first of those that can satisfy the most of the package's imports."""
     imports = Counter(
         name.decode()
@@ -220,7 +229,7 @@ def _best_equipped(interpreters: Sequence[Interpreter], tree: Tree) -> Interpret
     return max(interpreters, key=satisfied)
 
 
-def _copy_of(interpreter: Interpreter) -> str | None:
+def _imported_copy(interpreter: Interpreter) -> str | None:
     """The copy of the package that it imports, with the reason if that is easy to overlook."""
     places = [*(tree.location for tree in interpreter.trees), *interpreter.compiled_files]
     if not places:
@@ -231,11 +240,11 @@ def _copy_of(interpreter: Interpreter) -> str | None:
     if str(places[0].parent) in on_path:
         return f"{places[0]} (through PYTHONPATH)"
     user_base = Path(os.path.expanduser(os.environ.get("PYTHONUSERBASE") or "~/.local"), "lib")
-    is_users = places[0].is_relative_to(user_base.resolve())
-    return f"{places[0]} (in the user's site-packages)" if is_users else str(places[0])
+    is_in_user_site = places[0].is_relative_to(user_base.resolve())
+    return f"{places[0]} (in the user's site-packages)" if is_in_user_site else str(places[0])
 
 
-def _named(tree: Tree, target: Location) -> list[Path]:
+def _named_bin_folders(tree: Tree, target: Location) -> list[Path]:
     """The bin folders of the environment that --target names, and of the one the tree is in."""
     prefixes = [Path(os.path.expanduser(target))] if target else []
     if tree.root.name in ("site-packages", "dist-packages"):
@@ -243,24 +252,24 @@ def _named(tree: Tree, target: Location) -> list[Path]:
     return [prefix / "bin" for prefix in prefixes]
 
 
-def _own(tree: Tree, target: Location) -> list[Path]:
-    return [*_named(tree, target), tree.root / ".venv/bin", tree.root / "venv/bin"]
+def _own_bin_folders(tree: Tree, target: Location) -> list[Path]:
+    return [*_named_bin_folders(tree, target), tree.root / ".venv/bin", tree.root / "venv/bin"]
 
 
-def _activated() -> list[Path]:
+def _activated_bin_folders() -> list[Path]:
     prefixes = filter(None, map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))
     return [Path(prefix, "bin") for prefix in prefixes]
 
 
-def _active() -> list[Path]:
-    """PATH tells which environment was activated last. One that is not on it was set by hand."""
+def _active_bin_folders() -> list[Path]:
+    """In the order of PATH, after any VIRTUAL_ENV or CONDA_PREFIX that was set by hand."""
     on_path = [Path(folder) for folder in os.get_exec_path() if os.path.isabs(folder)]
-    activated = _activated()
+    activated = _activated_bin_folders()
     set_by_hand = takewhile(lambda folder: folder not in on_path, activated)
     return [*set_by_hand, *on_path, *activated, Path(sys.executable).parent]
 
 
-def _working(
+def _interpreters_in(
     folders: Iterable[Path], packages: Iterable[str], seen: set[Path] | None = None
 ) -> Iterator[Interpreter]:
     """The Python in each folder that has one, skipping the folders in `seen`."""

@@ -218,10 +218,10 @@ class Tree(Package):
         stems = [*map(self.path_of, names)]
         wanted = {*paths, *(stem + end for stem in stems for end in (".py", "/__init__.py"))}
         around = {*stems, *folders_above(wanted)}
-        asked = (Tree.read, Tree.is_folder, Tree.is_link, Tree.mode)
-        self.host.ask_ahead(
+        methods = (Tree.read, Tree.is_folder, Tree.is_link, Tree.mode)
+        self.host.call_ahead(
             [
-                *((question, (self, path)) for path in wanted | around for question in asked),
+                *((method, (self, path)) for path in wanted | around for method in methods),
                 *((Tree.is_compiled, (self, name)) for name in names),
             ]
         )

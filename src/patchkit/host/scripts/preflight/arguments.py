@@ -69,7 +69,7 @@ class ArgparseHooks:
             return _ORIGINAL["parse_args"](parser, words, namespace)
         for name in _HOOKED:
             setattr(Parser, name, _ORIGINAL[name])
-        self._mistakes.exone_line(parsed, words, extras, [*self._parser._option_string_actions])
+        self._mistakes.explain(parsed, words, extras, [*self._parser._option_string_actions])
         if missing := [action for action in self._required if getattr(parsed, action.dest) is None]:
             self.error(parser, f"the command lacks {', '.join(map(_name_of, missing))}")
         self._report.has_read_arguments = True
@@ -146,7 +146,7 @@ class _Mistakes:
         """Each argument with its words, and why they were refused."""
         self.ambiguous: dict[str, list[str]] = {}
 
-    def exone_line(
+    def explain(
         self, parsed: object, words: Sequence[str], extras: list[str], flags: Sequence[str]
     ) -> None:
         report, strays = self._report, self._strays(parsed, words, extras, flags)
@@ -154,7 +154,9 @@ class _Mistakes:
             own = [stray for stray in strays if stray.follows(action, values)]
             if _is_mangled(action, values, bool(refusal or own)):
                 strays = [stray for stray in strays if stray not in own[:1]]
-                _exone_line(report, _name_of(action), [*values, *(own[0].words if own else ())])
+                _explain_invalid_json(
+                    report, _name_of(action), [*values, *(own[0].words if own else ())]
+                )
                 setattr(parsed, action.dest, action.default)
             elif refusal:
                 report.problem(f"{_name_of(action)}: {refusal}", _CORRECT_IT)
@@ -217,7 +219,7 @@ def _is_mangled(action: argparse.Action, words: Sequence[str], is_refused: bool)
     return bool(_OPENS.match(words[0]) or (takes_json and is_refused and _PAIR.match(words[0])))
 
 
-def _exone_line(report: Report, flag: str, words: Sequence[str]) -> None:
+def _explain_invalid_json(report: Report, flag: str, words: Sequence[str]) -> None:
     arrived = " ".join(words)
     details = [f"it arrived as: {arrived}"]
     if len(words) > 1:
