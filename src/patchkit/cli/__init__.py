@@ -90,7 +90,7 @@ def _print_version(asked: bool) -> None:
     if asked:
         from importlib.metadata import version
 
-        typer.echo(f"patchkit {version('patchkit-serving_interpreter')}")
+        typer.echo(f"patchkit {version('patchkit-serving')}")
         raise typer.Exit
 
 
