@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 
@@ -158,3 +159,7 @@ def test_text_that_the_terminal_cannot_show_is_escaped(tmp_path):
     patch = write(tmp_path, {"a.py": text}) / "a.py"
 
     assert "a \\u2192 b" in cli("show", patch, PYTHONIOENCODING="latin-1").stdout
+
+
+def test_version():
+    assert cli("--version").stdout == f"patchkit {version('patchkit-serving')}\n"

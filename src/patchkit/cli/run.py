@@ -76,7 +76,7 @@ def command(
         except PatchkitError as error:
             output.problems(error.problems, "error: ", "red")
             code = 1
-    raise typer.Exit(code if code >= 0 else 128 - code)
+    raise typer.Exit(code if code >= 0 else 128 - code)  # as a shell reports a signal
 
 
 def _print_lines(planned: "ApplyResult") -> None:

@@ -23,13 +23,13 @@ from patchkit.syntax.control_flow import exit_keyword
 from patchkit.syntax.items import name_of, parsed
 from patchkit.syntax.mismatch import LeftOut, Mismatch, headline
 from patchkit.syntax.search import (
-    ALIKE,
+    MIN_SIMILARITY,
     Search,
     is_distinctive,
     may_have_become,
-    remnants,
     resembles,
-    shared_words,
+    similar_statements,
+    word_similarity,
     words_of,
 )
 from patchkit.syntax.snippet import Snippet, same
@@ -76,7 +76,9 @@ def traces(edit: Replace | Remove, edits: Sequence[Edit], search: Search) -> lis
     """Return the statements that resemble the old code, except those that the patch adds."""
     old, lines = Snippet(edit.old_code()), search.source.lines
     search = search.in_any_branch()
-    alike = _rewordings(search, old) if isinstance(edit, Remove) else remnants(search, old)
+    alike = (
+        _rewordings(search, old) if isinstance(edit, Remove) else similar_statements(search, old)
+    )
     found = [node for node in alike if not _edits_adding(lines[node.lineno - 1], edit, edits)]
     if isinstance(edit, Remove) or not found:
         return found
@@ -86,7 +88,7 @@ def traces(edit: Replace | Remove, edits: Sequence[Edit], search: Search) -> lis
         node
         for node in found
         if node not in made and search.is_within(node)
-        if any(shared_words(headline(node), headline(was)) >= ALIKE for was in old.body)
+        if any(word_similarity(headline(node), headline(was)) >= MIN_SIMILARITY for was in old.body)
     ]
 
 
@@ -115,7 +117,7 @@ def _has_proof(edit: SyntaxEdit, variant: Variant, search: Search) -> bool:
             is_in_a_statement = bool(edit.within) and not search.blocks
             was, now = Snippet(old).body[0], Snippet(new).body[0]
             # In the edit's own branch, which did not have the new code, a weaker match is enough.
-            is_related = may_have_become(was, now) or shared_words(old, new) >= ALIKE
+            is_related = may_have_become(was, now) or word_similarity(old, new) >= MIN_SIMILARITY
             is_alike = resembles(was, now) or (is_related and edit.under is not None)
             return is_distinctive(new) or is_in_a_statement or is_alike
         case ReplaceItem(new=new):

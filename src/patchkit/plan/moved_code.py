@@ -29,7 +29,7 @@ from patchkit.syntax.branches import (
 from patchkit.syntax.control_flow import requires_hardware
 from patchkit.syntax.guards import guards_of
 from patchkit.syntax.mismatch import LeftOut, Mismatch
-from patchkit.syntax.search import Search, may_have_become, remnants
+from patchkit.syntax.search import Search, may_have_become, similar_statements
 from patchkit.syntax.snippet import Snippet
 from patchkit.syntax.source import Source, Splice
 from patchkit.workspace import Workspace
@@ -122,7 +122,7 @@ def _changed_in_place(edit: SyntaxEdit, workspace: Workspace) -> bool:
         if not isinstance(pattern.body[0], COMPOUND)
     ):
         return True
-    return bool(edit.old_code() and remnants(search, Snippet(edit.old_code())))
+    return bool(edit.old_code() and similar_statements(search, Snippet(edit.old_code())))
 
 
 def _new_address(address: Address, workspace: Workspace) -> Address | None:

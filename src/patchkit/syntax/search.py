@@ -41,7 +41,7 @@ from patchkit.syntax.source import Source
 Found = TypeVar("Found", StatementRange, Expression)
 Comparison = Callable[[object, object], bool]
 
-ALIKE = 0.5
+MIN_SIMILARITY = 0.5
 _DISTINCTIVE_LENGTH = 16
 
 
@@ -56,7 +56,7 @@ class Search:
         under: Headers | None = None,
     ) -> None:
         self.source, self.address = source, address
-        self.scope = address.scope(source.tree, lambda node: self._leads_to(node, under))
+        self.scope = address.scope(source.tree, lambda node: self._is_defined_under(node, under))
         self.blocks = [self.scope.body]
         self._members_only = False
         self._regions: list[Region] | None = None
@@ -166,7 +166,7 @@ class Search:
         if not self._regions:
             raise self._missing(step)
 
-    def _leads_to(self, definition: Definition, under: Headers | None) -> bool:
+    def _is_defined_under(self, definition: Definition, under: Headers | None) -> bool:
         around = guards_of(body_of(self.source.tree, definition).headers).enclosing
         return bool(under and around) and guards_of(under or ()).enclosing[: len(around)] == around
 
@@ -237,7 +237,7 @@ class Search:
         return missing(pattern.text, self.address.label, candidates)
 
 
-def remnants(search: Search, code: Snippet) -> list[ast.stmt]:
+def similar_statements(search: Search, code: Snippet) -> list[ast.stmt]:
     """Return the statements of the whole scope that resemble one of the code's."""
     present = (stmts.first for stmts in statements(search.scope))
     return [node for node in present if any(resembles(old, node) for old in code.body)]
@@ -245,13 +245,13 @@ def remnants(search: Search, code: Snippet) -> list[ast.stmt]:
 
 def resembles(old: ast.stmt, now: ast.stmt) -> bool:
     """Return whether two statements have the same target or callee, or mostly the same words."""
-    if subject := _subject(old):
-        other = _subject(now)
+    if subject := _target_or_callee(old):
+        other = _target_or_callee(now)
         return bool(other) and all(map(same, subject, other))
     if names := bound_names(old):
         return not set(names).isdisjoint(bound_names(now))
     words = (headline(node).partition(" ")[2] for node in (old, now))  # without keyword
-    return type(old) is type(now) and shared_words(*words) >= ALIKE
+    return type(old) is type(now) and word_similarity(*words) >= MIN_SIMILARITY
 
 
 def may_have_become(old: ast.stmt, now: ast.stmt) -> bool:
@@ -270,7 +270,7 @@ def words_of(*texts: str) -> set[str]:
     return {word for text in texts for word in re.findall(r"\w+", text)}
 
 
-def shared_words(one: str, other: str) -> float:
+def word_similarity(one: str, other: str) -> float:
     """Return how alike two texts are, from 0 (no word in common) to 1."""
     ours, theirs = (Counter(re.findall(r"\w+", text)) for text in (one, other))
     return 2 * (ours & theirs).total() / (ours.total() + theirs.total() or 1)
@@ -280,7 +280,7 @@ def _node(found: StatementRange | Expression) -> ast.stmt | ast.expr:
     return found.first if isinstance(found, StatementRange) else found.node
 
 
-def _subject(statement: ast.stmt) -> list[ast.expr]:
+def _target_or_callee(statement: ast.stmt) -> list[ast.expr]:
     match statement:
         case ast.Assign(targets=targets):
             return targets

@@ -40,7 +40,7 @@ from patchkit.host.errors import PatchkitError
 from patchkit.syntax.blocks import top_line
 from patchkit.syntax.branches import is_elif
 from patchkit.syntax.imports import is_like
-from patchkit.syntax.search import ALIKE, shared_words
+from patchkit.syntax.search import MIN_SIMILARITY, word_similarity
 from patchkit.syntax.snippet import same, same_header
 from patchkit.syntax.source import Source, last_line
 
@@ -61,7 +61,7 @@ def pair_branches(site: Site, old: list[ast.If], new: list[ast.If]) -> list[Pair
     def likeness(a: int, b: int) -> float:
         texts = (site.old.code(old[a].body[0]), site.new.code(new[b].body[0]))
         tests = (site.old.code(old[a].test), site.new.code(new[b].test))
-        return 0.01 + shared_words(*texts) + shared_words(*tests)
+        return 0.01 + word_similarity(*texts) + word_similarity(*tests)
 
     keys = [ast.dump(link.test) for link in old], [ast.dump(link.test) for link in new]
     pairs = align(*keys, likeness)
@@ -208,14 +208,14 @@ def _likeness(site: Site, old: ast.stmt, new: ast.stmt) -> float:
         return 3
     if not (isinstance(old, COMPOUND) or is_like(old, new) or has_same_targets(old, new)):
         return 0
-    similarity = shared_words(site.old.code(old), site.new.code(new))
+    similarity = word_similarity(site.old.code(old), site.new.code(new))
     if not isinstance(old, COMPOUND):
         values = [getattr(node, "value", None) for node in (old, new)]
         functions = [getattr(value, "func", None) for value in values]
         calls_same_function = all(functions) and same(*functions)
         return (
             similarity
-            if similarity >= ALIKE or calls_same_function or not isinstance(old, ast.Expr)
+            if similarity >= MIN_SIMILARITY or calls_same_function or not isinstance(old, ast.Expr)
             else 0
         )
     if same_header(old, new):
@@ -223,7 +223,7 @@ def _likeness(site: Site, old: ast.stmt, new: ast.stmt) -> float:
     inner = [stmts.first for stmts in statements(new) if same_header(old, stmts.first)]
     if inner and not (isinstance(new, ast.If) and is_elif(site.new, inner[0])):
         return 0  # the old statement was wrapped
-    return similarity if similarity >= ALIKE or inner else 0
+    return similarity if similarity >= MIN_SIMILARITY or inner else 0
 
 
 def _branch_edit(site: Site, code: str, neighbours: list[ast.If | None]) -> AddBranch:

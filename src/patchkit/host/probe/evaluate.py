@@ -101,14 +101,14 @@ class Declared(NamedTuple):
 
 def declared(field: Binding) -> Declared:
     match annotation := getattr(field.statement, "annotation", None):
-        case ast.Subscript(ast.Name("A" | "Annotated"), ast.Tuple([inner, *marks])):
-            for mark in marks:
-                match mark:
+        case ast.Subscript(ast.Name("A" | "Annotated"), ast.Tuple([inner, *metadata])):
+            for item in metadata:
+                match item:
                     case ast.Call(ast.Name("Arg"), arguments, keywords):
                         given = {keyword.arg: keyword.value for keyword in keywords if keyword.arg}
                         return Declared(inner, dict(zip(["help"], arguments, strict=False)) | given)
                     case ast.Constant(str()) | ast.JoinedStr() | ast.BinOp():
-                        return Declared(inner, {"help": mark})
+                        return Declared(inner, {"help": item})
             return Declared(inner, None)
     return Declared(annotation, None)
 
@@ -120,8 +120,8 @@ def default_of(field: Binding, names: Names, depth: int = 0) -> str | None:
         case ast.Call(ast.Name("field" | "Field") | ast.Attribute(attr="field" | "Field")):
             given = {keyword.arg: keyword.value for keyword in value.keywords}
             if factory := given.get("default_factory"):
-                made = factory.body if isinstance(factory, ast.Lambda) else None
-                code = ast.unparse(made or ast.Call(factory, [], []))
+                body = factory.body if isinstance(factory, ast.Lambda) else None
+                code = ast.unparse(body or ast.Call(factory, [], []))
                 return {"list()": "[]", "dict()": "{}"}.get(code, code)
             value = given.get("default", next(iter(value.args), None))
         case ast.Call(ast.Name("get_field"), [owner, ast.Constant(str(name))]):
@@ -132,17 +132,17 @@ def default_of(field: Binding, names: Names, depth: int = 0) -> str | None:
     return ast.unparse(value) if value else None
 
 
-def kinds_of(annotation: ast.expr | None) -> set[str]:
+def union_members(annotation: ast.expr | None) -> set[str]:
     """Return the members of a union annotation."""
     match annotation:
         case ast.BinOp(left, ast.BitOr(), right):
-            return kinds_of(left) | kinds_of(right)
+            return union_members(left) | union_members(right)
         case ast.Subscript(ast.Name("Optional"), inner):
-            return kinds_of(inner) | {"None"}
+            return union_members(inner) | {"None"}
         case ast.Subscript(ast.Name("Union"), ast.Tuple(members)):
-            return {kind for member in members for kind in kinds_of(member)}
+            return {kind for member in members for kind in union_members(member)}
         case ast.Subscript(ast.Name("SkipValidation"), inner):
-            return kinds_of(inner)
+            return union_members(inner)
     return {ast.unparse(annotation)} if annotation else set()
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from patchkit.host.ast_walk import Definition, Function, child_blocks
 from patchkit.host.errors import refusal
 from patchkit.host.probe.answer import Answer
-from patchkit.host.probe.evaluate import Code, Values, declared, kinds_of
+from patchkit.host.probe.evaluate import Code, Values, declared, union_members
 from patchkit.host.probe.names import Binding, Names
 
 _BUILDERS = {
@@ -220,7 +220,7 @@ class _Walk:
 
     def _options(self, field: Binding) -> dict[str, Any]:
         options = {"field": field, "default": self.values.default_of(field), "help": field.doc}
-        kinds = kinds_of(declared(field).type)
+        kinds = union_members(declared(field).type)
         is_switch = "bool" in kinds and kinds != {"bool", "str", "None"}
         return options | ({"action": Code("BooleanOptionalAction")} if is_switch else {})
 

@@ -33,7 +33,7 @@ class Wire:
         if isinstance(value, bytes):
             if value in self._numbers:
                 return ["known", self._numbers[value]]
-            return ["bytes", self._number(value).decode("latin-1")]
+            return ["bytes", self._remember(value).decode("latin-1")]
         if isinstance(value, _Callback):
             return ["yours", value.number]
         if is_dataclass(value) or hasattr(value, "_fields"):
@@ -55,7 +55,7 @@ class Wire:
         kind, parts = value[0], [self.decode(part) for part in value[1:]]
         match kind, parts:
             case "bytes", [text]:
-                return self._number(text.encode("latin-1"))
+                return self._remember(text.encode("latin-1"))
             case "known", [number]:
                 return self._contents[number]
             case "record", [name, values, facts]:
@@ -72,23 +72,25 @@ class Wire:
                 return partial(self._call_back, _Callback(number))
         return _COLLECTIONS[kind](parts)
 
-    def _number(self, content: bytes) -> bytes:
+    def _remember(self, content: bytes) -> bytes:
         self._numbers[content] = len(self._contents)
         self._contents.append(content)
         return content
 
     def _parts(self, record: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         """Return a record's fields and, on the remote side, the properties in its `FACTS`."""
-        values = [name for name in _field_names(type(record)) if name != "host"]
-        facts = () if self._host else getattr(record, "FACTS", ())
-        return {name: getattr(record, name) for name in values}, {
-            name: getattr(record, name) for name in facts
-        }
+        field_names = [name for name in _field_names(type(record)) if name != "host"]
+        fact_names = () if self._host else getattr(record, "FACTS", ())
+        values = {name: getattr(record, name) for name in field_names}
+        facts = {name: getattr(record, name) for name in fact_names}
+        return values, facts
 
     def _record(self, kind: Any, values: dict[str, Any], facts: dict[str, Any]) -> Any:
         if not _is_host_module(kind.__module__):
             raise ValueError(f"{kind} cannot be sent")
-        record = kind(**values | ({"host": self._host} if "host" in _field_names(kind) else {}))
+        if "host" in _field_names(kind):
+            values = values | {"host": self._host}
+        record = kind(**values)
         for name in getattr(kind, "FACTS", ()) if self._host else ():
             vars(record)[name] = facts[name]
         return record
