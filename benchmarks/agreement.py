@@ -4,6 +4,7 @@ import ast
 
 # Known harmless differences (model-labelled).
 EXPLAINED = {
+    ("b144a8c4", "sglang/srt/layers/attention/dsa/dsa_indexer.py"): "restores a needed import",
     ("1b3171c5", "vllm/v1/engine/core.py"): "on the other side of an unrelated new statement",
 }
 
