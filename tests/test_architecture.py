@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import patchkit
-from support import code, commit_all
+from support import CHECKOUT, code, commit_all
 
 WATCHED = """
     import os, sys
@@ -76,3 +76,10 @@ def test_the_host_packages_have_no_code_of_their_own():
     """Their `__init__.py` files are not sent to a target."""
     for file in Path(patchkit.__path__[0], "host").rglob("__init__.py"):
         assert len(ast.parse(file.read_text()).body) == 1, file
+
+
+def test_no_module_uses_the_cached_property_that_can_deadlock_hosts():
+    source = CHECKOUT / "src/patchkit"
+    for file in source.rglob("*.py"):
+        if file.name != "caching.py" and not file.is_relative_to(source / "host/scripts"):
+            assert not re.search(r"functools\b.*\bcached_property", file.read_text()), file

@@ -27,7 +27,7 @@ def test_the_edits_give_the_new_file(lines, changes):
         assert content == b"".join(lines)
 
 
-def test_the_work_of_importing_grows_with_the_size(tmp_path, monkeypatch):
+def test_the_work_of_converting_grows_with_the_size(tmp_path, monkeypatch):
     old = "".join(f"row {number}\n" for number in range(3000))
     write(tmp_path, {"pkg/__init__.py": "", "pkg/table.txt": old})
     body = "".join(
@@ -47,8 +47,8 @@ def test_the_work_of_importing_grows_with_the_size(tmp_path, monkeypatch):
         lambda junk, a, b: compared.append(len(a)) or SequenceMatcher(junk, a, b),
     )
 
-    result = patchkit.import_diff(diff, out=tmp_path / "rows.py", target=tmp_path / "pkg")
+    [patch] = patchkit.load_patches(diff, base=tmp_path / "pkg")
 
-    assert len(result.patch.edits) == 300
+    assert len(patch.edits) == 300
     assert sum(searched) < 5 * len(old)
     assert max(compared) < 10

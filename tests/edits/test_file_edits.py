@@ -372,9 +372,9 @@ def test_the_matrix_tries_file_edits_and_says_what_it_could_not(index):
 
     result = patchkit.matrix(Patch("p", edits=EVERY_KIND), data_only, jobs=1)
 
-    assert [cell.verdict.outcome for cell in result.cells] == ["applies", "error"]
-    assert len(result.notes) == 3
-    assert "a release is unpacked with its .py files only" in result.notes[-1]
+    assert [cell.verdict.outcome for cell in result.cells] == ["applies", "applies"]
+    assert 'docs/a "new" päge.md' in result.notes[0]
+    assert not [note for note in result.notes if "table.json" in note]
     assert "this release has that file" in refused(apply, "pkg==1.0", AddFile("pkg/table.json", ""))
 
 

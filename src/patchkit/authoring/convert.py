@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from hashlib import sha256
 
 from patchkit.authoring.changes import FileChange, text_edits
@@ -15,6 +15,7 @@ from patchkit.edits.base import Edit, SyntaxEdit
 from patchkit.edits.files import AddFile, AddModule, MoveFile, RemoveFile
 from patchkit.edits.items import AddItem, ReplaceItem
 from patchkit.edits.members import AddField
+from patchkit.host.caching import cached_property
 from patchkit.host.errors import refusal
 from patchkit.host.progress import Note, ignore
 from patchkit.host.tree.tree import Tree, definitions

@@ -6,11 +6,11 @@ from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import NamedTuple
 
 from patchkit.edits.base import SyntaxEdit
 from patchkit.host.ast_walk import Scope
+from patchkit.host.caching import cached_property
 from patchkit.host.errors import PatchkitError, Problem
 from patchkit.plan.surroundings import Surroundings, effect_words
 from patchkit.syntax.address import Address

@@ -9,7 +9,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 from patchkit.edits.add_argument import AddArgument
 from patchkit.edits.add_branch import AddBranch
@@ -27,6 +27,7 @@ from patchkit.host.ast_walk import (
     bound_names,
     statements,
 )
+from patchkit.host.caching import cached_property
 from patchkit.syntax.address import definitions_in
 from patchkit.syntax.anchors import Gap, start_of
 from patchkit.syntax.branches import Block, headers_above

@@ -7,7 +7,6 @@ three-way merge then restores the author's layout, and marks the edits that did 
 import ast
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from patchkit.authoring.changes import FileChange, patch_path, text_edits
 from patchkit.authoring.convert import DuplicateNames, edits_for
@@ -19,6 +18,7 @@ from patchkit.edits.imports import NeedImports
 from patchkit.edits.reword import Reword
 from patchkit.git_tools import merge_file
 from patchkit.host.ast_walk import Function
+from patchkit.host.caching import cached_property
 from patchkit.host.errors import Problem
 from patchkit.host.tree.tree import Tree, module_name, source_files
 from patchkit.patch.model import Variant

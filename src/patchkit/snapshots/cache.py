@@ -10,9 +10,9 @@ import io
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterable
-from functools import cached_property
 from pathlib import Path
 
+from patchkit.host.caching import cached_property
 from patchkit.host.folders import user_cache
 from patchkit.host.tree.distribution import has_hash, record_hash
 from patchkit.snapshots.lock import Pin

@@ -5,7 +5,6 @@ import copy
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import TypeVar
 
 from patchkit.host.ast_walk import (
@@ -22,6 +21,7 @@ from patchkit.host.ast_walk import (
     region,
     statements,
 )
+from patchkit.host.caching import cached_property
 from patchkit.syntax.address import Address, members_named
 from patchkit.syntax.branches import (
     Branch,

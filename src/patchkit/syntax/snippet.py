@@ -3,10 +3,10 @@
 import ast
 import textwrap
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 from patchkit.host.ast_walk import is_docstring
+from patchkit.host.caching import cached_property
 from patchkit.host.errors import refusal
 from patchkit.syntax.mismatch import shorten
 from patchkit.syntax.source import parse

@@ -14,11 +14,12 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import accumulate
 from pathlib import Path
 
 from patchkit.host.ast_walk import Placed, StatementFilter
+from patchkit.host.caching import cached_property
 from patchkit.host.errors import Problem, refusal
 
 _LOOKAHEAD = 2000  # characters in which to look for a line of code

@@ -5,9 +5,9 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from patchkit.host.ast_walk import Definition, Function, bound_names, set_on_self, statements
+from patchkit.host.caching import cached_property
 
 _GLOBAL = re.compile(rb"global ([\w, \\]+(?:(?<=\\)\s+[\w, \\]+)*)")
 _UNKNOWN = ast.Pass()

@@ -4,7 +4,6 @@ import ast
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice
 
 from patchkit.authoring.derive.patterns import LONG_PATTERN, call_patterns, one_line, quoted
@@ -13,6 +12,7 @@ from patchkit.edits.base import SyntaxEdit
 from patchkit.edits.items import AddItem, AddKeyword, RemoveItem, ReplaceItem
 from patchkit.edits.replace import Replace
 from patchkit.edits.wrap import Wrap
+from patchkit.host.caching import cached_property
 from patchkit.host.errors import PatchkitError
 from patchkit.linediff import Hunk
 from patchkit.syntax.items import (

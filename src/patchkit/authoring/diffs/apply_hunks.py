@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from patchkit.authoring.diffs.hunks import (
     excerpt,
     truncated_hunk,
 )
+from patchkit.host.caching import cached_property
 from patchkit.host.git import blob_id
 from patchkit.linediff import at_newlines
 from patchkit.syntax.indentation import (

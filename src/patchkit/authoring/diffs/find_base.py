@@ -3,12 +3,12 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from patchkit.authoring.diffs.base_files import Base
 from patchkit.authoring.diffs.reading import DiffFile, Reading
+from patchkit.host.caching import cached_property
 from patchkit.host.dispatch import TargetSpec
 from patchkit.host.errors import PatchkitError
 from patchkit.host.progress import Progress

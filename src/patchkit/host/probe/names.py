@@ -8,7 +8,6 @@ import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import cast
 
@@ -23,6 +22,7 @@ from patchkit.host.ast_walk import (
     set_on_self,
     statements,
 )
+from patchkit.host.caching import cached_property
 from patchkit.host.dispatch import TargetSpec
 from patchkit.host.errors import PatchkitError, Problem
 from patchkit.host.tree.interpreter import Interpreter, probe, serving_interpreter

@@ -6,11 +6,11 @@ import hashlib
 import io
 import re
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
 from patchkit.host import files
+from patchkit.host.caching import cached_property
 
 
 @dataclass(frozen=True)

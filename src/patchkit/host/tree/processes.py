@@ -9,9 +9,9 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 
+from patchkit.host.caching import cached_property
 from patchkit.host.dispatch import on_host
 from patchkit.host.tree.command_line import python_line
 from patchkit.host.tree.tree import Tree

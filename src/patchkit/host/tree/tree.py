@@ -5,11 +5,11 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import ClassVar, Literal, TypeVar
 
 from patchkit.host import files, git
+from patchkit.host.caching import cached_property
 from patchkit.host.dispatch import Host, on_host
 from patchkit.host.errors import refusal
 from patchkit.host.files import Access
