@@ -11,7 +11,7 @@ from patchkit.syntax.source import Source, parse_newer, refusing_exceeded_limits
 
 ChangeKind = Literal["added", "changed", "removed"]
 
-_MAX_CACHED_BYTES = 2 * 2**20  # of source; the syntax trees take about 30 times as much
+_MAX_CACHED_BYTES = 3 * 2**20  # of source; the syntax trees take about 30 times as much
 
 
 @dataclass
@@ -30,15 +30,18 @@ class ParseCache:
             if source.data == content:
                 return source
         if not self.keep_all:
-            self._make_room(path, len(content))
-        self._versions.setdefault(path, []).append(source := Source(content))
+            self._make_room(len(content))
+        versions = self._versions.setdefault(path, [])
+        source = Source(content, like=versions[-1] if versions else None)
+        if not self.keep_all:
+            del versions[1:]
+        versions.append(source)
         return source
 
     def clear(self) -> None:
         self._versions.clear()
 
-    def _make_room(self, path: str, size: int) -> None:
-        del self._versions.get(path, [])[1:]
+    def _make_room(self, size: int) -> None:
         kept = sum(len(source.data) for versions in self._versions.values() for source in versions)
         if kept and kept + size > self.max_bytes:
             self.clear()
@@ -66,6 +69,7 @@ class Files(Protocol):
     def cache(self, factory: Callable[[], ParseCache]) -> ParseCache: ...
     def is_folder(self, path: str) -> bool: ...
     def modules_mentioning(self, names: set[str]) -> list[str]: ...
+    def lines_using(self, names: dict[str, bool]) -> dict[str, list[int]]: ...
     def is_compiled(self, module: str) -> bool: ...
 
 

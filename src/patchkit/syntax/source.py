@@ -5,6 +5,7 @@ docs/safety.md states the same limits of size and nesting as this module.
 
 import ast
 import io
+import operator
 import re
 import subprocess
 import sys
@@ -15,10 +16,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, takewhile
 from pathlib import Path
 
-from patchkit.host.ast_walk import Placed, StatementFilter
+from patchkit.host.ast_walk import Definition, Placed, StatementFilter
 from patchkit.host.caching import cached_property
 from patchkit.host.errors import Problem, refusal
 
@@ -84,12 +85,15 @@ def parse(code: str) -> ast.Module:
 
 
 class Source:
-    """One version of one file. Raises `SyntaxError` where Python could not read it."""
+    """One version of one file. Raises `SyntaxError` where Python could not read it.
 
-    def __init__(self, data: bytes) -> None:
+    `like` is another version of the file. The two share the nodes above their first difference.
+    """
+
+    def __init__(self, data: bytes, like: "Source | None" = None) -> None:
         self.data = data
         self.text, self.encoding = decode(data)
-        self.tree = parse(self.text)
+        self.tree = (like and _parse_changed_part(like, self.lines)) or parse(self.text)
 
     @cached_property
     def lines(self) -> list[str]:
@@ -271,6 +275,43 @@ def _parse_in_pieces(code: str) -> ast.Module:
             break
         start, lines_above = cut.end(), lines_above + len(split_lines(code[start : cut.end()]))
     return ast.Module(body + ast.parse("\n" * lines_above + code[start:]).body, [])
+
+
+def _parse_changed_part(old: Source, lines: list[str]) -> ast.Module | None:
+    """Parse `lines` from the last function, method or class that still begins as it does in `old`.
+
+    Return None if there is none or the code is invalid, so that a full parse reports the error.
+    """
+    equal = sum(takewhile(bool, map(operator.eq, old.lines, lines)))
+
+    def last_unchanged_start(block: list[ast.stmt]) -> int:
+        starts = (
+            index
+            for index, node in enumerate(block)
+            if isinstance(node, Definition) and node.lineno <= equal
+        )
+        return max(starts, default=0)
+
+    def parse_from(node: ast.stmt, header: str = "") -> list[ast.stmt]:
+        above = old.first_line(node) - 1
+        return parse(header + "\n" * (above - header.count("\n")) + "".join(lines[above:])).body
+
+    body = old.tree.body
+    if not (index := last_unchanged_start(body)):
+        return None
+    try:
+        owner = body[index]
+        if not (isinstance(owner, ast.ClassDef) and (member := last_unchanged_start(owner.body))):
+            return ast.Module(body[:index] + parse_from(owner), [])
+        rest, *below = parse_from(owner.body[member], "class Rest:\n")
+    except SyntaxError:
+        return None
+    assert isinstance(rest, ast.ClassDef)
+    # Not `copy.copy`, which would keep what other modules have cached on the old node.
+    joined = ast.copy_location(ast.ClassDef(**dict(ast.iter_fields(owner))), owner)
+    joined.body = owner.body[:member] + rest.body
+    joined.end_lineno, joined.end_col_offset = rest.end_lineno, rest.end_col_offset
+    return ast.Module([*body[:index], joined, *below], [])
 
 
 @lru_cache(maxsize=32)

@@ -161,7 +161,7 @@ def _new_faults(
     old, new = excerpt.versions if excerpt else whole
 
     def tree(content: bytes) -> ast.Module:
-        return workspace.syntax(path, content)
+        return workspace.syntax(path, content, cached=not excerpt)  # no other check reads excerpts
 
     with refusing_exceeded_limits(workspace.tree.place(path)):
         try:
@@ -171,11 +171,13 @@ def _new_faults(
         except SyntaxError:  # it was broken before, and there is nothing to compare with
             return
         try:
-            found = findings(tree(new)) if new != old else []
+            new_tree = tree(new)
+            found = findings(new_tree) if new != old else []
         except SyntaxError as error:
             yield Finding(f"it cannot be checked: {error}", error.lineno or 1)
             return
-        imports = references(tree(new), path, workspace)
+        imports = references(new_tree, path, workspace)
+        del new_tree
         if found:
             yield from new_findings(found, tree(old))
     touched = set() if excerpt else set(map(workspace.tree.module_of, workspace.modules()))
