@@ -1,6 +1,6 @@
 """Selecting the releases for a matrix, and unpacking one for a job."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -141,10 +141,11 @@ class SparseTree(Tree):
             (self.root / path).mkdir(parents=True, exist_ok=True)
         return super().is_folder(path)
 
-    def modules_mentioning(self, names: set[str]) -> list[str]:
-        for path in self.snapshot.manifest.sources if names else ():
-            self._unpack(path)
-        return super().modules_mentioning(names)
+    def scan_modules(self) -> Iterator[tuple[str, bytes]]:
+        packed = [path for path in self.snapshot.manifest.sources if path not in self._unpacked]
+        yield from super().scan_modules()
+        for path in packed:
+            yield path, self.snapshot.read(path)
 
     def differences(self) -> dict[str, bytes | None]:
         """Return the files on disk that differ from the release. A deleted file is None."""

@@ -86,7 +86,7 @@ class Members:
         )
 
     def _class_lacks(self, cls: Scope, name: str, is_instance: bool) -> bool:
-        for base in self._symbols.mro(cls):
+        for base in self._symbols.lookup_order(cls):
             if base is None:
                 return False
             if isinstance(base, Scope):

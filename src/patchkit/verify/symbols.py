@@ -170,6 +170,11 @@ class Symbols:
             self._mros[cls] = list(dict.fromkeys(reversed(order)))[::-1]
         return self._mros[cls]
 
+    def lookup_order(self, cls: Scope) -> Iterator[Scope | type | None]:
+        """Like `mro`, but the bases' modules are parsed only if the search gets that far."""
+        yield cls
+        yield from self.mro(cls)[1:]
+
     def _family(self, cls: Scope) -> list[Scope]:
         """A class, followed by all of its subclasses in the package."""
         found, newest = [cls], [cls]
@@ -298,7 +303,7 @@ class Symbols:
         return None
 
     def _in_class(self, cls: Scope, name: str, owner: Scope | Instance | Subclass) -> Value:
-        for base in self.mro(cls):
+        for base in self.lookup_order(cls):
             if not isinstance(base, Scope):
                 if base is None or hasattr(base, name):
                     return None

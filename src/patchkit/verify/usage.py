@@ -5,12 +5,12 @@ Wherever the source leaves room for doubt, the code passes.
 """
 
 import ast
-import re
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from itertools import accumulate, chain
+from itertools import chain
 
 from patchkit.host.ast_walk import Function
+from patchkit.host.tree.mentions import lines_using
 from patchkit.linediff import hunks
 from patchkit.verify.feature_tests import is_guarded
 from patchkit.verify.findings import Finding
@@ -21,7 +21,6 @@ from patchkit.verify.signatures import Signature, function_signature, signature_
 from patchkit.verify.symbols import Instance, Method, Subclass, Symbols, Value
 from patchkit.workspace import Workspace
 
-_POSITIONAL_CALL = r"\(\s*(?![\s)*#]|\w+\s*=[^=])"
 # Functions that pass their other arguments on to the first one.
 _FORWARDERS = {"functools.partial", "asyncio.to_thread"}
 _COPIERS = {"dataclasses.replace", "msgspec.structs.replace"}
@@ -37,11 +36,10 @@ def usage_faults(workspace: Workspace) -> Iterator[tuple[str, Finding]]:
     for path in lines:
         for name, is_only_reordered in _narrowed_names(path, after, before):
             names[name] = names.get(name, True) and is_only_reordered
-    for path, content in after.symbols.mentioning(set(names)) if names else ():
-        if using := _lines_using(names, content):
-            lines[path] = sorted({*lines.get(path, ()), *using})
-            for fault in _shifted_arguments(path, sorted(using), before, after):
-                yield path, fault
+    for path, using in _lines_using(names, workspace).items() if names else ():
+        lines[path] = sorted({*lines.get(path, ()), *using})
+        for fault in _shifted_arguments(path, using, before, after):
+            yield path, fault
     for path, numbers in lines.items():
         if found := dict(after.faults(path, _overlapping(numbers))):
             known = dict(before.faults(workspace.origin(path).path, lambda node: True))
@@ -50,26 +48,13 @@ def usage_faults(workspace: Workspace) -> Iterator[tuple[str, Finding]]:
                     yield path, Finding(message, line)
 
 
-def _lines_using(names: dict[str, bool], content: bytes) -> set[int]:
-    """The lines that may use these names. For a name that maps to True, only positional calls.
-
-    Any module with such a line is parsed, so annotations and imports must not match.
-    """
-    offsets = set()
-    for name, is_only_reordered in names.items():
-        if name.encode() not in content:
-            continue
-        call = _POSITIONAL_CALL if is_only_reordered else r"\("
-        # The name comes before the lookbehinds, since `re` is much faster with a literal prefix.
-        patterns = [rf"{name}(?<!\w{name})(?<!class {name}){call}"]
-        if not is_only_reordered:
-            patterns += [rf"\.{name}\b", rf"(?:partial|to_thread)\(\s*{name}\b"]
-        if re.search(rf"class (?:\w+\([^)]*\b)?{name}\b".encode(), content):
-            patterns.append(rf"(?:cls|\.__init__|__class__|type\(self\)){call}")
-        for pattern in patterns:
-            offsets |= {match.start() for match in re.finditer(pattern.encode(), content)}
-    starts = list(accumulate(map(len, content.splitlines(keepends=True)))) if offsets else []
-    return {bisect_right(starts, offset) + 1 for offset in offsets}
+def _lines_using(names: dict[str, bool], workspace: Workspace) -> dict[str, list[int]]:
+    """The lines of each module that may use these names, once the changes are made."""
+    found = workspace.tree.lines_using(names)
+    found |= {path: lines_using(names, workspace[path] or b"") for path in workspace.modules()}
+    using = {path: lines for path, lines in found.items() if lines}
+    workspace.tree.prefetch(paths=using)
+    return using
 
 
 def _shifted_arguments(

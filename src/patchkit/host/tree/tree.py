@@ -16,6 +16,7 @@ from patchkit.host.files import Access
 from patchkit.host.folders import user_cache
 from patchkit.host.store.state_dir import Store, folders_above
 from patchkit.host.tree.distribution import Distribution, distributions_of, unlisted_version
+from patchkit.host.tree.mentions import lines_using
 
 _T = TypeVar("_T")
 
@@ -281,7 +282,18 @@ class Tree(Package):
         if not names:
             return []
         word = re.compile(rf"(?:{'|'.join(map(re.escape, names))})\b".encode())
-        return [path for path, content in self.scan_modules() if word.search(content)]
+        encoded = [name.encode() for name in names]
+        return [
+            path
+            for path, content in self.scan_modules()
+            if any(name in content for name in encoded) and word.search(content)  # `in` is faster
+        ]
+
+    @on_host
+    def lines_using(self, names: dict[str, bool]) -> dict[str, list[int]]:
+        """The result of `mentions.lines_using` for each module that has such lines."""
+        found = ((path, lines_using(names, content)) for path, content in self.scan_modules())
+        return {path: lines for path, lines in found if lines}
 
     def scan_modules(self) -> Iterator[tuple[str, bytes]]:
         """The path and content of each of the package's modules. Call it on the tree's machine."""

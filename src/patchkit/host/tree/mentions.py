@@ -1,0 +1,29 @@
+"""Finding the lines that may use a name by their text, which is much faster than parsing."""
+
+import re
+from bisect import bisect_right
+from itertools import accumulate
+
+_POSITIONAL_CALL = r"\(\s*(?![\s)*#]|\w+\s*=[^=])"
+
+
+def lines_using(names: dict[str, bool], content: bytes) -> list[int]:
+    """The lines that may use these names. For a name that maps to True, only positional calls.
+
+    Any module with such a line is parsed, so annotations and imports must not match.
+    """
+    offsets = set()
+    for name, is_only_reordered in names.items():
+        if name.encode() not in content:
+            continue
+        call = _POSITIONAL_CALL if is_only_reordered else r"\("
+        # The name comes before the lookbehinds, since `re` is much faster with a literal prefix.
+        patterns = [rf"{name}(?<!\w{name})(?<!class {name}){call}"]
+        if not is_only_reordered:
+            patterns += [rf"\.{name}\b", rf"(?:partial|to_thread)\(\s*{name}\b"]
+        if re.search(rf"class (?:\w+\([^)]*\b)?{name}\b".encode(), content):
+            patterns.append(rf"(?:cls|\.__init__|__class__|type\(self\)){call}")
+        for pattern in patterns:
+            offsets |= {match.start() for match in re.finditer(pattern.encode(), content)}
+    starts = list(accumulate(map(len, content.splitlines(keepends=True)))) if offsets else []
+    return sorted({bisect_right(starts, offset) + 1 for offset in offsets})
