@@ -15,6 +15,7 @@ import patchkit
 from patchkit.snapshots.cache import Snapshot
 
 OLD_SGLANG, NEW_VLLM = "sglang==0.5.9", "vllm==0.36.0"
+NEXT_SGLANG, PREVIOUS_VLLM = "sglang==0.5.10", "vllm==0.35.0"
 LARGE_FILE = "sglang/srt/server_args.py"
 _EDITS_PER_FILE = 10
 _ADDED = "print('random edit')"
@@ -54,7 +55,7 @@ def catalogue(release: str, folder: Path) -> Case:
 
 
 def edits(count: int, folder: Path) -> Case:
-    """Return one patch with `count` edits, ten in each of group random vLLM files."""
+    """Return one patch with `count` edits, ten in each of some random vLLM files."""
     tree = unpacked(NEW_VLLM, folder)
     files = sorted(tree.glob("vllm/**/*.py"))
     random.Random(0).shuffle(files)

@@ -1,7 +1,9 @@
 """commands [ROUNDS]: time the commands that no other benchmark covers, against importing typer."""
 
+import subprocess
 import sys
 import tempfile
+import zipfile
 from pathlib import Path
 
 import patchkit
@@ -10,6 +12,7 @@ from benchmarks.measure import PATCHKIT, TYPER, Samples, from_tests, goal
 from benchmarks.recipe import PATCH
 
 QUICK = ("list", "--help", "status, unpatched")
+LARGE_EDIT_COUNT = 1200  # their diff has about 10,000 lines
 FLAG = "--tensor-parallel-size"
 
 
@@ -53,6 +56,88 @@ def on_a_tree(samples: Samples, tree: str, out: Path) -> None:
             Path(tree, file.path).write_bytes(file.old)
 
 
+def sync(samples: Samples, case: cases.Case, out: Path) -> None:
+    tree, manifest = str(case.tree), str(out / "patchkit.toml")
+    Path(manifest).write_text(f"[[patch]]\nuse = '{case.patches}'\n")
+    command = (PATCHKIT, "sync", manifest, "--verify=static", f"--target={tree}")
+    samples.measure("sync", *command)
+    samples.measure("sync, nothing to do", *command)
+    samples.measure("sync --check", *command, "--check")
+    samples.call("library: sync, check", "sync", manifest, target=tree, check=True)
+    samples.measure("status", PATCHKIT, "status", f"--target={tree}")
+    patchkit.revert(target=tree)
+    samples.call("library: sync", "sync", manifest, target=tree, verify="static")
+    patchkit.revert(target=tree)
+
+
+def rebase(samples: Samples, change: patchkit.Diff, base: Path, onto: Path, out: Path) -> None:
+    """A dry run, since a real one stops at the first conflict."""
+    (diff := out / "change.diff").write_bytes(change.unified())
+    options = ("--dry-run", f"--base={base}", f"--onto={onto}")
+    samples.measure("rebase --dry-run", PATCHKIT, "rebase", diff, *options, may_conflict=True)
+    samples.call(
+        "library: rebase", "rebase", str(diff), base=str(base), onto=str(onto), dry_run=True
+    )
+
+
+def backport(samples: Samples, change: patchkit.Diff, tree: Path, out: Path) -> None:
+    """Upstream is a repository with only the changed files, and the change as its last commit."""
+    (repo := out / "upstream").mkdir()
+    git = ("git", "-C", str(repo), "-c", "user.name=benchmark", "-c", "user.email=benchmark@test")
+    subprocess.run([*git, "init", "--quiet"], check=True)
+    for version in ("old", "new"):
+        for file in change.files:
+            if (content := getattr(file, version)) is not None:
+                (repo / file.path).parent.mkdir(parents=True, exist_ok=True)
+                (repo / file.path).write_bytes(content)
+        subprocess.run([*git, "add", "--all"], check=True)
+        subprocess.run([*git, "commit", "--quiet", "--message", version], check=True)
+    options = (f"--repo={repo}", f"--target={tree}", f"--out={out / 'a.patch'}")
+    samples.measure("backport", PATCHKIT, "backport", "HEAD", *options)
+    places = {"repo": str(repo), "target": str(tree), "out": str(out / "b.patch")}
+    samples.call("library: backport", "backport", "HEAD", **places)
+
+
+def wheel(samples: Samples, case: cases.Case, out: Path) -> None:
+    """The wheel has a release's modules, without its compiled files."""
+    [dist_info] = case.tree.glob("*.dist-info")
+    name, version = dist_info.stem.split("-")
+    original = out / f"{dist_info.stem}-py3-none-any.whl"
+    with zipfile.ZipFile(original, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for file in case.tree.glob(f"{name}/**/*.py"):
+            archive.write(file, file.relative_to(case.tree))
+        archive.writestr(f"{dist_info.name}/METADATA", f"Name: {name}\nVersion: {version}\n")
+    options = (f"--target={original}", f"--out={out / 'a'}", "--verify=static")
+    samples.measure("wheel", PATCHKIT, "wheel", case.patches, *options)
+    places = {"target": str(original), "out": str(out / "b")}
+    samples.call("library: wheel", "wheel", case.patches, verify="static", **places)
+
+
+def maintaining(case: cases.Case, other_release: str, rounds: int, folder: Path) -> None:
+    """Time the commands that keep a patch in use. It is rebased onto `other_release`."""
+    samples, change = Samples(folder), patchkit.diff(case.patches, target=case.tree)
+    onto = cases.unpacked(other_release, folder / "other")
+    for _ in range(rounds):
+        out = Path(tempfile.mkdtemp(dir=folder))
+        sync(samples, case, out)
+        rebase(samples, change, case.tree, onto, out)
+        backport(samples, change, case.tree, out)
+        wheel(samples, case, out)
+    lines = change.unified().count(b"\n")
+    samples.report(f"{case.title}, a diff of {lines} lines, onto {other_release}", "status")
+    goal("rebase --dry-run in seconds", samples.seconds("rebase --dry-run"), at_most=10)
+    goal("peak memory in MiB", max(map(samples.memory, samples.names)), at_most=150)
+
+
+def many_patches(rounds: int, folder: Path) -> None:
+    samples, case = Samples(folder), cases.stack(50, folder)
+    for _ in range(rounds):
+        sync(samples, case, folder)
+    samples.report(case.title, "status")
+    ratio = samples.seconds("sync --check") / samples.seconds("status")
+    goal("sync --check, times status", ratio, at_most=2)
+
+
 def on_a_server(samples: Samples) -> None:
     """The mock answers at once, so a sweep's time is patchkit's own work and its pauses."""
     with from_tests("support/mock_sglang.py")["MockSGLang"]() as server:
@@ -84,6 +169,10 @@ def main(rounds: int, folder: Path) -> None:
                     at_most=3,
                 )
         goal("peak memory in MiB", max(map(samples.memory, samples.names)), at_most=150)
+    maintaining(cases.catalogue(cases.OLD_SGLANG, folder), cases.NEXT_SGLANG, rounds, folder)
+    many_patches(rounds, folder)
+    large = cases.edits(LARGE_EDIT_COUNT, folder)
+    maintaining(large, cases.PREVIOUS_VLLM, max(rounds // 3, 1), folder)
 
 
 if __name__ == "__main__":

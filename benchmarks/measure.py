@@ -21,7 +21,7 @@ quiet = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_WRONLY, 0) for fd in (1, 2)]
 child = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet)
 _, status, usage = os.wait4(child, 0)
 print(time.perf_counter() - start, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
-sys.exit(status != 0)
+sys.exit(os.waitstatus_to_exitcode(status))
 """
 
 
@@ -37,9 +37,10 @@ class Samples:
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed patchkit has its bytecode
         self._runs: dict[str, list[_Run]] = defaultdict(list)
 
-    def measure(self, name: str, *command: str | Path) -> None:
+    def measure(self, name: str, *command: str | Path, may_conflict: bool = False) -> None:
+        """Measure a command. With `may_conflict`, exit status 1 is a result and no failure."""
         run = subprocess.run([sys.executable, "-c", _LAUNCHER, *command], stdout=subprocess.PIPE)
-        if run.returncode:
+        if run.returncode not in ((0, 1) if may_conflict else (0,)):
             sys.exit(f"this failed: {' '.join(map(str, command))}")
         self._runs[name].append(_Run(*map(float, run.stdout.split())))
 
