@@ -2,7 +2,8 @@
 
 import ast
 import gc
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Literal, NamedTuple, Protocol
@@ -46,6 +47,18 @@ class ParseCache:
         if kept and kept + size > self.max_bytes:
             self.clear()
             gc.collect()  # pyflakes links each node to its parent, and commands pause the collector
+
+
+@contextmanager
+def gc_paused() -> Iterator[None]:
+    """Pause garbage collection, which would spend a sixth of a run scanning syntax trees."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Files(Protocol):

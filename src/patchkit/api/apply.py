@@ -1,8 +1,6 @@
 """`apply`: plan patches for one package or several, check them, and commit them together."""
 
-import gc
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeVar
 
@@ -23,7 +21,7 @@ from patchkit.state.transaction import Transaction, commit_all
 from patchkit.verify.across_packages import import_problems
 from patchkit.verify.import_check import Verification, check_imports
 from patchkit.verify.static import check_statically, correct_the_patch
-from patchkit.workspace import ChangeKind
+from patchkit.workspace import ChangeKind, gc_paused
 
 VerifyMode = Literal["auto", "static", "import"]
 _T = TypeVar("_T")
@@ -65,20 +63,8 @@ class _Package:
         return self.interpreter.executable if self.interpreter else None
 
 
-@contextmanager
-def _gc_paused() -> Iterator[None]:
-    """Pause garbage collection, which would spend a sixth of a run scanning syntax trees."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 @explaining_os_errors()
-@_gc_paused()
+@gc_paused()
 def apply(
     *patches: PatchReference,
     target: Location = None,

@@ -22,9 +22,11 @@ from patchkit.porting.steps import Rebased, Run, Series
 from patchkit.remote.connect import HostReference, connect
 from patchkit.snapshots.scratch import unpacker
 from patchkit.upstream.repository import Pick, Upstream, is_url
+from patchkit.workspace import gc_paused
 
 
 @explaining_os_errors()
+@gc_paused()
 def rebase(
     *patches: str | os.PathLike[str],
     onto: Location = None,
@@ -63,6 +65,7 @@ def rebase(
 
 
 @explaining_os_errors()
+@gc_paused()
 def backport(
     commits: str,
     *,
@@ -106,6 +109,7 @@ def backport(
 
 
 @explaining_os_errors()
+@gc_paused()
 def continue_rebase(
     *, skip: bool = False, out: Location = None, progress: Progress = silent
 ) -> Rebased:

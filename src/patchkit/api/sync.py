@@ -18,6 +18,7 @@ from patchkit.resolve.references import PatchReference, declared_in
 from patchkit.resolve.unchanged import unchanged_patches
 from patchkit.snapshots.scratch import unpacker
 from patchkit.state.transaction import Transaction
+from patchkit.workspace import gc_paused
 
 if TYPE_CHECKING:
     from patchkit.api.apply import ApplyResult, VerifyMode
@@ -43,6 +44,7 @@ class SyncResult:
 
 
 @explaining_os_errors()
+@gc_paused()
 def sync(
     manifest: str | os.PathLike[str] = DEFAULT_NAME,
     *,
