@@ -720,3 +720,15 @@ def test_two_matches_are_not_settled_by_following(tmp_path):
     )
 
     assert "matches 2 places" in refused(patchkit.apply, patch, target=target)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        patchkit.AddKeyword("pkg.mod", "start(...)", "trace=obj.trace", after="path", or_last=True),
+        patchkit.AddItem("pkg.mod", "start(...)", "a=obj.a, b=2", after="path=...", or_last=True),
+    ],
+)
+def test_a_keyword_is_not_added_to_a_call_that_has_lost_all_its_keywords(edit):
+    assert "=obj." in edited("start(steps=obj.steps)\n", edit).removeprefix("start(steps=")
+    assert "path" in refused(edited, "start(obj)\n", edit)

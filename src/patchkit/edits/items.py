@@ -144,12 +144,19 @@ class AddItem(ItemEdit):
 
     def _index(self, holder: Holder, first: Item) -> int:
         beside = side_and_anchor(self.after, self.before)
-        if beside and not (self.or_last and len(self._matches(beside[1], holder)) != 1):
+        if beside and not self._may_go_last(beside[1], holder, first):
             span = self._only(beside[1], holder)
             return span.stop if self.after else span.start
         if isinstance(holder, ast.Call) and not isinstance(first[0], ast.keyword):
             return len(holder.args)
         return len(items(holder))
+
+    def _may_go_last(self, neighbour: str, holder: Holder, first: Item) -> bool:
+        if not self.or_last or len(self._matches(neighbour, holder)) == 1:
+            return False
+        is_keyword = isinstance(first[0], ast.keyword)
+        was_beside_keyword = isinstance(self._items(neighbour, holder)[0][0], ast.keyword)
+        return not (is_keyword and was_beside_keyword) or _has_keywords(holder)
 
 
 @dataclass(frozen=True)
@@ -210,7 +217,7 @@ class RemoveItem(ItemEdit):
 class AddKeyword(SyntaxEdit):
     """Add `name=value` to the call that matches `call`: `after` another keyword, or as the last.
 
-    With `or_last`, it goes last if that keyword is gone.
+    With `or_last`, it goes last if that keyword is gone, unless all the keywords are.
     """
 
     call: str
@@ -246,7 +253,7 @@ class AddKeyword(SyntaxEdit):
         names = [node.arg if isinstance(node, ast.keyword) else "" for [node] in items(call)]
         if self.after and self.after in names:
             index = names.index(self.after) + 1
-        elif self.after and not self.or_last:
+        elif self.after and not (self.or_last and _has_keywords(call)):
             keywords = [(other.arg, other.lineno) for other in call.keywords if other.arg]
             raise missing(self.after, f"the keywords of `{shorten(self.call)}`", keywords)
         else:
@@ -270,3 +277,8 @@ class AddKeyword(SyntaxEdit):
             case ast.Call(args=[], keywords=[ast.keyword(arg=str()) as keyword]):
                 return keyword
         raise refusal(f"{self.keyword!r} is not one keyword", "write it like `limit=args.limit`")
+
+
+def _has_keywords(call: Holder) -> bool:
+    """A call that has lost all its keywords gets its values another way, as in one object."""
+    return isinstance(call, ast.Call) and any(keyword.arg for keyword in call.keywords)
