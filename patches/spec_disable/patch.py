@@ -84,10 +84,11 @@ PATCH = Patch(
     model still takes one pass on that token, to keep its cache up to date, so that drafts are as
     good as before when speculation resumes. Unsupported launches are refused before weights load.
 
-    On SGLang it serves EAGLE, EAGLE3, NEXTN (MTP) and STANDALONE, through SGLang's own zero-step
-    path where there is one. With N above 0 both models get a second attention backend and a second
-    set of CUDA graphs, which cost memory and start-up time, and `patchkit threshold` and `patchkit
-    sweep` can change and choose N on the running server.
+    On SGLang it supports EAGLE, EAGLE3, NEXTN (MTP) and STANDALONE, through SGLang's own zero-step
+    path where there is one. On 1.0.1 it also supports DFLASH, hybrid models, DP attention and PD
+    disaggregation. With N above 0 both models get a second attention backend and a second set of
+    CUDA graphs, which cost memory and start-up time. `patchkit threshold` and `patchkit sweep` can
+    change and choose N on the running server.
 
     On vLLM it supports ngram, EAGLE, EAGLE3, MTP, DFlash and draft models, with async scheduling
     too. From 0.36 it also supports DSpark, hybrid models, and MoE models with data parallelism.

@@ -6,15 +6,15 @@ from .wiring import SCHEDULER, SPEC
 
 
 def still_chosen(*workers: str) -> list[InUse]:
-    """The scheduler, and the worker of each algorithm that is served, must be the hooked ones."""
-    choosers = ("SpeculativeAlgorithm.create_worker", "_create_eagle_worker")
-    no_other = {"self.is_*()": False, "*.enable_multi_layer_eagle": False}
+    """The scheduler and the worker of each supported algorithm must be the ones with hooks."""
+    factories = ("SpeculativeAlgorithm.create_worker", "_create_eagle_worker")
+    no_other_algorithm = {"self.is_*()": False, "*.enable_multi_layer_eagle": False}
     hooks = [f"{worker}.forward_batch_generation" for worker in workers]
     claims = [
         InUse(
             hooks,
-            chosen_in=[f"{SPEC}.spec_info:{chooser}" for chooser in choosers],
-            given={algorithm: True, **no_other},
+            chosen_in=[f"{SPEC}.spec_info:{factory}" for factory in factories],
+            given={algorithm: True, **no_other_algorithm},
         )
         for algorithm in ("self.is_eagle()", "self.is_eagle*()", "self.is_standalone()")
     ]

@@ -1,4 +1,4 @@
-"""Which edits each release of SGLang gets. A tree gets the first variant whose `when` names it has.
+"""Which edits each release of SGLang gets. The first variant whose `when` names all exist is used.
 
 V1 and V2 are SGLang's two speculative workers. Only V2 has overlap scheduling.
 """
@@ -17,13 +17,20 @@ ZERO_STEP_PATH = f"{V2}._build_trivial_verify_input"
 def sglang_variants(flag_and_hook: Part, help: str) -> list[Variant]:
     every_release = [wiring.ARGUMENTS, wiring.GATE]
     early = [*every_release, flag_and_hook, wiring.REFUSALS_IN_POST_INIT]
-    late = [*every_release, drafters.NATIVE_STEP]
+    late = [*every_release, drafters.NATIVE_STEP, wiring.REFUSALS_BEFORE_1_0]
+    newest = [*every_release, drafters.NATIVE_STEP, wiring.REFUSALS_SINCE_1_0, wiring.DP_ATTENTION]
+    grouped_flag = annotated_flag_and_hook(GROUP, f'"{help}"')
     namespaced_flag = annotated_flag_and_hook(ARGS, f'"{help}", NS("spec")')
     return [
-        variant(  # 0.5.20 to 1.0.1
+        variant(  # 1.0.1
+            "zero-step path, with DP attention",
+            when=[ZERO_STEP_PATH, GROUP, f"{wiring.DP_SYNC}:DPStepCounter"],
+            parts=[*newest, drafters.DFLASH_STEP, grouped_flag, wiring.MEMORY_IN_HOOK],
+        ),
+        variant(  # 0.5.20 to 0.5.23
             "zero-step path, flags in groups",
             when=[ZERO_STEP_PATH, GROUP],
-            parts=[*late, annotated_flag_and_hook(GROUP, f'"{help}"'), wiring.MEMORY_IN_HOOK],
+            parts=[*late, grouped_flag, wiring.MEMORY_IN_HOOK],
         ),
         variant(  # 0.5.19
             "zero-step path, defaults in hooks",

@@ -12,6 +12,7 @@ ARGS = f"{SERVER_ARGS}:ServerArgs"
 MEMORY_HOOK = "sglang.srt.arg_groups.memory_hook"
 SPEC = "sglang.srt.speculative"
 SCHEDULER = "sglang.srt.managers.scheduler"
+DP_SYNC = "sglang.srt.managers.scheduler_components.dp_attn"
 
 ARGUMENTS = Part(
     AddModule(f"{SPEC}.spec_disable_args", HERE / "added/arguments.py"),
@@ -35,19 +36,39 @@ GATE = Part(
     Wrap(
         f"{SCHEDULER}:Scheduler",
         "self.get_internal_state",
-        "spec_disable_control.reporting(self, ...)",
+        "spec_disable_control.wrap_get_state(self, ...)",
     ),
     Wrap(
         f"{SCHEDULER}:Scheduler",
         "self.set_internal_state",
-        "spec_disable_control.accepting(self, ...)",
+        "spec_disable_control.wrap_set_state(self, ...)",
     ),
+)
+
+# SGLang's ranks exchange their batch sizes before each step, but most configurations keep only
+# their own. The gate needs the largest.
+DP_ATTENTION = Part(
+    Insert(
+        f"{DP_SYNC}:_update_gather_batch",
+        "batch.largest_rank_batch = max(mlp_sync_info.global_num_tokens or [0])",
+        at="start",
+    ),
+    relies_on=[f"{DP_SYNC}:MLPSyncBatchInfo.global_num_tokens"],
 )
 
 # Last, because the handlers before it switch features on for some models.
 REFUSALS_IN_POST_INIT = Part(
     Insert(f"{ARGS}.__post_init__", "spec_disable_args.check_support(self)", at="end")
 )
+
+
+def _refuse_with(call: str) -> Part:
+    """From 0.5.14, this is the first place at which the options are final."""
+    return Part(Insert(f"{ARGS}.check_server_args", f"spec_disable_args.{call}", at="start"))
+
+
+REFUSALS_BEFORE_1_0 = _refuse_with("check_support(self)")
+REFUSALS_SINCE_1_0 = _refuse_with("check_support(self, since_1_0=True)")
 
 
 def annotated_flag_and_hook(address: str, annotation: str) -> Part:
@@ -58,8 +79,6 @@ def annotated_flag_and_hook(address: str, annotation: str) -> Part:
             f"speculative_disable_batch_threshold: A[int, {annotation}] = 0",
             after="speculative_accept_threshold_acc",
         ),
-        # The first place, in all these releases, at which the options are settled.
-        Insert(f"{ARGS}.check_server_args", "spec_disable_args.check_support(self)", at="start"),
         Insert(
             f"{SCHEDULER}:Scheduler.init_model_worker",
             "spec_disable_control.install(self)",
@@ -69,7 +88,7 @@ def annotated_flag_and_hook(address: str, annotation: str) -> Part:
 
 
 def _reserve_memory(address: str, args: str) -> Insert:
-    """`address` has the code that works out the default --mem-fraction-static from `args`."""
+    """`address` has the code that computes the default --mem-fraction-static from `args`."""
     return Insert(
         address,
         f"reserved_mem += spec_disable_args.graph_memory_mib({args})",

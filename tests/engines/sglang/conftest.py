@@ -3,7 +3,7 @@ import subprocess
 import pytest
 import releases
 from copies import chosen_versions
-from harness import Engines
+from harness import HERE, Engines
 from jobs import ON_A_GPU
 
 
@@ -32,6 +32,19 @@ def overlap(request, release):
     if not request.param and not release.has_two_workers:
         pytest.skip("one worker")
     return request.param
+
+
+@pytest.fixture
+def newest(release):
+    """Skip unless this is 1.0.1 or later, on a CPU: the test needs the CPU's stand-ins."""
+    if ON_A_GPU or not release.since("1.0.1"):
+        pytest.skip("for SGLang 1.0.1 on a CPU")
+
+
+@pytest.fixture(scope="session")
+def moe(python, models):
+    subprocess.run([python, HERE / "make_more_models.py", models], check=True)
+    return models / "Qwen3-MoE"
 
 
 @pytest.fixture(scope="session")

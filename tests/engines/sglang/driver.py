@@ -1,13 +1,16 @@
-"""Runs in the engine's environment: reads a job's folder a line, and runs each job in a fork.
+"""Runs in the engine's environment: reads one job folder per line, and runs each in a fork.
 
 Importing SGLang takes longer than a run does. Given a folder as its argument, it runs that one job.
 """
 
+import asyncio
 import logging
 import multiprocessing
 import os
+import signal
 import sys
 import time
+import traceback
 from importlib import import_module
 from pathlib import Path
 
@@ -19,29 +22,68 @@ from sglang.srt.server_args import prepare_server_args
 TIME_LIMIT_SECONDS = 300
 
 
+def run_or_exit(job, folder):
+    """After an error, a normal exit would wait for the engine's processes until the time limit."""
+    try:
+        return run(job, folder)
+    except BaseException:
+        traceback.print_exc()
+        sys.stderr.flush()
+        os._exit(1)
+
+
 def run(job, folder):
     requests = job["requests"]
     os.environ["PASSES_FILE"] = str(folder / "passes.jsonl")
     arguments = prepare_server_args(job["arguments"])
     replies = []
     if not requests:  # what a launch does before it starts any process
-        getattr(arguments, "resolve_once", bool)()
+        if hasattr(arguments, "resolve_once"):
+            arguments.resolve_once()
         arguments.check_server_args()
-        print("mem_fraction_static is", settled(arguments).mem_fraction_static, flush=True)
+        print("mem_fraction_static is", resolved(arguments).mem_fraction_static, flush=True)
     else:
+        if "prefill" in job:
+            start_prefill_server(job["prefill"], folder / "prefill")
         engine = Engine(server_args=arguments)
-        # Not Engine.generate, which takes no `rid` in the first releases.
-        load = GenerateReqInput(**{key: [it[key] for it in requests] for key in requests[0]})
-        replies = engine.loop.run_until_complete(
-            anext(engine.tokenizer_manager.generate_request(load, None))
-        )
+        (folder / "started").touch()
+        replies = engine.loop.run_until_complete(generate(engine.tokenizer_manager, requests))
         time.sleep(1)  # once idle, the scheduler checks that no cache slot has leaked
         if not engine.flush_cache().success:
             raise RuntimeError("the scheduler is not idle")
     return replies
 
 
-def settled(arguments):
+async def generate(manager, requests):
+    """Not Engine.generate, which takes no `rid` in the first releases."""
+
+    def send(fields):
+        return anext(manager.generate_request(GenerateReqInput(**fields), None))
+
+    if "routed_dp_rank" in requests[0]:  # a batch can name only one rank
+        # The first goes last, so that no step runs before all have reached their ranks.
+        return (await asyncio.gather(*map(send, reversed(requests))))[::-1]
+    return await send({key: [request[key] for request in requests] for key in requests[0]})
+
+
+def start_prefill_server(job, folder):
+    """The other half of a PD pair. It gets the same requests, and ends with the job."""
+    folder.mkdir()
+    multiprocessing.Process(target=run_and_stay, args=(job, folder)).start()
+    wait_for(folder / "started")
+
+
+def run_and_stay(job, folder):
+    run_or_exit(job, folder)
+    signal.pause()
+
+
+def wait_for(file):
+    while not file.exists():
+        time.sleep(0.1)
+
+
+def resolved(arguments):
     """From 0.5.19, ServerArgs keeps what the user typed."""
     if hasattr(arguments, "get_model_config"):
         return arguments
@@ -65,7 +107,7 @@ def main():
     else:
         fork_engines()
     for line in sys.stdin:
-        run_job(multiprocessing, run, Path(line.strip()), TIME_LIMIT_SECONDS)
+        run_job(multiprocessing, run_or_exit, Path(line.strip()), TIME_LIMIT_SECONDS)
 
 
 if __name__ == "__main__":

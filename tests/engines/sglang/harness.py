@@ -1,14 +1,25 @@
 """Running SGLang from a given tree, and reading what it did."""
 
 import os
+import secrets
+import socket
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
+from architectures import CONFIGS, write_config
 from jobs import OFFLINE, ON_A_GPU, AnyEngines, AnyRun, prompts, shimmed_path
+from loopback import free_port
 
 HERE = Path(__file__).parent
 GRAPHS = {"EMULATE_GRAPHS": "1"}  # only the CPU shim reads it
+TINY = {
+    "TINY_WEIGHTS": "1",
+    "COUNT_FROM_LAUNCH": "1",
+    "SGLANG_CPU_OMP_THREADS_BIND": "0|0|0|0",
+    "SGLANG_OPT_DEEPGEMM_MEGA_MOE_NUM_MAX_TOKENS_PER_RANK": "128",
+}
 ENVIRONMENT = OFFLINE | {"SGLANG_HOST_IP": "127.0.0.1"}
 OPTIONS = """
     --host 127.0.0.1 --max-total-tokens 2048 --max-running-requests 8 --context-length 256
@@ -19,6 +30,7 @@ if ON_A_GPU:
 else:
     OPTIONS += "--device cpu --dtype float32 --attention-backend triton"
     ENVIRONMENT |= {"TRITON_INTERPRET": "1", "TORCHDYNAMO_DISABLE": "1", "OMP_NUM_THREADS": "1"}
+    ENVIRONMENT |= {"SGLANG_MAMBA_CONV_DTYPE": "float32"}
 
 # (step of arrival, tokens to make): the first request is alone, then one of five, then alone.
 THERE_AND_BACK = ((0, 70), (5, 8), (5, 12), (5, 16), (5, 20))
@@ -67,17 +79,23 @@ class Run(AnyRun):
     def passes(self):
         return self.records("passes.jsonl")
 
+    def passes_of(self, rank):
+        return self.records(f"passes.jsonl.{rank}") if rank else self.passes
+
     @cached_property
     def steps(self):
         steps, drafts = [], 0
-        for it in self.passes:
-            if (it["model"], it["mode"]) == ("draft", "DECODE"):
+        for record in self.passes:
+            if record["model"] == "draft" and record["mode"] in ("DECODE", "TARGET_VERIFY"):
                 drafts += 1
-            elif it["mode"] == "TARGET_VERIFY":
-                steps.append(Step(it["size"], it["tokens"], it["lengths"][0], drafts, it["graph"]))
+            elif record["mode"] == "TARGET_VERIFY":
+                length = record["lengths"][0]
+                steps.append(
+                    Step(record["size"], record["tokens"], length, drafts, record["graph"])
+                )
                 drafts = 0
-            elif it["mode"] == "DRAFT_EXTEND":
-                steps[-1].extend = it
+            elif record["mode"] == "DRAFT_EXTEND":
+                steps[-1].extend = record
         return steps
 
 
@@ -97,12 +115,21 @@ class Engines(AnyEngines):
         if algorithm:
             words += ["--speculative-algorithm", algorithm]
             words += ["--speculative-draft-model-path", str(self.models / algorithm)]
-            words += ["--speculative-num-steps=3", "--speculative-eagle-topk=1"]
+            steps = 1 if algorithm == "DFLASH" else 3  # its three drafts come from one pass
+            words += [f"--speculative-num-steps={steps}", "--speculative-eagle-topk=1"]
             words += ["--speculative-num-draft-tokens=4"]
         return words + self.release.graph_options(graphs) + options.split()
 
     def run(
-        self, options="", algorithm=None, load=None, *, overlap=True, graphs=ON_A_GPU, **environment
+        self,
+        options="",
+        algorithm=None,
+        load=None,
+        *,
+        overlap=True,
+        graphs=ON_A_GPU,
+        disaggregated=False,
+        **environment,
     ):
         """Up to 0.5.12, `overlap` also chooses between the two workers."""
         if not overlap:
@@ -113,4 +140,48 @@ class Engines(AnyEngines):
             environment = GRAPHS | environment
         arguments = self.arguments(options, algorithm, graphs)
         load = requests() if load is None else load
-        return Run(self.do(arguments=arguments, requests=load, environment=environment))
+        job = {"arguments": arguments, "requests": load, "environment": environment}
+        return Run(self.do(**(as_pd_pair(**job) if disaggregated else job)))
+
+    @cache  # noqa: B019 (the engines last as long as the session)
+    def run_tiny(self, architecture, options="", *, load, speculate=True, **settings):
+        """A model from `architectures.py`, whose MTP layer drafts. `load` makes the requests."""
+        folder = write_config(self.models / architecture, CONFIGS[architecture])
+        model = f"--model-path {folder} --load-format dummy {free_ports()}"
+        if speculate:
+            model += f" --speculative-draft-model-path {folder}"
+        return self.run(
+            f"{model} {options}", "EAGLE" if speculate else None, load(), **TINY | settings
+        )
+
+
+def free_ports():
+    """DP attention needs consecutive ports, so find some below the ephemeral range."""
+    while True:
+        first = 10_000 + secrets.randbelow(20_000)
+        with suppress(OSError), ExitStack() as bound:
+            for port in range(first, first + 10):
+                bound.enter_context(socket.socket()).bind(("127.0.0.1", port))
+            return f"--dist-init-addr=127.0.0.1:{first}"
+
+
+def as_pd_pair(arguments, requests, environment):
+    """The job of a decode server, with that of its prefill server inside."""
+    port = free_port()
+    arguments = [*arguments, f"--disaggregation-bootstrap-port={port}"]
+    arguments.append("--num-reserved-decode-tokens=32")  # the default would fill this small cache
+    meeting = {"bootstrap_host": "127.0.0.1", "bootstrap_port": port}
+    # With two DP ranks, the parity of a request's room must be its rank.
+    requests = [
+        request | meeting | {"bootstrap_room": 2 * number + request.get("routed_dp_rank", 0)}
+        for number, request in enumerate(requests, 1)
+    ]
+    return {
+        "arguments": [*arguments, "--disaggregation-mode=decode"],
+        "requests": requests,
+        "environment": environment | {"TRANSFER_KEY": secrets.token_hex()},
+        "prefill": {
+            "arguments": [*arguments, "--disaggregation-mode=prefill", free_ports()],
+            "requests": [request | {"rid": str(n)} for n, request in enumerate(requests)],
+        },
+    }

@@ -1,7 +1,9 @@
-"""What it means for a run to be right."""
+"""Assertions on a run of the engine."""
 
-from itertools import groupby
+from itertools import groupby, pairwise
 
+import pytest
+from harness import requests
 from jobs import FLAG, ON_A_GPU
 
 THRESHOLD = 2
@@ -39,6 +41,42 @@ def assert_plain_tokens(run, stock, options="", load=None):
 
 def with_logprobs(load):
     return [request | {"return_logprob": True, "top_logprobs_num": 2} for request in load]
+
+
+def crowds():
+    """A long request, joined briefly by four others, and later twice by two."""
+    schedule = [(0, 60), (2, 2), (2, 3), (2, 4), (2, 5), (10, 3), (10, 3), (16, 3), (16, 3)]
+    return requests(schedule, fields={"return_logprob": True})
+
+
+def with_sampling(load):
+    """A request in each of the `crowds` samples, so its whole batch goes through the sampler."""
+    for request in load[4::2]:
+        request["sampling_params"] |= {"temperature": 0.6, "top_k": 4}
+    return load
+
+
+def assert_same_output(run, plain):
+    """Compare the greedy requests. Logprobs reveal a slightly wrong state before tokens do."""
+
+    def logprobs(reply):
+        return [logprob for logprob, *_ in reply["meta_info"]["output_token_logprobs"]]
+
+    for request, ours, theirs in zip(run.load, run.replies, plain.replies, strict=True):
+        if request["sampling_params"]["temperature"] == 0:
+            assert ours["output_ids"] == theirs["output_ids"]
+            assert logprobs(ours) == pytest.approx(logprobs(theirs), abs=1e-3)
+
+
+def assert_drafts_are_accepted_at_a_switch(run):
+    """A step must start from the state after the last accepted draft, whatever its own width."""
+    drafts_before_a_skip = [
+        following.length - step.length - 1
+        for step, following in pairwise(run.steps)
+        if step.drafted and not following.drafted
+    ]
+    assert max(drafts_before_a_skip) >= 2, drafts_before_a_skip
+    assert_drafts_are_accepted_again(run)
 
 
 def after_the_crowd(run):

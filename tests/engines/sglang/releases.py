@@ -53,7 +53,7 @@ def installed_beside(python, version):
     folder = _install(python, f"sglang=={version}", "--no-deps", "--ignore-requires-python")
     [metadata] = distributions(path=[str(folder)])
     pins = map(Requirement, metadata.requires)
-    transformers = next(f"{it.name}{it.specifier}" for it in pins if it.name == "transformers")
+    transformers = next(f"{pin.name}{pin.specifier}" for pin in pins if pin.name == "transformers")
     library = _install(python, transformers, "numpy==2.3.5")
     return Release(version, python, folder / "sglang", (library,))
 

@@ -25,7 +25,9 @@ class Server:
     def run(self, load):
         """Sends a load. The result holds the passes of that load alone."""
         (self.folder / "passes.jsonl").write_text("")
-        replies = self.post("/generate", {key: [it[key] for it in load] for key in load[0]})
+        replies = self.post(
+            "/generate", {key: [request[key] for request in load] for key in load[0]}
+        )
         while not self._is_idle():  # the recorder writes then
             time.sleep(0.1)
         (self.folder / "replies.json").write_text(json.dumps(replies))

@@ -81,11 +81,11 @@ def test_stop_tokens(stock, patched, overlap):
     """Each request stops at a token of its own: four in skipped steps, one after drafts resume."""
     load = requests(ignore_eos=False)
     for request, tokens in zip(load, stock.run().tokens, strict=True):
-        last_new = [it for at, it in enumerate(tokens[:-4]) if it not in tokens[:at]][-1]
+        last_new = list(dict.fromkeys(tokens[:-4]))[-1]
         request["sampling_params"]["stop_token_ids"] = [last_new]
     run = patched.run(GATED, "EAGLE", load, overlap=overlap)
 
-    assert {it["meta_info"]["finish_reason"]["type"] for it in run.replies} == {"stop"}
+    assert {reply["meta_info"]["finish_reason"]["type"] for reply in run.replies} == {"stop"}
     assert_plain_tokens(run, stock, load=load)
     assert_gated(run)
 
@@ -98,22 +98,52 @@ def test_logprobs(stock, patched, overlap):
 
     for ours, theirs in zip(*(run.replies for run in runs), strict=True):
         count = 4 if ON_A_GPU else len(theirs["output_ids"])
-        for key, pick in ("output_token_logprobs", 0), ("output_top_logprobs", 1):
-            logprobs = [
-                [it[1][0] if pick else it[0] for it in reply["meta_info"][key][:count]]
-                for reply in (ours, theirs)
-            ]
-            assert logprobs[0] == pytest.approx(logprobs[1], abs=0.05 if ON_A_GPU else 1e-3)
+        expected = pytest.approx(first_logprobs(theirs, count), abs=0.05 if ON_A_GPU else 1e-3)
+        assert first_logprobs(ours, count) == expected
+
+
+def first_logprobs(reply, count):
+    """The logprobs of the first `count` tokens, and of the runner-up to each."""
+    chosen = reply["meta_info"]["output_token_logprobs"][:count]
+    runners_up = [top[1] for top in reply["meta_info"]["output_top_logprobs"][:count]]
+    return [logprob for logprob, *_ in chosen + runners_up]
 
 
 TEMPERATURE, CHOICES = 0.6, 4
 CHI_SQUARE_LIMIT = 16.3  # exceeded once in 1,000 runs, at three degrees of freedom
 
 
+@pytest.fixture(params=["token", "block"])
+def rejection_sampling(request, newest):
+    """Options with which SGLang's own Triton sampler runs. ROCm has the first by default."""
+    block = "--speculative-use-block-verification" if request.param == "block" else ""
+    return f"--speculative-use-rejection-sampling {block}"
+
+
+def test_rejection_sampling_leaves_greedy_requests_their_tokens(stock, patched, rejection_sampling):
+    """One request samples throughout, since a batch that is all greedy skips the sampler."""
+    load = requests([(0, 70), (5, 8), (5, 12), (5, 16), (5, 60)])
+    plain = stock.run(load=load)
+    load[-1]["sampling_params"] |= {"temperature": TEMPERATURE, "top_k": CHOICES}
+    run = patched.run(f"{GATED} {rejection_sampling}", "EAGLE", load)
+
+    assert run.tokens[:-1] == plain.tokens[:-1]
+    assert run.tokens[-1] != plain.tokens[-1]
+    assert_gated(run)
+
+
+def test_rejection_sampling_follows_the_models_distribution(stock, patched, rejection_sampling):
+    assert_models_distribution(stock, patched, rejection_sampling, overlap=True)
+
+
 def test_sampling_follows_the_models_distribution(stock, patched, overlap):
+    assert_models_distribution(stock, patched, "", overlap)
+
+
+def assert_models_distribution(stock, patched, options, overlap):
     """Each token's rank among the model's top four, against the probabilities of those ranks."""
     load = requests([(0, 130), *[(5, 60)] * 7], temperature=TEMPERATURE, top_k=CHOICES)
-    run = patched.run(GATED, "EAGLE", load, overlap=overlap)
+    run = patched.run(f"{GATED} {options}", "EAGLE", load, overlap=overlap)
     scoring = [
         {
             "input_ids": request["input_ids"] + tokens,
@@ -124,13 +154,10 @@ def test_sampling_follows_the_models_distribution(stock, patched, overlap):
         }
         for request, tokens in zip(load, run.tokens, strict=True)
     ]
-    draws = [
-        draw
-        for tokens, reply in zip(run.tokens, stock.run(load=scoring).replies, strict=True)
-        for draw in zip(
-            tokens, reply["meta_info"]["input_top_logprobs"][-len(tokens) :], strict=True
-        )
-    ]
+    draws = []
+    for tokens, reply in zip(run.tokens, stock.run(load=scoring).replies, strict=True):
+        top_logprobs = reply["meta_info"]["input_top_logprobs"][-len(tokens) :]
+        draws += zip(tokens, top_logprobs, strict=True)
 
     assert_gated(run)
     assert chi_square(draws, TEMPERATURE) < CHI_SQUARE_LIMIT
@@ -141,7 +168,7 @@ def chi_square(draws, temperature):
     seen, expected = Counter(), Counter()
     for token, top in draws:
         weights = [exp(logprob / temperature) for logprob, *_ in top]
-        expected.update({rank: it / sum(weights) for rank, it in enumerate(weights)})
-        seen[next((rank for rank, it in enumerate(top) if it[1] == token), CHOICES)] += 1
+        expected.update({rank: weight / sum(weights) for rank, weight in enumerate(weights)})
+        seen[next((rank for rank, entry in enumerate(top) if entry[1] == token), CHOICES)] += 1
     assert seen[CHOICES] <= (5 if ON_A_GPU else 0), "tokens from outside the top-k"
-    return sum((seen[rank] - it) ** 2 / it for rank, it in expected.items())
+    return sum((seen[rank] - count) ** 2 / count for rank, count in expected.items())

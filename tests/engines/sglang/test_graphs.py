@@ -11,7 +11,7 @@ from proof import GATED, assert_drafts_are_accepted_again, assert_gated, assert_
 @pytest.mark.parametrize("algorithm", [pytest.param("EAGLE", marks=pytest.mark.core), "EAGLE3"])
 def test_both_widths_replay_their_own_graphs(stock, patched, algorithm, overlap):
     run = patched.run(GATED, algorithm, graphs=True, overlap=overlap)
-    extends = [(it.drafted, it.extend.get("width")) for it in run.steps if it.extend]
+    extends = [(step.drafted, step.extend.get("width")) for step in run.steps if step.extend]
 
     assert_plain_tokens(run, stock)
     assert_gated(run)

@@ -21,14 +21,14 @@ import patchkit
 
 KEY, ADMIN_KEY = secrets.token_hex(), secrets.token_hex()
 FLAGS = f"--api-key {KEY} --admin-api-key={ADMIN_KEY}"
-# As a secret from a file has it.
+# A secret that is read from a file often ends in a newline.
 VARIABLES = {"SGLANG_API_KEY": f"{KEY}\n", "SGLANG_ADMIN_API_KEY": ADMIN_KEY}
 PLACES = {"log", "/server_info", "/get_server_info", "request dump", "crash dump"}
 
 
 @dataclass
 class Served:
-    """What a server gave away in its whole life, and how it answered each key."""
+    """Everything that a server revealed while it ran, and how it answered each key."""
 
     texts: dict
     generate: dict
@@ -51,10 +51,12 @@ def call(url, key, body=None):
 
 def written(folder):
     deadline = time.monotonic() + 120
-    while not (dumps := [it for it in folder.rglob("*.pkl") if it.read_bytes().endswith(b".")]):
+    while True:
+        for dump in folder.rglob("*.pkl"):
+            if (content := dump.read_bytes()).endswith(b"."):  # a complete pickle
+                return content
         assert time.monotonic() < deadline, f"no dump in {folder}"
         time.sleep(0.1)
-    return dumps[0].read_bytes()
 
 
 def serve(engines, folder, options="", **variables):
@@ -63,9 +65,10 @@ def serve(engines, folder, options="", **variables):
     dumping = {"dump_requests_folder": str(folder / "requests"), "dump_requests_threshold": 1}
     [request], keys = requests([(0, 2)]), (None, "<redacted>", KEY, ADMIN_KEY)
     with launched(engines.release.python, arguments, environment, folder) as server:
-        admin = {it: call(f"{server.url}/configure_logging", it, dumping)[0] for it in keys}
-        generate = {it: call(f"{server.url}/generate", it, request)[0] for it in keys}
-        texts = {it: call(server.url + it, KEY)[1] for it in ("/server_info", "/get_server_info")}
+        admin = {key: call(f"{server.url}/configure_logging", key, dumping)[0] for key in keys}
+        generate = {key: call(f"{server.url}/generate", key, request)[0] for key in keys}
+        paths = "/server_info", "/get_server_info"
+        texts = {path: call(server.url + path, KEY)[1] for path in paths}
         texts["request dump"] = written(folder / "requests")
         os.kill(server.pid, signal.SIGQUIT)  # as a scheduler that crashes does
         texts["crash dump"] = written(folder / "crash")
@@ -140,25 +143,25 @@ from unittest.mock import MagicMock
 from sglang.srt.entrypoints import engine
 from sglang.srt.server_args import prepare_server_args
 
-it = MagicMock(scheduler_info={}, start_time=0)
+owner = MagicMock(scheduler_info={}, start_time=0)
 args = prepare_server_args(["--model-path", "dummy", *sys.argv[1:]])
-it.server_args = it.tokenizer_manager.server_args = args
-it.tokenizer_manager.resolved_config_dict = dict
-it.tokenizer_manager.startup_time, it.loop.run_until_complete.return_value = None, []
-it._scheduler_init_result.scheduler_infos = [{}]
-print("report", engine.Engine.get_server_info(it))
+owner.server_args = owner.tokenizer_manager.server_args = args
+owner.tokenizer_manager.resolved_config_dict = dict
+owner.tokenizer_manager.startup_time, owner.loop.run_until_complete.return_value = None, []
+owner._scheduler_init_result.scheduler_infos = [{}]
+print("report", engine.Engine.get_server_info(owner))
 
 folder = Path(engine.__file__).parent
 if (folder / "grpc_bridge.py").exists():
     bridge = import_module("sglang.srt.entrypoints.grpc_bridge")
-    print("report", bridge.RuntimeHandle.get_server_info(it))
+    print("report", bridge.RuntimeHandle.get_server_info(owner))
 elif "GetServerInfo" in (folder / "grpc_server.py").read_text():
     messages = sys.modules["smg_grpc_proto"] = MagicMock()  # a package of its own
     sys.modules["sglang.srt.grpc.grpc_request_manager"] = MagicMock()
     messages.sglang_scheduler_pb2_grpc.SglangSchedulerServicer = object
     messages.sglang_scheduler_pb2.GetServerInfoResponse = lambda **all: dict(all["server_args"])
     servicer = import_module("sglang.srt.entrypoints.grpc_server").SGLangSchedulerServicer
-    print("report", asyncio.run(servicer.GetServerInfo(it, None, None)))
+    print("report", asyncio.run(servicer.GetServerInfo(owner, None, None)))
 """
 
 
@@ -172,7 +175,9 @@ def test_the_engines_and_grpcs_reports_hold_no_key(release, hiding):
 
     reports = [line for line in shown.splitlines() if line.startswith("report ")]
     assert len(reports) == (1 if release.since("0.5.10") and not release.since("0.5.14") else 2)
-    assert all("<redacted>" in it and KEY not in it and ADMIN_KEY not in it for it in reports)
+    assert all(
+        "<redacted>" in text and KEY not in text and ADMIN_KEY not in text for text in reports
+    )
 
 
 def test_apply_runs_the_check_and_says_what_upstream_has(release, stock, tmp_path, monkeypatch):
@@ -181,7 +186,9 @@ def test_apply_runs_the_check_and_says_what_upstream_has(release, stock, tmp_pat
     result = patchkit.apply("hide-api-key", target=tmp_path, python=release.python)
 
     assert list(result.verification.checks.values()) == [None]
-    assert any("upstream has this already" in it for it in result.notes) == release.since("1.0.1")
+    assert any("upstream has this already" in note for note in result.notes) == release.since(
+        "1.0.1"
+    )
 
 
 # The real `sglang serve`, which ends where a server would start.

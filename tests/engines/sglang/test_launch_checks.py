@@ -45,20 +45,20 @@ def test_a_good_launch_passes_with_no_port_and_no_weights(check, models, release
     assert not result.problems  # not `ok`: a release on PYTHONPATH has no program of its own
     assert result.speculation["disable_batch_threshold"] == 8, result.unchecked
     assert result.speculation["num_steps"] > 0  # SGLang's own choice
-    assert any("GPU" in it for it in result.unchecked) != ON_A_GPU
+    assert any("GPU" in reason for reason in result.unchecked) != ON_A_GPU
 
 
 def test_all_problems_come_together(check):
     result = check(
-        f"--model-path target {EAGLE} /no/draft {FLAG} 8 --moe-dense-tp-size 1 --tp-sise 2"
+        f"--model-path target {EAGLE} /no/draft {FLAG} 8 --kt-weight-path target --tp-sise 2"
         f" --model-loader-extra-config {{token: {KEY}}} --api-key {KEY}"
     )
 
-    assert [it.cause for it in result.problems] == [
+    assert [problem.cause for problem in result.problems] == [
         "sglang has no flag --tp-sise",
         "the value of --model-loader-extra-config is not JSON",
         "the draft model /no/draft does not exist",
-        f"{FLAG} does not support --moe-dense-tp-size. Drop that, or the flag.",
+        f"{FLAG} does not support --kt-weight-path. Drop that, or the flag.",
     ]
     assert KEY not in repr(result)
 
@@ -73,7 +73,9 @@ def test_a_hub_model_is_checked_if_it_is_cached(check, models, tmp_path, monkeyp
     shutil.copytree(models / "target", cached / "snapshots" / ("a" * 40))
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
 
-    known, unknown = (check(f"--model-path org/{it} {EAGLE} EAGLE") for it in ("cached", "other"))
+    known, unknown = (
+        check(f"--model-path org/{name} {EAGLE} EAGLE") for name in ("cached", "other")
+    )
 
     assert known.speculation["algorithm"] == "EAGLE"
     assert (unknown.ok, unknown.problems, unknown.speculation) == (False, [], None)
@@ -121,7 +123,7 @@ def test_a_diffusion_server_is_not_started(check, release, tmp_path):
 
     result = check(f"--model-path {tmp_path}", "sglang serve")
 
-    assert any("diffusion model" in it for it in result.unchecked)
+    assert any("diffusion model" in reason for reason in result.unchecked)
 
 
 def test_a_hand_broken_server_args_is_caught(check, root):

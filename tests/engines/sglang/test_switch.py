@@ -43,20 +43,24 @@ def test_without_overlap_scheduling(stock, patched):
 def test_speculation_comes_back_at_full_strength(stock, patched, overlap):
     """A gap in the draft model's cache would cost speed, never tokens, so look at the drafts."""
     runs = patched.run(GATED, "EAGLE", overlap=overlap), stock.run("", "EAGLE", overlap=overlap)
-    ours, theirs = ({step.length: step.tokens for step in after_the_crowd(it)} for it in runs)
+    ours, theirs = ({step.length: step.tokens for step in after_the_crowd(run)} for run in runs)
     shared = ours.keys() & theirs.keys()
     alike = sum(ours[at] == theirs[at] for at in shared)
-    ours_needs, theirs_needs = (sum(at >= min(shared) for at in it) for it in (ours, theirs))
+    our_steps, their_steps = (sum(at >= min(shared) for at in steps) for steps in (ours, theirs))
 
     assert len(shared) >= 5
-    assert ours_needs <= theirs_needs + 1
+    assert our_steps <= their_steps + 1
     # With the Triton backend, the serial worker's draft-extend lets a token see those accepted
     # after it, so even unpatched its drafts depend a little on how the steps fell.
-    assert alike == len(shared) if overlap and not ON_A_GPU else alike > 0.7 * len(shared)
+    if overlap and not ON_A_GPU:
+        assert alike == len(shared)
+    else:
+        assert alike > 0.7 * len(shared)
 
 
 def test_a_skipped_step_gives_each_model_one_token_a_request(patched, overlap):
-    skipped = [it for it in patched.run(GATED, "EAGLE", overlap=overlap).steps if not it.drafted]
+    run = patched.run(GATED, "EAGLE", overlap=overlap)
+    skipped = [step for step in run.steps if not step.drafted]
 
     assert len(skipped) > 10
     for step in skipped:
@@ -75,10 +79,10 @@ def test_at_zero_every_forward_pass_is_the_unpatched_engines(stock, patched, ove
 
 def test_the_proof_fails_with_the_gate_removed(engines_with):
     [patch] = patchkit.load_patches("spec-disable")
-    variants = [
-        replace(it, edits=[edit for edit in it.edits if "install(self)" not in repr(edit)])
-        for it in patch.variants
-    ]
+    variants = []
+    for variant in patch.variants:
+        edits = [edit for edit in variant.edits if "install(self)" not in repr(edit)]
+        variants.append(replace(variant, edits=edits))
     run = engines_with(replace(patch, variants=variants)).run(GATED, "EAGLE")
 
     with pytest.raises(AssertionError, match="steps on the wrong side of the threshold"):

@@ -14,10 +14,10 @@ def work(run):
     """Forward passes and tokens computed, by model, for each token that decode steps produced."""
     produced = sum(len(tokens) - 1 for tokens in run.tokens)
     counts = Counter()
-    for it in run.passes:
-        if it["mode"] != "EXTEND":
-            counts[f"{it['model']} passes"] += 1 / produced
-            counts[f"{it['model']} tokens"] += len(it["tokens"]) / produced
+    for record in run.passes:
+        if record["mode"] != "EXTEND":
+            counts[f"{record['model']} passes"] += 1 / produced
+            counts[f"{record['model']} tokens"] += len(record["tokens"]) / produced
     return counts
 
 

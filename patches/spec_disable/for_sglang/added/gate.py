@@ -1,7 +1,7 @@
 """Skips drafting while the decode batch is above --speculative-disable-batch-threshold.
 
 A skipped step is a speculative step that is one token wide. The target verifies a tree that is only
-its root, as in plain decoding, and the draft model takes that one token to keep its cache in step.
+its root, as in plain decoding, and the draft model takes that one token to update its cache.
 Leaving the speculative path altogether is not possible: the scheduler's bookkeeping depends on it.
 
 Added by patchkit's spec-disable patch; `patchkit revert` removes it.
@@ -19,7 +19,6 @@ logger = logging.getLogger(__name__)
 
 ALWAYS_DRAFT, NEVER_DRAFT = 0, -1
 ONE_TOKEN_WIDE = {"speculative_num_steps": 0, "speculative_num_draft_tokens": 1}
-WORKERS = ("EAGLEWorker", "EAGLEWorkerV2", "StandaloneWorker", "StandaloneWorkerV2")
 
 
 class Gate:
@@ -30,26 +29,40 @@ class Gate:
     only: between steps the scheduler reserves cache slots by the width, and the next may draft.
     """
 
+    WORKERS = ("EAGLEWorker", "EAGLEWorkerV2", "StandaloneWorker", "StandaloneWorkerV2")
+    has_local_control = False  # whether each DP rank gets control requests at a step of its own
+
     def __init__(self, worker: Any) -> None:
-        if type(worker).__name__ not in WORKERS:
+        if type(worker).__name__ not in self.WORKERS:
             raise ValueError(f"spec-disable does not support {type(worker).__name__}")
         self.worker = worker
         self.narrow: list[tuple[object, dict[str, Any]]] = []
         self.threshold: int = worker.server_args.speculative_disable_batch_threshold
+        self.largest_rank_batch: int | None = None
         self._until_step_ends = ExitStack()
         self._forward = worker.forward_batch_generation
-        worker.spec_gate, worker.forward_batch_generation = self, self.step
-        self.logs = torch.distributed.get_rank() == 0
+        worker.forward_batch_generation = self.step
+        worker.spec_gate = self
+        self.is_first_rank = torch.distributed.get_rank() == 0
         self._switches = SwitchLog(logger)
 
-    def step(self, *args: Any, **kwargs: Any) -> Any:
+    def step(self, batch: Any, *args: Any, **kwargs: Any) -> Any:
+        self.largest_rank_batch = getattr(batch, "largest_rank_batch", None)
         with self._until_step_ends:
-            return self._forward(*args, **kwargs)
+            self.before_step(batch)
+            return self._forward(batch, *args, **kwargs)
+
+    def before_step(self, batch: Any) -> None:
+        """A hook for subclasses whose worker does not call the gate itself."""
 
     def skips(self, batch_size: int) -> bool:
-        """Tensor-parallel ranks see the same batch and threshold, so they all decide alike."""
+        """Whether this step skips drafting. Every rank must reach the same answer.
+
+        Tensor-parallel ranks share a batch. With DP attention, all go by the largest batch.
+        """
+        batch_size = self.largest_rank_batch or batch_size
         skipping = self.threshold != ALWAYS_DRAFT and batch_size > self.threshold
-        if self.logs:
+        if self.is_first_rank:
             self._switches.observe(skipping, batch_size)
         return skipping
 
@@ -60,6 +73,7 @@ class Gate:
 
 @contextmanager
 def override(owner: object, **values: object) -> Iterator[None]:
+    """Set attributes of `owner` for the duration of the block."""
     before = {name: getattr(owner, name) for name in values}
     vars(owner).update(values)  # SGLang's settings refuse plain assignment
     try:

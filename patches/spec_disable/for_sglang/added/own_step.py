@@ -20,7 +20,7 @@ def gate_for(worker: Any) -> Gate:
 
 
 class DraftGate(Gate):  # type: ignore[misc]
-    """Stands in for `draft`, and passes it on for small batches."""
+    """Replaces the drafter's `draft` method, and calls the original for small batches."""
 
     def __init__(self, worker: Any, drafter: Any, draft_runner: Any) -> None:
         if not hasattr(worker, "spec_gate"):
@@ -33,8 +33,8 @@ class DraftGate(Gate):  # type: ignore[misc]
     def draft(self, batch: Any) -> Any:
         if not self.skips(len(batch.seq_lens)):
             return self.drafter.draft(batch)
-        if self.target.graph_runner is not self._wide_graphs:  # a weight update captured anew
-            self._build()
+        if self.target.graph_runner is not self._wide_graphs:
+            self._build()  # a weight update has recaptured the graphs
         self.instead_of_drafting(batch)
         self.narrow_this_step()
         return _root_only(batch, self.target.model_config.context_len)
@@ -56,7 +56,9 @@ class DraftGate(Gate):  # type: ignore[misc]
     def _narrow_target(self) -> dict[str, Any]:
         target, model = self.target, self.target.model
         # Up to 0.5.10 a new graph runner would reset EAGLE3's layers, and capture the wrong ones.
-        keep_layers = hasattr(model, "set_eagle3_layers_to_capture")
+        keep_layers = {}
+        if hasattr(model, "set_eagle3_layers_to_capture"):
+            keep_layers["set_eagle3_layers_to_capture"] = lambda: None
         with (
             override(target.server_args, speculative_eagle_topk=1),
             override(
@@ -66,16 +68,14 @@ class DraftGate(Gate):  # type: ignore[misc]
                 graph_runner=None,
                 graph_mem_usage=0,
             ),
-            override(
-                model, **{"set_eagle3_layers_to_capture": lambda: None} if keep_layers else {}
-            ),
+            override(model, **keep_layers),
         ):
             target.attn_backend = target._get_attention_backend(init_new_workspace=True)
             target.init_device_graphs()
             return {"attn_backend": target.attn_backend, "graph_runner": target.graph_runner}
 
     def _narrow_drafter(self) -> dict[str, Any]:
-        """Only its extend pass runs in a skipped step. That keeps the top-k, to resume from."""
+        """Only the extend pass runs in a skipped step. It keeps the top-k that drafting needs."""
         drafter = self.drafter
         factory = DraftBackendFactory(drafter.server_args, self.draft_runner, drafter.topk, 0)
         with speculative_moe_backend_context():
@@ -110,15 +110,15 @@ class V2Gate(DraftGate):
         return result
 
 
-def _root_only(batch: Any, longest: int) -> Any:
+def _root_only(batch: Any, max_length: int) -> Any:
     """What `draft` returns, for trees that hold only each request's last accepted token."""
     last, size, device = batch.spec_info, len(batch.seq_lens), batch.seq_lens.device
     roots = last.bonus_tokens if hasattr(last, "bonus_tokens") else last.verified_id
     # Some backends leave the lengths on the GPU, and reading them would stall the scheduler.
     total = None if batch.seq_lens_cpu is None else int(batch.seq_lens_cpu.sum())
-    visible = size * longest if total is None else total + size
+    visible = size * max_length if total is None else total + size
     no_child, no_sibling = torch.full((2, size, 1), -1, dtype=torch.long, device=device)
-    wants_hidden_states = last.hidden_states is not None
+    hidden_mode = CaptureHiddenMode.NULL if last.hidden_states is None else CaptureHiddenMode.FULL
     return EagleVerifyInput(
         roots.to(torch.int64),
         torch.ones(visible, dtype=torch.bool, device=device),
@@ -131,9 +131,7 @@ def _root_only(batch: Any, longest: int) -> Any:
         spec_steps=0,
         topk=1,
         draft_token_num=1,
-        capture_hidden_mode=CaptureHiddenMode.FULL
-        if wants_hidden_states
-        else CaptureHiddenMode.NULL,
+        capture_hidden_mode=hidden_mode,
         seq_lens_sum=total,
         seq_lens_cpu=batch.seq_lens_cpu,
     )

@@ -6,6 +6,7 @@ width gives wrong tokens here too. It says nothing of streams, memory pools or t
 """
 
 import os
+import re
 from contextlib import contextmanager, nullcontext
 
 from hooks import around, on_import
@@ -23,10 +24,14 @@ def kernel(function):
     def launch(*args, **kwargs):
         from torch.utils._python_dispatch import _disable_current_modes
 
-        if capturing is not None:
-            capturing.nodes.append((function, args, kwargs, None))
+        global capturing
+        graph, capturing = capturing, None  # a kernel that it launches is not another node
+        if graph is not None:
+            graph.nodes.append((function, args, kwargs, None))
         with _disable_current_modes():
-            return function(*args, **kwargs)
+            result = function(*args, **kwargs)
+        capturing = graph
+        return result
 
     return launch
 
@@ -34,6 +39,16 @@ def kernel(function):
 @on_import("triton.runtime.interpreter")
 def triton_kernels(module):
     module.InterpretedFunction.run = kernel(module.InterpretedFunction.run)
+
+
+@on_import("torch")
+def collectives(torch):
+    """Capture collectives, as with NCCL, so that ranks which replay different graphs fail."""
+    for name in dir(torch.distributed):
+        if re.fullmatch(
+            "(all_reduce|all_gather|all_to_all|reduce_scatter)(_.*(tensor|single))?", name
+        ):
+            setattr(torch.distributed, name, kernel(getattr(torch.distributed, name)))
 
 
 @on_import("torch")
@@ -81,7 +96,7 @@ def graphs(torch):
     torch.cpu.is_current_stream_capturing = lambda: False  # or SGLang records CUDA events
 
 
-class CpuThatPassesForCuda(str):
+class CpuEqualToCuda(str):
     """torch reads the text, and SGLang compares it to choose a graph runner."""
 
     def __eq__(self, other):
@@ -95,9 +110,9 @@ class CpuThatPassesForCuda(str):
 
 
 @contextmanager
-def passing_for_cuda(owner):
+def pretending_to_be_cuda(owner):
     device = owner.device
-    object.__setattr__(owner, "device", CpuThatPassesForCuda("cpu") if graphs_are_on() else device)
+    object.__setattr__(owner, "device", CpuEqualToCuda("cpu") if graphs_are_on() else device)
     yield
     object.__setattr__(owner, "device", device)
 
@@ -119,7 +134,7 @@ def graphs_after_a_weight_update(module):
 
     @around(owner, "update_weights_from_disk")
     def update(original, self, *args, **kwargs):
-        with passing_for_cuda(self):
+        with pretending_to_be_cuda(self):
             return original(self, *args, **kwargs)
 
 
@@ -127,7 +142,7 @@ def graphs_after_a_weight_update(module):
 def target_graphs(module):
     @around(module.ModelRunner, "init_device_graphs", "init_decode_cuda_graph")
     def capture(original, self):
-        with passing_for_cuda(self):
+        with pretending_to_be_cuda(self):
             original(self)
 
 
@@ -135,7 +150,7 @@ def target_graphs(module):
 def later_target_graphs(module):
     @around(module, "capture_decode_graph")
     def capture(original, model_runner, **options):
-        with passing_for_cuda(model_runner):
+        with pretending_to_be_cuda(model_runner):
             return original(model_runner=model_runner, **options)
 
 
@@ -143,7 +158,7 @@ def later_target_graphs(module):
 def modes_with_graphs(module):
     mode = module.ForwardMode
     around(mode, "is_cpu_graph")(
-        lambda original, it: it.is_cuda_graph() if graphs_are_on() else original(it)
+        lambda original, self: self.is_cuda_graph() if graphs_are_on() else original(self)
     )
 
 
@@ -154,7 +169,7 @@ def draft_graphs(module):
     @around(drafter, "init_cuda_graphs", "_capture_cuda_graphs")
     def capture(original, self):
         module._is_cuda, module._is_cpu = graphs_are_on(), not graphs_are_on()
-        with passing_for_cuda(self.target_worker):
+        with pretending_to_be_cuda(self.target_worker):
             original(self)
         module._is_cuda = module._is_cpu = False
 

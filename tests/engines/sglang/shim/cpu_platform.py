@@ -7,9 +7,10 @@ import os
 import re
 import sys
 from inspect import getsource
+from itertools import chain, repeat
 from pathlib import Path
 from types import ModuleType
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 from absent import AbsentModule, stand_in_for
 from hooks import around, on_import
@@ -21,6 +22,17 @@ stand_in_for("sgl_kernel", "cpu_trees", missing=["sgl_kernel.scalar_type"])
 @on_import("torch")
 def without_streams(torch):
     torch.cuda.synchronize = torch.Tensor.record_stream = lambda *args, **kwargs: None
+
+
+@on_import("torch")
+def ranks_meet_in_a_file(torch):
+    """torch's TCP store listens on every interface, whatever address it is given."""
+
+    @around(torch.distributed, "init_process_group")
+    def start(original, *args, init_method, **kwargs):
+        port = init_method.rpartition(":")[2]
+        folder = Path(os.environ["PASSES_FILE"]).parent
+        return original(*args, init_method=f"file://{folder}/ranks-{port}", **kwargs)
 
 
 @on_import("sglang.srt.layers.rotary_embedding", "sglang.srt.layers.rotary_embedding.base")
@@ -56,6 +68,39 @@ def gloo_only(module):
         self.available, self.disabled = False, True
 
     module.PyNcclCommunicator.__init__ = unavailable
+
+
+@on_import("sglang.srt.distributed.parallel_state")
+def collectives_without_cuda_operators(module):
+    """Flat, since gloo compares shapes where NCCL counts elements."""
+    for name in ("all_gather_into_tensor", "reduce_scatter_tensor", "all_to_all_single"):
+
+        @around(module, f"reg_{name}")
+        def call(original, output, source, group_name, method=f"_{name}"):
+            getattr(module._groups[group_name](), method)(output.view(-1), source.reshape(-1))
+
+
+@on_import("sglang.srt.speculative.eagle_info")
+def idle_ranks_without_graphs(module):
+    """Even unpatched, the Triton backend of 1.0.1 looks for this on a padded idle rank."""
+    module.EagleVerifyInput.kv_indptr = None
+
+
+@on_import("sglang.srt.arg_groups.speculative_hook")
+def dflash_on_any_device(module):
+    @around(module, "_handle_dflash")
+    def handle(original, arguments):
+        platform = Mock(is_out_of_tree=Mock(side_effect=chain([True], repeat(False))))
+        with patch.object(module, "current_platform", platform, create=True):
+            original(arguments)
+
+
+@on_import("sglang.srt.speculative.dflash_worker_v2")
+def dflash_kernels_as_on_a_gpu(module):
+    @around(module.DFlashWorkerV2, "__init__")
+    def build(original, self, *args, **kwargs):
+        original(self, *args, **kwargs)
+        self._use_triton_prepare_block = self._use_triton_accept_bonus = True
 
 
 @on_import("sglang.srt.layers.torchao_utils")

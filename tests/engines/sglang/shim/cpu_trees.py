@@ -21,7 +21,7 @@ def build_tree(
         for node in range(width):
             if node:
                 group = candidates[node - 1] // topk
-                parent = group and 1 + candidates.index(int(parent_list[request, group]))
+                parent = 1 + candidates.index(int(parent_list[request, group])) if group else 0
                 rows[node] = rows[parent]
                 if parent in youngest_child:
                     next_sibling[request, youngest_child[parent]] = node
@@ -89,4 +89,11 @@ def tree_kernels(module):
     module.verify_tree_greedy_func = verify_greedily
     vars(module).update(
         {name: globals()[name] for name in __all__}, TREE_SPEC_KERNEL_AVAILABLE=True
+    )
+
+
+@on_import(f"{SPEC}.dflash_utils")
+def dflash_sampling_kernels(module):
+    vars(module).update(
+        {name: globals()[name] for name in __all__}, _DFLASH_SAMPLING_VERIFY_AVAILABLE=True
     )

@@ -1,4 +1,4 @@
-"""Makes runs repeatable, and writes down every forward pass of either model.
+"""Makes runs repeatable, and records every forward pass of either model.
 
 Reading a tensor would wait for the GPU, and so hide races. It is copied there, and read once the
 scheduler is idle.
@@ -6,6 +6,7 @@ scheduler is idle.
 
 import json
 import os
+import time
 
 from hooks import around, on_import
 
@@ -17,7 +18,10 @@ unwritten = []
 
 @on_import("sglang.srt.managers.scheduler")
 def admit_on_schedule(module):
-    """A request with the id `name@k` arrives k steps into its load, whatever the clock does."""
+    """A request with the id `name@k` arrives k steps into its load, whatever the clock does.
+
+    Where a load's requests reach several schedulers, `COUNT_FROM_LAUNCH` gives them one clock.
+    """
     held = []
 
     def delay(request):
@@ -31,10 +35,22 @@ def admit_on_schedule(module):
             write_passes()
         for message in messages:
             requests = getattr(message, "batch", [message])  # a load's requests come as one
-            held.extend((self.forward_ct + delay(it), it) for it in requests)
-        due = [it for step, it in held if step <= self.forward_ct]
-        held[:] = [(step, it) for step, it in held if step > self.forward_ct]
-        return original(self, due, *args, **kwargs)
+            start = 0 if os.environ.get("COUNT_FROM_LAUNCH") else self.forward_ct
+            held.extend((start + delay(request), request) for request in requests)
+        due = [request for step, request in held if step <= self.forward_ct]
+        held[:] = [(step, request) for step, request in held if step > self.forward_ct]
+        result = original(self, due, *args, **kwargs)
+        if self.disaggregation_mode.value == "decode":
+            wait_for_transfers(self, due)
+        return result
+
+
+def wait_for_transfers(scheduler, messages):
+    """A request arrives at a decode server when its cache does, so no step runs until then."""
+    expected = {message.rid for message in messages if hasattr(message, "bootstrap_room")}
+    while not expected <= {request.rid for request in scheduler.waiting_queue}:
+        scheduler.process_decode_queue()
+        time.sleep(0.01)
 
 
 @on_import("sglang.srt.managers.scheduler")
@@ -53,6 +69,7 @@ def describe(model, batch):
         "size": batch.batch_size,
         "lengths": batch.seq_lens.clone(),
         "tokens": batch.input_ids.clone(),
+        "tree": getattr(batch.spec_info, "draft_token_num", None),  # an idle rank has no tokens
     }
 
 
@@ -63,10 +80,11 @@ def note(entry, **more):
 def write_passes():
     import torch
 
-    if unwritten and torch.distributed.get_rank() == 0:
+    if unwritten:
+        rank = torch.distributed.get_rank()
         torch.cuda.synchronize()
         lines = [json.dumps(entry, default=torch.Tensor.tolist) + "\n" for entry in unwritten]
-        with open(os.environ["PASSES_FILE"], "a") as file:
+        with open(os.environ["PASSES_FILE"] + (f".{rank}" if rank else ""), "a") as file:
             file.write("".join(lines))
     unwritten.clear()
 
@@ -79,6 +97,8 @@ def record_passes(module):
             return original(self, batch, *args, **kwargs)
         entry = describe("draft" if self.is_draft_worker else "target", batch)
         output = original(self, batch, *args, **kwargs)
+        if (entry["model"], entry["mode"]) == ("draft", "TARGET_VERIFY"):  # a block of DFLASH's
+            entry["output"] = output.logits_output.hidden_states[1, :8].clone()
         note(entry, graph=bool(output[1] if isinstance(output, tuple) else output.can_run_graph))
         return output
 
@@ -87,12 +107,14 @@ def record_passes(module):
 def record_draft_graphs(module):
     """These do not go through ModelRunner.forward."""
     is_extend = "extend" in module.__name__
-    runner = getattr(module, f"EAGLEDraft{'Extend' * is_extend}CudaGraphRunner")
+    runner = (
+        module.EAGLEDraftExtendCudaGraphRunner if is_extend else module.EAGLEDraftCudaGraphRunner
+    )
 
     @around(runner, "replay", "execute")
     def replay(original, self, batch, *args, **kwargs):
         if serving and is_extend:
-            width = next(getattr(self, it) for it in WIDTH_NAMES if hasattr(self, it))
+            width = next(getattr(self, name) for name in WIDTH_NAMES if hasattr(self, name))
             note(describe("draft", batch), graph=True, width=width)
         elif serving:
             note({"model": "draft", "mode": "DECODE", "size": batch.batch_size}, graph=True)
