@@ -40,8 +40,8 @@ def at_newlines(content: bytes) -> list[bytes]:
 def hunks(old: Sequence[AnyStr], new: Sequence[AnyStr]) -> list[Hunk]:
     """The changes from `old` to `new`. Added lines slide up to where a statement begins."""
     # Most of a file is the same at both ends, and difflib's time grows with what it is given.
-    head = _common_prefix_length(old, new)
-    tail = _common_prefix_length(old[head:][::-1], new[head:][::-1])
+    head = common_prefix_length(old, new)
+    tail = common_prefix_length(old[head:][::-1], new[head:][::-1])
     spans = _differences(old[head : len(old) - tail], new[head : len(new) - tail])
     found = [Hunk(range(i1, i2), range(j1, j2)).shifted(head) for i1, i2, j1, j2 in spans]
     for index, hunk in enumerate(found):
@@ -140,7 +140,7 @@ def _unique_common_lines(old: Sequence[AnyStr], new: Sequence[AnyStr]) -> list[t
     return found[::-1]
 
 
-def _common_prefix_length(one: Sequence[AnyStr], other: Sequence[AnyStr]) -> int:
+def common_prefix_length(one: Sequence[AnyStr], other: Sequence[AnyStr]) -> int:
     differences = compress(count(), map(ne, one, other))
     return next(differences, min(len(one), len(other)))
 

@@ -18,6 +18,7 @@ from patchkit.patch.model import Variant
 from patchkit.plan.editor import Editor
 from patchkit.plan.file_edits import file_looks_done, make_file_edit
 from patchkit.plan.surroundings import Surroundings
+from patchkit.syntax.blocks import are_headers
 from patchkit.syntax.branches import Headers, all_branches, enclosing, is_inside_a_statement
 from patchkit.syntax.control_flow import exit_keyword
 from patchkit.syntax.items import name_of, parsed
@@ -128,6 +129,8 @@ def _has_proof(edit: SyntaxEdit, variant: Variant, search: Search) -> bool:
 
 
 def _is_done(edit: Edit, scratch: Workspace) -> bool:
+    if isinstance(edit, Replace) and are_headers(Snippet(edit.old), Snippet(edit.new)):
+        return False  # a header that matches is always replaced, so trying would only load libcst
     with suppress(Mismatch, PatchkitError):
         if isinstance(edit, SyntaxEdit):
             return not Editor(scratch, edit.subject).make(edit)

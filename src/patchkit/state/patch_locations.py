@@ -18,6 +18,7 @@ from patchkit.host.files import locked
 from patchkit.host.folders import user_state
 from patchkit.host.store.ledger import Record, Source
 from patchkit.host.store.state_dir import digest
+from patchkit.linediff import hunks
 from patchkit.patch.model import Patch
 
 
@@ -84,8 +85,10 @@ def _folder(record: Record) -> Path:
     """Keyed by the patch's changed lines, which survive a moved tree and other reverts."""
     lines: list[bytes] = []
     for change in record.changes.values():
-        before = Counter((change.before or b"").splitlines())
-        after = Counter((change.after or b"").splitlines())
+        old, new = (change.before or b"").splitlines(), (change.after or b"").splitlines()
+        changes = hunks(old, new)  # counting every line of a large file is slow
+        before = Counter(old[index] for hunk in changes for index in hunk.old)
+        after = Counter(new[index] for hunk in changes for index in hunk.new)
         lines += [b"-" + line for line in before - after]
         lines += [b"+" + line for line in after - before]
     key = b"\n".join([ascii(record.name).encode(), *sorted(lines)])

@@ -5,7 +5,6 @@ docs/safety.md states the same limits of size and nesting as this module.
 
 import ast
 import io
-import operator
 import re
 import subprocess
 import sys
@@ -16,12 +15,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import accumulate, takewhile
+from itertools import accumulate
 from pathlib import Path
 
 from patchkit.host.ast_walk import Definition, Placed, StatementFilter
 from patchkit.host.caching import cached_property
 from patchkit.host.errors import Problem, refusal
+from patchkit.linediff import common_prefix_length
 
 _LOOKAHEAD = 2000  # characters in which to look for a line of code
 # The characters that can lengthen a chain of operators, and how many are safe for Python 3.10.
@@ -282,7 +282,7 @@ def _parse_changed_part(old: Source, lines: list[str]) -> ast.Module | None:
 
     Return None if there is none or the code is invalid, so that a full parse reports the error.
     """
-    equal = sum(takewhile(bool, map(operator.eq, old.lines, lines)))
+    equal = common_prefix_length(old.lines, lines)
 
     def last_unchanged_start(block: list[ast.stmt]) -> int:
         starts = (
