@@ -7,7 +7,7 @@ import zipfile
 import pytest
 
 import patchkit
-from patchkit import AddField, AddFile, Insert, MoveFile, Patch
+from patchkit import AddField, AddFile, Insert, MoveFile, Patch, Variant
 from patchkit.host.tree.distribution import record_hash
 from support import cli, cli_json, make_venv, refused, write
 from support.installers import pip, run, uv_pip, wheel_in
@@ -158,3 +158,32 @@ def test_the_command_takes_a_diff(original, tmp_path):
 
     assert document["files"] == {"pkg/kernel.cu": "changed"}
     assert cli(*arguments, cwd=tmp_path).stdout.split()[-2:] == ["Wrote", document["wheel"]]
+
+
+def test_a_patch_with_no_variant_for_the_release_is_an_error(original, tmp_path):
+    variant = Variant("new", [AddFile("pkg/new.txt", "new\n")], when=("pkg.mod:Future",))
+    future, out = Patch("future", variants=[variant]), tmp_path / "dist"
+
+    assert "no variant" in refused(patchkit.wheel, FIELD, future, target=original, out=out)
+    assert not out.exists()
+
+
+def test_a_patch_for_another_package_is_skipped(original, tmp_path):
+    result = patchkit.wheel(FIELD, "json-args", target=original, out=tmp_path, verify="static")
+
+    assert [patch.outcome for patch in result.patches] == ["applied", "not for this tree"]
+
+
+@pytest.mark.parametrize("is_one_diff", [True, False])
+def test_all_the_packages_of_a_wheel_are_patched(is_one_diff, tmp_path):
+    files = {"pkg/kernel.cu": "int threads = 128;\n", "other/__init__.py": "SIZE = 1\n"}
+    other = "--- a/other/__init__.py\n+++ b/other/__init__.py\n@@ -1 +1 @@\n-SIZE = 1\n+SIZE = 2\n"
+    diffs = {"a.patch": KERNEL_DIFF, "b.patch": other}
+    folder = write(tmp_path / "diffs", {"a.patch": KERNEL_DIFF + other} if is_one_diff else diffs)
+
+    result = patchkit.wheel(folder, target=wheel_in(tmp_path, files), out=tmp_path / "dist")
+
+    assert members(result.path)["pkg/kernel.cu"] == b"int threads = 256;\n"
+    assert members(result.path)["other/__init__.py"] == b"SIZE = 2\n"
+    assert result.verification.levels == {"other": "imported"}
+    assert_record_is_true(result.path)

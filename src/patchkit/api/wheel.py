@@ -10,17 +10,16 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from patchkit.api.apply import ApplyResult, VerifyMode, apply
+from patchkit.api.apply import ApplyResult, VerifyMode, apply_loaded
 from patchkit.host.dispatch import Location, TargetSpec
 from patchkit.host.errors import PatchkitError, Problem, explaining_os_errors, refusal
 from patchkit.host.folders import user_cache
 from patchkit.host.progress import Progress, Step, silent
-from patchkit.host.tree.find import tree_to_patch
 from patchkit.host.tree.tree import Kind, Tree
 from patchkit.plan.apply import PatchOutcome
-from patchkit.resolve.patches import load_patches
 from patchkit.resolve.references import PatchReference
-from patchkit.snapshots.scratch import unpacker
+from patchkit.resolve.requested import Loaded, Loading
+from patchkit.state.transaction import Transaction
 from patchkit.verify.import_check import Verification
 from patchkit.wheel_file import NewFile, WheelFile, open_wheel
 from patchkit.workspace import ChangeKind
@@ -68,24 +67,9 @@ def wheel(
     folder = Path(out).expanduser()
     if folder.suffix == ".whl" or folder.is_file():
         raise refusal(f"{folder} is not a folder", "give --out the folder to write the wheel into")
-    notes: list[str] = []
     with open_wheel(Path(target).expanduser()) as original, _unpacked(original, progress) as root:
-        loaded = load_patches(
-            *patches,
-            base=base or root,
-            base_is_target=base is None,
-            recount=recount,
-            exclude=exclude,
-            progress=progress,
-            note=notes.append,
-        )
-        if not loaded:
-            raise refusal("no patch was named", "`patchkit list` shows the catalogue")
-        packages = sorted({package for patch in loaded for package in patch.packages})
-        tree = _UnpackedWheel(tree_to_patch(TargetSpec(root), packages, unpacker(progress)).folder)
-        planned = apply(
-            *loaded, target=tree, python=python, verify=verify, dry_run=True, progress=progress
-        )
+        loaded = Loading(TargetSpec(root), base, progress, recount, exclude).open(patches)
+        planned = _plan(loaded, python, verify)
         if not planned.files:
             raise refusal("the wheel already has these changes", "install it as it is")
         changes = _changes(planned)
@@ -93,10 +77,29 @@ def wheel(
         path = folder / original.name_for(version)
         progress(Step(f"writing {path.name}"))
         _write(original, path, version, changes)
-    notes += planned.notes
     return WheelResult(
-        path, str(version), planned.patches, planned.files, planned.verification, notes
+        path, str(version), planned.patches, planned.files, planned.verification, planned.notes
     )
+
+
+def _plan(loaded: Sequence[Loaded], python: Location, verify: VerifyMode) -> ApplyResult:
+    """Plan and check the patches. Only those for other packages may be skipped."""
+    unpacked = []
+    for loading, transaction in loaded:
+        tree = _UnpackedWheel(transaction.tree.folder)
+        loading.where = TargetSpec(tree, python)
+        unpacked.append((loading, Transaction(tree, loading.progress)))
+    planned = apply_loaded(unpacked, dry_run=True, verify=verify)
+    problems = [
+        problem
+        for loading, transaction in unpacked
+        for patch in loading.patches
+        if patch.name in planned.skipped and transaction.tree.package in patch.packages
+        for problem in planned.skipped[patch.name].problems
+    ]
+    if problems:
+        raise PatchkitError(*problems)
+    return planned
 
 
 @contextmanager
