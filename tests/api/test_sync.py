@@ -279,3 +279,14 @@ def test_the_matrix_tests_what_is_applied_with_its_kernels(project, index):
         assert [cell.verdict.outcome for cell in cells] == ["applies", "breaks"]
         assert not cells[0].verdict.notes
         assert "kernel.cu" in str(cells[1].verdict.problems[0])
+
+
+@pytest.mark.parametrize("options", [["--check"], ["--check", "--json"], ["--json"], []])
+def test_a_note_is_printed_once(project, options):
+    project.diff("fixes/limit.patch", CORE.replace("count, 1", "count, 2"))
+    project.declare("limit.patch", "fixes/limit.patch")
+
+    code = 1 if "--check" in options else 0
+    result = cli("sync", project.manifest, "--target", project.venv, *options, expect=code)
+
+    assert result.stderr.count("is named fixes-limit") == 1

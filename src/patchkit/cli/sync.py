@@ -41,13 +41,15 @@ def command(
         hosts.present_each(
             answers,
             as_json,
-            lambda _, result: None if as_json else _print_check(result),
+            lambda _, result: _print_notes(result) if as_json else _print_check(result),
             lambda result: {"ok": result.was_in_sync, **_document(result)},
         )
     with output.running(as_json) as progress:
         results = hosts.on_each(host, patchkit.sync, manifest, progress=progress, **options)
     with output.after_the_change():
         if as_json:
+            for result in results.values():
+                _print_notes(result)
             hosts.print_json(results, _document)
         else:
             hosts.print_each(results, _print_lines)
@@ -61,10 +63,13 @@ def _document(result: "SyncResult") -> dict[str, object]:
         "notes": [],
     }
     if applied := result.applied:
-        output.notes(applied.notes)
         document |= {"files": applied.files, "notes": applied.notes, "dry_run": applied.dry_run}
         document |= verification_json(applied.verification)
     return document
+
+
+def _print_notes(result: "SyncResult") -> None:
+    output.notes(result.applied.notes if result.applied else ())
 
 
 def _print_lines(result: "SyncResult") -> None:
@@ -80,7 +85,7 @@ def _print_lines(result: "SyncResult") -> None:
 def _print_check(result: "SyncResult") -> None:
     for tree in result.trees:
         output.tree_line(tree)
-    output.notes(result.applied.notes if result.applied else ())
+    _print_notes(result)
     _print_actions(result, dry_run=True)
     if result.was_in_sync:
         output.line("In sync", "the target has the manifest's patches")
