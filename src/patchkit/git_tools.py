@@ -49,7 +49,7 @@ class Git:
         """Return the standard output, or raise with what git said."""
         status, output, errors = self.attempt(command, *arguments, stdin=stdin)
         if not 0 <= status <= max_status:
-            said = (f"git: {line}" for line in errors.splitlines()[:3])
+            said = (f"git: {line}" for line in errors.splitlines()[:3] if line)
             raise refusal(f"`git {command}` failed", "fix what git reports, and try again", *said)
         return output
 

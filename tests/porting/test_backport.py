@@ -175,3 +175,26 @@ def test_bad_commits_are_refused(project, repo, site, out):
     ]:
         assert message in refused(patchkit.backport, commits, repo=repo, target=site, out=out)
     assert "not a git repository" in refused(patchkit.backport, "HEAD", repo=site, out=out)
+
+
+def test_a_diff_in_a_commit_message_is_not_applied(project, site, tmp_path):
+    message = (
+        "Fix it\n\nTested with:\n---\ndiff --git a/pkg/util.py b/pkg/util.py\n--- a/pkg/util.py\n"
+        "+++ b/pkg/util.py\n@@ -1,2 +1,2 @@\n def helper(value):\n-    return value\n+    return 0\n"
+    )
+    wanted, out = fix(project, SIZE, message=message), tmp_path / "fix.mbox"
+
+    patchkit.backport(wanted, repo=project.new, target=site, out=out)
+
+    assert list(patchkit.apply(out, target=site, verify="static").files) == [CORE]
+    git_am(project.old, out)
+    assert git(project.old, "diff", "--name-only", "HEAD~").split() == [CORE]
+    assert "return 0" in git(project.old, "log", "-1", "--format=%B")
+
+
+def test_a_reversed_range_is_called_empty(project, repo, site):
+    older, newer = fix(project, SIZE), fix(project, LABEL)
+
+    error = refused(patchkit.backport, f"{newer}..{older}", repo=repo, target=site, dry_run=True)
+
+    assert "give the older commit first" in error

@@ -14,9 +14,8 @@ from patchkit.host.progress import Progress, ignore, silent
 from patchkit.host.tree.find import any_tree, named_release, tree_to_patch
 from patchkit.host.tree.interpreter import serving_interpreter
 from patchkit.host.tree.tree import Tree
-from patchkit.patch.discovery import has_diff_suffix
 from patchkit.porting.commit_step import backport_series
-from patchkit.porting.patch_set import PatchSet
+from patchkit.porting.patch_set import PatchSet, is_mailbox_path
 from patchkit.porting.session import Session, find_session
 from patchkit.porting.steps import Rebased, Run, Series
 from patchkit.remote.connect import HostReference, connect
@@ -46,7 +45,10 @@ def rebase(
     """
     session = _new_session(out, dry_run)
     references = [_absolute(patch) for patch in patches]
-    patch_set = PatchSet(references, recount, progress, is_base_named=bool(base))
+    is_out_folder = isinstance(out, str) and out.endswith("/")
+    patch_set = PatchSet(
+        references, recount, progress, is_base_named=bool(base), is_out_folder=is_out_folder
+    )
     if session:
         patch_set.require_free(session.out)
     with connect(target, python, host, progress) as where:
@@ -58,6 +60,7 @@ def rebase(
             session.request = {
                 "patches": patch_set.references,
                 "recount": recount,
+                "is_out_folder": is_out_folder,
                 "base": _describe(series.trees.base),
                 "onto": _describe(new_tree),
             }
@@ -80,13 +83,13 @@ def backport(
     """Turn upstream's commits into a patch for the target, which is only read.
 
     `commits` is a commit, `A..B` or `pull/1234`, and `repo` a folder or a git URL. An `out` that
-    ends in `.patch` or `.diff` gets mails, and any other a Python patch. Conflicts are as in
-    `rebase`.
+    ends in `.patch`, `.diff` or `.mbox` gets mails, and any other a Python patch. Conflicts are as
+    in `rebase`.
     """
     session = _new_session(out, dry_run)
-    if session and (os.path.lexists(session.out) and has_diff_suffix(session.out)):
+    if session and os.path.lexists(session.out) and is_mailbox_path(session.out):
         raise refusal(f"{session.out} already exists", "give --out a new file")
-    if session and not has_diff_suffix(session.out):
+    if session and not is_mailbox_path(session.out):
         require_free(session.out)
     repository = os.fspath(repo)
     if not is_url(repository):
@@ -156,7 +159,9 @@ def _reopen(session: Session, progress: Progress) -> Iterator[Series]:
             yield backport_series(upstream, picks, trees["onto"], session.out, request["python"])
         else:
             patches: Sequence[str] = request["patches"]
-            patch_set = PatchSet(patches, request["recount"], progress)
+            patch_set = PatchSet(
+                patches, request["recount"], progress, is_out_folder=request["is_out_folder"]
+            )
             yield patch_set.series(trees["base"], trees["onto"], session.out)
 
 

@@ -16,10 +16,10 @@ from patchkit.git_tools import diffstat, format_diff
 from patchkit.host.errors import refusal
 from patchkit.host.tree.tree import SOURCE_FOLDERS, Tree
 from patchkit.linediff import find_renames
-from patchkit.patch.discovery import has_diff_suffix
 from patchkit.patch.model import Patch
 from patchkit.porting.carried import Carried, Conflict
 from patchkit.porting.carry import Carrier, Trees
+from patchkit.porting.patch_set import is_mailbox_path
 from patchkit.porting.session import Finished, Outcome
 from patchkit.porting.steps import Change, Series, without_patches
 from patchkit.upstream.repository import ChangedFile, Pick, Upstream
@@ -27,6 +27,10 @@ from patchkit.workspace import Workspace
 
 _REGULAR_MODES = (0, 0o100644, 0o100755)
 _MAX_SEARCHES = 10
+# The lines at which `git am` or `apply` would take a commit message to end, or a diff to begin.
+_LOOKS_LIKE_DIFF = re.compile(
+    rb"^(?=---|\+\+\+|\*\*\*|@@|diff -|Index: |Only in |Binary files |From \S+ .*\d:\d\d)", re.M
+)
 
 
 class CommitStep:
@@ -160,6 +164,7 @@ class CommitStep:
             first = commits[0].split()[0] if commits else pick.new
             origin = "\n  ".join([f"Backport of pull request {pick.pull_request}:", *commits])
         headers, _, body = self._upstream.mail_header(first).partition(b"\n\n")
+        body = _LOOKS_LIKE_DIFF.sub(b"> ", body)
         return headers + b"\n\n" + (body.rstrip() + f"\n\n{origin}\n".encode()).lstrip(b"\n")
 
 
@@ -191,7 +196,7 @@ def backport_series(
 def _write(finished: Sequence[Finished], tree: Tree, target: Workspace, out: Path) -> list[Path]:
     if not (mails := [result.output[""] for result in finished if result.output]):
         return []
-    if has_diff_suffix(out):
+    if is_mailbox_path(out):
         with ExitStack() as undo:
             written = create_files(out.parent, {out.name: b"".join(mails)}, undo)
             undo.pop_all()

@@ -52,6 +52,8 @@ class PatchSet:
     progress: Progress
     is_base_named: bool = True
     """False where the base is only the target, which the diffs may not have been made against."""
+    is_out_folder: bool = False
+    """Whether `--out` ends in a slash, so that even a single diff goes into a folder."""
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -131,7 +133,7 @@ class PatchSet:
             raise refusal(f"{out} already exists", "give --out a new file or folder")
         has_python = any(file.patch for file in self.files)
         is_one_python_patch = has_python and len(self.files) == 1
-        if (has_python and has_diff_suffix(out)) or (
+        if (has_python and is_mailbox_path(out)) or (
             out.suffix == ".py" and not is_one_python_patch
         ):
             raise refusal(
@@ -154,14 +156,17 @@ class PatchSet:
 
     def _destinations(self, out: Path) -> list[Path]:
         """Return where each file goes. Diffs that go to the same file are joined."""
-        if has_diff_suffix(out) or out.suffix == ".mbox":
+        if is_mailbox_path(out):
             return [out] * len(self.files)
         if len(self.files) == 1 and self.files[0].patch and out.suffix == ".py":
             return [out]
         if folder := self._folder:
             return [out / file.path.relative_to(folder) for file in self.files]
         if len(self.files) == 1 and not out.is_dir():
-            return [patch_file(out) if self.files[0].patch else out]
+            if self.files[0].patch:
+                return [patch_file(out)]
+            if not self.is_out_folder:
+                return [out]
         paths = [file.path for file in self.files]
         names = [
             f"{path.parent.name}/{PATCH_FILE}" if path.name == PATCH_FILE else path.name
@@ -210,6 +215,11 @@ class PatchSet:
             yield out / SERIES, _series_without((folder / SERIES).read_bytes(), dropped)
         elif not folder and names != sorted(names):
             yield out / SERIES, os.fsencode("".join(f"{name}\n" for name in names))
+
+
+def is_mailbox_path(out: Path) -> bool:
+    """Return whether an `--out` asks for one file of diffs or mails."""
+    return has_diff_suffix(out) or out.suffix == ".mbox"
 
 
 def _known_bases(mail: Mail, bases: Sequence[Base]) -> Iterator[Base]:

@@ -71,6 +71,10 @@ class Upstream:
         if not (picks := self._fetch_until(names, lambda: self._range(*names))):
             if missing := [name for name in (start, end) if name and not self._resolve(name)]:
                 raise refusal(f"{self._name} has no commit {missing[0]}", _GIVE_COMMITS)
+            first, last = (str(self._resolve(name)) for name in names)
+            if dots and self._merge_base(first, last) == last:
+                cause = f"the range {commits} is empty, because {start} already has {end}"
+                raise refusal(cause, "give the older commit first; A..B leaves out A itself")
             raise refusal(f"{commits} has no commit with a parent to compare with", _GIVE_COMMITS)
         return picks
 
