@@ -180,7 +180,8 @@ def test_bad_commits_are_refused(project, repo, site, out):
 def test_a_diff_in_a_commit_message_is_not_applied(project, site, tmp_path):
     message = (
         "Fix it\n\nTested with:\n---\ndiff --git a/pkg/util.py b/pkg/util.py\n--- a/pkg/util.py\n"
-        "+++ b/pkg/util.py\n@@ -1,2 +1,2 @@\n def helper(value):\n-    return value\n+    return 0\n"
+        "+++ b/pkg/util.py\n@@ -1,2 +1,2 @@\n def helper(value):\n"
+        "-    return value\n+    return 0\n"
     )
     wanted, out = fix(project, SIZE, message=message), tmp_path / "fix.mbox"
 

@@ -422,3 +422,53 @@ def test_no_change_that_is_to_be_marked_goes_in_unmarked(ours, base, theirs):
     for block in blocks:
         marked = marked.replace(markers.block(block.ours, block.base, block.theirs), block.ours, 1)
     assert marked == ours
+
+
+def test_the_work_folder_has_the_files_modes_and_gives_them_back(project, out):
+    (project.mine / "pkg/util.py").chmod(0o755)
+    (project.mine / "csrc/kernel.cu").chmod(0o755)
+    project.patch("Raise the size", SIZE)
+    project.upstream(*UPSTREAM_SIZE)
+    workdir = rebase(project, project.series(), out).workdir
+    assert (workdir / "pkg/util.py").stat().st_mode & 0o100
+
+    take_side(workdir / CORE, 2)
+    (workdir / "pkg/util.py").chmod(0o644)
+    write(workdir, {"pkg/start.sh": "#!/bin/sh\n"})
+    (workdir / "pkg/start.sh").chmod(0o755)
+    assert patchkit.continue_rebase().ok
+
+    rows = git(git_am(project.new, out), "ls-files", "--stage").splitlines()
+    scripts = [row.split()[-1] for row in rows if row.startswith("100755")]
+    assert scripts == ["csrc/kernel.cu", "pkg/start.sh"]
+
+
+def test_a_link_is_copied_unchecked(project, out):
+    (project.mine / "pkg/link.py").symlink_to("core.py")
+    project.patch("Add a link", SIZE)
+
+    result = rebase(project, project.series(), out)
+
+    assert "pkg/link.py is copied unchecked" in "".join(result.notes)
+    assert (git_am(project.new, out) / "pkg/link.py").is_symlink()
+    assert "max(count, 2)" in (project.new / CORE).read_text()
+
+
+def test_unchecked_files_get_the_same_prefix_as_the_others(project, tmp_path):
+    project.patch("Both", SIZE, ("csrc/kernel.cu", "a = 1", "a = 10"))
+    (diff := tmp_path / "both.patch").write_text(git(project.mine, "diff", "--no-prefix", "HEAD~"))
+
+    rebase(project, diff, out := tmp_path / "new.patch", onto=project.install(project.new))
+
+    git(project.new, "apply", out)
+    assert git(project.new, "diff", "--name-only").split() == ["csrc/kernel.cu", CORE]
+
+
+def test_an_out_that_ends_in_a_slash_is_a_folder(project, tmp_path):
+    project.patch("Raise the size", SIZE)
+    project.upstream(*UPSTREAM_SIZE)
+    workdir = rebase(project, project.mailbox(), f"{tmp_path}/ported/").workdir
+
+    take_side(workdir / CORE, 2)
+
+    assert patchkit.continue_rebase().written == [tmp_path / "ported/all.patch"]

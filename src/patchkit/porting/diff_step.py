@@ -1,5 +1,6 @@
 """Rebasing a diff or a mail, and writing it back under its own header and message."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -57,12 +58,13 @@ class Mail:
         return match[0] if match else b""
 
     def text_of(self, sections: Sequence[Section]) -> bytes:
-        """Return what the diff says about these files, unchanged."""
-        lines, parts = self._lines, []
+        """Return what the diff says about these files, with paths for `patch -p1`."""
+        lines = self._lines
+        parts: list[bytes] = []
         starts = [section.number for section in self.diff.parsed.sections]
         for section in sections:
             stop = next((start for start in starts if start > section.number), len(lines) + 1)
-            parts += lines[section.number - 1 : stop - 1]
+            parts += _with_prefixes(lines[section.number - 1 : stop - 1], section)
         return _BASE_COMMIT.sub(b"", b"".join(parts).removesuffix(self.signature))
 
     def read(self, sections: Sequence[Section], base: Base) -> Reading:
@@ -116,6 +118,21 @@ def read_mails(file: Path, recount: bool) -> tuple[bytes, list[Mail]]:
     return cover_letter, mails
 
 
+def _with_prefixes(lines: Sequence[bytes], section: Section) -> Iterator[bytes]:
+    """Add `a/` and `b/` to the paths in a file's header, if it was written for `patch -p0`."""
+    old, new = os.fsencode(section.old_path), os.fsencode(section.new_path)
+    headers = {
+        b"diff --git %b %b" % (old, new): b"diff --git a/%b b/%b" % (old, new),
+        b"--- " + old: b"--- a/" + old,
+        b"+++ " + new: b"+++ b/" + new,
+    }
+    in_header = True
+    for line in lines:
+        in_header = in_header and not line.startswith(b"@@")
+        start = re.split(rb"[\t\r\n]", line, maxsplit=1)[0]
+        yield headers.get(start, start) + line.removeprefix(start) if in_header else line
+
+
 def _as_plain_text(mail: bytes) -> bytes:
     """Correct the MIME headers of a mail whose body has been decoded."""
     headers, *rest = re.split(rb"(?<=\n)(?=\r?\n)", mail, maxsplit=1)
@@ -141,7 +158,8 @@ class DiffStep:
         self._without_base: list[Section] = []
         with_base = []
         for section in self._sections:
-            if onto.why_unavailable(section.old_path) or onto.why_unavailable(section.new_path):
+            paths = section.old_path, section.new_path
+            if section.unsupported or any(map(onto.why_unavailable, paths)):
                 self._unchecked.append(section)
             elif base.why_unavailable(section.old_path):
                 self._without_base.append(section)
@@ -172,7 +190,11 @@ class DiffStep:
         for section in self._without_base:
             self._carry_without_base(section, carrier)
         for section in self._sections:
-            if section in self._unchecked:
+            if section.unsupported:
+                result.notes.append(
+                    f"{section.new_path} is copied unchecked, as {section.unsupported.cause}"
+                )
+            elif section in self._unchecked:
                 result.notes.append(
                     f"{section.new_path} is copied unchecked, as the tree does not have that file; "
                     "rebase onto a checkout to port it"

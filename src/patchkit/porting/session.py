@@ -6,6 +6,7 @@ Each lives in the user's state folder, under a name made from its `--out`.
 import json
 import os
 import shutil
+import stat
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -124,8 +125,11 @@ class Session:
             shutil.rmtree(folder)
         return folder / _WORK_FOLDER
 
-    def write_workdir(self, contents: Mapping[str, bytes | None]) -> None:
-        """Make the work folder hold these files. It stays in place for editors and shells."""
+    def write_workdir(self, contents: Mapping[str, bytes | None], scripts: Collection[str]) -> None:
+        """Make the work folder hold these files. It stays in place for editors and shells.
+
+        `scripts` are the paths of the executable ones.
+        """
         wanted = {path: content for path, content in contents.items() if content is not None}
         for path in set(self._workdir_paths()) - wanted.keys():
             (self.workdir / path).unlink()
@@ -134,6 +138,7 @@ class Session:
             if files.read(file) != content:
                 file.parent.mkdir(parents=True, exist_ok=True)
                 file.write_bytes(content)
+            file.chmod(0o755 if path in scripts else 0o644)
         self.copied = list(wanted)
 
     def read_workdir(self, tree: Tree, note: Note) -> dict[str, bytes]:
@@ -160,6 +165,10 @@ class Session:
         for path, reason in survey.skipped.items():
             note(f"ignored {path} in the work folder: {reason}")
         return contents
+
+    def is_executable(self, path: str) -> bool:
+        """Return whether a file in the work folder is executable."""
+        return bool((self.workdir / path).stat().st_mode & stat.S_IXUSR)
 
     def _workdir_paths(self) -> list[str]:
         paths = []

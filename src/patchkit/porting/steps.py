@@ -180,6 +180,9 @@ class Run:
                 carried.notes.append(f"your resolution leaves out the conflicting change to {path}")
         for new_path, old_path in stopped.moves.items():
             workspace.origins[new_path] = workspace.origin(old_path)
+        for path in edited:
+            if session.is_executable(path) != self._is_executable_after(path, carried):
+                carried.executable[path] = session.is_executable(path)
         return carried.conflicts or self._conflicts(step, carried)
 
     def _conflicts(self, step: Step, carried: Carried) -> list[Conflict]:
@@ -260,17 +263,20 @@ class Run:
         workspace = carried.workspace
         before, after = {}, {}
         for path in {*workspace.changed(), *carried.executable}:
-            origin = workspace.origin(path)
             if (old := workspace.live(path)) is not None:
                 before[path] = Blob(old, self._is_executable(path))
             if (new := workspace[path]) is not None:
-                carried.executable.setdefault(path, self._is_executable(origin.path))
+                carried.executable[path] = self._is_executable_after(path, carried)
                 after[path] = Blob(new, carried.executable[path])
         outcome, output = step.render(Change(workspace, before, after))
         self._record(carried, outcome if output else if_empty or outcome, output)
 
     def _is_executable(self, path: str) -> bool:
         return self._executable.get(path, bool((self._tree.mode(path) or 0) & 0o100))
+
+    def _is_executable_after(self, path: str, carried: Carried) -> bool:
+        old_path = carried.workspace.origin(path).path
+        return carried.executable.get(path, self._is_executable(old_path))
 
     def _record(self, carried: Carried, outcome: Outcome, output: Mapping[str, bytes]) -> None:
         self._advance(_summarize(carried, outcome, output))
@@ -287,7 +293,9 @@ class Run:
         stopped = _summarize(carried, "conflict", {})
         session.fingerprint = self._fingerprint()
         session.save(self._finished)
-        session.write_workdir({**self._contents(), **stopped.files, **carried.marked})
+        contents = {**self._contents(), **stopped.files, **carried.marked}
+        scripts = {path for path in contents if self._is_executable_after(path, carried)}
+        session.write_workdir(contents, scripts)
         session.save(self._finished, stopped, carried.marked)
         return self._result(conflicts, [], stopped.patch)
 
