@@ -199,3 +199,33 @@ def test_a_reversed_range_is_called_empty(project, repo, site):
     error = refused(patchkit.backport, f"{newer}..{older}", repo=repo, target=site, dry_run=True)
 
     assert "give the older commit first" in error
+
+
+@pytest.mark.parametrize("through", ["backport", "manifest"])
+def test_a_range_leaves_out_what_it_merged_from_its_start(project, repo, site, tmp_path, through):
+    git(project.new, "branch", "feature")
+    start = fix(project, ("pkg/util.py", "return value", "return [value]"))
+    git(project.new, "checkout", "feature")
+    fix(project, SIZE, message="Raise the size")
+    git(project.new, "merge", "--no-edit", start)
+    commits = f"{start}..{fix(project, LABEL)}"
+
+    if through == "backport":
+        patchkit.backport(commits, repo=repo, target=site, out=(patch := tmp_path / "fix.patch"))
+        assert "Subject: [PATCH] Raise the size" in patch.read_text()
+    else:
+        patch = tmp_path / "patchkit.toml"
+        patch.write_text(f'[[patch]]\nrepo = "{repo}"\ncommits = "{commits}"\n')
+
+    assert patched(patch, site) == (project.new / CORE).read_text()
+    assert "[value]" not in (site / "pkg/util.py").read_text()
+
+
+def test_a_manifests_commit_may_change_only_files_outside_the_package(project, site, tmp_path):
+    wanted = fix(project, ("csrc/kernel.cu", "a = 1", "a = 10"))
+    manifest = tmp_path / "patchkit.toml"
+    manifest.write_text(f'[[patch]]\nrepo = "{project.new}"\ncommits = "{wanted}"\n')
+
+    assert "outside the package" in refused(patchkit.sync, manifest, target=site)
+    patchkit.sync(manifest, target=project.old)
+    assert "a = 10" in (project.old / "csrc/kernel.cu").read_text()

@@ -156,13 +156,14 @@ class CommitStep:
         return "rebased", {"": self._header() + b"---\n" + diffstat(diff) + b"\n" + diff + b"\n"}
 
     def _header(self) -> bytes:
-        """Return the commit's author and message. A pull request has those of its first commit."""
+        """Return the commit's author and message. Several commits have those of the first."""
         pick = self._pick
         first, origin = pick.new, f"(cherry picked from commit {pick.new})"
-        if pick.pull_request:
+        if pick.pull_request or pick.is_range:
             commits = self._upstream.summaries(f"{pick.old}..{pick.new}")
             first = commits[0].split()[0] if commits else pick.new
-            origin = "\n  ".join([f"Backport of pull request {pick.pull_request}:", *commits])
+            source = f"pull request {pick.pull_request}" if pick.pull_request else "these commits"
+            origin = "\n  ".join([f"Backport of {source}:", *commits])
         headers, _, body = self._upstream.mail_header(first).partition(b"\n\n")
         body = _LOOKS_LIKE_DIFF.sub(b"> ", body)
         return headers + b"\n\n" + (body.rstrip() + f"\n\n{origin}\n".encode()).lstrip(b"\n")

@@ -66,8 +66,14 @@ def _write_base(
     packages = {
         f"{folder}/__init__.py" for folder in folders if folder.name not in ("", *SOURCE_FOLDERS)
     }
-    markers = dict.fromkeys(["pyproject.toml", *packages.intersection(all_paths)], Blob(b""))
+    packages = packages.intersection(all_paths) or set(filter(_is_top_package, all_paths))
+    markers = dict.fromkeys(["pyproject.toml", *packages], Blob(b""))
     for path, blob in (markers | before).items():
         (root / path).parent.mkdir(parents=True, exist_ok=True)
         (root / path).write_bytes(blob.content)
         (root / path).chmod(0o755 if blob.executable else 0o644)
+
+
+def _is_top_package(path: str) -> bool:
+    file = PurePosixPath(path)
+    return file.name == "__init__.py" and str(file.parent.parent) in (".", *SOURCE_FOLDERS)

@@ -36,6 +36,8 @@ class Pick(NamedTuple):
     old: str
     new: str
     pull_request: str = ""
+    is_range: bool = False
+    """Whether this is all the commits of a range, as one change."""
 
 
 class ChangedFile(NamedTuple):
@@ -139,12 +141,15 @@ class Upstream:
 
     def _range(self, start: str, end: str) -> list[Pick]:
         first, last = self._resolve(start), self._resolve(end)
-        if not (first and last and self._merge_base(first, last)):
+        if not (first and last and (fork := self._merge_base(first, last))):
             return []
         rows = self._git.run("rev-list", "--first-parent", "--parents", f"{first}..{last}")
         commits = [row.split() for row in reversed(rows.decode().splitlines())]
         if not all(len(row) > 1 for row in commits):  # the clone is too shallow
             return []
+        if commits and commits[0][1] != fork:
+            # The range merges in commits that `start` has, and those must stay out of the change.
+            return [Pick(fork, last, is_range=True)]
         return [Pick(parent, commit) for commit, parent, *_ in commits]
 
     def _pull_request(self, number: str) -> Pick:
