@@ -139,8 +139,8 @@ def many_patches(rounds: int, folder: Path) -> None:
 
 
 def on_a_server(samples: Samples) -> None:
-    """The mock answers at once, so a sweep's time is patchkit's own work and its pauses."""
-    with from_tests("support/mock_sglang.py")["MockSGLang"]() as server:
+    """A sweep times the tokens as they arrive, so the mock sends a step every 2 ms."""
+    with from_tests("support/mock_sglang.py")["MockSGLang"](pause=0.002) as server:
         samples.measure("threshold", PATCHKIT, "threshold", server.url)
         samples.call("library: threshold", "threshold", server.url)
         sweep = ("sweep", server.url, "--batches=1,8", "--repeats=1")

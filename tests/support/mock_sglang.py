@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -33,6 +34,7 @@ class MockSGLang:
     step_seconds: object = step_seconds
     overrides: dict = field(default_factory=dict)  # path: (status, body)
     on_generate: object = None
+    pause: float = 0  # real seconds between events, for a client that reads the real clock
 
     def __enter__(self):
         self.threshold = self.launched_with
@@ -135,7 +137,12 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(body, dict | list):
             body = json.dumps(body).encode()
         with suppress(ConnectionError):  # a client that met an error hangs up
-            self.wfile.write(body if isinstance(body, bytes) else b"".join(body))
+            if self.server.mock.pause and not isinstance(body, bytes):
+                for event in body:
+                    self.wfile.write(event)
+                    time.sleep(self.server.mock.pause)
+            else:
+                self.wfile.write(body if isinstance(body, bytes) else b"".join(body))
 
     do_POST = do_GET
 
