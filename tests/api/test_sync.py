@@ -290,3 +290,57 @@ def test_a_note_is_printed_once(project, options):
     result = cli("sync", project.manifest, "--target", project.venv, *options, expect=code)
 
     assert result.stderr.count("is named fixes-limit") == 1
+
+
+def write_insert(project, name, comment=""):
+    edit = f'Insert("pkg.core:size", "total += len({name!r})", after="total = max(count, 1)")'
+    text = f"from patchkit import Insert, Patch\n\nPATCH = Patch({name!r}, edits=[{edit}])\n"
+    (project.folder / f"{name}.py").write_text(text + comment)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_result_does_not_depend_on_earlier_manifests(project, tmp_path, seed):
+    generator = random.Random(seed)
+    for name in "abc":
+        write_insert(project, name)
+    for step in range(5):
+        names = [f"{name}.py" for name in generator.sample("abc", generator.choice((2, 3)))]
+        write_insert(project, generator.choice("abc"), f"# version {step}\n")
+        project.sync(*names)
+
+        fresh = write(tmp_path / f"fresh{step}", {"pkg/__init__.py": "", "pkg/core.py": CORE})
+        patchkit.sync(project.manifest, target=fresh, verify="static")
+        assert project.read() == (fresh / "pkg/core.py").read_text()
+        assert project.is_in_sync()
+
+
+def test_another_order_is_a_difference(project):
+    for name in "ab":
+        write_insert(project, name)
+    project.sync("a.py", "b.py")
+    before = project.read()
+
+    write_insert(project, "a", "# a new comment\n")
+    assert project.sync("a.py", "b.py").actions == {"a": "unchanged", "b": "unchanged"}
+    assert project.read() == before
+
+    project.declare("b.py", "a.py")
+    assert not project.is_in_sync()
+    write_insert(project, "c")
+    result = project.sync("b.py", "a.py", "c.py")
+    assert [note for note in result.applied.notes if "order" in note] == [
+        "a is applied again, to keep the manifest's order"
+    ]
+
+
+def test_a_diff_that_is_applied_again_keeps_its_base(project):
+    project.sync("limit.patch")
+    newer = "NEW = 2\n" + CORE.replace("\n\n\ndef", "\nOTHER = 2\n\n\ndef")
+    project.install(FILES | {"pkg/core.py": newer}, "2.0")
+    project.sync("limit.patch")
+    write_insert(project, "a")
+
+    assert project.sync("a.py", "limit.patch").actions == {"a": "applied", "limit": "unchanged"}
+
+    project.install(FILES | {"pkg/core.py": newer}, "3.0")
+    assert set(project.sync("a.py", "limit.patch").actions.values()) == {"restored"}

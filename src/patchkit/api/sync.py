@@ -81,7 +81,7 @@ def _sync(
     progress: Progress,
 ) -> SyncResult:
     from patchkit.api.apply import apply_loaded  # late: a check that passes plans nothing
-    from patchkit.plan.sync import revert_undeclared
+    from patchkit.plan.sync import out_of_order, revert_undeclared, revert_with_dependents
     from patchkit.resolve.requested import Loading
 
     loaded = Loading(where, None, progress, is_complete=True).open(references) if references else []
@@ -100,10 +100,18 @@ def _sync(
         for record in transaction.ledger.records
         if transaction.state(record) == "lost"
     }
+    declared = [patch.name for loading, _ in loaded for patch in loading.patches]
+    moved: set[str] = set()
     for loading, transaction in loaded:
-        plan = revert_undeclared(transaction, loading.request)
-        transaction.to_save += plan.to_save
-        transaction.notes += plan.notes
+        undeclared = revert_undeclared(transaction, loading.request)
+        names = out_of_order(transaction, loading.request, declared)
+        for plan in (undeclared, revert_with_dependents(transaction, names)):
+            transaction.to_save += plan.to_save
+            transaction.notes += plan.notes
+        transaction.notes += [
+            f"{name} is applied again, to keep the manifest's order" for name in sorted(names)
+        ]
+        moved |= names
     result = apply_loaded(loaded, dry_run, verify)
 
     before = [record for _, transaction in loaded for record in transaction.stored.ledger.records]
@@ -111,7 +119,8 @@ def _sync(
     actions: dict[str, Action] = {record.name: "reverted" for record in before}
     for patch in result.patches:
         actions.pop(patch.name, None)  # so that the reverted ones come first
-        actions[patch.name] = _action(patch, before, after, lost, result.files)
+        changed = () if patch.name in moved else result.files
+        actions[patch.name] = _action(patch, before, after, lost, changed)
     return SyncResult([transaction.tree for _, transaction in loaded], actions, result)
 
 

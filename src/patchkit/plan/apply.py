@@ -247,7 +247,7 @@ def _plan_one(patch: Patch, tree_state: TreeState, run: ApplyPlan) -> None:
         _require_nothing_left_out(planned, tree_state.tree)
         _require_related(planned.record, run)
         if planned.record.changes:
-            new = _with_origin(planned.record, record, run)
+            new = _with_origin(planned.record, tree_state.first_ledger.get(patch.name), run)
             tree_state.add(new, own=patch.name not in run.catalogued)
     run.plans[patch.name] = planned
 

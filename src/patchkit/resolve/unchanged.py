@@ -23,6 +23,7 @@ def unchanged_patches(
     matched: list[Source] = []
     names = []
     for state in states:
+        last_rank: dict[str, int] = {}
         for record in state.ledger.records:
             if state.state(record) != "applied":
                 return None
@@ -33,6 +34,10 @@ def unchanged_patches(
                 source = _unchanged_catalogue_patch(record, sources, state)
             if source is None:
                 return None
+            rank = sources.index(source)
+            if any(last_rank.get(path, rank) > rank for path in record.changes):
+                return None  # this file got its patches in another order
+            last_rank |= dict.fromkeys(record.changes, rank)
             matched.append(source)
             names.append(record.name)
     return names if all(source in matched for source in sources) else None

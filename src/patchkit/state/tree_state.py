@@ -1,6 +1,7 @@
 """A tree's files and ledger in memory, and whether each patch is still in the files."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
@@ -32,10 +33,23 @@ class TreeState:
     def __init__(self, tree: Tree, ledger: Ledger, live: Mapping[str, bytes | None]) -> None:
         self.tree, self.ledger, self.workspace = tree, ledger, Workspace(tree, live)
         self.health = Health(tree, ledger, self.workspace.mode)
+        self.first_ledger = ledger
+        """The ledger before anything was planned."""
         self.notes: list[str] = []
         self.added_paths: set[str] = set()
         """The files that this command's patches add."""
         self._head = head(tree) if tree.kind == "checkout" else None
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """Discard whatever is planned in this block."""
+        workspace, ledger = self.workspace.branch(), self.ledger
+        notes, added_paths = list(self.notes), set(self.added_paths)
+        try:
+            yield
+        finally:
+            self.workspace.adopt(workspace)
+            self.ledger, self.notes, self.added_paths = ledger, notes, added_paths
 
     def layer(self, record: Record, path: str) -> Layer:
         return self.health.layers(self.ledger, path, self.workspace[path])[record.name]
