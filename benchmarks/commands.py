@@ -1,4 +1,7 @@
-"""commands [ROUNDS]: time the commands that no other benchmark covers, against importing typer."""
+"""commands [ROUNDS [PART...]]: time the commands that no other benchmark covers.
+
+The parts are `everyday`, and `small` and `large` for sync, rebase, backport and wheel.
+"""
 
 import subprocess
 import sys
@@ -148,7 +151,7 @@ def on_a_server(samples: Samples) -> None:
         samples.call("library: sweep", "sweep", server.url, batches=[1, 8], repeats=1)
 
 
-def main(rounds: int, folder: Path) -> None:
+def everyday(rounds: int, folder: Path) -> None:
     general = Samples(folder)
     trees = {release: Samples(folder) for release in (cases.OLD_SGLANG, cases.NEW_VLLM)}
     for _ in range(rounds):
@@ -169,12 +172,20 @@ def main(rounds: int, folder: Path) -> None:
                     at_most=3,
                 )
         goal("peak memory in MiB", max(map(samples.memory, samples.names)), at_most=150)
+
+
+def small(rounds: int, folder: Path) -> None:
     maintaining(cases.catalogue(cases.OLD_SGLANG, folder), cases.NEXT_SGLANG, rounds, folder)
     many_patches(rounds, folder)
-    large = cases.edits(LARGE_EDIT_COUNT, folder)
-    maintaining(large, cases.PREVIOUS_VLLM, max(rounds // 3, 1), folder)
+
+
+def large(rounds: int, folder: Path) -> None:
+    case = cases.edits(LARGE_EDIT_COUNT, folder)
+    maintaining(case, cases.PREVIOUS_VLLM, max(rounds // 3, 1), folder)
 
 
 if __name__ == "__main__":
+    parts = {"everyday": everyday, "small": small, "large": large}
     with tempfile.TemporaryDirectory() as scratch:
-        main(int(sys.argv[1]) if sys.argv[1:] else 3, Path(scratch))
+        for part in sys.argv[2:] or parts:
+            parts[part](int(sys.argv[1]) if sys.argv[1:] else 3, Path(scratch))
