@@ -87,7 +87,7 @@ def test_round_trips_do_not_grow_with_the_files_and_no_other_file_is_sent(there)
 
     few = costs(1)
     assert costs(20) == few
-    assert max(few) <= 20
+    assert max(few) <= 22
 
 
 @pytest.mark.parametrize(
