@@ -36,7 +36,8 @@ EVIDENCE = [
             "The same for DeepSeek-V3 with DP attention, where all ranks take the same width, idle "
             "ones too; with dense TP, deepep and megamoe; and with PD disaggregation.",
             "The same for DFLASH on Qwen3-MoE, also with dense TP and deepep.",
-            "With rejection sampling, greedy requests keep their tokens beside one that samples.",
+            "With rejection sampling, greedy requests keep their tokens beside one that samples. "
+            "That also ran on 0.5.14, 0.5.19, 0.5.21 and 0.5.23.",
         ],
         not_proven=[
             "ROCm, NCCL, DeepEP, PD's transfer libraries, sparse attention, multimodal inputs and "

@@ -51,14 +51,6 @@ def test_served_from_1_0_only(patched, options):
     assert run.succeeded or "before SGLang 1.0.1" in run.log
 
 
-def test_rejection_sampling_is_refused_before_1_0(patched):
-    if not patched.release.since("0.5.14") or patched.release.since("1.0.1"):
-        pytest.skip("this release lacks the option, or supports it")
-    run = patched.run(f"{GATED} --speculative-use-rejection-sampling", "EAGLE", load=[])
-
-    assert "rejection-sampling (ROCm's default) before SGLang 1.0.1" in run.log
-
-
 def test_the_flag_needs_speculation(patched):
     assert "needs --speculative-algorithm" in patched.run(GATED, load=[]).log
 

@@ -114,8 +114,10 @@ CHI_SQUARE_LIMIT = 16.3  # exceeded once in 1,000 runs, at three degrees of free
 
 
 @pytest.fixture(params=["token", "block"])
-def rejection_sampling(request, newest):
+def rejection_sampling(request, release):
     """Options with which SGLang's own Triton sampler runs. ROCm has the first by default."""
+    if ON_A_GPU or not release.since("1.0.1" if request.param == "block" else "0.5.14"):
+        pytest.skip("for a newer SGLang, on a CPU")
     block = "--speculative-use-block-verification" if request.param == "block" else ""
     return f"--speculative-use-rejection-sampling {block}"
 

@@ -146,8 +146,6 @@ def _conflicts(options: Any, model: Any) -> Iterator[str]:
 def _conflicts_before_1_0(options: Any, model: Any) -> Iterator[str]:
     for option in _in_use(UNSUPPORTED_BEFORE_1_0, options):
         yield f"{option} before SGLang 1.0.1"
-    if getattr(options, "speculative_use_rejection_sampling", False):
-        yield "--speculative-use-rejection-sampling (ROCm's default) before SGLang 1.0.1"
     if options.speculative_algorithm == "DFLASH":
         yield "DFLASH before SGLang 1.0.1"
     if _is_hybrid(model):
