@@ -184,6 +184,16 @@ def test_upstream_commits_are_fetched_once_and_fit_another_release(project):
     assert project.sync(entry).actions == {fix[:10]: "restored"}
 
 
+def test_a_commit_that_adds_a_link_is_refused(project):
+    upstream = commit_all(write(project.folder / "upstream", {"pkg/__init__.py": "", **FILES}))
+    edit(upstream, "pkg/core.py", "count, 1", "count, 2")
+    (upstream / "pkg/alias.py").symlink_to("core.py")
+
+    entry = f'repo = "upstream"\ncommits = "{commit(upstream)}"'
+
+    assert "pkg/alias.py" in refused(project.sync, entry)
+
+
 def test_a_pinned_url_is_a_patch(project, index):
     index.wheels["fix.diff"] = content = (project.folder / "limit.patch").read_bytes()
     url = f"{index.url}/files/fix.diff#sha256={hashlib.sha256(content).hexdigest()}"

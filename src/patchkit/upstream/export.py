@@ -1,6 +1,7 @@
 """Saving upstream's commits as a diff and its base, for a manifest to apply to any release."""
 
 import os
+import stat
 import tempfile
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
@@ -39,8 +40,13 @@ def export_commits(repo: str, commits: str, progress: Progress) -> tuple[Path, P
 
 
 def _changed_files(upstream: Upstream, pick: Pick) -> tuple[dict[str, Blob], dict[str, Blob]]:
-    """Return the changed files before and after. Links and submodules are left out."""
+    """Return the changed files before and after. Submodules, which no wheel has, are left out."""
     files = upstream.changed_files(pick)
+    if links := [file.path for file in files if stat.S_IFLNK in (file.old_mode, file.new_mode)]:
+        raise refusal(
+            f"the commits change a symbolic link, {links[0]}",
+            "make a patch with `patchkit backport`, and name that in the manifest",
+        )
     old = [(file.path, file.old_blob, file.old_mode) for file in files]
     new = [(file.path, file.new_blob, file.new_mode) for file in files]
     blobs = upstream.blobs([blob for _, blob, mode in (*old, *new) if mode in _REGULAR_MODES])
