@@ -322,6 +322,12 @@ def test_threshold_reads_and_sets(serve):
     assert mock.threshold == 32
 
 
+def test_other_traffic_is_seen_when_the_newer_load_route_fails(serve):
+    overrides = {"/v1/loads": (500, {}), "/get_load": (200, [{"num_reqs": 3}])}
+
+    assert "other requests (3)" in refused(patchkit.sweep, serve(overrides=overrides).url)
+
+
 def test_the_library_works_inside_an_event_loop_as_in_a_notebook(serve):
     async def cell():
         return patchkit.threshold(serve().url)

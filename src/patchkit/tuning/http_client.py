@@ -31,6 +31,10 @@ class TimedOut(PatchkitError):
     """The server gave no answer in time."""
 
 
+class ServerFailed(PatchkitError):
+    """The server answered with a status of 500 or above."""
+
+
 class Connection:
     """A blocking client. Its event loop has its own thread, so Ctrl-C reaches the caller."""
 
@@ -66,11 +70,9 @@ class Connection:
         timeout = httpx2.Timeout(seconds, connect=10)
         async with self._request(path, body, key_name, timeout) as reply:
             if reply.is_server_error:
-                raise refusal(
-                    f"the server answered {reply.status_code} {reply.reason_phrase}",
-                    "wait until it is ready, or read its log",
-                    place=self.url + path,
-                )
+                cause = f"the server answered {reply.status_code} {reply.reason_phrase}"
+                next_step = "wait until it is ready, or read its log"
+                raise ServerFailed(Problem(cause, next_step, place=self.url + path))
             content = await asyncio.wait_for(reply.aread(), seconds)
             with suppress(ValueError):
                 return json.loads(content) if reply.is_success else None

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from patchkit.host.errors import PatchkitError, Problem, refusal
-from patchkit.tuning.http_client import Connection, Event, Json, TimedOut
+from patchkit.tuning.http_client import Connection, Event, Json, ServerFailed, TimedOut
 from patchkit.tuning.setting import Setting, from_wire, to_wire
 
 _FIELD = "speculative_disable_batch_threshold"
@@ -106,10 +106,11 @@ class Server:
 
     def requests_in_flight(self) -> int | None:
         """Running and waiting, on all ranks. None if the server does not say."""
-        match self._connection.call("/v1/loads?include=core"):
-            case {"loads": [*ranks]}:
-                counts = ("num_running_reqs", "num_waiting_reqs")
-                return sum(rank.get(count, 0) for rank in ranks for count in counts)
+        with suppress(ServerFailed):  # as 0.5.9 does with --enable-metrics
+            match self._connection.call("/v1/loads?include=core"):
+                case {"loads": [*ranks]}:
+                    counts = ("num_running_reqs", "num_waiting_reqs")
+                    return sum(rank.get(count, 0) for rank in ranks for count in counts)
         match self._connection.call("/get_load"):
             case [*ranks]:
                 return sum(rank.get("num_reqs", 0) for rank in ranks)
