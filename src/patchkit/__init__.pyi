@@ -38,7 +38,9 @@ from patchkit.api.sweep import SweepResult as SweepResult
 from patchkit.api.sweep import sweep as sweep
 from patchkit.api.sync import SyncResult as SyncResult
 from patchkit.api.sync import sync as sync
+from patchkit.api.threshold import ServerStatus as ServerStatus
 from patchkit.api.threshold import Threshold as Threshold
+from patchkit.api.threshold import server_status as server_status
 from patchkit.api.threshold import threshold as threshold
 from patchkit.api.wheel import WheelResult as WheelResult
 from patchkit.api.wheel import wheel as wheel

@@ -328,6 +328,27 @@ def test_other_traffic_is_seen_when_the_newer_load_route_fails(serve):
     assert "other requests (3)" in refused(patchkit.sweep, serve(overrides=overrides).url)
 
 
+def test_status_of_a_server(serve):
+    url = serve().url
+    patchkit.threshold(url, 4)
+
+    shown = run("status", url, "spec-disable").stdout
+    found = json.loads(run("status", url, "--json").stdout)
+
+    assert "4: speculates up to a batch of 4 (launched with 7)" in shown
+    assert found["patches"] == [{"name": "spec-disable", "state": "applied"}]
+    assert found["threshold"] == 4
+
+
+def test_status_of_a_server_fails_only_if_the_missing_patch_was_named(serve):
+    url = serve(patched=False).url
+
+    assert "absent spec-disable" in run("status", url).stdout
+    run("status", url, "spec-disable", expect=1)
+    run("status", url, "json-args", expect=2)
+    run("status", url, "--target", ".", expect=2)
+
+
 def test_the_library_works_inside_an_event_loop_as_in_a_notebook(serve):
     async def cell():
         return patchkit.threshold(serve().url)

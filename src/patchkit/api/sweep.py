@@ -63,6 +63,7 @@ def sweep(
     with connect(url) as connection:
         progress(Step("asking the server"))
         server = Server(connection)
+        server.require_patch()
         info, original = server.info, server.threshold()
         server.require_live_threshold()
         planned = planned_batches(batches, max_batch, info.max_running_requests, notes)

@@ -16,12 +16,28 @@ class Threshold:
     previous: Setting | None = None
 
 
+@dataclass(frozen=True)
+class ServerStatus:
+    """The result of `server_status`. `threshold` is None if the server lacks spec-disable."""
+
+    server: ServerInfo
+    threshold: Setting | None
+
+
+def server_status(url: str) -> ServerStatus:
+    """Ask a running SGLang server whether it has spec-disable, and its threshold."""
+    with connect(url) as connection:
+        server = Server(connection)
+        return ServerStatus(server.info, server.threshold() if server.has_patch else None)
+
+
 def threshold(url: str, value: Setting | None = None) -> Threshold:
     """Read a running SGLang server's threshold, or set it until the server restarts."""
     if value is not None:
         to_wire(value)  # reject an invalid value before connecting
     with connect(url) as connection:
         server = Server(connection)
+        server.require_patch()
         if value is None:
             return Threshold(server.info, server.threshold())
         server.require_live_threshold()

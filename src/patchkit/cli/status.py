@@ -26,7 +26,8 @@ _MEANINGS = {
 
 def command(
     expected: Annotated[
-        list[str] | None, patch_argument("Fail unless these patches are applied.", "[PATCH]...")
+        list[str] | None,
+        patch_argument("Fail unless these patches are applied.", "[URL] [PATCH]..."),
     ] = None,
     target: Target = None,
     python: Python = None,
@@ -37,8 +38,19 @@ def command(
 ) -> None:
     """Show whether each patch is applied, edited or lost.
 
-    Exits with 1 if a recorded or named patch is not applied, or if the hosts differ.
+    Exits with 1 if a recorded or named patch is not applied, or if the hosts differ. Given the URL
+    of a running SGLang server, shows whether it has spec-disable, and its threshold.
     """
+    if expected and expected[0].startswith(("http://", "https://")):
+        url, *patches = expected
+        if target or python or host or recount or exclude or set(patches) - {"spec-disable"}:
+            raise typer.BadParameter(
+                "a running server reports only spec-disable, and takes no option but --json"
+            )
+        from patchkit.cli.threshold import print_status  # late: a tree's status must be quick
+
+        has_patch = print_status(url, as_json)
+        raise typer.Exit(1 if patches and not has_patch else 0)
     found: Status | Agreement
     names = expected or ()
     with output.running(as_json) as progress:

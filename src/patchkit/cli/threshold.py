@@ -1,4 +1,4 @@
-"""The `threshold` command."""
+"""The `threshold` command, and `status URL`."""
 
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
@@ -53,6 +53,22 @@ def command(
         if result.previous is not None:
             history = f"was {result.previous}, {history}"
         output.line("Threshold", f"{_meaning(result.value)} ({history})")
+
+
+def print_status(url: str, as_json: bool) -> bool:
+    """Print what a running server says of spec-disable, and return whether it has the patch."""
+    with output.running(as_json):
+        result = patchkit.server_status(url)
+    state = "absent" if result.threshold is None else "applied"
+    if as_json:
+        output.print_json(patches=[{"name": "spec-disable", "state": state}], **asdict(result))
+        return state == "applied"
+    server_line(result.server)
+    output.line(state, "spec-disable", output.STATE_COLOURS[state])
+    if result.threshold is not None:
+        launch = f"launched with {result.server.launched_with}"
+        output.line("Threshold", f"{_meaning(result.threshold)} ({launch})")
+    return state == "applied"
 
 
 def server_line(server: "ServerInfo") -> None:

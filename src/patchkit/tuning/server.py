@@ -48,7 +48,7 @@ class Reply:
 
 
 class Server:
-    """A running SGLang server that has spec-disable. Anything else is refused."""
+    """A running SGLang server. Anything else is refused."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -59,6 +59,7 @@ class Server:
             connection.call("/health_generate")
             found = self._describe()
         states = found["internal_states"]
+        self.has_patch = _FIELD in states[0]
         self.info = ServerInfo(
             url=connection.url,
             version=found.get("version", "of unknown version"),
@@ -71,6 +72,14 @@ class Server:
             has_tokenizer=not found.get("skip_tokenizer_init"),
             launched_with=found.get(_FIELD) or 0,
         )
+
+    def require_patch(self) -> None:
+        if not self.has_patch:
+            raise refusal(
+                "this server runs without spec-disable",
+                f"run `patchkit apply spec-disable`, and restart it with `{_FLAG} 32`",
+                place=self.info.url,
+            )
 
     def thresholds(self) -> list[Setting]:
         """The value in effect on each rank."""
@@ -158,13 +167,7 @@ class Server:
     def _describe(self, seconds: float = 60) -> Json:
         for path in ("/server_info", "/get_server_info"):
             match self._connection.call(path, seconds=seconds):
-                case {"internal_states": [dict() as state, *_]} as found:
-                    if _FIELD not in state:
-                        raise refusal(
-                            "this SGLang server runs without spec-disable",
-                            f"run `patchkit apply spec-disable`, and restart it with `{_FLAG} 32`",
-                            place=self._connection.url,
-                        )
+                case {"internal_states": [dict(), *_]} as found:
                     return dict(found)
         raise self._not_sglang()
 
