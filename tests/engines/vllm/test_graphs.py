@@ -61,6 +61,8 @@ def test_a_worker_that_falls_back_to_that_mode_warns_too(release, patched, eagle
 def test_a_step_that_admits_a_prefilled_request_keeps_its_graph(release, stock, patched, setup):
     if not release.since("0.25"):
         pytest.skip("this release does not pad such a request")
+    if setup.runner == "V2" and release.since("0.28") and not release.since("0.31"):
+        pytest.skip("even unpatched, this runner has no full graph for a step with a new request")
     # As on the decode side of PD, it supplies the cache for all of a prompt but its last token.
     connector = '--kv-transfer-config {"kv_connector":"DecodeBenchConnector","kv_role":"kv_both"}'
     load = requests([(0, 56), (3, 24), (6, 8), (9, 3), (30, 4)])
