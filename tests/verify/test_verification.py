@@ -77,6 +77,15 @@ def test_a_repeat_is_refused_only_if_the_old_definition_wins(tree, source, old, 
     assert apply(tree, below, verify="static").files
 
 
+def test_an_exact_copy_of_a_definition_is_no_finding(tree):
+    function = "def f():\n    return 1\n"
+    write(tree, {"pkg/mod.py": f"{function}LAST = 1\n"})
+
+    edit = patchkit.ReplaceText("pkg/mod.py", "LAST = 1\n", f"LAST = 1\n{function}")
+
+    assert apply(tree, edit, verify="static").files
+
+
 def test_a_module_with_getattr_may_export_names_that_it_does_not_define(tree):
     export = Insert("pkg", "__all__ = ['Lazy']", at="end")
 

@@ -25,7 +25,7 @@ PATCHED = "  # patched"
 _JUMPS: dict[type, str] = {ast.Return: "return", ast.Continue: "continue", ast.Break: "break"}
 _ENDS_THE_PROCESS = {"exit", "quit", "sys.exit", "os._exit", "os.abort"}
 _HARDWARE = re.compile(
-    r"(?<![a-z])(cuda|nvidia|hip|rocm|amd|aiter|[cnthx]pu|musa|mps|ascend|neuron|sm\d+|gfx\d+"
+    r"(?<![a-z])(cuda|nvidia|hip|rocm|amd|intel|aiter|[cnthx]pu|musa|mps|ascend|neuron|sm\d+|gfx\d+"
     r"|hopper|blackwell)(?![a-z])",
     re.IGNORECASE,
 )

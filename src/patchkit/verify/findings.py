@@ -159,12 +159,15 @@ def _definitions(block: list[ast.stmt], is_class: bool) -> Iterator[_Definition]
 
 
 def _overridden(definitions: Iterable[_Definition]) -> Iterator[Finding]:
-    lines: dict[str, int] = {}
+    earlier: dict[str, _Definition] = {}
     for what, line, code in definitions:
-        if what in lines:
-            message = f"{what} has no effect, since a later one overrides it"
-            yield Finding(message, lines[what], ": ".join(map(_one_line, code)))
-        lines[what] = line
+        if what in earlier:
+            _, earlier_line, earlier_code = earlier[what]
+            texts = [": ".join(map(_one_line, nodes)) for nodes in (earlier_code, code)]
+            if texts[0] != texts[1]:  # an exact copy changes nothing
+                message = f"{what} has no effect, since a later one overrides it"
+                yield Finding(message, earlier_line, texts[1])
+        earlier[what] = what, line, code
 
 
 def _repeated_flags(block: list[ast.stmt]) -> Iterator[Finding]:

@@ -27,7 +27,8 @@ from patchkit.syntax.mismatch import LeftOut, Mismatch, headline, shorten
 from patchkit.syntax.search import words_of
 from patchkit.syntax.source import Source
 
-_BRANCH_HEADING = re.compile(r"#?(?!if TYPE_CHECKING)(if|ifn?def|elif|else|case|except|catch)\b")
+_ALTERNATIVE = re.compile(r"#(if|ifn?def|elif|else)\b|(case|except|catch)\b|def _?forward_")
+_BLOCK = re.compile(r"(if|elif|else|def)\b")
 _KEYWORDS = set(keyword.kwlist)
 _MAX_LISTED = 5
 
@@ -106,26 +107,24 @@ def _was_made_against(section: Section, content: bytes) -> bool:
 
 
 def _hidden_headings(change: FileChange, shown: Sequence[Hunk]) -> Iterator[str]:
-    """Yield the branches, and the functions with a look-alike, that lie above a hunk's context."""
+    """Yield the blocks above a hunk's context that could be mistaken for a near copy."""
     old, new = at_newlines(change.old or b""), at_newlines(change.new or b"")
     known = {heading for hunk in shown for heading in all_headings(hunk.old)}
     known |= {heading_of(hunk.heading) for hunk in shown}
-    functions = re.findall(r"\bdef (\w+)", b"".join(old).decode(errors="replace"))
     for changed in hunks(old, new):
         start = changed.old.start
         indent = first_indentation([*new[changed.new.start : changed.new.stop], *old[start:]])
         for heading in headings(old, start, indent):
             text = heading.decode(errors="replace")
-            has_sibling = text.startswith("def ") and _has_sibling_function(text[4:], functions)
-            if heading not in known and (has_sibling or _BRANCH_HEADING.match(text)):
+            if heading not in known and _is_one_of_several(text):
                 yield f"line {start + 1} is under `{shorten(text)}`, which the diff does not show"
 
 
-def _has_sibling_function(name: str, functions: Sequence[str]) -> bool:
-    """Return whether a function is one of several for one job, as `forward_decode` is."""
-    stem = name.strip("_").rpartition("_")[0]
-    stems = [other.strip("_").rpartition("_")[0] for other in set(functions) - {name}]
-    return mentions_hardware(name) or (bool(stem) and stem in stems)
+def _is_one_of_several(heading: str) -> bool:
+    """Return whether a block is of a kind that has near copies: one for each device or case."""
+    return bool(
+        _ALTERNATIVE.match(heading) or (_BLOCK.match(heading) and mentions_hardware(heading))
+    )
 
 
 def _hidden_code(
@@ -147,5 +146,6 @@ def _hidden_code(
                 if mentions_hardware(early_exit.text) and unshown_words:
                     yield f"{label} has `{shorten(early_exit.text)}`, which the diff does not show"
             for node in surroundings.repeats or ():
-                if source.lines[node.lineno - 1].strip() not in lines:
+                line = source.lines[node.lineno - 1].strip()
+                if line not in lines and line in edit.new_code():
                     yield f"line {node.lineno} may repeat the new code: {shorten(headline(node))}"
