@@ -47,7 +47,7 @@ M, F = "pkg.mod", "pkg.mod:f"
         (RemoveItem(M, "f(...)", "b"), "f(\n    a,\n    b,\n)", "f(\n    a,\n)"),
         (RemoveItem(M, "N = ...", "2"), "N = (1, 2)", "N = (1,)"),
         (RemoveItem(M, "y = ...", "a"), "y = a and b and c", "y = b and c"),
-        (AddKeyword(M, "f(...)", "x=1", after="gone", or_last=True), "f(a, **k)", "f(a, x=1, **k)"),
+        (AddKeyword(M, "f(...)", "x=1", after="gone", or_last=True), "f(a, b=2, **k)", "f(a, b=2, x=1, **k)"),
         (AddParameter(F, "x=1", after="*"), "def f(a, *, b): pass", "def f(a, *, x=1, b): pass"),
         (AddBranch(M, "elif b:\n    two()", after="if a: ..."), "if a:\n    one()\nelse:\n    rest()", "if a:\n    one()\nelif b:\n    two()\nelse:\n    rest()"),
         (AddBranch(M, "elif b:\n    two()", after="if gone: ...", before="if a: ..."), "if a:\n    one()", "if b:\n    two()\nelif a:\n    one()"),
