@@ -74,6 +74,7 @@ def download(folder, *requirements):
     options = "--quiet --no-deps --no-compile --only-binary=:all: --python-version=3.12"
     command = [sys.executable, "-m", "pip", "install", *options.split(), *platforms]
     older_tag = "--platform=manylinux2014_x86_64"
+    command.append("--ignore-requires-python")  # pip would also check the Python that runs it
     subprocess.run([*command, older_tag, "--target", folder, *requirements], check=True)
 
 
