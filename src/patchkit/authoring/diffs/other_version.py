@@ -29,6 +29,7 @@ from patchkit.syntax.source import Source
 
 _ALTERNATIVE = re.compile(r"#(if|ifn?def|elif|else)\b|(case|except|catch)\b|def _?forward_")
 _BLOCK = re.compile(r"(if|elif|else|def)\b")
+_PHASE = re.compile(r"(prefill|decode|extend|verify)\b", re.IGNORECASE)
 _KEYWORDS = set(keyword.kwlist)
 _MAX_LISTED = 5
 
@@ -121,10 +122,10 @@ def _hidden_headings(change: FileChange, shown: Sequence[Hunk]) -> Iterator[str]
 
 
 def _is_one_of_several(heading: str) -> bool:
-    """Return whether a block is of a kind that has near copies: one for each device or case."""
-    return bool(
-        _ALTERNATIVE.match(heading) or (_BLOCK.match(heading) and mentions_hardware(heading))
-    )
+    """Return whether a block is of a kind that has a near copy for each device, phase or case."""
+    if _ALTERNATIVE.match(heading):
+        return True
+    return bool(_BLOCK.match(heading) and (mentions_hardware(heading) or _PHASE.search(heading)))
 
 
 def _hidden_code(
