@@ -4,7 +4,6 @@ Members are streamed, so memory does not grow with the wheel. Unchanged ones are
 being compressed again, which would take minutes for a wheel full of kernels.
 """
 
-import base64
 import copy
 import csv
 import hashlib
@@ -24,7 +23,7 @@ from packaging.version import Version
 
 from patchkit.host.errors import PatchkitError, refusal
 from patchkit.host.progress import Progress, Step
-from patchkit.host.tree.distribution import record_hash
+from patchkit.host.tree.distribution import format_record_hash, record_hash
 
 MAX_UNPACKED_BYTES = 16 * 2**30
 
@@ -63,8 +62,7 @@ class WheelFile:
                     done += destination.write(chunk)
                     progress(Step(f"unpacking {self.path.name}", done, total))
             file.chmod(0o755 if member.external_attr >> 16 & stat.S_IXUSR else 0o644)
-            encoded = base64.urlsafe_b64encode(digest.digest()).decode().rstrip("=")
-            self._hashes[member.filename] = f"sha256={encoded}"
+            self._hashes[member.filename] = format_record_hash(digest.digest())
 
     def name_for(self, version: Version) -> str:
         """The wheel's file name, with another version."""

@@ -66,6 +66,11 @@ class Distribution:
 
 def record_hash(content: bytes, algorithm: str = "sha256") -> str:
     digest = hashlib.new(algorithm, content, usedforsecurity=False).digest()
+    return format_record_hash(digest, algorithm)
+
+
+def format_record_hash(digest: bytes, algorithm: str = "sha256") -> str:
+    """Format a digest as RECORD lists it."""
     return f"{algorithm}={base64.urlsafe_b64encode(digest).decode().rstrip('=')}"
 
 
