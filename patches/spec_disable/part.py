@@ -1,8 +1,9 @@
 """Releases need different mixes of the same few changes, so a variant is built from parts."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
-from patchkit import Check, Edit, InUse, Variant
+from patchkit import AddModule, Check, Edit, InUse, Variant
 
 
 class Part:
@@ -19,6 +20,15 @@ class Part:
         self.relies_on = relies_on
         self.in_use = in_use
         self.checks = checks
+
+
+def shared_modules(package: str) -> list[Edit]:
+    """Add the modules in `shared/` to a package of the framework."""
+    folder = Path(__file__).parent / "shared"
+    return [
+        AddModule(f"{package}.spec_disable_{name}", folder / f"{name}.py")
+        for name in ("policy", "controller", "metrics")
+    ]
 
 
 def variant(name: str, *, when: Sequence[str], parts: Sequence[Part]) -> Variant:

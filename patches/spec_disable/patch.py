@@ -1,6 +1,7 @@
 """spec-disable: a field, a flag, and a hook that asks a gate whether this step should draft.
 
-Those edits are below. The rest is in `for_sglang/` and `for_vllm/`, which are laid out alike:
+Those edits are below. Both frameworks get `shared/`: `policy.py` decides each step, `controller.py`
+is the threshold `auto`, and `metrics.py` reports. `for_sglang/` and `for_vllm/` are laid out alike:
 
     added/          modules that are copied into the framework; `gate.py` is the one to read
     wiring.py       adds those modules, and passes the flag's value to them
@@ -21,19 +22,22 @@ from .for_vllm import evidence as vllm_evidence
 from .for_vllm.variants import vllm_variants
 from .part import Part
 
-HELP = "Do not draft while the decode batch is larger than this. 0 always speculates."
+HELP = (
+    "Do not draft while the decode batch is larger than this. 0 always speculates, and auto "
+    "chooses from measured step times."
+)
 
 # Up to 0.5.13. Later releases make the flag from an annotated field, and start up in another order.
 SGLANG = Part(
     AddField(
         "sglang.srt.server_args:ServerArgs",
-        "speculative_disable_batch_threshold: int = 0",
+        "speculative_disable_batch_threshold: int | str = 0",
         after="speculative_accept_threshold_acc",
     ),
     AddArgument(
         "sglang.srt.server_args:ServerArgs.add_cli_args",
         "--speculative-disable-batch-threshold",
-        type="int",
+        type="spec_disable_args.number_or_auto",
         default="ServerArgs.speculative_disable_batch_threshold",
         help=HELP,
         after="--speculative-accept-threshold-acc",
@@ -49,13 +53,13 @@ SGLANG = Part(
 VLLM = Part(
     AddField(
         "vllm.engine.arg_utils:EngineArgs",
-        "speculative_disable_batch_threshold: int = 0",
+        "speculative_disable_batch_threshold: int | str = 0",
         after="speculative_config",
     ),
     AddArgument(
         "vllm.engine.arg_utils:EngineArgs.add_cli_args",
         "--speculative-disable-batch-threshold",
-        type="int",
+        type="spec_disable_args.number_or_auto",
         default="EngineArgs.speculative_disable_batch_threshold",
         help=HELP,
         after="--speculative-config",
@@ -78,7 +82,8 @@ PATCH = Patch(
     Speculative decoding helps a few requests and can halve throughput under load. This adds
     --speculative-disable-batch-threshold N. While the decode batch has more than N requests the
     engine does not draft, and it drafts again when the batch shrinks. The default, 0, always
-    speculates.
+    speculates. With `auto` in place of N, the engine measures its own steps and drafts where that
+    is faster (SGLang 0.5.9 and 1.0.1, and vLLM 0.36).
 
     Above the threshold the target computes one token a request, as in plain decoding. A draft
     model still takes one pass on that token, to keep its cache up to date, so that drafts are as
@@ -98,7 +103,7 @@ PATCH = Patch(
     """,
     usage="""
     SERVER ... --speculative-disable-batch-threshold 32    # add to your launch command
-    patchkit sweep URL    # measure the best threshold on a running SGLang server
+    patchkit sweep URL    # measure the best threshold on a running server
     """,
     variants=[*sglang_variants(SGLANG, HELP), *vllm_variants(VLLM)],
     evidence=[*sglang_evidence.EVIDENCE, *vllm_evidence.EVIDENCE],

@@ -46,3 +46,14 @@ def test_each_band_keeps_its_own_choice():
 
     assert [controller.drafts(size) for size in (4, 256, 4)] == [True, False, True]
     assert controller.threshold == 4
+
+
+def test_kernels_that_compile_in_the_first_probe_do_not_keep_drafting_off():
+    controller, compile_seconds = auto.Controller(), [4.0, 4.0]
+    for _ in range(3000):  # about half a minute
+        if controller.drafts(4):
+            controller.record(4, True, compile_seconds.pop() if compile_seconds else 0.012, 12)
+        else:
+            controller.record(4, False, 0.01, 4)
+
+    assert controller.prefers_drafts

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -36,6 +37,18 @@ def serving(command, environment, folder, is_ready):
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
+
+
+def spec_disable_metrics(url, framework):
+    """The patch's samples in /metrics. Each must appear once, with the framework's labels."""
+    with DIRECT.open(f"{url}/metrics", timeout=60) as reply:
+        text = reply.read().decode()
+    names = "threshold|drafting|skipped_steps_total"
+    samples = re.findall(
+        rf"^{framework}:spec_disable_({names})\{{.*model_name.*\}} (.+)$", text, re.M
+    )
+    assert len(samples) == 3, samples
+    return {name: float(value) for name, value in samples}
 
 
 def post(url, body, **headers):

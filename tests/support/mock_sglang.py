@@ -80,7 +80,8 @@ class MockSGLang:
         if path == "/v1/tokenize" and self.version >= (0, 5, 12):
             return 200, {"tokens": list(json.dumps(body["messages"]).encode())}
         if path == "/set_internal_state":
-            self.threshold = body["server_args"][FIELD]
+            value = body["server_args"][FIELD]
+            self.threshold = "auto" if value == -2 else value
             return 200, [True] * self.ranks
         if path == "/generate":
             self.generated.append((self.threshold, body))
@@ -89,6 +90,8 @@ class MockSGLang:
 
     def _info(self, old):
         state = {FIELD: self.threshold} if self.patched else {}
+        if self.threshold == "auto":
+            state["spec_disable"] = {"threshold": 11, "drafting": False, "skipped_steps": 1200}
         if not old:
             state["effective_max_running_requests_per_dp"] = self.cap
         return {

@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 import patchkit
 from patchkit.cli import app
 from patchkit.tuning import bench
-from patchkit.tuning.server import Server
+from patchkit.tuning.frameworks import SGLang
 from support import refused
 from support.mock_sglang import MockSGLang, step_seconds
 
@@ -25,12 +25,12 @@ QUICK = {"tokens": 16, "repeats": 1}
 @pytest.fixture
 def serve(monkeypatch):
     """Starts mocks. Events count as arriving at the time that the mock computed for them."""
-    reply = Server._reply
+    reply = SGLang._reply
 
     def in_mock_time(self, events):
         return reply(self, [(meta.get("mock_seconds"), meta) for _, meta in events])
 
-    monkeypatch.setattr(Server, "_reply", in_mock_time)
+    monkeypatch.setattr(SGLang, "_reply", in_mock_time)
     monkeypatch.setattr(bench, "_SETTLE_SECONDS", 0)
     for variable in ("SGLANG_API_KEY", "SGLANG_ADMIN_API_KEY"):
         monkeypatch.delenv(variable, raising=False)
@@ -159,7 +159,7 @@ UNCOUNTED = {"completion_tokens": 16, "finish_reason": {"type": "length"}}
         ({"patched": False}, "patchkit apply spec-disable"),
         ({"launched_with": 0}, "launched with a threshold of 0"),
         ({"overrides": NO_INFO | {"/version": (200, {"version": "0.20.1"})}}, "vLLM"),
-        ({"overrides": {"/server_info": (200, b"<html>")}}, "not an SGLang server"),
+        ({"overrides": {"/server_info": (200, b"<html>")}}, "not an SGLang or vLLM server"),
         ({"overrides": {"/server_info": (503, {})}}, "answered 503"),
         ({"overrides": {"/server_info": (307, {})}}, "redirect"),
         ({"overrides": {"/set_internal_state": (200, [True])}}, "did not take the threshold"),
@@ -206,7 +206,7 @@ def test_bad_options_are_refused_before_any_request(serve, options, words, code)
 
 
 def test_a_server_that_is_mute_until_its_first_request_is_woken(serve, monkeypatch):
-    monkeypatch.setattr("patchkit.tuning.server._FIRST_ANSWER_SECONDS", 0.05)
+    monkeypatch.setattr("patchkit.tuning.frameworks._FIRST_ANSWER_SECONDS", 0.05)
     mock = serve(version=(0, 5, 9), skipped_warm_up=True)
 
     assert patchkit.threshold(mock.url).value == 7
@@ -322,6 +322,14 @@ def test_threshold_reads_and_sets(serve):
     assert mock.threshold == 32
 
 
+def test_auto_is_set_and_a_sweep_restores_it(serve):
+    mock = serve()
+
+    assert "auto: speculates where" in run("threshold", mock.url, "auto").stdout
+    assert patchkit.sweep(mock.url, batches=[1], **QUICK).original == "auto"
+    assert mock.threshold == "auto"
+
+
 def test_other_traffic_is_seen_when_the_newer_load_route_fails(serve):
     overrides = {"/v1/loads": (500, {}), "/get_load": (200, [{"num_reqs": 3}])}
 
@@ -329,15 +337,15 @@ def test_other_traffic_is_seen_when_the_newer_load_route_fails(serve):
 
 
 def test_status_of_a_server(serve):
-    url = serve().url
-    patchkit.threshold(url, 4)
+    mock = serve(launched_with="auto", ranks=2)
 
-    shown = run("status", url, "spec-disable").stdout
-    found = json.loads(run("status", url, "--json").stdout)
+    shown = run("status", mock.url, "spec-disable").stdout
+    found = json.loads(run("status", mock.url, "--json").stdout)
 
-    assert "4: speculates up to a batch of 4 (launched with 7)" in shown
+    assert "rank 1: off; 1,200 steps skipped; so far chosen for batches up to 11" in shown
     assert found["patches"] == [{"name": "spec-disable", "state": "applied"}]
-    assert found["threshold"] == 4
+    assert found["threshold"] == "auto"
+    assert found["ranks"] == [{"threshold": 11, "drafting": False, "skipped_steps": 1200}] * 2
 
 
 def test_status_of_a_server_fails_only_if_the_missing_patch_was_named(serve):

@@ -11,7 +11,7 @@ def threshold(*arguments: str) -> object:
     return parsed.speculative_disable_batch_threshold
 
 
-if (threshold(), threshold(FLAG, "8")) != (0, 8):
+if (threshold(), threshold(FLAG, "8"), threshold(FLAG, "auto")) != (0, 8, "auto"):
     raise AssertionError(f"{FLAG} does not reach ServerArgs")
 try:
     threshold(FLAG, "-1")

@@ -10,7 +10,7 @@ from . import drafters, wiring
 from .drafters import V1, V2
 from .wiring import ARGS, MEMORY_HOOK, annotated_flag_and_hook
 
-GROUP = "sglang.srt.arg_groups.fields.spec:Spec"
+GROUP = f"{wiring.GROUP_MODULE}:Spec"
 ZERO_STEP_PATH = f"{V2}._build_trivial_verify_input"
 
 
@@ -19,18 +19,18 @@ def sglang_variants(flag_and_hook: Part, help: str) -> list[Variant]:
     early = [*every_release, flag_and_hook, wiring.REFUSALS_IN_POST_INIT]
     late = [*every_release, drafters.NATIVE_STEP, wiring.REFUSALS_BEFORE_1_0]
     newest = [*every_release, drafters.NATIVE_STEP, wiring.REFUSALS_SINCE_1_0, wiring.DP_ATTENTION]
-    grouped_flag = annotated_flag_and_hook(GROUP, f'"{help}"')
-    namespaced_flag = annotated_flag_and_hook(ARGS, f'"{help}", NS("spec")')
+    grouped_flag = [annotated_flag_and_hook(GROUP, help), wiring.PARSER_IN_GROUP]
+    namespaced_flag = annotated_flag_and_hook(ARGS, help, namespace="spec")
     return [
         variant(  # 1.0.1
             "zero-step path, with DP attention",
             when=[ZERO_STEP_PATH, GROUP, f"{wiring.DP_SYNC}:DPStepCounter"],
-            parts=[*newest, drafters.DFLASH_STEP, grouped_flag, wiring.MEMORY_IN_HOOK],
+            parts=[*newest, drafters.DFLASH_STEP, *grouped_flag, wiring.MEMORY_IN_HOOK],
         ),
         variant(  # 0.5.20 to 0.5.23
             "zero-step path, flags in groups",
             when=[ZERO_STEP_PATH, GROUP],
-            parts=[*late, grouped_flag, wiring.MEMORY_IN_HOOK],
+            parts=[*late, *grouped_flag, wiring.MEMORY_IN_HOOK],
         ),
         variant(  # 0.5.19
             "zero-step path, defaults in hooks",
@@ -45,7 +45,7 @@ def sglang_variants(flag_and_hook: Part, help: str) -> list[Variant]:
         variant(  # 0.5.14 to 0.5.16
             "zero-step path, annotated flags",
             when=[ZERO_STEP_PATH, ARGS],
-            parts=[*late, annotated_flag_and_hook(ARGS, f'"{help}"'), wiring.MEMORY_IN_SERVER_ARGS],
+            parts=[*late, annotated_flag_and_hook(ARGS, help), wiring.MEMORY_IN_SERVER_ARGS],
         ),
         variant(  # 0.5.5 to 0.5.12
             "two workers, no zero-step path",

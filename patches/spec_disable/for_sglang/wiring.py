@@ -4,11 +4,12 @@ from pathlib import Path
 
 from patchkit import AddField, AddImport, AddModule, Check, Insert, Wrap
 
-from ..part import Part
+from ..part import Part, shared_modules
 
 HERE = Path(__file__).parent
 SERVER_ARGS = "sglang.srt.server_args"
 ARGS = f"{SERVER_ARGS}:ServerArgs"
+GROUP_MODULE = "sglang.srt.arg_groups.fields.spec"
 MEMORY_HOOK = "sglang.srt.arg_groups.memory_hook"
 SPEC = "sglang.srt.speculative"
 SCHEDULER = "sglang.srt.managers.scheduler"
@@ -24,13 +25,13 @@ ARGUMENTS = Part(
 )
 
 GATE = Part(
-    AddModule(f"{SPEC}.spec_disable_log", HERE.parent / "switch_log.py"),
+    *shared_modules(SPEC),
     AddModule(f"{SPEC}.spec_disable_gate", HERE / "added/gate.py"),
     AddModule(f"{SPEC}.spec_disable_control", HERE / "added/control.py"),
     AddImport(SCHEDULER, f"from {SPEC} import spec_disable_control"),
     Insert(
         f"{SCHEDULER}:Scheduler",
-        "spec_disable_control.announce(self)",
+        "spec_disable_control.start(self)",
         after="self.tp_worker.get_worker_info()",
     ),
     Wrap(
@@ -71,12 +72,14 @@ REFUSALS_BEFORE_1_0 = _refuse_with("check_support(self)")
 REFUSALS_SINCE_1_0 = _refuse_with("check_support(self, since_1_0=True)")
 
 
-def annotated_flag_and_hook(address: str, annotation: str) -> Part:
+def annotated_flag_and_hook(address: str, help: str, namespace: str = "") -> Part:
     """From 0.5.14, in place of the edits in `patch.py`. SGLang makes the flag from the field."""
+    argument = f'Arg(help="{help}", type_parser=spec_disable_args.number_or_auto)'
+    annotation = f'{argument}, NS("{namespace}")' if namespace else argument
     return Part(
         AddField(
             address,
-            f"speculative_disable_batch_threshold: A[int, {annotation}] = 0",
+            f"speculative_disable_batch_threshold: A[int | str, {annotation}] = 0",
             after="speculative_accept_threshold_acc",
         ),
         Insert(
@@ -85,6 +88,9 @@ def annotated_flag_and_hook(address: str, annotation: str) -> Part:
             before="self.init_all_cuda_graphs()",
         ),
     )
+
+
+PARSER_IN_GROUP = Part(AddImport(GROUP_MODULE, f"from {SPEC} import spec_disable_args"))
 
 
 def _reserve_memory(address: str, args: str) -> Insert:

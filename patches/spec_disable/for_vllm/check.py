@@ -17,7 +17,7 @@ def threshold(*arguments: str) -> object:
     return EngineArgs.from_cli_args(parsed).speculative_disable_batch_threshold
 
 
-if (threshold(), threshold(FLAG, "8")) != (0, 8):
+if (threshold(), threshold(FLAG, "8"), threshold(FLAG, "auto")) != (0, 8, "auto"):
     raise AssertionError(f"{FLAG} does not reach EngineArgs")
 try:
     threshold(FLAG, "-1")

@@ -2,9 +2,19 @@
 
 from pathlib import Path
 
-from patchkit import AddField, AddImport, AddKeyword, AddModule, Check, Insert, Replace
+from patchkit import (
+    AddField,
+    AddImport,
+    AddKeyword,
+    AddMethod,
+    AddModule,
+    Check,
+    Insert,
+    Replace,
+    Wrap,
+)
 
-from ..part import Part
+from ..part import Part, shared_modules
 from . import in_use
 from .drafters import V2_RUNNER
 
@@ -15,6 +25,8 @@ CREATE = f"{ARGS}:EngineArgs.create_engine_config"
 FIELD = "speculative_disable_batch_threshold"
 SCHED = "vllm.v1.core.sched"
 SCHEDULER = f"{SCHED}.scheduler:Scheduler"
+LOGGERS = "vllm.v1.metrics.loggers"
+STATS = "vllm.v1.metrics.stats"
 WORKER = "vllm.v1.worker.gpu_worker"
 
 ARGUMENTS = Part(
@@ -30,7 +42,7 @@ ARGUMENTS = Part(
         f"spec_disable_args.check_speculation(self.{FIELD}, speculative_config)",
         before="config = VllmConfig(...)",
     ),
-    AddField(CONFIG, f"{FIELD}: int = 0", before="speculative_config"),
+    AddField(CONFIG, f"{FIELD}: int | str = 0", before="speculative_config"),
     AddKeyword(CREATE, "VllmConfig(...)", f"{FIELD}=self.{FIELD}", after="speculative_config"),
     Insert(CREATE, "spec_disable_args.check_engine(config)", before="return config"),
     relies_on=[
@@ -79,7 +91,7 @@ WORKER_CHECKS = Part(
 )
 
 GATE = Part(
-    AddModule(f"{SCHED}.spec_disable_log", HERE.parent / "switch_log.py"),
+    *shared_modules(SCHED),
     AddModule(f"{SCHED}.spec_disable_gate", HERE / "added/gate.py"),
     AddImport(f"{SCHED}.scheduler", f"from {SCHED} import spec_disable_gate"),
     AddField(f"{SCHED}.output:SchedulerOutput", "skip_drafting: bool = False"),
@@ -90,6 +102,106 @@ GATE = Part(
         "vllm.v1.request:Request.spec_token_ids",
     ],
     in_use=[in_use.scheduler(f"{SCHEDULER}.schedule")],
+)
+
+# What `auto` and live changes need: each step's result, and graphs of both widths at every size.
+MOVING_THRESHOLD = Part(
+    Insert(
+        f"{SCHEDULER}.update_from_output",
+        """
+        if self.vllm_config.spec_disable_can_change:
+            self.spec_gate.observe(scheduler_output, model_runner_output)
+        """,
+        at="start",
+    ),
+    AddField(CONFIG, "spec_disable_is_tested: bool | None = None", before="speculative_config"),
+    AddField(CONFIG, "spec_disable_can_change: bool = False", before="speculative_config"),
+    Insert(
+        f"{CONFIG}.__post_init__",
+        """
+        from vllm.config import spec_disable_args
+
+        spec_disable_args.choose_features(self)
+        """,
+        at="start",
+    ),
+    Insert(
+        f"{CONFIG}.get_decode_cudagraph_query_lens",
+        """
+        if self.spec_disable_can_change:
+            return {decode_query_len: max_num_seqs, num_new_sampled_tokens: max_num_seqs}
+        """,
+        before="dense_schedule = ...",
+    ),
+    # vLLM's Rust frontend has none of the patch's routes or metrics.
+    Insert(
+        "vllm.entrypoints.launchers.frontend_selection:python_only_feature",
+        f"""
+        from vllm.config import spec_disable_args
+
+        if spec_disable_args.can_change(getattr(args, "{FIELD}", 0)):
+            return "spec-disable with auto or PATCHKIT_ADMIN_KEY"
+        """,
+        before="return None",
+    ),
+    relies_on=[
+        f"{SCHED}.output:SchedulerOutput.preempted_req_ids",
+        f"{SCHED}.output:SchedulerOutput.scheduled_spec_decode_tokens",
+        "vllm.v1.outputs:ModelRunnerOutput.sampled_token_ids",
+    ],
+)
+
+ROUTES = Part(
+    AddModule("vllm.entrypoints.serve.spec_disable_control", HERE / "added/control.py"),
+    Insert(
+        "vllm.entrypoints.launchers.api_server.routers:register_api_routers",
+        """
+        from vllm.entrypoints.serve import spec_disable_control
+
+        spec_disable_control.attach_routes(app)
+        """,
+        after="register_vllm_serve_api_routers(app)",
+    ),
+    AddMethod(
+        "vllm.v1.engine.core:EngineCoreProc",
+        """
+        def spec_disable(self, setting):
+            gate = getattr(self.scheduler, "spec_gate", None)
+            if gate and setting is not None:
+                gate.change(setting)
+                # An idle engine sends no statistics, so /metrics would keep the old value.
+                outputs = EngineCoreOutputs(scheduler_stats=self.scheduler.make_stats())
+                self.output_queue.put_nowait((0, outputs))
+            return gate.state() if gate else None
+        """,
+    ),
+    relies_on=[f"{SCHEDULER}.get_request_counts"],
+)
+
+# The scheduler's statistics carry the values to the API server. An unset field is not sent.
+METRICS = Part(
+    AddImport(STATS, "from msgspec import UNSET, UnsetType"),
+    AddField(f"{STATS}:SchedulerStats", "spec_disable: dict[str, int] | UnsetType = UNSET"),
+    Wrap(
+        f"{SCHEDULER}.make_stats",
+        "SchedulerStats(...)",
+        "spec_disable_gate.with_metrics(self, ...)",
+    ),
+    AddImport(LOGGERS, f"from {SCHED} import spec_disable_gate"),
+    Insert(
+        f"{LOGGERS}:PrometheusStatLogger.__init__",
+        "self.spec_disable = spec_disable_gate.metrics_for(self, labelnames)",
+        at="end",
+    ),
+    Insert(
+        f"{LOGGERS}:PrometheusStatLogger.record",
+        """
+        if self.spec_disable and scheduler_stats and scheduler_stats.spec_disable:
+            labels = self.per_engine_labelvalues[engine_idx]
+            self.spec_disable.record(labels, scheduler_stats.spec_disable)
+        """,
+        at="start",
+    ),
 )
 
 # A drafter that stopped early returns placeholder tokens, which must not be verified.

@@ -15,6 +15,7 @@ BANDS_PER_DOUBLING = 4
 PROBE_STEPS = 10  # at most: one that is clearly losing ends sooner
 PROBE_BUDGET = 0.01  # the share of throughput that probes may lose
 LEAST_PROBE_LOSS = 0.1  # counted even at a tie, which would otherwise be probed all the time
+LONGEST_PROBE_STEP = 10  # in usual steps: more is a one-off, such as compiling a kernel
 CLEAR_LOSS = log(1.4)
 FIRST_SAMPLE_ERROR = 0.2  # a few samples say little of their own spread
 MARGIN = 0.01  # the other side must lead by this, and by two standard errors
@@ -108,6 +109,7 @@ class Controller:
         return max((band.largest for band in self._bands.values() if band.drafts), default=-1)
 
     def record(self, size: int, drafted: bool, seconds: float, tokens: int) -> None:
+        """`seconds` is 0 for a step whose time is not known."""
         band = self._band
         self._now += seconds
         # With overlap, the first step after a switch holds some work of the other side.
@@ -122,7 +124,8 @@ class Controller:
         if drafted == band.drafts:
             band.credit += PROBE_BUDGET * seconds
         else:
-            band.credit -= max(1 - exp(lead), LEAST_PROBE_LOSS) * seconds
+            longest = LONGEST_PROBE_STEP * median(band.recent or [seconds])
+            band.credit -= max(1 - exp(lead), LEAST_PROBE_LOSS) * min(seconds, longest)
             self._probe_samples += is_clean
             if self._probe_samples and lead + error < -CLEAR_LOSS:
                 self._probe_steps_left = 0

@@ -10,6 +10,7 @@ from patchkit.host.errors import Problem, refusal
 from patchkit.host.progress import Progress, Step, silent
 from patchkit.tuning.bench import Bench, measure_batches, other_requests, planned_batches, refine
 from patchkit.tuning.crossing import Level, Limit, Outcome, advice, finding, judge, listed, warnings
+from patchkit.tuning.frameworks import find_server
 from patchkit.tuning.http_client import connect
 from patchkit.tuning.prompts import as_inputs, builtin_prompts, question, read_prompts
 from patchkit.tuning.server import Server, ServerInfo, restoring
@@ -56,13 +57,13 @@ def sweep(
     allow_traffic: bool = False,
     progress: Progress = silent,
 ) -> SweepResult:
-    """Measure a running SGLang server with speculation on and off, and find where they cross."""
+    """Measure a running server with speculation on and off, and find where they cross."""
     _check_options(batches, max_batch, tokens, temperature, repeats)
     pool = [*map(question, builtin_prompts())] if prompts is None else read_prompts(Path(prompts))
     notes: list[str] = []
     with connect(url) as connection:
         progress(Step("asking the server"))
-        server = Server(connection)
+        server = find_server(connection)
         server.require_patch()
         info, original = server.info, server.threshold()
         server.require_live_threshold()

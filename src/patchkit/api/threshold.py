@@ -1,9 +1,11 @@
 """Reading and setting spec-disable's threshold on a running server."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from patchkit.tuning.frameworks import find_server
 from patchkit.tuning.http_client import connect
-from patchkit.tuning.server import Server, ServerInfo
+from patchkit.tuning.server import Activity, ServerInfo
 from patchkit.tuning.setting import Setting, to_wire
 
 
@@ -22,21 +24,24 @@ class ServerStatus:
 
     server: ServerInfo
     threshold: Setting | None
+    ranks: Sequence[Activity] = ()
 
 
 def server_status(url: str) -> ServerStatus:
-    """Ask a running SGLang server whether it has spec-disable, and its threshold."""
+    """Ask a running server whether it has spec-disable, and what that has chosen."""
     with connect(url) as connection:
-        server = Server(connection)
-        return ServerStatus(server.info, server.threshold() if server.has_patch else None)
+        server = find_server(connection)
+        if not server.has_patch:
+            return ServerStatus(server.info, None)
+        return ServerStatus(server.info, server.threshold(), server.activity())
 
 
 def threshold(url: str, value: Setting | None = None) -> Threshold:
-    """Read a running SGLang server's threshold, or set it until the server restarts."""
+    """Read a running server's threshold, or set it until the server restarts."""
     if value is not None:
         to_wire(value)  # reject an invalid value before connecting
     with connect(url) as connection:
-        server = Server(connection)
+        server = find_server(connection)
         server.require_patch()
         if value is None:
             return Threshold(server.info, server.threshold())

@@ -39,7 +39,7 @@ def command(
     """Show whether each patch is applied, edited or lost.
 
     Exits with 1 if a recorded or named patch is not applied, or if the hosts differ. Given the URL
-    of a running SGLang server, shows whether it has spec-disable, and its threshold.
+    of a running server, shows whether it has spec-disable, and what that has chosen.
     """
     if expected and expected[0].startswith(("http://", "https://")):
         url, *patches = expected

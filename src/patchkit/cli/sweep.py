@@ -61,9 +61,9 @@ def command(
 ) -> None:
     """Find the batch size above which speculation is slower.
 
-    Benchmarks a running SGLang server with speculation on and off, then restores its threshold. The
-    server needs spec-disable and must be launched with a threshold above 0. API keys are read from
-    SGLANG_API_KEY and SGLANG_ADMIN_API_KEY.
+    Benchmarks a running server with speculation on and off, then restores its threshold. The
+    server needs spec-disable and must be launched with a threshold other than 0. API keys are read
+    as for `threshold`.
     """
     gc.enable()  # unlike the other commands, this one runs for minutes
     sizes = None if batches is None else _parse_batches(batches)

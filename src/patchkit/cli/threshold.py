@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 Url = Annotated[
     str,
     typer.Argument(
-        metavar="URL", help="The SGLang server, as http://HOST:PORT.", show_default=False
+        metavar="URL", help="The SGLang or vLLM server, as http://HOST:PORT.", show_default=False
     ),
 ]
 
@@ -26,9 +26,10 @@ def command(
     value: Annotated[
         str | None,
         typer.Argument(
-            metavar="[N|always|never]",
-            help="Speculate up to batch size N, always or never. Omit to show the current value.",
-            autocompletion=lambda: ["always", "never"],
+            metavar="[N|auto|always|never]",
+            help="Speculate up to batch size N, where it is faster, always or never. "
+            "Omit to show the current value.",
+            autocompletion=lambda: ["auto", "always", "never"],
             show_default=False,
         ),
     ] = None,
@@ -37,7 +38,7 @@ def command(
     """Show or set a running server's spec-disable threshold.
 
     A change lasts until the server restarts. API keys are read from SGLANG_API_KEY and
-    SGLANG_ADMIN_API_KEY.
+    SGLANG_ADMIN_API_KEY, or for vLLM from VLLM_API_KEY and PATCHKIT_ADMIN_KEY.
     """
     setting = None if value is None else _parse(value)
     with output.running(as_json):
@@ -68,27 +69,43 @@ def print_status(url: str, as_json: bool) -> bool:
     if result.threshold is not None:
         launch = f"launched with {result.server.launched_with}"
         output.line("Threshold", f"{_meaning(result.threshold)} ({launch})")
+    for number, rank in enumerate(result.ranks):
+        facts = ["on" if rank.drafting else "off", f"{rank.skipped_steps:,} steps skipped"]
+        if result.threshold == "auto":
+            largest = (
+                "no batch size" if rank.threshold == "never" else f"batches up to {rank.threshold}"
+            )
+            facts.append(f"so far chosen for {largest}")
+        prefix = f"rank {number}: " if len(result.ranks) > 1 else ""
+        output.line("Drafting", prefix + "; ".join(facts))
     return state == "applied"
 
 
 def server_line(server: "ServerInfo") -> None:
-    facts = [f"sglang {server.version}", server.model, server.algorithm or "no speculation"]
+    facts = [f"{server.framework} {server.version}", server.model]
+    facts.append(server.algorithm or "no speculation")
     if server.ranks > 1:
         facts.append(f"{server.ranks} data-parallel ranks")
     output.line("Server", f"{server.url} ({', '.join(facts)})", "cyan")
 
 
 def _parse(value: str) -> "Setting":
+    if value == "auto":
+        return "auto"
     if value == "always":
         return "always"
     if value == "never":
         return "never"
     if value.isdecimal():
         return int(value) or "always"  # 0 means "always", as it does for the flag
-    raise typer.BadParameter("give a batch size, `always` (speculation on) or `never` (off)")
+    raise typer.BadParameter(
+        "give a batch size, `auto`, `always` (speculation on) or `never` (off)"
+    )
 
 
 def _meaning(setting: "Setting") -> str:
+    if setting == "auto":
+        return "auto: speculates where the server measures it to be faster"
     if isinstance(setting, int):
         return f"{setting}: speculates up to a batch of {setting}"
     return f"{setting}: speculation is {'on' if setting == 'always' else 'off'}"

@@ -18,7 +18,7 @@ Outcome = Literal["crossing", "always", "never", "irregular", "unclear"]
 Limit = Literal["cap", "capacity", "options"]
 _ADVICE_BY_LIMIT: dict[Limit, str] = {
     "cap": "The server's cap on running requests ended the sweep, not the hardware. If you raise "
-    "--max-running-requests, sweep again.",
+    "--max-running-requests (--max-num-seqs on vLLM), sweep again.",
     "capacity": "The server could not run the next batch size. If you fix that, sweep again.",
     "options": "If you serve larger batches, sweep them with --max-batch.",
 }

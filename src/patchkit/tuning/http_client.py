@@ -21,10 +21,18 @@ _TIMEOUTS = (httpx2.TimeoutException, asyncio.TimeoutError)
 T = TypeVar("T")
 Json = dict[str, Any]
 
-# When an event arrived, and its `meta_info`.
+# When an event arrived, and the field of it that was asked for.
 Event = tuple[float, Json]
 
-API_KEY, ADMIN_KEY = "SGLANG_API_KEY", "SGLANG_ADMIN_API_KEY"
+SGLANG_KEY, SGLANG_ADMIN_KEY = "SGLANG_API_KEY", "SGLANG_ADMIN_API_KEY"
+VLLM_KEY, VLLM_ADMIN_KEY = "VLLM_API_KEY", "PATCHKIT_ADMIN_KEY"
+# For each variable, where the server got the same key.
+_KEY_SOURCES = {
+    SGLANG_KEY: "--api-key",
+    SGLANG_ADMIN_KEY: "--admin-api-key",
+    VLLM_KEY: "--api-key",
+    VLLM_ADMIN_KEY: VLLM_ADMIN_KEY,
+}
 
 
 class TimedOut(PatchkitError):
@@ -40,7 +48,7 @@ class Connection:
 
     def __init__(self, url: str, loop: asyncio.AbstractEventLoop) -> None:
         self.url, self._loop = _base_url(url), loop
-        self._keys = {name: key for name in (API_KEY, ADMIN_KEY) if (key := _read_key(name))}
+        self._keys = {name: key for name in _KEY_SOURCES if (key := _read_key(name))}
         # Loading the certificates is slow, so it is done once, and only where they are needed.
         self._tls = (
             ssl.create_default_context()
@@ -49,15 +57,22 @@ class Connection:
         )
 
     def call(
-        self, path: str, body: Json | None = None, *, admin: bool = False, seconds: float = 60
+        self,
+        path: str,
+        body: Json | None = None,
+        *,
+        key_name: str = SGLANG_KEY,
+        seconds: float = 60,
     ) -> Any:
         """GET the path, or POST `body` to it. Return the JSON reply, or None if there is none."""
-        return self._wait_for(self._call(path, body, ADMIN_KEY if admin else API_KEY, seconds))
+        return self._wait_for(self._call(path, body, key_name, seconds))
 
-    def stream_all(self, path: str, bodies: Sequence[Json]) -> list[list[Event]]:
-        """Send all the requests at once, and time the events of each."""
+    def stream_all(
+        self, path: str, bodies: Sequence[Json], field: str, *, key_name: str = SGLANG_KEY
+    ) -> list[list[Event]]:
+        """Send all the requests at once, and time the events of each. Keep `field` of an event."""
         _allow_open_files(len(bodies) + 256)
-        return self._wait_for(self._stream_all(path, bodies))
+        return self._wait_for(self._stream_all(path, bodies, field, key_name))
 
     def _wait_for(self, work: Coroutine[None, None, T]) -> T:
         future = asyncio.run_coroutine_threadsafe(work, self._loop)
@@ -78,8 +93,12 @@ class Connection:
                 return json.loads(content) if reply.is_success else None
             return None
 
-    async def _stream_all(self, path: str, bodies: Sequence[Json]) -> list[list[Event]]:
-        streams = [asyncio.create_task(self._stream(path, body)) for body in bodies]
+    async def _stream_all(
+        self, path: str, bodies: Sequence[Json], field: str, key_name: str
+    ) -> list[list[Event]]:
+        streams = [
+            asyncio.create_task(self._stream(path, body, field, key_name)) for body in bodies
+        ]
         try:
             return await asyncio.gather(*streams)
         finally:
@@ -87,9 +106,9 @@ class Connection:
                 stream.cancel()
             await asyncio.gather(*streams, return_exceptions=True)
 
-    async def _stream(self, path: str, body: Json) -> list[Event]:
+    async def _stream(self, path: str, body: Json, field: str, key_name: str) -> list[Event]:
         events: list[Event] = []
-        async with self._request(path, body, API_KEY, _STREAM_TIMEOUT) as reply:
+        async with self._request(path, body, key_name, _STREAM_TIMEOUT) as reply:
             if not reply.is_success:
                 answer = (await reply.aread()).decode(errors="replace")
                 raise self.rejection(f"{reply.status_code} {answer}")
@@ -98,16 +117,16 @@ class Connection:
             async for chunk in reply.aiter_bytes():
                 arrived = time.perf_counter()
                 *lines, unfinished = (unfinished + chunk).split(b"\n")
-                events += [(arrived, self._meta_info(line)) for line in lines if _is_event(line)]
+                events += [(arrived, self._field(line, field)) for line in lines if _is_event(line)]
             if _is_event(unfinished):
-                events.append((time.perf_counter(), self._meta_info(unfinished)))
+                events.append((time.perf_counter(), self._field(unfinished, field)))
         return events
 
-    def _meta_info(self, line: bytes) -> Json:
+    def _field(self, line: bytes, field: str) -> Json:
         data = line.removeprefix(b"data: ")
         try:
-            return dict(json.loads(data)["meta_info"])
-        except (KeyError, ValueError):
+            return dict(json.loads(data)[field])
+        except (KeyError, TypeError, ValueError):
             raise self.rejection(data.decode(errors="replace")) from None
 
     def rejection(self, answer: str) -> PatchkitError:
@@ -128,7 +147,9 @@ class Connection:
         self, path: str, body: Json | None, key_name: str, timeout: httpx2.Timeout
     ) -> AsyncIterator[httpx2.Response]:
         """Send a request without following redirects or using a proxy, which would see the key."""
-        key = self._keys.get(key_name) or self._keys.get(API_KEY)
+        key = self._keys.get(key_name)
+        if key_name == SGLANG_ADMIN_KEY:  # a server without one takes its clients' key
+            key = key or self._keys.get(SGLANG_KEY)
         try:
             # Use a new client for each request: a shared pool slows down quadratically with its
             # size.
@@ -200,7 +221,7 @@ def _base_url(url: str) -> str:
             return f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/').removesuffix('/v1')}"
     raise refusal(  # not quoted, since it may hold a password
         "the server's URL is not valid",
-        f"write it as http://HOST:PORT; a key goes in the environment variable {API_KEY}",
+        f"write it as http://HOST:PORT; a key goes in the variable {SGLANG_KEY} or {VLLM_KEY}",
     )
 
 
@@ -212,23 +233,22 @@ def _read_key(variable: str) -> str:
 
 
 def _check_status(status: int, key_name: str, has_key: bool, url: str) -> None:
-    if status == 403 and key_name == ADMIN_KEY:
+    if status == 403 and key_name == SGLANG_ADMIN_KEY:
         raise refusal(
             "the server forbids changes, as SGLang 1.0.1 does if it has no admin key",
-            f"launch it with --admin-api-key, and put that key in {ADMIN_KEY}",
+            f"launch it with --admin-api-key, and put that key in {SGLANG_ADMIN_KEY}",
             place=url,
         )
     if status in (401, 403):
-        flag = "--admin-api-key" if key_name == ADMIN_KEY else "--api-key"
         raise refusal(
             "the server refused the key" if has_key else "the server requires a key",
-            f"put the value of its {flag} in the environment variable {key_name}",
+            f"put the value of its {_KEY_SOURCES[key_name]} in the environment variable {key_name}",
             place=url,
         )
     if 300 <= status < 400:
         raise refusal(
             "the server answered with a redirect, which patchkit does not follow",
-            "give the SGLang server's own URL, and check http:// against https://",
+            "give the server's own URL, and check http:// against https://",
             place=url,
         )
 

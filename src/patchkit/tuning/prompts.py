@@ -93,7 +93,7 @@ def question(text: str) -> Json:
 
 
 def as_inputs(prompts: Sequence[Json], server: Server, notes: list[str]) -> list[Json]:
-    """Convert prompts for `/generate`, applying the model's chat template if possible."""
+    """Convert prompts for the server, applying the model's chat template if possible."""
     if not server.info.has_tokenizer and any("input_ids" not in prompt for prompt in prompts):
         raise refusal(
             "the server runs with --skip-tokenizer-init, so it takes no text",
@@ -112,7 +112,7 @@ def as_inputs(prompts: Sequence[Json], server: Server, notes: list[str]) -> list
             untemplated += 1
     if untemplated:
         notes.append(
-            f"the server gave no chat template for {untemplated} of the prompts (none does before "
+            f"the server gave no chat template for {untemplated} of the prompts (SGLang does from "
             '0.5.12), so they went as "User: ... Assistant:". That can shift acceptance; for exact '
             'input, give --prompts templated lines as {"text": "..."}'
         )

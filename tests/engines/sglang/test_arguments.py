@@ -12,7 +12,7 @@ from published_models import PUBLISHED
 # Each with the releases that have the option, and let it pass with speculation.
 REFUSED = [
     (f"{FLAG} -1", "must be a whole number, 0 or more", "0.5.5"),
-    (f"{FLAG} many", "invalid int value", "0.5.5"),
+    (f"{FLAG} many", "invalid number_or_auto value", "0.5.5"),
     (f"{GATED} --enable-multi-layer-eagle", "support --enable-multi-layer-eagle", "0.5.7"),
     (f"{GATED} --tp-size 2 --moe-a2a-backend mooncake", "support .*(a2a|all-to-all)", "1.0.1"),
     (

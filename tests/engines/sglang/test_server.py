@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import GRAPHS, requests
+from loopback import spec_disable_metrics
 from proof import GATED, assert_gated, assert_plain_tokens
 from server import ADMIN_KEY, launched
 
@@ -30,7 +31,7 @@ def server(release, stock, tmp_path_factory):
     assert list(result["checks"].values()) == ["passed"]
 
     options = f"{GATED} --admin-api-key {ADMIN_KEY}" if release.since("1.0.1") else GATED
-    arguments = stock.arguments(options, "EAGLE", graphs=True)
+    arguments = stock.arguments(f"{options} --enable-metrics", "EAGLE", graphs=True)
     with launched(release.python, arguments, environment | GRAPHS, folder) as server:
         yield server
 
@@ -84,6 +85,31 @@ def test_the_threshold_changes_live(live, stock, setting, sizes_that_draft):
     assert {1, 5} <= {step.size for step in run.steps}
 
 
+def test_metrics_and_status_follow_the_gate(live, release):
+    if not release.has_auto:
+        pytest.skip("no metrics on this release")
+    before = spec_disable_metrics(live.url, "sglang")
+    run = live.run(requests())
+    after, status = spec_disable_metrics(live.url, "sglang"), cli_json("status", live.url)
+    cli("threshold", live.url, "never")
+    changed = spec_disable_metrics(live.url, "sglang")
+
+    skipped = after["skipped_steps_total"]
+    assert skipped - before["skipped_steps_total"] == sum(not step.drafted for step in run.steps)
+    assert status["ranks"] == [{"threshold": 2, "drafting": True, "skipped_steps": skipped}]
+    assert (after["threshold"], after["drafting"]) == (2, 1)
+    assert (changed["threshold"], changed["drafting"]) == (-1, 0)
+
+
+def test_auto_is_switched_on_live_only_where_it_is_tested(live, release, stock):
+    cli("threshold", live.url, "auto", expect=0 if release.has_auto else 1)
+    run = live.run(requests())
+
+    assert cli_json("status", live.url)["threshold"] == ("auto" if release.has_auto else 2)
+    assert_plain_tokens(run, stock)
+    assert {step.drafted for step in run.steps} == {True, False}
+
+
 def test_a_change_reaches_requests_that_are_running(live, stock):
     load = requests([(0, 200)])
     with ThreadPoolExecutor() as pool:
@@ -98,7 +124,7 @@ def test_a_change_reaches_requests_that_are_running(live, stock):
     assert {step.drafted for step in run.steps} == {True, False}
 
 
-@pytest.mark.parametrize("changes", [{KEY: -2}, {KEY: 1.5}, {KEY: 3, "pp_max_micro_batch_size": 1}])
+@pytest.mark.parametrize("changes", [{KEY: -3}, {KEY: 1.5}, {KEY: 3, "pp_max_micro_batch_size": 1}])
 def test_a_bad_change_is_refused(server, changes):
     assert server.post("/set_internal_state", {"server_args": changes}) == [False]
     assert cli_json("threshold", server.url)["threshold"] == 2
@@ -106,10 +132,11 @@ def test_a_bad_change_is_refused(server, changes):
 
 def test_sweep(server, tmp_path):
     (tmp_path / "prompts").write_text("".join(f"prompt number {n}\n" for n in range(8)))
-    options = ("--batches", "1,4", "--tokens", "24", "--repeats", "1")
+    options = ("--max-batch", "4", "--tokens", "24", "--repeats", "1")
     result = cli_json("sweep", server.url, "--prompts", tmp_path / "prompts", *options)
 
-    assert [level["batch"] for level in result["levels"]] == [1, 4]
+    assert {1, 2, 4} <= {level["batch"] for level in result["levels"]}
+    assert "does not report its load" not in str(result["notes"])
     assert cli_json("threshold", server.url)["threshold"] == 2
 
 

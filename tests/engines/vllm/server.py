@@ -9,12 +9,12 @@ from loopback import DIRECT, free_port, post, serving
 
 
 @contextmanager
-def launched(engines, setup, options, folder):
+def launched(engines, setup, options, folder, **variables):
     """Yields the URL. The log and the steps go to `folder`, as those of a `Run` do."""
     port = free_port()
     url = f"http://127.0.0.1:{port}"
     _, model, *arguments = engines.arguments(setup, f"{options} --host 127.0.0.1 --port {port}")
-    environment = engines.environment | setup.environment
+    environment = engines.environment | setup.environment | variables
     environment["STEPS_FILE"] = str(folder / "steps.jsonl")
     del environment["VLLM_ENABLE_V1_MULTIPROCESSING"]
     command = [engines.python, "-m", "vllm.entrypoints.cli.main", "serve", model, *arguments]
@@ -28,10 +28,10 @@ def is_healthy(url):
     return False
 
 
-def complete(url, load):
+def complete(url, load, **headers):
     """Sends requests of one length together, and returns their tokens."""
     body = {"prompt": [request["prompt"] for request in load], "return_token_ids": True}
-    reply = post(f"{url}/v1/completions", body | load[0]["sampling"])
+    reply = post(f"{url}/v1/completions", body | load[0]["sampling"], **headers)
     return [choice["token_ids"] for choice in reply["choices"]]
 
 

@@ -1,4 +1,4 @@
-"""What the scheduler calls: installing the gate, and reading or changing its threshold live.
+"""What the scheduler calls: installing the gate, its metrics, and live changes of its threshold.
 
 Added by patchkit's spec-disable patch; `patchkit revert` removes it.
 """
@@ -9,11 +9,14 @@ from importlib import import_module
 from typing import Any
 
 from sglang.srt.managers.io_struct import SetInternalStateReqOutput
-from sglang.srt.speculative.spec_disable_gate import ALWAYS_DRAFT, NEVER_DRAFT
+from sglang.srt.speculative.spec_disable_args import untested_with_auto
+from sglang.srt.speculative.spec_disable_metrics import Metrics
+from sglang.srt.speculative.spec_disable_policy import AUTO, is_setting
 
 logger = logging.getLogger(__name__)
 
 KEY = "speculative_disable_batch_threshold"
+AUTO_AS_NUMBER = -2  # from 1.0.1, /set_internal_state takes only numbers
 Handler = Callable[[Any], Any]
 
 
@@ -26,33 +29,49 @@ def install(scheduler: Any) -> None:
     import_module(f"sglang.srt.speculative.spec_disable_{step}").gate_for(scheduler.draft_worker)
 
 
-def announce(scheduler: Any) -> None:
-    """Log the threshold that is in effect."""
-    gate = _gate(scheduler)
-    max_batch = scheduler.max_running_requests
-    if not gate or not gate.is_first_rank:
+def start(scheduler: Any) -> None:
+    """Log the threshold. Where `auto` and the metrics are tested, have them follow each result."""
+    if not (gate := _gate(scheduler)):
         return
-    if gate.threshold in (ALWAYS_DRAFT, NEVER_DRAFT):
-        state = "on" if gate.threshold == ALWAYS_DRAFT else "off"
-        logger.info("spec-disable: drafting is %s at every batch size", state)
-    elif gate.threshold < max_batch:
-        logger.info("spec-disable: drafting stops above a decode batch of %d", gate.threshold)
-    else:
-        logger.warning(
-            "spec-disable: drafting stops above a decode batch of %d, which is never reached with "
-            "--max-running-requests %d",
-            gate.threshold,
-            max_batch,
-        )
+    gate.scheduler, gate.metrics = scheduler, None
+    gate.untested_with_auto = untested_with_auto(scheduler.server_args)
+    if not gate.untested_with_auto:
+        _follow_results(scheduler, gate)
+    _announce(scheduler, gate)
+
+
+def _follow_results(scheduler: Any, gate: Any) -> None:
+    if gate.is_first_rank and getattr(scheduler, "metrics_collector", None):
+        gate.metrics = Metrics("sglang", list(scheduler.metrics_collector.labels))
+    process_result = scheduler.process_batch_result
+
+    def process_and_observe(batch: Any, result: Any) -> None:
+        process_result(batch, result)
+        gate.observe(result)
+        _record_metrics(scheduler, gate)
+
+    scheduler.process_batch_result = process_and_observe
+
+
+def _announce(scheduler: Any, gate: Any) -> None:
+    gate.policy.announce(scheduler.max_running_requests, "--max-running-requests")
+    _record_metrics(scheduler, gate)
+
+
+def _record_metrics(scheduler: Any, gate: Any) -> None:
+    if gate.metrics:
+        labels = list(scheduler.metrics_collector.labels.values())
+        gate.metrics.record(labels, gate.policy.metrics_update())
 
 
 def wrap_get_state(scheduler: Any, get_state: Handler) -> Handler:
-    """Make /server_info report the threshold that is in effect."""
+    """Make /server_info report the threshold that is in effect, and what the gate is doing."""
 
     def handle(request: Any) -> Any:
         reply = get_state(request)
         if gate := _gate(scheduler):
-            reply.internal_state = reply.internal_state | {KEY: gate.threshold}
+            ours = {KEY: gate.policy.setting, "spec_disable": gate.policy.state()}
+            reply.internal_state = reply.internal_state | ours
         return reply
 
     return handle
@@ -64,11 +83,13 @@ def wrap_set_state(scheduler: Any, set_state: Handler) -> Handler:
     def handle(request: Any) -> Any:
         if KEY not in request.server_args:
             return set_state(request)
-        if reason := _reason_to_refuse(scheduler, request.server_args):
+        value = request.server_args[KEY]
+        setting = AUTO if value == AUTO_AS_NUMBER else value
+        if reason := _reason_to_refuse(_gate(scheduler), setting, len(request.server_args)):
             logger.warning("spec-disable: the threshold stays as it is: %s", reason)
         else:
-            _gate(scheduler).threshold = request.server_args[KEY]
-            announce(scheduler)
+            _gate(scheduler).policy.setting = setting
+            _announce(scheduler, _gate(scheduler))
         # Up to 0.5.15 the reply has a second field, which nothing reads.
         has_settings = "server_args" in SetInternalStateReqOutput.__annotations__
         rest: dict[str, object] = {"server_args": {}} if has_settings else {}
@@ -81,14 +102,15 @@ def _gate(scheduler: Any) -> Any:
     return getattr(scheduler.draft_worker, "spec_gate", None)
 
 
-def _reason_to_refuse(scheduler: Any, changes: dict[str, object]) -> str | None:
-    value = changes[KEY]
-    if not _gate(scheduler):
+def _reason_to_refuse(gate: Any, setting: object, setting_count: int) -> str | None:
+    if not gate:
         return "only a server that was launched with a threshold above 0 can change it"
-    if _gate(scheduler).has_local_control:
+    if gate.has_local_control:
         return "with --enable-dp-attention-local-control-broadcast, ranks would not change together"
-    if len(changes) > 1:
+    if setting_count > 1:
         return "send it without other settings"
-    if type(value) is not int or value < NEVER_DRAFT:
-        return f"{value!r} is not a batch size, 0 (always draft) or -1 (never draft)"
+    if not is_setting(setting):
+        return f"{setting!r} is not a batch size, 0 (always draft), -1 (never draft) or -2 (auto)"
+    if setting == AUTO and gate.untested_with_auto:
+        return f"auto has not been tested with {', '.join(gate.untested_with_auto)}"
     return None

@@ -13,11 +13,12 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
-from sglang.srt.speculative.spec_disable_log import SwitchLog
+from sglang.srt.speculative.spec_disable_controller import Controller
+from sglang.srt.speculative.spec_disable_policy import AUTO, Policy
 
 logger = logging.getLogger(__name__)
+SILENT = logging.Logger("ranks other than the first", logging.CRITICAL)
 
-ALWAYS_DRAFT, NEVER_DRAFT = 0, -1
 ONE_TOKEN_WIDE = {"speculative_num_steps": 0, "speculative_num_draft_tokens": 1}
 
 
@@ -31,26 +32,41 @@ class Gate:
 
     WORKERS = ("EAGLEWorker", "EAGLEWorkerV2", "StandaloneWorker", "StandaloneWorkerV2")
     has_local_control = False  # whether each DP rank gets control requests at a step of its own
+    scheduler: Any  # set by control.py
 
     def __init__(self, worker: Any) -> None:
         if type(worker).__name__ not in self.WORKERS:
             raise ValueError(f"spec-disable does not support {type(worker).__name__}")
         self.worker = worker
         self.narrow: list[tuple[object, dict[str, Any]]] = []
-        self.threshold: int = worker.server_args.speculative_disable_batch_threshold
         self.largest_rank_batch: int | None = None
+        self._decision: tuple[int, bool] | None = None
         self._until_step_ends = ExitStack()
         self._forward = worker.forward_batch_generation
         worker.forward_batch_generation = self.step
         worker.spec_gate = self
         self.is_first_rank = torch.distributed.get_rank() == 0
-        self._switches = SwitchLog(logger)
+        setting = worker.server_args.speculative_disable_batch_threshold
+        self.policy = Policy(setting, Controller(), logger if self.is_first_rank else SILENT)
 
     def step(self, batch: Any, *args: Any, **kwargs: Any) -> Any:
         self.largest_rank_batch = getattr(batch, "largest_rank_batch", None)
+        self._decision = None
         with self._until_step_ends:
             self.before_step(batch)
-            return self._forward(batch, *args, **kwargs)
+            result = self._forward(batch, *args, **kwargs)
+        result.spec_disable_decision = self._decision
+        return result
+
+    def observe(self, result: Any) -> None:
+        """Report a step to the policy, once the scheduler has its result on the CPU."""
+        if not getattr(result, "spec_disable_decision", None):
+            self.policy.prefill_finished()
+            return
+        size, drafted = result.spec_disable_decision
+        is_renamed = hasattr(result, "num_correct_drafts")
+        accepted = result.num_correct_drafts if is_renamed else result.num_accepted_tokens
+        self.policy.decode_finished(size, drafted, tokens=size + accepted)
 
     def before_step(self, batch: Any) -> None:
         """A hook for subclasses whose worker does not call the gate itself."""
@@ -61,10 +77,14 @@ class Gate:
         Tensor-parallel ranks share a batch. With DP attention, all go by the largest batch.
         """
         batch_size = self.largest_rank_batch or batch_size
-        skipping = self.threshold != ALWAYS_DRAFT and batch_size > self.threshold
-        if self.is_first_rank:
-            self._switches.observe(skipping, batch_size)
-        return skipping
+        drafts = self.policy.drafts(batch_size)
+        if self.policy.setting == AUTO and torch.distributed.get_world_size() > 1:
+            # Each rank measures other times, so the first decides. No GPU takes part in this.
+            decision = torch.tensor([int(drafts)], device="cpu")
+            torch.distributed.broadcast(decision, src=0, group=self.scheduler.tp_cpu_group)
+            drafts = bool(decision)
+        self._decision = batch_size, drafts
+        return not drafts
 
     def narrow_this_step(self) -> None:
         for owner, values in self.narrow:

@@ -62,7 +62,7 @@ class NativeGate(Gate):  # type: ignore[misc]
         self.narrow_this_step()
 
     def on_verify_complete(self, *args: Any, **kwargs: Any) -> None:
-        """The batch size alone decides, not how many drafts were accepted."""
+        """The gate learns of accepted drafts from the step's result instead."""
 
     def _narrow_state(self) -> Any:
         runner_class = eagle_worker_v2.DecodeCudaGraphRunner

@@ -3,12 +3,15 @@
 Added by patchkit's spec-disable patch; `patchkit revert` removes it.
 """
 
+import os
 from typing import Any
 
 FLAG = "--speculative-disable-batch-threshold"
+ADMIN_KEY = "PATCHKIT_ADMIN_KEY"
 METHODS = ("ngram", "ngram_gpu", "eagle", "eagle3", "mtp", "dflash", "dspark", "draft_model")
 # The methods that have been tested in each of these configurations.
 HYBRID_METHODS = ("mtp", "dflash", "dspark")
+AUTO_METHODS = ("ngram", "eagle", "eagle3", "mtp")
 DATA_PARALLEL_METHODS = ("ngram", "eagle3", "mtp", "dspark", "draft_model")
 # In a step without drafts, a recurrent layer must still start from the last accepted draft. Each
 # family does that in code of its own. These are the ones whose layers have been tested.
@@ -26,12 +29,20 @@ RECURRENT_MODELS = (
 )
 
 
+def number_or_auto(text: str) -> int | str:
+    return text if text == "auto" else int(text)
+
+
+def admin_key() -> str:
+    return os.environ.get(ADMIN_KEY, "").strip()
+
+
 def check_value(threshold: object) -> None:
-    if type(threshold) is not int or threshold < 0:
-        raise ValueError(f"{FLAG} must be a whole number, 0 or more; got {threshold!r}.")
+    if threshold != "auto" and (type(threshold) is not int or threshold < 0):
+        raise ValueError(f"{FLAG} must be a whole number, 0 or more, or auto; got {threshold!r}.")
 
 
-def check_speculation(threshold: int, speculation: Any) -> None:
+def check_speculation(threshold: int | str, speculation: Any) -> None:
     """Runs before `declare_widths`, so a table found here is the user's own."""
     if threshold == 0:
         return
@@ -83,6 +94,7 @@ def check_before_0_36(config: Any) -> None:
     """Refuse what has been tested only on later releases, and a drafter that cannot stop."""
     if config.speculative_disable_batch_threshold == 0:
         return
+    _refuse_auto(config, ["vLLM before 0.36"])
     method = config.speculative_config.method
     _refuse(
         {
@@ -102,6 +114,7 @@ def check_from_0_36(config: Any) -> None:
         return
     from vllm.platforms import current_platform as platform
 
+    _refuse_auto(config, untested_with_auto(config))
     parallel, method = config.parallel_config, config.speculative_config.method
     splits_context = parallel.decode_context_parallel_size > 1
     if method == "dspark":
@@ -135,9 +148,45 @@ def check_from_0_36(config: Any) -> None:
         )
 
 
+def untested_with_auto(config: Any) -> list[str]:
+    """What this launch uses that `auto`, live changes and the metrics have not been tested with."""
+    parallel, method = config.parallel_config, config.speculative_config.method
+    in_use = {
+        f"the method {method}": method not in AUTO_METHODS,
+        "--no-async-scheduling": config.scheduler_config.async_scheduling is False,
+        "a hybrid model": _is_recurrent(config),
+        "data parallelism": parallel.data_parallel_size > 1,
+        "expert parallelism": parallel.enable_expert_parallel,
+        "context parallelism": (
+            parallel.decode_context_parallel_size * parallel.prefill_context_parallel_size > 1
+        ),
+        "several nodes": parallel.nnodes > 1,
+        f"the executor {parallel.distributed_executor_backend}": (
+            parallel.distributed_executor_backend not in ("uni", "mp")
+        ),
+        "--kv-transfer-config": config.kv_transfer_config,
+    }
+    return [feature for feature, used in in_use.items() if used]
+
+
+def can_change(threshold: int | str) -> bool:
+    """Whether the threshold can move after launch, by itself or on request."""
+    return threshold == "auto" or bool(threshold and admin_key())
+
+
+def choose_features(config: Any) -> None:
+    """Decide once, at launch, so that the engine and its workers agree."""
+    threshold = config.speculative_disable_batch_threshold
+    if threshold and config.speculative_config and config.spec_disable_is_tested is None:
+        config.spec_disable_is_tested = not untested_with_auto(config)
+        config.spec_disable_can_change = config.spec_disable_is_tested and can_change(threshold)
+
+
 def declare_widths(config: Any) -> None:
     """Express the threshold as vLLM's own table, from which the V2 runner captures its graphs."""
     threshold, speculation = config.speculative_disable_batch_threshold, config.speculative_config
+    if threshold == "auto":
+        threshold = config.scheduler_config.max_num_seqs
     # On the V1 runner the table would only take the full CUDA graphs away.
     if threshold and speculation and getattr(config, "use_v2_model_runner", True):
         speculation.num_speculative_tokens_per_batch_size = [
@@ -162,6 +211,13 @@ def _call_if_present(speculation: Any, method: str) -> bool:
 def _is_upstream(worker: object) -> bool:
     modules = tuple(f"vllm.v1.worker.{device}_worker." for device in ("gpu", "cpu", "xpu"))
     return str(worker).startswith(modules)
+
+
+def _refuse_auto(config: Any, untested: list[str]) -> None:
+    if config.speculative_disable_batch_threshold == "auto" and untested:
+        raise ValueError(
+            f"{FLAG} auto has not been tested with {', '.join(untested)}. Give a batch size."
+        )
 
 
 def _refuse(in_use: dict[str, object]) -> None:

@@ -12,34 +12,27 @@ Added by patchkit's spec-disable patch; `patchkit revert` removes it.
 
 from typing import Any
 
+from vllm import envs
 from vllm.logger import init_logger
-from vllm.v1.core.sched.spec_disable_log import SwitchLog
+from vllm.v1.core.sched.spec_disable_controller import Controller
+from vllm.v1.core.sched.spec_disable_metrics import Metrics
+from vllm.v1.core.sched.spec_disable_policy import Policy
 
 logger = init_logger(__name__)
 
 
 def install(scheduler: Any) -> "Gate | None":
     threshold = scheduler.vllm_config.speculative_disable_batch_threshold
-    if threshold == 0:
-        return None
-    max_batch = scheduler.scheduler_config.max_num_seqs
-    if threshold < max_batch:
-        logger.info("spec-disable: drafting stops above a decode batch of %d", threshold)
-    else:
-        logger.warning(
-            "spec-disable: drafting stops above a decode batch of %d, which is never reached with "
-            "--max-num-seqs %d",
-            threshold,
-            max_batch,
-        )
-    return Gate(scheduler, threshold)
+    return Gate(scheduler, threshold) if threshold else None
 
 
 class Gate:
     """Marks each scheduled step as one that drafts or one that does not."""
 
-    def __init__(self, scheduler: Any, threshold: int) -> None:
-        self.threshold = threshold
+    def __init__(self, scheduler: Any, threshold: int | str) -> None:
+        self.policy = Policy(threshold, Controller(), logger)
+        # Totals from which `patchkit sweep` checks what it has measured.
+        self.totals = {"request_steps": 0, "tokens": 0, "preemptions": 0}
         self.skipping = False
         self.largest_batch = 0  # of any data-parallel rank, in the last step that has finished
         self._scheduler = scheduler
@@ -47,15 +40,22 @@ class Gate:
         self._votes = config.parallel_config.data_parallel_size > 1 and config.model_config.is_moe
         # A table that changes nothing: the full number of drafts at every batch size.
         self._flat_table = [scheduler.num_spec_tokens] * (config.scheduler_config.max_num_seqs + 1)
-        self._log = SwitchLog(logger)
         self._set_padding()
+        self.change(threshold)
+
+    def change(self, setting: int | str) -> None:
+        self.policy.setting = setting
+        self.policy.announce(self._scheduler.scheduler_config.max_num_seqs, "--max-num-seqs")
+
+    def state(self) -> dict[str, Any]:
+        requests = sum(self._scheduler.get_request_counts())
+        return {**self.policy.state(), **self.totals, "requests": requests}
 
     def decide(self, step: Any) -> None:
         if not step.num_scheduled_tokens:
             return
         size = max(len(step.num_scheduled_tokens), self.largest_batch)
-        self.skipping = step.skip_drafting = size > self.threshold
-        self._log.observe(self.skipping, size)
+        self.skipping = step.skip_drafting = not self.policy.drafts(size)
         self._set_padding()
         if not self.skipping:
             return
@@ -67,6 +67,20 @@ class Gate:
         for request_id in step.num_scheduled_tokens:
             self._scheduler.requests[request_id].spec_token_ids = []
 
+    def observe(self, step: Any, output: Any) -> None:
+        """Report a step to the policy, once the scheduler has its result on the CPU."""
+        self.totals["preemptions"] += len(step.preempted_req_ids or ())
+        if not (size := len(step.num_scheduled_tokens)):
+            return
+        drafts = sum(map(len, step.scheduled_spec_decode_tokens.values()))
+        if step.scheduled_new_reqs or step.total_num_scheduled_tokens > size + drafts:
+            self.policy.prefill_finished()
+            return
+        tokens = sum(map(len, output.sampled_token_ids))
+        self.totals["request_steps"] += size
+        self.totals["tokens"] += tokens
+        self.policy.decode_finished(size, not step.skip_drafting, tokens)
+
     def _set_padding(self) -> None:
         """Give a request that arrives with one token to compute the same width as the others.
 
@@ -74,3 +88,22 @@ class Gate:
         with drafts unless the scheduler has a table of drafts per batch size, whatever is in it.
         """
         self._scheduler.dynamic_sd_lookup = self._flat_table if self.skipping else None
+
+
+def with_metrics(scheduler: Any, stats: Any) -> Any:
+    """Add the gate's values to the statistics that the scheduler sends to the API server."""
+    if scheduler.vllm_config.spec_disable_is_tested and not envs.VLLM_USE_RUST_FRONTEND:
+        stats.spec_disable = scheduler.spec_gate.policy.metrics_update()
+    return stats
+
+
+def metrics_for(stat_logger: Any, label_names: list[str]) -> Any:
+    """In the API server: create the metrics, with the values that hold before the first step."""
+    config = stat_logger.vllm_config
+    if not config.spec_disable_is_tested:
+        return None
+    metrics = Metrics("vllm", label_names)
+    at_launch = Policy(config.speculative_disable_batch_threshold, Controller(), logger)
+    for labels in stat_logger.per_engine_labelvalues.values():
+        metrics.record(labels, at_launch.metrics_update())
+    return metrics

@@ -33,7 +33,7 @@ def check_ranks(config: Any) -> None:
     mismatched = [
         str(rank)
         for rank, key in enumerate(keys)
-        if not store.check([key]) or int(store.get(key)) != threshold
+        if not store.check([key]) or store.get(key).decode() != str(threshold)
     ]
     if mismatched:
         raise ValueError(

@@ -62,6 +62,18 @@ def note_the_loop(module):
         return original(self)
 
 
+@on_import(f"{SPEC}.spec_disable_controller")
+def make_ranks_disagree(module):
+    """With `CONTRARY_RANKS`, every rank but the first reaches the opposite decision."""
+
+    @around(module.Controller, "drafts")
+    def drafts(original, self, size):
+        import torch
+
+        is_contrary = bool(os.environ.get("CONTRARY_RANKS")) and torch.distributed.get_rank() > 0
+        return original(self, size) != is_contrary
+
+
 def describe(model, batch):
     return {
         "model": model,
