@@ -228,6 +228,7 @@ def test_any_sequence_of_manifests_ends_like_a_fresh_sync(project):
         ("[[patches]]\nuse = 'field.py'", "unknown key, patches"),
         ("[patch]\nuse = 'field.py'", "not a list of tables"),
         ("[[patch]]\nuse = field.py", "line 2"),
+        ("[[patch]]\r\nuse\xa0= 'field.py'\r\n", "use\\xa0= 'field.py'"),
         ("[[patch]]\nuses = 'field.py'", "did you mean use?"),
         ("[[patch]]\nuse = 'spec-disabel'", "did you mean spec-disable?"),
         ("[[patch]]\nuse = 'limit.patch'\nexclude = 'tests'", "a list of strings"),
@@ -245,9 +246,11 @@ def test_a_bad_manifest_is_refused(text, cause, tmp_path, tree):
 
 
 def test_a_manifest_from_windows_is_read(project):
-    project.manifest.write_bytes(b'\xef\xbb\xbf[[patch]]\r\nuse = "limit.patch"')
+    manifest = project.folder / "PATCHKIT.TOML"
+    manifest.write_bytes(b'\xef\xbb\xbf[[patch]]\r\nuse = "limit.patch"')
 
-    assert patchkit.sync(project.manifest, target=project.venv).actions == {"limit": "applied"}
+    assert patchkit.diff(manifest, target=project.venv).files[0].path == "pkg/core.py"
+    assert patchkit.sync(manifest, target=project.venv).actions == {"limit": "applied"}
 
 
 def test_the_command_and_its_check(project):

@@ -46,7 +46,9 @@ class _InvalidEntry(Exception):
 
 
 def is_manifest(reference: object) -> bool:
-    return isinstance(reference, str | os.PathLike) and os.fspath(reference).endswith(".toml")
+    if not isinstance(reference, str | os.PathLike):
+        return False
+    return os.fsdecode(reference).lower().endswith(".toml")
 
 
 def read_manifest(path: Path) -> list[Entry]:
@@ -83,13 +85,18 @@ def _parse(path: Path) -> dict[str, Any]:
     if (content := files.read(path, MAX_BYTES)) is None:
         raise refusal(f"there is no manifest at {path}", f"create it: {_EXAMPLE}")
     try:
-        return tomllib.loads(content.decode("utf-8-sig"))
+        text = content.decode("utf-8-sig")
+        return tomllib.loads(text)
     except UnicodeDecodeError:
         raise refusal("the manifest is not UTF-8", "save it as UTF-8", place=str(path)) from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise refusal(
-            f"the manifest is not valid TOML: {error}", "correct the file", place=str(path)
-        ) from None
+        cause = f"the manifest is not valid TOML: {error}"
+        details = []
+        if found := re.search(r"\(at line (\d+)", str(error)):
+            # Escaped, so that a no-break space or a curly quote shows.
+            line = text.split("\n")[int(found[1]) - 1].removesuffix("\r")
+            details = [f"line: {line[:200]!a}"]
+        raise refusal(cause, "correct the file", *details, place=str(path)) from None
 
 
 def _check_keys(table: dict[str, Any]) -> None:
