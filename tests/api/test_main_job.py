@@ -80,9 +80,9 @@ def test_missing_dependencies_are_not_the_patchs_fault(sglang):
 
     assert "cannot run" in cli(*arguments, "--verify", "import", expect=1).stderr
     output = cli(*arguments).stdout
-    assert "sglang.srt.server_args (static only)" in output
+    assert " modules (static only)" in output
     assert "the unpatched tree fails to import too: ModuleNotFoundError" in output
-    assert "Not run check: the flag parses" in output
+    assert "Skipped check: the flag parses" in output
 
 
 DECOYS = '''
@@ -194,7 +194,7 @@ def test_a_copy_without_its_state_says_that_it_cannot_revert(sglang):
     shutil.rmtree(sglang / ".patchkit")
     before = contents(sglang)
 
-    assert "cannot revert" in cli("apply", "spec-disable", "--target", sglang).stderr
+    assert "will leave them" in cli("apply", "spec-disable", "--target", sglang).stderr
     assert "no record" in cli("status", "--target", sglang).stderr
     assert "no record" in cli("revert", "--target", sglang, expect=1).stderr
     assert "no record" in cli("revert", "spec-disable", "--target", sglang, expect=1).stderr

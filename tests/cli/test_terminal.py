@@ -123,5 +123,21 @@ def test_status_ends_with_one_next_step_for_all_lost_patches(tree):
 
     shown = invoke(f"status --target {tree}").stdout
 
-    assert shown.endswith(f"Next `patchkit apply --lost --target {tree}` puts it back\n")
+    assert shown.endswith(
+        f"Next `patchkit apply --lost --target {tree}` restores the lost patches\n"
+    )
     assert shown.count("--lost") == 1
+    assert "pkg/mod.py" not in shown
+
+
+def test_apply_names_only_the_modules_that_it_could_not_import(tree, tmp_path):
+    patch = """
+        from patchkit import AddDefinition, Patch
+        PATCH = Patch("p", edits=[AddDefinition(name, "X = 1") for name in ("pkg.mod", "pkg.gpu")])
+        """
+    write(tree, {"pkg/gpu.py": "import torch_like\n"})
+    write(tmp_path, {"p.py": patch})
+
+    shown = cli("apply", tmp_path / "p.py", "--target", tree, "--python", sys.executable).stdout
+
+    assert "Checked 1 module (static, import)\n  Checked pkg.gpu (static only)\n" in shown

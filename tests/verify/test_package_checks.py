@@ -660,4 +660,4 @@ def test_a_stand_in_may_lack_the_packages_dependencies(tree):
     shown = cli("apply", "p.py", "--target", ".", cwd=tree).stdout
 
     assert "stands in, as no interpreter imports this tree" in shown
-    assert "pkg.other (static only)" in shown
+    assert "Checked 1 module (static only)" in shown

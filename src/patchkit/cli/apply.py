@@ -139,11 +139,16 @@ def print_stand_in(verification: "Verification", *, err: bool = False) -> None:
 
 def print_verification(verification: "Verification") -> None:
     print_stand_in(verification)
-    for module, why in verification.modules.items():
-        ran = "static only" if why else "static, import"
-        output.line("Checked", f"{module} ({ran})", "yellow" if why else "green")
+    not_imported = [module for module, why in verification.modules.items() if why]
+    if imported := len(verification.modules) - len(not_imported):
+        output.line("Checked", f"{output.counted(imported, 'module')} (static, import)")
+        for module in not_imported:
+            output.line("Checked", f"{module} (static only)", "yellow")
+    elif not_imported:
+        modules = output.counted(len(not_imported), "module")
+        output.line("Checked", f"{modules} (static only)", "yellow")
     for claim, why in verification.checks.items():
-        output.line("Not run" if why else "Passed", f"check: {claim}", "yellow" if why else "green")
+        output.line("Skipped" if why else "Passed", f"check: {claim}", "yellow" if why else "green")
     for why in dict.fromkeys([*verification.modules.values(), *verification.checks.values()]):
         if why:
             output.line("Skipped", f"import: {why}", "yellow")

@@ -107,12 +107,14 @@ def _print_lines(result: "Status", named: str | None) -> None:
     for patch in result.patches:
         meaning = f": {_MEANINGS[patch.state]}" if patch.state in _MEANINGS else ""
         output.line(patch.state, patch.name + meaning, output.STATE_COLOURS[patch.state])
+        if set(patch.files.values()) == {"lost"}:  # the line above says it all
+            continue
         for path, state in patch.files.items():
             if state != "applied":
                 output.line("", f"{path} ({state})")
     next_steps = {
         "edited": f"{suggest_command('revert')} keeps edits outside the patch's lines",
-        "lost": f"{suggest_command('apply', '--lost')} puts it back",
+        "lost": f"{suggest_command('apply', '--lost')} restores the lost patches",
         "shadowed": "remove the file that Python imports instead, or rebuild it",
         "partial": "revert it, and port it with `patchkit rebase`",
         "outdated": "apply this version, which replaces the other",

@@ -183,7 +183,7 @@ def notes_on(
     if not plan.variant.edits:  # upstream's own code, which the plan has noted
         return []
     if outcome.outcome == "already there":
-        return [f"this tree has no record of applying {name}, so patchkit cannot revert it"]
+        return [f"the tree has the changes of {name} already, so `revert` will leave them"]
     if outcome.outcome == "already applied":
         states = tree_state.states(tree_state.ledger.get(name) or plan.record)
         edited = [path for path, state in states.items() if state == "edited"]
