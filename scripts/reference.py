@@ -11,14 +11,14 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 import typer
 
 import patchkit
-from patchkit.cli import app
+from patchkit.cli import build_app
 from patchkit.edits.base import SyntaxEdit
 
 ROOT = Path(__file__).parents[1]
 
 
 def commands() -> Iterator[str]:
-    found = dict(_leaves(typer.main.get_command(app)))
+    found = dict(_leaves(typer.main.get_command(build_app())))
     yield _table(
         ["command", "does"],
         ([f"`{_usage(name, command)}`", _prose(command.help)] for name, command in found.items()),

@@ -11,12 +11,12 @@ import pytest
 import typer
 
 import patchkit
-from patchkit.cli import app
+from patchkit.cli import build_app
 from patchkit.host.folders import user_cache
 from support import CHECKOUT, release_file
 from support.pages import PAGES, anchors, blocks, joined, replaced, tokens
 
-COMMANDS = typer.main.get_command(app)
+COMMANDS = typer.main.get_command(build_app())
 HOSTS = {"node1": "box", "node2": "two"}
 NEEDS_AN_ENGINE = "$ patchkit preflight"
 

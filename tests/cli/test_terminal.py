@@ -11,17 +11,19 @@ import typer
 from typer.testing import CliRunner
 
 import patchkit
-from patchkit.cli import app, output
+from patchkit.cli import build_app, output
 from support import cli, write
 
 PATCHKIT = [sys.executable, "-m", "patchkit"]
 PATCH = patchkit.Patch("a", edits=[patchkit.AddField("pkg.mod:Args", "a = 0")])
-GROUP = typer.main.get_command(app)
+GROUP = typer.main.get_command(build_app())
 COMMANDS = [*GROUP.commands, *(f"snapshot {name}" for name in GROUP.commands["snapshot"].commands)]
 
 
 def invoke(line):
-    return CliRunner(env={"COLUMNS": "80"}).invoke(app, line.split(), catch_exceptions=False)
+    return CliRunner(env={"COLUMNS": "80"}).invoke(
+        build_app(), line.split(), catch_exceptions=False
+    )
 
 
 def test_help_has_every_command_whole_and_the_main_ones_first():

@@ -13,7 +13,7 @@ import pytest
 from typer.testing import CliRunner
 
 import patchkit
-from patchkit.cli import app
+from patchkit.cli import build_app
 from patchkit.tuning import bench
 from patchkit.tuning.frameworks import SGLang
 from support import refused
@@ -39,7 +39,9 @@ def serve(monkeypatch):
 
 
 def run(*arguments, expect=0, **options):
-    result = CliRunner(**options).invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    result = CliRunner(**options).invoke(
+        build_app(), list(map(str, arguments)), catch_exceptions=False
+    )
     assert result.exit_code == expect, result.output
     return result
 

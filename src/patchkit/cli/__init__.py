@@ -3,73 +3,78 @@
 import errno
 import gc
 import sys
-from functools import partial
+from collections.abc import Collection
+from importlib import import_module
 from typing import Annotated, Any
 
 import typer
 
-from patchkit.cli import (
-    apply,
-    capture,
-    catalogue,
-    diff,
-    import_diff,
-    matrix,
-    new_patch,
-    options,
-    output,
-    preflight,
-    probe,
-    rebase,
-    revert,
-    run,
-    snapshot,
-    status,
-    sweep,
-    sync,
-    threshold,
-    wheel,
-)
+from patchkit.cli import options, output
 
-app = typer.Typer(
-    name="patchkit",
-    cls=options.Commands,
-    help="Apply, verify and revert patches to an installed SGLang or vLLM.",
-    epilog="Use `patchkit help COMMAND` for more information on a command.",
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,  # its tracebacks would print local variables
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-
-_patching = partial(app.command, cls=options.Command, rich_help_panel="Patch a server")
-_patching("apply")(apply.command)
-_patching("revert")(revert.command)
-_patching("status")(status.command)
-_patching("diff")(diff.command)
-_patching("sync")(sync.command)
-_patching("wheel")(wheel.command)
-_patching("list")(catalogue.list_command)
-_patching("show")(catalogue.show_command)
-
-_serving = partial(_patching, rich_help_panel="Launch and tune a server")
-_serving("probe", context_settings=probe.SETTINGS)(probe.command)
-_serving("preflight", context_settings={"allow_interspersed_args": False})(preflight.command)
-_serving("run", cls=run.SplitAtDashes)(run.command)
-_serving("sweep")(sweep.command)
-_serving("threshold")(threshold.command)
-
-_WRITING = "Write your own patches"
-_writing = partial(_patching, rich_help_panel=_WRITING)
-_writing("import")(import_diff.command)
-_writing("capture")(capture.command)
-_writing("rebase")(rebase.command)
-_writing("backport")(rebase.backport_command)
-_writing("new")(new_patch.command)
-_writing("matrix")(matrix.command)
-app.add_typer(snapshot.app, name="snapshot", rich_help_panel=_WRITING)
+# Each command's `module:function` in this package, under its heading in the help.
+_COMMANDS = {
+    "Patch a server": {
+        "apply": "apply:command",
+        "revert": "revert:command",
+        "status": "status:command",
+        "diff": "diff:command",
+        "sync": "sync:command",
+        "wheel": "wheel:command",
+        "list": "catalogue:list_command",
+        "show": "catalogue:show_command",
+    },
+    "Launch and tune a server": {
+        "probe": "probe:command",
+        "preflight": "preflight:command",
+        "run": "run:command",
+        "sweep": "sweep:command",
+        "threshold": "threshold:command",
+    },
+    "Write your own patches": {
+        "import": "import_diff:command",
+        "capture": "capture:command",
+        "rebase": "rebase:command",
+        "backport": "rebase:backport_command",
+        "new": "new_patch:command",
+        "matrix": "matrix:command",
+        "snapshot": "snapshot:app",
+    },
+}
+_NAMES = [name for commands in _COMMANDS.values() for name in commands]
 
 
-@app.command("help", cls=options.Command, rich_help_panel="Get help")
+def build_app(names: Collection[str] = _NAMES) -> typer.Typer:
+    """Return the application with these commands, by default all."""
+    app = typer.Typer(
+        name="patchkit",
+        cls=options.Commands,
+        callback=_options,
+        help="Apply, verify and revert patches to an installed SGLang or vLLM.",
+        epilog="Use `patchkit help COMMAND` for more information on a command.",
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,  # its tracebacks would print local variables
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for heading, commands in _COMMANDS.items():
+        for name, reference in commands.items():
+            if name in names:
+                _add_command(app, name, reference, heading)
+    app.command("help", cls=options.Command, rich_help_panel="Get help")(_help)
+    return app
+
+
+def _add_command(app: typer.Typer, name: str, reference: str, heading: str) -> None:
+    """A module that needs its own parsing has typer's options for that in `PARSING`."""
+    module_name, _, attribute = reference.partition(":")
+    module = import_module(f"{__name__}.{module_name}")
+    command = getattr(module, attribute)
+    if isinstance(command, typer.Typer):
+        app.add_typer(command, name=name, rich_help_panel=heading)
+    else:
+        parsing = {"cls": options.Command, **getattr(module, "PARSING", {})}
+        app.command(name, rich_help_panel=heading, **parsing)(command)
+
+
 def _help(
     context: typer.Context,
     names: Annotated[
@@ -94,7 +99,6 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: bool = typer.Option(
         False,
@@ -110,6 +114,8 @@ def _options(
 def main() -> None:
     output.reopen_streams()
     gc.disable()  # runs are short, and most objects live until exit
+    # Loading every command would take a tenth of the time of `status`.
+    app = build_app([name for name in sys.argv[1:2] if name in _NAMES] or _NAMES)
     try:
         app(prog_name="patchkit")
     except OSError as error:

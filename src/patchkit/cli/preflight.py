@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 _UNSURE = 3
 
+PARSING = {"context_settings": {"allow_interspersed_args": False}}
+
 
 def command(
     words: Annotated[

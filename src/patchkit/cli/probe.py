@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from patchkit import Answer, Probed
 
 # The arguments can be a server's flags. With -h as an option, -dph would ask for help.
-SETTINGS = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
+PARSING = {"context_settings": {"ignore_unknown_options": True, "help_option_names": ["--help"]}}
 _COLOURS = {"found": "green", "missing": "red", "unknown": "yellow"}
 _LONGEST_VALUE = 300
 

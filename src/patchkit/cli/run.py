@@ -36,6 +36,9 @@ class SplitAtDashes(Command):
         return super().parse_args(ctx, args[:end])
 
 
+PARSING = {"cls": SplitAtDashes}
+
+
 def command(
     context: typer.Context,
     patches: Annotated[
