@@ -8,8 +8,8 @@ import shutil
 import subprocess
 import sys
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import islice, takewhile
 from pathlib import Path
@@ -26,6 +26,7 @@ from patchkit.host.tree.tree import Tree
 # The working folder may hold a `sglang` that shadows the install. -I would drop PYTHONPATH too.
 _WITHOUT_WORKING_FOLDER = "import sys; sys.path[:] = filter(None, sys.path); "
 _PROBE_SECONDS = 60
+_NAME_A_PYTHON = "give --python the interpreter that runs the server, such as VENV/bin/python"
 NOT_FOUND_BY_ITSELF = "does not find this tree by itself"
 
 SHARED_PLACES = ("/opt",)
@@ -85,26 +86,46 @@ def probe(
     python: str | os.PathLike[str], packages: Iterable[str], options: Sequence[str] = ()
 ) -> Interpreter:
     """Ask an interpreter where it would import these packages from."""
+    with _probing(python, packages, options) as answer:
+        return answer()
+
+
+@contextmanager
+def _probing(
+    python: str | os.PathLike[str], packages: Iterable[str], options: Sequence[str] = ()
+) -> Iterator[Callable[[], Interpreter]]:
+    """Start a `probe`, and yield the function that waits for it. Leaving the block ends it."""
     typed = os.path.expanduser(python)
     found = shutil.which(os.path.join(typed, "bin", "python") if os.path.isdir(typed) else typed)
-    next_step = "give --python the interpreter that runs the server, such as VENV/bin/python"
     if found is None:
-        raise refusal(f"there is no Python interpreter at {typed}", next_step)
+        raise refusal(f"there is no Python interpreter at {typed}", _NAME_A_PYTHON)
     executable = os.path.abspath(found)
     try:
-        process = subprocess.run(
+        process = subprocess.Popen(
             [*script_command(executable, "find_packages", options), *packages],
             stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=_PROBE_SECONDS,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
         )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        reason = getattr(error, "strerror", f"no answer in {_PROBE_SECONDS} s")
-        raise refusal(f"{executable} does not run: {reason}", next_step) from error
-    if not (answer := replies(process.stdout)):
-        last_line = process.stderr.decode(errors="replace").strip().splitlines()[-1:]
+    except OSError as error:
+        raise refusal(f"{executable} does not run: {error.strerror}", _NAME_A_PYTHON) from error
+    with process:
+        try:
+            yield lambda: _answer_of(process, executable)
+        finally:
+            process.kill()
+
+
+def _answer_of(process: "subprocess.Popen[bytes]", executable: str) -> Interpreter:
+    try:
+        output, errors = process.communicate(timeout=_PROBE_SECONDS)
+    except subprocess.TimeoutExpired as error:
+        cause = f"{executable} does not run: no answer in {_PROBE_SECONDS} s"
+        raise refusal(cause, _NAME_A_PYTHON) from error
+    if not (answer := replies(output)):
+        last_line = errors.decode(errors="replace").strip().splitlines()[-1:]
         details = (f"its output: {without_values(line, os.environ)[:200]}" for line in last_line)
-        raise refusal(f"{executable} is not a working Python 3", next_step, *details)
+        raise refusal(f"{executable} is not a working Python 3", _NAME_A_PYTHON, *details)
     environment, prefix, *lists = json.loads(answer[-1])
     places, search_path = (list(map(Path, paths)) for paths in lists)
     regular = [place.parent for place in places if place.name.startswith("__init__.")]
@@ -182,13 +203,16 @@ def _likeliest(tree: Tree, target: Location, note: Note) -> Interpreter | None:
     seen: set[Path] = set()
     asked: list[Interpreter] = []
 
-    def importing_the_tree(folders: Iterable[Path]) -> Iterator[Interpreter]:
-        for interpreter in _interpreters_in(folders, packages, seen):
+    def importing_the_tree(interpreters: Iterable[Interpreter]) -> Iterator[Interpreter]:
+        for interpreter in interpreters:
             asked.append(interpreter)
             if tree in interpreter.trees:
                 yield interpreter
 
-    if named := next(importing_the_tree(_named_bin_folders(tree, target)), None):
+    def first_in(folders: Iterable[Path]) -> Interpreter | None:
+        return next(importing_the_tree(_interpreters_in(folders, packages, seen)), None)
+
+    if named := first_in(_named_bin_folders(tree, target)):
         return named
     for python in running_pythons(tree):
         if _is_trusted(python, tree):
@@ -196,13 +220,12 @@ def _likeliest(tree: Tree, target: Location, note: Note) -> Interpreter | None:
                 # The server may find the tree through its working folder or PYTHONPATH.
                 return replace(probe(python, packages), trees=[tree])
     # The rest are guesses: an environment for docs or linting may have the same checkout.
-    guesses = list(
-        islice(importing_the_tree([*_own_bin_folders(tree, target), *_active_bin_folders()]), 1)
-    )
-    found = (prefix / "bin" for prefix in _environments_of(tree))
-    guesses += importing_the_tree(
-        folder for folder in found if _is_trusted(folder / "python", tree)
-    )
+    own = first_in(_own_bin_folders(tree, target))
+    with _asking_at_once([] if own else _active_bin_folders(), packages, seen) as on_path:
+        found = [prefix / "bin" for prefix in _environments_of(tree)]
+        guesses = [own] if own else list(islice(importing_the_tree(on_path), 1))
+    trusted = (folder for folder in found if _is_trusted(folder / "python", tree))
+    guesses += importing_the_tree(_interpreters_in(trusted, packages, seen))
     if guesses:
         return guesses[0] if len(guesses) == 1 else _with_most_dependencies(guesses, tree)
     if other := next(filter(_imported_copy, asked), None):
@@ -272,14 +295,33 @@ def _active_bin_folders() -> list[Path]:
 def _interpreters_in(
     folders: Iterable[Path], packages: Iterable[str], seen: set[Path] | None = None
 ) -> Iterator[Interpreter]:
-    """The Python in each folder that has one, skipping the folders in `seen`."""
+    """The Python in each folder that has one, asked in turn. Folders in `seen` are skipped."""
     seen = set() if seen is None else seen
     for folder in folders:
-        python = next(filter(os.path.isfile, (folder / "python3", folder / "python")), None)
-        if python and folder.resolve() not in seen:
-            seen.add(folder.resolve())
+        with _asking_at_once([folder], packages, seen) as answers:
+            yield from answers
+
+
+@contextmanager
+def _asking_at_once(
+    folders: Iterable[Path], packages: Iterable[str], seen: set[Path]
+) -> Iterator[Iterator[Interpreter]]:
+    """Like `_interpreters_in`, but all start now: a version manager's shim alone can take 0.1 s."""
+    started: dict[Path, Callable[[], Interpreter]] = {}
+
+    def answers() -> Iterator[Interpreter]:
+        for folder, answer in started.items():
+            seen.add(folder)
             with suppress(PatchkitError):
-                yield probe(python, packages)
+                yield answer()
+
+    with ExitStack() as running:
+        for folder in folders:
+            python = next(filter(os.path.isfile, (folder / "python3", folder / "python")), None)
+            if python and (real := folder.resolve()) not in seen and real not in started:
+                with suppress(PatchkitError):
+                    started[real] = running.enter_context(_probing(python, packages))
+        yield answers()
 
 
 def _environments_of(tree: Tree) -> Iterator[Path]:
