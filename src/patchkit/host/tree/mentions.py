@@ -2,9 +2,29 @@
 
 import re
 from bisect import bisect_right
+from collections.abc import Callable, Iterable
 from itertools import accumulate
 
 _POSITIONAL_CALL = r"\(\s*(?![\s)*#]|\w+\s*=[^=])"
+_PREFIX_LENGTH = 8  # a shorter one is in too many modules
+
+
+def word_finder(words: Iterable[str]) -> Callable[[bytes], bool]:
+    """Return a function that tells whether a text has a word that ends in one of these.
+
+    `in` is many times faster than a regular expression, so that goes first. The names that one
+    patch adds often start alike, and then share a search.
+    """
+    groups: dict[bytes, list[bytes]] = {}
+    for word in map(str.encode, words):
+        groups.setdefault(word[:_PREFIX_LENGTH], []).append(word)
+    searches = []
+    for prefix, group in groups.items():
+        pattern = re.compile(rb"(?:%s)\b" % b"|".join(map(re.escape, group)))
+        searches.append((prefix if len(group) > 1 else group[0], pattern))
+    return lambda text: any(
+        literal in text and pattern.search(text) for literal, pattern in searches
+    )
 
 
 def lines_using(names: dict[str, bool], content: bytes) -> list[int]:

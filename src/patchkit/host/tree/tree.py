@@ -16,7 +16,7 @@ from patchkit.host.files import Access
 from patchkit.host.folders import user_cache
 from patchkit.host.store.state_dir import Store, folders_above
 from patchkit.host.tree.distribution import Distribution, distributions_of, unlisted_version
-from patchkit.host.tree.mentions import lines_using
+from patchkit.host.tree.mentions import lines_using, word_finder
 
 _T = TypeVar("_T")
 
@@ -281,13 +281,8 @@ class Tree(Package):
         """The paths of the package's modules that have one of these words."""
         if not names:
             return []
-        word = re.compile(rf"(?:{'|'.join(map(re.escape, names))})\b".encode())
-        encoded = [name.encode() for name in names]
-        return [
-            path
-            for path, content in self.scan_modules()
-            if any(name in content for name in encoded) and word.search(content)  # `in` is faster
-        ]
+        has_a_name = word_finder(names)
+        return [path for path, content in self.scan_modules() if has_a_name(content)]
 
     @on_host
     def lines_using(self, names: dict[str, bool]) -> dict[str, list[int]]:
@@ -299,13 +294,23 @@ class Tree(Package):
         """The path and content of each of the package's modules. Call it on the tree's machine."""
         if self.is_single_file:
             yield f"{self.path_of(self.package)}.py", self.location.read_bytes()
-        # With thousands of files, pathlib would take as long as reading them.
-        for folder, _, names in os.walk(self.folder):
-            parent = os.path.relpath(folder, self.root)
-            for name in names:
-                if name.endswith(".py") and os.path.isfile(file := f"{folder}/{name}"):
-                    with open(file, "rb", buffering=0) as stream:
-                        yield f"{parent}/{name}", stream.read()
+        else:
+            yield from _modules_below(str(self.folder), self.path_of(self.package))
+
+
+def _modules_below(folder: str, path: str) -> Iterator[tuple[str, bytes]]:
+    """With thousands of files, `os.walk` or pathlib would take as long as reading them."""
+    try:
+        entries = list(os.scandir(folder))
+    except OSError:  # Python cannot import from it either
+        return
+    for entry in entries:
+        if entry.is_dir(follow_symlinks=False):
+            if entry.name != "__pycache__":
+                yield from _modules_below(entry.path, f"{path}/{entry.name}")
+        elif entry.name.endswith(".py") and entry.is_file():
+            with open(entry.path, "rb", buffering=0) as stream:
+                yield f"{path}/{entry.name}", stream.read()
 
 
 @on_host
