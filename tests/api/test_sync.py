@@ -184,6 +184,18 @@ def test_upstream_commits_are_fetched_once_and_fit_another_release(project):
     assert project.sync(entry).actions == {fix[:10]: "restored"}
 
 
+def test_a_commit_that_does_not_fit_is_sent_to_backport(project):
+    newer = CORE.replace("max(count, 1)", "abs(count) or 1")
+    files = {"pkg/__init__.py": "", "pkg/core.py": newer}
+    upstream = commit_all(write(project.folder / "upstream", files))
+    edit(upstream, "pkg/core.py", "abs(count)", "abs(count + 1)")
+
+    message = refused(project.sync, f'repo = "upstream"\ncommits = "{commit(upstream)}"')
+
+    assert "`patchkit backport COMMITS --repo" in message
+    assert "rebase" not in message
+
+
 def test_a_commit_that_adds_a_link_is_refused(project):
     upstream = commit_all(write(project.folder / "upstream", {"pkg/__init__.py": "", **FILES}))
     edit(upstream, "pkg/core.py", "count, 1", "count, 2")

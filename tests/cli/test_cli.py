@@ -38,7 +38,7 @@ def test_reverting_an_unknown_patch_fails_and_one_not_applied_does_not():
 def test_a_refusal_is_one_json_object_too():
     [error] = cli_json("apply", "spec-disable", "--target", "/nonexistent", expect=1)["errors"]
 
-    assert error["cause"] == "the target '/nonexistent' does not exist"
+    assert error["cause"] == "the path '/nonexistent' does not exist"
 
 
 def test_list_and_show():

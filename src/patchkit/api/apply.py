@@ -45,6 +45,10 @@ class ApplyResult:
     """The permissions of each of `files`. None for a new file with the default ones."""
     packages: Sequence["ApplyResult"] = ()
     """If the patches are for several packages, the result for each. Other fields combine them."""
+    edit_notes: Sequence[str] = ()
+    """Those of `notes` that are on edits which were left out, or followed moved code."""
+    is_partial: bool = False
+    """Whether any edit was left out, since it has no place in this tree."""
 
 
 @dataclass
@@ -225,6 +229,8 @@ def _result(package: _Package, verification: Verification, dry_run: bool) -> App
         apply_plan.skipped if apply_plan else {},
         {path: workspace[path] for path in changed},
         {path: transaction.mode(path) for path in changed},
+        edit_notes=apply_plan.edit_notes() if apply_plan else (),
+        is_partial=apply_plan is not None and apply_plan.is_partial,
     )
 
 
@@ -260,6 +266,8 @@ def _combined(results: Sequence[ApplyResult]) -> ApplyResult:
         _merged(result.contents for result in results),
         _merged(result.modes for result in results),
         results,
+        [note for result in results for note in result.edit_notes],
+        any(result.is_partial for result in results),
     )
 
 

@@ -210,9 +210,9 @@ def _round_trip(patches: Sequence[Patch], tree: SparseTree) -> Verdict:
         for reason in applied.skipped.values():  # a skipped patch counts as broken here
             if not isinstance(reason, AllEditsSkipped):
                 raise reason
-        notes = [note for note in applied.notes if "left out: " in note or "followed " in note]
+        verdict = Verdict("applies", variant, notes=applied.edit_notes, partial=applied.is_partial)
         if not applied.files:
-            return Verdict("already there", variant, notes=notes)
+            return replace(verdict, outcome="already there")
         patched = tree.differences()
 
         stage = "apply again"
@@ -228,7 +228,7 @@ def _round_trip(patches: Sequence[Patch], tree: SparseTree) -> Verdict:
         problems = [_without_folder(problem, tree.root) for problem in error.problems]
         is_untried = isinstance(error.__cause__, OSError) or isinstance(error, AllEditsSkipped)
         return Verdict("error" if is_untried else "breaks", variant, stage, problems)
-    return Verdict("applies", variant, notes=notes)
+    return verdict
 
 
 def _require_none(paths: Iterable[str], cause: str) -> None:

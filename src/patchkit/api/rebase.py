@@ -11,7 +11,7 @@ from patchkit.authoring.write import require_free
 from patchkit.host.dispatch import Location, TargetSpec
 from patchkit.host.errors import PatchkitError, explaining_os_errors, refusal
 from patchkit.host.progress import Progress, ignore, silent
-from patchkit.host.tree.find import any_tree, named_release, tree_to_patch
+from patchkit.host.tree.find import any_tree, named_release, selected_by, tree_to_patch
 from patchkit.host.tree.interpreter import serving_interpreter
 from patchkit.host.tree.tree import Tree
 from patchkit.porting.commit_step import backport_series
@@ -54,7 +54,8 @@ def rebase(
     with connect(target, python, host, progress) as where:
         is_local = named_release(onto) is not None
         onto_where = TargetSpec(onto, host=None if is_local else where.host) if onto else where
-        new_tree = patch_set.find_tree(onto_where)
+        with selected_by("--onto" if onto or not target else "--target"):
+            new_tree = patch_set.find_tree(onto_where)
         series = _read_on_base(patch_set, base, where, new_tree, _path(out))
         if session:
             session.request = {
@@ -135,8 +136,12 @@ def _read_on_base(
     patch_set: PatchSet, base: Location, where: TargetSpec, onto: Tree, out: Path | None
 ) -> Series:
     """With no base or target named, the active environment may well not be the patches' base."""
-    if base or where.target or where.python:
-        return patch_set.series(patch_set.find_tree(TargetSpec(base) if base else where), onto, out)
+    if base:
+        with selected_by("--base"):
+            tree = patch_set.find_tree(TargetSpec(base))
+        return patch_set.series(tree, onto, out)
+    if where.target or where.python:
+        return patch_set.series(patch_set.find_tree(where), onto, out)
     with suppress(PatchkitError):
         return patch_set.series(patch_set.find_tree(where), onto, out, explain=False)
     return patch_set.series(onto, onto, out)

@@ -29,6 +29,8 @@ class Verdict:
     seconds: float = 0.0
     notes: Sequence[str] = ()
     """Notes on edits that were skipped, or that were applied to code that has moved."""
+    partial: bool = False
+    """Whether any edit was skipped."""
 
     @property
     def ok(self) -> bool:
@@ -53,9 +55,7 @@ class Cell:
 
     @property
     def label(self) -> str:
-        if self.verdict.outcome == "applies" and any(
-            "left out: " in note for note in self.verdict.notes
-        ):
+        if self.verdict.outcome == "applies" and self.verdict.partial:
             return "applies in part"
         is_tested = self.ran_on_engine and self.verdict.outcome == "applies"
         return "applies, has run" if is_tested else self.verdict.outcome

@@ -21,6 +21,7 @@ from patchkit.patch.model import Patch
 from patchkit.plan.clashes import name_clashes
 from patchkit.plan.planner import Plan, plan
 from patchkit.plan.variants import (
+    AllEditsSkipped,
     NotForThisTree,
     for_package,
     prefetch_for_planning,
@@ -30,6 +31,7 @@ from patchkit.state.merge import is_intact
 from patchkit.state.patch_locations import is_unchanged, source_of
 from patchkit.state.tree_state import TreeState
 from patchkit.state.unapply import DependentPatch, former_path, shared_places, unapply
+from patchkit.syntax.mismatch import PORT_THE_PATCH
 from patchkit.syntax.source import already_broken
 
 
@@ -47,6 +49,8 @@ class Request(NamedTuple):
     """For each diff that also changes other packages, their names."""
     may_skip: bool = True
     """Whether a patch that is not for this tree is skipped, rather than an error."""
+    commits: Collection[str] = ()
+    """The names of the patches that are a manifest's upstream commits."""
 
 
 @dataclass
@@ -69,9 +73,20 @@ class ApplyPlan:
         """Everything that is left out, replaced or skipped."""
         notes = [f"{name}: {note}" for name, plan in self.plans.items() for note in plan.notes]
         notes += filter(None, map(self._replacement_note, self.plans))
-        for error in self.skipped.values():
-            notes += ["; ".join([problem.cause, *problem.details]) for problem in error.problems]
-        return notes
+        return notes + [note for error in self.skipped.values() for note in _skip_notes(error)]
+
+    def edit_notes(self) -> list[str]:
+        """Those of the notes that are on edits which were left out, or followed moved code."""
+        notes = [f"{name}: {note}" for name, plan in self.plans.items() for note in plan.edit_notes]
+        skipped = [error for error in self.skipped.values() if isinstance(error, AllEditsSkipped)]
+        return notes + [note for error in skipped for note in _skip_notes(error)]
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether any edit is left out, since it has no place in this tree."""
+        return any(plan.left_out for plan in self.plans.values()) or any(
+            isinstance(error, AllEditsSkipped) for error in self.skipped.values()
+        )
 
     def _replacement_note(self, name: str) -> str | None:
         old, new = self.replaced.get(name), self.plans[name].record
@@ -81,6 +96,10 @@ class ApplyPlan:
         if dropped := [path for path in old.changes if path not in new.changes]:
             return f"{note}, whose changes to {', '.join(dropped)} are reverted"
         return note
+
+
+def _skip_notes(error: NotForThisTree) -> list[str]:
+    return ["; ".join([problem.cause, *problem.details]) for problem in error.problems]
 
 
 def plan_all(request: Request, tree_state: TreeState, elsewhere: Collection[str] = ()) -> ApplyPlan:
@@ -119,8 +138,11 @@ def plan_all(request: Request, tree_state: TreeState, elsewhere: Collection[str]
                 tree_state.workspace.adopt(workspace)  # an older version of it stays applied
                 tree_state.ledger = ledger
             else:
+                found = error.problems
+                if patch.name in request.commits:
+                    found = tuple(map(_advising_backport, found))
                 problems += unmet or name_clashes(
-                    patch, error.problems, workspace, ledger, tree_state.health
+                    patch, found, workspace, ledger, tree_state.health
                 )
     wanted = [patch for patch in run.patches if patch.name not in run.skipped]
     upstream = [name for name in run.plans if not tree_state.ledger.get(name)]
@@ -225,6 +247,14 @@ def in_order(patches: Sequence[Patch], among: Sequence[Patch] = ()) -> list[Patc
     for patch in patches:
         visit(patch.name, ())
     return list(ordered.values())
+
+
+def _advising_backport(problem: Problem) -> Problem:
+    """`rebase` needs a patch's file, which a manifest's commit does not have."""
+    if problem.next_step != PORT_THE_PATCH:
+        return problem
+    command = suggest_command("backport", "COMMITS", "--repo", "REPO", "--out", "FILE")
+    return replace(problem, next_step=f"resolve it with {command}, and `use` FILE in the manifest")
 
 
 def _require_for_this_tree(patch: Patch, tree: Tree, skipped: Collection[str]) -> None:

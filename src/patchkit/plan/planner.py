@@ -38,11 +38,18 @@ class Plan:
     variant: Variant
     record: Record
     already_there: Sequence[Edit]
-    notes: Sequence[str] = ()
+    left_out: Sequence[Edit] = ()
+    edit_notes: Sequence[str] = ()
+    """A note on each edit that was left out, or that followed moved code."""
     misfits: Sequence[Problem] = ()
     """Problems with edits that failed, and with names that the tree lacks."""
     faults: Sequence[Problem] = ()
     """Static errors in the result. They are checked here only to choose between variants."""
+
+    @property
+    def notes(self) -> list[str]:
+        native = self.variant.upstream_has
+        return [*([f"upstream has this already: {native}"] if native else []), *self.edit_notes]
 
 
 @refusing_exceeded_limits()
@@ -70,12 +77,10 @@ def plan(patch: Patch, workspace: Workspace) -> Plan:
         nearest = (f"variant: {planned.variant.name}, the nearest of {len(variants)}",)
         named = (replace(problem, details=problem.details + nearest) for problem in planned.misfits)
         raise PatchkitError(*(named if len(variants) > 1 else planned.misfits))
-    if planned.notes and not planned.record.changes and not planned.already_there:
+    if planned.left_out and not planned.record.changes and not planned.already_there:
         cause = f"{patch.name} changes only files that this tree does not hold"
         next_step = "apply it to a tree that has them"
-        raise AllEditsSkipped(Problem(cause, next_step, None, tuple(planned.notes)))
-    if native := planned.variant.upstream_has:
-        return replace(planned, notes=[f"upstream has this already: {native}", *planned.notes])
+        raise AllEditsSkipped(Problem(cause, next_step, None, tuple(planned.edit_notes)))
     return planned
 
 
@@ -94,7 +99,8 @@ class EditResults:
 def _attempt(patch: Patch, variant: Variant, workspace: Workspace) -> Plan:
     record = Record(patch.name, variant.name, {}, None, (*patch.requires,), (*patch.conflicts,))
     if all_there(variant, workspace):
-        return Plan(variant, record, variant.edits, _left_out(variant, workspace))
+        made = _try_file_edits(variant, workspace)
+        return Plan(variant, record, variant.edits, made.left_out, made.notes)
     before = workspace.branch()
     made = make_edits(patch.name, variant, workspace)
     problems = made.problems
@@ -120,12 +126,15 @@ def _attempt(patch: Patch, variant: Variant, workspace: Workspace) -> Plan:
         if None not in (before[path], workspace[path]) and mode != before.mode(path):
             changes[path] = Change(before[path], workspace[path], before.mode(path))
     record = replace(record, changes=changes)
-    return Plan(variant, record, made.already_there, made.notes, list(dict.fromkeys(problems)))
+    misfits = list(dict.fromkeys(problems))
+    return Plan(variant, record, made.already_there, made.left_out, made.notes, misfits)
 
 
-def _left_out(variant: Variant, workspace: Workspace) -> list[str]:
+def _try_file_edits(variant: Variant, workspace: Workspace) -> EditResults:
     edits = [edit for edit in variant.edits if isinstance(edit, FileEdit)]
-    return make_edits("", replace(variant, edits=edits), workspace.branch()).notes if edits else []
+    if not edits:
+        return EditResults()
+    return make_edits("", replace(variant, edits=edits), workspace.branch())
 
 
 def _faults(before: Workspace, after: Workspace, record: Record) -> list[Problem]:

@@ -9,7 +9,13 @@ from patchkit.host.dispatch import Location, TargetSpec
 from patchkit.host.errors import PatchkitError, Problem, refusal, suggest_command
 from patchkit.host.progress import Progress
 from patchkit.host.store.ledger import Ledger, Record
-from patchkit.host.tree.find import named_release, packages_in, patched_packages, tree_to_patch
+from patchkit.host.tree.find import (
+    named_release,
+    packages_in,
+    patched_packages,
+    selected_by,
+    tree_to_patch,
+)
 from patchkit.host.tree.tree import Tree
 from patchkit.patch.discovery import Plugin, catalogue_files, catalogue_names, diff_name, is_diff
 from patchkit.patch.load import Source
@@ -32,6 +38,7 @@ from patchkit.state import patch_locations
 from patchkit.state.patch_locations import recall
 from patchkit.state.transaction import Transaction
 from patchkit.state.unapply import with_dependents
+from patchkit.upstream.export import is_exported
 
 
 @dataclass
@@ -225,6 +232,7 @@ class Loading:
             self.lost,
             other_packages,
             not self.is_complete,
+            {name for name, file in self.files.items() if is_exported(file)},
         )
 
     def remember(self, ledger: Ledger) -> None:
@@ -329,7 +337,8 @@ def _require_all_loaded(sources: Sequence[Source], loadings: Sequence[Loading]) 
 def _has_package(base: Location, tree: Tree) -> bool:
     if release := named_release(base):
         return release[1].lower().replace("-", "_") == tree.package.lower()
-    return base is not None and bool(packages_in(TargetSpec(base), [tree.package]))
+    with selected_by("--base"):
+        return base is not None and bool(packages_in(TargetSpec(base), [tree.package]))
 
 
 def _absolute(base: Location) -> str | None:

@@ -9,7 +9,7 @@ from patchkit.syntax.source import MAX_DEPTH, SIMPLIFY, TOO_DEEP, LimitExceeded,
 
 _WIDTH = 100
 _COMPARED = 300
-_PORT = (
+PORT_THE_PATCH = (
     "use a release that the patch is for (see `patchkit show`), or port it with `patchkit rebase`"
 )
 
@@ -18,7 +18,7 @@ class Mismatch(Exception):
     """An edit does not fit. The planner adds the patch and the file."""
 
     def __init__(
-        self, cause: str, *details: str, line: int | None = None, next_step: str = _PORT
+        self, cause: str, *details: str, line: int | None = None, next_step: str = PORT_THE_PATCH
     ) -> None:
         super().__init__(cause)
         self.cause, self.details, self.line, self.next_step = cause, details, line, next_step

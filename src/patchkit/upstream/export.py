@@ -22,7 +22,7 @@ def export_commits(repo: str, commits: str, progress: Progress) -> tuple[Path, P
 
     `commits` has only hashes, so the result never changes, and upstream is asked only once.
     """
-    folder = user_state() / "commits" / str(digest(os.fsencode(f"{repo} {commits}")))
+    folder = _exports_folder() / str(digest(os.fsencode(f"{repo} {commits}")))
     name = "-".join(commit.rstrip("^")[:10] for commit in commits.split(".."))
     diff, base = Path(f"{name}.patch"), Path("base")
     if not folder.is_dir():
@@ -37,6 +37,15 @@ def export_commits(repo: str, commits: str, progress: Progress) -> tuple[Path, P
             with suppress(OSError):  # another run, or another host's thread, was quicker
                 staged.rename(folder)
     return folder / diff, folder / base
+
+
+def is_exported(diff: Path) -> bool:
+    """Return whether a diff is one that `export_commits` wrote."""
+    return diff.parent.parent == _exports_folder().resolve()
+
+
+def _exports_folder() -> Path:
+    return user_state() / "commits"
 
 
 def _changed_files(upstream: Upstream, pick: Pick) -> tuple[dict[str, Blob], dict[str, Blob]]:

@@ -207,3 +207,9 @@ def test_a_lost_patch_is_not_blamed_for_upstreams_code(tmp_path):
     two = patchkit.Patch("two", edits=[patchkit.Replace("pkg.other", "VALUE = 1", "VALUE = 3")])
 
     assert "conflicts with" not in refused(apply, two, target=site)
+
+
+def test_the_error_for_a_missing_base_names_that_option(tree, tmp_path):
+    diff = save(tmp_path / "value.diff", value(1, 2))
+
+    assert "give --base " in refused(apply, diff, target=tree, base=tmp_path / "missing")

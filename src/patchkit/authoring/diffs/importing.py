@@ -19,6 +19,7 @@ from patchkit.edits.files import SetExecutable
 from patchkit.host.dispatch import TargetSpec
 from patchkit.host.errors import PatchkitError, Problem, first_few
 from patchkit.host.progress import Progress, Step
+from patchkit.host.tree.find import selected_by
 from patchkit.host.tree.import_checker import ImportChecker
 from patchkit.host.tree.interpreter import serving_interpreter
 from patchkit.host.tree.outside import require_none_left_out
@@ -66,7 +67,8 @@ class DiffConverter:
 
         `choose_name` names the patch, given the patches that it depends on.
         """
-        tree = base_tree(diff, self.where, self.progress)
+        with selected_by("--target" if self.base_is_target else self.option):
+            tree = base_tree(diff, self.where, self.progress)
         bases = self.bases.setdefault(tree.folder, Bases(tree))
         recorded = bases.find_recorded(diff, choose_name(())) if self.base_is_target else None
         reading, requires = recorded or bases.find(diff)

@@ -9,8 +9,9 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from patchkit.host import files
@@ -170,6 +171,23 @@ def knows_patched_trees(where: TargetSpec) -> bool:
     return bool(patched_trees())
 
 
+@contextmanager
+def selected_by(option: str) -> Iterator[None]:
+    """Make the errors of finding a tree name `option`, such as `--base`, and not `--target`."""
+    try:
+        yield
+    except PatchkitError as error:
+        problems = (
+            replace(
+                problem,
+                next_step=problem.next_step.replace("--target ", f"{option} "),
+                details=tuple(line.replace("--target ", f"{option} ") for line in problem.details),
+            )
+            for problem in error.problems
+        )
+        raise type(error)(*problems) from error.__cause__
+
+
 def named_release(target: Location) -> re.Match[str] | None:
     return _RELEASE.fullmatch(target.strip()) if isinstance(target, str) else None
 
@@ -295,7 +313,7 @@ def _folder(target: str | os.PathLike[str]) -> Path:
     folder = Path(os.path.expanduser(target))
     if not target or not (folder.is_dir() or is_single_file(folder)):
         problem = "is not a folder" if target and folder.exists() else "does not exist"
-        raise refusal(f"the target {os.fspath(target)!r} {problem}", _TARGET_FORMS)
+        raise refusal(f"the path {os.fspath(target)!r} {problem}", _TARGET_FORMS)
     return folder.resolve()
 
 
