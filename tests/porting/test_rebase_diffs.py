@@ -472,3 +472,100 @@ def test_an_out_that_ends_in_a_slash_is_a_folder(project, tmp_path):
     take_side(workdir / CORE, 2)
 
     assert patchkit.continue_rebase().written == [tmp_path / "ported/all.patch"]
+
+
+def test_without_its_base_a_diff_follows_a_file_through_the_history(project, out):
+    project.patch("Size", SIZE)
+    git(project.new, "mv", CORE, "pkg/engine.py")
+    commit(project.new)
+    git(project.new, "mv", "pkg/engine.py", "pkg/runner.py")
+    project.upstream("pkg/runner.py", *LABEL[1:])
+
+    assert rebase(project, project.series(), out, base=None).ok
+
+    assert "max(count, 2)" in (git_am(project.new, out) / "pkg/runner.py").read_text()
+
+
+def test_without_its_base_a_diff_does_not_follow_a_file_to_an_older_copy(tmp_path, out):
+    project = Project(tmp_path, FILES | {"pkg/copy.py": FILES[CORE]})
+    project.patch("Size", SIZE)
+    git(project.new, "rm", CORE)
+    commit(project.new)
+
+    [conflict] = rebase(project, project.series(), out, base=None).conflicts
+
+    assert (conflict.path, conflict.cause) == (CORE, "upstream removed this file, or split it up")
+
+
+@pytest.mark.parametrize("path", ["pkg/util.py", "csrc/kernel.cu"])
+def test_the_removal_of_a_file_that_the_base_lacks_follows_its_move(project, out, path):
+    git(project.mine, "rm", path)
+    project.patch("Remove")
+    git(project.new, "mv", path, moved := path.replace("/", "/new_"))
+    commit(project.new)
+    base = None if path.startswith("pkg") else project.install(project.old)
+
+    assert outcomes(rebase(project, project.series(), out, base=base)) == ["rebased"]
+
+    assert not (git_am(project.new, out) / moved).exists()
+
+
+def test_with_no_base_or_history_a_removal_is_upstream_only_if_no_file_is_alike(project):
+    git(project.mine, "rm", "pkg/util.py")
+    project.patch("Remove")
+    series, site = project.series(), project.install(project.new)
+    (site / "pkg/util.py").rename(site / "pkg/tools.py")
+
+    [conflict] = rebase(project, series, None, base=None, onto=site, dry_run=True).conflicts
+    assert "moved it to pkg/tools.py" in conflict.cause
+
+    (site / "pkg/tools.py").unlink()
+    result = rebase(project, series, None, base=None, onto=site, dry_run=True)
+    assert outcomes(result) == ["already there"]
+
+
+@pytest.mark.parametrize("option", ["onto", "base"])
+@pytest.mark.parametrize("folder", ["missing", "series"])
+def test_the_error_for_a_wrong_tree_names_its_option(project, out, option, folder):
+    project.patch("Size", SIZE)
+
+    message = refused(rebase, project, project.series(), out, **{option: project.folder / folder})
+
+    assert f"give --{option} " in message
+    assert "target" not in message
+
+
+@pytest.mark.parametrize("options", [(), ("--always",)])
+@pytest.mark.parametrize("form", ["folder", "series file", "each file"])
+def test_an_empty_commit_does_not_block_its_series(project, out, options, form):
+    project.patch("Size", SIZE)
+    git(project.mine, "commit", "--allow-empty", "-m", "Run CI again")
+    project.patch("Label", LABEL)
+    folder = project.series(*options)
+    files = sorted(folder.iterdir())
+    if form == "series file":
+        (folder / "series").write_text("".join(f"{file.name}\n" for file in files))
+    named = files if form == "each file" else [folder]
+
+    rebased = patchkit.rebase(*named, base=project.old, onto=project.new, out=out)
+    applied = patchkit.apply(*named, target=project.old, verify="static")
+
+    assert outcomes(rebased) == ["rebased", "rebased"]
+    for result in (rebased, applied):
+        assert f"skipped {files[1]}: it is an empty commit" in result.notes
+    patchkit.apply(out, target=project.new, verify="static")
+    assert (project.new / CORE).read_text() == (project.mine / CORE).read_text()
+    assert (project.old / CORE).read_text() == (project.mine / CORE).read_text()
+
+
+def test_other_files_without_a_diff_are_still_errors(project, out):
+    project.patch("Size", SIZE)
+    folder = project.series()
+    mail = (folder / "0001-Size.patch").read_text()
+    (alone := project.folder / "0001-alone.patch").touch()
+    assert "this file is empty" in refused(rebase, project, alone, out)
+
+    for name, text in {"download.patch": "", "0002-cut.patch": mail.partition("---")[0]}.items():
+        (folder / name).write_text(text)
+        assert name in refused(rebase, project, folder, out)
+        (folder / name).unlink()

@@ -135,6 +135,17 @@ def unpublished(root: Path, since: str) -> list[tuple[str, str]]:
     return [(row[1], row[0]) for row in rows if len(row) == 2]
 
 
+def added_since_removal(root: Path, path: str) -> list[str] | None:
+    """The files added by the commit that removed `path`, or later. None if there is no such one."""
+    removals = ("--diff-filter=D", "--no-renames", "--no-show-signature", "--format=%H")
+    found = _run(root, "--literal-pathspecs", "log", "-1", *removals, "--no-patch", "--", path)
+    if not found:
+        return None
+    additions = ("-r", "-z", "--name-only", "--diff-filter=A", "--no-renames")
+    listed = _run(root, "diff-tree", *additions, f"{found.decode().strip()}^", "HEAD")
+    return None if listed is None else os.fsdecode(listed).split("\0")[:-1]
+
+
 def branches(root: Path) -> list[str]:
     return os.fsdecode(
         _run(root, "for-each-ref", "--format=%(refname)", "refs/heads") or b""

@@ -37,6 +37,11 @@ _DIFF_TEXT = re.compile(
     re.M,
 )
 COVER_LETTER_SUBJECT = re.compile(rb"^Subject: *\[[^]\n]{,80}\b0+/\d+\]", re.M)
+_NUMBERED_MAIL = re.compile(r"(v\d+-)?\d{4}-.*\.patch")
+# With `--always`, git ends the message of an empty commit with its signature, and no `---`.
+_MAIL_WITHOUT_CHANGES = re.compile(
+    rb"From [0-9a-f]{40,64} .*\n(?:(?!---|diff |@@).*\n)*-- \r?\n\d.*\s*"
+)
 _DISABLED_FILE = re.compile(r"(?:~|\.(?:orig|rej|bak|old|off|disabled|md|rst))$|^README", re.I)
 _DISABLED_FOLDER = re.compile(
     r"old|off|disabled|unused|obsolete|deprecated|archived?|attic|backups?|bak", re.I
@@ -127,6 +132,9 @@ def patch_sources(
     if path.is_file() and _is_cover_letter(path):
         note(f"skipped {path}: it is a cover letter")
         return []
+    if is_empty_commit(path) and any(_are_of_one_series(path, other) for other in named):
+        note(f"skipped {path}: it is an empty commit")
+        return []
     if path.is_file():
         return _patches_in(path.parent, note) if path.name == SERIES else [path]
     if not reference or not path.is_dir():
@@ -160,6 +168,15 @@ def is_diff(path: Path) -> bool:
     return has_diff_suffix(path) or (not _is_python(path) and _looks_like_diff(path))
 
 
+def is_empty_commit(file: Path) -> bool:
+    """Whether `git format-patch` wrote this. Any other empty file may be a failed download."""
+    if not (_NUMBERED_MAIL.fullmatch(file.name) and file.is_file()):
+        return False
+    if (size := file.stat().st_size) == 0:
+        return True
+    return size < _SNIFFED_BYTES and bool(_MAIL_WITHOUT_CHANGES.fullmatch(_read_start(file)))
+
+
 def _is_patch_file(path: Path) -> bool:
     return (_is_python(path) or has_diff_suffix(path)) and path.is_file()
 
@@ -169,7 +186,8 @@ def _patches_in(folder: Path, note: Note, named: Collection[Path] = ()) -> list[
 
     `named` are the other files and folders of the same command.
     """
-    patches = _collect(folder, {os.path.realpath(folder)})
+    found = _collect(folder, {os.path.realpath(folder)})
+    patches = [file for file in found if not is_empty_commit(file)]
     named_separately = [
         path.absolute() for path in named if not folder.absolute().is_relative_to(path.absolute())
     ]
@@ -305,6 +323,8 @@ def _may_be_diff(file: Path) -> bool:
 
 def _why_skipped(file: Path, folder: Path) -> str | None:
     """Return None if nothing shows that the file is meant to be skipped."""
+    if is_empty_commit(file):
+        return "it is an empty commit"
     relative = file.relative_to(folder)
     for parent in (folder / parent for parent in reversed(relative.parents)):
         if (parent / SERIES).is_file():
@@ -339,6 +359,11 @@ def _is_cover_letter(file: Path) -> bool:
     if _is_python(file) or not COVER_LETTER_SUBJECT.search(start := _read_start(file)):
         return False
     return len(start) < _SNIFFED_BYTES and len(re.findall(rb"(?m)^Subject:", start)) == 1
+
+
+def _are_of_one_series(file: Path, other: Path) -> bool:
+    is_beside = other != file and other.parent == file.parent
+    return is_beside and _NUMBERED_MAIL.fullmatch(other.name) is not None
 
 
 def _is_python(path: Path) -> bool:

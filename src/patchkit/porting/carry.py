@@ -20,7 +20,7 @@ from patchkit.git_tools import merge_file
 from patchkit.host.ast_walk import Function
 from patchkit.host.caching import cached_property
 from patchkit.host.errors import Problem
-from patchkit.host.tree.tree import Tree, module_name, source_files
+from patchkit.host.tree.tree import Tree, added_since_removal, module_name, source_files
 from patchkit.patch.model import Variant
 from patchkit.plan.editor import scope_at
 from patchkit.plan.planner import EditResults, make_edits
@@ -46,7 +46,14 @@ class Trees:
         return source_files(self.onto)
 
     @cached_property
-    def base_paths(self) -> Collection[str]:
+    def onto_paths(self) -> Collection[str]:
+        return {patch_path(self.onto, path) for path in self.onto_files}
+
+    @cached_property
+    def base_paths(self) -> Collection[str] | None:
+        """None if there is no base, and the new tree stands in for it."""
+        if self.base == self.onto:
+            return None
         return {patch_path(self.base, path) for path in source_files(self.base)}
 
 
@@ -71,12 +78,14 @@ class Carrier:
     """All the base's paths, where `base` holds only the files that the patch changes."""
     renames: dict[str, str] = field(default_factory=dict)
     """The new path of each changed file that upstream has moved."""
+    _lookalikes: dict[str, str] = field(default_factory=dict)
+    """For a file that upstream may have moved or removed, the one that it may have become."""
     _unplaced: list[tuple[str, bytes, bytes, Sequence[Failure]]] = field(default_factory=list)
     """A file, its base without and with the edits that failed, and those edits."""
 
     def carry(self, changes: Sequence[FileChange]) -> None:
         self._onto.prefetch(path for change in changes for path in (change.path, _source(change)))
-        self.renames |= self._upstream_renames(changes)
+        self._find_moved_files(changes)
         # Removals make room for moves, and both for new files.
         ordered = sorted(changes, key=lambda change: (change.new is not None, change.old is None))
         diverged: dict[str, FileChange] = {}
@@ -99,24 +108,42 @@ class Carrier:
     def _locate(self, path: str) -> str:
         return self.trees.onto.locate(path) or path
 
-    def _upstream_renames(self, changes: Sequence[FileChange]) -> dict[str, str]:
-        """Return the new path of each changed file that upstream has moved."""
+    def _find_moved_files(self, changes: Sequence[FileChange]) -> None:
+        """Look for the changed files that the tree lacks among those that upstream has added."""
         onto = self._onto
         missing = {
             _source(change): change.old
             for change in changes
             if change.old and onto.read(_source(change)) is None
         }
-        if not missing:
-            return {}
+        by_candidates: dict[frozenset[str] | None, dict[str, bytes]] = {}
+        for path, content in missing.items():
+            by_candidates.setdefault(self._added_since(path), {})[path] = content
+        for added, files in by_candidates.items():
+            if added is None:
+                self._lookalikes |= moved_files(files, self.trees.onto_paths, onto)
+                continue
+            renames = moved_files(files, added.difference(self.renames.values()), onto)
+            self.result.notes += [f"followed {old} to {new}" for old, new in renames.items()]
+            self.renames |= renames
+
+    def _added_since(self, path: str) -> frozenset[str] | None:
+        """Return the files that are newer than `path`, or None if no base or history tells."""
+        if self._added_since_base is not None and not self.base.why_unavailable(path):
+            return self._added_since_base
+        tree = self.trees.onto
+        if (added := added_since_removal(tree, self._locate(path))) is None:
+            return None
+        paths = frozenset(patch_path(tree, other) for other in added)
+        return paths.intersection(self.trees.onto_paths)
+
+    @cached_property
+    def _added_since_base(self) -> frozenset[str] | None:
         known = self.trees.base_paths if self.base_paths is None else self.base_paths
-        paths = (patch_path(onto.tree, path) for path in self.trees.onto_files)
-        new_paths = [
-            path for path in paths if path not in known and not self.base.why_unavailable(path)
-        ]
-        renames = moved_files(missing, new_paths, onto)
-        self.result.notes += [f"followed {old} to {new}" for old, new in renames.items()]
-        return renames
+        if known is None:
+            return None
+        added = (path for path in self.trees.onto_paths if path not in known)
+        return frozenset(path for path in added if not self.base.why_unavailable(path))
 
     def _carry_file(self, change: FileChange, source: str) -> str | None:
         """Add, remove, move or replace a file that the tree has at `source`.
@@ -134,7 +161,10 @@ class Carrier:
             result.workspace[located] = ours
             result.workspace.origins[located] = result.workspace.origin(self._locate(source))
             result.workspace[self._locate(source)] = None
-        if ours == new:
+        if ours is None and (similar := self._lookalikes.get(source)):
+            cause = f"upstream removed this file, or moved it to {similar}"
+            self._mark_file(change, located, ours, cause)
+        elif ours == new:
             if old != new:
                 result.notes.append(f"upstream has the change to {path} already")
         elif ours == old:

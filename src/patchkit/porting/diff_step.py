@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from patchkit.authoring.changes import patch_path
+from patchkit.authoring.changes import FileChange, patch_path
 from patchkit.authoring.convert import edits_for
 from patchkit.authoring.diffs.base_files import Base
 from patchkit.authoring.diffs.decoding import decode_lines, split_mailbox
@@ -217,8 +217,12 @@ class DiffStep:
             else:
                 carrier.carry(reading.replay.changes())
                 return
-        elif not reading.reverse().rejects:
-            result.notes.append(f"upstream has the change to {section.new_path} already")
+        elif not (undone := reading.reverse()).rejects:
+            if section.action == "remove":  # a file that is gone may only have moved
+                path = section.old_path
+                carrier.carry([FileChange(path, undone.contents.get(path), None)])
+            else:
+                result.notes.append(f"upstream has the change to {section.new_path} already")
             return
         else:
             cause = next(iter(reading.replay.rejects.values())).reason

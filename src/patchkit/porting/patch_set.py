@@ -18,7 +18,7 @@ from patchkit.host.errors import refusal
 from patchkit.host.progress import Progress
 from patchkit.host.tree.find import tree_to_patch
 from patchkit.host.tree.tree import Tree, git_objects
-from patchkit.patch.discovery import PATCH_FILE, SERIES, has_diff_suffix, is_diff
+from patchkit.patch.discovery import PATCH_FILE, SERIES, has_diff_suffix, is_diff, is_empty_commit
 from patchkit.patch.load import load_file
 from patchkit.patch.manifest import is_manifest
 from patchkit.patch.model import Patch
@@ -211,7 +211,9 @@ class PatchSet:
         for letter in folder.glob("*0000-cover-letter.patch") if folder else ():
             yield out / letter.name, letter.read_bytes()
         if folder and (folder / SERIES).is_file():
-            dropped = {str(file.path.relative_to(folder)) for file in self.files} - set(names)
+            read = {file.path.relative_to(folder).as_posix() for file in self.files}
+            empty = (path for path in folder.rglob("*.patch") if is_empty_commit(path))
+            dropped = read.difference(names) | {str(path.relative_to(folder)) for path in empty}
             yield out / SERIES, _series_without((folder / SERIES).read_bytes(), dropped)
         elif not folder and names != sorted(names):
             yield out / SERIES, os.fsencode("".join(f"{name}\n" for name in names))

@@ -23,11 +23,11 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Za-z][a-z]*|\d+")
 
 
 def moved_files(
-    missing: Mapping[str, bytes], new_paths: Sequence[str], onto: Base
+    missing: Mapping[str, bytes], new_paths: Collection[str], onto: Base
 ) -> dict[str, str]:
     """Map the base's files that `onto` lacks to those of its `new_paths` that they became."""
     suffixes = {PurePosixPath(path).suffix for path in missing}
-    paths = [path for path in new_paths if PurePosixPath(path).suffix in suffixes]
+    paths = [path for path in sorted(new_paths) if PurePosixPath(path).suffix in suffixes]
     onto.prefetch(paths)
     added = {path: content for path in paths if (content := onto.read(path))}
     return {

@@ -367,6 +367,12 @@ def git_objects(tree: Tree, hashes: dict[str, str]) -> dict[str, bytes]:
 
 
 @on_host
+def added_since_removal(tree: Tree, path: str) -> list[str] | None:
+    """The files that a removed one may have become. None if no history shows its removal."""
+    return git.added_since_removal(tree.root, path) if tree.kind == "checkout" else None
+
+
+@on_host
 def uncommitted(tree: Tree) -> set[str]:
     """The files of a checkout that are not as in its commit, by their paths from the root."""
     return git.uncommitted(tree.root)
