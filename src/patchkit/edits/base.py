@@ -72,7 +72,9 @@ class SyntaxEdit(Edit):
     past: Sequence[str] | None = None
     """The checks, nested exits, `try` bodies and decorators above the place, which `under` lacks.
 
-    With it, the edit is refused where upstream has changed them or added an exit to other code.
+    They are written as in `["assert a", "if b and c: return", "try: import flashinfer",
+    "@half.register(int)"]`, and `# patched` marks one that the patch itself changes. The edit is
+    refused where upstream has changed them or added an exit to other code.
     """
     repeats: int | None = None
     """How many statements already have an effect or value of the new code. More are refused."""

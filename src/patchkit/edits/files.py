@@ -88,7 +88,10 @@ class AddFile(FileEdit):
 
 @dataclass(frozen=True)
 class AddModule(Edit):
-    """Add a module, and its folders. `source` is a file's path, or the code itself."""
+    """Add a module, and its folders. `source` is a file's path, or the code itself.
+
+    A new folder gets no `__init__.py`. Add one with `AddModule("pkg.new.__init__", "")`.
+    """
 
     source: Path | str | bytes
 

@@ -41,7 +41,8 @@ class InUse:
     Each of `hooks` is an edited class, or an edited method that a subclass must not override. The
     first function in `chosen_in` that exists selects a class, by returning it or by assigning it to
     `into`. It must be able to select every hook, and no class that lacks the edits. `given` fixes
-    the value of conditions in that function.
+    the value of conditions in that function, as in `{"args.is_eagle()": True, "args.is_*()":
+    False}`, where the first match counts. Both branches of any other condition are followed.
     """
 
     hooks: Sequence[str]

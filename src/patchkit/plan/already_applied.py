@@ -1,4 +1,8 @@
-"""Deciding whether a tree already has a patch's changes, from upstream or by hand."""
+"""Deciding whether a tree already has a patch's changes, from upstream or by hand.
+
+A `Remove` or `Replace` whose pattern is gone counts as done only if the rest of the patch is there
+too, and no more similar statements remain than its `lookalikes`.
+"""
 
 import ast
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,7 @@
-"""Whether the classes that a patch changes are the ones that this tree would run."""
+"""Whether the classes that a patch changes are the ones that this tree would run.
+
+Nothing is run, so a class that comes from another function or from a plug-in is not seen.
+"""
 
 import ast
 import importlib.util

@@ -1,4 +1,14 @@
-"""Following an edit's code after upstream has moved it or changed the conditions above it."""
+"""Following an edit's code after upstream has moved it or changed the conditions above it.
+
+- A class or a function is followed to the one module that now defines its name.
+- A method is followed to the one mixin or component that now has it, and never to a sibling class.
+- Statements are followed to the one sibling function that their old function calls, once and under
+  the same guards.
+- A guard may have been extended, as in `a and b`, `in (1, 2)` or `except (A, B)`.
+
+Nothing is followed if similar code remains in the old place, or if the pattern is too short to
+identify the code.
+"""
 
 import ast
 import re

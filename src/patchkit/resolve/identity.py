@@ -1,4 +1,10 @@
-"""Matching patch files to applied patches. Two files may share a name, and a file may move."""
+"""Matching patch files to applied patches. Two files may share a name, and a file may move.
+
+An applied patch's file is recognized by its path or by its content. Any other file with that name
+replaces the patch if it makes all of its changes, and is refused if it changes some of the same
+places in another way. If it changes none of them, a diff becomes a second patch (`two/fix.patch` is
+`two-fix`), and a Python patch is refused.
+"""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress

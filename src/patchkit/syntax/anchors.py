@@ -2,6 +2,9 @@
 
 Upstream may have changed one anchor, or added code between them. Whether the order of that code and
 the new code matters is judged from the names that they use.
+
+It could matter if both make the same call, if one changes what the other uses, or if one can leave
+the block. The edit is then refused, as it is if the anchors have swapped places.
 """
 
 import ast

@@ -2,6 +2,10 @@
 
 A header is a string in the form that an edit's `under` uses, such as `if ready` or `except
 OSError`.
+
+Besides clauses, a header can be an early exit above the code (`if a: return`), or a part of one
+statement: a condition (`... if a`), a key (`{"fp8": ...}`) or a keyword (`prefill=...`). Of a chain
+of `if` and `elif`, the last header is the branch taken.
 """
 
 import ast

@@ -2,6 +2,9 @@
 
 That is how an incomplete backport fails: it compiles and imports, and raises at the first call.
 Wherever the source leaves room for doubt, the code passes.
+
+That includes classes with a base from another package (such as `nn.Module`), functions with an
+unknown decorator, names that may be set at run time, and code that catches the error.
 """
 
 import ast

@@ -2,6 +2,9 @@
 
 The end of a hunk is found from its lines as well as from the counts in its header, because the
 counts are often wrong in a diff that was edited by hand.
+
+A hunk with more lines than it counts is read whole. One with fewer may have been cut short, so it
+needs `--recount`. A cut between two hunks shows only in a mail's diffstat.
 """
 
 import re

@@ -2,6 +2,11 @@
 
 The command replaces this process, runs as its child, or is relayed to another machine. A command
 that the patches might not reach is refused first.
+
+The patches reach the command through an import hook on PYTHONPATH, and through a mount namespace
+where one is allowed. `sudo` does not work in a user namespace, so users other than root get one
+only if the hook is not enough. Without a namespace, a shell script or binary that the server starts
+can still drop PYTHONPATH unnoticed.
 """
 
 import os

@@ -1,6 +1,9 @@
 """The record of a tree's patches: each file's bytes before and after each patch, never code.
 
 It is stored as `state.json`, which names file contents by the hashes of their backups.
+
+Format 2 is written, and format 1 is read too. `checksum` is optional, so someone who edits the file
+by hand can delete it.
 """
 
 from collections.abc import Callable, Iterable, Mapping

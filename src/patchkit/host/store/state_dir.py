@@ -2,6 +2,8 @@
 
 Root may work on a tree that another user can write, so nothing in it is trusted. Documents have a
 checksum, every value in them is validated, and no path may lead out of the tree.
+
+These checks cover the files on disk, and not a process that swaps folders during the run.
 """
 
 import hashlib

@@ -1,6 +1,9 @@
 """Which processes run a tree, and what has to be restarted or recompiled after it changes.
 
 Processes are read from /proc, and one may end at any moment.
+
+These servers are not seen: a user's own script with no titled workers, Ray's workers, a server in
+another container, and one found through another user's PYTHONPATH unless patchkit is root.
 """
 
 import os
