@@ -3,51 +3,21 @@
 import inspect
 import re
 import textwrap
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin, get_type_hints
-
-import typer
 
 import patchkit
-from patchkit.cli import build_app
 from patchkit.edits.base import SyntaxEdit
 
 ROOT = Path(__file__).parents[1]
-
-
-def commands() -> Iterator[str]:
-    found = dict(_leaves(typer.main.get_command(build_app())))
-    yield _table(
-        ["command", "does"],
-        ([f"`{_usage(name, command)}`", _prose(command.help)] for name, command in found.items()),
-    )
-    yield "## Options"
-    owners = defaultdict(list)
-    for name, command in found.items():
-        for option in _parameters(command, "option"):
-            owners[_spelling(option, command), _meaning(option)].append(name)
-    yield _table(
-        ["option", "on", "meaning"],
-        (
-            [spelling, _names(names, [*found]), meaning]
-            for (spelling, meaning), names in owners.items()
-        ),
-    )
-    yield "`patchkit --install-completion` sets up shell completion."
 
 
 def patches() -> Iterator[str]:
     for folder in sorted((ROOT / "patches").glob("*/patch.py")):
         [patch] = patchkit.load_patches(folder.parent)
         yield f"## {patch.name}"
-        yield _filled(f"For {' and '.join(patch.packages)}. {patch.summary}.")
-        yield from map(_filled, inspect.cleandoc(patch.description).split("\n\n"))
-        for package in patch.packages:
-            first = patch.evidence_for(package)[0]  # the most thorough entry
-            gaps = f" **Not tested:** {' '.join(first.not_proven)}" if first.not_proven else ""
-            yield _filled(f"**Tested on** {first.hardware}.{gaps}")
+        yield _filled(_first_paragraph(patch.description))
+        yield f"```text\n{inspect.cleandoc(patch.usage)}\n```"
 
 
 def edits() -> Iterator[str]:
@@ -55,15 +25,14 @@ def edits() -> Iterator[str]:
     classes = [
         value for value in exported if isinstance(value, type) and issubclass(value, patchkit.Edit)
     ]
-    yield _table(
-        ["edit", "does"], ([f"`{_call(edit)}`", _prose(edit.__doc__ or "")] for edit in classes)
-    )
+    rows = ([f"`{_call(edit)}`", _prose(_first_paragraph(edit.__doc__ or ""))] for edit in classes)
+    yield _table(["edit", "what it does"], rows)
 
 
 def pages() -> dict[Path, str]:
     """Return the up-to-date content of each page."""
     result = {}
-    for name, part in {"commands": commands, "catalogue": patches, "edits": edits}.items():
+    for name, part in {"catalogue": patches, "edits": edits}.items():
         page = ROOT / "docs" / f"{name}.md"
         start = f"<!-- the {part.__name__}: scripts/reference writes it -->\n"
         end = f"<!-- end of the {part.__name__} -->\n"
@@ -73,69 +42,19 @@ def pages() -> dict[Path, str]:
     return result
 
 
-def _leaves(group: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, command in group.commands.items():
-        if hasattr(command, "commands"):
-            yield from _leaves(command, f"{prefix}{name} ")
-        elif not command.hidden:
-            yield prefix + name, command
-
-
-def _parameters(command: Any, kind: str) -> list[Any]:
-    return [
-        parameter
-        for parameter in command.params
-        if parameter.param_type_name == kind and not parameter.hidden
-    ]
-
-
-def _usage(name: str, command: Any) -> str:
-    arguments = [argument.metavar for argument in _parameters(command, "argument")]
-    needed = [
-        f"{option.opts[0]} {option.metavar}"
-        for option in _parameters(command, "option")
-        if option.required
-    ]
-    return " ".join([name, *arguments, *needed])
-
-
-def _spelling(option: Any, command: Any) -> str:
-    kind = get_type_hints(command.callback)[option.name]
-    choices = get_args(kind) if get_origin(kind) is Literal else ()
-    value = option.metavar or "|".join(choices)
-    if not (value or option.is_flag):
-        value = option.name.upper()
-    return ", ".join(
-        f"`{f'{flag} {value}'.strip()}`" for flag in option.opts + option.secondary_opts
-    )
-
-
-def _meaning(option: Any) -> str:
-    default = option.default
-    has_default = default is not None and not option.is_flag
-    return _prose(option.help) + (f" Default: `{default}`." if has_default else "")
-
-
-def _names(names: Sequence[str], everything: Sequence[str]) -> str:
-    others = [name for name in everything if name not in names]
-    if 0 < len(others) < 3:
-        return f"all but {_names(others, everything)}"
-    return ", ".join(f"`{name}`" for name in names)
-
-
 def _call(edit: type) -> str:
     """Return an edit's signature, without the keywords that all syntax edits share."""
-    parameters = inspect.signature(edit).parameters.values()
+    shared = {"under", "within", "stay", "exact", "past", "repeats"}
     words = [
-        f"{parameter.name}=" if parameter.kind is parameter.KEYWORD_ONLY else parameter.name
-        for parameter in parameters
+        f"{name}=" if parameter.kind is parameter.KEYWORD_ONLY else name
+        for name, parameter in inspect.signature(edit).parameters.items()
+        if not (name in shared and issubclass(edit, SyntaxEdit))
     ]
-    shared = (
-        ("under=", "within=", "stay=", "exact=", "past=", "repeats=")
-        if issubclass(edit, SyntaxEdit)
-        else ()
-    )
-    return f"{edit.__name__}({', '.join(word for word in words if word not in shared)})"
+    return f"{edit.__name__}({', '.join(words)})"
+
+
+def _first_paragraph(text: str) -> str:
+    return inspect.cleandoc(text).partition("\n\n")[0]
 
 
 def _prose(text: str) -> str:

@@ -9,16 +9,20 @@ import sys
 
 import pytest
 import typer
+import uv
 
 import patchkit
 from patchkit.cli import build_app
 from patchkit.host.folders import user_cache
-from support import CHECKOUT, release_file
+from patchkit.linediff import unified_diff
+from support import CHECKOUT, commit_all, git, make_venv, release_file, write
+from support.installers import sglang_files, sglang_wheel_in, uv_pip
+from support.mock_sglang import MockSGLang
 from support.pages import PAGES, anchors, blocks, joined, replaced, tokens
 
 COMMANDS = typer.main.get_command(build_app())
 HOSTS = {"node1": "box", "node2": "two"}
-NEEDS_AN_ENGINE = "$ patchkit preflight"
+WALKTHROUGH = "docs/walkthrough.md"
 
 
 def examples(language):
@@ -26,7 +30,7 @@ def examples(language):
         pytest.param(block, id=f"{page}-{number}")
         for page in PAGES
         for number, block in enumerate(blocks(page, language), 1)
-        if not block.startswith(NEEDS_AN_ENGINE)
+        if page != WALKTHROUGH  # its steps depend on each other
     ]
 
 
@@ -58,6 +62,17 @@ def shows(expected, output):
     return re.fullmatch(
         pattern, "".join(" ".join(line.split()) + "\n" for line in output.splitlines())
     )
+
+
+def run_session(session, folder):
+    """Run each `$` line in a shell, and compare what it prints with the lines below it."""
+    command = f'patchkit() {{ {shlex.quote(sys.executable)} -m patchkit "$@"; }}'
+    for step in re.split(r"^\$ ", joined(session), flags=re.M)[1:]:
+        line, _, expected = step.partition("\n")
+        script = f"{command}; {line}"
+        run = subprocess.run(["sh", "-c", script], cwd=folder, capture_output=True, text=True)
+        assert shows(expected, run.stdout), f"$ {line}\n{run.stdout}{run.stderr}"
+        assert "error:" not in run.stderr, run.stderr
 
 
 @pytest.fixture
@@ -101,14 +116,12 @@ def test_a_wrong_command_would_be_noticed(line):
 
 
 @pytest.mark.parametrize("code", examples("python"))
-def test_every_python_example_runs(code, request, monkeypatch, tmp_path):
+def test_every_python_example_runs(code, request):
     places = dict(HOSTS)
     if "/root/sglang" in code:
         places["/root/sglang"] = request.getfixturevalue("sglang")
-    for sign, fixture in {"node1": "machines", "releases=": "cached"}.items():
-        if sign in code:
-            request.getfixturevalue(fixture)
-    monkeypatch.setattr(sys, "argv", ["recover.py", str(tmp_path), str(tmp_path)])
+    if "node1" in code:
+        request.getfixturevalue("machines")
 
     exec(replaced(code, places), {})
 
@@ -130,11 +143,39 @@ def test_the_output_that_is_shown_is_real(session, request, cached, banner):
         shutil.move(sglang, machines.home("box"))
         patchkit.apply("spec-disable", host="box", target="sglang", verify="static")
 
-    for step in re.split(r"^\$ patchkit ", replaced(joined(session), HOSTS), flags=re.M)[1:]:
-        line, _, expected = step.partition("\n")
-        command = [sys.executable, "-m", "patchkit", *shlex.split(line)]
-        run = subprocess.run(command, cwd=banner.parent, capture_output=True, text=True)
-        assert shows(expected, run.stdout), run.stdout + run.stderr
+    run_session(replaced(session, HOSTS), banner.parent)
+
+
+def test_the_walkthrough_runs_as_it_is_written(cached, tmp_path):
+    fixed = "sglang/srt/sampling/penaltylib/min_new_tokens.py"
+    old, new = sglang_files("0.5.9"), sglang_files("0.5.14")
+    upstream = tmp_path / "upstream"
+    for release in (old, new):
+        files = {"python/sglang/__init__.py": "", f"python/{fixed}": release[fixed].decode()}
+        commit_all(write(upstream, files))
+    server = "sglang/srt/entrypoints/http_server.py"
+    longer = old[server].replace(b'CHECK_TIMEOUT", 20', b'CHECK_TIMEOUT", 60')
+    mine = write(tmp_path / "mine", {"patchkit.toml": blocks(WALKTHROUGH, "toml")[0]})
+    (mine / "fixes").mkdir()
+    (mine / "fixes/timeout.patch").write_bytes(unified_diff(server, old[server], longer))
+    site = make_venv(venv := tmp_path / "serve")
+    uv_pip(venv, "install", sglang_wheel_in(tmp_path, "0.5.9"))
+    sglang_wheel_in(tmp_path, "0.5.14")
+
+    with MockSGLang(version=(0, 5, 9), launched_with="auto") as mock:
+        places = {
+            "/opt/serve": venv,
+            "~/sglang": upstream,
+            "a1b2c3d": git(upstream, "rev-parse", "HEAD").strip(),
+            "http://127.0.0.1:30000": mock.url,
+            "uv pip install": f"{uv.find_uv_bin()} pip install --no-config --no-cache --no-index "
+            f"--find-links {tmp_path}",
+        }
+        session = replaced("".join(blocks(WALKTHROUGH, "console")), places)
+        run_session(session, mine)
+
+    modules = (site / "sglang").rglob("*.py")
+    assert {path.relative_to(site).as_posix(): path.read_bytes() for path in modules} == new
 
 
 @pytest.mark.parametrize("page", PAGES)

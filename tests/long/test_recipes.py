@@ -1,4 +1,4 @@
-"""docs/recipes.md, with its own commands and /opt in a temporary folder."""
+"""docs/deploying.md, with its own commands and /opt in a temporary folder."""
 
 import os
 import re
@@ -6,7 +6,6 @@ import shlex
 import shutil
 import subprocess
 import tempfile
-import zipfile
 from pathlib import Path
 
 import pytest
@@ -15,11 +14,10 @@ import yaml
 import patchkit
 from patchkit.host.folders import user_cache
 from support import CHECKOUT, contents, make_venv, release_file
-from support.installers import WHEEL
+from support.installers import sglang_wheel_in
 from support.pages import blocks, joined, replaced
 
-PAGE = "docs/recipes.md"
-UNUSED = ("/multimodal_gen/", "/models/", "/test/", ".dist-info/")
+PAGE = "docs/deploying.md"
 # Another user must be able to run the Python that a recipe finds, so it is the system's.
 BARE = {"PATH": os.defpath, "HOME": "/nonexistent"}
 READ_ONLY = (
@@ -32,25 +30,6 @@ def shell(script, expect=0, **variables):
     run = subprocess.run(["sh", "-ec", script], env=environment, capture_output=True, text=True)
     assert run.returncode == expect, run.stdout + run.stderr
     return run.stdout
-
-
-def sglang_files(version):
-    with zipfile.ZipFile(release_file(f"sglang=={version}")) as archive:
-        names = [name for name in archive.namelist() if not any(part in name for part in UNUSED)]
-        return {name: archive.read(name) for name in names}
-
-
-def write_wheel(folder, version):
-    """The release's modules, with no requirements."""
-    info = f"sglang-{version}.dist-info"
-    files = sglang_files(version) | {
-        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: sglang\nVersion: {version}\n",
-        f"{info}/WHEEL": WHEEL,
-        f"{info}/RECORD": "",
-    }
-    with zipfile.ZipFile(folder / f"sglang-{version}-py3-none-any.whl", "w") as wheel:
-        for name, content in files.items():
-            wheel.writestr(name, content)
 
 
 class Image:
@@ -85,7 +64,7 @@ def built():
         image = Image(root := Path(folder))
         root.chmod(0o755)
         for version in ("0.5.9", "0.5.14"):
-            write_wheel(root, version)
+            sglang_wheel_in(root, version)
         shell(image.placed("python3 -m venv /opt/serve"), PATH=os.defpath)
         image.install()
         [dockerfile] = map(image.placed, blocks(PAGE, "dockerfile"))
@@ -148,7 +127,7 @@ def test_the_upgrade(image):
     shutil.copy(release_file("sglang==0.5.14"), cache)
     path = image.placed(f"/opt/patchkit/bin:{os.defpath}")
 
-    shell(image.placed(blocks(PAGE, "sh")[0]), PATH=path, **image.offline)
+    shell(image.placed(blocks(PAGE, "sh")[2]), PATH=path, **image.offline)
 
     status = patchkit.status("spec-disable", "hide-api-key", target=image.root / "opt/serve")
     assert (status.ok, status.tree.version) == (True, "0.5.14")
@@ -161,7 +140,7 @@ def test_the_rollout_and_its_way_back(built, machines):
     before = [contents(site / "sglang") for site in sites]
     # The hosts share one disk, so each has its environment in its own home.
     places = {"node1": "box", "node2": "two", "/opt/serve": "serve"}
-    out, back = (replaced(block, places) for block in blocks(PAGE, "sh")[1:])
+    out, back = (replaced(block, places) for block in blocks(PAGE, "sh")[:2])
     path = built.placed(f"/opt/patchkit/bin:{os.defpath}")
 
     assert "all 2 hosts" in shell(out, PATH=path)

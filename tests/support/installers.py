@@ -6,13 +6,16 @@ import os
 import subprocess
 import sys
 import tarfile
+import zipfile
 
 import uv
 
-from support import tools
+from patchkit.host.tree.distribution import record_hash
+from support import release_file, tools
 from support.index_server import make_wheel
 
 WHEEL = "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+UNUSED = ("/multimodal_gen/", "/models/", "/test/", ".dist-info/")
 
 
 def run(*command, **variables):
@@ -34,6 +37,28 @@ def wheel_in(folder, files, version="1.0"):
     wheel = folder / f"pkg-{version}-py3-none-any.whl"
     wheel.write_bytes(make_wheel(version, files | about))
     return wheel
+
+
+def sglang_files(version):
+    with zipfile.ZipFile(release_file(f"sglang=={version}")) as archive:
+        names = [name for name in archive.namelist() if not any(part in name for part in UNUSED)]
+        return {name: archive.read(name) for name in names}
+
+
+def sglang_wheel_in(folder, version):
+    """The release's modules, with no requirements."""
+    info = f"sglang-{version}.dist-info"
+    files = sglang_files(version) | {
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: sglang\nVersion: {version}\n".encode(),
+        f"{info}/WHEEL": WHEEL.encode(),
+    }
+    rows = [f"{name},{record_hash(content)},{len(content)}\n" for name, content in files.items()]
+    files[f"{info}/RECORD"] = "".join([*rows, f"{info}/RECORD,,\n"])
+    path = folder / f"sglang-{version}-py3-none-any.whl"
+    with zipfile.ZipFile(path, "w") as wheel:
+        for name, content in files.items():
+            wheel.writestr(name, content)
+    return path
 
 
 def pip(venv, command, *arguments, **variables):

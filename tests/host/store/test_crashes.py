@@ -22,7 +22,7 @@ from support.crashing import (
 )
 from support.faults import FAULTS, Operations, in_child
 
-SAFETY = (CHECKOUT / "docs" / "safety.md").read_text()
+FIGURES = (CHECKOUT / "docs" / "figures.md").read_text()
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -39,8 +39,8 @@ def test_after_any_fault_the_tree_is_wholly_old_or_wholly_new(tmp_path, command)
 
     points, in_recovery = in_child(attempt)
 
-    assert re.search(rf"^\| `{command}.*\| {points} \| {in_recovery} \|$", SAFETY, re.M), (
-        f"docs/safety.md must say {points} and {in_recovery}"
+    assert re.search(rf"^\| `{command}.*\| {points} \| {in_recovery} \|$", FIGURES, re.M), (
+        f"docs/figures.md must say {points} and {in_recovery}"
     )
 
 
@@ -97,9 +97,9 @@ def test_the_recipe_for_recovering_by_hand(tmp_path, command, share):
     in_child(attempt)
     root, pristine = tmp_path / "site", write(tmp_path / "pristine", FILES)
     (pristine / "pkg/data").chmod(0o750)
-    script = re.search(r"```python\n(.*?)```", SAFETY, re.S)[1]
+    script = CHECKOUT / "scripts/recover.py"
 
-    said = subprocess.check_output([sys.executable, "-c", script, root, root / ".patchkit/pkg"])
+    said = subprocess.check_output([sys.executable, script, root, root / ".patchkit/pkg"])
 
     shutil.rmtree(root / ".patchkit")
     (root / "pkg/__pycache__").rmdir()
