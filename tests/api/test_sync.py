@@ -306,6 +306,17 @@ def test_the_matrix_tests_what_is_applied_with_its_kernels(project, index):
         assert "kernel.cu" in str(cells[1].verdict.problems[0])
 
 
+def test_the_matrix_names_the_patches_and_those_that_upstream_has(project, index):
+    index.publish("2.0", FILES | {"pkg/core.py": CORE.replace("8", "16")})
+    patchkit.add_snapshots("pkg==2.0")
+    project.sync("field.py", "limit.patch")
+
+    result = patchkit.matrix(project.manifest, target=project.venv, releases="pkg")
+
+    assert result.ok
+    assert result.notes == ["applied together: field, limit", "limit is already there"]
+
+
 @pytest.mark.parametrize("options", [["--check"], ["--check", "--json"], ["--json"], []])
 def test_a_note_is_printed_once(project, options):
     project.diff("fixes/limit.patch", CORE.replace("count, 1", "count, 2"))
@@ -369,3 +380,11 @@ def test_a_diff_that_is_applied_again_keeps_its_base(project):
 
     project.install(FILES | {"pkg/core.py": newer}, "3.0")
     assert set(project.sync("a.py", "limit.patch").actions.values()) == {"restored"}
+
+
+def test_with_no_target_the_error_names_the_patched_install(project):
+    project.sync("field.py")
+
+    error = refused(patchkit.sync, project.manifest, check=True)
+
+    assert f"patched: --target {project.site / 'pkg'}" in error

@@ -93,6 +93,8 @@ def matrix(
         fetched = [with_data_files(release, paths, fetcher) for release in fetched]
     notes += release_notes
     columns = {"together": loaded} if together else {patch.name: [patch] for patch in loaded}
+    if together:
+        notes.append(f"applied together: {', '.join(patch.name for patch in loaded)}")
     work: list[_Job] = [
         (name, in_order(for_release, among=loaded), release)
         for name, column in columns.items()
@@ -213,6 +215,12 @@ def _round_trip(patches: Sequence[Patch], tree: SparseTree) -> Verdict:
         verdict = Verdict("applies", variant, notes=applied.edit_notes, partial=applied.is_partial)
         if not applied.files:
             return replace(verdict, outcome="already there")
+        absorbed = [
+            f"{patch.name} is already there"
+            for patch in applied.patches
+            if patch.outcome == "already there"
+        ]
+        verdict = replace(verdict, notes=[*verdict.notes, *absorbed])
         patched = tree.differences()
 
         stage = "apply again"

@@ -28,7 +28,7 @@ class Verdict:
     problems: Sequence[Problem] = ()
     seconds: float = 0.0
     notes: Sequence[str] = ()
-    """Notes on edits that were skipped, or that were applied to code that has moved."""
+    """Notes on skipped edits, on moved code, and on patches that upstream already has."""
     partial: bool = False
     """Whether any edit was skipped."""
 

@@ -355,9 +355,11 @@ def _not_imported_error(
             f"{interpreter.executable} cannot find {' or '.join(packages)}",
             "give --python the serving interpreter, or name the tree with --target",
         )
+    patched = [f"patched: {_option(tree)}" for tree in patched_trees() if tree.package in packages]
     return refusal(
         f"the active environment has no {' or '.join(packages)}",
         "name the tree with --target, or the serving interpreter with --python",
+        *first_few(patched, _MAX_LISTED),
     )
 
 
