@@ -39,13 +39,13 @@ def serving(command, environment, folder, is_ready):
         process.wait()
 
 
-def spec_disable_metrics(url, framework):
-    """The patch's samples in /metrics. Each must appear once, with the framework's labels."""
+def spec_disable_metrics(url, framework, label=""):
+    """The patch's samples in /metrics. Each must appear once with `label`, such as `engine="1"`."""
     with DIRECT.open(f"{url}/metrics", timeout=60) as reply:
         text = reply.read().decode()
     names = "threshold|drafting|skipped_steps_total"
     samples = re.findall(
-        rf"^{framework}:spec_disable_({names})\{{.*model_name.*\}} (.+)$", text, re.M
+        rf"^{framework}:spec_disable_({names})\{{(?=.*{label}).*model_name.*\}} (.+)$", text, re.M
     )
     assert len(samples) == 3, samples
     return {name: float(value) for name, value in samples}

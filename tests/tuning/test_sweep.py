@@ -151,7 +151,6 @@ def event(**content):
     return {"/generate": (200, b"data: %s\n\n" % json.dumps(content).encode())}
 
 
-NO_INFO = {"/server_info": (404, {})}
 UNCOUNTED = {"completion_tokens": 16, "finish_reason": {"type": "length"}}
 
 
@@ -160,7 +159,6 @@ UNCOUNTED = {"completion_tokens": 16, "finish_reason": {"type": "length"}}
     [
         ({"patched": False}, "patchkit apply spec-disable"),
         ({"launched_with": 0}, "launched with a threshold of 0"),
-        ({"overrides": NO_INFO | {"/version": (200, {"version": "0.20.1"})}}, "vLLM"),
         ({"overrides": {"/server_info": (200, b"<html>")}}, "not an SGLang or vLLM server"),
         ({"overrides": {"/server_info": (503, {})}}, "answered 503"),
         ({"overrides": {"/server_info": (307, {})}}, "redirect"),
@@ -357,6 +355,11 @@ def test_status_of_a_server_fails_only_if_the_missing_patch_was_named(serve):
     run("status", url, "spec-disable", expect=1)
     run("status", url, "json-args", expect=2)
     run("status", url, "--target", ".", expect=2)
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1:30000", "localhost:8000/v1", "[::1]:8000"])
+def test_status_of_an_address_without_a_scheme(address):
+    assert f"add the scheme: http://{address}" in run("status", address, expect=2).stderr
 
 
 def test_the_library_works_inside_an_event_loop_as_in_a_notebook(serve):

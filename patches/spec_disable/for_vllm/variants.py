@@ -24,7 +24,14 @@ TESTED_MAMBA_STATE = (
 
 
 def vllm_variants(flag_and_hook: Part) -> list[Variant]:
-    every_release = [flag_and_hook, wiring.ARGUMENTS, wiring.WORKER_CHECKS, wiring.GATE]
+    every_release = [
+        flag_and_hook,
+        wiring.ARGUMENTS,
+        wiring.WORKER_CHECKS,
+        wiring.GATE,
+        wiring.ROUTES,
+        wiring.METRICS,
+    ]
     return [
         variant(  # 0.33
             "two runners, V2 follows the table",
@@ -95,9 +102,6 @@ def vllm_variants(flag_and_hook: Part) -> list[Variant]:
                 wiring.REFUSALS_FROM_0_36,
                 wiring.MAMBA_LAYERS,
                 wiring.RANKS_VOTE,
-                wiring.MOVING_THRESHOLD,
-                wiring.ROUTES,
-                wiring.METRICS,
                 drafters.DSPARK,
             ],
         ),

@@ -9,6 +9,7 @@ from patchkit import (
     AddMethod,
     AddModule,
     Check,
+    Edit,
     Insert,
     Replace,
     Wrap,
@@ -44,6 +45,14 @@ ARGUMENTS = Part(
     ),
     AddField(CONFIG, f"{FIELD}: int | str = 0", before="speculative_config"),
     AddKeyword(CREATE, "VllmConfig(...)", f"{FIELD}=self.{FIELD}", after="speculative_config"),
+    # Decided once, here, so that the engine and its workers agree whatever their environment.
+    AddField(CONFIG, "spec_disable_can_change: bool = False", before="speculative_config"),
+    AddKeyword(
+        CREATE,
+        "VllmConfig(...)",
+        f"spec_disable_can_change=spec_disable_args.can_change(self.{FIELD})",
+        after="speculative_config",
+    ),
     Insert(CREATE, "spec_disable_args.check_engine(config)", before="return config"),
     relies_on=[
         "vllm.config.model:ModelConfig.is_attention_free",
@@ -96,16 +105,7 @@ GATE = Part(
     AddImport(f"{SCHED}.scheduler", f"from {SCHED} import spec_disable_gate"),
     AddField(f"{SCHED}.output:SchedulerOutput", "skip_drafting: bool = False"),
     Insert(f"{SCHEDULER}.__init__", "self.spec_gate = spec_disable_gate.install(self)", at="end"),
-    relies_on=[
-        f"{SCHED}.output:SchedulerOutput.num_scheduled_tokens",
-        f"{SCHEDULER}.num_spec_tokens",
-        "vllm.v1.request:Request.spec_token_ids",
-    ],
-    in_use=[in_use.scheduler(f"{SCHEDULER}.schedule")],
-)
-
-# What `auto` and live changes need: each step's result, and graphs of both widths at every size.
-MOVING_THRESHOLD = Part(
+    # `auto` and `patchkit sweep` go by each step's result.
     Insert(
         f"{SCHEDULER}.update_from_output",
         """
@@ -114,53 +114,27 @@ MOVING_THRESHOLD = Part(
         """,
         at="start",
     ),
-    AddField(CONFIG, "spec_disable_is_tested: bool | None = None", before="speculative_config"),
-    AddField(CONFIG, "spec_disable_can_change: bool = False", before="speculative_config"),
-    Insert(
-        f"{CONFIG}.__post_init__",
-        """
-        from vllm.config import spec_disable_args
-
-        spec_disable_args.choose_features(self)
-        """,
-        at="start",
-    ),
-    Insert(
-        f"{CONFIG}.get_decode_cudagraph_query_lens",
-        """
-        if self.spec_disable_can_change:
-            return {decode_query_len: max_num_seqs, num_new_sampled_tokens: max_num_seqs}
-        """,
-        before="dense_schedule = ...",
-    ),
-    # vLLM's Rust frontend has none of the patch's routes or metrics.
-    Insert(
-        "vllm.entrypoints.launchers.frontend_selection:python_only_feature",
-        f"""
-        from vllm.config import spec_disable_args
-
-        if spec_disable_args.can_change(getattr(args, "{FIELD}", 0)):
-            return "spec-disable with auto or PATCHKIT_ADMIN_KEY"
-        """,
-        before="return None",
-    ),
     relies_on=[
+        f"{SCHED}.output:SchedulerOutput.num_scheduled_tokens",
         f"{SCHED}.output:SchedulerOutput.preempted_req_ids",
         f"{SCHED}.output:SchedulerOutput.scheduled_spec_decode_tokens",
+        f"{SCHEDULER}.num_spec_tokens",
         "vllm.v1.outputs:ModelRunnerOutput.sampled_token_ids",
+        "vllm.v1.request:Request.spec_token_ids",
     ],
+    in_use=[in_use.scheduler(f"{SCHEDULER}.schedule")],
 )
 
 ROUTES = Part(
     AddModule("vllm.entrypoints.serve.spec_disable_control", HERE / "added/control.py"),
     Insert(
-        "vllm.entrypoints.launchers.api_server.routers:register_api_routers",
+        "vllm.entrypoints.serve:register_vllm_serve_api_routers",
         """
         from vllm.entrypoints.serve import spec_disable_control
 
         spec_disable_control.attach_routes(app)
         """,
-        after="register_vllm_serve_api_routers(app)",
+        at="end",
     ),
     AddMethod(
         "vllm.v1.engine.core:EngineCoreProc",
@@ -175,7 +149,11 @@ ROUTES = Part(
             return gate.state() if gate else None
         """,
     ),
-    relies_on=[f"{SCHEDULER}.get_request_counts"],
+    relies_on=[
+        f"{SCHEDULER}.get_request_counts",
+        "vllm.v1.engine.core_client:AsyncMPClient._call_utility_async",
+        "vllm.v1.engine.core_client:MPClient.core_engines",
+    ],
 )
 
 # The scheduler's statistics carry the values to the API server. An unset field is not sent.
@@ -196,9 +174,9 @@ METRICS = Part(
     Insert(
         f"{LOGGERS}:PrometheusStatLogger.record",
         """
-        if self.spec_disable and scheduler_stats and scheduler_stats.spec_disable:
-            labels = self.per_engine_labelvalues[engine_idx]
-            self.spec_disable.record(labels, scheduler_stats.spec_disable)
+        update = getattr(scheduler_stats, "spec_disable", None)
+        if self.spec_disable and isinstance(update, dict):
+            self.spec_disable.record(self.per_engine_labelvalues[engine_idx], update)
         """,
         at="start",
     ),
@@ -225,10 +203,12 @@ SCHEDULER_TABLE = Part(
 )
 
 
-def _config_table(after: str | None = None, before: str | None = None) -> Part:
+def _config_table(all_sizes: Edit, after: str | None = None, before: str | None = None) -> Part:
     """Set the table in the configuration, so that steps without drafts get full CUDA graphs.
 
     Before 0.32 it must stay unset: from an entry of 0 the drafter derives a negative width.
+    vLLM captures each width only up to the largest batch that has it in the table. That would slow
+    one side of a threshold that moves, so `all_sizes` extends both widths to the largest batch.
     """
     code = """
     from vllm.config import spec_disable_args
@@ -237,6 +217,7 @@ def _config_table(after: str | None = None, before: str | None = None) -> Part:
     """
     return Part(
         Insert(f"{CONFIG}.__post_init__", code, after=after, before=before),
+        all_sizes,
         relies_on=[
             "vllm.config.speculative:SpeculativeConfig.num_speculative_tokens_per_batch_size",
             "vllm.v1.worker.gpu.model_runner:ExecuteModelState.num_spec_tokens_to_schedule",
@@ -245,9 +226,29 @@ def _config_table(after: str | None = None, before: str | None = None) -> Part:
 
 
 # With two runners, this must come after vLLM has chosen between them.
-CONFIG_TABLE = _config_table(after="self._maybe_disable_dynamic_sd_for_data_parallel()")
+CONFIG_TABLE = _config_table(
+    Insert(
+        f"{CONFIG}._set_cudagraph_sizes",
+        """
+        if self.spec_disable_can_change:
+            widest_batch = dict.fromkeys(widest_batch, max_num_seqs)
+        """,
+        before="decode_tiers = list(widest_batch.items())",
+    ),
+    after="self._maybe_disable_dynamic_sd_for_data_parallel()",
+)
 # From 0.34, a model's own settings can size its graphs from the table, as gpt-oss's do.
-EARLY_CONFIG_TABLE = _config_table(before="self.try_verify_and_update_config()")
+EARLY_CONFIG_TABLE = _config_table(
+    Insert(
+        f"{CONFIG}.get_decode_cudagraph_query_lens",
+        """
+        if self.spec_disable_can_change:
+            return {decode_query_len: max_num_seqs, num_new_sampled_tokens: max_num_seqs}
+        """,
+        before="dense_schedule = ...",
+    ),
+    before="self.try_verify_and_update_config()",
+)
 
 # What Mamba layers need in a step without drafts.
 MAMBA_LAYERS = Part(

@@ -1,3 +1,4 @@
+import re
 from collections.abc import Callable
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
@@ -14,6 +15,7 @@ from patchkit.host.redaction import printable
 if TYPE_CHECKING:
     from patchkit import Agreement, Status
 
+_HOST_AND_PORT = re.compile(r"([\w.-]+|\[[\w:]+\]):\d+(/|/v1/?)?")
 _MEANINGS = {
     "edited": "changed since it was applied",
     "lost": "reinstalled, removed or checked out over",
@@ -51,6 +53,8 @@ def command(
 
         has_patch = print_status(url, as_json)
         raise typer.Exit(1 if patches and not has_patch else 0)
+    if expected and _HOST_AND_PORT.fullmatch(expected[0]):
+        raise typer.BadParameter(f"for a running server, add the scheme: http://{expected[0]}")
     found: Status | Agreement
     names = expected or ()
     with output.running(as_json) as progress:

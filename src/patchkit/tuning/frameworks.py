@@ -1,11 +1,12 @@
 """The HTTP APIs of SGLang and vLLM, and telling which of them a URL leads to."""
 
 import uuid
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from patchkit.host.errors import refusal
+from patchkit.host.errors import PatchkitError, refusal
 from patchkit.tuning.http_client import (
     SGLANG_ADMIN_KEY,
     VLLM_ADMIN_KEY,
@@ -16,7 +17,7 @@ from patchkit.tuning.http_client import (
     ServerFailed,
     TimedOut,
 )
-from patchkit.tuning.server import FLAG, Activity, Reply, Sample, Server, ServerInfo
+from patchkit.tuning.server import Activity, Reply, Sample, Server, ServerInfo
 from patchkit.tuning.setting import Setting, from_wire, to_wire
 
 _FIELD = "speculative_disable_batch_threshold"
@@ -36,6 +37,12 @@ def find_server(connection: Connection) -> Server:
     if description:
         return SGLang(connection, description)
     match connection.call("/version"):
+        case {"rust_frontend_version": _}:
+            raise refusal(
+                "vLLM's Rust frontend cannot report or change the threshold",
+                "read the server's log, or restart it with VLLM_USE_RUST_FRONTEND=0",
+                place=connection.url,
+            )
         case {"version": str(version)}:
             return Vllm(connection, version)
     raise refusal(
@@ -129,39 +136,29 @@ class SGLang(Server):
 
     def _states(self) -> list[Json]:
         if not (description := _describe_sglang(self._connection)):
-            raise refusal(
-                "the server no longer describes itself", "read its log", place=self.info.url
-            )
+            raise _no_description(self.info.url)
         return list(description["internal_states"])
 
 
 class Vllm(Server):
-    """From 0.36, where spec-disable adds its routes."""
+    """Through the two routes that spec-disable adds."""
 
     def __init__(self, connection: Connection, version: str) -> None:
         self._connection = connection
-        description = self._connection.call("/v1/spec_disable", key_name=VLLM_KEY)
-        if not (isinstance(description, dict) and "launched_with" in description):
-            # Unlike SGLang's, this answer does not prove that the patch is absent.
-            raise refusal(
-                f"this vLLM {version} server does not report spec-disable",
-                f"on vLLM 0.36, run `patchkit apply spec-disable` and restart with `{FLAG} auto`",
-                "Before 0.36 and with the Rust frontend, the threshold is fixed at launch, and "
-                "only the server's log shows it.",
-                place=connection.url,
-            )
-        self.has_patch = True
-        self._fixed_because = description["fixed_because"]
+        description = self._describe()
+        self.has_patch = description is not None
+        description = description or self._describe_unpatched()
+        self._fixed_because = description.get("fixed_because")
         self.info = ServerInfo(
             url=connection.url,
             version=version,
-            model=description["model"],
-            algorithm=description["method"],
-            ranks=1,
-            max_running_requests=description["max_num_seqs"],
-            max_prompt_tokens=description["max_model_len"],
-            has_tokenizer=description["has_tokenizer"],
-            launched_with=description["launched_with"],
+            model=description.get("model", "unknown model"),
+            algorithm=description.get("method", "unknown speculation"),
+            ranks=len(description.get("ranks", ())) or 1,
+            max_running_requests=description.get("max_num_seqs"),
+            max_prompt_tokens=description.get("max_model_len"),
+            has_tokenizer=description.get("has_tokenizer", True),
+            launched_with=description.get("launched_with", 0),
             framework="vllm",
         )
 
@@ -170,23 +167,23 @@ class Vllm(Server):
         if self._fixed_because:
             raise refusal(
                 f"the threshold cannot be changed: {self._fixed_because}",
-                f"live changes need a tested configuration, and a key of their own in "
-                f"{VLLM_ADMIN_KEY}, both for the server and for patchkit",
+                f"put a key that the clients do not have in {VLLM_ADMIN_KEY}, both for the server "
+                "and for patchkit, and restart the server",
                 place=self.info.url,
             )
 
     def thresholds(self) -> list[Setting]:
-        return [from_wire(self._state().get("setting", 0))]
+        return [from_wire(state.get("setting", 0)) for state in self._states()]
 
     def activity(self) -> list[Activity]:
-        return [_activity(state)] if (state := self._state()) else []
+        return [_activity(state) for state in self._states() if state]
 
     def _send_threshold(self, setting: Setting) -> None:
         body = {"threshold": to_wire(setting)}
-        self._connection.call("/spec_disable", body, key_name=VLLM_ADMIN_KEY)
+        self._connection.call("/spec_disable", body, key_name=VLLM_ADMIN_KEY, must_succeed=True)
 
     def requests_in_flight(self) -> int | None:
-        return self._state().get("requests")
+        return sum(state.get("requests", 0) for state in self._states())
 
     def chat_tokens(self, messages: Sequence[Json]) -> list[int] | None:
         with suppress(ServerFailed):  # a model without a chat template
@@ -196,12 +193,13 @@ class Vllm(Server):
         return None
 
     def generate(self, inputs: Sequence[Json], tokens: int, temperature: float) -> list[Reply]:
+        ranks = self.info.ranks
         common = {
             "stream": True,
             "stream_options": {"include_usage": True, "continuous_usage_stats": True},
             "stream_interval": _stream_interval(len(inputs), tokens),
             # A fresh prefix-cache namespace, so that no run benefits from the previous one.
-            "cache_salt": f"patchkit-{uuid.uuid4().hex}-batch-{len(inputs)}",
+            "cache_salt": f"patchkit-{uuid.uuid4().hex}-batch-{len(inputs) // ranks}",
             "max_tokens": tokens,
             "ignore_eos": True,
             "temperature": temperature,
@@ -209,16 +207,18 @@ class Vllm(Server):
         bodies = [
             common | {"prompt": prompt.get("input_ids") or prompt["text"]} for prompt in inputs
         ]
-        before = self._state()
-        streams = self._connection.stream_all("/v1/completions", bodies, "usage", key_name=VLLM_KEY)
+        headers = [{"X-data-parallel-rank": str(rank)} for rank in range(ranks) if ranks > 1]
+        before = self._totals()
+        streams = self._connection.stream_all(
+            "/v1/completions", bodies, "usage", key_name=VLLM_KEY, headers=headers
+        )
         replies = [self._reply(events, tokens) for events in streams]
         # vLLM's replies count neither steps nor preemptions, so the gate's totals stand in.
-        after = self._state()
-        steps, decoded, preemptions = (
-            after[total] - before[total] for total in ("request_steps", "tokens", "preemptions")
-        )
-        steps_each = (tokens - 1) * steps / decoded if decoded else 0
-        return [replace(reply, steps=steps_each, retracted=preemptions > 0) for reply in replies]
+        added = self._totals() - before
+        steps = (tokens - 1) * added["request_steps"] / added["tokens"] if added["tokens"] else 0
+        return [
+            replace(reply, steps=steps, retracted=added["preemptions"] > 0) for reply in replies
+        ]
 
     def _reply(self, events: Sequence[Event], tokens: int) -> Reply:
         if not events or events[-1][1]["completion_tokens"] < tokens:
@@ -228,10 +228,31 @@ class Vllm(Server):
             [Sample(seconds, usage["completion_tokens"]) for seconds, usage in events[:-1]]
         )
 
-    def _state(self) -> Json:
-        """Empty if the server was launched with a threshold of 0."""
-        description = self._connection.call("/v1/spec_disable", key_name=VLLM_KEY) or {}
-        return description.get("state") or {}
+    def _describe(self) -> Json | None:
+        match self._connection.call("/v1/spec_disable", key_name=VLLM_KEY):
+            case {"launched_with": _, "ranks": [_, *_]} as description:
+                return dict(description)
+        return None
+
+    def _describe_unpatched(self) -> Json:
+        match self._connection.call("/v1/models", key_name=VLLM_KEY):
+            case {"data": [{"id": model} as card, *_]}:
+                return {"model": model, "max_model_len": card.get("max_model_len")}
+        return {}
+
+    def _states(self) -> list[Json]:
+        """One for each rank. It is empty if the rank was launched with a threshold of 0."""
+        if not (description := self._describe()):
+            raise _no_description(self.info.url)
+        return [state or {} for state in description["ranks"]]
+
+    def _totals(self) -> Counter[str]:
+        states, names = self._states(), ("request_steps", "tokens", "preemptions")
+        return Counter({name: sum(state[name] for state in states) for name in names})
+
+
+def _no_description(url: str) -> PatchkitError:
+    return refusal("the server no longer describes itself", "read its log", place=url)
 
 
 def _describe_sglang(connection: Connection, seconds: float = 60) -> Json | None:

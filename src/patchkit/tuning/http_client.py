@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import AsyncIterator, Coroutine, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
+from itertools import cycle
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -20,6 +21,7 @@ _STREAM_TIMEOUT = httpx2.Timeout(600, connect=30)
 _TIMEOUTS = (httpx2.TimeoutException, asyncio.TimeoutError)
 T = TypeVar("T")
 Json = dict[str, Any]
+Headers = dict[str, str]
 
 # When an event arrived, and the field of it that was asked for.
 Event = tuple[float, Json]
@@ -63,16 +65,30 @@ class Connection:
         *,
         key_name: str = SGLANG_KEY,
         seconds: float = 60,
+        must_succeed: bool = False,
     ) -> Any:
-        """GET the path, or POST `body` to it. Return the JSON reply, or None if there is none."""
-        return self._wait_for(self._call(path, body, key_name, seconds))
+        """GET the path, or POST `body` to it. Return the JSON reply, or None if there is none.
+
+        With `must_succeed`, a request that the server rejects raises an error with its reason.
+        """
+        return self._wait_for(self._call(path, body, key_name, seconds, must_succeed))
 
     def stream_all(
-        self, path: str, bodies: Sequence[Json], field: str, *, key_name: str = SGLANG_KEY
+        self,
+        path: str,
+        bodies: Sequence[Json],
+        field: str,
+        *,
+        key_name: str = SGLANG_KEY,
+        headers: Sequence[Headers] = (),
     ) -> list[list[Event]]:
-        """Send all the requests at once, and time the events of each. Keep `field` of an event."""
+        """Send all the requests at once, and time the events of each. Keep `field` of an event.
+
+        The requests take the entries of `headers` in turn.
+        """
         _allow_open_files(len(bodies) + 256)
-        return self._wait_for(self._stream_all(path, bodies, field, key_name))
+        requests = list(zip(bodies, cycle(headers or [{}]), strict=False))
+        return self._wait_for(self._stream_all(path, requests, field, key_name))
 
     def _wait_for(self, work: Coroutine[None, None, T]) -> T:
         future = asyncio.run_coroutine_threadsafe(work, self._loop)
@@ -81,7 +97,9 @@ class Connection:
         finally:
             future.cancel()  # hanging up makes the server drop the requests
 
-    async def _call(self, path: str, body: Json | None, key_name: str, seconds: float) -> Any:
+    async def _call(
+        self, path: str, body: Json | None, key_name: str, seconds: float, must_succeed: bool
+    ) -> Any:
         timeout = httpx2.Timeout(seconds, connect=10)
         async with self._request(path, body, key_name, timeout) as reply:
             if reply.is_server_error:
@@ -89,15 +107,19 @@ class Connection:
                 next_step = "wait until it is ready, or read its log"
                 raise ServerFailed(Problem(cause, next_step, place=self.url + path))
             content = await asyncio.wait_for(reply.aread(), seconds)
+            if must_succeed and not reply.is_success:
+                reason = self._message_in(content.decode(errors="replace"))
+                raise refusal(f"the server refused: {reason}", "give another value", place=self.url)
             with suppress(ValueError):
                 return json.loads(content) if reply.is_success else None
             return None
 
     async def _stream_all(
-        self, path: str, bodies: Sequence[Json], field: str, key_name: str
+        self, path: str, requests: Sequence[tuple[Json, Headers]], field: str, key_name: str
     ) -> list[list[Event]]:
         streams = [
-            asyncio.create_task(self._stream(path, body, field, key_name)) for body in bodies
+            asyncio.create_task(self._stream(path, body, headers, field, key_name))
+            for body, headers in requests
         ]
         try:
             return await asyncio.gather(*streams)
@@ -106,9 +128,11 @@ class Connection:
                 stream.cancel()
             await asyncio.gather(*streams, return_exceptions=True)
 
-    async def _stream(self, path: str, body: Json, field: str, key_name: str) -> list[Event]:
+    async def _stream(
+        self, path: str, body: Json, headers: Headers, field: str, key_name: str
+    ) -> list[Event]:
         events: list[Event] = []
-        async with self._request(path, body, key_name, _STREAM_TIMEOUT) as reply:
+        async with self._request(path, body, key_name, _STREAM_TIMEOUT, headers) as reply:
             if not reply.is_success:
                 answer = (await reply.aread()).decode(errors="replace")
                 raise self.rejection(f"{reply.status_code} {answer}")
@@ -131,20 +155,29 @@ class Connection:
 
     def rejection(self, answer: str) -> PatchkitError:
         """The error for a request that the server would not finish."""
+        return refusal(
+            "the server did not complete a request",
+            "if it is too long, lower --tokens or shorten the prompts; else read the server's log",
+            self._message_in(answer),
+            place=self.url,
+        )
+
+    def _message_in(self, answer: str) -> str:
+        """The server's error message, on one short line and without any key."""
         with suppress(ValueError, LookupError, TypeError):
             answer = str(json.loads(answer)["error"]["message"])
         for key in self._keys.values():
             answer = answer.replace(key, "***")
-        return refusal(
-            "the server did not complete a request",
-            "if it is too long, lower --tokens or shorten the prompts; else read the server's log",
-            " ".join(answer.split())[:400],
-            place=self.url,
-        )
+        return " ".join(answer.split())[:400]
 
     @asynccontextmanager
     async def _request(
-        self, path: str, body: Json | None, key_name: str, timeout: httpx2.Timeout
+        self,
+        path: str,
+        body: Json | None,
+        key_name: str,
+        timeout: httpx2.Timeout,
+        headers: Headers | None = None,
     ) -> AsyncIterator[httpx2.Response]:
         """Send a request without following redirects or using a proxy, which would see the key."""
         key = self._keys.get(key_name)
@@ -159,7 +192,7 @@ class Connection:
                     "GET" if body is None else "POST",
                     self.url + path,
                     content=None if body is None else json.dumps(body),
-                    headers={"Content-Type": "application/json"}
+                    headers={"Content-Type": "application/json", **(headers or {})}
                     | ({"Authorization": f"Bearer {key}"} if key else {}),
                 ) as reply,
             ):

@@ -3,22 +3,24 @@
 from itertools import groupby
 
 import pytest
-from harness import Setup, requests
+from harness import Setup, requests, with_core_marks
 from jobs import FLAG
 from proof import assert_plain_tokens, drafted
-from releases import LIFTED_IN
 from test_refusals import assert_refused
 
 AUTO = f"{FLAG} auto"
 # Each batch size lasts long enough for a probe, even if every draft is accepted.
-ALONE_THEN_TWO = requests([(0, 90), (16, 52)])
-SETUPS = [Setup(method) for method in ("ngram", "eagle", "eagle3", "mtp")]
-
-
-@pytest.fixture
-def supported(release):
-    if not release.since(LIFTED_IN):
-        pytest.skip("auto is refused on this release")
+ALONE_THEN_TWO = requests([(0, 90), (16, 52)], logprobs=0)
+CORE = [Setup("ngram", "V1", overlapped=False), Setup("eagle", "V2")]
+SETUPS = [
+    *CORE,
+    Setup("eagle", "V1"),
+    Setup("mtp", family="qwen3_5"),
+    Setup("dspark", family="nemotron_h"),
+    Setup("ngram_gpu", "V1"),
+    Setup("mtp", overlapped=False),
+    *map(Setup, ("ngram", "eagle3", "dflash", "draft_model")),
+]
 
 
 def assert_switches_with_plain_tokens(run, stock):
@@ -29,21 +31,23 @@ def assert_switches_with_plain_tokens(run, stock):
     assert {drafted(step, run.setup.method) for step in alone} == {True, False}
 
 
-@pytest.mark.parametrize("setup", SETUPS, ids=str)
-def test_it_tries_both_sides_with_plain_tokens(supported, stock, patched, setup):
+@pytest.mark.parametrize("setup", with_core_marks(SETUPS, CORE))
+def test_it_tries_both_sides_with_plain_tokens(stock, patched, setup):
     run = patched.run(setup, AUTO, ALONE_THEN_TWO)
 
     assert_switches_with_plain_tokens(run, stock)
     assert "spec-disable: the threshold is chosen from measured step times" in run.log
 
 
-def test_tensor_parallelism(supported, stock, patched, eagle):
+def test_tensor_parallelism(stock, patched, eagle):
     run = patched.run(eagle, f"{AUTO} --tensor-parallel-size 2", ALONE_THEN_TWO)
 
     assert_switches_with_plain_tokens(run, stock)
 
 
-def test_the_largest_batch_has_full_graphs_of_both_widths(supported, stock, patched):
+def test_the_largest_batch_has_full_graphs_of_both_widths(release, stock, patched):
+    if not release.since("0.32"):
+        pytest.skip("this release has full graphs of one width")
     run = patched.run(Setup("eagle", graphs=True), AUTO, requests([(0, 30)] * 8))
     full_batch = [step for step in run.steps[1:] if step.size == 8]
 
@@ -51,9 +55,8 @@ def test_the_largest_batch_has_full_graphs_of_both_widths(supported, stock, patc
     assert {(len(step.tokens), step.graph) for step in full_batch} == {(8, "FULL"), (32, "FULL")}
 
 
-@pytest.mark.core
-def test_it_is_refused_where_it_has_not_been_tested(release, patched, eagle):
-    connector = '--kv-transfer-config {"kv_connector":"DecodeBenchConnector","kv_role":"kv_both"}'
-    reason = "--kv-transfer-config" if release.since(LIFTED_IN) else "vLLM before 0.36"
+@pytest.mark.parametrize("setup", [Setup("mtp", family="glm4_moe")], ids=str)
+def test_it_is_refused_where_ranks_must_draft_together(patched, setup):
+    run = patched.run(setup, f"{AUTO} --data-parallel-size 2")
 
-    assert_refused(patched.run(eagle, f"{AUTO} {connector}"), f"not been tested with {reason}")
+    assert_refused(run, "auto does not support data parallelism with a MoE model")

@@ -24,7 +24,7 @@ def test_an_engine_that_starts_says_that_it_loads_weights(patched, eagle):
 
 
 def test_a_negative_threshold(patched, eagle):
-    assert_refused(patched.run(eagle, f"{FLAG} -1"), "0 or more; got -1")
+    assert_refused(patched.run(eagle, f"{FLAG} -1"), "0 or more, or auto; got -1")
 
 
 def test_no_speculation(patched, eagle):

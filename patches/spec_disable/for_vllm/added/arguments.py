@@ -8,10 +8,13 @@ from typing import Any
 
 FLAG = "--speculative-disable-batch-threshold"
 ADMIN_KEY = "PATCHKIT_ADMIN_KEY"
+NO_AUTO_ACROSS_RANKS = (
+    "auto does not support data parallelism with a MoE model: the ranks must draft together, "
+    "but each would choose from its own measurements"
+)
 METHODS = ("ngram", "ngram_gpu", "eagle", "eagle3", "mtp", "dflash", "dspark", "draft_model")
 # The methods that have been tested in each of these configurations.
 HYBRID_METHODS = ("mtp", "dflash", "dspark")
-AUTO_METHODS = ("ngram", "eagle", "eagle3", "mtp")
 DATA_PARALLEL_METHODS = ("ngram", "eagle3", "mtp", "dspark", "draft_model")
 # In a step without drafts, a recurrent layer must still start from the last accepted draft. Each
 # family does that in code of its own. These are the ones whose layers have been tested.
@@ -94,12 +97,11 @@ def check_before_0_36(config: Any) -> None:
     """Refuse what has been tested only on later releases, and a drafter that cannot stop."""
     if config.speculative_disable_batch_threshold == 0:
         return
-    _refuse_auto(config, ["vLLM before 0.36"])
     method = config.speculative_config.method
     _refuse(
         {
             "DSpark before vLLM 0.36": method == "dspark",
-            "data parallelism with a MoE model before vLLM 0.36": _shares_experts(config),
+            "data parallelism with a MoE model before vLLM 0.36": shares_experts(config),
             "models with Mamba or linear attention before vLLM 0.36": _is_recurrent(config),
             "draft_model on the V2 model runner (set VLLM_USE_V2_MODEL_RUNNER=0)": (
                 method == "draft_model" and getattr(config, "use_v2_model_runner", False)
@@ -114,7 +116,6 @@ def check_from_0_36(config: Any) -> None:
         return
     from vllm.platforms import current_platform as platform
 
-    _refuse_auto(config, untested_with_auto(config))
     parallel, method = config.parallel_config, config.speculative_config.method
     splits_context = parallel.decode_context_parallel_size > 1
     if method == "dspark":
@@ -135,7 +136,9 @@ def check_from_0_36(config: Any) -> None:
                 "--decode-context-parallel-size with a hybrid model": splits_context,
             }
         )
-    if _shares_experts(config):
+    if shares_experts(config):
+        if config.speculative_disable_batch_threshold == "auto":
+            raise ValueError(f"{FLAG} {NO_AUTO_ACROSS_RANKS}. Give a batch size.")
         _refuse(
             {
                 f"{method} with data parallelism": method not in DATA_PARALLEL_METHODS,
@@ -148,60 +151,32 @@ def check_from_0_36(config: Any) -> None:
         )
 
 
-def untested_with_auto(config: Any) -> list[str]:
-    """What this launch uses that `auto`, live changes and the metrics have not been tested with."""
-    parallel, method = config.parallel_config, config.speculative_config.method
-    in_use = {
-        f"the method {method}": method not in AUTO_METHODS,
-        "--no-async-scheduling": config.scheduler_config.async_scheduling is False,
-        "a hybrid model": _is_recurrent(config),
-        "data parallelism": parallel.data_parallel_size > 1,
-        "expert parallelism": parallel.enable_expert_parallel,
-        "context parallelism": (
-            parallel.decode_context_parallel_size * parallel.prefill_context_parallel_size > 1
-        ),
-        "several nodes": parallel.nnodes > 1,
-        f"the executor {parallel.distributed_executor_backend}": (
-            parallel.distributed_executor_backend not in ("uni", "mp")
-        ),
-        "--kv-transfer-config": config.kv_transfer_config,
-    }
-    return [feature for feature, used in in_use.items() if used]
-
-
 def can_change(threshold: int | str) -> bool:
     """Whether the threshold can move after launch, by itself or on request."""
     return threshold == "auto" or bool(threshold and admin_key())
 
 
-def choose_features(config: Any) -> None:
-    """Decide once, at launch, so that the engine and its workers agree."""
-    threshold = config.speculative_disable_batch_threshold
-    if threshold and config.speculative_config and config.spec_disable_is_tested is None:
-        config.spec_disable_is_tested = not untested_with_auto(config)
-        config.spec_disable_can_change = config.spec_disable_is_tested and can_change(threshold)
+def shares_experts(config: Any) -> bool:
+    """Only the data-parallel ranks of a MoE model step together. Others are separate engines."""
+    return bool(config.parallel_config.data_parallel_size > 1 and config.model_config.is_moe)
 
 
 def declare_widths(config: Any) -> None:
     """Express the threshold as vLLM's own table, from which the V2 runner captures its graphs."""
     threshold, speculation = config.speculative_disable_batch_threshold, config.speculative_config
-    if threshold == "auto":
-        threshold = config.scheduler_config.max_num_seqs
+    max_batch = config.scheduler_config.max_num_seqs
+    if config.spec_disable_can_change:
+        threshold = max(max_batch - 1, 1)  # so that both widths occur in the table
     # On the V1 runner the table would only take the full CUDA graphs away.
     if threshold and speculation and getattr(config, "use_v2_model_runner", True):
         speculation.num_speculative_tokens_per_batch_size = [
             (1, threshold, speculation.num_speculative_tokens),
-            (threshold + 1, max(threshold + 1, config.scheduler_config.max_num_seqs), 0),
+            (threshold + 1, max(threshold + 1, max_batch), 0),
         ]
 
 
 def _is_recurrent(config: Any) -> bool:
     return bool(config.model_config.is_hybrid or config.model_config.is_attention_free)
-
-
-def _shares_experts(config: Any) -> bool:
-    """Only the data-parallel ranks of a MoE model step together. Others are separate engines."""
-    return bool(config.parallel_config.data_parallel_size > 1 and config.model_config.is_moe)
 
 
 def _call_if_present(speculation: Any, method: str) -> bool:
@@ -211,13 +186,6 @@ def _call_if_present(speculation: Any, method: str) -> bool:
 def _is_upstream(worker: object) -> bool:
     modules = tuple(f"vllm.v1.worker.{device}_worker." for device in ("gpu", "cpu", "xpu"))
     return str(worker).startswith(modules)
-
-
-def _refuse_auto(config: Any, untested: list[str]) -> None:
-    if config.speculative_disable_batch_threshold == "auto" and untested:
-        raise ValueError(
-            f"{FLAG} auto has not been tested with {', '.join(untested)}. Give a batch size."
-        )
 
 
 def _refuse(in_use: dict[str, object]) -> None:

@@ -13,6 +13,7 @@ Added by patchkit's spec-disable patch; `patchkit revert` removes it.
 from typing import Any
 
 from vllm import envs
+from vllm.config.spec_disable_args import shares_experts
 from vllm.logger import init_logger
 from vllm.v1.core.sched.spec_disable_controller import Controller
 from vllm.v1.core.sched.spec_disable_metrics import Metrics
@@ -37,9 +38,15 @@ class Gate:
         self.largest_batch = 0  # of any data-parallel rank, in the last step that has finished
         self._scheduler = scheduler
         config = scheduler.vllm_config
-        self._votes = config.parallel_config.data_parallel_size > 1 and config.model_config.is_moe
+        self._votes = shares_experts(config)
         # A table that changes nothing: the full number of drafts at every batch size.
         self._flat_table = [scheduler.num_spec_tokens] * (config.scheduler_config.max_num_seqs + 1)
+        self.has_rust_frontend = bool(getattr(envs, "VLLM_USE_RUST_FRONTEND", False))
+        if self.has_rust_frontend:
+            logger.warning(
+                "spec-disable: the Rust frontend has no metrics, status or live changes for the "
+                "threshold. VLLM_USE_RUST_FRONTEND=0 gives the Python frontend, which has them"
+            )
         self._set_padding()
         self.change(threshold)
 
@@ -48,8 +55,12 @@ class Gate:
         self.policy.announce(self._scheduler.scheduler_config.max_num_seqs, "--max-num-seqs")
 
     def state(self) -> dict[str, Any]:
-        requests = sum(self._scheduler.get_request_counts())
-        return {**self.policy.state(), **self.totals, "requests": requests}
+        return {
+            **self.policy.state(),
+            **self.totals,
+            "requests": sum(self._scheduler.get_request_counts()),
+            "can_change": self._scheduler.vllm_config.spec_disable_can_change,
+        }
 
     def decide(self, step: Any) -> None:
         if not step.num_scheduled_tokens:
@@ -92,18 +103,18 @@ class Gate:
 
 def with_metrics(scheduler: Any, stats: Any) -> Any:
     """Add the gate's values to the statistics that the scheduler sends to the API server."""
-    if scheduler.vllm_config.spec_disable_is_tested and not envs.VLLM_USE_RUST_FRONTEND:
-        stats.spec_disable = scheduler.spec_gate.policy.metrics_update()
+    if (gate := scheduler.spec_gate) and not gate.has_rust_frontend:
+        stats.spec_disable = gate.policy.metrics_update()
     return stats
 
 
 def metrics_for(stat_logger: Any, label_names: list[str]) -> Any:
     """In the API server: create the metrics, with the values that hold before the first step."""
-    config = stat_logger.vllm_config
-    if not config.spec_disable_is_tested:
+    threshold = stat_logger.vllm_config.speculative_disable_batch_threshold
+    if not threshold:
         return None
     metrics = Metrics("vllm", label_names)
-    at_launch = Policy(config.speculative_disable_batch_threshold, Controller(), logger)
+    at_launch = Policy(threshold, Controller(), logger)
     for labels in stat_logger.per_engine_labelvalues.values():
         metrics.record(labels, at_launch.metrics_update())
     return metrics

@@ -8,7 +8,7 @@ from datetime import timedelta
 from typing import Any
 
 import torch.distributed as dist
-from vllm.config.spec_disable_args import FLAG
+from vllm.config.spec_disable_args import ADMIN_KEY, FLAG
 from vllm.logger import init_logger
 
 logger = init_logger(__name__)
@@ -25,20 +25,24 @@ def check_ranks(config: Any) -> None:
     threshold = config.speculative_disable_batch_threshold
     if threshold == 0:
         return
+    # A threshold that can change has other CUDA graphs, which the ranks capture together.
+    has_key = config.spec_disable_can_change and threshold != "auto"
+    launch = f"{threshold} with {ADMIN_KEY}" if has_key else str(threshold)
     store = dist.distributed_c10d._get_default_store()
     keys = [f"spec-disable/{rank}" for rank in range(dist.get_world_size())]
-    store.set(keys[dist.get_rank()], str(threshold))
+    store.set(keys[dist.get_rank()], launch)
     with suppress(dist.DistStoreError):
         store.wait(keys, WAIT_FOR_RANKS)
     mismatched = [
         str(rank)
         for rank, key in enumerate(keys)
-        if not store.check([key]) or store.get(key).decode() != str(threshold)
+        if not store.check([key]) or store.get(key).decode() != launch
     ]
     if mismatched:
         raise ValueError(
-            f"{FLAG} is {threshold} here, but not on rank {', '.join(mismatched)}. "
-            "Apply spec-disable on every node, and launch each with the same value."
+            f"{FLAG} is {launch} here, but not on rank {', '.join(mismatched)}. "
+            "Apply spec-disable on every node, launch each with the same value, and set "
+            f"{ADMIN_KEY} on all of them or on none."
         )
 
 
