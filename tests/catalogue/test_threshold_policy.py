@@ -40,6 +40,20 @@ def test_the_last_log_line_never_contradicts_the_state(clock, caplog, seed):
     assert len(caplog.messages) <= 1 + 5 * (clock.now // 60 + 1)
 
 
+def test_under_auto_the_log_is_right_when_the_server_falls_idle(clock, caplog):
+    caplog.set_level(logging.INFO)
+    policy, states = policy_for("auto"), set()
+    for step in range(3000):
+        drafts = policy.drafts(4)
+        clock.now += 0.015 if drafts else 0.01
+        policy.decode_finished(4, drafts, 12 if drafts and step < 1000 else 4)
+        states.add(drafting := policy.state()["drafting"])
+
+        assert f"drafting {'on' if drafting else 'off'} at" in caplog.messages[-1]
+
+    assert states == {True, False}
+
+
 def test_each_skipped_step_is_reported_once():
     policy = policy_for(2)
     decisions = [policy.drafts(size) for size in (1, 3, 2, 5)]

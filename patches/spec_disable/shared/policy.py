@@ -16,15 +16,21 @@ def is_setting(value: object) -> bool:
 
 
 class Policy:
-    """`setting` is a batch size, ALWAYS, NEVER, or AUTO, which leaves it to the controller."""
+    """`setting` is a batch size, ALWAYS, NEVER, or AUTO, which leaves it to the controller.
 
-    def __init__(self, setting: Any, controller: Any, logger: Logger) -> None:
-        self.setting = setting
+    With `verifies_later`, a step's drafts are verified in the next step, as on vLLM.
+    """
+
+    def __init__(
+        self, setting: Any, controller: Any, logger: Logger, *, verifies_later: bool = False
+    ) -> None:
+        self.setting, self._verifies_later = setting, verifies_later
         self._skipped_steps = self._reported_steps = 0
         self._controller, self._logger = controller, logger
         self._switches = SwitchLog(logger)
         self._size = 1  # of the latest batch
-        self._last_result_time: float | None = None
+        self._drafted = False  # in the latest step that has finished
+        self._last_result_time = float("-inf")
 
     def drafts(self, size: int) -> bool:
         """Decide one step."""
@@ -34,18 +40,27 @@ class Policy:
         self._switches.observe(self._is_drafting(), size)
         return bool(drafts)
 
-    def decode_finished(self, size: int, drafted: bool, tokens: int) -> None:
-        """A step's time is that between its result and the last one, so nothing waits for a GPU."""
-        now = time.perf_counter()
-        seconds = 0.0 if self._last_result_time is None else now - self._last_result_time
-        self._last_result_time = now
-        if self.setting == AUTO:
-            seconds = seconds if seconds < LONGEST_STEP_SECONDS else 0.0
-            self._controller.record(size, drafted, seconds, tokens)
+    def decode_finished(
+        self, size: int, drafted: bool, tokens: int, requests: int | None = None
+    ) -> None:
+        """`requests` made the `tokens`. Give it where `size` is the batch of another rank."""
+        seconds = self._time_since_last_result()
+        verified = self._drafted if self._verifies_later else drafted
+        self._drafted = drafted
+        if self.setting != AUTO:
+            return
+        requests = size if requests is None else requests
+        if verified and requests:
+            self._controller.record_tokens(requests, tokens)
+        self._controller.record_step(size, drafted, seconds, seconds > 0)
 
-    def prefill_finished(self) -> None:
-        """The next result's time may include some of the prefill, so it is not measured."""
-        self._last_result_time = None
+    def prefill_finished(self, drafted: bool | None = None) -> None:
+        """Such a step is not measured. Give `drafted` if `drafts` decided it."""
+        seconds = self._time_since_last_result()
+        if drafted is not None:
+            self._drafted = drafted
+            if self.setting == AUTO:
+                self._controller.record_step(self._size, drafted, seconds, False)
 
     def state(self) -> dict[str, Any]:
         return {
@@ -84,6 +99,12 @@ class Policy:
                 max_batch_flag,
                 max_batch,
             )
+
+    def _time_since_last_result(self) -> float:
+        """A step's time, or 0 after a pause. The engine waits for each result anyway."""
+        now = time.perf_counter()
+        seconds, self._last_result_time = now - self._last_result_time, now
+        return seconds if seconds < LONGEST_STEP_SECONDS else 0.0
 
     def _is_drafting(self) -> bool:
         """The choice for the latest batch. The controller's short probes do not count."""

@@ -31,7 +31,7 @@ class Gate:
     """Marks each scheduled step as one that drafts or one that does not."""
 
     def __init__(self, scheduler: Any, threshold: int | str) -> None:
-        self.policy = Policy(threshold, Controller(), logger)
+        self.policy = Policy(threshold, Controller(), logger, verifies_later=True)
         # Totals from which `patchkit sweep` checks what it has measured.
         self.totals = {"request_steps": 0, "tokens": 0, "preemptions": 0}
         self.skipping = False
@@ -85,7 +85,7 @@ class Gate:
             return
         drafts = sum(map(len, step.scheduled_spec_decode_tokens.values()))
         if step.scheduled_new_reqs or step.total_num_scheduled_tokens > size + drafts:
-            self.policy.prefill_finished()
+            self.policy.prefill_finished(drafted=not step.skip_drafting)
             return
         tokens = sum(map(len, output.sampled_token_ids))
         self.totals["request_steps"] += size
