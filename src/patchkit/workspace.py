@@ -9,6 +9,7 @@ from itertools import chain
 from typing import Literal, NamedTuple, Protocol
 
 from patchkit.syntax.source import Source, parse_newer, refusing_exceeded_limits
+from patchkit.syntax.versions import Versions
 
 ChangeKind = Literal["added", "changed", "removed"]
 
@@ -24,26 +25,22 @@ class ParseCache:
 
     keep_all: bool = False
     max_bytes: int = _MAX_CACHED_BYTES
-    _versions: dict[str, list[Source]] = field(default_factory=dict)
+    _versions: dict[str, Versions] = field(default_factory=dict)
 
     def of(self, path: str, content: bytes) -> Source:
-        for source in self._versions.get(path, ()):
-            if source.data == content:
-                return source
-        if not self.keep_all:
+        return self.versions(path, content).parse(content)
+
+    def versions(self, path: str, content: bytes) -> Versions:
+        """Return a file's versions, with room for this one."""
+        if not self.keep_all and content not in self._versions.get(path, ()):
             self._make_room(len(content))
-        versions = self._versions.setdefault(path, [])
-        source = Source(content, like=versions[-1] if versions else None)
-        if not self.keep_all:
-            del versions[1:]
-        versions.append(source)
-        return source
+        return self._versions.setdefault(path, Versions(self.keep_all))
 
     def clear(self) -> None:
         self._versions.clear()
 
     def _make_room(self, size: int) -> None:
-        kept = sum(len(source.data) for versions in self._versions.values() for source in versions)
+        kept = sum(versions.size for versions in self._versions.values())
         if kept and kept + size > self.max_bytes:
             self.clear()
             gc.collect()  # pyflakes links each node to its parent, and commands pause the collector
@@ -198,6 +195,11 @@ class Workspace:
         # Unlike a broken file, one that exceeds a limit is refused and never just skipped.
         with refusing_exceeded_limits(self.tree.place(path)):
             return self._parsed.of(path, content)
+
+    def borrow(self, path: str, content: bytes) -> Source:
+        """Like `parse`, but the next version may reuse the nodes once the `Source` is dropped."""
+        with refusing_exceeded_limits(self.tree.place(path)):
+            return self._parsed.versions(path, content).borrow(content)
 
     def syntax(self, path: str, content: bytes, *, cached: bool = True) -> ast.Module:
         """Parse a module for reading only. Its syntax may be newer than the running Python's."""

@@ -18,6 +18,7 @@ from patchkit.syntax.blocks import SharedLine
 from patchkit.syntax.branches import body_of
 from patchkit.syntax.mismatch import InvalidEdit, LeftOut, Mismatch, too_deep
 from patchkit.syntax.source import Source, Splice, already_broken, last_line, parse_newer, too_new
+from patchkit.syntax.versions import Versions
 from patchkit.workspace import Workspace
 
 
@@ -81,7 +82,7 @@ class Draft:
     """
 
     content: bytes
-    parse: Callable[[bytes], Source] = Source
+    parse: Callable[[bytes], Source] = field(default_factory=lambda: Versions().borrow)
     whole: Source | None = None
     """If this is an excerpt, the whole file."""
     check: Callable[[Surroundings], None] = Surroundings.check
@@ -192,14 +193,19 @@ class Editor:
         return self.workspace.module_file(self.module) or f"{stem}.py"
 
     def source(self) -> Source:
+        """Return the module as it is now. Keep the result for as long as its nodes are used."""
         self.flush()
         return self._parse(self._content())
 
-    def syntax(self) -> ast.Module:
-        """Return the module's tree for reading. It may be in newer syntax than this Python's."""
-        with suppress(SyntaxError):
-            return self.workspace.syntax(self.path, self._content())
-        return self.source().tree  # raises the right error
+    def require(self, address: Address) -> None:
+        """Raise `Mismatch` unless the module has a name. It may be in newer syntax."""
+        content = self._content()
+        try:
+            source = self.workspace.borrow(self.path, content)
+        except SyntaxError:
+            address.require(parse_newer(content) or self.source().tree)  # the latter raises
+        else:
+            address.require(source.tree)
 
     def make(self, edit: SyntaxEdit) -> bool:
         """Make an edit. Return False if it was already there."""
@@ -237,7 +243,7 @@ class Editor:
 
     def _parse(self, content: bytes) -> Source:
         try:
-            return self.workspace.parse(self.path, content)
+            return self.workspace.borrow(self.path, content)
         except SyntaxError as error:
             if content != self.workspace.live(self.path):
                 raise InvalidEdit(

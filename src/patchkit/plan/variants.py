@@ -79,7 +79,7 @@ def missing_name_problem(
     address = Address.parse(name)
     editor = Editor(workspace, address.module)
     try:
-        address.require(editor.syntax())
+        editor.require(address)
     except Mismatch as mismatch:
         return editor.problem(mismatch, cause, f"{label}: {name}")
     return None

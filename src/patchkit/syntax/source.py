@@ -11,17 +11,17 @@ import sys
 import tokenize
 import warnings
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, compress, count
+from operator import not_
 from pathlib import Path
 
-from patchkit.host.ast_walk import Definition, Placed, StatementFilter
+from patchkit.host.ast_walk import Placed, StatementFilter
 from patchkit.host.caching import cached_property
 from patchkit.host.errors import Problem, refusal
-from patchkit.linediff import common_prefix_length
 
 _LOOKAHEAD = 2000  # characters in which to look for a line of code
 # The characters that can lengthen a chain of operators, and how many are safe for Python 3.10.
@@ -87,13 +87,15 @@ def parse(code: str) -> ast.Module:
 class Source:
     """One version of one file. Raises `SyntaxError` where Python could not read it.
 
-    `like` is another version of the file. The two share the nodes above their first difference.
+    `reparse` is a quicker way to get the tree of the file's lines. It may give up with None.
     """
 
-    def __init__(self, data: bytes, like: "Source | None" = None) -> None:
+    def __init__(
+        self, data: bytes, reparse: Callable[[list[str]], ast.Module | None] | None = None
+    ) -> None:
         self.data = data
         self.text, self.encoding = decode(data)
-        self.tree = (like and _parse_changed_part(like, self.lines)) or parse(self.text)
+        self.tree = (reparse and reparse(self.lines)) or parse(self.text)
 
     @cached_property
     def lines(self) -> list[str]:
@@ -106,7 +108,7 @@ class Source:
     @cached_property
     def _not_ascii(self) -> list[int]:
         """The lines that may spell a name another way, since Python normalizes identifiers."""
-        return [number for number, line in enumerate(self.lines, 1) if not line.isascii()]
+        return list(compress(count(1), map(not_, map(str.isascii, self.lines))))
 
     @cached_property
     def indent_unit(self) -> str:
@@ -133,14 +135,7 @@ class Source:
         return self._line_starts[line - 1]
 
     def first_line(self, node: ast.stmt) -> int:
-        """The line where a statement begins, its decorators included."""
-        decorators: list[ast.expr] = getattr(node, "decorator_list", [])
-        if not decorators:
-            return node.lineno
-        line = decorators[0].lineno
-        while not self.lines[line - 1].lstrip().startswith("@"):
-            line -= 1
-        return line
+        return first_line(node, self.lines)
 
     def start(self, node: Placed) -> int:
         if isinstance(node, ast.stmt) and (line := self.first_line(node)) != node.lineno:
@@ -196,6 +191,17 @@ class Source:
             pieces += [self.text[position : splice.start], splice.text]
             position = splice.end
         return "".join([*pieces, self.text[position:end]])
+
+
+def first_line(node: ast.stmt, lines: list[str]) -> int:
+    """The line where a statement begins, its decorators included."""
+    decorators: list[ast.expr] = getattr(node, "decorator_list", [])
+    if not decorators:
+        return node.lineno
+    line = decorators[0].lineno
+    while not lines[line - 1].lstrip().startswith("@"):
+        line -= 1
+    return line
 
 
 def last_line(node: Placed) -> int:
@@ -275,43 +281,6 @@ def _parse_in_pieces(code: str) -> ast.Module:
             break
         start, lines_above = cut.end(), lines_above + len(split_lines(code[start : cut.end()]))
     return ast.Module(body + ast.parse("\n" * lines_above + code[start:]).body, [])
-
-
-def _parse_changed_part(old: Source, lines: list[str]) -> ast.Module | None:
-    """Parse `lines` from the last function, method or class that still begins as it does in `old`.
-
-    Return None if there is none or the code is invalid, so that a full parse reports the error.
-    """
-    equal = common_prefix_length(old.lines, lines)
-
-    def last_unchanged_start(block: list[ast.stmt]) -> int:
-        starts = (
-            index
-            for index, node in enumerate(block)
-            if isinstance(node, Definition) and node.lineno <= equal
-        )
-        return max(starts, default=0)
-
-    def parse_from(node: ast.stmt, header: str = "") -> list[ast.stmt]:
-        above = old.first_line(node) - 1
-        return parse(header + "\n" * (above - header.count("\n")) + "".join(lines[above:])).body
-
-    body = old.tree.body
-    if not (index := last_unchanged_start(body)):
-        return None
-    try:
-        owner = body[index]
-        if not (isinstance(owner, ast.ClassDef) and (member := last_unchanged_start(owner.body))):
-            return ast.Module(body[:index] + parse_from(owner), [])
-        rest, *below = parse_from(owner.body[member], "class Rest:\n")
-    except SyntaxError:
-        return None
-    assert isinstance(rest, ast.ClassDef)
-    # Not `copy.copy`, which would keep what other modules have cached on the old node.
-    joined = ast.copy_location(ast.ClassDef(**dict(ast.iter_fields(owner))), owner)
-    joined.body = owner.body[:member] + rest.body
-    joined.end_lineno, joined.end_col_offset = rest.end_lineno, rest.end_col_offset
-    return ast.Module([*body[:index], joined, *below], [])
 
 
 @lru_cache(maxsize=32)
