@@ -83,6 +83,15 @@ def file_size(times: int, folder: Path) -> Case:
     return _write_case(f"a file of {lines} lines", tree, [sites[:_EDITS_PER_FILE]], folder)
 
 
+def one_module(times: int, folder: Path) -> Case:
+    """An edit in each method of a real module, with its definitions repeated under other names."""
+    tree = unpacked(OLD_SGLANG, folder)
+    file = tree / f"sglang/edited_{times}.py"
+    file.write_bytes(repeated((tree / "sglang/srt/managers/schedule_batch.py").read_bytes(), times))
+    sites = _sites(tree, file)
+    return _write_case(f"{len(sites)} edits in one module", tree, [sites], folder)
+
+
 def repeated(content: bytes, times: int) -> bytes:
     """Return the module with `times` copies of each class and function, under new names."""
     lines = content.splitlines(keepends=True)

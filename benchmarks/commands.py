@@ -3,14 +3,12 @@
 The parts are `everyday`, and `small` and `large` for sync, rebase, backport and wheel.
 """
 
-import subprocess
 import sys
 import tempfile
-import zipfile
 from pathlib import Path
 
 import patchkit
-from benchmarks import cases
+from benchmarks import cases, packing
 from benchmarks.measure import PATCHKIT, TYPER, Samples, from_tests, goal
 from benchmarks.recipe import PATCH
 
@@ -49,14 +47,10 @@ def on_a_tree(samples: Samples, tree: str, out: Path) -> None:
     (diff := out / "change.diff").write_bytes(change.unified())
     samples.measure("import", PATCHKIT, "import", diff, "--out", out / "a", target)
     samples.call("library: import", "import_diff", str(diff), out=str(out / "b"), target=tree)
-    for file in change.files:  # simulate manual edits
-        Path(tree, file.path).write_bytes(file.new or b"")
+    packing.write_files(Path(tree), {file.path: file.new for file in change.files})  # hand edits
     samples.measure("capture", PATCHKIT, "capture", "--no-manage", "--out", out / "c", target)
     samples.call("library: capture", "capture", out=str(out / "d"), target=tree)
-    for file in change.files:
-        Path(tree, file.path).unlink()
-        if file.old is not None:
-            Path(tree, file.path).write_bytes(file.old)
+    packing.write_files(Path(tree), {file.path: file.old for file in change.files})
 
 
 def sync(samples: Samples, case: cases.Case, out: Path) -> None:
@@ -85,16 +79,8 @@ def rebase(samples: Samples, change: patchkit.Diff, base: Path, onto: Path, out:
 
 def backport(samples: Samples, change: patchkit.Diff, tree: Path, out: Path) -> None:
     """Upstream is a repository with only the changed files, and the change as its last commit."""
-    (repo := out / "upstream").mkdir()
-    git = ("git", "-C", str(repo), "-c", "user.name=benchmark", "-c", "user.email=benchmark@test")
-    subprocess.run([*git, "init", "--quiet"], check=True)
-    for version in ("old", "new"):
-        for file in change.files:
-            if (content := getattr(file, version)) is not None:
-                (repo / file.path).parent.mkdir(parents=True, exist_ok=True)
-                (repo / file.path).write_bytes(content)
-        subprocess.run([*git, "add", "--all"], check=True)
-        subprocess.run([*git, "commit", "--quiet", "--message", version], check=True)
+    old = {file.path: file.old for file in change.files}
+    repo = packing.repository(out / "upstream", old, {file.path: file.new for file in change.files})
     options = (f"--repo={repo}", f"--target={tree}", f"--out={out / 'a.patch'}")
     samples.measure("backport", PATCHKIT, "backport", "HEAD", *options)
     places = {"repo": str(repo), "target": str(tree), "out": str(out / "b.patch")}
@@ -105,11 +91,7 @@ def wheel(samples: Samples, case: cases.Case, out: Path) -> None:
     """The wheel has a release's modules, without its compiled files."""
     [dist_info] = case.tree.glob("*.dist-info")
     name, version = dist_info.stem.split("-")
-    original = out / f"{dist_info.stem}-py3-none-any.whl"
-    with zipfile.ZipFile(original, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for file in case.tree.glob(f"{name}/**/*.py"):
-            archive.write(file, file.relative_to(case.tree))
-        archive.writestr(f"{dist_info.name}/METADATA", f"Name: {name}\nVersion: {version}\n")
+    original = packing.wheel_of(case.tree, name, version, out)
     options = (f"--target={original}", f"--out={out / 'a'}", "--verify=static")
     samples.measure("wheel", PATCHKIT, "wheel", case.patches, *options)
     places = {"target": str(original), "out": str(out / "b")}
