@@ -150,9 +150,23 @@ def test_a_conflict_is_continued_as_in_rebase(project, repo, site, tmp_path):
     assert "<<<<<<<" in (stopped.workdir / CORE).read_text()
     resolved = original.replace(*SIZE[1:]).replace(*LABEL[1:])
     (stopped.workdir / CORE).write_text(resolved)
-    cli("rebase", "--continue")
+    assert f"Ported {wanted[:10]} (Fix it)" in cli("rebase", "--continue").stdout
 
     assert patched(out, site) == resolved
+
+
+def test_a_stopped_backport_is_called_a_backport(project, site, out):
+    project.upstream(CORE, "total = max(count, 1)", "total = abs(count) or 7")
+    wanted = fix(project, (CORE, "or 7", "or 2"), message="Use twö {0}")
+    command = ("backport", wanted, "--repo", project.new, "--target", site, "--out", out)
+
+    stopped = cli(*command, expect=1).stdout
+
+    assert f"Conflict in {wanted[:10]} (Use twö {{0}})" in stopped
+    assert "`patchkit backport --continue`" in stopped
+    assert "`patchkit backport --continue`" in cli(*command, expect=1).stderr
+    [skipped] = cli_json("backport", "--skip")["patches"]
+    assert (skipped["subject"], skipped["dropped"]) == ("Use twö {0}", True)
 
 
 def test_a_commit_that_the_target_has_writes_nothing(project, repo, out):

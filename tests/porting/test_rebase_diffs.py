@@ -107,6 +107,20 @@ def test_a_conflict_stops_with_markers_and_continues_from_the_work_folder(projec
     assert "no rebase is in progress" in cli("rebase", "--continue", expect=1).stderr
 
 
+def test_a_patch_that_upstream_has_is_reported_once_as_dropped(project, out):
+    project.patch("Size", SIZE)
+    project.patch("Label", LABEL, util := ("pkg/util.py", "return value", "return 0"))
+    project.upstream(*SIZE)
+    project.upstream(*util)
+    trees = ("--base", project.old, "--onto", project.new)
+
+    run = cli("rebase", project.series(), *trees, "--out", out)
+
+    [line] = (line for line in (run.stdout + run.stderr).splitlines() if "0001-Size" in line)
+    assert line.endswith("has nothing left to change, and is dropped")
+    assert "0002-Label: upstream has the change to pkg/util.py already" in run.stderr
+
+
 def test_resolving_one_of_two_conflicts_is_not_enough(project, out):
     project.patch("Both", SIZE, (CORE, "return name + os.sep", "return name + os.pathsep"))
     project.upstream(*UPSTREAM_SIZE)

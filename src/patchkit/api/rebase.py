@@ -14,9 +14,10 @@ from patchkit.host.progress import Progress, ignore, silent
 from patchkit.host.tree.find import any_tree, named_release, selected_by, tree_to_patch
 from patchkit.host.tree.interpreter import serving_interpreter
 from patchkit.host.tree.tree import Tree
+from patchkit.patch.manifest import is_manifest
 from patchkit.porting.commit_step import backport_series
 from patchkit.porting.patch_set import PatchSet, is_mailbox_path
-from patchkit.porting.session import Session, find_session
+from patchkit.porting.session import Command, Session, find_session
 from patchkit.porting.steps import Rebased, Run, Series
 from patchkit.remote.connect import HostReference, connect
 from patchkit.snapshots.scratch import unpacker
@@ -42,9 +43,15 @@ def rebase(
 
     `base` is the tree that they were made for. Both it and `onto` default to the target, and no
     tree is changed. A conflict is no error: see `Rebased.conflicts` and `continue_rebase`.
+    A dry run also takes a manifest.
     """
-    session = _new_session(out, dry_run)
+    session = _new_session(out, dry_run, "rebase")
     references = [_absolute(patch) for patch in patches]
+    if session and any(map(is_manifest, references)):
+        raise refusal(
+            "a manifest can only be rebased with --dry-run, since its patches lie in many places",
+            "pass --dry-run to see which need porting, and then name their files or folder",
+        )
     is_out_folder = isinstance(out, str) and out.endswith("/")
     patch_set = PatchSet(
         references, recount, progress, is_base_named=bool(base), is_out_folder=is_out_folder
@@ -87,7 +94,7 @@ def backport(
     ends in `.patch`, `.diff` or `.mbox` gets mails, and any other a Python patch. Conflicts are as
     in `rebase`.
     """
-    session = _new_session(out, dry_run)
+    session = _new_session(out, dry_run, "backport")
     if session and os.path.lexists(session.out) and is_mailbox_path(session.out):
         raise refusal(f"{session.out} already exists", "give --out a new file")
     if session and not is_mailbox_path(session.out):
@@ -158,7 +165,7 @@ def _reopen(session: Session, progress: Progress) -> Iterator[Series]:
                 connections[host] = stack.enter_context(connect(folder, None, host, progress))
             where = replace(connections[host], target=folder)
             trees[role] = tree_to_patch(where, [Path(folder).name], unpacker(progress))
-        if "repo" in request:
+        if session.command == "backport":
             upstream = Upstream(request["repo"], progress)
             picks = [Pick(*pick) for pick in request["picks"]]
             yield backport_series(upstream, picks, trees["onto"], session.out, request["python"])
@@ -170,12 +177,12 @@ def _reopen(session: Session, progress: Progress) -> Iterator[Series]:
             yield patch_set.series(trees["base"], trees["onto"], session.out)
 
 
-def _new_session(out: Location, dry_run: bool) -> Session | None:
+def _new_session(out: Location, dry_run: bool, command: Command) -> Session | None:
     if dry_run:
         return None
     if (path := _path(out)) is None:
         raise refusal("there is nowhere to write the result", "give --out a path, or use --dry-run")
-    return Session.new(path)
+    return Session.new(path, command)
 
 
 def _describe(tree: Tree) -> dict[str, Any]:

@@ -35,7 +35,9 @@ _OUTCOMES = {
 def command(
     patches: Annotated[
         list[str] | None,
-        patch_argument("A patch, a diff, a mailbox, or a folder of them.", "[PATCH]..."),
+        patch_argument(
+            "A patch, diff, mailbox or folder; with --dry-run, a manifest.", "[PATCH]..."
+        ),
     ] = None,
     onto: Annotated[
         str | None,
@@ -174,7 +176,9 @@ def _print_json(result: "Rebased") -> None:
         patches=[
             {
                 "name": patch.name,
+                "subject": patch.subject,
                 "outcome": patch.outcome,
+                "dropped": patch.is_dropped,
                 "changed_upstream": patch.changed_upstream,
             }
             for patch in result.patches
@@ -190,7 +194,12 @@ def _print_lines(result: "Rebased") -> None:
     output.tree_line(result.tree)
     for patch in result.patches:
         verb, text, colour = _OUTCOMES[patch.outcome]
-        output.line(verb, text.format(patch.name), colour)
+        if patch.outcome == "rebased" and result.command == "backport":
+            verb = "Ported"
+        if patch.outcome == "already there" and patch.is_dropped:
+            text += ", and is dropped"
+        title = f"{patch.name} ({patch.subject})" if patch.subject else patch.name
+        output.line(verb, text.format(title), colour)
         for address in patch.changed_upstream:
             output.line("Review", f"{address}, which upstream changed too", "cyan")
     for conflict in result.conflicts:
@@ -204,7 +213,7 @@ def _print_lines(result: "Rebased") -> None:
     conflicts = output.counted(len(result.conflicts), "conflict")
     if result.workdir:
         output.line("Stopped", f"at {conflicts}; edit the files in {result.workdir}", "red")
-        output.line("Next", "`patchkit rebase --continue`, or --skip or --abort", "cyan")
+        output.line("Next", f"`patchkit {result.command} --continue`, or --skip or --abort", "cyan")
     elif result.dry_run:
         output.line("Dry run", f"{conflicts}; nothing was written", "green" if result.ok else "red")
     elif not result.written:

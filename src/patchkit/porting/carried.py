@@ -44,6 +44,8 @@ class Carried:
     changed_upstream: list[str] = field(default_factory=list)
     """The addresses of the patched functions that upstream changed."""
     notes: list[str] = field(default_factory=list)
+    already_there: list[str] = field(default_factory=list)
+    """Notes on the parts of the patch that upstream has."""
 
     @property
     def markers(self) -> Markers:

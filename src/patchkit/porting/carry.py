@@ -32,10 +32,17 @@ from patchkit.workspace import Workspace
 
 @dataclass(frozen=True)
 class Trees:
-    """The trees that all the patches of a run come from and go to."""
+    """The trees that patches come from and go to."""
 
     base: Tree
     onto: Tree
+    is_base_partial: bool = False
+    """Whether the base has only the files that the patch changes."""
+
+    @property
+    def has_whole_base(self) -> bool:
+        """False also if there is no base, and the new tree stands in for it."""
+        return self.base != self.onto and not self.is_base_partial
 
     @cached_property
     def duplicate_names(self) -> DuplicateNames:
@@ -51,8 +58,7 @@ class Trees:
 
     @cached_property
     def base_paths(self) -> Collection[str] | None:
-        """None if there is no base, and the new tree stands in for it."""
-        if self.base == self.onto:
+        if not self.has_whole_base:
             return None
         return {patch_path(self.base, path) for path in source_files(self.base)}
 
@@ -166,7 +172,7 @@ class Carrier:
             self._mark_file(change, located, ours, cause)
         elif ours == new:
             if old != new:
-                result.notes.append(f"upstream has the change to {path} already")
+                result.already_there.append(f"upstream has the change to {path} already")
         elif ours == old:
             result.workspace[located] = new
         elif ours is None:
@@ -220,7 +226,7 @@ class Carrier:
         for located, base, theirs, failures in self._unplaced:
             marked = result.markers.merge(result.workspace[located] or b"", base, theirs)
             if (unresolved := result.markers.resolve_identical(marked)) != marked:
-                result.notes.append(f"upstream has a change to {located} already")
+                result.already_there.append(f"upstream has a change to {located} already")
             if result.markers.find(unresolved):
                 result.mark_edits(located, unresolved, failures)
         self._unplaced.clear()
@@ -239,7 +245,7 @@ class Carrier:
             result.workspace[located] = merged
             return
         result.notes += made.notes
-        result.notes += already_there_notes(made)
+        result.already_there += already_there_notes(made)
         if not failures and merge_file(ours, old, new) == result.workspace[located]:
             return  # as git would have it, so the layout is the author's already
         patched = self._edited_base(path, old, edits)

@@ -38,8 +38,10 @@ class CommitStep:
 
     def __init__(self, upstream: Upstream, pick: Pick, trees: Trees) -> None:
         self.name = f"pull/{pick.pull_request}" if pick.pull_request else pick.new[:10]
-        self._upstream, self._pick, self._trees = upstream, pick, trees
+        self._upstream, self._pick, self.trees = upstream, pick, trees
         self._notes: list[str] = []
+        self._header = self._read_header()
+        self.subject = _field(self._header, "subject")
         tree, paths = trees.onto, upstream.paths(pick.old)
         self._layout = _layout(tree.package, paths)
         self._base_paths = {self._patch_path(path) for path in paths}
@@ -47,11 +49,11 @@ class CommitStep:
         self.changes = self._read_changes()
 
     def _patch_path(self, path: str) -> str:
-        is_in_package = path.startswith(f"{self._layout}{self._trees.onto.package}/")
+        is_in_package = path.startswith(f"{self._layout}{self.trees.onto.package}/")
         return path.removeprefix(self._layout) if is_in_package else path
 
     def _has_place(self, file: ChangedFile) -> bool:
-        if self._trees.onto.locate(self._patch_path(file.path)) is None:
+        if self.trees.onto.locate(self._patch_path(file.path)) is None:
             self._notes.append(f"left out {file.path}: an installed package has no place for it")
         elif file.old_mode not in _REGULAR_MODES or file.new_mode not in _REGULAR_MODES:
             self._notes.append(f"left out {file.path}: it is a link or a submodule")
@@ -78,10 +80,10 @@ class CommitStep:
         return None
 
     def carry(self, workspace: Workspace) -> Carried:
-        result, tree = Carried(self.name, workspace, notes=list(self._notes)), self._trees.onto
+        result, tree = Carried(self.name, workspace, notes=list(self._notes)), self.trees.onto
         originals = {change.moved_from or change.path: change.old for change in self.changes}
         base = Base(tree, workspace.without_changes()).with_contents(originals)
-        carrier = Carrier(self._trees, base, result, self._base_paths)
+        carrier = Carrier(self.trees, base, result, self._base_paths)
         carrier.carry(self.changes)
         for file in self._files:
             if file.new_mode and (file.old_mode ^ file.new_mode) & 0o100:
@@ -92,7 +94,7 @@ class CommitStep:
 
     def explain(self, conflicts: Sequence[Conflict], carried: Carried) -> list[Conflict]:
         """Name the upstream commits that added what the target lacks."""
-        explained, package = list(conflicts), self._trees.onto.package
+        explained, package = list(conflicts), self.trees.onto.package
         for index, conflict in enumerate(conflicts[:_MAX_SEARCHES]):
             for path, text in self._missing(conflict, carried):
                 own_path = self._layout + path if path.startswith(f"{package}/") else path
@@ -106,7 +108,7 @@ class CommitStep:
 
     def _missing(self, conflict: Conflict, carried: Carried) -> Iterator[tuple[str, bytes]]:
         """Yield each file and text that a conflict may need, and that the target lacks."""
-        tree = self._trees.onto
+        tree = self.trees.onto
         target, path = (
             Base(tree, carried.workspace.without_changes()),
             patch_path(tree, conflict.path),
@@ -146,16 +148,16 @@ class CommitStep:
             found = [
                 path for path in (f"{stem}.py", f"{stem}/__init__.py") if path in self._base_paths
             ]
-            if found and parts[0] == self._trees.onto.package:
+            if found and parts[0] == self.trees.onto.package:
                 return found
         return []
 
     def render(self, change: Change) -> tuple[Outcome, Mapping[str, bytes]]:
         if not (diff := format_diff(change.before, change.after)):
             return "already there" if self.changes else "skipped", {}
-        return "rebased", {"": self._header() + b"---\n" + diffstat(diff) + b"\n" + diff + b"\n"}
+        return "rebased", {"": self._header + b"---\n" + diffstat(diff) + b"\n" + diff + b"\n"}
 
-    def _header(self) -> bytes:
+    def _read_header(self) -> bytes:
         """Return the commit's author and message. Several commits have those of the first."""
         pick = self._pick
         first, origin = pick.new, f"(cherry picked from commit {pick.new})"
@@ -191,7 +193,7 @@ def backport_series(
         assert out
         return _write(finished, tree, workspace, out)
 
-    return Series(trees, workspace, steps, [], write, notes, python)
+    return Series(trees, workspace, steps, [], write, notes, python, "backport")
 
 
 def _write(finished: Sequence[Finished], tree: Tree, target: Workspace, out: Path) -> list[Path]:
@@ -218,21 +220,23 @@ def _write(finished: Sequence[Finished], tree: Tree, target: Workspace, out: Pat
     ]
     if not (changes or modes):
         return []
-    messages = [message_from_bytes(mail, policy=policy.default) for mail in mails]
-    subjects = [str(message["subject"]).removeprefix("[PATCH] ") for message in messages]
-    sources = [result.patch.name for result in finished if result.output]
+    sources = [result.patch for result in finished if result.output]
     lines = [f"Backported to {tree.package} {tree.version or ''}".strip() + " from upstream's:"]
-    for source, subject, message in zip(sources, subjects, messages, strict=True):
-        lines.append(f"{source} {subject}, by {message['from']}")
+    for source, mail in zip(sources, mails, strict=True):
+        lines.append(f"{source.name} {_field(mail, 'subject')}, by {_field(mail, 'from')}")
     patch = Patch(
         default_name(out),
-        subjects[0],
+        _field(mails[0], "subject"),
         description="\n".join(lines),
         edits=[*edits_for(changes, tree), *modes],
         follow_moves=True,
         package=tree.package,
     )
     return write_patch(patch, out)
+
+
+def _field(mail: bytes, name: str) -> str:
+    return str(message_from_bytes(mail, policy=policy.default)[name]).removeprefix("[PATCH] ")
 
 
 def _layout(package: str, paths: Sequence[str]) -> str:

@@ -90,9 +90,9 @@ class Mail:
         return decode_lines(self.text, self.diff.label)
 
 
-def read_mails(file: Path, recount: bool) -> tuple[bytes, list[Mail]]:
+def read_mails(file: Path, recount: bool, exclude: Sequence[str]) -> tuple[bytes, list[Mail]]:
     """Return a diff file's cover letter, if it has one, and its patches."""
-    open_diff(file, recount)  # which reports faults with the file's own line numbers
+    open_diff(file, recount, exclude)  # which reports faults with the file's own line numbers
     mailbox = file.read_bytes()
     decoded = b"".join(decode_lines(mailbox, str(file)))
     texts = [_as_plain_text(text) for text in split_mailbox(decoded) if text.strip()]
@@ -107,14 +107,19 @@ def read_mails(file: Path, recount: bool) -> tuple[bytes, list[Mail]]:
         name, label = str(diff_name(file)), str(file)
         if len(texts) > 1:
             name, label = f"{name}-{number}", f"{file}, mail {number}"
-        diff = DiffFile.read(text, label, recount)
+        diff = DiffFile.read(text, label, recount, exclude)
         if len({section.mail_number for section in diff.parsed.sections}) > 1:
             raise refusal(
                 "this file has several mails, without the `From ` lines that separate them",
                 "save each mail in a file of its own",
                 place=label,
             )
-        mails.append(Mail(name, text, diff))
+        if diff.parsed.sections:  # `exclude` may leave none
+            mails.append(Mail(name, text, diff))
+    if not mails:
+        raise refusal(
+            "every file of the diff is excluded", "remove it from the manifest", place=str(file)
+        )
     return cover_letter, mails
 
 
@@ -150,9 +155,10 @@ class DiffStep:
     A release has neither its repository's tests nor, as a scratch copy, its data files.
     """
 
-    def __init__(self, mail: Mail, trees: Trees, base: Base, onto: Base, is_whole_base: bool):
-        self.name, self._mail, self._trees = mail.name, mail, trees
-        self._base, self._is_whole_base = base, is_whole_base
+    subject = ""
+
+    def __init__(self, mail: Mail, trees: Trees, base: Base, onto: Base) -> None:
+        self.name, self._mail, self.trees, self._base = mail.name, mail, trees, base
         self._sections = mail.diff.sections_on(base)
         self._unchecked: list[Section] = []
         self._without_base: list[Section] = []
@@ -171,7 +177,7 @@ class DiffStep:
         return self._base.with_contents(self.reading.replay.contents if self.reading else {})
 
     def on_base(self) -> Workspace | None:
-        if not self._is_whole_base:
+        if not self.trees.has_whole_base:
             return None
         workspace = self.patched_base().workspace
         for change in self.reading.replay.changes() if self.reading else ():
@@ -183,8 +189,8 @@ class DiffStep:
         return workspace
 
     def carry(self, workspace: Workspace) -> Carried:
-        result, onto = Carried(self.name, workspace, self.on_base()), self._trees.onto
-        carrier = Carrier(self._trees, self._base, result)
+        result, onto = Carried(self.name, workspace, self.on_base()), self.trees.onto
+        carrier = Carrier(self.trees, self._base, result)
         if self.reading:
             carrier.carry(self.reading.replay.changes())
         for section in self._without_base:
@@ -206,7 +212,7 @@ class DiffStep:
 
     def _carry_without_base(self, section: Section, carrier: Carrier) -> None:
         """Apply the hunks where they fit exactly, as `apply` does with no `--base`."""
-        result, tree = carrier.result, self._trees.onto
+        result, tree = carrier.result, self.trees.onto
         onto = Base(tree, result.workspace)
         reading = self._mail.read([section], onto)
         if reading.applies:
@@ -222,7 +228,9 @@ class DiffStep:
                 path = section.old_path
                 carrier.carry([FileChange(path, undone.contents.get(path), None)])
             else:
-                result.notes.append(f"upstream has the change to {section.new_path} already")
+                result.already_there.append(
+                    f"upstream has the change to {section.new_path} already"
+                )
             return
         else:
             cause = next(iter(reading.replay.rejects.values())).reason
@@ -247,7 +255,7 @@ class DiffStep:
 
     def _as_written(self, files: Mapping[str, Blob]) -> Iterator[tuple[str, Blob]]:
         """Name files from the top of a repository, or else from where the diff's paths start."""
-        tree = self._trees.onto
+        tree = self.trees.onto
         written, placed = self._path_prefixes(tree)
         for path, blob in files.items():
             if tree.is_repository:

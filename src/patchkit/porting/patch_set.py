@@ -13,14 +13,13 @@ from patchkit.authoring.diffs.matching_releases import matching_releases
 from patchkit.authoring.diffs.reading import rejection
 from patchkit.authoring.write import create_files, patch_file
 from patchkit.host import files
-from patchkit.host.dispatch import TargetSpec
+from patchkit.host.dispatch import Location, TargetSpec
 from patchkit.host.errors import refusal
 from patchkit.host.progress import Progress
 from patchkit.host.tree.find import tree_to_patch
 from patchkit.host.tree.tree import Tree, git_objects
 from patchkit.patch.discovery import PATCH_FILE, SERIES, has_diff_suffix, is_diff, is_empty_commit
 from patchkit.patch.load import load_file
-from patchkit.patch.manifest import is_manifest
 from patchkit.patch.model import Patch
 from patchkit.plan.apply import in_order
 from patchkit.porting.carry import Trees
@@ -28,9 +27,10 @@ from patchkit.porting.diff_step import DiffStep, Mail, read_mails
 from patchkit.porting.python_step import PythonStep
 from patchkit.porting.session import Finished
 from patchkit.porting.steps import Series, Step, without_patches
-from patchkit.resolve.references import sources_of
+from patchkit.resolve.references import DiffOptions, expand_manifests, options_of, sources_of
 from patchkit.snapshots.scratch import unpacker
 from patchkit.state.patch_locations import files_of
+from patchkit.upstream.export import is_exported
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,8 @@ class PatchFile:
     patch: Patch | None = None
     mails: Sequence[Mail] = ()
     cover_letter: bytes = b""
+    base: Location = None
+    """The base that a manifest gives this diff."""
 
 
 @dataclass
@@ -57,10 +59,9 @@ class PatchSet:
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        if any(map(is_manifest, self.references)):
-            next_step = "name the manifest's patches that need porting, with their --base"
-            raise refusal("a manifest cannot be rebased as a whole", next_step)
-        self.files = [self._read(path) for path in sources_of(self.references, self.notes.append)]
+        references = expand_manifests(self.references, self.progress)
+        options, sources = options_of(references), sources_of(references, self.notes.append)
+        self.files = [self._read(source, options) for source in sources]
         if not self.files:
             raise refusal("no patch was named", "name a patch, a diff, or a folder of them")
         if all(file.patch for file in self.files):
@@ -68,13 +69,14 @@ class PatchSet:
             names = [patch.name for patch in order]
             self.files.sort(key=lambda file: names.index(file.patch.name) if file.patch else 0)
 
-    def _read(self, source: object) -> PatchFile:
+    def _read(self, source: object, options: Mapping[Path, DiffOptions]) -> PatchFile:
         if not isinstance(source, Path):
             raise refusal("rebase needs a patch's own file", "name it by its path")
         if not is_diff(source):
             return PatchFile(source, load_file(source))
-        cover_letter, mails = read_mails(source, self.recount)
-        return PatchFile(source, None, mails, cover_letter)
+        base, recount, exclude = options.get(source, DiffOptions())
+        cover_letter, mails = read_mails(source, self.recount or recount, exclude)
+        return PatchFile(source, None, mails, cover_letter, base)
 
     def find_tree(self, where: TargetSpec) -> Tree:
         """Return the tree of the patches' package that `where` names."""
@@ -85,40 +87,62 @@ class PatchSet:
 
     def series(self, base: Tree, onto: Tree, out: Path | None, *, explain: bool = True) -> Series:
         """Read the patches against `base`. With `explain`, an error names better bases."""
-        if base.package != onto.package:
-            raise refusal(
-                f"the base is {base.package}, and the tree to rebase onto is {onto.package}",
-                "give --base and --onto trees of the same package",
-            )
-        trees, workspace = Trees(base, onto), without_patches(onto)
-        pristine = current = Base(base, without_patches(base))
-        steps: list[Step] = []
+        trees, workspace = _trees(base, onto), without_patches(onto)
+        files_by_trees: dict[Trees, list[PatchFile]] = {trees: []}
         for file in self.files:
-            if file.patch:
-                step = PythonStep(file.patch, file.path, trees, current if base != onto else None)
-                steps.append(step)
-                current = Base(base, (step.on_base() or current.workspace).as_baseline())
-            for mail in file.mails:
-                bases = (current, pristine)  # a patch may stand on the earlier ones, or not
-                diff_step = self._diff_step(mail, trees, bases, Base(onto, workspace), explain)
-                steps.append(diff_step)
-                current = Base(base, diff_step.patched_base().workspace.as_baseline())
+            files_by_trees.setdefault(self._own_trees(file, onto) or trees, []).append(file)
+        steps_by_file = {
+            path: steps
+            for own_trees, group in files_by_trees.items()
+            for path, steps in self._steps(group, own_trees, Base(onto, workspace), explain)
+        }
+        steps = [step for file in self.files for step in steps_by_file[file.path]]
         inputs = [file.path.read_bytes() for file in self.files]
         return Series(
             trees, workspace, steps, inputs, lambda done: self._write(done, out), self.notes
         )
 
+    def _own_trees(self, file: PatchFile, onto: Tree) -> Trees | None:
+        if not file.base:
+            return None
+        base = base_tree(file.mails[0].diff, TargetSpec(file.base), self.progress)
+        return _trees(base, onto, is_base_partial=is_exported(file.path))
+
+    def _steps(
+        self, group: Sequence[PatchFile], trees: Trees, onto: Base, explain: bool
+    ) -> Iterator[tuple[Path, list[Step]]]:
+        """Yield the steps of each of these files, which have the same base."""
+        base = trees.base
+        pristine = current = Base(base, without_patches(base))
+        for file in group:
+            steps: list[Step] = []
+            if file.patch:
+                known = current if trees.has_whole_base else None
+                steps.append(step := PythonStep(file.patch, file.path, trees, known))
+                current = Base(base, (step.on_base() or current.workspace).as_baseline())
+            for mail in file.mails:
+                bases = (current, pristine)  # a patch may stand on the earlier ones, or not
+                steps.append(diff_step := self._diff_step(file, mail, trees, bases, onto, explain))
+                current = Base(base, diff_step.patched_base().workspace.as_baseline())
+            yield file.path, steps
+
     def _diff_step(
-        self, mail: Mail, trees: Trees, bases: Sequence[Base], onto: Base, explain: bool
+        self,
+        file: PatchFile,
+        mail: Mail,
+        trees: Trees,
+        bases: Sequence[Base],
+        onto: Base,
+        explain: bool,
     ) -> DiffStep:
-        is_whole = trees.base != trees.onto
+        is_whole = trees.has_whole_base
         rejected = []
         for base in _known_bases(mail, bases) if is_whole else _stand_in_bases(mail, bases[0]):
-            step = DiffStep(mail, trees, base, onto, is_whole)
+            step = DiffStep(mail, trees, base, onto)
             if step.reading is None:
                 return step
             if step.reading.applies:
-                if not self.is_base_named:
+                if not (self.is_base_named or file.base):
                     mail.require_enough_context(step.reading)
                 return step
             rejected.append(step.reading)
@@ -222,6 +246,15 @@ class PatchSet:
 def is_mailbox_path(out: Path) -> bool:
     """Return whether an `--out` asks for one file of diffs or mails."""
     return has_diff_suffix(out) or out.suffix == ".mbox"
+
+
+def _trees(base: Tree, onto: Tree, is_base_partial: bool = False) -> Trees:
+    if base.package != onto.package:
+        raise refusal(
+            f"the base is {base.package}, and the tree to rebase onto is {onto.package}",
+            "give --base and --onto trees of the same package",
+        )
+    return Trees(base, onto, is_base_partial)
 
 
 def _known_bases(mail: Mail, bases: Sequence[Base]) -> Iterator[Base]:

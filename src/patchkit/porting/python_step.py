@@ -37,8 +37,10 @@ from patchkit.workspace import Workspace
 class PythonStep:
     """The edits that still fit are kept as written. The others are carried like a diff."""
 
+    subject = ""
+
     def __init__(self, patch: Patch, file: Path, trees: Trees, base: Base | None) -> None:
-        self.name, self._patch, self._file, self._trees = patch.name, patch, file, trees
+        self.name, self._patch, self._file, self.trees = patch.name, patch, file, trees
         for_package(patch, trees.onto.package)
         self._base: Base | None = None
         self._base_variant: Variant | None = None
@@ -61,17 +63,17 @@ class PythonStep:
             return result
         variant, made = self._make_fitting_edits(workspace)
         result.notes += made.notes
-        result.notes += already_there_notes(made)
+        result.already_there += already_there_notes(made)
         if made.failed:
             self._carry_failed_edits(variant, made, result)
         for name in variant.relies_on:
             if problem := missing_name_problem(name, workspace.without_changes()):
                 cause = f"the patch relies on {name}, which this tree lacks"
-                place = split_place(problem, self._trees.onto)
+                place = split_place(problem, self.trees.onto)
                 result.conflicts.append(Conflict(self.name, *place, cause, problem.details))
         for claim in variant.in_use:
             for problem in in_use_problems(self.name, claim, workspace.without_changes()):
-                place = split_place(problem, self._trees.onto)
+                place = split_place(problem, self.trees.onto)
                 result.conflicts.append(Conflict(self.name, *place, problem.cause, problem.details))
         return result
 
@@ -79,7 +81,7 @@ class PythonStep:
         return list(conflicts)
 
     def render(self, change: Change) -> tuple[Outcome, Mapping[str, bytes]]:
-        wanted, tree = change.workspace, self._trees.onto
+        wanted, tree = change.workspace, self.trees.onto
         if self._gives(self._patch, wanted):
             outcome: Outcome = "unchanged" if wanted.changed() else "already there"
             return outcome, {"": self._file.read_bytes()}
@@ -115,7 +117,7 @@ class PythonStep:
         """Return whether applying the patch would give the code that `wanted` has."""
         with suppress(PatchkitError):
             self._plan(patch, planned := wanted.without_changes())
-            changes = changes_between(self._trees.onto, planned, wanted)
+            changes = changes_between(self.trees.onto, planned, wanted)
             return all(is_same_code(change.old, change.new) for change in changes)
         return False
 
@@ -125,7 +127,7 @@ class PythonStep:
         if not variants and self._base_variant:
             variants = [self._base_variant]
         attempts = []
-        for variant in reversed(variants or for_package(self._patch, self._trees.onto.package)):
+        for variant in reversed(variants or for_package(self._patch, self.trees.onto.package)):
             branch = workspace.branch()
             attempts.append((variant, make_edits(self.name, variant, branch), branch))
         variant, made, branch = min(attempts, key=lambda attempt: len(attempt[1].failed))
@@ -144,13 +146,13 @@ class PythonStep:
             # An edit with no effect on the base would leave no trace in the changes.
             no_effect = [*on_base.already_there, *on_base.left_out]
             if not (on_base.failed or any(edit in no_effect for edit in failed)):
-                carrier = Carrier(self._trees, Base(base.tree, without), result)
+                carrier = Carrier(self.trees, Base(base.tree, without), result)
                 carrier.carry(changes_between(base.tree, without, whole))
                 return
         failures: dict[str, list[Failure]] = {}
         changes: dict[str, list[tuple[int, bytes, bytes]]] = {}
         for edit, problem in made.failed:
-            path, line = split_place(problem, self._trees.onto)
+            path, line = split_place(problem, self.trees.onto)
             old, new = (code.encode(errors="surrogateescape") for code in code_of(edit))
             summary = f"# {edit.describe()}\n".encode(errors="surrogateescape")
             changes.setdefault(path, []).append(((line or 1) - 1, old, summary + new))
@@ -161,7 +163,7 @@ class PythonStep:
 
     def _ported_variant(self, old: Variant, edits: Sequence[Edit], tree: Workspace) -> Variant:
         """Return a variant that claims of this tree only what is true of it."""
-        version = self._trees.onto.version or "rebased"
+        version = self.trees.onto.version or "rebased"
         names = (version if number == 1 else f"{version}-{number}" for number in count(1))
         taken = {variant.name for variant in self._patch.variants}
         when = tuple(name for name in old.when if not missing_name_problem(name, tree))

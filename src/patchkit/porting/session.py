@@ -22,6 +22,7 @@ from patchkit.host.tree.tree import Tree
 from patchkit.patch.discovery import name_from
 
 Outcome = Literal["rebased", "unchanged", "already there", "skipped", "conflict"]
+Command = Literal["rebase", "backport"]
 
 _STATE_FILE = "state.json"
 _WORK_FOLDER = "work"
@@ -32,12 +33,15 @@ class RebasedPatch:
     """What became of one patch.
 
     `changed_upstream` has the addresses of the patched functions that upstream changed too.
+    `subject` is that of a backported commit. A patch that `is_dropped` is not in the output.
     """
 
     name: str
     outcome: Outcome
     changed_upstream: Sequence[str] = ()
     notes: Sequence[str] = ()
+    subject: str = ""
+    is_dropped: bool = False
 
 
 @dataclass(frozen=True)
@@ -74,16 +78,20 @@ class Session:
         return _sessions_folder() / f"{name_from(self.out.name)[:40]}-{key}"
 
     @property
+    def command(self) -> Command:
+        return "backport" if "repo" in self.request else "rebase"
+
+    @property
     def workdir(self) -> Path:
         return self.folder / _WORK_FOLDER
 
     @classmethod
-    def new(cls, out: Path) -> "Session":
+    def new(cls, out: Path, command: Command) -> "Session":
         session = cls(out, started_in=os.getcwd())
         if (session.folder / _STATE_FILE).exists():
             raise refusal(
-                f"a rebase to {out} is already in progress",
-                "finish it with `patchkit rebase --continue`, or end it with `--abort`",
+                f"a {command} to {out} is already in progress",
+                f"finish it with `patchkit {command} --continue`, or end it with `--abort`",
                 place=str(session.workdir),
             )
         return session
@@ -147,7 +155,7 @@ class Session:
         if not package.is_dir():
             raise refusal(
                 "the work folder no longer has the package",
-                "put it back, or end the rebase with `patchkit rebase --abort`",
+                f"put it back, or give up with `patchkit {self.command} --abort`",
                 place=str(package),
             )
         survey, copied, contents = Survey(Tree(package)), set(self.copied), {}
@@ -184,7 +192,8 @@ def find_session(out: Path | None) -> Path:
     if out:
         folders = [folder for folder in folders if folder == Session(out).folder]
     if not folders:
-        raise refusal("no rebase is in progress", "start one; see `patchkit rebase --help`")
+        next_step = "start one with `patchkit rebase` or `patchkit backport`"
+        raise refusal("no rebase is in progress, and no backport", next_step)
     if len(folders) == 1:
         return folders[0]
     sessions, here = [Session.load(folder) for folder in folders], Path.cwd()

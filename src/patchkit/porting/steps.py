@@ -20,7 +20,7 @@ from patchkit.linediff import at_newlines, hunks
 from patchkit.porting.carried import Carried, Conflict, split_place
 from patchkit.porting.carry import Trees
 from patchkit.porting.markers import leftover_markers
-from patchkit.porting.session import Finished, Outcome, RebasedPatch, Session
+from patchkit.porting.session import Command, Finished, Outcome, RebasedPatch, Session
 from patchkit.verify.static import check_statically
 from patchkit.workspace import Workspace
 
@@ -42,6 +42,9 @@ class Step(Protocol):
     """One patch of a series: a diff, a mail, a Python patch or a commit."""
 
     name: str
+    subject: str
+    """Empty where the name says enough."""
+    trees: Trees
 
     def carry(self, workspace: Workspace) -> Carried:
         """Plan in `workspace` all of the patch that fits."""
@@ -68,6 +71,7 @@ class Series:
     write: Callable[[Sequence[Finished]], list[Path]]
     notes: Sequence[str] = ()
     python: str | None = None
+    command: Command = "rebase"
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,8 @@ class Rebased:
     written: Sequence[Path]
     dry_run: bool
     notes: Sequence[str]
+    command: Command = "rebase"
+    """The command that started the run. Either can continue it."""
 
     @property
     def ok(self) -> bool:
@@ -140,9 +146,9 @@ class Run:
         assert session
         if session.fingerprint != self._fingerprint():
             raise refusal(
-                "the patches or the tree have changed since the rebase stopped",
-                f"copy what you need from {session.workdir}, run `patchkit rebase --abort`, and "
-                "start again",
+                f"the patches or the tree have changed since the {session.command} stopped",
+                f"copy what you need from {session.workdir}, run "
+                f"`patchkit {session.command} --abort`, and start again",
             )
         for finished in session.finished:
             self._advance(finished)
@@ -189,7 +195,7 @@ class Run:
         """Return the patch's conflicts, and the static checks that the port makes fail."""
         problems = self._check(carried.workspace, self._tree)
         if problems and carried.on_base:
-            base = self.series.trees.base
+            base = step.trees.base
             on_base = self._recheck(problems, carried.on_base, carried.on_base, base)
             old_faults = [problem for problem in problems if _unqualified(problem) in on_base]
             problems = [problem for problem in problems if problem not in old_faults]
@@ -317,11 +323,16 @@ class Run:
     def _result(
         self, conflicts: list[Conflict], written: list[Path], *stopped: RebasedPatch
     ) -> Rebased:
-        patches = [*(finished.patch for finished in self._finished), *stopped]
+        done = [*(finished.patch for finished in self._finished), *stopped]
+        steps = self.series.steps
+        patches = [
+            replace(patch, subject=step.subject) for patch, step in zip(done, steps, strict=False)
+        ]
         workdir = self.session.workdir if self.session and conflicts else None
         notes = list(self.series.notes)
         notes += [f"{patch.name}: {note}" for patch in patches for note in patch.notes]
-        return Rebased(self._tree, patches, conflicts, workdir, written, not self.session, notes)
+        dry_run, command = not self.session, self.series.command
+        return Rebased(self._tree, patches, conflicts, workdir, written, dry_run, notes, command)
 
 
 def _unqualified(problem: Problem) -> str:
@@ -332,7 +343,11 @@ def _unqualified(problem: Problem) -> str:
 def _summarize(carried: Carried, outcome: Outcome, output: Mapping[str, bytes]) -> Finished:
     workspace = carried.workspace
     changed_upstream = list(dict.fromkeys(carried.changed_upstream))
-    patch = RebasedPatch(carried.name, outcome, changed_upstream, [*dict.fromkeys(carried.notes)])
+    notes = carried.notes if outcome == "already there" else carried.notes + carried.already_there
+    is_dropped = outcome != "conflict" and not output
+    patch = RebasedPatch(
+        carried.name, outcome, changed_upstream, [*dict.fromkeys(notes)], is_dropped=is_dropped
+    )
     files = {path: workspace[path] for path in workspace.changed()}
     moves = {path: old.path for path, old in workspace.origins.items() if old.path != path}
     return Finished(patch, files, carried.executable, moves, output)
