@@ -10,6 +10,8 @@ from jobs import FLAG
 THRESHOLD = 2
 GATED = f"{FLAG} {THRESHOLD}"
 FULL_GRAPHS = "-cc.mode=0 -cc.cudagraph_mode=FULL_DECODE_ONLY"
+# As on the decode side of PD, it supplies the cache for all of a prompt but its last token.
+PD_DECODE = '--kv-transfer-config {"kv_connector":"DecodeBenchConnector","kv_role":"kv_both"}'
 
 
 def passes_left(method):

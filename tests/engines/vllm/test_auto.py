@@ -5,7 +5,7 @@ from itertools import groupby
 import pytest
 from harness import Setup, requests, with_core_marks
 from jobs import FLAG
-from proof import assert_plain_tokens, drafted
+from proof import PD_DECODE, assert_plain_tokens, drafted
 from test_refusals import assert_refused
 
 AUTO = f"{FLAG} auto"
@@ -23,8 +23,8 @@ SETUPS = [
 ]
 
 
-def assert_switches_with_plain_tokens(run, stock):
-    assert_plain_tokens(run, stock)
+def assert_switches_with_plain_tokens(run, stock, options=""):
+    assert_plain_tokens(run, stock, options)
     assert len(list(groupby(drafted(step, run.setup.method) for step in run.steps))) >= 3
     # No fixed threshold does this.
     alone = [step for step in run.steps if step.size == 1 and not step.needs_no_drafts]
@@ -43,6 +43,12 @@ def test_tensor_parallelism(stock, patched, eagle):
     run = patched.run(eagle, f"{AUTO} --tensor-parallel-size 2", ALONE_THEN_TWO)
 
     assert_switches_with_plain_tokens(run, stock)
+
+
+def test_the_decode_side_of_pd(stock, patched, eagle):
+    run = patched.run(eagle, f"{AUTO} {PD_DECODE}", ALONE_THEN_TWO)
+
+    assert_switches_with_plain_tokens(run, stock, PD_DECODE)
 
 
 def test_the_largest_batch_has_full_graphs_of_both_widths(release, stock, patched):

@@ -7,6 +7,7 @@ import pytest
 from harness import DRAFTS, Setup, requests, with_core_marks
 from proof import (
     GATED,
+    PD_DECODE,
     after_the_crowd,
     assert_gated,
     assert_plain_tokens,
@@ -63,13 +64,11 @@ def test_a_step_that_admits_a_prefilled_request_keeps_its_graph(release, stock, 
         pytest.skip("this release does not pad such a request")
     if setup.runner == "V2" and release.since("0.28") and not release.since("0.31"):
         pytest.skip("even unpatched, this runner has no full graph for a step with a new request")
-    # As on the decode side of PD, it supplies the cache for all of a prompt but its last token.
-    connector = '--kv-transfer-config {"kv_connector":"DecodeBenchConnector","kv_role":"kv_both"}'
     load = requests([(0, 56), (3, 24), (6, 8), (9, 3), (30, 4)])
-    run = patched.run(setup, f"{GATED} {connector} -cc.cudagraph_mode=FULL_DECODE_ONLY", load)
+    run = patched.run(setup, f"{GATED} {PD_DECODE} -cc.cudagraph_mode=FULL_DECODE_ONLY", load)
     below, above = run.steps[3], run.steps[9]
 
-    assert_plain_tokens(run, stock, connector)
+    assert_plain_tokens(run, stock, PD_DECODE)
     assert_gated(run)
     assert (below.size, len(below.tokens), below.graph) == (2, 2 * (1 + DRAFTS), "FULL")
     assert (above.size, len(above.tokens)) == (4, 4)

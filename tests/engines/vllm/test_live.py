@@ -143,7 +143,6 @@ class TestWithAnAdminKey:
         assert "variable PATCHKIT_ADMIN_KEY" in no_admin.stderr
         assert "variable VLLM_API_KEY" in no_client.stderr
 
-    @pytest.mark.core
     def test_a_sweep_puts_auto_back(self, url, tmp_path):
         patchkit.threshold(url, "auto")
 
