@@ -206,7 +206,9 @@ SCHEDULER_TABLE = Part(
 def _config_table(all_sizes: Edit, after: str | None = None, before: str | None = None) -> Part:
     """Set the table in the configuration, so that steps without drafts get full CUDA graphs.
 
-    Before 0.32 it must stay unset: from an entry of 0 the drafter derives a negative width.
+    Before 0.32 it must stay unset: from an entry of 0 the drafter derives a negative width. Those
+    steps then run in piecewise graphs, which one user found about 14% slower (vLLM #49548).
+
     vLLM captures each width only up to the largest batch that has it in the table. That would slow
     one side of a threshold that moves, so `all_sizes` extends both widths to the largest batch.
     """

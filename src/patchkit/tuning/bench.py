@@ -1,4 +1,10 @@
-"""Running the sweep: choosing batch sizes and prompts, and sanity-checking the replies."""
+"""Running the sweep: choosing batch sizes and prompts, and sanity-checking the replies.
+
+A run starts its whole batch at once. Each size is warmed up, and each repeat takes other prompts.
+The sweep stops if the server's count of steps disagrees with the setting, and ends at the previous
+size if the server queues or retracts part of a batch. It looks for other requests before it starts
+and after each run, so short ones can go unseen.
+"""
 
 import time
 from collections.abc import Iterator, Sequence

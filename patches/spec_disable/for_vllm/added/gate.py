@@ -6,6 +6,7 @@ are made at the end of a step and verified in the next, so a switch shows one st
 With data parallelism and a MoE model, each rank has a scheduler, and all ranks must take the same
 drafter passes. There every gate goes by the largest batch of any rank, and its decision is a vote:
 vLLM's workers skip the drafter only if all agree. A rank that wants drafts therefore gets them.
+It learns the others' batch sizes one step late, or two with async scheduling.
 
 Added by patchkit's spec-disable patch; `patchkit revert` removes it.
 """
