@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import cast
 
@@ -59,18 +60,17 @@ class AddArgument(SyntaxEdit):
         source = search.source
         calls = [stmts for stmts in statements(search.scope) if declared_flags(stmts.first)]
         on_parser = Snippet(self.pattern()).expression
-        candidates = [
-            stmts
-            for stmts in calls
-            if search.is_within(stmts.first) and fits(on_parser, _call(stmts))
-        ]
+
+        def is_candidate(stmts: StatementRange) -> bool:
+            return search.is_within(stmts.first) and fits(on_parser, _call(stmts))
+
         for stmts in calls:
             if self.flag in declared_flags(stmts.first):
                 ours = Snippet(self.code_like(_call(stmts), source)).expression
-                if stmts in candidates and same(ours, _call(stmts)):
+                if is_candidate(stmts) and same(ours, _call(stmts)):
                     return None
                 raise superseded(self.flag, stmts.first, stmts.first.lineno)
-        anchor = self._neighbour(candidates, search)
+        anchor = self._neighbour(calls, is_candidate, search)
         code = Snippet(self.code_like(_call(anchor), source))
         if not (self.after and self.before):
             return blocks.insert(source, anchor, "before" if self.before else "after", code)
@@ -111,15 +111,22 @@ class AddArgument(SyntaxEdit):
             return f"{function}({', '.join(items)})"
         return f"{function}(\n" + "".join(f"    {item},\n" for item in items) + ")"
 
-    def _neighbour(self, calls: list[StatementRange], search: Search) -> StatementRange:
+    def _neighbour(
+        self,
+        calls: list[StatementRange],
+        is_candidate: Callable[[StatementRange], bool],
+        search: Search,
+    ) -> StatementRange:
         """The call that the new one is modelled on: a named neighbour, or else the last."""
         named = [flag for flag in (self.after, self.before) if flag]
         for flag in named:
-            found = [stmts for stmts in calls if flag in declared_flags(stmts.first)]
+            declaring = (stmts for stmts in calls if flag in declared_flags(stmts.first))
+            found = list(filter(is_candidate, declaring))
             if len(found) > 1:
                 raise ambiguous(flag, self.where.label, [stmts.first for stmts in found])
             if found:
                 return found[0]
+        calls = list(filter(is_candidate, calls))
         if named or not calls:
             flags = [
                 (flag, stmts.first.lineno)

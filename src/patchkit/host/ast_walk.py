@@ -1,7 +1,7 @@
 """Helpers for walking `ast` trees that keep track of each node's block or parent."""
 
 import ast
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -89,9 +89,9 @@ def statements(
                 yield from statements(statement, nested=nested, only=only)
 
 
-def expressions(scope: ast.AST, only: StatementFilter | None = None) -> Iterator[Expression]:
-    """Yield every expression in a scope's body, except those inside f-strings."""
-    for stmts in statements(scope, only=only):
+def expressions(holders: Iterable[StatementRange]) -> Iterator[Expression]:
+    """Yield each statement's own expressions, except those inside f-strings."""
+    for stmts in holders:
         parents: list[ast.AST] = [stmts.first]
         while parents:
             parent = parents.pop()

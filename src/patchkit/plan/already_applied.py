@@ -233,8 +233,7 @@ def _moved_within_file(search: Search, code: Snippet) -> Iterator[ast.stmt]:
     for old in code.body:
         if not (name := max(sorted(_names(old)), key=len, default="")):
             continue
-        mentions_name = source.may_mention(name, 0, len(source.text))
-        for now in (stmts.first for stmts in statements(source.tree, only=mentions_name)):
+        for now in (stmts.first for stmts in source.mentioning(name, source.tree)):
             if same(old, now) or (
                 _is_check(old) and _is_check(now) and _has_most_names(now, of=old)
             ):

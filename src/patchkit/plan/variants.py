@@ -102,7 +102,14 @@ def prefetch_for_planning(patches: Sequence[Patch], workspace: Workspace) -> Non
 
 
 def _missing_names(variant: Variant, workspace: Workspace) -> list[str]:
-    return [name for name in variant.when if missing_name_problem(name, workspace)]
+    return [name for name in variant.when if not _is_defined(Address.parse(name), workspace)]
+
+
+def _is_defined(address: Address, workspace: Workspace) -> bool:
+    with suppress(Mismatch):
+        Editor(workspace, address.module).require(address)
+        return True
+    return False
 
 
 def _modules(patches: Sequence[Patch], workspace: Workspace) -> Iterator[str]:

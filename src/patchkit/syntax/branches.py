@@ -44,21 +44,21 @@ def clauses(node: ast.stmt) -> Iterator[Branch]:
         case ast.If():
             headers: Headers = ()
             for link in if_chain(node):
-                headers += (f"{'elif' if headers else 'if'} {_text(link.test)}",)
+                headers += (f"{'elif' if headers else 'if'} {unparsed(link.test)}",)
                 yield Branch(link.body, headers)
             if link.orelse:
                 yield Branch(link.orelse, (*headers, "else"))
         case ast.Match():
-            headers = (f"match {_text(node.subject)}",)
+            headers = (f"match {unparsed(node.subject)}",)
             for case in node.cases:
-                guard = f" if {_text(case.guard)}" if case.guard else ""
-                headers += (f"case {_text(case.pattern)}{guard}",)
+                guard = f" if {unparsed(case.guard)}" if case.guard else ""
+                headers += (f"case {unparsed(case.pattern)}{guard}",)
                 yield Branch(case.body, headers)
         case _ if isinstance(node, COMPOUND):
             header, parts = _header(node), vars(node)
             yield Branch(parts["body"], (header,))
             for handler in parts.get("handlers", ()):
-                caught = f"except {_text(handler.type)}" if handler.type else "except"
+                caught = f"except {unparsed(handler.type)}" if handler.type else "except"
                 yield Branch(handler.body, (header, caught))
             for field, keyword in (("orelse", "else"), ("finalbody", "finally")):
                 if parts.get(field):
@@ -74,7 +74,7 @@ def exits(node: ast.stmt) -> Iterator[str]:
         return
     for link in if_chain(node):
         if keyword := _exit_of(link.body):
-            yield f"if {_text(link.test)}: {keyword}"
+            yield f"if {unparsed(link.test)}: {keyword}"
     if link.orelse and not _exit_of(link.body) and (keyword := _exit_of(link.orelse)):
         yield f"if {_negated_text(link.test)}: {keyword}"
 
@@ -196,14 +196,14 @@ def _inner_branches(branch: Branch) -> Iterator[Branch]:
 def _header(node: ast.stmt) -> str:
     match node:
         case ast.For() | ast.AsyncFor():
-            return f"for {_text(node.target)} in {_text(node.iter)}"
+            return f"for {unparsed(node.target)} in {unparsed(node.iter)}"
         case ast.While():
-            return f"while {_text(node.test)}"
+            return f"while {unparsed(node.test)}"
         case ast.With() | ast.AsyncWith():
-            return f"with {', '.join(map(_text, node.items))}"
+            return f"with {', '.join(map(unparsed, node.items))}"
         case ast.FunctionDef() | ast.AsyncFunctionDef():
             # A property's setter has the name of its getter.
-            decorators = map(_text, node.decorator_list)
+            decorators = map(unparsed, node.decorator_list)
             roles = (text for text in decorators if re.fullmatch(rf"{node.name}\.\w+", text))
             return f"def {next(roles, node.name)}"
         case ast.ClassDef():
@@ -241,14 +241,14 @@ def _path(parent: ast.AST, node: ast.expr) -> Headers | None:
 def _step(parent: ast.AST, child: ast.AST) -> Headers:
     match parent:
         case ast.IfExp() if child is not parent.test:
-            test = _text(parent.test) if child is parent.body else _negated_text(parent.test)
+            test = unparsed(parent.test) if child is parent.body else _negated_text(parent.test)
             return (f"... if {test}",)
         case ast.Dict() if child in parent.values:
             key = parent.keys[parent.values.index(child)]
-            return (f"{{{_text(key)}: ...}}",) if key else ()
+            return (f"{{{unparsed(key)}: ...}}",) if key else ()
         case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
             loops = parent.generators if isinstance(child, ast.expr) else ()
-            return tuple(f"... if {_text(test)}" for loop in loops for test in loop.ifs)
+            return tuple(f"... if {unparsed(test)}" for loop in loops for test in loop.ifs)
         case ast.keyword(arg=str() as name):
             return (f"{name}=...",)
     return ()
@@ -258,7 +258,7 @@ def _negated_text(test: ast.expr) -> str:
     return ast.unparse(ast.UnaryOp(ast.Not(), test))
 
 
-def _text(node: ast.AST) -> str:
+def unparsed(node: ast.AST) -> str:
     """Return a node's code. It is cached on the node, as each edit of a function needs it."""
     if "_text" not in vars(node):
         vars(node)["_text"] = ast.unparse(node)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from patchkit.host.ast_walk import COMPOUND, Definition, Function, Scope, child_blocks, region
 from patchkit.host.errors import refusal
 from patchkit.syntax.anchors import Gap
-from patchkit.syntax.branches import Block, if_chain
+from patchkit.syntax.branches import Block, if_chain, unparsed
 from patchkit.syntax.effects import calls_in, evaluate, simple_statements
 from patchkit.syntax.guards import Condition, condition_of
 from patchkit.syntax.mismatch import headline, shorten
@@ -232,7 +232,7 @@ def exit_keyword(block: Block) -> str | None:
         case ast.Raise() | ast.Assert(test=ast.Constant(value=False)):
             return "raise"
         case ast.Expr(value=ast.Call(func=function)):
-            return "raise" if ast.unparse(function) in _ENDS_THE_PROCESS else None
+            return "raise" if unparsed(function) in _ENDS_THE_PROCESS else None
         case ast.With() | ast.AsyncWith():
             return exit_keyword(last.body)
         case ast.If(orelse=[_, *_]) | ast.Try():

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import libcst as cst
@@ -26,6 +27,7 @@ class Parsed(NamedTuple):
     """As libcst prints it, which can differ in white space from what it read."""
 
 
+@lru_cache(maxsize=4)  # a patch's first edit is tried once before it is made
 def parse_cst(code: str) -> Parsed:
     """Parse valid Python with libcst. Raises `InvalidEdit` if libcst rejects or misreads it."""
     code = re.sub(r"\r\n?", "\n", code)

@@ -14,6 +14,7 @@ _NO_HEADING = re.compile(rb"#|//|/?\*|[)\]]|[{};,\s]*$")
 _FUNCTION = re.compile(rb"\s*(async +)?def ")
 _EXIT = re.compile(rb"\s*(return|continue|break)\b")
 _DIRECTIVE = re.compile(rb"\s*#(if|elif|else|endif)")
+_BRACKET_OR_HASH = re.compile(rb"\n(\[.*|[^\S\n]*#.*)")
 _SECTION = re.compile(rb"\[+[\w.\"' -]+\]+\s*$")
 
 
@@ -97,7 +98,7 @@ def _section_and_directives(lines: Sequence[bytes], at: int) -> list[bytes]:
     """The section of an INI or TOML file, and the open conditions of C's preprocessor."""
     section: list[bytes] = []
     conditions: list[bytes] = []
-    for line in (line for line in lines[:at] if b"#" in line or line.startswith(b"[")):
+    for line in _BRACKET_OR_HASH.findall(b"\n".join([b"", *lines[:at]])):
         if _SECTION.match(line):
             section = [line.strip()]
         elif found := _DIRECTIVE.match(line):

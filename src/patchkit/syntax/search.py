@@ -4,7 +4,7 @@ import ast
 import copy
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 from patchkit.host.ast_walk import (
@@ -13,7 +13,6 @@ from patchkit.host.ast_walk import (
     Expression,
     Region,
     Scope,
-    StatementFilter,
     StatementRange,
     bound_names,
     encloses,
@@ -91,9 +90,7 @@ class Search:
 
     @property
     def span(self) -> tuple[int, int]:
-        if isinstance(self.scope, ast.Module):
-            return 0, len(self.source.text)
-        return self.source.start(self.scope), self.source.end(self.scope)
+        return self.source.span(self.scope)
 
     @property
     def block(self) -> list[ast.stmt]:
@@ -110,14 +107,14 @@ class Search:
         size = len(code.body)
         return [
             StatementRange(stmts.block, stmts.start, stmts.start + size)
-            for stmts in statements(self.scope, only=self._filter_for(code))
+            for stmts in self._candidates(code)
             if stmts.start + size <= len(stmts.block)
             and all(map(equal, code.body, stmts.block[stmts.start : stmts.start + size]))
             and self.is_within(stmts.first)
         ]
 
     def expressions(self, code: Snippet, equal: Comparison = fits) -> list[Expression]:
-        pattern, candidates = code.expression, expressions(self.scope, self._filter_for(code))
+        pattern, candidates = code.expression, expressions(self._candidates(code))
         matches = (found for found in candidates if equal(pattern, found.node))
         return list(filter(self._has_expression, matches))
 
@@ -207,10 +204,16 @@ class Search:
                 return False
         return self.is_within(found.node)
 
-    def _filter_for(self, code: Snippet) -> StatementFilter | None:
-        """Return a filter that skips statements without the pattern's longest name."""
-        name = "" if self._members_only else code.longest_name  # the filter reads the whole span
-        return self.source.may_mention(name, *self.span) if name else None
+    def _candidates(self, code: Snippet) -> Iterator[StatementRange]:
+        """Yield the scope's statements, skipping those without the pattern's longest name."""
+        if not (name := code.longest_name):
+            yield from statements(self.scope)
+        elif self._members_only:  # the text between them need not be read
+            for index, member in enumerate(self.scope.body):
+                yield StatementRange.at(self.scope.body, index)
+                yield from self.source.mentioning(name, member)
+        else:
+            yield from self.source.mentioning(name, self.scope)
 
     def _missing(self, pattern: Snippet) -> Mismatch:
         mismatch = self._nearest(pattern)
@@ -229,7 +232,7 @@ class Search:
         if pattern.expression is None:
             nodes = [stmts.first for stmts in statements(self.scope)]
         else:
-            nodes = [found.node for found in expressions(self.scope)]
+            nodes = [found.node for found in expressions(statements(self.scope))]
         nodes = [*filter(self.is_within, nodes)] or nodes
         kind = type(pattern.expression or pattern.body[0])
         alike = [node for node in nodes if isinstance(node, kind)] or nodes

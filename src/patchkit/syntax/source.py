@@ -15,11 +15,10 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import accumulate, compress, count
-from operator import not_
+from itertools import accumulate
 from pathlib import Path
 
-from patchkit.host.ast_walk import Placed, StatementFilter
+from patchkit.host.ast_walk import Placed, StatementRange, child_blocks
 from patchkit.host.caching import cached_property
 from patchkit.host.errors import Problem, refusal
 
@@ -29,6 +28,7 @@ _OPERATOR_CHARACTERS = "+-*/%@&|^<>.(["
 _MAX_SAFE_OPERATORS = 20_000
 _PIECE = 2**17  # characters to parse at a time
 _BEFORE_DEFINITION = re.compile(r"\n\r?\n(?=class |def |@)")
+_OTHER_LINE_BREAKS = "\v\f\x1c\x1d\x1e\x85\u2028\u2029"
 _CODE_LINE = re.compile(r"(?:^|[\r\n])[ \t\f]*[^#\s]")
 
 MAX_BYTES = 5 * 2**20
@@ -48,7 +48,9 @@ class Splice:
 
 def split_lines(text: str) -> list[str]:
     """Split into lines as Python's parser does. `str.splitlines` also breaks at form feeds."""
-    return io.StringIO(text, newline="").readlines()
+    if any(map(text.__contains__, _OTHER_LINE_BREAKS)):
+        return io.StringIO(text, newline="").readlines()
+    return text.splitlines(keepends=True)  # three times as fast
 
 
 def decode(data: bytes) -> tuple[str, str]:
@@ -108,7 +110,8 @@ class Source:
     @cached_property
     def _not_ascii(self) -> list[int]:
         """The lines that may spell a name another way, since Python normalizes identifiers."""
-        return list(compress(count(1), map(not_, map(str.isascii, self.lines))))
+        lines = [] if self.text.isascii() else self.lines
+        return [number for number, line in enumerate(lines, 1) if not line.isascii()]
 
     @cached_property
     def indent_unit(self) -> str:
@@ -162,12 +165,29 @@ class Source:
             start = self.line_start(lines[-1] + 1)
         return lines
 
-    def may_mention(self, name: str, start: int, end: int) -> StatementFilter:
-        """Return a quick filter that rejects the statements whose text lacks this name."""
-        lines = sorted([*self.lines_with(name, start, end), *self._not_ascii])
-        return lambda node: (
-            bisect_left(lines, self.first_line(node)) < bisect_right(lines, last_line(node))
-        )
+    def span(self, scope: ast.Module | ast.stmt) -> tuple[int, int]:
+        if isinstance(scope, ast.Module):
+            return 0, len(self.text)
+        return self.start(scope), self.end(scope)
+
+    def mentioning(self, name: str, scope: ast.Module | ast.stmt) -> Iterator[StatementRange]:
+        """Yield a scope's statements, at any depth, except those whose text lacks this name."""
+        lines = sorted([*self.lines_with(name, *self.span(scope)), *self._not_ascii])
+        return self._on_lines(lines, scope)
+
+    def _on_lines(self, lines: list[int], owner: ast.AST) -> Iterator[StatementRange]:
+        """Go from line to line by bisection, since a block may have thousands of statements."""
+        for block in child_blocks(owner):
+            index = 0
+            while index < len(block):
+                node = block[index]
+                at = bisect_left(lines, self.first_line(node))
+                if at == len(lines):
+                    break
+                if lines[at] <= last_line(node):
+                    yield StatementRange.at(block, index)
+                    yield from self._on_lines(lines, node)
+                index = bisect_left(block, lines[at], index + 1, key=last_line)
 
     def has_code_between(self, one: Splice, other: Splice) -> bool:
         """Whether an untouched line of code lies between two splices."""

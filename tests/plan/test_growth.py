@@ -1,0 +1,81 @@
+"""Ten times the input takes at most twelve times the work. Work is counted, and not timed."""
+
+import cProfile
+import pstats
+from pathlib import Path
+
+import pytest
+
+import patchkit
+from patchkit.authoring.changes import text_edits
+from patchkit.authoring.derive.module import derive_edits
+from patchkit.plan.planner import plan
+from patchkit.syntax import source
+from patchkit.workspace import Workspace
+from support import FILE
+
+SMALL, LARGE = 4, 40
+
+
+def methods(count, is_new):
+    method = "    def m{0}(self):\n        value = f{0}({1})\n"
+    return "class A:\n" + "".join(method.format(n, is_new) for n in range(count))
+
+
+def statements(count, is_new):
+    return "def f():\n" + "".join(f"    v{n} = f{n}({is_new})\n    g{n}()\n" for n in range(count))
+
+
+def stacked_flags(count, is_new):
+    flags = range(count + 1 if is_new else 1)
+    return "def f(parser):\n" + "".join(f"    parser.add_argument('--f{n}')\n" for n in flags)
+
+
+def kernels(count, is_new):
+    rows = "".join(f"  row_{{0}}_{n}({is_new and n == 5});\n" for n in range(10))
+    return "".join(("void f{0}() {{\n" + rows + "}}\n").format(n) for n in range(count))
+
+
+def import_and_apply(shape, count):
+    old, new = (shape(count, is_new).encode() for is_new in (False, True))
+    if shape is kernels:
+        path, edits = "pkg/a.cu", text_edits("pkg/a.cu", old, new)
+    else:
+        path, edits = FILE, derive_edits("pkg.mod", old, new)
+    workspace = Workspace(patchkit.Tree(Path("/nonexistent/pkg")), {path: old})
+    plan(patchkit.Patch("p", edits=edits), workspace)
+    assert len(edits) == count
+    assert workspace[path] == new
+
+
+def calls(shape, count):
+    with cProfile.Profile() as profile:
+        import_and_apply(shape, count)
+    return pstats.Stats(profile).total_calls
+
+
+@pytest.mark.parametrize("shape", [methods, kernels])
+def test_calls_grow_with_the_edits_of_a_file(shape):
+    import_and_apply(shape, 1)  # loads the modules
+    assert calls(shape, LARGE) <= 12 * calls(shape, SMALL)
+
+
+@pytest.mark.parametrize("shape", [methods, statements, stacked_flags])
+def test_an_edit_does_not_parse_the_code_around_it_again(shape, monkeypatch):
+    parsed, parse = [], source._parse_in_pieces
+    monkeypatch.setattr(
+        source, "_parse_in_pieces", lambda code: parsed.append(code.strip()) or parse(code)
+    )
+
+    def characters(count):
+        parsed.clear()
+        import_and_apply(shape, count)
+        return sum(map(len, parsed))
+
+    assert characters(LARGE) <= 12 * characters(SMALL)
+
+
+def test_edits_in_one_function_skip_its_unrelated_statements():
+    """Each still checks the exits above it, so this is not quite linear."""
+    import_and_apply(statements, 1)
+    assert calls(statements, LARGE) <= 14 * calls(statements, SMALL)
