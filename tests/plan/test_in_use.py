@@ -101,7 +101,7 @@ def test_spec_disable_refuses_a_release_that_chooses_another_class(
 ):
     package = tmp_path / release.partition("=")[0]
     with zipfile.ZipFile(release_file(release)) as archive:
-        unused = ("/multimodal_gen/", "/models/", "/test/", "/layers/", "/entrypoints/")
+        unused = ("/multimodal_gen/", "/models/", "/test/", "/layers/")
         names = [name for name in archive.namelist() if not any(part in name for part in unused)]
         archive.extractall(tmp_path, names)
     change(package / path, old, new)
