@@ -18,17 +18,18 @@ SMALL, LARGE = 4, 40
 
 
 def methods(count, is_new):
-    method = "    def m{0}(self):\n        value = f{0}({1})\n"
+    method = "    def m{0:02}(self):\n        value = f{0:02}({1})\n"
     return "class A:\n" + "".join(method.format(n, is_new) for n in range(count))
 
 
 def statements(count, is_new):
-    return "def f():\n" + "".join(f"    v{n} = f{n}({is_new})\n    g{n}()\n" for n in range(count))
+    pair = "    v{0:02} = f{0:02}({1})\n    g{0:02}()\n"
+    return "def f():\n" + "".join(pair.format(n, is_new) for n in range(count))
 
 
 def stacked_flags(count, is_new):
     flags = range(count + 1 if is_new else 1)
-    return "def f(parser):\n" + "".join(f"    parser.add_argument('--f{n}')\n" for n in flags)
+    return "def f(parser):\n" + "".join(f"    parser.add_argument('--f{n:02}')\n" for n in flags)
 
 
 def kernels(count, is_new):
@@ -78,4 +79,4 @@ def test_an_edit_does_not_parse_the_code_around_it_again(shape, monkeypatch):
 def test_edits_in_one_function_skip_its_unrelated_statements():
     """Each still checks the exits above it, so this is not quite linear."""
     import_and_apply(statements, 1)
-    assert calls(statements, LARGE) <= 14 * calls(statements, SMALL)
+    assert calls(statements, LARGE) <= 13 * calls(statements, SMALL)

@@ -153,8 +153,11 @@ def _faults(before: Workspace, after: Workspace, record: Record) -> list[Problem
 def make_edits(name: str, variant: Variant, workspace: Workspace) -> EditResults:
     """Make a variant's edits in a workspace, one after the other."""
     runner = _EditRunner(name, variant, workspace)
+    last_edits = {edit.subject: edit for edit in variant.edits}
     for edit in variant.edits:
         runner.make(edit)
+        if isinstance(edit, SyntaxEdit) and edit is last_edits[edit.subject]:
+            runner.editor(edit).flush()  # or it would keep the module's syntax tree to the end
     runner.flush()
     return runner.made
 
@@ -196,12 +199,12 @@ class _EditRunner:
         for editor in self.editors.values():
             editor.flush()
 
-    def _editor(self, edit: SyntaxEdit) -> Editor:
+    def editor(self, edit: SyntaxEdit) -> Editor:
         editor = Editor(self.workspace, edit.subject)
         return self.editors.setdefault(editor.path, editor)  # `a.__init__` is `a` too
 
     def _make_or_follow(self, edit: SyntaxEdit) -> bool:
-        editor = self._editor(edit)
+        editor = self.editor(edit)
         try:
             return editor.make(edit)
         except Mismatch as error:
@@ -225,7 +228,7 @@ class _EditRunner:
         is_taken = partial(was_taken, variant=self.variant, workspace=self.workspace)
         for moved in elsewhere(edit, self.workspace, is_taken):
             try:
-                is_new = not is_taken(moved) and self._editor(moved).make(moved)
+                is_new = not is_taken(moved) and self.editor(moved).make(moved)
                 if moved.subject != edit.subject:
                     self._bring_imports(moved, siblings)
             except ConflictAtPlace as conflict:
@@ -242,10 +245,10 @@ class _EditRunner:
             node for code in codes for node in imports_in(code) if not getattr(node, "level", 0)
         ]
         if code := imports_of(absolute, names_used(moved.new_code())):
-            self._editor(moved).make(NeedImports(moved.subject, code))
+            self.editor(moved).make(NeedImports(moved.subject, code))
 
     def _problem(self, edit: SyntaxEdit, mismatch: Mismatch) -> Problem:
-        editor, source = self._editor(edit), None
+        editor, source = self.editor(edit), None
         with suppress(Mismatch):
             source = editor.source()
         problem = editor.problem(
