@@ -18,7 +18,7 @@ from benchmarks.guard_oracle import Place
 from benchmarks.line_tools import MERGE, merged
 from patchkit import Patch, PatchkitError, Tree
 from patchkit.authoring.changes import FileChange
-from patchkit.authoring.convert import DuplicateNames, edits_for
+from patchkit.authoring.convert import Converter
 from patchkit.host.scripts.import_hook import compile_error
 from patchkit.plan.planner import plan
 from patchkit.workspace import Workspace
@@ -37,7 +37,7 @@ _EDITS_PER_FILE = 10
 _LARGEST_FILE = 120_000
 _SIMPLE = (ast.Assign, ast.AugAssign, ast.Assert, ast.Expr, ast.Return, ast.Raise)
 
-_duplicate_names = cache(DuplicateNames)
+_converter = cache(Converter)
 
 
 @dataclass(frozen=True)
@@ -165,7 +165,7 @@ def _carry(
     verdicts = {MERGE: _verdict(made, later, merge)}
     patch = Patch(
         "random",
-        edits=edits_for([change], base, duplicate_names=_duplicate_names(base)),
+        edits=_converter(base).convert([change]).edits,
         follow_moves=True,
     )
     try:

@@ -14,7 +14,7 @@ from benchmarks.agreement import EXPLAINED, changed_classes, compare
 from benchmarks.line_tools import MERGE, carried
 from patchkit import Patch, PatchkitError, Tree
 from patchkit.authoring.changes import FileChange
-from patchkit.authoring.convert import DuplicateNames, edits_for
+from patchkit.authoring.convert import Converter, edits_for
 from patchkit.authoring.diffs.reading import read_changes
 from patchkit.host.scripts.import_hook import compile_error
 from patchkit.plan.planner import plan
@@ -42,7 +42,7 @@ class Outcome:
     refusal: str = ""
 
 
-_duplicate_names = cache(DuplicateNames)
+_converter = cache(Converter)
 
 
 def run(diff: corpus.Diff, moves: Sequence[corpus.Move]) -> list[Outcome]:
@@ -52,7 +52,7 @@ def run(diff: corpus.Diff, moves: Sequence[corpus.Move]) -> list[Outcome]:
         change = changes[path]
         patch = Patch(
             "move",
-            edits=edits_for([change], base, duplicate_names=_duplicate_names(base)),
+            edits=_converter(base).convert([change]).edits,
             follow_moves=True,
         )
         is_left_out = _needs_another_file(change, base)

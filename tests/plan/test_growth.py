@@ -8,11 +8,11 @@ import pytest
 
 import patchkit
 from patchkit.authoring.changes import text_edits
-from patchkit.authoring.derive.module import derive_edits
 from patchkit.plan.planner import plan
 from patchkit.syntax import source
 from patchkit.workspace import Workspace
 from support import FILE
+from support.deriving import derived_edits
 
 SMALL, LARGE = 4, 40
 
@@ -42,7 +42,7 @@ def import_and_apply(shape, count):
     if shape is kernels:
         path, edits = "pkg/a.cu", text_edits("pkg/a.cu", old, new)
     else:
-        path, edits = FILE, derive_edits("pkg.mod", old, new)
+        path, edits = FILE, derived_edits(old, new)
     workspace = Workspace(patchkit.Tree(Path("/nonexistent/pkg")), {path: old})
     plan(patchkit.Patch("p", edits=edits), workspace)
     assert len(edits) == count

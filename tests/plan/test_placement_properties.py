@@ -11,12 +11,12 @@ from pathlib import Path
 import pytest
 
 import patchkit
-from patchkit.authoring.derive.module import derive_edits
 from patchkit.host.store.ledger import Change
 from patchkit.plan.planner import plan
 from patchkit.state.merge import Overlap, undo_change
 from patchkit.workspace import Workspace
 from support import FILE
+from support.deriving import derived_edits
 
 KINDS = ("Cuda", "Hip", "Xpu", "Npu")
 STEPS = [f"work.{name}_the_tensors(1)" for name in ("load", "scale", "shift", "pack", "send")]
@@ -214,7 +214,7 @@ def behaviour(code):
 
 def carried(base, changed, later):
     workspace = Workspace(patchkit.Tree(Path("/nonexistent/pkg")), {FILE: later})
-    edits = derive_edits("pkg.mod", base, changed)
+    edits = derived_edits(base, changed)
     try:
         plan(patchkit.Patch("mine", edits=edits, follow_moves=True), workspace)
     except patchkit.PatchkitError:

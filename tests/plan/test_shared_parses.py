@@ -7,11 +7,11 @@ from pathlib import Path
 from unittest import mock
 
 import patchkit
-from patchkit.authoring.derive.module import derive_edits
 from patchkit.plan.planner import plan
 from patchkit.syntax import versions
 from patchkit.workspace import Workspace
 from support import FILE, edited, own_bytes
+from support.deriving import derived_edits
 
 MODULES = 4
 
@@ -23,7 +23,7 @@ def random_patches(module, chance):
         cases = own_bytes.Places(module, random.Random(chance.randrange(10))).cases()
         edits = [case.edit for case in chance.sample(cases, min(len(cases), chance.randint(1, 3)))]
         if chance.random() < 0.3:  # as `import` writes them, with their guards
-            edits = derive_edits("pkg.mod", module, edited(module, *edits)) or edits
+            edits = derived_edits(module, edited(module, *edits)) or edits
         patches.append(patchkit.Patch(f"p{number}", edits=edits, follow_moves=True))
     return patches
 

@@ -21,6 +21,7 @@ from patchkit.remote.connect import HostReference, connect
 from patchkit.snapshots.scratch import unpacker
 from patchkit.state.patch_locations import remember
 from patchkit.state.transaction import Transaction
+from patchkit.workspace import gc_paused
 
 _MAX_DETAILS = 10
 
@@ -60,6 +61,7 @@ class Captured:
 
 
 @explaining_os_errors()
+@gc_paused()
 def capture(
     *,
     out: str | os.PathLike[str],

@@ -26,6 +26,7 @@ from patchkit.patch.model import Patch
 from patchkit.remote.connect import HostReference, connect
 from patchkit.resolve.patches import PatchLoader
 from patchkit.resolve.references import DiffOptions, sources_of
+from patchkit.workspace import gc_paused
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Imported:
 
 
 @explaining_os_errors()
+@gc_paused()
 def import_diff(
     diff: str | os.PathLike[str] | BinaryIO,
     *,

@@ -22,7 +22,7 @@ from patchkit.resolve.requested import Loaded, Loading
 from patchkit.state.transaction import Transaction
 from patchkit.verify.import_check import Verification
 from patchkit.wheel_file import NewFile, WheelFile, open_wheel
-from patchkit.workspace import ChangeKind
+from patchkit.workspace import ChangeKind, gc_paused
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,7 @@ class _UnpackedWheel(Tree):
 
 
 @explaining_os_errors()
+@gc_paused()
 def wheel(
     *patches: PatchReference,
     target: str | os.PathLike[str],

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from hashlib import sha256
+from typing import NamedTuple
 
 from patchkit.authoring.changes import FileChange, text_edits
-from patchkit.authoring.derive.module import derive_edits
+from patchkit.authoring.derive.module import Derived, derive_edits
 from patchkit.edits.add_parameter import AddParameter
 from patchkit.edits.base import Edit, SyntaxEdit
 from patchkit.edits.files import AddFile, AddModule, MoveFile, RemoveFile
@@ -27,7 +28,7 @@ from patchkit.syntax.source import Source
 from patchkit.workspace import Workspace
 
 
-class DuplicateNames:
+class _DuplicateNames:
     """Finds names that several modules of a tree define. The tree is read on first use."""
 
     def __init__(self, tree: Tree) -> None:
@@ -77,46 +78,93 @@ class DuplicateNames:
         return paths
 
 
-def edits_for(
-    changes: Sequence[FileChange],
-    tree: Tree,
-    note: Note = ignore,
-    duplicate_names: DuplicateNames | None = None,
-    keep_layout: bool = False,
-) -> list[Edit]:
-    """Return edits that give each file its new syntax tree and comments, or its new bytes.
+class Conversion(NamedTuple):
+    edits: list[Edit]
+    results: dict[str, bytes]
+    """What the syntax edits make of each module, by its path."""
 
-    They are checked on each change's `old`, whatever the tree has at that path now. A module in
-    which only the layout changes is left out, unless `keep_layout` is set.
-    """
-    base = _ScratchBase(tree, changes, note)
-    edits = [
-        edit for change in sorted(changes, key=_file_order) for edit in _file_edits(change, tree)
-    ]
-    base.make(edits)
-    duplicate_names, layout_only = duplicate_names or DuplicateNames(tree), []
-    for change in changes:
-        old, new = change.old, change.new
-        if old is None or new is None or old == new:
-            base.require(change.path, new)
-            continue
-        derived = None
-        if module := base.module_at(change.path):
-            has_lookalike = partial(
-                duplicate_names.has_lookalike, change.moved_from or change.path, old
-            )
-            if (derived := derive_edits(module, old, new, has_lookalike)) is None:
-                note(f"{change.path} is changed as exact text, since {_why_not_syntax(old, new)}")
-        if derived == [] and keep_layout:
-            derived = None
-        elif derived == []:
-            layout_only.append(change)
-        edits += base.as_text(change) if derived is None else derived
-    if not edits:  # the author must have meant to change the layout
-        return [edit for change in layout_only for edit in base.as_text(change)]
-    for change in layout_only:
-        note(f"{change.path} is left out, since only its layout changes")
-    return _with_parameters_placed(edits)
+
+class Converter:
+    """Converts changes to one tree. The patches of a series share one, to save work."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._tree, self._duplicate_names = tree, _DuplicateNames(tree)
+        self._latest: Source | None = None
+
+    def convert(
+        self,
+        changes: Sequence[FileChange],
+        note: Note = ignore,
+        *,
+        keep_layout: bool = False,
+        rest: Sequence[FileChange] = (),
+    ) -> Conversion:
+        """Return edits that give each file its new syntax tree and comments, or its new bytes.
+
+        They are checked on each change's `old`, whatever the tree has at that path now. A module in
+        which only the layout changes is left out, unless `keep_layout` is set. `rest` has the
+        patch's other changes, which show how it calls the functions that it gives new parameters.
+        """
+        edits, results = self._convert(changes, note, keep_layout)
+        if any(map(_may_go_last, edits)):
+            others = self._convert(rest, ignore, keep_layout).edits
+            edits = _with_parameters_placed(edits, [*edits, *others])
+        return Conversion(edits, results)
+
+    def _convert(self, changes: Sequence[FileChange], note: Note, keep_layout: bool) -> Conversion:
+        base = _ScratchBase(self._tree, changes, note)
+        ordered = sorted(changes, key=_file_order)
+        edits = [edit for change in ordered for edit in _file_edits(change, self._tree)]
+        base.make(edits)
+        results, layout_only = {}, []
+        for change in changes:
+            old, new = change.old, change.new
+            if old is None or new is None or old == new:
+                base.require(change.path, new)
+                continue
+            module = base.module_at(change.path)
+            derived = self._derive(module, change, note) if module else None
+            if derived and derived.edits:
+                edits += derived.edits
+                results[change.path] = derived.result
+            elif derived and not keep_layout:
+                layout_only.append(change)
+            else:
+                edits += base.as_text(change)
+        if not edits:  # the author must have meant to change the layout
+            return Conversion([edit for change in layout_only for edit in base.as_text(change)], {})
+        for change in layout_only:
+            note(f"{change.path} is left out, since only its layout changes")
+        return Conversion(edits, results)
+
+    def _derive(self, module: str, change: FileChange, note: Note) -> Derived | None:
+        old, path = change.old or b"", change.moved_from or change.path
+        has_lookalike = partial(self._duplicate_names.has_lookalike, path, old)
+        try:
+            sources = self._parse(old, "before"), self._parse(change.new or b"", "after")
+        except SyntaxError as error:
+            reason = error.msg
+        else:
+            if derived := derive_edits(module, *sources, has_lookalike):
+                return derived
+            reason = "no edit of its syntax gives the same result"
+        note(f"{change.path} is changed as exact text, since {reason}")
+        return None
+
+    def _parse(self, content: bytes, when: str) -> Source:
+        """Keep the latest version, as the next patch often starts from it."""
+        try:
+            if not (self._latest and self._latest.data == content):
+                self._latest = Source(content)
+        except SyntaxError as error:
+            details = f"line {error.lineno}: {error.msg}"
+            raise SyntaxError(f"it is not valid Python {when} the change ({details})") from error
+        return self._latest
+
+
+def edits_for(changes: Sequence[FileChange], tree: Tree, note: Note = ignore) -> list[Edit]:
+    """Convert the changes of a single patch."""
+    return Converter(tree).convert(changes, note).edits
 
 
 def _file_order(change: FileChange) -> tuple[bool, bool]:
@@ -144,15 +192,6 @@ def _module_name(path: str, tree: Tree) -> str | None:
         path.partition("/")[0] == tree.location.name and path.endswith(".py") and names[-1] != "py"
     )
     return ".".join(names) if is_module and all(map(str.isidentifier, names)) else None
-
-
-def _why_not_syntax(old: bytes, new: bytes) -> str:
-    for when, content in (("before", old), ("after", new)):
-        try:
-            Source(content)
-        except SyntaxError as error:
-            return f"it is not valid Python {when} the change (line {error.lineno}: {error.msg})"
-    return "no edit of its syntax gives the same result"
 
 
 class _ScratchBase:
@@ -210,19 +249,23 @@ class _ScratchBase:
             )
 
 
-def _with_parameters_placed(edits: Sequence[Edit]) -> list[Edit]:
+def _may_go_last(edit: Edit) -> bool:
+    return isinstance(edit, AddParameter | AddField) and edit.strict and edit.or_last
+
+
+def _with_parameters_placed(edits: Sequence[Edit], whole_patch: Sequence[Edit]) -> list[Edit]:
     """Decide where a new last parameter or field goes if upstream adds one too.
 
     Before upstream's it would shift upstream's arguments, and after it the patch's. So it may go
     last only if the patch passes it by name.
     """
-    calls = [_added_code(edit) for edit in edits if isinstance(edit, SyntaxEdit)]
+    calls = [_added_code(edit) for edit in whole_patch if isinstance(edit, SyntaxEdit)]
     placed = list(edits)
     for index, edit in enumerate(edits):
-        if isinstance(edit, AddParameter):
+        if isinstance(edit, AddParameter) and _may_go_last(edit):
             placed[index] = _placed_parameter(edit, calls)
-        elif isinstance(edit, AddField) and edit.strict and edit.or_last:
-            placed[index] = _placed_field(edit, edits)
+        elif isinstance(edit, AddField) and _may_go_last(edit):
+            placed[index] = _placed_field(edit, whole_patch)
     return placed
 
 
@@ -249,8 +292,6 @@ def _added_code(edit: SyntaxEdit) -> str:
 
 
 def _placed_parameter(edit: AddParameter, calls: list[str]) -> AddParameter:
-    if not (edit.strict and edit.or_last):
-        return edit
     *owners, function = edit.where.names
     callees = [function, *owners[-1:]] if function == "__init__" else [function]
     ours = [call for call in calls if any(f"{callee}(" in call for callee in callees)]

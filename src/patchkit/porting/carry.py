@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from patchkit.authoring.changes import FileChange, patch_path, text_edits
-from patchkit.authoring.convert import DuplicateNames, edits_for
+from patchkit.authoring.convert import Converter
 from patchkit.authoring.derive.comparison import is_same_code
 from patchkit.authoring.diffs.base_files import Base
 from patchkit.edits.base import Edit, SyntaxEdit
@@ -45,8 +45,8 @@ class Trees:
         return self.base != self.onto and not self.is_base_partial
 
     @cached_property
-    def duplicate_names(self) -> DuplicateNames:
-        return DuplicateNames(self.base)
+    def converter(self) -> Converter:
+        return Converter(self.base)
 
     @cached_property
     def onto_files(self) -> list[str]:
@@ -209,19 +209,16 @@ class Carrier:
 
     def _carry_edits(self, diverged: Mapping[str, FileChange], others: list[FileChange]) -> None:
         """Place the changes of the files that upstream changed too, given by their new paths."""
-        result, tree = self.result, self.base.tree
+        result = self.result
         moved = [FileChange(path, change.old, change.new) for path, change in diverged.items()]
-        # The other modules show how the patch calls the functions that it gives new parameters.
-        edits = edits_for(
-            [*moved, *others], tree, duplicate_names=self.trees.duplicate_names, keep_layout=True
-        )
+        edits, edited_bases = self.trees.converter.convert(moved, keep_layout=True, rest=others)
         by_subject: dict[str, list[Edit]] = {}
         for edit in edits:
             if isinstance(edit, SyntaxEdit | ReplaceText):
                 by_subject.setdefault(edit.subject, []).append(edit)
         for path, change in diverged.items():
-            module = module_name(path)
-            self._carry_text(path, change, by_subject.get(path) or by_subject.get(module, []))
+            own = by_subject.get(path) or by_subject.get(module_name(path), [])
+            self._carry_text(path, change, own, edited_bases.get(path))
         # Edits of a later file may have followed their code into an earlier one, so mark last.
         for located, base, theirs, failures in self._unplaced:
             marked = result.markers.merge(result.workspace[located] or b"", base, theirs)
@@ -231,7 +228,10 @@ class Carrier:
                 result.mark_edits(located, unresolved, failures)
         self._unplaced.clear()
 
-    def _carry_text(self, path: str, change: FileChange, edits: Sequence[Edit]) -> None:
+    def _carry_text(
+        self, path: str, change: FileChange, edits: Sequence[Edit], patched: bytes | None
+    ) -> None:
+        """`patched` is the base's file with the edits, if that is known."""
         result, located = self.result, self._locate(path)
         old, new, ours = change.old or b"", change.new or b"", result.workspace[located] or b""
         if not edits:  # no edit can express this change
@@ -248,7 +248,7 @@ class Carrier:
         result.already_there += already_there_notes(made)
         if not failures and merge_file(ours, old, new) == result.workspace[located]:
             return  # as git would have it, so the layout is the author's already
-        patched = self._edited_base(path, old, edits)
+        patched = patched or self._edited_base(path, old, edits)
         if patched != new:
             placed = result.workspace[located] or b""
             result.workspace[located] = _with_layout(placed, patched, new)

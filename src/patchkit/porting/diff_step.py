@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from patchkit.authoring.changes import FileChange, patch_path
-from patchkit.authoring.convert import edits_for
+from patchkit.authoring.convert import Converter
 from patchkit.authoring.diffs.base_files import Base
 from patchkit.authoring.diffs.decoding import decode_lines, split_mailbox
 from patchkit.authoring.diffs.hunks import Section
@@ -82,7 +82,7 @@ class Mail:
                 for change in reading.replay.changes()
                 if (change.moved_from or change.path) in others
             ]
-            edits = edits_for(changes, reading.base.tree, keep_layout=True)
+            edits = Converter(reading.base.tree).convert(changes, keep_layout=True).edits
             require_enough_context(self.diff, reading, others, changes, edits)
 
     @property

@@ -3,6 +3,7 @@
 import gc
 import hashlib
 import re
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -111,6 +112,8 @@ class Run:
     session: Session | None
     progress: Progress
     _finished: list[Finished] = field(default_factory=list)
+    _ahead: deque[Carried] = field(default_factory=deque)
+    """The patches after the current one, if they were carried already to check it."""
     _executable: dict[str, bool] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -124,7 +127,10 @@ class Run:
         for step in steps[len(self._finished) :]:
             self.progress(ProgressStep("rebasing", len(self._finished), len(steps), "patches"))
             gc.collect(0)  # commands pause the collector, and each patch leaves syntax trees behind
-            carried = step.carry(self.workspace.without_changes())
+            if self._ahead:
+                carried = self._ahead.popleft()
+            else:
+                carried = step.carry(self.workspace.without_changes())
             if not (found := self._conflicts(step, carried)):
                 self._finish(step, carried)
             elif self.session:
@@ -203,9 +209,10 @@ class Run:
                 carried.notes += [f"as on the patch's base, {old.cause}" for old in old_faults]
         if problems and (later_steps := self.series.steps[len(self._finished) + 1 :]):
             # A patch may use what a later one adds.
-            final = carried.workspace
-            for later in later_steps:
-                final = later.carry(final.as_baseline()).workspace
+            for later in later_steps[len(self._ahead) :]:
+                latest = self._ahead[-1] if self._ahead else carried
+                self._ahead.append(later.carry(latest.workspace.as_baseline()))
+            final = self._ahead[-1].workspace
             remaining = self._recheck(problems, carried.workspace, final, self._tree)
             problems = [problem for problem in problems if _unqualified(problem) in remaining]
         conflicts = [

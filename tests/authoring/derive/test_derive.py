@@ -7,9 +7,9 @@ import zipfile
 
 import pytest
 
-from patchkit.authoring.derive.module import derive_edits
 from patchkit.host.scripts.import_hook import compile_error
 from support import code, edited
+from support.deriving import derived_edits
 
 
 def derived(old, new):
@@ -17,7 +17,7 @@ def derived(old, new):
     old, new = (
         version if isinstance(version, bytes) else code(version).encode() for version in (old, new)
     )
-    edits = derive_edits("pkg.mod", old, new)
+    edits = derived_edits(old, new)
     if edits is None:
         return None
     result = edited(old, *edits) if edits else old
@@ -64,10 +64,6 @@ def test_a_property_with_a_setter():
     text = "class A:\n    @property\n    def x(self):\n        g()\n\n    @x.setter\n    def x(self, v):\n        g({})\n"
 
     assert derived(text.format(""), text.format("v")) == ["AddItem"]
-
-
-def test_a_file_that_does_not_parse_gives_none():
-    assert derive_edits("pkg.mod", b"x = 1\n", b"x = (\n") is None
 
 
 def mutated(lines, chance):
@@ -144,17 +140,17 @@ LONG_CHECK = f"if self.speculation is None:\n        raise ValueError('{'long ' 
 def test_an_anchor_is_short_unless_that_fits_other_code_in_any_branch(above, elsewhere, anchor):
     text = f"def f(self):\n    if rocm:\n        {elsewhere}\n    {above}\n{{}}    run()\n"
 
-    [edit] = derive_edits("pkg.mod", text.format("").encode(), text.format("    new()\n").encode())
+    [edit] = derived_edits(text.format("").encode(), text.format("    new()\n").encode())
 
     assert edit.after == anchor if anchor else len(edit.after) > 80
 
 
 def test_a_long_item_and_a_docstring_are_not_quoted_as_neighbours():
     text = f'CASES = [Case("first_of_the_cases", "{"x" * 80}"), {{}}last]\n'
-    [edit] = derive_edits("pkg.mod", text.format("").encode(), text.format("new, ").encode())
+    [edit] = derived_edits(text.format("").encode(), text.format("new, ").encode())
     assert edit.after == 'Case("first_of_the_cases", ...)'
 
     old, new = (f'def f():\n    """Doc."""\n{line}    run()\n' for line in ("    warm_up()\n", ""))
-    [edit] = derive_edits("pkg.mod", old.encode(), new.encode())
+    [edit] = derived_edits(old.encode(), new.encode())
     assert (edit.leaves, edit.at) == ("run(...)", "start")
     assert edited(new, edit) == new

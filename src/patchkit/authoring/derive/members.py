@@ -172,7 +172,7 @@ def _addition(span: ChangedSpan, kind: Kind, stmts: StatementRange) -> SyntaxEdi
 
 
 def _field(span: ChangedSpan, code: str, after: str | None, before: str | None) -> AddField:
-    """Return a strict `AddField`. `edits_for` relaxes it if the patch passes the field by name."""
+    """Return a strict `AddField`. `Converter` relaxes it if the patch passes the field by name."""
     if not before and any(
         isinstance(node, AddField.node_types) for node in span.old.block[span.old.stop :]
     ):

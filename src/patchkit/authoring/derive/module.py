@@ -7,6 +7,7 @@ import ast
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 from patchkit.authoring.derive.comparison import Comparison, Names, frame, rewords
 from patchkit.authoring.derive.flags import flag_edits
@@ -26,7 +27,7 @@ from patchkit.authoring.derive.structure import (
     wrap,
 )
 from patchkit.authoring.derive.values import value_edits
-from patchkit.edits.base import Edit, SyntaxEdit
+from patchkit.edits.base import SyntaxEdit
 from patchkit.edits.imports import NeedImports, RemoveImport
 from patchkit.edits.insert import Insert
 from patchkit.edits.replace import Remove, Replace
@@ -46,23 +47,30 @@ from patchkit.syntax.source import Source
 Block = list[ast.stmt]
 
 
+class Derived(NamedTuple):
+    edits: list[SyntaxEdit]
+    result: bytes
+    """What the edits make of the old module. Its layout may differ from the new one's."""
+
+
 def derive_edits(
     module: str,
-    old: bytes,
-    new: bytes,
+    old: Source,
+    new: Source,
     has_lookalike: Callable[[SyntaxEdit], bool] = lambda edit: False,
-) -> list[Edit] | None:
+) -> Derived | None:
     """Return edits that give the tree, docstrings and comments of `new`, or None.
 
     `has_lookalike` says whether code in another module could be mistaken for an edit's.
     """
     with suppress(SyntaxError, RecursionError, Unplaceable):
-        edits = _derived(module, Source(old), Source(new))
-        return [replace(edit, stay=True) if has_lookalike(edit) else edit for edit in edits]
+        edits, result = _derived(module, old, new)
+        edits = [replace(edit, stay=True) if has_lookalike(edit) else edit for edit in edits]
+        return Derived(edits, result)
     return None
 
 
-def _derived(module: str, old: Source, new: Source) -> list[SyntaxEdit]:
+def _derived(module: str, old: Source, new: Source) -> Derived:
     """Derive edits and check them. Scopes that come out wrong are retried with larger edits."""
     coarse: frozenset[Names] = frozenset()
     while True:
@@ -77,7 +85,8 @@ def _derived(module: str, old: Source, new: Source) -> list[SyntaxEdit]:
     if not comparison.is_equivalent:
         raise Unplaceable
     counted = [_with_lookalikes(_with_exact(edit, old), edits, new) for edit in recorded]
-    return [*_needed_imports(module, old, new, edits), *counted, *prose]
+    imports = _needed_imports(module, old, new, edits)
+    return Derived([*imports, *counted, *prose], comparison.actual.data)
 
 
 def _with_exact(edit: SyntaxEdit, old: Source) -> SyntaxEdit:
@@ -129,7 +138,8 @@ def _made(
     recorded: list[SyntaxEdit] = []
 
     def parse(data: bytes) -> Source:
-        return source if data == source.data else Source(data)
+        known = [version for version in (source, wanted) if version.data == data]
+        return known[0] if known else Source(data)
 
     def record(surroundings: Surroundings) -> None:
         recorded[-1] = surroundings.record(wanted)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from patchkit.authoring.changes import FileChange
-from patchkit.authoring.convert import edits_for
+from patchkit.authoring.convert import Converter
 from patchkit.authoring.diffs.find_base import Bases, Match, base_tree, was_edited_by_hand
 from patchkit.authoring.diffs.hunks import Section
 from patchkit.authoring.diffs.other_version import (
@@ -55,6 +55,7 @@ class DiffConverter:
     base_is_target: bool = False
     """Whether the patches are only for their base. Hunks that it already has are then dropped."""
     bases: dict[Path, Bases] = field(default_factory=dict)
+    _converters: dict[Path, Converter] = field(default_factory=dict)
     _rejected: list[tuple[DiffFile, set[str]]] = field(default_factory=list)
 
     def convert(
@@ -87,7 +88,8 @@ class DiffConverter:
         if reading.replay.skipped and not (changes or modes):
             return Converted(Patch(name, summary, variants=[_no_edits(reading)]), tree, {}, notes)
         self.progress(Step("finding the edits"))
-        edits = edits_for(changes, tree, notes.append, keep_layout=True)
+        converter = self._converters.setdefault(tree.folder, Converter(tree))
+        edits = converter.convert(changes, notes.append, keep_layout=True).edits
         require_enough_context(diff, reading, others, changes, edits)
         release = f"{tree.package} {tree.version}" if tree.version else tree.package
         patch = Patch(
@@ -107,6 +109,7 @@ class DiffConverter:
     def check(self, results: Sequence[Converted]) -> None:
         """Raise with what the static checks of `apply` would find in these patches."""
         self.progress(Step("checking the result"))
+        self._converters.clear()  # each holds a syntax tree
         for bases in self.bases.values():
             tree = bases.tree
             patches = [result.patch for result in results if result.tree == tree]
