@@ -54,7 +54,13 @@ class _DuplicateNames:
         method = re.compile(
             rf"\n +(?:async +)?def {names[1]}\(.*?(?=\n {{,4}}(?:async|def|class) |\Z)", re.S
         )
-        others = self._modules_named_in(path, text)
+        # A search for plain text is much quicker, and rules out most modules.
+        needed = [f"def {names[1]}(", *words]
+        others = (
+            other
+            for other in self._modules_named_in(path, text)
+            if all(part in other for part in needed)
+        )
         return any(words <= words_of(found) for other in others for found in method.findall(other))
 
     def _modules_named_in(self, path: str, text: bytes) -> list[str]:
