@@ -3,11 +3,13 @@
 import hashlib
 import random
 import shutil
+from unittest import mock
 
 import pytest
 
 import patchkit
 from patchkit.linediff import unified_diff
+from patchkit.plan import apply as planning
 from support import cli, cli_json, commit_all, contents, git, make_venv, refused, write
 from support.installers import uv_pip, wheel_in
 from support.porting import commit, edit
@@ -348,6 +350,17 @@ def test_the_result_does_not_depend_on_earlier_manifests(project, tmp_path, seed
         patchkit.sync(project.manifest, target=fresh, verify="static")
         assert project.read() == (fresh / "pkg/core.py").read_text()
         assert project.is_in_sync()
+
+
+def test_patches_that_are_in_order_are_planned_once(project):
+    for name in "abc":
+        write_insert(project, name)
+    project.sync("a.py", "b.py")
+
+    with mock.patch.object(planning, "plan", wraps=planning.plan) as plan:
+        project.sync("a.py", "b.py", "c.py")
+
+    assert [call.args[0].name for call in plan.call_args_list] == ["a", "b", "c"]
 
 
 def test_another_order_is_a_difference(project):

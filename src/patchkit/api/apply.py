@@ -1,6 +1,6 @@
 """`apply`: plan patches for one package or several, check them, and commit them together."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeVar
 
@@ -12,7 +12,7 @@ from patchkit.host.tree.import_checker import ImportChecker
 from patchkit.host.tree.interpreter import Interpreter, serving_interpreter, stand_in
 from patchkit.host.tree.processes import notes_on_stale_servers, notes_on_what_becomes_stale
 from patchkit.host.tree.tree import Tree
-from patchkit.plan.apply import ApplyPlan, PatchOutcome, notes_on, outcome_of, plan_all
+from patchkit.plan.apply import ApplyPlan, PatchOutcome, Request, notes_on, outcome_of, plan_all
 from patchkit.plan.variants import NotForThisTree
 from patchkit.remote.connect import HostReference, connect
 from patchkit.resolve.references import PatchReference
@@ -24,6 +24,7 @@ from patchkit.verify.static import check_statically, correct_the_patch
 from patchkit.workspace import ChangeKind, gc_paused
 
 VerifyMode = Literal["auto", "static", "import"]
+Planner = Callable[[Request, Transaction, Collection[str]], ApplyPlan]
 _T = TypeVar("_T")
 
 
@@ -96,7 +97,9 @@ def apply(
         return apply_loaded(loading.open(patches, lost), dry_run, verify)
 
 
-def apply_loaded(loaded: Sequence[Loaded], dry_run: bool, verify: VerifyMode) -> ApplyResult:
+def apply_loaded(
+    loaded: Sequence[Loaded], dry_run: bool, verify: VerifyMode, planner: Planner = plan_all
+) -> ApplyResult:
     """Plan and check each package's patches, and commit all the packages or none.
 
     Whatever is planned in the transactions already, such as a revert, is checked and committed too.
@@ -105,7 +108,7 @@ def apply_loaded(loaded: Sequence[Loaded], dry_run: bool, verify: VerifyMode) ->
     problems: list[Problem] = []
     for package in packages:
         try:
-            _plan(package, [other for other in packages if other is not package], dry_run)
+            _plan(package, [other for other in packages if other is not package], dry_run, planner)
         except PatchkitError as error:
             if len(packages) == 1:
                 raise
@@ -125,7 +128,7 @@ def apply_loaded(loaded: Sequence[Loaded], dry_run: bool, verify: VerifyMode) ->
     return results[0] if len(results) == 1 else _combined(results)
 
 
-def _plan(package: _Package, others: Sequence[_Package], dry_run: bool) -> None:
+def _plan(package: _Package, others: Sequence[_Package], dry_run: bool, planner: Planner) -> None:
     """Plan one package's patches, and run the checks that need no other package."""
     loading, transaction = package.loading, package.transaction
     tree, workspace = transaction.tree, transaction.workspace
@@ -137,7 +140,7 @@ def _plan(package: _Package, others: Sequence[_Package], dry_run: bool) -> None:
     package.interpreter, package.plan = run_concurrently(
         tree,
         lambda: serving_interpreter(tree, loading.where, loading.notes.append),
-        lambda: plan_all(loading.request, transaction, elsewhere) if has_patches else None,
+        lambda: planner(loading.request, transaction, elsewhere) if has_patches else None,
     )
     if workspace.changed():
         package.cycle_suspects = check_statically(workspace, ImportChecker(tree, package.python))

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -22,7 +23,8 @@ from patchkit.workspace import gc_paused
 
 if TYPE_CHECKING:
     from patchkit.api.apply import ApplyResult, VerifyMode
-    from patchkit.plan.apply import PatchOutcome
+    from patchkit.plan.apply import ApplyPlan, PatchOutcome, Request
+    from patchkit.plan.revert import RevertPlan
 
 Action = Literal["applied", "restored", "updated", "reverted", "unchanged", "already there"]
 
@@ -81,7 +83,7 @@ def _sync(
     progress: Progress,
 ) -> SyncResult:
     from patchkit.api.apply import apply_loaded  # late: a check that passes plans nothing
-    from patchkit.plan.sync import out_of_order, revert_undeclared, revert_with_dependents
+    from patchkit.plan.sync import revert_undeclared
     from patchkit.resolve.requested import Loading
 
     loaded = Loading(where, None, progress, is_complete=True).open(references) if references else []
@@ -100,19 +102,10 @@ def _sync(
         for record in transaction.ledger.records
         if transaction.state(record) == "lost"
     }
-    declared = [patch.name for loading, _ in loaded for patch in loading.patches]
-    moved: set[str] = set()
     for loading, transaction in loaded:
-        undeclared = revert_undeclared(transaction, loading.request)
-        names = out_of_order(transaction, loading.request, declared)
-        for plan in (undeclared, revert_with_dependents(transaction, names)):
-            transaction.to_save += plan.to_save
-            transaction.notes += plan.notes
-        transaction.notes += [
-            f"{name} is applied again, to keep the manifest's order" for name in sorted(names)
-        ]
-        moved |= names
-    result = apply_loaded(loaded, dry_run, verify)
+        _note_revert(transaction, revert_undeclared(transaction, loading.request))
+    moved: set[str] = set()
+    result = apply_loaded(loaded, dry_run, verify, partial(_plan_in_order, moved))
 
     before = [record for _, transaction in loaded for record in transaction.stored.ledger.records]
     after = [record for _, transaction in loaded for record in transaction.ledger.records]
@@ -122,6 +115,31 @@ def _sync(
         changed = () if patch.name in moved else result.files
         actions[patch.name] = _action(patch, before, after, lost, changed)
     return SyncResult([transaction.tree for _, transaction in loaded], actions, result)
+
+
+def _plan_in_order(
+    moved: set[str], request: "Request", transaction: Transaction, elsewhere: Collection[str]
+) -> "ApplyPlan":
+    """Plan the request. Patches that are out of order are applied again, and added to `moved`."""
+    from patchkit.plan.apply import plan_all
+    from patchkit.plan.sync import out_of_order, revert_with_dependents
+
+    restore = transaction.checkpoint()
+    plan = plan_all(request, transaction, elsewhere)
+    if not (names := out_of_order(plan, transaction.ledger)):
+        return plan
+    restore()
+    _note_revert(transaction, revert_with_dependents(transaction, names))
+    transaction.notes += [
+        f"{name} is applied again, to keep the manifest's order" for name in sorted(names)
+    ]
+    moved |= names
+    return plan_all(request, transaction, elsewhere)
+
+
+def _note_revert(transaction: Transaction, plan: "RevertPlan") -> None:
+    transaction.to_save += plan.to_save
+    transaction.notes += plan.notes
 
 
 def _action(

@@ -2,9 +2,8 @@
 
 from collections.abc import Collection
 
-from patchkit.host.errors import PatchkitError
-from patchkit.host.store.ledger import Record
-from patchkit.plan.apply import Request, plan_all
+from patchkit.host.store.ledger import Ledger, Record
+from patchkit.plan.apply import ApplyPlan, Request
 from patchkit.plan.revert import RevertPlan, plan_revert
 from patchkit.state.patch_locations import is_unchanged
 from patchkit.state.tree_state import TreeState
@@ -22,26 +21,21 @@ def revert_undeclared(tree_state: TreeState, request: Request) -> RevertPlan:
     )
 
 
-def out_of_order(tree_state: TreeState, request: Request, elsewhere: Collection[str]) -> set[str]:
-    """Return the applied patches that must be applied again, to follow the request's order.
+def out_of_order(plan: ApplyPlan, ledger: Ledger) -> set[str]:
+    """Return the applied patches that must be applied again, to follow the plan's order.
 
-    A file can depend on that order, as when two patches insert lines at the same place.
+    A file can depend on that order, as when two patches insert lines at the same place. `ledger`
+    is the one that the plan gives.
     """
-    if len(request.patches) < 2 or not tree_state.ledger.records:
-        return set()
-    with tree_state.trial():
-        try:
-            plan = plan_all(request, tree_state, elsewhere)
-        except PatchkitError:  # the real run reports it
-            return set()
-        ledger = tree_state.ledger
+    ranks = {record.name: rank for rank, record in enumerate(ledger.records)}
     ordered = [record for patch in plan.patches if (record := ledger.get(patch.name))]
     names: set[str] = set()
     for index, record in enumerate(ordered):
         for earlier in ordered[:index]:
-            is_swapped = ledger.records.index(earlier) > ledger.records.index(record)
-            is_related = earlier.name in record.requires or earlier.changes.keys() & record.changes
-            if is_related and (is_swapped or earlier.name in names):
+            is_late = ranks[earlier.name] > ranks[record.name] or earlier.name in names
+            if is_late and (
+                earlier.name in record.requires or earlier.changes.keys() & record.changes
+            ):
                 names.add(record.name)
     return names.intersection(plan.in_place)
 

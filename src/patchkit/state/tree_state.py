@@ -1,7 +1,6 @@
 """A tree's files and ledger in memory, and whether each patch is still in the files."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
@@ -40,16 +39,16 @@ class TreeState:
         """The files that this command's patches add."""
         self._head = head(tree) if tree.kind == "checkout" else None
 
-    @contextmanager
-    def trial(self) -> Iterator[None]:
-        """Discard whatever is planned in this block."""
+    def checkpoint(self) -> Callable[[], None]:
+        """Return a function that discards whatever is planned from now on."""
         workspace, ledger = self.workspace.branch(), self.ledger
         notes, added_paths = list(self.notes), set(self.added_paths)
-        try:
-            yield
-        finally:
+
+        def restore() -> None:
             self.workspace.adopt(workspace)
             self.ledger, self.notes, self.added_paths = ledger, notes, added_paths
+
+        return restore
 
     def layer(self, record: Record, path: str) -> Layer:
         return self.health.layers(self.ledger, path, self.workspace[path])[record.name]
