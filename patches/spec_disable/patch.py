@@ -83,7 +83,7 @@ PATCH = Patch(
     --speculative-disable-batch-threshold N. While the decode batch has more than N requests the
     engine does not draft, and it drafts again when the batch shrinks. The default, 0, always
     speculates. With `auto` in place of N, the engine measures its own steps and drafts where that
-    is faster (on SGLang, 0.5.9 and 1.0.1).
+    is faster.
 
     Above the threshold the target computes one token a request, as in plain decoding. A draft
     model still takes one pass on that token, to keep its cache up to date, so that drafts are as

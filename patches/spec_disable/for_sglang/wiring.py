@@ -29,10 +29,11 @@ GATE = Part(
     AddModule(f"{SPEC}.spec_disable_gate", HERE / "added/gate.py"),
     AddModule(f"{SPEC}.spec_disable_control", HERE / "added/control.py"),
     AddImport(SCHEDULER, f"from {SPEC} import spec_disable_control"),
+    # By then the scheduler has its limits and its metrics, in every release.
     Insert(
         f"{SCHEDULER}:Scheduler",
         "spec_disable_control.start(self)",
-        after="self.tp_worker.get_worker_info()",
+        before="self._request_dispatcher = ...",
     ),
     Wrap(
         f"{SCHEDULER}:Scheduler",
@@ -44,14 +45,15 @@ GATE = Part(
         "self.set_internal_state",
         "spec_disable_control.wrap_set_state(self, ...)",
     ),
+    relies_on=[f"{SCHEDULER}:Scheduler.process_batch_result"],
 )
 
 # SGLang's ranks exchange their batch sizes before each step, but most configurations keep only
-# their own. The gate needs the largest.
+# their own. The gate needs them all.
 DP_ATTENTION = Part(
     Insert(
         f"{DP_SYNC}:_update_gather_batch",
-        "batch.largest_rank_batch = max(mlp_sync_info.global_num_tokens or [0])",
+        "batch.spec_disable_rank_batches = mlp_sync_info.global_num_tokens",
         at="start",
     ),
     relies_on=[f"{DP_SYNC}:MLPSyncBatchInfo.global_num_tokens"],

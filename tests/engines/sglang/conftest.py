@@ -26,7 +26,7 @@ def release(request, python):
     return releases.installed_beside(python, request.param)
 
 
-@pytest.fixture(params=[False, True], ids=["serial", "overlap"])
+@pytest.fixture(scope="module", params=[False, True], ids=["serial", "overlap"])
 def overlap(request, release):
     """Both workers where there are two, and else the default scheduling."""
     if not request.param and not release.has_two_workers:

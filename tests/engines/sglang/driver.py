@@ -45,6 +45,8 @@ def run(job, folder):
     else:
         if "prefill" in job:
             start_prefill_server(job["prefill"], folder / "prefill")
+        if "second_node" in job:
+            start_second_node(job["second_node"])
         engine = Engine(server_args=arguments)
         (folder / "started").touch()
         replies = engine.loop.run_until_complete(generate(engine.tokenizer_manager, requests))
@@ -71,6 +73,15 @@ def start_prefill_server(job, folder):
     folder.mkdir()
     multiprocessing.Process(target=run_and_stay, args=(job, folder)).start()
     wait_for(folder / "started")
+
+
+def start_second_node(arguments):
+    """It takes no requests of its own, and ends with the job."""
+    multiprocessing.Process(target=run_node, args=(arguments,)).start()
+
+
+def run_node(arguments):
+    Engine(server_args=prepare_server_args(arguments))
 
 
 def run_and_stay(job, folder):

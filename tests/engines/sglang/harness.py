@@ -54,6 +54,10 @@ def requests(schedule=THERE_AND_BACK, *, fields=(), **sampling):
     ]
 
 
+def passes_file(folder, rank):
+    return folder / (f"passes.jsonl.{rank}" if rank else "passes.jsonl")
+
+
 @dataclass
 class Step:
     """One decode step, as the two models saw it."""
@@ -77,10 +81,10 @@ class Run(AnyRun):
 
     @cached_property
     def passes(self):
-        return self.records("passes.jsonl")
+        return self.passes_of(0)
 
     def passes_of(self, rank):
-        return self.records(f"passes.jsonl.{rank}") if rank else self.passes
+        return self.records(passes_file(self.folder, rank).name)
 
     @cached_property
     def steps(self):
@@ -129,6 +133,7 @@ class Engines(AnyEngines):
         overlap=True,
         graphs=ON_A_GPU,
         disaggregated=False,
+        two_nodes=False,
         **environment,
     ):
         """Up to 0.5.12, `overlap` also chooses between the two workers."""
@@ -141,6 +146,9 @@ class Engines(AnyEngines):
         arguments = self.arguments(options, algorithm, graphs)
         load = requests() if load is None else load
         job = {"arguments": arguments, "requests": load, "environment": environment}
+        if two_nodes:
+            job["arguments"] += ["--nnodes=2", f"--port={free_port()}"]
+            job["second_node"] = [*job["arguments"], "--node-rank=1", f"--port={free_port()}"]
         return Run(self.do(**(as_pd_pair(**job) if disaggregated else job)))
 
     @cache  # noqa: B019 (the engines last as long as the session)

@@ -8,6 +8,7 @@ from jobs import FLAG, ON_A_GPU
 
 THRESHOLD = 2
 GATED = f"{FLAG} {THRESHOLD}"
+AUTO = f"{FLAG} auto"
 NEAR_TIE = 0.05
 
 
@@ -17,6 +18,11 @@ def assert_gated(run, threshold=THRESHOLD):
     assert not wrong, f"{len(wrong)} steps on the wrong side of the threshold"
     phases = [drafted for drafted, _ in groupby(step.drafted for step in run.steps)]
     assert phases[:3] == [True, False, True]
+
+
+def assert_tries_both_sides(run):
+    """No fixed threshold does this at one batch size."""
+    assert {step.drafted for step in run.steps if step.size == 1} == {True, False}
 
 
 def assert_plain_tokens(run, stock, options="", load=None):

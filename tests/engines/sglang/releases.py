@@ -33,11 +33,6 @@ class Release(AnyRelease):
     def has_two_workers(self):
         return (self.package / "srt/speculative/eagle_worker.py").exists()
 
-    @property
-    def has_auto(self):
-        """Whether the patch offers `auto` and metrics."""
-        return self.version in ("0.5.9", "1.0.1")
-
     def graph_options(self, graphs):
         """Sizes 3 and 5 are padded."""
         sizes = ["1", "2", "4", "8"]

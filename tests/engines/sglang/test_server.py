@@ -2,18 +2,14 @@
 
 import re
 import shutil
-import time
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import GRAPHS, requests
 from loopback import spec_disable_metrics
 from proof import GATED, assert_gated, assert_plain_tokens
-from server import ADMIN_KEY, launched
+from server import ADMIN_KEY, KEY, launched
 
 from support import cli, cli_json, commit_all, git
-
-KEY = "speculative_disable_batch_threshold"
 
 
 @pytest.fixture(scope="module")
@@ -85,9 +81,7 @@ def test_the_threshold_changes_live(live, stock, setting, sizes_that_draft):
     assert {1, 5} <= {step.size for step in run.steps}
 
 
-def test_metrics_and_status_follow_the_gate(live, release):
-    if not release.has_auto:
-        pytest.skip("no metrics on this release")
+def test_metrics_and_status_follow_the_gate(live):
     before = spec_disable_metrics(live.url, "sglang")
     run = live.run(requests())
     after, status = spec_disable_metrics(live.url, "sglang"), cli_json("status", live.url)
@@ -101,24 +95,18 @@ def test_metrics_and_status_follow_the_gate(live, release):
     assert (changed["threshold"], changed["drafting"]) == (-1, 0)
 
 
-def test_auto_is_switched_on_live_only_where_it_is_tested(live, release, stock):
-    cli("threshold", live.url, "auto", expect=0 if release.has_auto else 1)
+def test_auto_is_switched_on_live(live, stock):
+    cli("threshold", live.url, "auto")
     run = live.run(requests())
 
-    assert cli_json("status", live.url)["threshold"] == ("auto" if release.has_auto else 2)
+    assert cli_json("status", live.url)["threshold"] == "auto"
     assert_plain_tokens(run, stock)
     assert {step.drafted for step in run.steps} == {True, False}
 
 
 def test_a_change_reaches_requests_that_are_running(live, stock):
     load = requests([(0, 200)])
-    with ThreadPoolExecutor() as pool:
-        running, value = pool.submit(live.run, load), -1
-        while not running.done():
-            live.post("/set_internal_state", {"server_args": {KEY: value}})
-            value = -1 - value
-            time.sleep(0.01)
-    run = running.result()
+    run = live.run_while_changing(load, [-1, 0])
 
     assert_plain_tokens(run, stock, load=load)
     assert {step.drafted for step in run.steps} == {True, False}

@@ -8,7 +8,6 @@ from importlib import import_module
 from typing import Any
 
 from sglang.srt.environ import envs
-from sglang.version import __version__
 
 FLAG = "--speculative-disable-batch-threshold"
 
@@ -82,9 +81,6 @@ HYBRID_MODELS = (
 )
 DFLASH_DRAFTS = ("DFlashDraftModel", "DFlashLagunaForCausalLM")
 A2A_BACKENDS = ("none", "deepep", "megamoe")
-# Where `auto` and the metrics have been tested.
-AUTO_RELEASES = ("0.5.9", "1.0.1")
-UNTESTED_WITH_AUTO = {**UNSUPPORTED_BEFORE_1_0, "dp_size": 1, "ep_size": 1, "nnodes": 1}
 _FLAG_NAMES = {
     "attn_cp_size": "attention-context-parallel-size",
     "pp_size": "pipeline-parallel-size",
@@ -112,25 +108,6 @@ def check_support(args: Any, *, since_1_0: bool = False) -> None:
     conflicts = [*_conflicts(options, model), *release_conflicts(options, model)]
     if conflicts:
         raise ValueError(f"{FLAG} does not support {', '.join(conflicts)}. Drop that, or the flag.")
-    if args.speculative_disable_batch_threshold == "auto" and (
-        untested := untested_with_auto(args)
-    ):
-        raise ValueError(
-            f"{FLAG} auto has not been tested with {', '.join(untested)}. Give a batch size."
-        )
-
-
-def untested_with_auto(args: Any) -> list[str]:
-    """What this launch uses that `auto` and the metrics have not been tested with."""
-    if __version__.partition("+")[0] not in AUTO_RELEASES:
-        return [f"SGLang {__version__} (only with {' and '.join(AUTO_RELEASES)})"]
-    options, model = _resolved(args)
-    untested = list(_in_use(UNTESTED_WITH_AUTO, options))
-    if options.speculative_algorithm == "DFLASH":
-        untested.append("DFLASH")
-    if _is_hybrid(model):
-        untested.append("a hybrid model")
-    return untested
 
 
 def graph_memory_mib(args: Any) -> float:

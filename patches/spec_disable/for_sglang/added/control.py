@@ -9,7 +9,6 @@ from importlib import import_module
 from typing import Any
 
 from sglang.srt.managers.io_struct import SetInternalStateReqOutput
-from sglang.srt.speculative.spec_disable_args import untested_with_auto
 from sglang.srt.speculative.spec_disable_metrics import Metrics
 from sglang.srt.speculative.spec_disable_policy import AUTO, is_setting
 
@@ -30,19 +29,12 @@ def install(scheduler: Any) -> None:
 
 
 def start(scheduler: Any) -> None:
-    """Log the threshold. Where `auto` and the metrics are tested, have them follow each result."""
+    """Log the threshold, and have the gate and its metrics follow each step's result."""
     if not (gate := _gate(scheduler)):
         return
-    gate.scheduler, gate.metrics = scheduler, None
-    gate.untested_with_auto = untested_with_auto(scheduler.server_args)
-    if not gate.untested_with_auto:
-        _follow_results(scheduler, gate)
-    _announce(scheduler, gate)
-
-
-def _follow_results(scheduler: Any, gate: Any) -> None:
-    if gate.is_first_rank and getattr(scheduler, "metrics_collector", None):
-        gate.metrics = Metrics("sglang", list(scheduler.metrics_collector.labels))
+    # Ranks that decide together have the same values, so only the first reports them.
+    collector = getattr(scheduler, "metrics_collector", None) if gate.is_first_rank else None
+    gate.metrics = Metrics("sglang", list(collector.labels)) if collector else None
     process_result = scheduler.process_batch_result
 
     def process_and_observe(batch: Any, result: Any) -> None:
@@ -51,6 +43,7 @@ def _follow_results(scheduler: Any, gate: Any) -> None:
         _record_metrics(scheduler, gate)
 
     scheduler.process_batch_result = process_and_observe
+    _announce(scheduler, gate)
 
 
 def _announce(scheduler: Any, gate: Any) -> None:
@@ -111,6 +104,4 @@ def _reason_to_refuse(gate: Any, setting: object, setting_count: int) -> str | N
         return "send it without other settings"
     if not is_setting(setting):
         return f"{setting!r} is not a batch size, 0 (always draft), -1 (never draft) or -2 (auto)"
-    if setting == AUTO and gate.untested_with_auto:
-        return f"auto has not been tested with {', '.join(gate.untested_with_auto)}"
     return None

@@ -10,16 +10,25 @@ Added by patchkit's spec-disable patch; `patchkit revert` removes it.
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
+from sglang.srt.distributed import get_tp_group
 from sglang.srt.speculative.spec_disable_controller import Controller
-from sglang.srt.speculative.spec_disable_policy import AUTO, Policy
+from sglang.srt.speculative.spec_disable_policy import Policy
 
 logger = logging.getLogger(__name__)
 SILENT = logging.Logger("ranks other than the first", logging.CRITICAL)
 
 ONE_TOKEN_WIDE = {"speculative_num_steps": 0, "speculative_num_draft_tokens": 1}
+# A result's count of accepted drafts: from 0.5.12, in 0.5.11, and before.
+ACCEPTED_DRAFTS = ("num_correct_drafts", "num_accepted_drafts", "num_accepted_tokens")
+
+
+class Decision(NamedTuple):
+    size: int  # with DP attention, the largest batch of any rank
+    requests: int  # on this rank
+    drafts: bool
 
 
 class Gate:
@@ -32,25 +41,25 @@ class Gate:
 
     WORKERS = ("EAGLEWorker", "EAGLEWorkerV2", "StandaloneWorker", "StandaloneWorkerV2")
     has_local_control = False  # whether each DP rank gets control requests at a step of its own
-    scheduler: Any  # set by control.py
 
     def __init__(self, worker: Any) -> None:
         if type(worker).__name__ not in self.WORKERS:
             raise ValueError(f"spec-disable does not support {type(worker).__name__}")
         self.worker = worker
         self.narrow: list[tuple[object, dict[str, Any]]] = []
-        self.largest_rank_batch: int | None = None
-        self._decision: tuple[int, bool] | None = None
+        self.rank_batches: list[int] = []  # with DP attention, the batch size of each rank
+        self._decision: Decision | None = None
         self._until_step_ends = ExitStack()
         self._forward = worker.forward_batch_generation
         worker.forward_batch_generation = self.step
         worker.spec_gate = self
         self.is_first_rank = torch.distributed.get_rank() == 0
         setting = worker.server_args.speculative_disable_batch_threshold
-        self.policy = Policy(setting, Controller(), logger if self.is_first_rank else SILENT)
+        controller = SharedController(self) if get_tp_group().world_size > 1 else Controller()
+        self.policy = Policy(setting, controller, logger if self.is_first_rank else SILENT)
 
     def step(self, batch: Any, *args: Any, **kwargs: Any) -> Any:
-        self.largest_rank_batch = getattr(batch, "largest_rank_batch", None)
+        self.rank_batches = getattr(batch, "spec_disable_rank_batches", None) or []
         self._decision = None
         with self._until_step_ends:
             self.before_step(batch)
@@ -60,13 +69,12 @@ class Gate:
 
     def observe(self, result: Any) -> None:
         """Report a step to the policy, once the scheduler has its result on the CPU."""
-        if not getattr(result, "spec_disable_decision", None):
+        if not (step := getattr(result, "spec_disable_decision", None)):
             self.policy.prefill_finished()
             return
-        size, drafted = result.spec_disable_decision
-        is_renamed = hasattr(result, "num_correct_drafts")
-        accepted = result.num_correct_drafts if is_renamed else result.num_accepted_tokens
-        self.policy.decode_finished(size, drafted, tokens=size + accepted)
+        name = next(name for name in ACCEPTED_DRAFTS if hasattr(result, name))
+        tokens = step.requests + (getattr(result, name) or 0)
+        self.policy.decode_finished(step.size, step.drafts, tokens, step.requests)
 
     def before_step(self, batch: Any) -> None:
         """A hook for subclasses whose worker does not call the gate itself."""
@@ -76,19 +84,61 @@ class Gate:
 
         Tensor-parallel ranks share a batch. With DP attention, all go by the largest batch.
         """
-        batch_size = self.largest_rank_batch or batch_size
-        drafts = self.policy.drafts(batch_size)
-        if self.policy.setting == AUTO and torch.distributed.get_world_size() > 1:
-            # Each rank measures other times, so the first decides. No GPU takes part in this.
-            decision = torch.tensor([int(drafts)], device="cpu")
-            torch.distributed.broadcast(decision, src=0, group=self.scheduler.tp_cpu_group)
-            drafts = bool(decision)
-        self._decision = batch_size, drafts
-        return not drafts
+        size = max(self.rank_batches, default=0) or batch_size
+        self._decision = Decision(size, batch_size, self.policy.drafts(size))
+        return not self._decision.drafts
 
     def narrow_this_step(self) -> None:
         for owner, values in self.narrow:
             self._until_step_ends.enter_context(override(owner, **values))
+
+
+class SharedController:
+    """The threshold `auto` on several ranks. Each measures other times, so the first decides.
+
+    Ranks talk only in `drafts`, which all call at the same point of a step, and only over the CPU.
+    """
+
+    def __init__(self, gate: Gate) -> None:
+        self._gate, self._group = gate, get_tp_group()
+        self._controller = Controller()
+        self._requests = self._tokens = 0  # since the last decision
+        self.prefers_drafts = self._controller.prefers_drafts
+        self.threshold = self._controller.threshold
+
+    def drafts(self, size: int) -> bool:
+        controller = self._controller
+        requests, tokens = self._pool_counts()
+        state = torch.zeros(3, dtype=torch.int64, device="cpu")
+        if self._gate.is_first_rank:
+            if requests:
+                controller.record_tokens(requests, tokens)
+            values = [controller.drafts(size), controller.prefers_drafts, controller.threshold]
+            state = state.new_tensor(values)
+        torch.distributed.broadcast(state, src=0, group=self._group.cpu_group)
+        drafts, self.prefers_drafts, self.threshold = state.tolist()
+        return bool(drafts)
+
+    def record_tokens(self, requests: int, tokens: int) -> None:
+        self._requests += requests
+        self._tokens += tokens
+
+    def record_step(self, size: int, drafted: bool, seconds: float, only_decoded: bool) -> None:
+        if self._gate.is_first_rank:
+            self._controller.record_step(size, drafted, seconds, only_decoded)
+
+    def _pool_counts(self) -> list[int]:
+        """With DP attention, ranks have requests of their own, and the first may have none."""
+        counts, self._requests, self._tokens = [self._requests, self._tokens], 0, 0
+        batches = len(self._gate.rank_batches)
+        if batches < 2:
+            return counts
+        ours = torch.tensor(counts, device="cpu")
+        rows = ours.new_zeros(self._group.world_size, 2)
+        gathered = list(rows) if self._gate.is_first_rank else None
+        torch.distributed.gather(ours, gathered, dst=0, group=self._group.cpu_group)
+        ranks_per_batch = self._group.world_size // batches  # these report the same requests
+        return [total // ranks_per_batch for total in rows.sum(0).tolist()]
 
 
 @contextmanager

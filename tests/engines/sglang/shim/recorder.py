@@ -63,15 +63,14 @@ def note_the_loop(module):
 
 
 @on_import(f"{SPEC}.spec_disable_controller")
-def make_ranks_disagree(module):
-    """With `CONTRARY_RANKS`, every rank but the first reaches the opposite decision."""
+def log_acceptance(module):
+    """With `LOG_ACCEPTANCE`, the log has what the controller is told of each step with drafts."""
 
-    @around(module.Controller, "drafts")
-    def drafts(original, self, size):
-        import torch
-
-        is_contrary = bool(os.environ.get("CONTRARY_RANKS")) and torch.distributed.get_rank() > 0
-        return original(self, size) != is_contrary
+    @around(module.Controller, "record_tokens")
+    def record_tokens(original, self, requests, tokens):
+        if os.environ.get("LOG_ACCEPTANCE"):
+            print(f"the controller counts {tokens} tokens of {requests} requests", flush=True)
+        original(self, requests, tokens)
 
 
 def describe(model, batch):
