@@ -17,7 +17,7 @@ from pathlib import Path
 from jobs import SHARED
 
 HERE = Path(__file__).parent
-JOB_SECONDS = 200
+JOB_SECONDS = 260
 
 
 class Machine:

@@ -2,10 +2,11 @@
 
 import json
 import random
-from statistics import median
+from statistics import harmonic_mean, median
 
 BATCH_SIZES = [1, 8, 32, 64, 128, 256]
 PROMPT_TOKENS, OUTPUT_TOKENS, REPEATS = 256, 64, 3
+AUTO_SECONDS = 8  # at each size, from the first step that `auto` takes there
 DRAFTS = 3
 TOKENS_A_STEP = 2  # simulated, since random weights accept no drafts
 
@@ -47,7 +48,8 @@ def load_for(machine):
         sizes, length, output = [1, 2], 8, 32
     rng = random.Random(5)
     prompts = [[rng.randrange(3, 500) for _ in range(length)] for _ in range(max(sizes))]
-    return {"sizes": sizes, "repeats": REPEATS, "output_tokens": output, "prompts": prompts}
+    load = {"sizes": sizes, "output_tokens": output, "prompts": prompts}
+    return load | {"repeats": REPEATS, "auto_seconds": AUTO_SECONDS}
 
 
 def steady_rate(steps, size, output_tokens):
@@ -64,8 +66,11 @@ def steady_rate(steps, size, output_tokens):
     }
 
 
-def medians(runs_by_size, figure="tokens_per_second"):
-    return {int(size): median(run[figure] for run in runs) for size, runs in runs_by_size.items()}
+def averages(runs_by_size, average=median):
+    return {
+        int(size): average([run["tokens_per_second"] for run in runs])
+        for size, runs in runs_by_size.items()
+    }
 
 
 def last_win(on, off):
@@ -75,22 +80,26 @@ def last_win(on, off):
 
 def best_threshold(measured, sizes):
     """For an engine whose threshold is fixed at launch. It leaves a size on either side."""
-    crossing = last_win(medians(measured.get("stock", {})), medians(measured.get("plain", {})))
+    crossing = last_win(averages(measured.get("stock", {})), averages(measured.get("plain", {})))
     return min(max(crossing, sizes[0]), sizes[-2])
 
 
 def table(measured, plain, stock, patched):
     """The patched engine drafts up to its best threshold, and not above it."""
     names = [plain, stock, f"{patched}, on", f"{patched}, off"]
-    columns = without, always, on, off = [medians(measured[name]) for name in names]
+    columns = without, always, on, off = [averages(measured[name]) for name in names]
+    # Not the median, which would leave out the runs in which it tries the slower side.
+    auto = averages(measured.get(f"{patched}, auto", {}), harmonic_mean)
     threshold = last_win(on, off)
     lines = [
         f"{patched}, N = {threshold}: tokens a second, at a simulated {TOKENS_A_STEP} a step",
-        "batch    plain    stock       on      off  off/plain  of best",
+        "batch    plain    stock       on      off  off/plain  of best     auto  of best",
     ]
     for size in without:
         rates = "".join(f"{rates[size]:9,.0f}" if size in rates else " " * 9 for rates in columns)
         overhead = f"{off[size] / without[size]:.1%}" if size in off else ""
-        share = (on if size <= threshold else off)[size] / max(without[size], always[size])
-        lines.append(f"{size:5}{rates}{overhead:>11}{share:9.1%}")
+        best = max(without[size], always[size])
+        share = (on if size <= threshold else off)[size] / best
+        automatic = f"{auto[size]:9,.0f}{auto[size] / best:9.1%}" if size in auto else ""
+        lines.append(f"{size:5}{rates}{overhead:>11}{share:9.1%}{automatic}")
     return "\n".join(lines)

@@ -9,12 +9,13 @@ import harness
 import throughput
 from harness import HERE, Engines, requests
 from proof import (
+    AUTO,
     GATED,
-    THRESHOLD,
     after_the_crowd,
     assert_drafts_are_accepted_again,
     assert_gated,
     assert_plain_tokens,
+    assert_tries_both_sides,
     with_logprobs,
 )
 from releases import Release
@@ -45,19 +46,21 @@ def cases(machine):
         """Even unpatched, this worker's drafts are poor in the Triton backend's graphs."""
         return overlap and release.has_two_workers
 
-    def case(algorithm, options, overlap):
-        gated = run(patched, GATED, algorithm, options, overlap)
-        assert_gated(gated)
+    def case(algorithm, options, overlap, gate=GATED):
+        gated = run(patched, gate, algorithm, options, overlap)
+        (assert_tries_both_sides if gate == AUTO else assert_gated)(gated)
         assert all(step.graph for step in gated.steps)
         assert gated.passes[0]["overlap"] == overlap
         if machine.is_rehearsal:
             return "rehearsed"
         ties = assert_plain_tokens(gated, stock, BACKENDS, load)
-        skipped = sum(step.size > THRESHOLD for step in gated.steps)
+        skipped = sum(not step.drafted for step in gated.steps)
         outcome = (
             f"{len(load) - ties} of {len(load)} requests equal plain decoding, {ties} differ from "
             f"a near tie on; {skipped} of {len(gated.steps)} steps skipped drafting"
         )
+        if gate == AUTO:  # it may rightly choose not to draft at the end
+            return outcome
         if not has_control(overlap):
             assert_drafts_are_accepted_again(gated)
             return outcome
@@ -75,6 +78,8 @@ def cases(machine):
     references += [
         partial(run, stock, "", *setup) for setup in setups.values() if has_control(setup[2])
     ]
+    setups["EAGLE, auto"] = "EAGLE", "", True, AUTO
+    setups["EAGLE3, no overlap, auto"] = "EAGLE3", "", False, AUTO
     return {name: partial(case, *setup) for name, setup in setups.items()}, references
 
 

@@ -6,11 +6,11 @@ The scheduler waits for that result anyway, so the clock adds no wait for the GP
 import json
 import sys
 import time
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 
-from driving import wait_for_turn, work_on
+from driving import repeat_for, wait_for_turn, work_on
 from hooks import around
 from sglang.srt.entrypoints.engine import Engine
 from sglang.srt.managers.io_struct import SetInternalStateReq
@@ -18,6 +18,7 @@ from sglang.srt.managers.scheduler import Scheduler
 from sglang.srt.server_args import prepare_server_args
 
 STEPS = Path("steps.jsonl")
+AUTO = -2
 
 
 @cache
@@ -69,6 +70,9 @@ def measure(job, folder):
         for _ in range(job["repeats"]):
             for state, threshold in job["thresholds"].items():
                 runs[state][size].append(generate(size, job["output_tokens"], threshold))
+        if "off" in runs:
+            under_auto = partial(generate, size, job["output_tokens"], AUTO)
+            runs.setdefault("auto", {})[size] = repeat_for(job["auto_seconds"], under_auto)
     return runs
 
 

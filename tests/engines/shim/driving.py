@@ -32,6 +32,14 @@ def work_on(work, folder):
     os._exit(0)
 
 
+def repeat_for(seconds, run):
+    """The results of calling `run` until this much time has passed."""
+    deadline, results = time.monotonic() + seconds, []
+    while time.monotonic() < deadline:
+        results.append(run())
+    return results
+
+
 def wait_for_turn(job):
     """A timed engine does its imports beside the others, and then waits for the GPU to be free.
 

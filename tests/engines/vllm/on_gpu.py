@@ -7,9 +7,9 @@ from importlib.metadata import distributions
 
 import harness
 import throughput
-from harness import HERE, Engines, Setup
+from harness import HERE, Engines, Setup, requests
 from jobs import FLAG
-from proof import GATED, THRESHOLD, assert_proven
+from proof import GATED, THRESHOLD, assert_plain_tokens, assert_proven, drafted
 from releases import Release
 
 MODEL_SCRIPTS = [HERE / "make_drafts.py"]
@@ -42,10 +42,23 @@ def cases(machine):
             f"strength; {len(skipped)} of {len(run.steps)} steps had no drafts"
         )
 
+    def case_with_auto(setup):
+        run = patched.run(setup, f"{FLAG} auto", requests([(0, 90), (16, 52)]))
+        sides = [drafted(step, setup.method) for step in run.steps if step.size == 1]
+        assert set(sides) == {True, False}
+        if machine.is_rehearsal:
+            return "rehearsed"
+        assert_plain_tokens(run, stock)
+        return (
+            f"both requests equal plain decoding; {sum(sides)} of {len(sides)} steps alone drafted"
+        )
+
     setups = [Setup(method, graphs=True) for method in ("eagle", "eagle3", "draft_model", "ngram")]
     setups.append(Setup("eagle3", overlapped=False, graphs=True))
     references = [partial(stock.run, Setup(None, overlapped=False))]
-    return {str(setup): partial(case, setup) for setup in setups}, references
+    chosen = {str(setup): partial(case, setup) for setup in setups}
+    chosen[f"{setups[0]}, auto"] = partial(case_with_auto, setups[0])
+    return chosen, references
 
 
 def launches(machine):
@@ -67,15 +80,16 @@ def launches(machine):
     }
     speculating = ["--speculative-config", json.dumps(speculation)]
 
-    def launch(tree, options, load):
+    def launch(tree, options, threshold, load):
         job = load | {"arguments": [*common.split(), *options], "environment": ENVIRONMENT}
-        job["flag"] = FLAG if tree == "patched" else None
+        job |= {"flag": FLAG, "threshold": threshold}
         return machine.run(HERE / "timing.py", tree, [], job)
 
     chosen = {
-        "plain": partial(launch, "stock", []),
-        "stock": partial(launch, "stock", speculating),
-        "patched": partial(launch, "patched", speculating),
+        "plain": partial(launch, "stock", [], 0),
+        "stock": partial(launch, "stock", speculating, 0),
+        "patched": partial(launch, "patched", speculating, "best"),
+        "patched, auto": partial(launch, "patched", speculating, "auto"),
     }
     return chosen, [("plain", "stock", "patched")]
 

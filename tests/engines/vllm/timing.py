@@ -2,12 +2,13 @@
 
 import sys
 import time
+from functools import partial
 from importlib import import_module
 from itertools import count
 from pathlib import Path
 
 from driver import engine_for
-from driving import wait_for_turn, work_on
+from driving import repeat_for, wait_for_turn, work_on
 from vllm import SamplingParams
 from vllm.sampling_params import RequestOutputKind
 
@@ -15,7 +16,7 @@ from vllm.sampling_params import RequestOutputKind
 def measure(job, folder):
     import_module("vllm.v1.worker.gpu.model_runner")
     best = wait_for_turn(job)
-    threshold = best if job["flag"] else 0
+    threshold = best if job["threshold"] == "best" else job["threshold"]
     if threshold:
         job["arguments"] += [job["flag"], str(threshold)]
     engine, numbers = engine_for(job), count()
@@ -39,8 +40,13 @@ def measure(job, folder):
     runs = {}
     for size in job["sizes"]:
         generate(size, 8)  # compiles kernels, and fills the prefix cache
-        state = ("on" if size <= threshold else "off") if threshold else ""
-        repeats = [generate(size, job["output_tokens"]) for _ in range(job["repeats"])]
+        run, state = partial(generate, size, job["output_tokens"]), ""
+        if job["threshold"] == "best":
+            state = "on" if size <= best else "off"
+        if threshold == "auto":
+            repeats = repeat_for(job["auto_seconds"], run)
+        else:
+            repeats = [run() for _ in range(job["repeats"])]
         runs.setdefault(state, {})[size] = repeats
     return runs
 
