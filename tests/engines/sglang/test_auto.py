@@ -9,7 +9,7 @@ from jobs import ON_A_GPU
 from loopback import spec_disable_metrics
 from proof import AUTO, assert_plain_tokens, assert_same_output, assert_tries_both_sides
 from server import ADMIN_KEY, launched
-from test_clusters import DP, MEGAMOE, NOTHING_GATHERED, verify_steps
+from test_clusters import DEEPEP, DP, MEGAMOE, NOTHING_GATHERED, verify_steps
 
 # Each batch size lasts long enough for a probe, even if every draft is accepted.
 ALONE_THEN_TWO = requests([(0, 90), (16, 52)])
@@ -137,7 +137,7 @@ class TestOnTheNewestRelease:
         assert any(tokens > requests for tokens, requests in counted(run))
 
     def test_expert_parallelism_on_two_nodes(self, stock, patched):
-        model, options = "DeepSeek-V3", "--tp-size 2 --ep-size 2"
+        model, options = "DeepSeek-V3", f"--tp-size 2 {DEEPEP}"
         run = patched.run_tiny(model, f"{AUTO} {options}", load=alone_then_two, two_nodes=True)
         plain = stock.run_tiny(model, options, load=alone_then_two, speculate=False)
 
