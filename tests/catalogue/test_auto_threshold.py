@@ -106,6 +106,19 @@ def test_kernels_that_compile_in_the_first_probe_do_not_keep_drafting_off():
     assert controller.prefers_drafts
 
 
+def test_a_pause_in_a_probe_with_a_prefill_in_every_step_is_not_taken_for_its_cost():
+    controller, pauses = auto.Controller(), [0.3, 0.3, 3.0, 0.3]
+    for _ in range(100):
+        if controller.drafts(4):
+            controller.record_tokens(4, 12)
+            has_prefill = bool(pauses)
+            controller.record_step(4, True, pauses.pop() if pauses else 0.05, not has_prefill)
+        else:
+            controller.record_step(4, False, 0.04, True)
+
+    assert controller.prefers_drafts
+
+
 @pytest.mark.parametrize("steps_before", range(3, 9))
 def test_results_that_never_come_do_not_stop_it_from_learning(steps_before):
     decode(controller := auto.Controller(), steps_before)

@@ -113,8 +113,10 @@ class Probe:
         if self.steps == 1 and len(self.results) == 2:
             seconds, comparable = zip(*self.results, strict=True)
             results = [(max(sum(seconds) - self.baseline, self.baseline), all(comparable))]
+        times = [time for time, is_comparable in results if is_comparable]
+        shortest = min((time for time, _ in results), default=0.0)
         # A rough time is better than another costly probe.
-        return [time for time, is_comparable in results if is_comparable or time > self.very_long]
+        return [shortest] if not times and shortest > self.very_long else times
 
 
 class Controller:
