@@ -141,8 +141,11 @@ def _unique_common_lines(old: Sequence[AnyStr], new: Sequence[AnyStr]) -> list[t
 
 
 def common_prefix_length(one: Sequence[AnyStr], other: Sequence[AnyStr]) -> int:
-    differences = compress(count(), map(ne, one, other))
-    return next(differences, min(len(one), len(other)))
+    start, stop = 0, min(len(one), len(other))
+    # Comparing slices is several times as fast as comparing their lines one by one.
+    while start < stop and one[start : start + _FEW_LINES] == other[start : start + _FEW_LINES]:
+        start += _FEW_LINES
+    return next(compress(count(start), map(ne, one[start:], other[start:])), stop)
 
 
 def _readable_hunks(old: Sequence[bytes], new: Sequence[bytes]) -> list[Hunk]:

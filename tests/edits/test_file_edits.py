@@ -345,11 +345,27 @@ def test_text_is_replaced_once_and_then_found_done(old, new, before, after):
         ("a\nb\n", "a\n", b"a\nB\n"),
         ("a\n", "", b"b\n"),
         ("a\n", "a\nb\n", b"a\nb\na\n"),
+        ("\n\n", "b", b"a\r\n\n\r\n"),
+        ("a\n", "b", b"a\r\r\n"),
+        ("", "b", b"a\r\n"),
     ],
 )
 def test_text_that_is_in_doubt_is_refused(old, new, content):
     with pytest.raises(Mismatch):
         ReplaceText("x", old, new).replaced(content)
+
+
+def test_removing_text_reads_the_headings_of_its_matches_only(monkeypatch):
+    starts, headings_at = [], ReplaceText.headings_at
+    monkeypatch.setattr(
+        ReplaceText,
+        "headings_at",
+        lambda edit, lines, start: starts.append(start) or headings_at(edit, lines, start),
+    )
+    edit = ReplaceText("x", "  b\n", "", under=["g"])
+
+    assert edit.replaced(b"f:\n  b\ng:\n  a\n  b\n") == b"f:\n  b\ng:\n  a\n"
+    assert starts == [1, 4]
 
 
 LINES = st.lists(st.sampled_from(["a\n", "b\n", "\n", " a\n"]), max_size=4).map("".join)

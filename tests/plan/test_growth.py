@@ -61,6 +61,19 @@ def test_calls_grow_with_the_edits_of_a_file(shape):
     assert calls(shape, LARGE) <= 12 * calls(shape, SMALL)
 
 
+def test_stacked_edits_do_not_describe_errors_that_are_never_shown():
+    def stack(count):
+        edits = [patchkit.Insert("pkg.mod:f", f"g{n + 1}()", after=f"g{n}()") for n in range(count)]
+        workspace = Workspace(patchkit.Tree(Path("/nonexistent/pkg")), {FILE: b"def f():\n g0()\n"})
+        with cProfile.Profile() as profile:
+            plan(patchkit.Patch("p", edits=edits), workspace)
+        assert workspace[FILE].count(b" g") == count + 1
+        return pstats.Stats(profile).total_calls
+
+    stack(1)
+    assert stack(100) <= 12 * stack(10)
+
+
 @pytest.mark.parametrize("shape", [methods, statements, stacked_flags])
 def test_an_edit_does_not_parse_the_code_around_it_again(shape, monkeypatch):
     parsed, parse = [], source._parse_in_pieces

@@ -11,7 +11,7 @@ from patchkit.host.ast_walk import StatementRange, declared_flags, statements
 from patchkit.host.errors import refusal
 from patchkit.syntax import blocks
 from patchkit.syntax.anchors import between
-from patchkit.syntax.mismatch import Mismatch, ambiguous, missing, superseded
+from patchkit.syntax.mismatch import Mismatch, NotFound, ambiguous, missing, superseded
 from patchkit.syntax.search import Search
 from patchkit.syntax.snippet import Snippet, fits, same
 from patchkit.syntax.source import Source, Splice
@@ -126,17 +126,20 @@ class AddArgument(SyntaxEdit):
                 raise ambiguous(flag, self.where.label, [stmts.first for stmts in found])
             if found:
                 return found[0]
-        calls = list(filter(is_candidate, calls))
-        if named or not calls:
-            flags = [
+        if named or not any(map(is_candidate, calls)):
+            flags = (
                 (flag, stmts.first.lineno)
-                for stmts in calls
+                for stmts in filter(is_candidate, calls)
                 for flag in declared_flags(stmts.first)
-            ]
+            )
             sought = named[0] if named else "an add_argument call"
             sought += f" on {self.parser}" if self.parser else ""
-            raise missing(sought, self.where.label, flags)
-        direct = [stmts for stmts in calls if any(stmts.block is block for block in search.blocks)]
+            raise NotFound(self.where.label, lambda: missing(sought, self.where.label, flags))
+        direct = [
+            stmts
+            for stmts in filter(is_candidate, calls)
+            if any(stmts.block is block for block in search.blocks)
+        ]
         if len(search.blocks) > 1 or len({ast.unparse(_call(stmts).func) for stmts in direct}) != 1:
             raise Mismatch(
                 f"the flags of {self.where.label} are on several parsers, or in branches",

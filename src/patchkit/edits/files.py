@@ -3,10 +3,8 @@
 import os
 import re
 import textwrap
-from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from itertools import accumulate
 from pathlib import Path, PurePosixPath
 
 from patchkit.edits.base import Edit, headers_given
@@ -21,6 +19,7 @@ from patchkit.syntax.mismatch import Mismatch, missing, shorten
 _NOT_A_NAME = {"", ".", ".."}
 _LONGEST_NAME = 240  # bytes; the temporary copy's name is longer, and must fit in 255
 _MAX_LINES_SHOWN = 5
+_ANY_NEWLINE = rb"(?:\r\n|(?<!\r)\n)"
 
 
 @dataclass(frozen=True)
@@ -224,19 +223,20 @@ class ReplaceText(FileEdit):
 
     def _find_anywhere(self, text: str, content: bytes) -> list[range]:
         """The offsets of each occurrence, under any headings. Overlapping ones count too."""
-        wanted, dropped = _encoded(text), []  # the offsets at which a CR was dropped
+        wanted, found, start = _encoded(text), [], -1
         if b"\r" in content and not self._has_own_line_endings:
-            *lines, _ = pieces = content.split(b"\r\n")
-            content = b"\n".join(pieces)
-            dropped = [end - 1 for end in accumulate(len(line) + 1 for line in lines)]
-        found, start = [], -1
-        while (start := content.find(wanted, start + 1)) >= 0:
-            ends = (at + bisect_left(dropped, at) for at in (start, start + len(wanted)))
-            found.append(range(*ends))
+            pattern = re.compile(_ANY_NEWLINE.join(map(re.escape, wanted.split(b"\n"))))
+            while start < len(content) and (match := pattern.search(content, start + 1)):
+                found.append(range(start := match.start(), match.end()))
+        else:
+            while (start := content.find(wanted, start + 1)) >= 0:
+                found.append(range(start, start + len(wanted)))
         return found
 
     def _results(self, content: bytes) -> list[range]:
         """The place of the new text, if it occurs exactly once."""
+        if content and not self.new:
+            return []  # an empty text occurs at every offset
         found = self._find(self.new, content)
         return found if len(found) == 1 else []
 

@@ -35,7 +35,8 @@ class Branch(NamedTuple):
 
     def headers_with_exits(self, stop: int | None = None) -> Headers:
         """Return the headers, followed by the early exits in `block[:stop]`."""
-        return (*self.headers, *(text for node in self.block[:stop] for text in exits(node)))
+        tests = [node for node in self.block[:stop] if isinstance(node, ast.If)]
+        return (*self.headers, *(text for node in tests for text in exits(node)))
 
 
 def clauses(node: ast.stmt) -> Iterator[Branch]:

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-import libcst as cst
-
+from patchkit.syntax.cst_import import cst
 from patchkit.syntax.transformers import Shallow, add_parentheses, parenthesized
 
 Item = TypeVar("Item", bound=cst.CSTNode)

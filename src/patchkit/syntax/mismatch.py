@@ -2,13 +2,14 @@
 
 import ast
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from difflib import SequenceMatcher
 
 from patchkit.syntax.source import MAX_DEPTH, SIMPLIFY, TOO_DEEP, LimitExceeded, is_too_deep, parse
 
 _WIDTH = 100
 _COMPARED = 300
+_NOT_FOUND = "anchor not found in "
 PORT_THE_PATCH = (
     "use a release that the patch is for (see `patchkit show`), or port it with `patchkit rebase`"
 )
@@ -36,6 +37,24 @@ class InvalidEdit(Mismatch):
     """The edit cannot be made as it is written, whatever upstream has done."""
 
 
+class NotFound(Mismatch):
+    """An anchor is missing. `explain` looks for the nearest code, which reads the whole scope.
+
+    It is called when `details` or `line` is read, since most of these errors only lead to a retry.
+    """
+
+    def __init__(self, within: str, explain: Callable[[], Mismatch]) -> None:
+        self.cause, self.next_step, self._explain = _NOT_FOUND + within, PORT_THE_PATCH, explain
+        self.args = (self.cause,)
+
+    def __getattr__(self, name: str) -> object:
+        if name not in ("details", "line"):
+            raise AttributeError(name)
+        explained = self._explain()
+        self.details, self.line = explained.details, explained.line
+        return getattr(self, name)
+
+
 class LeftOut(Exception):
     """An edit has no place in this tree, and the patch works without it. The text says why."""
 
@@ -45,7 +64,7 @@ def missing(sought: str, within: str, candidates: Iterable[tuple[str, int]]) -> 
     text, line = _nearest(sought[:_COMPARED], candidates)
     nearest = f"{shorten(text)} (line {line})" if text else "nothing of that kind is there"
     return Mismatch(
-        f"anchor not found in {within}",
+        _NOT_FOUND + within,
         f"sought: {shorten(sought)}",
         f"nearest: {nearest}",
         line=line,

@@ -5,7 +5,7 @@ import copy
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from patchkit.host.ast_walk import (
     COMPOUND,
@@ -17,6 +17,7 @@ from patchkit.host.ast_walk import (
     bound_names,
     encloses,
     expressions,
+    own_nodes,
     region,
     statements,
 )
@@ -33,7 +34,7 @@ from patchkit.syntax.branches import (
     headers_inside,
 )
 from patchkit.syntax.guards import guards_of
-from patchkit.syntax.mismatch import Mismatch, ambiguous, headline, missing
+from patchkit.syntax.mismatch import Mismatch, NotFound, ambiguous, headline, missing
 from patchkit.syntax.snippet import Snippet, fits, same
 from patchkit.syntax.source import Source
 
@@ -114,8 +115,10 @@ class Search:
         ]
 
     def expressions(self, code: Snippet, equal: Comparison = fits) -> list[Expression]:
-        pattern, candidates = code.expression, expressions(self._candidates(code))
-        matches = (found for found in candidates if equal(pattern, found.node))
+        pattern, holders = code.expression, self._candidates(code)
+        if strings := _strings(code.body[0]):  # they tell apart many calls of one function
+            holders = (stmts for stmts in holders if strings <= _strings(stmts.first))
+        matches = (found for found in expressions(holders) if equal(pattern, found.node))
         return list(filter(self._has_expression, matches))
 
     def anchors(self, pattern: Snippet) -> list[StatementRange]:
@@ -216,6 +219,9 @@ class Search:
             yield from self.source.mentioning(name, self.scope)
 
     def _missing(self, pattern: Snippet) -> Mismatch:
+        return NotFound(self.address.label, lambda: self._explain_missing(pattern))
+
+    def _explain_missing(self, pattern: Snippet) -> Mismatch:
         mismatch = self._nearest(pattern)
         if self.under is not None:
             mismatch.details += (f"expected: {describe_headers(self.under)}",)
@@ -277,6 +283,14 @@ def word_similarity(one: str, other: str) -> float:
     """Return how alike two texts are, from 0 (no word in common) to 1."""
     ours, theirs = (Counter(re.findall(r"\w+", text)) for text in (one, other))
     return 2 * (ours & theirs).total() / (ours.total() + theirs.total() or 1)
+
+
+def _strings(statement: ast.stmt) -> set[str]:
+    """Return a statement's strings, except those in its blocks. They are cached on the node."""
+    if "_strings" not in vars(statement):
+        values = (node.value for node in own_nodes(statement) if isinstance(node, ast.Constant))
+        vars(statement)["_strings"] = {value for value in values if isinstance(value, str)}
+    return cast(set[str], vars(statement)["_strings"])
 
 
 def _node(found: StatementRange | Expression) -> ast.stmt | ast.expr:

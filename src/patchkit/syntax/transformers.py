@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TypeVar
 
-import libcst as cst
-
+from patchkit.syntax.cst_import import cst
 from patchkit.syntax.fragment import parse_cst
 
 Node = TypeVar("Node", bound=cst.CSTNode)
