@@ -79,6 +79,7 @@ class Files(Protocol):
     def cache(self, factory: Callable[[], ParseCache]) -> ParseCache: ...
     def is_folder(self, path: str) -> bool: ...
     def modules_mentioning(self, names: set[str]) -> list[str]: ...
+    def defined_names(self) -> dict[str, bytes]: ...
     def lines_using(self, names: dict[str, bool]) -> dict[str, list[int]]: ...
     def is_compiled(self, module: str) -> bool: ...
 
@@ -103,6 +104,7 @@ class Workspace:
         self._live = dict(live or {})
         self._planned: dict[str, bytes | None] = {}
         self._parsed = tree.cache(ParseCache)
+        self._defined_names: dict[str, bytes] = {}
         self.origins: dict[str, Origin] = {}
         """The origin of each file that is moved or restored."""
         self.modes: dict[str, int] = {}
@@ -135,6 +137,7 @@ class Workspace:
         """Return a copy without the planned changes."""
         other = Workspace(self.tree)
         other._live, other._parsed = self._live, self._parsed
+        other._defined_names = self._defined_names
         return other
 
     def live(self, path: str) -> bytes | None:
@@ -210,6 +213,13 @@ class Workspace:
             if (tree := parse_newer(content)) is None:
                 raise
             return tree
+
+    def modules_defining(self, name: str) -> list[str]:
+        """The paths of the modules on disk that may have a class or function of this name."""
+        if not self._defined_names:  # the package is read once, for all copies
+            self._defined_names.update(self.tree.defined_names())
+        word = f" {name} ".encode()
+        return [path for path, names in self._defined_names.items() if word in names]
 
     def module_file(self, module: str) -> str | None:
         stem = self.tree.path_of(module)

@@ -3,6 +3,7 @@
 import cProfile
 import pstats
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -11,7 +12,7 @@ from patchkit.authoring.changes import text_edits
 from patchkit.plan.planner import plan
 from patchkit.syntax import source
 from patchkit.workspace import Workspace
-from support import FILE
+from support import FILE, write
 from support.deriving import derived_edits
 
 SMALL, LARGE = 4, 40
@@ -93,3 +94,17 @@ def test_edits_in_one_function_skip_its_unrelated_statements():
     """Each still checks the exits above it, so this is not quite linear."""
     import_and_apply(statements, 1)
     assert calls(statements, LARGE) <= 13 * calls(statements, SMALL)
+
+
+def test_the_package_is_searched_once_for_all_moved_functions(tmp_path):
+    names = ("load", "load_all", "größe")
+    moved = {f"pkg/new{n}.py": f"def {name}():\n    run()\n" for n, name in enumerate(names)}
+    write(tmp_path, {"pkg/__init__.py": "", **moved})
+    edits = [patchkit.Insert(f"pkg.old:{name}", "warm_up()", before="run()") for name in names]
+    workspace, scan = Workspace(patchkit.Tree(tmp_path / "pkg")), patchkit.Tree.scan_modules
+
+    with mock.patch.object(patchkit.Tree, "scan_modules", autospec=True, side_effect=scan) as scans:
+        plan(patchkit.Patch("p", edits=edits, follow_moves=True), workspace)
+
+    assert workspace.changed() == [*moved]
+    assert scans.call_count == 1

@@ -200,8 +200,7 @@ def _has_what_it_uses(edit: SyntaxEdit, old: Address, new: Address, workspace: W
 
 
 def _modules_defining(name: str, workspace: Workspace) -> list[str]:
-    paths = workspace.tree.modules_mentioning({f"class {name}", f"def {name}"})
-    return list(map(workspace.tree.module_of, paths))
+    return list(map(workspace.tree.module_of, workspace.modules_defining(name)))
 
 
 def _text(module: str, workspace: Workspace) -> str:

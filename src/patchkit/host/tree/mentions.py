@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from itertools import accumulate
 
 _POSITIONAL_CALL = r"\(\s*(?![\s)*#]|\w+\s*=[^=])"
+# One pattern for both would have no literal prefix, and be much slower.
+_DEFINITIONS = [re.compile(rb"%b ([\w\x80-\xff]+)" % keyword) for keyword in (b"class", b"def")]
 _PREFIX_LENGTH = 8  # a shorter one is in too many modules
 
 
@@ -25,6 +27,12 @@ def word_finder(words: Iterable[str]) -> Callable[[bytes], bool]:
     return lambda text: any(
         literal in text and pattern.search(text) for literal, pattern in searches
     )
+
+
+def defined_names(content: bytes) -> bytes:
+    """The words that follow `class` or `def`, each between spaces, to take little memory."""
+    names = {name for pattern in _DEFINITIONS for name in pattern.findall(content)}
+    return b" ".join([b"", *sorted(names), b""])
 
 
 def lines_using(names: dict[str, bool], content: bytes) -> list[int]:

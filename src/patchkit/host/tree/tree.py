@@ -16,7 +16,7 @@ from patchkit.host.files import Access
 from patchkit.host.folders import user_cache
 from patchkit.host.store.state_dir import Store, folders_above
 from patchkit.host.tree.distribution import Distribution, distributions_of, unlisted_version
-from patchkit.host.tree.mentions import lines_using, word_finder
+from patchkit.host.tree.mentions import defined_names, lines_using, word_finder
 
 _T = TypeVar("_T")
 
@@ -283,6 +283,11 @@ class Tree(Package):
             return []
         has_a_name = word_finder(names)
         return [path for path, content in self.scan_modules() if has_a_name(content)]
+
+    @on_host
+    def defined_names(self) -> dict[str, bytes]:
+        """The result of `mentions.defined_names` for each module."""
+        return {path: defined_names(content) for path, content in self.scan_modules()}
 
     @on_host
     def lines_using(self, names: dict[str, bool]) -> dict[str, list[int]]:
