@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from patchkit.edits.members import AddField
 from patchkit.host.caching import cached_property
 from patchkit.host.errors import refusal
 from patchkit.host.progress import Note, ignore
+from patchkit.host.tree.mentions import defined_names
 from patchkit.host.tree.tree import Tree, definitions
 from patchkit.plan.file_edits import make_file_edit
 from patchkit.syntax.items import name_of, parsed
@@ -27,6 +28,8 @@ from patchkit.syntax.search import words_of
 from patchkit.syntax.source import Source
 from patchkit.workspace import Workspace
 
+_KEPT_TEXTS = 128
+
 
 class _DuplicateNames:
     """Finds names that several modules of a tree define. The tree is read on first use."""
@@ -34,6 +37,10 @@ class _DuplicateNames:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
         self._named: dict[tuple[str, bytes], list[str]] = {}
+        self._defined_names: dict[str, bytes] = {}
+        self._text = lru_cache(_KEPT_TEXTS)(
+            lambda path: (tree.read(path) or b"").decode(errors="replace")
+        )
 
     def _is_defined_elsewhere(self, path: str, name: str) -> bool:
         """Return whether another module than `path` defines a class or function of that name."""
@@ -54,25 +61,28 @@ class _DuplicateNames:
         method = re.compile(
             rf"\n +(?:async +)?def {names[1]}\(.*?(?=\n {{,4}}(?:async|def|class) |\Z)", re.S
         )
-        # A search for plain text is much quicker, and rules out most modules.
-        needed = [f"def {names[1]}(", *words]
         others = (
-            other
+            self._text(other)
             for other in self._modules_named_in(path, text)
-            if all(part in other for part in needed)
+            if f" {names[1]} ".encode() in self._defined_names[other]
         )
-        return any(words <= words_of(found) for other in others for found in method.findall(other))
+        # A search for plain text is much quicker, and rules out most modules.
+        likely = (other for other in others if all(word in other for word in words))
+        return any(words <= words_of(found) for other in likely for found in method.findall(other))
 
     def _modules_named_in(self, path: str, text: bytes) -> list[str]:
+        """Return where the modules lie that define a class which `text` mentions."""
         if (path, text) not in self._named:
             names = (word for word in words_of(text.decode(errors="replace")) if word[0].isupper())
             paths = {
                 other_path for name in names for other_path in self._paths_by_name.get(name, ())
             } - {path}
             located = [*filter(None, map(self._tree.locate, paths))]
-            self._tree.prefetch((), located)
-            contents = (self._tree.read(other_path) or b"" for other_path in located)
-            self._named = {(path, text): [data.decode(errors="replace") for data in contents]}
+            unread = [other for other in located if other not in self._defined_names]
+            self._tree.prefetch((), unread)
+            for other in unread:
+                self._defined_names[other] = defined_names(self._text(other).encode())
+            self._named = {(path, text): located}
         return self._named[path, text]
 
     @cached_property
