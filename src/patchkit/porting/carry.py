@@ -246,8 +246,10 @@ class Carrier:
             return
         result.notes += made.notes
         result.already_there += already_there_notes(made)
-        if not failures and merge_file(ours, old, new) == result.workspace[located]:
-            return  # as git would have it, so the layout is the author's already
+        if not failures and (
+            patched == new or merge_file(ours, old, new) == result.workspace[located]
+        ):
+            return  # the layout is the author's already
         patched = patched or self._edited_base(path, old, edits)
         if patched != new:
             placed = result.workspace[located] or b""
