@@ -8,12 +8,20 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Literal, NamedTuple, Protocol
 
-from patchkit.syntax.source import Source, parse_newer, refusing_exceeded_limits
+from patchkit.syntax.outline import Outline
+from patchkit.syntax.source import (
+    Source,
+    decode,
+    parse_newer,
+    refusing_exceeded_limits,
+    split_lines,
+)
 from patchkit.syntax.versions import Versions
 
 ChangeKind = Literal["added", "changed", "removed"]
 
 _MAX_CACHED_BYTES = 3 * 2**20  # of source; the syntax trees take about 30 times as much
+_OUTLINES_PER_TREE = 3  # that fit in the same memory
 
 
 @dataclass
@@ -26,6 +34,7 @@ class ParseCache:
     keep_all: bool = False
     max_bytes: int = _MAX_CACHED_BYTES
     _versions: dict[str, Versions] = field(default_factory=dict)
+    _outlines: dict[bytes, Outline] = field(default_factory=dict)
 
     def of(self, path: str, content: bytes) -> Source:
         return self.versions(path, content).parse(content)
@@ -36,12 +45,31 @@ class ParseCache:
             self._make_room(len(content))
         return self._versions.setdefault(path, Versions(self.keep_all))
 
+    def outline(self, path: str, content: bytes) -> Outline | None:
+        """Return None if the file must be parsed whole. An outline may displace its whole trees."""
+        if outline := self._outlines.get(content):
+            return outline
+        if content in self._versions.get(path, ()):
+            source = self.of(path, content)
+            return Outline(content, source.lines, source.tree)
+        if outline := Outline.parse(content):
+            outlined = sum(map(len, self._outlines)) + len(content)
+            if outlined > self.max_bytes * _OUTLINES_PER_TREE:
+                self._outlines.clear()
+            if self._size() + outlined > self.max_bytes and not self.keep_all:
+                self._versions.pop(path, None)
+            self._outlines[content] = outline
+        return outline
+
     def clear(self) -> None:
         self._versions.clear()
+        self._outlines.clear()
+
+    def _size(self) -> int:
+        return sum(versions.size for versions in self._versions.values())
 
     def _make_room(self, size: int) -> None:
-        kept = sum(versions.size for versions in self._versions.values())
-        if kept and kept + size > self.max_bytes:
+        if (kept := self._size()) and kept + size > self.max_bytes:
             self.clear()
             gc.collect()  # pyflakes links each node to its parent, and commands pause the collector
 
@@ -220,6 +248,13 @@ class Workspace:
             self._defined_names.update(self.tree.defined_names())
         word = f" {name} ".encode()
         return [path for path, names in self._defined_names.items() if word in names]
+
+    def outline(self, path: str, content: bytes) -> Outline:
+        """Like `syntax`, but functions are parsed when read, so a broken one may go unnoticed."""
+        if outline := self._parsed.outline(path, content):
+            return outline
+        tree = self.syntax(path, content)
+        return Outline(content, split_lines(decode(content)[0]), tree)
 
     def module_file(self, module: str) -> str | None:
         stem = self.tree.path_of(module)

@@ -2,7 +2,6 @@
 
 import ast
 import random
-import re
 import subprocess
 import zipfile
 from collections import Counter
@@ -12,14 +11,10 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from patchkit import Patch, Replace, ReplaceText, Wrap, apply
-from patchkit.host.scripts.import_hook import compile_error
 from patchkit.host.store.ledger import Change
-from patchkit.host.tree.tree import Tree
 from patchkit.linediff import unified_diff
 from patchkit.state.merge import undo_change
 from patchkit.syntax import source
-from patchkit.verify import static
-from patchkit.workspace import Workspace
 from support import FILE, edited, own_bytes, refused, shape
 
 TEMPLATES = [
@@ -99,31 +94,6 @@ def test_an_import_that_is_put_in_quotes_is_missed(tree):
     edit = ReplaceText(FILE, "import os\n", "'''\nimport os\n'''\n")
 
     assert "os is undefined" in refused(apply, Patch("quotes", edits=[edit]), target=tree)
-
-
-def test_narrowing_finds_what_checking_the_whole_file_finds(sglang, monkeypatch):
-    chance, tree = random.Random(2), Tree(sglang / "python" / "sglang")
-    files = sorted((tree.folder / "srt" / "speculative").glob("*.py"))
-    monkeypatch.setattr(Tree, "modules_mentioning", lambda *_: [])
-    faulty = narrowed = 0
-    for _ in range(400):
-        file, workspace = chance.choice(files), Workspace(tree)
-        path, lines = file.relative_to(sglang).as_posix(), file.read_text().splitlines(True)
-        at = chance.randrange(len(lines))
-        indent = re.match(" *", lines[at])[0]
-        new = chance.choice(["typo()", "import torch", "torch = 1", "del logger", "def f(): ..."])
-        lines[at : at + 1] = chance.choice([[], [f"{indent}{new}\n", lines[at]], [lines[at]] * 2])
-        workspace[path] = "".join(lines).encode()
-        if not workspace.changed() or compile_error(workspace[path]):
-            continue
-        quick = static.name_problems(workspace)
-        with monkeypatch.context() as whole:
-            whole.setattr(static, "_without_unchanged_bodies", lambda *_: None)
-            assert quick == static.name_problems(workspace)
-        faulty += bool(quick)
-        narrowed += static._excerpt(path, workspace) is not None
-    assert faulty > 30
-    assert narrowed > 100
 
 
 def calls(names):

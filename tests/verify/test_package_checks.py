@@ -241,13 +241,13 @@ def test_a_new_field_does_not_make_the_check_parse_every_module_that_names_its_c
         tree,
         LIBRARY | {"pkg/typed.py": "from pkg.net import Config\ndef f(c: Config): Config(size=1)"},
     )
-    parsed, parse = [], Workspace.syntax
+    parsed, parse = [], Workspace.outline
 
     def recording(workspace, path, *arguments, **options):
         parsed.append(path)
         return parse(workspace, path, *arguments, **options)
 
-    monkeypatch.setattr(Workspace, "syntax", recording)
+    monkeypatch.setattr(Workspace, "outline", recording)
     apply(tree, patchkit.AddField("pkg.net:Config", "extra: int = 0", before="mode"))
 
     assert "pkg/user.py" in parsed  # its call is positional

@@ -1,7 +1,7 @@
 """Helpers for walking `ast` trees that keep track of each node's block or parent."""
 
 import ast
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -71,6 +71,19 @@ def child_blocks(node: ast.AST) -> Iterator[list[ast.stmt]]:
         yield clause.body
 
 
+def child_nodes(node: ast.AST, skipped: Container[str] = ()) -> list[ast.AST]:
+    """Like `ast.iter_child_nodes`, but quicker: it leaves out operators, contexts and `skipped`."""
+    children = []
+    for field in node._fields:
+        if field not in skipped:
+            value = getattr(node, field, None)
+            if isinstance(value, list):
+                children += [item for item in value if isinstance(item, ast.AST)]
+            elif isinstance(value, ast.AST) and (value._fields or value._attributes):
+                children.append(value)
+    return children
+
+
 def statements(
     scope: ast.AST, *, nested: bool = True, only: StatementFilter | None = None
 ) -> Iterator[StatementRange]:
@@ -125,6 +138,11 @@ def is_docstring(statement: ast.AST | None) -> bool:
     )
 
 
+def is_target(node: ast.expr) -> bool:
+    """Whether an expression is assigned to or deleted."""
+    return isinstance(getattr(node, "ctx", None), (ast.Store, ast.Del))
+
+
 def set_on_self(statement: ast.stmt) -> Iterator[str]:
     """Yield the attributes of `self` that a statement assigns."""
     for target in getattr(statement, "targets", [getattr(statement, "target", None)]):
@@ -132,6 +150,15 @@ def set_on_self(statement: ast.stmt) -> Iterator[str]:
             match node:
                 case ast.Attribute(value=ast.Name(id="self"), attr=name):
                     yield name
+
+
+def attributes_set_by(
+    method: Function, only: StatementFilter | None = None
+) -> Iterator[tuple[str, ast.stmt]]:
+    """Yield the attributes of `self` that a method may create, each with its statement."""
+    for stmts in statements(method, nested=False, only=only):
+        if not isinstance(stmts.first, ast.AugAssign):  # which needs it to be set already
+            yield from ((name, stmts.first) for name in set_on_self(stmts.first))
 
 
 def bound_names(statement: ast.stmt) -> list[str]:

@@ -10,7 +10,14 @@ from contextlib import suppress
 from enum import IntEnum
 from typing import NamedTuple
 
-from patchkit.host.ast_walk import COMPOUND, Function, bound_names, child_blocks, is_type_checking
+from patchkit.host.ast_walk import (
+    COMPOUND,
+    Function,
+    bound_names,
+    child_blocks,
+    child_nodes,
+    is_type_checking,
+)
 from patchkit.host.errors import Problem
 from patchkit.host.tree.import_graph import modules_in_cycles, with_parents
 from patchkit.host.tree.tree import Tree
@@ -18,6 +25,8 @@ from patchkit.verify.references import block_names, catches, imported_module
 from patchkit.workspace import Workspace
 
 _NEXT_STEP = "move one of these imports into the function that needs it"
+_BLOCKS = ("body", "orelse", "finalbody")
+_MAY_NOT_RUN = (ast.Lambda, ast.GeneratorExp, ast.IfExp, ast.BoolOp)
 
 
 class Cycles(NamedTuple):
@@ -68,11 +77,13 @@ _OUTCOMES = {
 }
 
 
-def find_cycles(workspace: Workspace, tree: Tree) -> Cycles:
+def find_cycles(workspace: Workspace, tree: Tree, local: Collection[str] = ()) -> Cycles:
+    """`local` has the paths in which only the bodies of methods change."""
     before = workspace.without_changes()
     changed = set(map(workspace.tree.module_of, workspace.modules()))
-    old = _programs(changed, before, _Context.ALWAYS)
-    new = _programs(changed, workspace, _Context.ALWAYS, old)
+    risky = {workspace.tree.module_of(path) for path in workspace.modules() if path not in local}
+    old = _programs(risky, before, _Context.ALWAYS)
+    new = _programs(risky, workspace, _Context.ALWAYS, old)
     imports = [
         (module, imported)
         for module, program in new.items()
@@ -81,6 +92,8 @@ def find_cycles(workspace: Workspace, tree: Tree) -> Cycles:
     ]
     if not imports:
         return Cycles([], [])
+    same_steps = _programs(changed - risky, workspace, _Context.ALWAYS)
+    old, new = old | same_steps, new | same_steps
     planned = {
         module: [name for step in program.steps for name in _modules_of(step)]
         for module, program in new.items()
@@ -178,7 +191,7 @@ class _Reader:
         self._functions: dict[str, Function] = {}
         self._reads_annotations = True
         self._context = _Context.ALWAYS
-        self._read(workspace.syntax(path, workspace[path] or b"").body, is_top=True)
+        self._read(workspace.outline(path, workspace[path] or b"").tree.body, is_top=True)
 
     def _read(self, block: list[ast.stmt], is_top: bool) -> None:
         for node in block:
@@ -227,6 +240,7 @@ class _Reader:
                     self._reads_annotations = False
 
     def _read_expressions(self, statement: ast.stmt) -> None:
+        skipped = _BLOCKS if self._reads_annotations else (*_BLOCKS, "annotation", "returns")
         waiting: list[ast.AST] = [statement]
         while waiting:
             node = waiting.pop()
@@ -238,14 +252,8 @@ class _Reader:
                 case ast.Call(func=ast.Name(id=name)) if name in self._functions:
                     body = self._functions.pop(name).body
                     self._read([*_until_a_branch(body)], is_top=False)
-            if not isinstance(node, ast.Lambda | ast.GeneratorExp | ast.IfExp | ast.BoolOp):
-                types = (getattr(node, "annotation", None), getattr(node, "returns", None))
-                waiting += [
-                    child
-                    for child in ast.iter_child_nodes(node)
-                    if not isinstance(child, ast.stmt)
-                    and (self._reads_annotations or child not in types)
-                ]
+            if not isinstance(node, _MAY_NOT_RUN):
+                waiting += child_nodes(node, skipped)
 
     def _add(self, step: _Step, node: ast.stmt | ast.expr) -> None:
         is_new = self._old_steps is not None and step not in self._old_steps

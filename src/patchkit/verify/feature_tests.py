@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from patchkit.host.ast_walk import Function, is_type_checking
+from patchkit.syntax.outline import overlapping
 from patchkit.verify.references import catches
 from patchkit.verify.scopes import Scope, last_name
 from patchkit.verify.symbols import Method, Symbols
@@ -25,7 +26,7 @@ _MAX_INDIRECTIONS = 3
 
 def is_guarded(use: ast.Call | ast.Attribute, scope: Scope, symbols: Symbols) -> bool:
     """Whether a call or an attribute read runs only after a test for it, or may fail safely."""
-    path = _path_to(use, scope.module.node)
+    path = _path_to(use, scope)
     error = "TypeError" if isinstance(use, ast.Call) else "AttributeError"
     for parent, child in pairwise(path):
         if (catches(parent, error) or is_type_checking(parent)) and child in vars(parent)["body"]:
@@ -37,10 +38,17 @@ def is_guarded(use: ast.Call | ast.Attribute, scope: Scope, symbols: Symbols) ->
     )
 
 
-def _path_to(target: ast.AST, root: ast.AST) -> list[ast.AST]:
-    """The nodes from the root down to the target."""
-    parents = {child: node for node in ast.walk(root) for child in ast.iter_child_nodes(node)}
-    path = [target]
+def _path_to(target: ast.expr, scope: Scope) -> list[ast.AST]:
+    """The nodes from the module down to the target."""
+    root, is_around = scope.module.node, overlapping([target.lineno])
+    parents: dict[ast.AST, ast.AST] = {}
+    waiting: list[ast.AST] = [root]
+    for node in waiting:
+        for child in ast.iter_child_nodes(node):
+            if not isinstance(child, ast.stmt) or is_around(child):
+                parents[child] = node
+                waiting.append(child)
+    path: list[ast.AST] = [target]
     while path[-1] is not root:
         path.append(parents[path[-1]])
     return path[::-1]

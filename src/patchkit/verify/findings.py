@@ -3,6 +3,7 @@
 import ast
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from pyflakes import messages
@@ -14,8 +15,10 @@ from patchkit.host.ast_walk import (
     bound_names,
     child_blocks,
     declared_flags,
+    is_target,
     statements,
 )
+from patchkit.syntax.outline import NodeFilter, everything
 from patchkit.verify.references import runtime_names, type_only_names
 
 _Definition = tuple[str, int, list[ast.AST]]
@@ -32,30 +35,33 @@ class Finding(NamedTuple):
     """For a name or a key that is defined twice, the code of the later definition."""
 
 
-def findings(tree: ast.Module) -> list[Finding]:
-    checker = _Checker(tree)
+def findings(tree: ast.Module, only: NodeFilter = everything) -> list[Finding]:
+    """Code that `only` rejects still binds its names, but is not checked."""
+    checker = _Checker(tree, only)
     reported = [message for message in checker.messages if isinstance(message, _UNDEFINED)]
     if reported and "__getattr__" in runtime_names(tree):  # which can provide what __all__ lists
         reported = [
             message for message in reported if not isinstance(message, messages.UndefinedExport)
         ]
-    harmless = set(_quoted_parameter_types(tree)) if reported else set()
+    harmless = set(_quoted_parameter_types(tree, only)) if reported else set()
     undefined = [
         Finding(f"the name {message.message_args[0]} is undefined", message.lineno)
         for message in reported
         if (message.lineno, message.col) not in harmless
     ]
-    return [*undefined, *checker.findings, *_block_findings(tree)]
+    return [*undefined, *checker.findings, *_block_findings(tree, only)]
 
 
-def new_findings(found: list[Finding], old: ast.Module) -> list[Finding]:
+def new_findings(
+    found: list[Finding], old: ast.Module, only: NodeFilter = everything
+) -> list[Finding]:
     """Those that the old version of the file does not have.
 
     Defining something twice is legal, and the last definition wins. So a repeat only counts if the
     winner is old code, which leaves the new code without effect.
     """
     excess = Counter(finding.what for finding in found)
-    excess -= Counter(finding.what for finding in findings(old))
+    excess -= Counter(finding.what for finding in findings(old, only))
     new = [finding for finding in found if finding.what in excess]
     old_code = _one_line(old) if any(finding.overridden_by for finding in new) else ""
     counted = {
@@ -66,9 +72,9 @@ def new_findings(found: list[Finding], old: ast.Module) -> list[Finding]:
     return list(counted.values())
 
 
-def _quoted_parameter_types(tree: ast.Module) -> Iterator[tuple[int, int]]:
+def _quoted_parameter_types(tree: ast.Module, only: NodeFilter) -> Iterator[tuple[int, int]]:
     """The positions of quoted annotations of functions. Unlike a field's, these never run."""
-    for stmts in statements(tree):
+    for stmts in statements(tree, only=only):
         if isinstance(function := stmts.first, ast.FunctionDef | ast.AsyncFunctionDef):
             parameters = ast.iter_child_nodes(function.args)
             annotations = [getattr(parameter, "annotation", None) for parameter in parameters]
@@ -80,10 +86,32 @@ def _quoted_parameter_types(tree: ast.Module) -> Iterator[tuple[int, int]]:
 class _Checker(Checker):  # type: ignore[misc]
     """pyflakes, extended with three checks that it lacks."""
 
-    def __init__(self, tree: ast.Module) -> None:
+    def __init__(self, tree: ast.Module, only: NodeFilter) -> None:
+        self._only = only
         self.findings: list[Finding] = []
         self._type_only = type_only_names(tree)
         super().__init__(tree, withDoctest=False)
+
+    def handleNode(self, node: ast.AST | None, parent: ast.AST) -> None:
+        is_read = (
+            isinstance(parent, ast.stmt) and isinstance(node, ast.expr) and not is_target(node)
+        )
+        if node and (not is_read or self._only(node)):
+            super().handleNode(node, parent)
+
+    def handleAnnotation(self, annotation: ast.expr | None, parent: ast.AST) -> None:
+        if annotation and self._only(annotation):
+            super().handleAnnotation(annotation, parent)
+
+    def FUNCTIONDEF(self, node: Definition) -> None:
+        if not self._only(node):
+            self.addBinding(node, Binding(node.name, node))
+        elif isinstance(node, ast.ClassDef):
+            super().CLASSDEF(node)
+        else:
+            super().FUNCTIONDEF(node)
+
+    ASYNCFUNCTIONDEF = CLASSDEF = FUNCTIONDEF
 
     def DICT(self, node: ast.Dict) -> None:
         items = zip(node.keys, node.values, strict=True)
@@ -117,9 +145,9 @@ class _Checker(Checker):  # type: ignore[misc]
         super().addBinding(node, binding)
 
 
-def _block_findings(tree: ast.Module) -> Iterator[Finding]:
+def _block_findings(tree: ast.Module, only: NodeFilter) -> Iterator[Finding]:
     """Repeats count only within one block: the branches of an `if` may define the same name."""
-    compound = statements(tree, only=lambda node: isinstance(node, COMPOUND))
+    compound = statements(tree, only=lambda node: isinstance(node, COMPOUND) and only(node))
     for owner in (tree, *(stmts.first for stmts in compound)):
         for block in child_blocks(owner):
             yield from _overridden(_definitions(block, isinstance(owner, ast.ClassDef)))
@@ -132,9 +160,12 @@ def _late_required_fields(owner: ast.ClassDef) -> Iterator[Finding]:
     decorators = "".join(map(ast.unparse, owner.decorator_list))
     if "dataclass" not in decorators or "kw_only" in decorators:
         return
+    fields = [node for node in owner.body if isinstance(node, ast.AnnAssign)]
+    if all(later.value for earlier, later in pairwise(fields) if earlier.value):
+        return  # without the slow `unparse`
     follows_default = False
-    for node in owner.body:
-        if not isinstance(node, ast.AnnAssign) or "ClassVar" in ast.unparse(node.annotation):
+    for node in fields:
+        if "ClassVar" in ast.unparse(node.annotation):
             continue
         if "KW_ONLY" in ast.unparse(node.annotation):
             return
@@ -146,12 +177,17 @@ def _late_required_fields(owner: ast.ClassDef) -> Iterator[Finding]:
 
 
 def _definitions(block: list[ast.stmt], is_class: bool) -> Iterator[_Definition]:
-    for node in block:
+    """Yields nothing if no name is repeated, as in most blocks."""
+    candidates = [node for node in block if is_class or isinstance(node, Definition)]
+    counts = Counter(name for node in candidates for name in bound_names(node))
+    if len(counts) == counts.total():
+        return
+    for node in candidates:
         if isinstance(node, Definition):
             decorators = {ast.unparse(part).rpartition(".")[2] for part in node.decorator_list}
             if node.name != "_" and decorators.isdisjoint(_REDEFINING):
                 yield f"the definition of {node.name}", node.lineno, [node]
-        elif is_class:
+        else:
             names = (name for name in ast.walk(node) if isinstance(name, ast.Name))
             read = {name.id for name in names if isinstance(name.ctx, ast.Load)}
             for name in set(bound_names(node)) - read:  # `a = a + 1` builds on the first

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 
-from patchkit.host.ast_walk import is_docstring
+from patchkit.host.ast_walk import is_docstring, own_nodes, statements
+from patchkit.syntax.outline import NodeFilter
 from patchkit.verify.references import module_exists
 from patchkit.verify.scopes import Scope, last_name
 from patchkit.verify.signatures import has_fields
@@ -63,14 +64,16 @@ class Members:
 
     def assigns(self, cls: Scope, name: str) -> bool:
         """Whether the class assigns to an attribute of this name, on any object."""
-        return f".{name}".encode() in cls.source and bool(_assignments(cls.node, name))
+        return f".{name}".encode() in cls.source and any(
+            _assignments(cls.node, name, cls.mentioning(name))
+        )
 
     def classes_with(self, name: str) -> Iterator[Scope]:
         """The classes that have this member, other than as a copy: `self.size = args.size`."""
         defines = re.compile(rf"(?:def |self\.| ){name} *[(:=,]".encode())
         for cls in self._symbols.classes_near({name}, defines):
-            statements = [statement for statement, _ in cls.attributes.get(name, ())]
-            if name in cls.bindings or not all(_is_copy(node, name) for node in statements):
+            assignments = (statement for statement, _ in cls.assignments(name))
+            if name in cls.bindings or not all(_is_copy(node, name) for node in assignments):
                 yield cls
 
     def _module_lacks(self, module: Scope, name: str) -> bool:
@@ -90,8 +93,8 @@ class Members:
             if base is None:
                 return False
             if isinstance(base, Scope):
-                own = {*base.bindings, *base.attributes}
-                if not own.isdisjoint({name, "__getattr__", "__getattribute__"}):
+                members = (name, "__getattr__", "__getattribute__")
+                if any(own in base.bindings or base.assignments(own) for own in members):
                     return False
                 if self.assigns(base, name) or not base.decorators <= _PLAIN_DECORATORS:
                     return False
@@ -157,26 +160,24 @@ class Members:
     def _assigns_from_outside(self, name: str, path: str, content: bytes) -> bool:
         """Whether a module assigns this attribute, other than a class on its own `self`."""
         with suppress(SyntaxError):
+            outline = self._workspace.outline(path, content)
+            only = outline.mentioning([name])
             return any(
                 not (isinstance(statement, ast.ClassDef) and ast.unparse(target.value) == "self")
-                for statement in self._workspace.syntax(path, content, cached=False).body
-                for target in _assignments(statement, name)
+                for statement in filter(only, outline.tree.body)
+                for target in _assignments(statement, name, only)
             )
         return True
 
 
-def _assignments(code: ast.AST, name: str) -> list[ast.Attribute]:
+def _assignments(code: ast.AST, name: str, only: NodeFilter) -> Iterator[ast.Attribute]:
     """The targets that create an attribute of this name. `+=` needs it to exist already."""
-    nodes = list(ast.walk(code))
-    augmented = {node.target for node in nodes if isinstance(node, ast.AugAssign)}
-    return [
-        node
-        for node in nodes
-        if isinstance(node, ast.Attribute)
-        and node.attr == name
-        and isinstance(node.ctx, ast.Store)
-        and node not in augmented
-    ]
+    for statement in (code, *(stmts.first for stmts in statements(code, only=only))):
+        if not isinstance(statement, ast.AugAssign):
+            for node in own_nodes(statement):
+                match node:
+                    case ast.Attribute(attr=attribute, ctx=ast.Store()) if attribute == name:
+                        yield node
 
 
 def _dynamic_targets(

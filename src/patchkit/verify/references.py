@@ -13,6 +13,7 @@ from patchkit.host.ast_walk import (
     is_type_checking,
     statements,
 )
+from patchkit.syntax.outline import NodeFilter, Outline, everything, overlapping
 from patchkit.workspace import Workspace
 
 _MODULE_ATTRIBUTES = {"__doc__", "__file__", "__name__", "__package__", "__path__", "__spec__"}
@@ -30,10 +31,14 @@ class Reference(NamedTuple):
 
 
 def references(
-    tree: ast.Module, path: str, workspace: Workspace, package: str | None = None
+    tree: ast.Module,
+    path: str,
+    workspace: Workspace,
+    package: str | None = None,
+    only: NodeFilter = everything,
 ) -> dict[Reference, int]:
     """What the file at `path` imports from a package, by default its own, with each line."""
-    found = _references(tree, path, workspace, for_typing=False)
+    found = _references(tree, path, workspace, only, for_typing=False)
     wanted = (package,) if package else (workspace.tree.package, "")
     return {used: line for used, line in found if used.module.partition(".")[0] in wanted}
 
@@ -105,14 +110,27 @@ def type_only_names(tree: ast.Module) -> set[str]:
     return set(_bound(guards, skip_typing=False)) - runtime_names(tree) if guards else set()
 
 
+def loses_names(old: Outline, new: Outline) -> bool:
+    """Whether an import from the old version of a module may fail with the new one."""
+    before, after = (
+        (
+            runtime_names(outline.tree),
+            type_only_names(outline.tree),
+            _global_names(outline.tree, overlapping(outline.global_lines())),
+        )
+        for outline in (old, new)
+    )
+    return any(map(set.difference, before, after))
+
+
 def _references(
-    owner: ast.AST, path: str, workspace: Workspace, for_typing: bool
+    owner: ast.AST, path: str, workspace: Workspace, only: NodeFilter, for_typing: bool
 ) -> Iterator[tuple[Reference, int]]:
     for index, block in enumerate(child_blocks(owner)):
         if index == 0 and catches(owner, "ImportError", "ModuleNotFoundError"):
             continue
         typing = for_typing or (index == 0 and is_type_checking(owner))
-        for node in block:
+        for node in filter(only, block):
             if isinstance(node, ast.Import):
                 for alias in node.names:
                     yield Reference(alias.name, None, typing), node.lineno
@@ -122,12 +140,12 @@ def _references(
                     name = None if alias.name == "*" else alias.name
                     yield Reference(module, name, typing), node.lineno
             elif isinstance(node, COMPOUND):
-                yield from _references(node, path, workspace, typing)
+                yield from _references(node, path, workspace, only, typing)
 
 
-def _global_names(tree: ast.Module) -> set[str]:
+def _global_names(tree: ast.Module, only: NodeFilter = everything) -> set[str]:
     """The names in the module's `global` statements."""
-    nodes = (stmts.first for stmts in statements(tree))
+    nodes = (stmts.first for stmts in statements(tree, only=only))
     return {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
 
 

@@ -3,11 +3,19 @@
 import ast
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from patchkit.host.ast_walk import Definition, Function, bound_names, set_on_self, statements
+from patchkit.host.ast_walk import (
+    Definition,
+    Function,
+    attributes_set_by,
+    bound_names,
+    is_target,
+    statements,
+)
 from patchkit.host.caching import cached_property
+from patchkit.syntax.outline import NodeFilter, Outline, everything
 
 _GLOBAL = re.compile(rb"global ([\w, \\]+(?:(?<=\\)\s+[\w, \\]+)*)")
 _UNKNOWN = ast.Pass()
@@ -21,19 +29,17 @@ class Scope:
 
     node: ast.Module | Definition
     path: str
-    source: bytes = field(repr=False)
-    """The content of the whole file."""
+    outline: Outline
     parent: "Scope | None" = None
     _children: dict[Definition, "Scope"] = field(default_factory=dict)
+    _assignments: dict[str, list[tuple[ast.stmt, "Scope"]]] = field(default_factory=dict)
 
     def child(self, node: Definition) -> "Scope":
         if node not in self._children:
-            self._children[node] = Scope(node, self.path, self.source, self)
+            self._children[node] = Scope(node, self.path, self.outline, self)
         return self._children[node]
 
-    def walk(
-        self, only: Callable[[ast.AST], bool] = lambda node: True
-    ) -> Iterator[tuple[ast.AST, "Scope"]]:
+    def walk(self, only: NodeFilter = everything) -> Iterator[tuple[ast.AST, "Scope"]]:
         """The nodes that run, each with its scope. One that `only` rejects is skipped whole."""
         waiting: list[tuple[ast.AST, Scope]] = [(node, self) for node in self.node.body]
         while waiting:
@@ -52,6 +58,15 @@ class Scope:
                 if name not in ("annotation", "returns"):
                     children = value if isinstance(value, list) else [value]
                     waiting += [(child, inner) for child in children if isinstance(child, ast.AST)]
+
+    def mentioning(self, *texts: str) -> NodeFilter:
+        """Return a filter that rejects the nodes inside it whose lines have none of these."""
+        return self.outline.mentioning(texts, self.node)
+
+    @property
+    def source(self) -> bytes:
+        """The content of the whole file."""
+        return self.outline.data
 
     @property
     def module(self) -> "Scope":
@@ -73,7 +88,7 @@ class Scope:
     def bindings(self) -> dict[str, list[ast.AST]]:
         """The nodes that give each of its names a value."""
         found = defaultdict(list)
-        for name, node in _bindings(self.node):
+        for name, node in _bindings(self):
             found[name].append(node)
         # Searching the text is much faster than walking all of a module's functions.
         for names in _GLOBAL.findall(self.source) if self.parent is None else ():
@@ -81,16 +96,18 @@ class Scope:
                 found[name].append(_UNKNOWN)
         return dict(found)
 
-    @cached_property
-    def attributes(self) -> dict[str, list[tuple[ast.stmt, "Scope"]]]:
-        """For a class, the statements that set each attribute of `self`, with their methods."""
-        found = defaultdict(list)
-        for method in (node for node in self.node.body if isinstance(node, Function)):
-            for stmts in statements(method, nested=False):
-                if not isinstance(stmts.first, ast.AugAssign):  # which needs it to be set already
-                    for name in set_on_self(stmts.first):
-                        found[name].append((stmts.first, self.child(method)))
-        return dict(found)
+    def assignments(self, name: str) -> list[tuple[ast.stmt, "Scope"]]:
+        """For a class, the statements that set this attribute of `self`, with their methods."""
+        if name not in self._assignments:
+            only = self.mentioning(name)
+            self._assignments[name] = [
+                (statement, self.child(method))
+                for method in self.node.body
+                if isinstance(method, Function) and only(method)
+                for attribute, statement in attributes_set_by(method, only)
+                if attribute == name
+            ]
+        return self._assignments[name]
 
 
 def last_name(node: ast.expr) -> str:
@@ -112,7 +129,7 @@ def scope_defining(name: str, scope: Scope) -> Scope | None:
 
 
 def classes_in(scope: Scope) -> Iterator[Scope]:
-    for stmts in statements(scope.node, nested=False):
+    for stmts in statements(scope.node, nested=False, only=scope.mentioning("class")):
         if isinstance(stmts.first, Definition):
             inner = scope.child(stmts.first)
             if inner.is_class:
@@ -120,20 +137,22 @@ def classes_in(scope: Scope) -> Iterator[Scope]:
             yield from classes_in(inner)
 
 
-def _bindings(scope: ast.Module | Definition) -> Iterator[tuple[str, ast.AST]]:
+def _bindings(scope: Scope) -> Iterator[tuple[str, ast.AST]]:
     """Each name with a node that binds it. In a function, those of comprehensions count too."""
-    in_function = isinstance(scope, Function)
-    if isinstance(scope, Function):
-        parameters = ast.iter_child_nodes(scope.args)
+    in_function = isinstance(scope.node, Function)
+    if isinstance(scope.node, Function):
+        parameters = ast.iter_child_nodes(scope.node.args)
         yield from ((node.arg, node) for node in parameters if isinstance(node, ast.arg))
-        for stmts in statements(scope):
+        for stmts in statements(scope.node, only=scope.mentioning("global", "nonlocal")):
             if isinstance(stmts.first, ast.Global | ast.Nonlocal):
                 yield from ((name, stmts.first) for name in stmts.first.names)
-    waiting: list[ast.AST] = [*reversed(scope.body)]
+    may_bind = scope.mentioning("for", "lambda", ":=")
+    waiting: list[ast.AST] = [*reversed(scope.node.body)]
     while waiting:
         match node := waiting.pop():
-            case ast.Name(id=name, ctx=ast.Store() | ast.Del()) | ast.arg(arg=name):
-                yield name, _UNKNOWN
+            case ast.expr():
+                if is_target(node) or may_bind(node):
+                    yield from ((name, _UNKNOWN) for name in _variables(node))
             case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
                 yield node.name, node
             case ast.Import() | ast.ImportFrom():
@@ -145,3 +164,10 @@ def _bindings(scope: ast.Module | Definition) -> Iterator[tuple[str, ast.AST]]:
                 if isinstance(node, ast.ExceptHandler | ast.MatchAs | ast.MatchStar) and node.name:
                     yield node.name, _UNKNOWN
                 waiting += ast.iter_child_nodes(node)
+
+
+def _variables(expression: ast.expr) -> Iterator[str]:
+    for node in ast.walk(expression):
+        match node:
+            case ast.Name(id=name, ctx=ast.Store() | ast.Del()) | ast.arg(arg=name):
+                yield name

@@ -1,38 +1,35 @@
 """The checks that import nothing. Faults that were there before the change are ignored."""
 
-import ast
-import re
-from bisect import bisect_right
-from collections.abc import Collection, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from typing import NamedTuple
 
-from patchkit.host.ast_walk import Definition
 from patchkit.host.dispatch import run_concurrently
 from patchkit.host.errors import PatchkitError, Problem, suggest_command
 from patchkit.host.tree.import_checker import ImportChecker
 from patchkit.host.tree.shadowing import shadowing_files
-from patchkit.linediff import Hunk, hunks
+from patchkit.syntax.outline import NodeFilter, Outline, overlapping
 from patchkit.syntax.source import (
-    Source,
     already_broken,
-    decode,
-    last_line,
     refusing_exceeded_limits,
     require_small,
     split_lines,
 )
+from patchkit.verify.comparison import Comparison, compare
 from patchkit.verify.cycles import find_cycles
 from patchkit.verify.findings import Finding, findings, new_findings
-from patchkit.verify.references import Reference, references, resolves, runtime_names
+from patchkit.verify.references import (
+    Reference,
+    loses_names,
+    module_exists,
+    references,
+    resolves,
+    runtime_names,
+)
 from patchkit.verify.usage import usage_faults
 from patchkit.workspace import Workspace
 
 _ADD_THE_DEPENDENCY = "add the change that this code depends on to the patch, or correct the code"
-
-_GLOBAL_OR_DEL = re.compile(r"\b(global|del)\b")
-_HEADER = re.compile(r"^(?:async def|def|class) (\w+)", re.M)
-_GLOBAL = re.compile(r"global\b(?<!\wglobal)")  # much faster than with \b first
 
 
 def check_statically(
@@ -49,10 +46,12 @@ def check_statically(
     for path, content in planned.items():
         with refusing_exceeded_limits(workspace.tree.place(path)):
             require_small(len(content))
-    problems = []
+    problems, compared = [], cache(partial(compare, workspace=workspace))
     # The serving Python compiles them, since libcst and `ast` both accept more than it does.
     errors, by_name = run_concurrently(
-        checker, lambda: checker.compile(list(planned.values())), lambda: name_problems(workspace)
+        checker,
+        lambda: checker.compile(list(planned.values())),
+        lambda: _name_problems(workspace, compared, correct_the_patch()),
     )
     for path, error in zip(planned, errors, strict=True):
         origin = workspace.origin(path)
@@ -63,10 +62,11 @@ def check_statically(
             problems.append(_problem(path, fault, workspace, correct_the_patch()))
     if problems or (by_name and not exhaustive):
         raise PatchkitError(*problems or by_name)
+    local = {path for path in planned if (comparison := compared(path)) and comparison.is_local}
     with refusing_exceeded_limits(str(checker.tree.folder)):
-        cycles = find_cycles(workspace.for_searching(), checker.tree)
+        cycles = find_cycles(workspace.for_searching(), checker.tree, local)
         problems = [*by_name, *_shadow_problems(workspace, checker), *cycles.problems]
-        for path, fault in usage_faults(workspace):
+        for path, fault in usage_faults(workspace, local):
             problems.append(_problem(path, fault, workspace, _ADD_THE_DEPENDENCY))
     if problems:
         raise PatchkitError(*problems)
@@ -80,20 +80,28 @@ def correct_the_patch() -> str:
 
 def name_problems(workspace: Workspace, next_step: str | None = None) -> list[Problem]:
     """Undefined names, overridden definitions, and imports of things that do not exist."""
-    excerpts = {path: _excerpt(path, workspace) for path in workspace.modules()}
-    if not all(excerpts.values()):  # a name may be gone, and any module may have used it
-        gone = {name for path in excerpts for name in removed_names(path, workspace)}
-        excerpts = dict.fromkeys([*excerpts, *workspace.tree.modules_mentioning(gone)])
-        workspace.tree.prefetch(paths=excerpts)
+    compared = cache(partial(compare, workspace=workspace))
+    return _name_problems(workspace, compared, next_step or correct_the_patch())
+
+
+def _name_problems(
+    workspace: Workspace, compared: Callable[[str], Comparison | None], next_step: str
+) -> list[Problem]:
+    changed = workspace.modules()
+    reduced = [path for path in changed if _may_lose_names(path, compared(path), workspace)]
+    gone = {name for path in reduced for name in removed_names(path, workspace)}
+    paths = dict.fromkeys([*changed, *workspace.tree.modules_mentioning(gone)] if gone else changed)
+    workspace.tree.prefetch(paths=paths)
+    providers = set(map(workspace.tree.module_of, reduced))
     found = [
         (path, item)
-        for path, excerpt in excerpts.items()
+        for path in paths
         if workspace[path] is not None
-        for item in _new_faults(path, excerpt, workspace)
+        for item in _new_faults(path, compared(path), providers, workspace)
     ]
     imports = [item.reference for _, item in found if isinstance(item, _ImportToCheck)]
     workspace.tree.prefetch(name for used in imports for name in (used.module, str(used)))
-    problems, next_step = [], next_step or correct_the_patch()
+    problems = []
     for path, item in found:
         if fault := item.fault(path, workspace) if isinstance(item, _ImportToCheck) else item:
             problems.append(_problem(path, fault, workspace, next_step))
@@ -101,7 +109,7 @@ def name_problems(workspace: Workspace, next_step: str | None = None) -> list[Pr
 
 
 class _ImportToCheck(NamedTuple):
-    """An import that is new, or that names a changed module."""
+    """An import that is new, or from a module that may lose names."""
 
     reference: Reference
     line: int
@@ -120,70 +128,86 @@ def removed_names(path: str, workspace: Workspace) -> set[str]:
     if new is None:
         return {workspace.tree.module_of(path).rpartition(".")[2]}
     try:
-        before, after = (runtime_names(workspace.syntax(path, data)) for data in (old, new))
+        before, after = (runtime_names(workspace.outline(path, data).tree) for data in (old, new))
     except SyntaxError:
         return set()
     return before - after
 
 
-class _Versions(NamedTuple):
-    """A file before and after a change."""
-
-    old: bytes
-    new: bytes
-
-
-class _Excerpt(NamedTuple):
-    """A changed file without the bodies of its unchanged functions."""
-
-    versions: _Versions
-    imported: Collection[Reference]
-    """The imports of the whole old file, noted while its syntax tree is still cached."""
-
-
-def _excerpt(path: str, workspace: Workspace) -> _Excerpt | None:
-    new = workspace[path]
-    with suppress(SyntaxError):
-        if new is not None and path not in workspace.origins:
-            old = workspace.parse(path, workspace.live(path) or b"")
-            if versions := _without_unchanged_bodies(old, new):
-                with refusing_exceeded_limits(workspace.tree.place(path)):
-                    return _Excerpt(versions, references(old.tree, path, workspace))
-    return None
+def _may_lose_names(path: str, comparison: Comparison | None, workspace: Workspace) -> bool:
+    old, new = workspace.live(path), workspace[path]
+    if old is None:  # it may take the place of another file
+        return module_exists(workspace.tree.module_of(path), workspace.without_changes())
+    if comparison is None or new is None:
+        return True
+    return not comparison.is_local and loses_names(
+        workspace.outline(path, old), workspace.outline(path, new)
+    )
 
 
 def _new_faults(
-    path: str, excerpt: _Excerpt | None, workspace: Workspace
+    path: str, comparison: Comparison | None, providers: set[str], workspace: Workspace
+) -> Iterator[Finding | _ImportToCheck]:
+    """A module's new findings, its new imports, and its imports from the `providers`."""
+    with refusing_exceeded_limits(workspace.tree.place(path)):
+        if comparison:
+            yield from _in_affected_code(path, comparison, providers, workspace)
+        else:
+            yield from _in_whole_module(path, providers, workspace)
+
+
+def _in_affected_code(
+    path: str, comparison: Comparison, providers: set[str], workspace: Workspace
+) -> Iterator[Finding | _ImportToCheck]:
+    before, after = workspace.live(path) or b"", workspace[path] or b""
+    new = workspace.outline(path, after)
+    if after != before and (found := findings(new.tree, _needed(new, comparison.new_lines))):
+        old = workspace.outline(path, before)
+        yield from new_findings(found, old.tree, _needed(old, comparison.old_lines))
+    lines = new.lines_with(["import"]) if providers else sorted(comparison.new_lines)
+    if imports := references(new.tree, path, workspace, only=overlapping(lines)):
+        old = workspace.outline(path, before)
+        known = references(old.tree, path, workspace, only=old.mentioning(["import"]))
+        yield from _to_check(imports, known, providers)
+
+
+def _needed(outline: Outline, affected: set[int]) -> NodeFilter:
+    """The affected code, and what binds a name from inside a function or an expression."""
+    return overlapping(sorted({*affected, *outline.global_lines(), *outline.lines_with([":="])}))
+
+
+def _in_whole_module(
+    path: str, providers: set[str], workspace: Workspace
 ) -> Iterator[Finding | _ImportToCheck]:
     """Holds one syntax tree at a time, since two of a large file may not fit in memory."""
     origin = workspace.origin(path)
-    whole = _Versions(origin.content or b"", workspace[path] or b"")
-    old, new = excerpt.versions if excerpt else whole
+    old, new = origin.content or b"", workspace[path] or b""
+    try:
+        tree = workspace.syntax(path, old)
+    except SyntaxError:  # it was broken before, and there is nothing to compare with
+        return
+    was_a_module = workspace.tree.is_module(origin.path)
+    known = references(tree, origin.path, workspace) if was_a_module else {}
+    del tree
+    try:
+        tree = workspace.syntax(path, new)
+        found = findings(tree) if new != old else []
+    except SyntaxError as error:
+        yield Finding(f"it cannot be checked: {error}", error.lineno or 1)
+        return
+    imports = references(tree, path, workspace)
+    del tree
+    if found:
+        yield from new_findings(found, workspace.syntax(path, old))
+    yield from _to_check(imports, known, providers)
 
-    def tree(content: bytes) -> ast.Module:
-        return workspace.syntax(path, content, cached=not excerpt)  # no other check reads excerpts
 
-    with refusing_exceeded_limits(workspace.tree.place(path)):
-        try:
-            was_a_module = workspace.tree.is_module(origin.path)
-            home = origin.path if was_a_module else path
-            imported = excerpt.imported if excerpt else references(tree(whole.old), home, workspace)
-        except SyntaxError:  # it was broken before, and there is nothing to compare with
-            return
-        try:
-            new_tree = tree(new)
-            found = findings(new_tree) if new != old else []
-        except SyntaxError as error:
-            yield Finding(f"it cannot be checked: {error}", error.lineno or 1)
-            return
-        imports = references(new_tree, path, workspace)
-        del new_tree
-        if found:
-            yield from new_findings(found, tree(old))
-    touched = set() if excerpt else set(map(workspace.tree.module_of, workspace.modules()))
+def _to_check(
+    imports: dict[Reference, int], known: dict[Reference, int], providers: set[str]
+) -> Iterator[_ImportToCheck]:
     for reference, line in imports.items():
-        is_new = not was_a_module or reference not in imported
-        if is_new or not touched.isdisjoint({reference.module, str(reference)}):
+        is_new = reference not in known
+        if is_new or not providers.isdisjoint({reference.module, str(reference)}):
             yield _ImportToCheck(reference, line, is_new)
 
 
@@ -195,66 +219,6 @@ def _problem(path: str, fault: Finding, workspace: Workspace, next_step: str) ->
         workspace.tree.place(path, fault.line),
         tuple(f"line: {text.strip()}" for text in lines[fault.line - 1 : fault.line]),
     )
-
-
-def _without_unchanged_bodies(old: Source, new: bytes) -> _Versions | None:
-    """Both versions with the untouched functions emptied, which makes them quicker to check.
-
-    A function's body sees its own names and the module's. So if a change removes no name from the
-    module, it cannot break the names in other functions. Returns None if it may remove one. Line
-    numbers are kept.
-    """
-    new_text, encoding = decode(new)
-    old_lines, new_lines = list(old.lines), split_lines(new_text)
-    changes = hunks(old_lines, new_lines)
-    if _may_remove_a_name(old, new_lines, changes):
-        return None
-    for function, end in _functions(old.tree.body, len(old_lines), old):
-        first = function.body[0]
-        body = range(old.first_line(first) - 1, last_line(function))
-        shares_header_line = old.text[old.line_start(body.start + 1) : old.start(first)].strip()
-        if shares_header_line or _GLOBAL.search("".join(old_lines[body.start : body.stop])):
-            continue
-        # Lines added below a function, up to the next statement, may continue it.
-        above = bisect_right(changes, end, key=lambda hunk: hunk.old.start)
-        previous = changes[above - 1] if above else Hunk(range(-1), range(-1))
-        if previous.old.stop < function.lineno - 1:
-            shift = previous.new.stop - previous.old.stop
-            stub = [old.indent(body.start + 1) + "pass\n", *["\n"] * (len(body) - 1)]
-            old_lines[body.start : body.stop] = stub
-            new_lines[body.start + shift : body.stop + shift] = stub
-    return _Versions("".join(old_lines).encode(old.encoding), "".join(new_lines).encode(encoding))
-
-
-def _may_remove_a_name(old: Source, new_lines: list[str], changes: list[Hunk]) -> bool:
-    """Changes inside a function or a class remove none, unless they involve `global`."""
-    for hunk in changes:  # quotes that open here and close elsewhere turn code into a string
-        text = "".join(old.lines[index] for index in hunk.old)
-        text += "".join(new_lines[index] for index in hunk.new)
-        if any(text.count(mark * 3) % 2 for mark in "\"'"):
-            return True
-    added = "".join(new_lines[index] for hunk in changes for index in hunk.new)
-    removed = {index for hunk in changes for index in hunk.old}
-    defined = set(_HEADER.findall(added))
-    for node in old.tree.body if removed else ():
-        if isinstance(node, Definition):
-            # Its header may change too, if the new lines define the same name.
-            first = node.lineno - 1 if node.name in defined else node.lineno
-            own = range(first, last_line(node))
-            removed -= {index for index in own if not _GLOBAL.search(old.lines[index])}
-    return bool(removed or _GLOBAL_OR_DEL.search(added))
-
-
-def _functions(
-    block: list[ast.stmt], block_end: int, source: Source
-) -> Iterator[tuple[ast.FunctionDef | ast.AsyncFunctionDef, int]]:
-    """Functions and methods, each with the index of the line where the next statement begins."""
-    ends = [*(source.first_line(node) - 1 for node in block[1:]), block_end]
-    for node, end in zip(block, ends, strict=False):
-        if isinstance(node, ast.ClassDef):
-            yield from _functions(node.body, end, source)
-        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-            yield node, end
 
 
 def _shadow_problems(workspace: Workspace, checker: ImportChecker) -> Iterator[Problem]:

@@ -29,7 +29,6 @@ _KNOWN_BASES: dict[str, type] = {
     "NamedTuple": namedtuple("Record", ""),
 }
 _MAX_DEPTH = 40
-_MAX_CACHED_BYTES = 2**20
 
 TRANSPARENT = {
     *("abstractmethod", "classmethod", "staticmethod", "final", "override"),
@@ -68,7 +67,7 @@ class Symbols:
         self._modules: dict[str, Scope | None] = {}
         self._mros: dict[Scope, list[Scope | type | None]] = {}
         self._members: dict[tuple[Value, str], Value] = {}
-        self._depth = self._size = 0
+        self._depth = 0
         self.family = cache(self._family)
 
     def file(self, path: str) -> Scope | None:
@@ -76,12 +75,8 @@ class Symbols:
             self._modules[path] = None
             with suppress(SyntaxError, PatchkitError):  # other checks report these
                 if (content := self.workspace[path]) is not None:
-                    # A full cache runs the garbage collector, which is slow with many trees.
-                    self._size += len(content)
-                    tree = self.workspace.syntax(
-                        path, content, cached=self._size < _MAX_CACHED_BYTES
-                    )
-                    self._modules[path] = Scope(tree, path, content)
+                    outline = self.workspace.outline(path, content)
+                    self._modules[path] = Scope(outline.tree, path, outline)
         return self._modules[path]
 
     def module(self, name: str) -> Scope | None:
@@ -124,7 +119,7 @@ class Symbols:
             return []
         for base in self.mro(home) if home.is_class else [home]:
             if isinstance(base, Scope):
-                found += base.attributes.get(name, ()) if base.is_class else ()
+                found += base.assignments(name) if base.is_class else ()
                 for binding in base.bindings.get(name, ()):
                     found += self._followed(name, binding, base)
         return found
@@ -309,9 +304,8 @@ class Symbols:
                     return None
             elif name in base.bindings:
                 return self._declared(name, base, owner)
-            elif name in base.attributes:
-                is_instance = isinstance(owner, Instance)
-                return self._assigned(base.attributes[name]) if is_instance else None
+            elif assignments := base.assignments(name):
+                return self._assigned(assignments) if isinstance(owner, Instance) else None
         return None
 
     def _declared(self, name: str, cls: Scope, owner: Scope | Instance | Subclass) -> Value:

@@ -8,13 +8,13 @@ unknown decorator, names that may be set at run time, and code that catches the 
 """
 
 import ast
-from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator
 from itertools import chain
 
-from patchkit.host.ast_walk import Function
+from patchkit.host.ast_walk import Function, attributes_set_by
 from patchkit.host.tree.mentions import lines_using
 from patchkit.linediff import hunks
+from patchkit.syntax.outline import NodeFilter, everything, overlapping
 from patchkit.verify.feature_tests import is_guarded
 from patchkit.verify.findings import Finding
 from patchkit.verify.members import Members
@@ -29,14 +29,19 @@ _FORWARDERS = {"functools.partial", "asyncio.to_thread"}
 _COPIERS = {"dataclasses.replace", "msgspec.structs.replace"}
 
 
-def usage_faults(workspace: Workspace) -> Iterator[tuple[str, Finding]]:
-    """The faults in the changed lines, and in other code that uses what those lines defined."""
+def usage_faults(
+    workspace: Workspace, local: Collection[str] = ()
+) -> Iterator[tuple[str, Finding]]:
+    """The faults in the changed lines, and in other code that uses what those lines defined.
+
+    `local` has the paths whose changes are known to leave every definition as it was.
+    """
     workspace = workspace.for_searching()
     after, before = _Checker(workspace), _Checker(workspace.without_changes())
     lines = {path: changed_lines(path, workspace) for path in workspace.modules()}
     workspace.tree.prefetch(name for path in lines for name in _imported(path, after.symbols))
     names: dict[str, bool] = {}
-    for path in lines:
+    for path in (path for path in lines if path not in local):
         for name, is_only_reordered in _narrowed_names(path, after, before):
             names[name] = names.get(name, True) and is_only_reordered
     for path, using in _lines_using(names, workspace).items() if names else ():
@@ -44,8 +49,8 @@ def usage_faults(workspace: Workspace) -> Iterator[tuple[str, Finding]]:
         for fault in _shifted_arguments(path, using, before, after):
             yield path, fault
     for path, numbers in lines.items():
-        if found := dict(after.faults(path, _overlapping(numbers))):
-            known = dict(before.faults(workspace.origin(path).path, lambda node: True))
+        if found := dict(after.faults(path, overlapping(numbers))):
+            known = dict(before.faults(workspace.origin(path).path, everything))
             for message, line in found.items():
                 if message not in known:
                     yield path, Finding(message, line)
@@ -64,9 +69,9 @@ def _shifted_arguments(
     path: str, lines: list[int], before: "_Checker", after: "_Checker"
 ) -> Iterator[Finding]:
     """Unchanged calls whose positional arguments would go to other parameters than they did."""
-    calls = list(after.positional_calls(path, _overlapping(lines)))
+    calls = list(after.positional_calls(path, overlapping(lines)))
     callees = {last_name(call) for call, _, _ in calls}
-    old_calls = before.positional_calls(path, lambda node: True, callees) if calls else ()
+    old_calls = before.positional_calls(path, everything, callees) if calls else ()
     old_parameters = {(name, ast.unparse(call)): was for call, name, was in old_calls}
     for call, name, parameters in calls:
         previous = old_parameters.get((name, ast.unparse(call)), ())
@@ -85,22 +90,10 @@ def changed_lines(path: str, workspace: Workspace) -> list[int]:
     return [index + 1 for hunk in changes for index in hunk.new or [hunk.new.start]]
 
 
-def _overlapping(lines: list[int]) -> Callable[[ast.AST], bool]:
-    """A filter that skips statements and expressions which have none of these sorted lines."""
-
-    def overlaps(node: ast.AST) -> bool:
-        if not isinstance(node, ast.stmt | ast.expr):
-            return True
-        first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
-        return bisect_left(lines, first) < bisect_left(lines, (node.end_lineno or first) + 1)
-
-    return overlaps
-
-
 def _imported(path: str, symbols: Symbols) -> Iterator[str]:
     if module := symbols.file(path):
-        assert isinstance(module.node, ast.Module)
-        for reference in references(module.node, path, symbols.workspace):
+        tree, only = module.outline.tree, module.mentioning("import")
+        for reference in references(tree, path, symbols.workspace, only=only):
             yield from (reference.module, str(reference))
 
 
@@ -112,31 +105,48 @@ def _narrowed_names(path: str, after: "_Checker", before: "_Checker") -> Iterato
     old, new = before.symbols.file(path), after.symbols.file(path)
     if not (old and new):
         return
-    removed_lines = set(old.source.splitlines()) - set(new.source.splitlines())
-    removes_attributes = any(b"self." in line for line in removed_lines)
     pairs = [(old, new)]
     while pairs:
         old, new = pairs.pop()
         removed = old.bindings.keys() - new.bindings.keys() - {"*"}
         yield from ((name, False) for name in removed)
-        if old.is_class and removes_attributes:
-            yield from ((name, False) for name in old.attributes.keys() - new.attributes.keys())
         gains_constructor = "__init__" in new.bindings.keys() - old.bindings.keys()
         if old.is_class:
+            yield from ((name, False) for name in _removed_attributes(old, new))
             if removed or gains_constructor or _required_fields(new) - _required_fields(old):
                 yield new.name, False
-            elif _fields(new)[: len(_fields(old))] != _fields(old):
+            elif _is_reordered(old, new) and signature_of(new, after.symbols):
                 yield new.name, True
         for name in old.bindings.keys() & new.bindings.keys():
             match old.bindings[name], new.bindings[name]:
                 case [ast.ClassDef() as was], [ast.ClassDef() as now]:
-                    pairs.append((old.child(was), new.child(now)))
+                    if old.outline.lines_of(was) != new.outline.lines_of(now):
+                        pairs.append((old.child(was), new.child(now)))
                 case [was], [now] if isinstance(was, Function) and isinstance(now, Function):
                     wide, narrow = function_signature(was), function_signature(now)
                     if not narrow.accepts_all_of(wide):
                         in_old_order = narrow._replace(positional=wide.positional)
                         called = new.name if name == "__init__" else name
                         yield called, in_old_order.accepts_all_of(wide)
+
+
+def _removed_attributes(old: Scope, new: Scope) -> set[str]:
+    before, after = _methods(old), _methods(new)
+    lost, gained = (
+        {name for text in one.keys() - other for name, _ in attributes_set_by(one[text])}
+        for one, other in ((before, after), (after, before))
+    )
+    return {name for name in lost - gained if not new.assignments(name)}
+
+
+def _methods(cls: Scope) -> dict[str, Function]:
+    """A class's methods, by their text."""
+    methods = (node for node in cls.node.body if isinstance(node, Function))
+    return {"".join(cls.outline.lines_of(method)): method for method in methods}
+
+
+def _is_reordered(old: Scope, new: Scope) -> bool:
+    return _fields(new)[: len(_fields(old))] != _fields(old)
 
 
 def _fields(cls: Scope) -> list[str]:
@@ -159,7 +169,7 @@ class _Checker:
         self._members = Members(self.symbols)
         self._workspace = workspace
 
-    def faults(self, path: str, only: Callable[[ast.AST], bool]) -> Iterator[tuple[str, int]]:
+    def faults(self, path: str, only: NodeFilter) -> Iterator[tuple[str, int]]:
         """Each fault's message and line."""
         module = self.symbols.file(path) if self._workspace.tree.is_module(path) else None
         for node, scope in module.walk(only) if module else ():
@@ -176,7 +186,7 @@ class _Checker:
                 yield fault, use.lineno
 
     def positional_calls(
-        self, path: str, only: Callable[[ast.AST], bool], callees: set[str] | None = None
+        self, path: str, only: NodeFilter, callees: set[str] | None = None
     ) -> Iterator[tuple[ast.Call, str, list[str]]]:
         """Each call with positional arguments, with its callee's name and positional parameters."""
         module = self.symbols.file(path) if self._workspace.tree.is_module(path) else None
