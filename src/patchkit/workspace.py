@@ -21,6 +21,7 @@ from patchkit.syntax.versions import Versions
 ChangeKind = Literal["added", "changed", "removed"]
 
 _MAX_CACHED_BYTES = 3 * 2**20  # of source; the syntax trees take about 30 times as much
+_MAX_UNCOLLECTED = 100_000  # objects, or about 12 MiB
 _OUTLINES_PER_TREE = 3  # that fit in the same memory
 
 
@@ -61,6 +62,9 @@ class ParseCache:
             self._outlines[content] = outline
         return outline
 
+    def drop_trees(self, keep: str) -> None:
+        self._versions = {path: kept for path, kept in self._versions.items() if path == keep}
+
     def clear(self) -> None:
         self._versions.clear()
         self._outlines.clear()
@@ -84,6 +88,12 @@ def gc_paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+def collect_if_grown() -> None:
+    """Free the syntax trees that errors and pyflakes hold in cycles, while collection is paused."""
+    if gc.get_count()[0] > _MAX_UNCOLLECTED:
+        gc.collect(0)
 
 
 class Files(Protocol):
@@ -218,9 +228,13 @@ class Workspace:
             return "added"
         return "removed" if self[path] is None else "changed"
 
-    def cache_parses(self, max_bytes: int) -> None:
-        """Keep this much source parsed, here and in all copies, to trade memory for time."""
-        self._parsed.max_bytes = max_bytes
+    def drop_trees(self, keep: str) -> None:
+        """Free the whole syntax trees, here and in all copies, except those of one file."""
+        self._parsed.drop_trees(keep)
+
+    def drop_parses(self) -> None:
+        """Free all that was parsed, here and in all copies."""
+        self._parsed.clear()
 
     def parse(self, path: str, content: bytes) -> Source:
         # Unlike a broken file, one that exceeds a limit is refused and never just skipped.

@@ -1,13 +1,17 @@
 """Rebasing diffs and series of mails."""
 
 import shutil
+import weakref
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import patchkit
+from patchkit.porting.diff_step import DiffStep
 from patchkit.porting.markers import Markers
+from patchkit.syntax.source import Source
 from support import cli, cli_json, contents, git, refused, write
 from support.porting import FILES, Project, commit, edit, git_am
 
@@ -264,6 +268,48 @@ def test_a_fault_that_a_later_patch_fixes_is_no_conflict(project, out, options):
     project.upstream(*LABEL)
 
     assert outcomes(rebase(project, project.series(), out, **options)) == ["rebased", "rebased"]
+
+
+def test_a_patch_is_carried_once_however_many_need_it(project, out):
+    project.patch("Use it", (CORE, "return total", "return total + LIMIT"))
+    project.patch("Use it again", (CORE, "return None", "return LIMIT"))
+    project.patch("Define it", (CORE, "import os", "import os\n\nLIMIT = 3"))
+    project.upstream(*LABEL)
+
+    with mock.patch.object(DiffStep, "carry", autospec=True, side_effect=DiffStep.carry) as carry:
+        result = rebase(project, project.series(), out, base=None)
+
+    assert outcomes(result) == ["rebased"] * 3
+    assert carry.call_count == 3
+
+
+def test_the_syntax_trees_of_many_files_are_not_kept_together(tmp_path, out, monkeypatch):
+    paths = [f"pkg/core{number}.py" for number in range(12)]
+    project = Project(tmp_path, FILES | dict.fromkeys(paths, FILES[CORE]))
+    project.patch("Size", *((path, *SIZE[1:]) for path in paths))
+    for path in paths:
+        edit(project.new, path, *LABEL[1:])
+    alive, counts, parse = weakref.WeakSet(), [], Source.__init__
+
+    def counting(source, *arguments):
+        parse(source, *arguments)
+        alive.add(source)
+        counts.append(len(alive))
+
+    monkeypatch.setattr(Source, "__init__", counting)
+    assert rebase(project, project.series(), out).ok
+
+    assert max(counts) < len(paths) / 2
+
+
+@pytest.mark.parametrize(
+    ("new", "changed"), [("return  total  # why", []), ("return -total", ["pkg.core:size"])]
+)
+def test_only_other_code_counts_as_a_change_of_a_patched_function(project, out, new, changed):
+    project.patch("Size", SIZE)
+    project.upstream(CORE, "return total", new)
+
+    assert rebase(project, project.series(), out).patches[0].changed_upstream == changed
 
 
 def test_skipping_a_patch_that_another_needs_is_reported(project, out):

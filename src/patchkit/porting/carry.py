@@ -5,8 +5,11 @@ three-way merge then restores the author's layout, and marks the edits that did 
 """
 
 import ast
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
 
 from patchkit.authoring.changes import FileChange, patch_path, text_edits
 from patchkit.authoring.convert import Converter
@@ -22,12 +25,14 @@ from patchkit.host.caching import cached_property
 from patchkit.host.errors import Problem
 from patchkit.host.tree.tree import Tree, added_since_removal, module_name, source_files
 from patchkit.patch.model import Variant
-from patchkit.plan.editor import scope_at
 from patchkit.plan.planner import EditResults, make_edits
 from patchkit.porting.carried import Carried, Conflict, Failure, split_place
 from patchkit.porting.markers import leftover_markers
 from patchkit.porting.renames import moved_files, with_upstream_names
-from patchkit.workspace import Workspace
+from patchkit.syntax.address import Address
+from patchkit.syntax.mismatch import Mismatch
+from patchkit.syntax.outline import Outline
+from patchkit.workspace import Workspace, collect_if_grown
 
 
 @dataclass(frozen=True)
@@ -100,8 +105,9 @@ class Carrier:
             source = self.renames.get(_source(change), _source(change))
             if path := self._carry_file(change, source):
                 ours, note = self._onto.read(path) or b"", self.result.notes.append
-                is_module = path.endswith(".py")
-                diverged[path] = with_upstream_names(change, ours, note) if is_module else change
+                if path.endswith(".py"):
+                    change = with_upstream_names(change, ours, note)
+                diverged[path] = change
             elif change.path.endswith(".py") and change.old != change.new:
                 others.append(change)
         if diverged:
@@ -217,6 +223,9 @@ class Carrier:
             if isinstance(edit, SyntaxEdit | ReplaceText):
                 by_subject.setdefault(edit.subject, []).append(edit)
         for path, change in diverged.items():
+            for workspace in (result.workspace, self.base.workspace):
+                workspace.drop_trees(keep=self._locate(path))
+            collect_if_grown()
             own = by_subject.get(path) or by_subject.get(module_name(path), [])
             self._carry_text(path, change, own, edited_bases.get(path))
         # Edits of a later file may have followed their code into an earlier one, so mark last.
@@ -296,14 +305,30 @@ class Carrier:
 
 def changed_functions(edits: Sequence[Edit], base: Workspace, onto: Workspace) -> list[str]:
     """Return the addresses of the edited functions whose code differs between two trees."""
+    latest = lru_cache(maxsize=2)(Outline.of)  # the workspaces would keep them all
     changed = []
     for address in dict.fromkeys(edit.where for edit in edits if isinstance(edit, SyntaxEdit)):
-        was = scope_at(address, base) if address.names else None
-        if isinstance(was, Function):
-            now = scope_at(address, onto)
-            if now is None or ast.dump(was) != ast.dump(now):
+        if address.names and (was := _function_at(address, base, latest)):
+            now = _function_at(address, onto, latest)
+            if not now or (was.lines != now.lines and ast.dump(was.node) != ast.dump(now.node)):
                 changed.append(str(address))
     return changed
+
+
+class _Code(NamedTuple):
+    node: Function
+    lines: list[str]
+
+
+def _function_at(
+    address: Address, workspace: Workspace, outline_of: Callable[[bytes], Outline]
+) -> _Code | None:
+    with suppress(Mismatch, SyntaxError):
+        if path := workspace.module_file(address.module):
+            outline = outline_of(workspace[path] or b"")
+            if isinstance(node := address.scope(outline.tree), Function):
+                return _Code(node, outline.lines_of(node))
+    return None
 
 
 def already_there_notes(made: EditResults) -> list[str]:

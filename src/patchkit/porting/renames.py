@@ -16,7 +16,7 @@ from patchkit.host.ast_walk import Definition
 from patchkit.host.progress import Note
 from patchkit.linediff import find_renames
 from patchkit.syntax.control_flow import mentions_hardware
-from patchkit.syntax.source import Source
+from patchkit.syntax.outline import Outline
 
 _DEFINED_NAME = re.compile(rb"^[ \t]*(?:class|def|async def) +(\w+)", re.M)
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Za-z][a-z]*|\d+")
@@ -43,7 +43,7 @@ def with_upstream_names(change: FileChange, ours: bytes, note: Note) -> FileChan
     if set(_DEFINED_NAME.findall(old)) <= set(_DEFINED_NAME.findall(ours)):
         return change
     with suppress(SyntaxError):
-        for before, after in _renamed(Source(old).tree.body, Source(ours).tree.body):
+        for before, after in _renamed(Outline.of(old).tree.body, Outline.of(ours).tree.body):
             name = re.escape(before.name.encode())
             # A function's name may be a common word, so its calls are left to the static checks.
             pattern = (
@@ -80,7 +80,11 @@ def _is_rename(before: Definition, after: Definition) -> bool:
         keeps_methods = 2 * len(methods & _definitions(after.body).keys()) > len(methods)
         return keeps_methods and _words(before.name) <= _words(after.name)
     is_trivial = len(before.body) == 1  # such as `raise NotImplementedError`
-    return not is_trivial and [*map(ast.dump, before.body)] == [*map(ast.dump, after.body)]
+    if is_trivial or len(before.body) != len(after.body):
+        return False
+    return all(
+        ast.dump(was) == ast.dump(now) for was, now in zip(before.body, after.body, strict=True)
+    )
 
 
 def _differ_in_hardware(old_name: str, new_name: str) -> bool:

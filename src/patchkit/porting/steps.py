@@ -1,6 +1,5 @@
 """Carrying a series of patches one after the other, and stopping at each conflict."""
 
-import gc
 import hashlib
 import re
 from collections import deque
@@ -23,11 +22,9 @@ from patchkit.porting.carry import Trees
 from patchkit.porting.markers import leftover_markers
 from patchkit.porting.session import Command, Finished, Outcome, RebasedPatch, Session
 from patchkit.verify.static import check_statically
-from patchkit.workspace import Workspace
+from patchkit.workspace import Workspace, collect_if_grown
 
 Resume = Literal["continue", "skip"]
-
-_PARSED_BYTES = 10 * 2**20  # with less, a diff of 50 files has its modules parsed again and again
 
 
 @dataclass(frozen=True)
@@ -99,9 +96,7 @@ class Rebased:
 
 def without_patches(tree: Tree) -> Workspace:
     """Return a tree's files as they are without the patches that patchkit has applied."""
-    workspace = Bases(tree).with_first_patches(0).workspace.as_baseline()
-    workspace.cache_parses(_PARSED_BYTES)
-    return workspace
+    return Bases(tree).with_first_patches(0).workspace.as_baseline()
 
 
 @dataclass
@@ -126,7 +121,7 @@ class Run:
         steps, conflicts = self.series.steps, []
         for step in steps[len(self._finished) :]:
             self.progress(ProgressStep("rebasing", len(self._finished), len(steps), "patches"))
-            gc.collect(0)  # commands pause the collector, and each patch leaves syntax trees behind
+            collect_if_grown()
             if self._ahead:
                 carried = self._ahead.popleft()
             else:
@@ -202,7 +197,10 @@ class Run:
         problems = self._check(carried.workspace, self._tree)
         if problems and carried.on_base:
             base = step.trees.base
+            carried.workspace.drop_parses()  # the two trees' may not fit in memory together
+            collect_if_grown()
             on_base = self._recheck(problems, carried.on_base, carried.on_base, base)
+            carried.on_base.drop_parses()
             old_faults = [problem for problem in problems if _unqualified(problem) in on_base]
             problems = [problem for problem in problems if problem not in old_faults]
             if not carried.conflicts:

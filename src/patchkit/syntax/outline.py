@@ -72,6 +72,14 @@ class Outline:
                 _defer(node, partial(_parse_body, outline.lines, body, outline._unparsed))
         return None if bodies else outline
 
+    @classmethod
+    def of(cls, data: bytes) -> "Outline":
+        """Like `parse`, but fall back to a full parse, which may raise `SyntaxError`."""
+        if outline := cls.parse(data):
+            return outline
+        text = decode(data)[0]
+        return cls(data, split_lines(text), parse(text))
+
     @property
     def is_exact(self) -> bool:
         """False if a part that was read is broken, or was rewritten from newer syntax."""
