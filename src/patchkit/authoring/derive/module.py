@@ -91,7 +91,8 @@ def _derived(module: str, old: Source, new: Source) -> Derived:
 
 def _with_exact(edit: SyntaxEdit, old: Source) -> SyntaxEdit:
     may_have_duplicates = edit.under is not None and (edit.stay or not edit.without_scope())
-    return replace(edit, exact=may_have_duplicates and fits_under_other_guards(edit, old))
+    is_exact = may_have_duplicates and fits_under_other_guards(edit, old)
+    return replace(edit, exact=True) if is_exact else edit
 
 
 def _with_lookalikes(edit: SyntaxEdit, edits: list[SyntaxEdit], new: Source) -> SyntaxEdit:

@@ -123,7 +123,7 @@ class Site:
         of those come first, since a common pattern has a look-alike in almost any of them.
         """
         outer = Search(self.old, self.address.outer)
-        tokens = {token for text in patterns for token in _tokens(Snippet(text).body[0])}
+        tokens = [token for text in patterns for token in _tokens(Snippet(text).body[0])]
         own = self.address.scope(self.old.tree)
         members = _members_by_token(outer.scope) if tokens and self.address.names else {}
         candidates = min((members.get(token, []) for token in tokens), key=len, default=[])
@@ -258,14 +258,22 @@ class ChangedSpan:
 
 def _tokens(code: ast.AST) -> Iterator[str | int]:
     """Yield the names, numbers and one-word strings that any match of this code must have."""
-    for node in ast.walk(code):
-        match node:
-            case ast.Name(id=token) | ast.Attribute(attr=token) | ast.FunctionDef(name=token):
-                yield token
-            case ast.Constant(value=int() as number):
-                yield number
-            case ast.Constant(value=str() as text) if text.split() == [text]:
-                yield text
+    waiting = [code]
+    while waiting:  # this reads whole classes, for which `ast.walk` is too slow
+        node = waiting.pop()
+        if isinstance(node, ast.Name):
+            yield node.id
+        elif isinstance(node, ast.Constant):
+            value = node.value
+            if isinstance(value, int) or (isinstance(value, str) and value.split() == [value]):
+                yield value
+        elif isinstance(node, ast.Attribute):
+            yield node.attr
+            waiting.append(node.value)
+        else:
+            if isinstance(node, ast.FunctionDef):
+                yield node.name
+            waiting += ast.iter_child_nodes(node)
 
 
 def _members_by_token(scope: Scope) -> dict[str | int, list[ast.stmt]]:
