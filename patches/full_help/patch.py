@@ -40,6 +40,14 @@ PATCH = Patch(
                 "line contains `specul`.",
                 "Every other command still prints its help, and help searches are unchanged.",
             ],
-        )
+        ),
+        Evidence(
+            releases=["vllm==0.20.1"],
+            hardware="an x86-64 CPU, with vLLM compiled from its sdist",
+            proven=[
+                "--help lists vLLM's speculation flags and that of spec-disable, and the patched "
+                "install serves SmolLM2-135M-Instruct."
+            ],
+        ),
     ],
 )

@@ -63,7 +63,15 @@ PATCH = Patch(
                 "<function loads>`, and so does a path.",
                 "What parsed without the patch parses to the same values with it.",
             ],
-            not_proven=["The tests end where the arguments are parsed: no model was served."],
-        )
+        ),
+        Evidence(
+            releases=["vllm==0.20.1"],
+            hardware="an x86-64 CPU, with vLLM compiled from its sdist",
+            proven=[
+                "It serves SmolLM2-135M-Instruct with --speculative-config from a JSON file, and "
+                "with a dotted flag that overrides the file."
+            ],
+            not_proven=["Serving a model, except on 0.20.1 with --speculative-config from a file."],
+        ),
     ],
 )

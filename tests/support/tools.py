@@ -22,6 +22,7 @@ ENVIRONMENTS = {
     "python3.10": ["python=3.10", "pip", "setuptools", "wheel"],
     "python3.12": ["python=3.12"],
     "actionlint": ["actionlint", "shellcheck"],
+    "compiler": ["gxx=13"],  # vLLM's CPU kernels need gcc 12.3 or later
 }
 
 

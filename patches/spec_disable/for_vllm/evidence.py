@@ -19,7 +19,7 @@ EVIDENCE = [
         ],
         not_proven=[
             "Nothing of vLLM has run on a GPU, and no speed was measured.",
-            "Sampling, LoRA, multimodal inputs, MLA and trained weights.",
+            "Sampling, LoRA, multimodal inputs and MLA.",
         ],
     ),
     Evidence(
@@ -52,5 +52,20 @@ EVIDENCE = [
         releases=[f"vllm=={version}" for version in EARLIER_ONE_CASE],
         hardware=EARLIER,
         proven=["One case: EAGLE on the V2 runner, in emulated graphs, across both switches."],
+    ),
+    Evidence(
+        releases=["vllm==0.20.1"],
+        hardware=(
+            "an x86-64 CPU, serving SmolLM2-135M-Instruct on vLLM's own AVX2 kernels, compiled "
+            "from its sdist. utils/cpu_triton_utils.py is from 0.21.0: without that fix, a CPU "
+            "build cannot start with speculation, patched or not"
+        ),
+        proven=[
+            "Greedy tokens equal plain decoding: ngram with a fixed N, with auto and after live "
+            "changes, and a draft model with a fixed N.",
+            "/metrics, `patchkit status`, `patchkit threshold` with PATCHKIT_ADMIN_KEY, and a "
+            "whole `patchkit sweep`.",
+        ],
+        not_proven=["Trained weights, except on 0.20.1 with ngram and a draft model."],
     ),
 ]
