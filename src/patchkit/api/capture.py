@@ -103,7 +103,8 @@ def _capture(
     progress(Step("finding the edits"))
     draft = draft_patch(destination.name, baseline, tree)
     prepared = destination.prepare(draft, baseline)
-    stage_as_applied(prepared.patch, baseline, survey, transaction)
+    record = replace(draft.record, requires=tuple(draft.requires))
+    stage_as_applied(record, baseline, survey, transaction)
     if manage:
         transaction.require_writable(dry_run=False)
     result = Captured(

@@ -8,8 +8,6 @@ from patchkit.host.errors import refusal, suggest_command
 from patchkit.host.redaction import secrets_in
 from patchkit.host.scan import Survey
 from patchkit.host.store.ledger import Change, Record
-from patchkit.patch.model import Patch
-from patchkit.plan.planner import plan
 from patchkit.state.merge import Overlap, is_intact, undo_change
 from patchkit.state.transaction import Transaction
 from patchkit.workspace import Origin, Workspace
@@ -124,14 +122,15 @@ def _as_text(content: bytes | None) -> str:
 
 
 def stage_as_applied(
-    patch: Patch, baseline: Baseline, survey: Survey, transaction: Transaction
+    record: Record, baseline: Baseline, survey: Survey, transaction: Transaction
 ) -> None:
-    """Plan the state that applying the patch to the tree without hand edits would give.
+    """Plan the state that a patch with this record gives the tree without hand edits.
 
     A file whose formatting differs from that result is rewritten.
     """
     result = baseline.workspace(baseline.patched)
-    record = plan(patch, result).record
+    for path, change in record.changes.items():
+        result[path] = change.after
     workspace = transaction.workspace
     for path in {*baseline.edited, *record.changes}:
         workspace[path] = result[path]

@@ -21,6 +21,7 @@ from patchkit.authoring.write import (
 )
 from patchkit.host import files
 from patchkit.host.errors import PatchkitError, refusal
+from patchkit.host.store.ledger import Record
 from patchkit.host.tree.import_checker import ImportChecker
 from patchkit.host.tree.tree import Tree
 from patchkit.linediff import find_renames
@@ -35,6 +36,8 @@ class Draft:
     patch: Patch
     changes: Sequence[FileChange]
     notes: Sequence[str]
+    record: Record
+    """What the patch does to the tree without hand edits."""
     requires: Sequence[str] = ()
     """The applied patches that the hand edits depend on."""
 
@@ -44,9 +47,9 @@ def draft_patch(name: str, baseline: Baseline, tree: Tree) -> Draft:
     if baseline.records and (alone := baseline.edited_without_patches()) is not None:
         with suppress(PatchkitError):
             draft = _checked_draft(name, baseline, baseline.pristine, alone, tree)
-            plan(draft.patch, on_top := baseline.workspace(baseline.patched))
+            record = plan(draft.patch, on_top := baseline.workspace(baseline.patched)).record
             if all(is_same_code(on_top[path], edited) for path, edited in baseline.edited.items()):
-                return draft
+                return replace(draft, record=record)
     draft = _checked_draft(name, baseline, baseline.patched, baseline.edited, tree)
     overlapping = [
         record for record in baseline.records if record.changes.keys() & baseline.edited.keys()
@@ -106,7 +109,7 @@ def _checked_draft(
     notes: list[str] = []
     edits = edits_for(changes, tree, notes.append)
     patch = Patch(name, edits=edits, follow_moves=True, package=tree.package)
-    plan(patch, workspace := baseline.workspace(old))
+    record = plan(patch, workspace := baseline.workspace(old)).record
     _check_statically(workspace, tree)
     if different := [path for path in new if not is_same_code(workspace[path], new[path])]:
         raise refusal(
@@ -115,7 +118,7 @@ def _checked_draft(
             *notes,
             place=tree.place(different[0]),
         )
-    return Draft(patch, changes, notes)
+    return Draft(patch, changes, notes, record)
 
 
 def _is_script(tree: Tree, change: FileChange) -> bool:
