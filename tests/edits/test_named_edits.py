@@ -292,3 +292,10 @@ def test_an_import_below_other_code_is_not_relied_on():
     source = "X = 1\nfrom a import b\n"
 
     assert edited(source, AddImport("pkg.mod", "from a import b")) == f"from a import b\n{source}"
+
+
+def test_adding_part_of_an_import_leaves_the_edit_whole():
+    edit = AddImport("pkg.mod", "from os import path, sep")
+
+    assert edited("from os import path\n", edit) == "from os import path\nfrom os import sep\n"
+    assert edited("import sys\n", edit) == "import sys\nfrom os import path, sep\n"

@@ -20,7 +20,7 @@ _COMMENT_OR_STRING = re.compile(r'''#.*|(?<!f)"""[\s\S]*?"""|(?<!f)"[^"\n{]*"'''
 def imports_in(code: str) -> list[Import]:
     """Parse code that must consist of import statements."""
     body = Snippet(code).body
-    imports = [statement for statement in body if isinstance(statement, Import)]
+    imports = [copy.copy(statement) for statement in body if isinstance(statement, Import)]
     if len(imports) < len(body):
         raise refusal(f"{shorten(code)!r} is not an import", "use Insert for other statements")
     return imports

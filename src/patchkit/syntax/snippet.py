@@ -3,6 +3,7 @@
 import ast
 import textwrap
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from patchkit.host.ast_walk import is_docstring
@@ -28,15 +29,13 @@ class Snippet:
             raise refusal(f"{code!r} is not code", "give the code as a string")
         self.text = dedented(code)
         try:
-            self.body = parse(self.text).body
+            self.body = list(_statements(self.text))
         except SyntaxError as error:
             raise refusal(
                 f"{shorten(code)!r} is not valid Python: {error.msg}", "correct that code"
             ) from None
         if not self.body:
             raise refusal(f"{code!r} holds no code", "give a statement or an expression")
-        if "..." in self.text:
-            _mark_literal_ellipses(self.body)
 
     @property
     def expression(self) -> ast.expr | None:
@@ -108,6 +107,15 @@ def same_header(one: object, other: object) -> bool:
         return False
     fields = (name for name in one._fields if name not in _IRRELEVANT | BELOW_THE_HEADER)
     return all(same(getattr(one, name, None), getattr(other, name, None)) for name in fields)
+
+
+@lru_cache(maxsize=256)
+def _statements(text: str) -> list[ast.stmt]:
+    """An edit reads its patterns many times. Their nodes are shared, so copy one to change it."""
+    body = parse(text).body
+    if "..." in text:
+        _mark_literal_ellipses(body)
+    return body
 
 
 def _mark_literal_ellipses(body: list[ast.stmt]) -> None:
