@@ -37,8 +37,8 @@ _MAX_MARKS = 32
 
 
 def line_checksums(content: bytes | None) -> set[int]:
-    lines = (line.strip() for line in (content or b"").splitlines())
-    return {zlib.crc32(line) for line in lines if line}
+    lines = map(bytes.strip, (content or b"").splitlines())
+    return set(map(zlib.crc32, filter(None, lines)))
 
 
 class Entry(NamedTuple):
