@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, cast
 
-from patchkit.host.ast_walk import Definition, child_blocks
+from patchkit.host.ast_walk import Definition, child_blocks, child_nodes
 from patchkit.linediff import Hunk, hunks
 from patchkit.syntax.source import Source, first_line, last_line, parse
 
@@ -216,12 +216,12 @@ def _parts(statement: ast.stmt) -> _Parts:
     """Return what a statement contains. It is cached on the node."""
     if "_parts" not in vars(statement):
         parts = vars(statement)["_parts"] = _Parts([], [])
-        waiting = list(ast.iter_child_nodes(statement))
+        waiting = child_nodes(statement)
         for node in waiting:
             if isinstance(node, Definition):
                 parts.definitions.append(node)
-            elif node._fields or node._attributes:
-                waiting += ast.iter_child_nodes(node)
+            else:
+                waiting += child_nodes(node)
                 if node._attributes:
                     parts.attributes.append(vars(node))
     return cast(_Parts, vars(statement)["_parts"])
