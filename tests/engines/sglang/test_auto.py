@@ -25,6 +25,26 @@ def counted(run):
     return [(int(tokens), int(requests)) for tokens, requests in counts]
 
 
+def assert_counts_accepted_drafts(run):
+    """For a request that is alone."""
+    # The last step has none after it to show its tokens.
+    made = [(after.length - step.length, 1) for step, after in pairwise(run.steps) if step.drafted]
+    assert max(made) > (1, 1)
+    assert counted(run)[: len(made) - 1] == made[:-1]
+
+
+def test_one_rank_counts_accepted_drafts_and_skipped_steps(stock, patched, overlap):
+    """Releases differ in how a result counts drafts, and in where the scheduler keeps metrics."""
+    options = f"{AUTO} --enable-metrics"
+    run = patched.run(options, "EAGLE", ALONE, overlap=overlap, LOG_METRICS="1", **LOGGED)
+    skipped = re.findall(r"the metrics count (\d+) skipped steps", run.log)[-1]
+
+    assert_plain_tokens(run, stock, load=ALONE)
+    assert_tries_both_sides(run)
+    assert_counts_accepted_drafts(run)
+    assert int(skipped) == sum(not step.drafted for step in run.steps)
+
+
 @pytest.mark.parametrize("algorithm", ["EAGLE", "EAGLE3", "NEXTN", "STANDALONE"])
 def test_it_tries_both_sides_with_plain_tokens(stock, patched, algorithm, overlap):
     if algorithm == "STANDALONE" and overlap and not stock.release.since("0.5.8"):
@@ -70,10 +90,7 @@ def test_two_ranks_agree_count_accepted_drafts_and_report_metrics(stock, two_ran
     assert_plain_tokens(run, stock, load=ALONE)
     assert_tries_both_sides(run)
     assert run.passes_of(1) == run.passes_of(0)
-    # The last step has none after it to show its tokens.
-    made = [(after.length - step.length, 1) for step, after in pairwise(run.steps) if step.drafted]
-    assert max(made) > (1, 1)
-    assert counted(run)[: len(made) - 1] == made[:-1]
+    assert_counts_accepted_drafts(run)
     assert at_launch == {"threshold": -1, "drafting": 0, "skipped_steps_total": 0}
     assert metrics["skipped_steps_total"] == sum(not step.drafted for step in run.steps)
     logged = re.findall("drafting (on|off) at", run.log)[-1]

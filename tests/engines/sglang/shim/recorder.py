@@ -73,6 +73,18 @@ def log_acceptance(module):
         original(self, requests, tokens)
 
 
+@on_import(f"{SPEC}.spec_disable_metrics")
+def log_skipped_steps(module):
+    """With `LOG_METRICS`, the log has the counter, for an engine with no HTTP server."""
+
+    @around(module.Metrics, "record")
+    def record(original, self, *args):
+        original(self, *args)
+        if os.environ.get("LOG_METRICS"):
+            [counter] = self._skipped_steps.collect()
+            print(f"the metrics count {counter.samples[0].value:.0f} skipped steps", flush=True)
+
+
 def describe(model, batch):
     return {
         "model": model,
