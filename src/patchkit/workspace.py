@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Literal, NamedTuple, Protocol
 
+from patchkit.host.tree.mentions import Use
 from patchkit.syntax.outline import Outline
 from patchkit.syntax.source import (
     Source,
@@ -22,7 +23,7 @@ ChangeKind = Literal["added", "changed", "removed"]
 
 _MAX_CACHED_BYTES = 3 * 2**20  # of source; the syntax trees take about 30 times as much
 _MAX_UNCOLLECTED = 100_000  # objects, or about 12 MiB
-_OUTLINES_PER_TREE = 3  # that fit in the same memory
+_OUTLINES_PER_TREE = 3  # that fit in the same memory, while few functions are parsed
 
 
 @dataclass
@@ -47,7 +48,7 @@ class ParseCache:
         return self._versions.setdefault(path, Versions(self.keep_all))
 
     def outline(self, path: str, content: bytes) -> Outline | None:
-        """Return None if the file must be parsed whole. An outline may displace its whole trees."""
+        """Return None if the file must be parsed whole. An outline may displace whole trees."""
         if outline := self._outlines.get(content):
             return outline
         if content in self._versions.get(path, ()):
@@ -57,8 +58,8 @@ class ParseCache:
             outlined = sum(map(len, self._outlines)) + len(content)
             if outlined > self.max_bytes * _OUTLINES_PER_TREE:
                 self._outlines.clear()
-            if self._size() + outlined > self.max_bytes and not self.keep_all:
-                self._versions.pop(path, None)
+            elif self._size() + outlined > self.max_bytes and not self.keep_all:
+                self._versions.clear()
             self._outlines[content] = outline
         return outline
 
@@ -118,7 +119,7 @@ class Files(Protocol):
     def is_folder(self, path: str) -> bool: ...
     def modules_mentioning(self, names: set[str]) -> list[str]: ...
     def defined_names(self) -> dict[str, bytes]: ...
-    def lines_using(self, names: dict[str, bool]) -> dict[str, list[int]]: ...
+    def lines_using(self, names: dict[str, Use]) -> dict[str, list[int]]: ...
     def is_compiled(self, module: str) -> bool: ...
 
 

@@ -118,3 +118,34 @@ def test_a_change_reaches_the_code_that_has_its_names(tree, old, new, cause, spe
 )
 def test_a_change_is_local_if_no_other_module_can_tell(tree, old, new, is_local):
     assert compare(FILE, changed(tree, FAR_APART, old, new)).is_local == is_local
+
+
+@pytest.mark.parametrize(
+    ("path", "use"),
+    [
+        ("pkg/user.py", "from pkg.tools import make"),
+        ("pkg/user.py", "from .tools import make"),
+        ("pkg/tools/deep/user.py", "from .. import make"),
+        ("pkg/user.py", "from pkg.aliases import kit\nkit.make()"),
+    ],
+)
+def test_a_lost_name_is_followed_to_its_users_and_not_to_its_namesakes(
+    tree, monkeypatch, path, use
+):
+    files = {
+        "pkg/tools/__init__.py": "def make(): ...",
+        "pkg/aliases.py": "import pkg.tools as kit",
+        "pkg/namesake.py": "def make(): ...\nmake()",
+    }
+    write(tree, files | {path: use})
+    workspace = Workspace(Tree(tree / "pkg"))
+    workspace["pkg/tools/__init__.py"] = b""
+    parsed, parse = [], Outline.parse
+    monkeypatch.setattr(Outline, "parse", lambda data: parsed.append(data) or parse(data))
+
+    places = [problem.place for problem in static.name_problems(workspace)]
+    places += [place for place, _ in usage_faults(workspace)]
+
+    assert [path in place for place in places] == [True]
+    assert workspace[path] in parsed
+    assert workspace["pkg/namesake.py"] not in parsed

@@ -8,7 +8,7 @@ the statements that cannot matter.
 import ast
 import re
 import unicodedata
-from bisect import bisect_left
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
@@ -140,8 +140,8 @@ def overlapping(lines: Sequence[int]) -> NodeFilter:
     def overlaps(node: ast.AST) -> bool:
         if not isinstance(node, (ast.stmt, ast.expr)):
             return True
-        index = bisect_left(lines, _first_line(node))
-        return index < len(lines) and lines[index] <= last_line(node)
+        above = bisect_right(lines, node.end_lineno or node.lineno)
+        return above > 0 and lines[above - 1] >= _first_line(node)
 
     return overlaps
 

@@ -8,6 +8,7 @@ import ast
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from enum import IntEnum
+from itertools import accumulate
 from typing import NamedTuple
 
 from patchkit.host.ast_walk import (
@@ -137,16 +138,16 @@ def _risky_steps(new: _Program, old: _Program | None) -> Iterator[_Step]:
         yield from new.steps
         return
     old_indexes = {step: index for index, step in reversed([*enumerate(old.steps)])}
+    # For each old step, how long it now takes to define all the names that it followed.
+    waits = [0] * (len(old.steps) + 1)
+    for name, count in old.bound_after.items():
+        waits[count] = max(waits[count], new.bound_after.get(name, 0))
+    waits = list(accumulate(waits, max))
     seen, latest = set(), -1
     for index, step in enumerate(new.steps):
         old_index = old_indexes.get(step)
         if step not in seen and (
-            old_index is None
-            or old_index < latest
-            or any(
-                count <= old_index and new.bound_after.get(name, 0) > index
-                for name, count in old.bound_after.items()
-            )
+            old_index is None or old_index < latest or waits[old_index] > index
         ):
             yield step
         seen.add(step)

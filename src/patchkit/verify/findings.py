@@ -24,6 +24,7 @@ from patchkit.verify.references import runtime_names, type_only_names
 _Definition = tuple[str, int, list[ast.AST]]
 """A description of what is defined, its line, and its code."""
 
+_READING = (ast.Expr, ast.Return, ast.Raise, ast.Assert, ast.Attribute, ast.Subscript)
 _REDEFINING = ("overload", "setter", "deleter", "getter")
 _UNDEFINED = (messages.UndefinedName, messages.UndefinedLocal, messages.UndefinedExport)
 
@@ -93,10 +94,8 @@ class _Checker(Checker):  # type: ignore[misc]
         super().__init__(tree, withDoctest=False)
 
     def handleNode(self, node: ast.AST | None, parent: ast.AST) -> None:
-        is_read = (
-            isinstance(parent, ast.stmt) and isinstance(node, ast.expr) and not is_target(node)
-        )
-        if node and (not is_read or self._only(node)):
+        may_skip = isinstance(parent, ast.stmt) and _only_reads(node)
+        if node and (not may_skip or self._only(node)):
             super().handleNode(node, parent)
 
     def handleAnnotation(self, annotation: ast.expr | None, parent: ast.AST) -> None:
@@ -143,6 +142,11 @@ class _Checker(Checker):  # type: ignore[misc]
                 what = f"the name {name} is used above the import that makes it local"
                 self.findings.append(Finding(what, node.lineno))
         super().addBinding(node, binding)
+
+
+def _only_reads(node: ast.AST | None) -> bool:
+    """Whether some code binds no name, other than with `:=`."""
+    return isinstance(node, _READING) or (isinstance(node, ast.expr) and not is_target(node))
 
 
 def _block_findings(tree: ast.Module, only: NodeFilter) -> Iterator[Finding]:

@@ -184,7 +184,7 @@ def _dynamic_targets(
     module: Scope, setters: dict[str, bool], name: str
 ) -> Iterator[tuple[ast.expr, Scope]]:
     """The objects that a module may set the attribute on by name, each with its scope."""
-    for node, scope in module.walk():
+    for node, scope in module.walk(module.mentioning("setattr", "vars", "__dict__", *setters)):
         match node:
             case ast.Call(func=ast.Name(id="setattr"), args=[_, ast.Constant(), _]):
                 pass

@@ -11,6 +11,7 @@ from patchkit.host.ast_walk import (
     Function,
     attributes_set_by,
     bound_names,
+    child_nodes,
     is_target,
     statements,
 )
@@ -163,7 +164,7 @@ def _bindings(scope: Scope) -> Iterator[tuple[str, ast.AST]]:
             case _:
                 if isinstance(node, ast.ExceptHandler | ast.MatchAs | ast.MatchStar) and node.name:
                     yield node.name, _UNKNOWN
-                waiting += ast.iter_child_nodes(node)
+                waiting += child_nodes(node)
 
 
 def _variables(expression: ast.expr) -> Iterator[str]:

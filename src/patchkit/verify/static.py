@@ -89,8 +89,7 @@ def _name_problems(
 ) -> list[Problem]:
     changed = workspace.modules()
     reduced = [path for path in changed if _may_lose_names(path, compared(path), workspace)]
-    gone = {name for path in reduced for name in removed_names(path, workspace)}
-    paths = dict.fromkeys([*changed, *workspace.tree.modules_mentioning(gone)] if gone else changed)
+    paths = dict.fromkeys([*changed, *_importers_of_removed_names(reduced, workspace)])
     workspace.tree.prefetch(paths=paths)
     providers = set(map(workspace.tree.module_of, reduced))
     found = [
@@ -132,6 +131,23 @@ def removed_names(path: str, workspace: Workspace) -> set[str]:
     except SyntaxError:
         return set()
     return before - after
+
+
+def _importers_of_removed_names(paths: list[str], workspace: Workspace) -> list[str]:
+    """The modules that may import a name which one of these loses.
+
+    Such a name is often a common one, like `logger`. But an import also has the last part of the
+    module's name, unless it is a relative one from inside a package.
+    """
+    gone = {name for path in paths for name in removed_names(path, workspace)}
+    if not gone:
+        return []
+    tree = workspace.tree
+    modules = set(map(tree.module_of, paths))
+    folders = tuple(f"{tree.path_of(module)}/" for module in modules)
+    naming = set(tree.modules_mentioning({module.rpartition(".")[2] for module in modules}))
+    users = tree.modules_mentioning(gone)
+    return [path for path in users if path in naming or path.startswith(folders)]
 
 
 def _may_lose_names(path: str, comparison: Comparison | None, workspace: Workspace) -> bool:

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterator
 from itertools import chain
 
 from patchkit.host.ast_walk import Function, attributes_set_by
-from patchkit.host.tree.mentions import lines_using
+from patchkit.host.tree.mentions import Use, lines_using
 from patchkit.linediff import hunks
 from patchkit.syntax.outline import NodeFilter, everything, overlapping
 from patchkit.verify.feature_tests import is_guarded
@@ -40,10 +40,10 @@ def usage_faults(
     after, before = _Checker(workspace), _Checker(workspace.without_changes())
     lines = {path: changed_lines(path, workspace) for path in workspace.modules()}
     workspace.tree.prefetch(name for path in lines for name in _imported(path, after.symbols))
-    names: dict[str, bool] = {}
+    names: dict[str, Use] = {}
     for path in (path for path in lines if path not in local):
-        for name, is_only_reordered in _narrowed_names(path, after, before):
-            names[name] = names.get(name, True) and is_only_reordered
+        for name, use in _narrowed_names(path, after, before):
+            names[name] = use if names.get(name, use) == use else "any"
     for path, using in _lines_using(names, workspace).items() if names else ():
         lines[path] = sorted({*lines.get(path, ()), *using})
         for fault in _shifted_arguments(path, using, before, after):
@@ -56,7 +56,7 @@ def usage_faults(
                     yield path, Finding(message, line)
 
 
-def _lines_using(names: dict[str, bool], workspace: Workspace) -> dict[str, list[int]]:
+def _lines_using(names: dict[str, Use], workspace: Workspace) -> dict[str, list[int]]:
     """The lines of each module that may use these names, once the changes are made."""
     found = workspace.tree.lines_using(names)
     found |= {path: lines_using(names, workspace[path] or b"") for path in workspace.modules()}
@@ -70,8 +70,10 @@ def _shifted_arguments(
 ) -> Iterator[Finding]:
     """Unchanged calls whose positional arguments would go to other parameters than they did."""
     calls = list(after.positional_calls(path, overlapping(lines)))
+    if not (old := before.symbols.file(path) if calls else None):
+        return
     callees = {last_name(call) for call, _, _ in calls}
-    old_calls = before.positional_calls(path, everything, callees) if calls else ()
+    old_calls = before.positional_calls(path, old.mentioning(*callees), callees)
     old_parameters = {(name, ast.unparse(call)): was for call, name, was in old_calls}
     for call, name, parameters in calls:
         previous = old_parameters.get((name, ast.unparse(call)), ())
@@ -97,10 +99,11 @@ def _imported(path: str, symbols: Symbols) -> Iterator[str]:
             yield from (reference.module, str(reference))
 
 
-def _narrowed_names(path: str, after: "_Checker", before: "_Checker") -> Iterator[tuple[str, bool]]:
+def _narrowed_names(path: str, after: "_Checker", before: "_Checker") -> Iterator[tuple[str, Use]]:
     """The members that a module loses, and its functions and classes that accept fewer calls.
 
-    Each comes with whether only the order of its parameters or fields has changed.
+    Each comes with the uses that may break. Other uses of a module's lost name need an import of
+    it, which the check of names reports.
     """
     old, new = before.symbols.file(path), after.symbols.file(path)
     if not (old and new):
@@ -109,14 +112,14 @@ def _narrowed_names(path: str, after: "_Checker", before: "_Checker") -> Iterato
     while pairs:
         old, new = pairs.pop()
         removed = old.bindings.keys() - new.bindings.keys() - {"*"}
-        yield from ((name, False) for name in removed)
+        yield from ((name, "any" if old.is_class else "attribute") for name in removed)
         gains_constructor = "__init__" in new.bindings.keys() - old.bindings.keys()
         if old.is_class:
-            yield from ((name, False) for name in _removed_attributes(old, new))
+            yield from ((name, "any") for name in _removed_attributes(old, new))
             if removed or gains_constructor or _required_fields(new) - _required_fields(old):
-                yield new.name, False
+                yield new.name, "any"
             elif _is_reordered(old, new) and signature_of(new, after.symbols):
-                yield new.name, True
+                yield new.name, "positional call"
         for name in old.bindings.keys() & new.bindings.keys():
             match old.bindings[name], new.bindings[name]:
                 case [ast.ClassDef() as was], [ast.ClassDef() as now]:
@@ -127,7 +130,8 @@ def _narrowed_names(path: str, after: "_Checker", before: "_Checker") -> Iterato
                     if not narrow.accepts_all_of(wide):
                         in_old_order = narrow._replace(positional=wide.positional)
                         called = new.name if name == "__init__" else name
-                        yield called, in_old_order.accepts_all_of(wide)
+                        is_reordered = in_old_order.accepts_all_of(wide)
+                        yield called, "positional call" if is_reordered else "any"
 
 
 def _removed_attributes(old: Scope, new: Scope) -> set[str]:

@@ -2,8 +2,11 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate
+from typing import Literal
+
+Use = Literal["any", "attribute", "positional call"]
 
 _POSITIONAL_CALL = r"\(\s*(?![\s)*#]|\w+\s*=[^=])"
 # One pattern for both would have no literal prefix, and be much slower.
@@ -35,23 +38,30 @@ def defined_names(content: bytes) -> bytes:
     return b" ".join([b"", *sorted(names), b""])
 
 
-def lines_using(names: dict[str, bool], content: bytes) -> list[int]:
-    """The lines that may use these names. For a name that maps to True, only positional calls.
+def lines_using(names: dict[str, Use], content: bytes) -> list[int]:
+    """The lines that may use these names, each in the given way.
 
     Any module with such a line is parsed, so annotations and imports must not match.
     """
     offsets = set()
-    for name, is_only_reordered in names.items():
+    for name, use in names.items():
         if name.encode() not in content:
             continue
-        call = _POSITIONAL_CALL if is_only_reordered else r"\("
-        # The name comes before the lookbehinds, since `re` is much faster with a literal prefix.
-        patterns = [rf"{name}(?<!\w{name})(?<!class {name}){call}"]
-        if not is_only_reordered:
-            patterns += [rf"\.{name}\b", rf"(?:partial|to_thread)\(\s*{name}\b"]
-        if re.search(rf"class (?:\w+\([^)]*\b)?{name}\b".encode(), content):
-            patterns.append(rf"(?:cls|\.__init__|__class__|type\(self\)){call}")
-        for pattern in patterns:
+        for pattern in _patterns(name, use, content):
             offsets |= {match.start() for match in re.finditer(pattern.encode(), content)}
     starts = list(accumulate(map(len, content.splitlines(keepends=True)))) if offsets else []
     return sorted({bisect_right(starts, offset) + 1 for offset in offsets})
+
+
+def _patterns(name: str, use: Use, content: bytes) -> Iterator[str]:
+    if use != "positional call":
+        yield rf"\.{name}\b"
+    if use == "attribute":
+        return
+    call = _POSITIONAL_CALL if use == "positional call" else r"\("
+    # The name comes before the lookbehinds, since `re` is much faster with a literal prefix.
+    yield rf"{name}(?<!\w{name})(?<!class {name}){call}"
+    if use == "any":
+        yield rf"(?:partial|to_thread)\(\s*{name}\b"
+    if re.search(rf"class (?:\w+\([^)]*\b)?{name}\b".encode(), content):
+        yield rf"(?:cls|\.__init__|__class__|type\(self\)){call}"

@@ -16,7 +16,7 @@ from patchkit.host.files import Access
 from patchkit.host.folders import user_cache
 from patchkit.host.store.state_dir import Store, folders_above
 from patchkit.host.tree.distribution import Distribution, distributions_of, unlisted_version
-from patchkit.host.tree.mentions import defined_names, lines_using, word_finder
+from patchkit.host.tree.mentions import Use, defined_names, lines_using, word_finder
 
 _T = TypeVar("_T")
 
@@ -290,7 +290,7 @@ class Tree(Package):
         return {path: defined_names(content) for path, content in self.scan_modules()}
 
     @on_host
-    def lines_using(self, names: dict[str, bool]) -> dict[str, list[int]]:
+    def lines_using(self, names: dict[str, Use]) -> dict[str, list[int]]:
         """The result of `mentions.lines_using` for each module that has such lines."""
         found = ((path, lines_using(names, content)) for path, content in self.scan_modules())
         return {path: lines for path, lines in found if lines}
