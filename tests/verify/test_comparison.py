@@ -149,3 +149,26 @@ def test_a_lost_name_is_followed_to_its_users_and_not_to_its_namesakes(
     assert [path in place for place in places] == [True]
     assert workspace[path] in parsed
     assert workspace["pkg/namesake.py"] not in parsed
+
+
+def test_an_unchanged_function_still_sets_its_nonlocal_name(tree):
+    before = """
+        def outer():
+            count: int
+            def inner():
+                nonlocal count
+                count = 1
+            inner()
+            return 0
+    """
+
+    assert static.name_problems(changed(tree, before, "return 0", "return count")) == []
+
+
+def test_the_calls_of_a_function_that_moves_into_its_caller_are_checked(tree):
+    before = "def make(size): ...\ndef run():\n    print()\n    make(1)\n"
+    moved = "def run():\n    def make(): ...\n"
+
+    [(_, fault)] = usage_faults(changed(tree, before, "def make(size): ...\ndef run():\n", moved))
+
+    assert "run.make is given 1 positional argument" in fault.what

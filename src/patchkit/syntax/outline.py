@@ -43,7 +43,7 @@ _FUNCTION = re.compile(
     """,
     re.VERBOSE,
 )
-_GLOBAL = re.compile(r"(?:^|[:;])\s*global[\s\\]")
+_DECLARATION = re.compile(r"(?:^|[:;])\s*(?:global|nonlocal)[\s\\]")
 _BLANK_LINES_PER_CHARACTER = 10  # that parse as quickly as a character's nodes are renumbered
 
 
@@ -118,11 +118,10 @@ class Outline:
                 position = index + len(text)
         return sorted(found)
 
-    def global_lines(self) -> list[int]:
-        """The numbers of the lines that may have a `global` statement."""
-        return [
-            line for line in self.lines_with(["global"]) if _GLOBAL.search(self.lines[line - 1])
-        ]
+    def declaring_lines(self) -> list[int]:
+        """The numbers of the lines that may have a `global` or `nonlocal` statement."""
+        lines = self.lines_with(["global", "nonlocal"])
+        return [line for line in lines if _DECLARATION.search(self.lines[line - 1])]
 
     def mentioning(self, texts: Iterable[str], within: Scope | None = None) -> NodeFilter:
         """Return a filter that rejects the nodes whose lines have none of these texts."""

@@ -116,7 +116,7 @@ def loses_names(old: Outline, new: Outline) -> bool:
         (
             runtime_names(outline.tree),
             type_only_names(outline.tree),
-            _global_names(outline.tree, overlapping(outline.global_lines())),
+            _global_names(outline.tree, overlapping(outline.declaring_lines())),
         )
         for outline in (old, new)
     )

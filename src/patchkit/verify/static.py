@@ -189,7 +189,7 @@ def _in_affected_code(
 
 def _needed(outline: Outline, affected: set[int]) -> NodeFilter:
     """The affected code, and what binds a name from inside a function or an expression."""
-    return overlapping(sorted({*affected, *outline.global_lines(), *outline.lines_with([":="])}))
+    return overlapping(sorted({*affected, *outline.declaring_lines(), *outline.lines_with([":="])}))
 
 
 def _in_whole_module(

@@ -59,7 +59,9 @@ def usage_faults(
 def _lines_using(names: dict[str, Use], workspace: Workspace) -> dict[str, list[int]]:
     """The lines of each module that may use these names, once the changes are made."""
     found = workspace.tree.lines_using(names)
-    found |= {path: lines_using(names, workspace[path] or b"") for path in workspace.modules()}
+    # In a changed module, a lost name may have moved into another scope.
+    own: dict[str, Use] = names | {name: "any" for name in names if names[name] == "attribute"}
+    found |= {path: lines_using(own, workspace[path] or b"") for path in workspace.modules()}
     using = {path: lines for path, lines in found.items() if lines}
     workspace.tree.prefetch(paths=using)
     return using
@@ -102,8 +104,8 @@ def _imported(path: str, symbols: Symbols) -> Iterator[str]:
 def _narrowed_names(path: str, after: "_Checker", before: "_Checker") -> Iterator[tuple[str, Use]]:
     """The members that a module loses, and its functions and classes that accept fewer calls.
 
-    Each comes with the uses that may break. Other uses of a module's lost name need an import of
-    it, which the check of names reports.
+    Each comes with the uses that may break. To call a module's lost name, another module must
+    import it, which the check of names reports.
     """
     old, new = before.symbols.file(path), after.symbols.file(path)
     if not (old and new):
