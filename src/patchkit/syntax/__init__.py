@@ -1,5 +1,5 @@
 """Find code with `ast`, and change it with a libcst transformer that sees only that fragment.
 
 libcst is slow to import. So that loading a patch does not wait for it, `fragment`, `transformers`
-and `commas` are imported inside the functions that make a change. They get it from `cst_import`.
+and `commas` are imported inside the functions that make a change.
 """

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from patchkit.syntax.cst_import import cst
+import libcst as cst
+
 from patchkit.syntax.transformers import Shallow, add_parentheses, parenthesized
 
 Item = TypeVar("Item", bound=cst.CSTNode)

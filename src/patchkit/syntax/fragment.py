@@ -8,10 +8,11 @@ from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
+import libcst as cst
+
 from patchkit.host.ast_walk import Placed
 from patchkit.linediff import hunks
 from patchkit.syntax.branches import header_span, is_elif
-from patchkit.syntax.cst_import import cst
 from patchkit.syntax.mismatch import InvalidEdit, parse_piece, too_deep, unreadable
 from patchkit.syntax.snippet import same
 from patchkit.syntax.source import MAX_DEPTH, Source, Splice, last_line, split_lines

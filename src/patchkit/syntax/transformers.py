@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TypeVar
 
-from patchkit.syntax.cst_import import cst
+import libcst as cst
+
 from patchkit.syntax.fragment import parse_cst
 
 Node = TypeVar("Node", bound=cst.CSTNode)
