@@ -83,7 +83,8 @@ PATCH = Patch(
     --speculative-disable-batch-threshold N. While the decode batch has more than N requests the
     engine does not draft, and it drafts again when the batch shrinks. The default, 0, always
     speculates. With `auto` in place of N, the engine measures its own steps and drafts where that
-    is faster.
+    is faster. `patchkit threshold` and `patchkit sweep` change and choose N on the running server,
+    and /metrics shows what it does.
 
     Above the threshold the target computes one token a request, as in plain decoding. A draft
     model still takes one pass on that token, to keep its cache up to date, so that drafts are as
@@ -91,9 +92,8 @@ PATCH = Patch(
 
     On SGLang it supports EAGLE, EAGLE3, NEXTN (MTP) and STANDALONE, through SGLang's own zero-step
     path where there is one. On 1.0.1 it also supports DFLASH, hybrid models, DP attention and PD
-    disaggregation. With N above 0 both models get a second attention backend and a second set of
-    CUDA graphs, which cost memory and start-up time. `patchkit threshold` and `patchkit sweep` can
-    change and choose N on the running server.
+    disaggregation. With the flag set, both models get a second attention backend and a second set
+    of CUDA graphs, which cost memory and start-up time.
 
     On vLLM it supports ngram, EAGLE, EAGLE3, MTP, DFlash and draft models, with async scheduling
     too. From 0.36 it also supports DSpark, hybrid models, and MoE models with data parallelism.

@@ -152,7 +152,7 @@ def advice(levels: Sequence[Level], verdict: Verdict, limit: Limit, url: str) ->
         case "never":
             return (
                 f"Run {command}. If these prompts match your traffic, launch without speculation "
-                "next time: that also drops the draft model's remaining work and its memory."
+                "next time: that also drops the drafter's remaining work and its memory."
             )
         case "irregular":
             return (
