@@ -10,7 +10,7 @@ import pytest
 import patchkit
 from patchkit.authoring.changes import text_edits
 from patchkit.plan.planner import plan
-from patchkit.syntax import source
+from patchkit.syntax import snippet, source
 from patchkit.workspace import Workspace
 from support import FILE, write
 from support.deriving import derived_edits
@@ -84,6 +84,7 @@ def test_an_edit_does_not_parse_the_code_around_it_again(shape, monkeypatch):
 
     def characters(count):
         parsed.clear()
+        snippet._statements.cache_clear()  # the smaller input's patterns are among the larger one's
         import_and_apply(shape, count)
         return sum(map(len, parsed))
 
