@@ -77,6 +77,8 @@ def test_stacked_edits_do_not_describe_errors_that_are_never_shown():
 
 @pytest.mark.parametrize("shape", [methods, statements, stacked_flags])
 def test_an_edit_does_not_parse_the_code_around_it_again(shape, monkeypatch):
+    # The cache of patterns would hold all of the smaller input's, and make it look cheaper.
+    monkeypatch.setattr(snippet, "_statements", snippet._statements.__wrapped__)
     parsed, parse = [], source._parse_in_pieces
     monkeypatch.setattr(
         source, "_parse_in_pieces", lambda code: parsed.append(code.strip()) or parse(code)
@@ -84,7 +86,6 @@ def test_an_edit_does_not_parse_the_code_around_it_again(shape, monkeypatch):
 
     def characters(count):
         parsed.clear()
-        snippet._statements.cache_clear()  # the smaller input's patterns are among the larger one's
         import_and_apply(shape, count)
         return sum(map(len, parsed))
 
