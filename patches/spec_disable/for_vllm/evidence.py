@@ -2,6 +2,7 @@
 
 from patchkit import Evidence
 
+LIVE_CHANGES = ["0.23.0", "0.30.0", "0.31.0", "0.32.0", "0.33.0", "0.35.0"]
 EARLIER_FULL_TESTS = ["0.20.1", "0.23.0", "0.30.0", "0.31.0", "0.32.0", "0.33.0", "0.36.0"]
 EARLIER_ONE_CASE = ["0.22.1", "0.24.0", "0.25.1", "0.27.1", "0.28.0", "0.34.0", "0.35.0"]
 EARLIER = "the same CPU and stand-ins, with an earlier version of this patch"
@@ -15,10 +16,13 @@ EVIDENCE = [
         ),
         proven=[
             "Across both switches, greedy tokens equal plain decoding, and later drafts equal the "
-            "unpatched engine's: ngram, EAGLE and DFlash."
+            "unpatched engine's: ngram, EAGLE and DFlash.",
+            "With auto, EAGLE tries both sides and keeps plain tokens, also at TP=2.",
+            "Through vllm serve: /metrics, `patchkit status`, a whole sweep, and live changes, "
+            "which need PATCHKIT_ADMIN_KEY and reach requests that are running.",
         ],
         not_proven=[
-            "Nothing of vLLM has run on a GPU, and no speed was measured.",
+            "Nothing of vLLM has run on a GPU, so its speed there is unknown.",
             "Sampling, LoRA, multimodal inputs and MLA.",
         ],
     ),
@@ -37,6 +41,11 @@ EVIDENCE = [
             "admits a request from a KV connector. An unpatched node is refused at start-up.",
         ],
         not_proven=["Ray, all-to-all kernels, and DSpark drafts other than Qwen3's."],
+    ),
+    Evidence(
+        releases=[f"vllm=={version}" for version in LIVE_CHANGES],
+        hardware="the same CPU and stand-ins",
+        proven=["Through vllm serve: /metrics, and plain tokens with auto and after live changes."],
     ),
     Evidence(
         releases=[f"vllm=={version}" for version in EARLIER_FULL_TESTS],
