@@ -2,7 +2,7 @@
 
 from patchkit import Evidence
 
-EARLIER_FULL_TESTS = ["0.5.9", "0.5.13", "0.5.14", "0.5.19", "1.0.1"]
+ONE_OF_EACH_VARIANT = ["0.5.9", "0.5.13", "0.5.14", "0.5.19", "1.0.1"]
 EARLIER_ONE_CASE = [f"0.5.{n}" for n in (5, 6, 7, 8, 10, 11, 12, 15, 16, 17, 18, 20, 21, 22, 23)]
 EARLIER = "the same CPU and stand-ins, with an earlier version of this patch"
 
@@ -19,8 +19,8 @@ EVIDENCE = [
             "graphs the unpatched engine does the same."
         ],
         not_proven=[
-            "Not run on a GPU: the patched engine's throughput, its launch with default memory "
-            "settings, DFLASH, hybrid models, rejection sampling, and anything with several ranks."
+            "Not run on a GPU: auto, the patched engine's throughput, its launch with default "
+            "memory settings, DFLASH, hybrid models, rejection sampling, and several ranks."
         ],
     ),
     Evidence(
@@ -38,6 +38,8 @@ EVIDENCE = [
             "The same for DFLASH on Qwen3-MoE, also with dense TP and deepep.",
             "With rejection sampling, greedy requests keep their tokens beside one that samples. "
             "That also ran on 0.5.14, 0.5.19, 0.5.21 and 0.5.23.",
+            "With auto, tokens equal plain decoding for EAGLE3, Qwen3.5, DFLASH, and DP attention "
+            "with PD disaggregation.",
         ],
         not_proven=[
             "ROCm, NCCL, DeepEP, PD's transfer libraries, sparse attention, multimodal inputs and "
@@ -45,7 +47,17 @@ EVIDENCE = [
         ],
     ),
     Evidence(
-        releases=[f"sglang=={version}" for version in EARLIER_FULL_TESTS],
+        releases=[f"sglang=={version}" for version in ONE_OF_EACH_VARIANT],
+        hardware="the same CPU and stand-ins",
+        proven=[
+            "With auto, EAGLE tries both sides and keeps plain tokens, and the metrics count the "
+            "skipped steps.",
+            "On 0.5.9 and 1.0.1, through launch_server: auto at TP=2, /metrics, `patchkit status`, "
+            "and a whole sweep with --enable-metrics.",
+        ],
+    ),
+    Evidence(
+        releases=[f"sglang=={version}" for version in ONE_OF_EACH_VARIANT],
         hardware=EARLIER,
         proven=[
             "Across both switches, greedy tokens equal plain decoding, and a step drafts only if "

@@ -18,6 +18,7 @@ from patchkit.tuning.prompts import as_inputs, builtin_prompts, question
 from patchkit.tuning.server import Reply, Sample, throughput
 
 SETTINGS = ["plain", "always", "never", "auto"]
+TEXTS = ["questions", "repetition"]
 
 
 def main():
@@ -26,6 +27,7 @@ def main():
     parser.add_argument("--batches", default="1,4,16", help="default: %(default)s")
     parser.add_argument("--tokens", type=int, default=96, help="default: %(default)s")
     parser.add_argument("--repeats", type=int, default=2, help="default: %(default)s")
+    parser.add_argument("--text", choices=TEXTS, default=TEXTS[0], help="default: %(default)s")
     options = parser.parse_args()
     os.environ.update(KEYS)
     with tempfile.TemporaryDirectory() as scratch:
@@ -47,14 +49,13 @@ def sweep(url, options):
 
 def compare(url, plain_url, options):
     """Every setting gets the same prompts, in turns. `auto` learns only during its timed runs."""
-    print(f"vLLM {VERSION} on a CPU, {MODEL}, {NGRAM}")
+    print(f"vLLM {VERSION} on a CPU, {MODEL}, {NGRAM}, {options.text}")
     print(f"Decode tok/s: {options.repeats} runs of {options.tokens} tokens, and half their range.")
     print("batch", *(f"{setting:>12}" for setting in SETTINGS), " auto/better  auto's threshold")
     with connect(url) as patched, connect(plain_url) as plain:
         server = find_server(patched)
         for batch in map(int, options.batches.split(",")):
-            prompts = builtin_prompts()[: batch * options.repeats]
-            inputs = as_inputs([*map(question, prompts)], server, [])
+            inputs = inputs_for(server, batch * options.repeats, options.text)
             rates = {setting: [] for setting in SETTINGS}
             for repeat in range(options.repeats):
                 share = inputs[repeat :: options.repeats]
@@ -65,6 +66,14 @@ def compare(url, plain_url, options):
                     rates[setting].append(decode_rate(connection, share, options.tokens))
             server.set_threshold("auto")
             print_row(batch, rates, server.activity()[0].threshold)
+
+
+def inputs_for(server, count, text):
+    """ngram gains little on questions, and much on a prompt that the model goes on repeating."""
+    inputs = as_inputs([*map(question, builtin_prompts()[:count])], server, [])
+    if text == "repetition":
+        return [{"input_ids": prompt["input_ids"][-20:-5] * 4} for prompt in inputs]
+    return inputs
 
 
 def decode_rate(connection, inputs, tokens):
