@@ -211,6 +211,16 @@ def test_another_failure_than_the_unpatched_one_is_the_patchs(tree):
     assert_refused(tree, "ZeroDivisionError", Insert("pkg.gpu", "1 / 0", at="start"))
 
 
+def test_each_module_of_a_namespace_names_the_missing_dependency(tree):
+    files = {f"pkg/space/inner/{name}.py": "A = 1\n" for name in ("early", "one", "two")}
+    write(tree, files | {"pkg/__init__.py": "import pkg.space.inner.early\nimport libcuda\n"})
+    edits = [Insert(f"pkg.space.inner.{name}", "B = 2", at="end") for name in ("one", "two")]
+
+    reasons = apply(tree, *edits).verification.modules.values()
+
+    assert ["No module named 'libcuda'" in reason for reason in reasons] == [True, True]
+
+
 def test_verify_import_checks_a_patch_that_went_in_without_it(tree):
     apply(tree, at_end("1 / 0"), verify="static")
 

@@ -161,9 +161,19 @@ def run(request: "dict[str, Any]") -> "Iterator[object]":
                     {"__name__": "__main__"},
                 )
         except BaseException as error:
+            _forget_orphaned_namespaces()
             yield _failure(error)
         else:
             yield None
+
+
+def _forget_orphaned_namespaces() -> None:
+    """Once its parent has failed, a namespace package hides that error behind a KeyError."""
+    for name, module in sorted(sys.modules.copy().items()):
+        parent = name.rpartition(".")[0]
+        is_orphan = parent and parent not in sys.modules
+        if is_orphan and hasattr(module, "__path__") and not getattr(module, "__file__", None):
+            del sys.modules[name]
 
 
 def _require_loaded(module: object, file: str) -> None:
