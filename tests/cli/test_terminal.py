@@ -126,7 +126,8 @@ def test_status_ends_with_one_next_step_for_all_lost_patches(tree):
     shown = invoke(f"status --target {tree}").stdout
 
     assert shown.endswith(
-        f"Next `patchkit apply --lost --target {tree}` restores the lost patches\n"
+        f"Next `patchkit apply --lost --target {tree}` restores the lost patches; "
+        "with a manifest, run `patchkit sync` instead\n"
     )
     assert shown.count("--lost") == 1
     assert "pkg/mod.py" not in shown

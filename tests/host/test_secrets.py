@@ -54,7 +54,7 @@ def test_what_a_text_calls_a_key_is_hidden(text):
 @pytest.mark.parametrize(
     "text",
     [
-        "put the value of its --api-key in the environment variable SGLANG_API_KEY",
+        "set SGLANG_API_KEY here to the server's --api-key",
         "write --api-key=VALUE",
         "line: sorted(names, key=getKey2), cache_key='block_hashes', eos_token='<|im_end|>'",
         "--max-total-tokens 1048576",

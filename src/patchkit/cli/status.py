@@ -118,7 +118,8 @@ def _print_lines(result: "Status", named: str | None) -> None:
                 output.line("", f"{path} ({state})")
     next_steps = {
         "edited": f"{suggest_command('revert')} keeps edits outside the patch's lines",
-        "lost": f"{suggest_command('apply', '--lost')} restores the lost patches",
+        "lost": f"{suggest_command('apply', '--lost')} restores the lost patches; "
+        "with a manifest, run `patchkit sync` instead",
         "shadowed": "remove the file that Python imports instead, or rebuild it",
         "partial": "revert it, and port it with `patchkit rebase`",
         "outdated": "apply this version, which replaces the other",

@@ -71,11 +71,10 @@ def print_status(url: str, as_json: bool) -> bool:
         output.line("Threshold", f"{_meaning(result.threshold)} ({launch})")
     for number, rank in enumerate(result.ranks):
         facts = ["on" if rank.drafting else "off", f"{rank.skipped_steps:,} steps skipped"]
-        if result.threshold == "auto":
-            largest = (
-                "no batch size" if rank.threshold == "never" else f"batches up to {rank.threshold}"
-            )
-            facts.append(f"so far chosen for {largest}")
+        if result.threshold == "auto" and rank.threshold == "never":
+            facts.append("not yet measured to be faster at any batch size")
+        elif result.threshold == "auto":
+            facts.append(f"so far chosen for batches up to {rank.threshold}")
         prefix = f"rank {number}: " if len(result.ranks) > 1 else ""
         output.line("Drafting", prefix + "; ".join(facts))
     return state == "applied"

@@ -59,7 +59,7 @@ def plan_revert(
         # Git may bring back code that needs the removed files.
         to_save += [path for path in changed if workspace[path] is None]
     notes = [
-        *(f"{path} no longer has the patch, and stays as it is" for path in removal.lost),
+        *(f"{path} no longer has the patch, so it needs no revert" for path in removal.lost),
         *(f"--force overrides the hand edits in {path}" for path in removal.overridden),
         *(f"git has {name} staged or committed, so `git add` the revert too" for name in committed),
     ]

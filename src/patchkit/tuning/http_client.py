@@ -33,7 +33,7 @@ _KEY_SOURCES = {
     SGLANG_KEY: "--api-key",
     SGLANG_ADMIN_KEY: "--admin-api-key",
     VLLM_KEY: "--api-key",
-    VLLM_ADMIN_KEY: VLLM_ADMIN_KEY,
+    VLLM_ADMIN_KEY: "value of that variable",
 }
 
 
@@ -275,7 +275,7 @@ def _check_status(status: int, key_name: str, has_key: bool, url: str) -> None:
     if status in (401, 403):
         raise refusal(
             "the server refused the key" if has_key else "the server requires a key",
-            f"put the value of its {_KEY_SOURCES[key_name]} in the environment variable {key_name}",
+            f"set {key_name} here to the server's {_KEY_SOURCES[key_name]}",
             place=url,
         )
     if 300 <= status < 400:
