@@ -27,7 +27,7 @@ def shared_modules(package: str) -> list[Edit]:
     folder = Path(__file__).parent / "shared"
     return [
         AddModule(f"{package}.spec_disable_{name}", folder / f"{name}.py")
-        for name in ("policy", "controller", "metrics")
+        for name in ("policy", "controller", "metrics", "ranks")
     ]
 
 

@@ -102,8 +102,8 @@ PATCH = Patch(
     are slower than the full ones of plain decoding.
     """,
     usage="""
-    SERVER ... --speculative-disable-batch-threshold 32    # add to your launch command
-    patchkit sweep URL    # measure the best threshold on a running server
+    SERVER ... --speculative-disable-batch-threshold auto    # or a batch size
+    patchkit sweep URL    # measure the best batch size on a running server
     """,
     variants=[*sglang_variants(SGLANG, HELP), *vllm_variants(VLLM)],
     evidence=[*sglang_evidence.EVIDENCE, *vllm_evidence.EVIDENCE],

@@ -133,10 +133,13 @@ class Engines(AnyEngines):
         overlap=True,
         graphs=ON_A_GPU,
         disaggregated=False,
-        two_nodes=False,
+        second_node=None,
         **environment,
     ):
-        """Up to 0.5.12, `overlap` also chooses between the two workers."""
+        """Up to 0.5.12, `overlap` also chooses between the two workers.
+
+        With `second_node`, two nodes run, and the second gets those options too.
+        """
         if not overlap:
             options += " --disable-overlap-schedule"
         if self.release.has_two_workers:
@@ -146,9 +149,10 @@ class Engines(AnyEngines):
         arguments = self.arguments(options, algorithm, graphs)
         load = requests() if load is None else load
         job = {"arguments": arguments, "requests": load, "environment": environment}
-        if two_nodes:
+        if second_node is not None:
             job["arguments"] += ["--nnodes=2", f"--port={free_port()}"]
-            job["second_node"] = [*job["arguments"], "--node-rank=1", f"--port={free_port()}"]
+            own = f"--node-rank=1 --port={free_port()} {second_node}"
+            job["second_node"] = [*job["arguments"], *own.split()]
         return Run(self.do(**(as_pd_pair(**job) if disaggregated else job)))
 
     @cache  # noqa: B019 (the engines last as long as the session)

@@ -155,12 +155,19 @@ class TestOnTheNewestRelease:
 
     def test_expert_parallelism_on_two_nodes(self, stock, patched):
         model, options = "DeepSeek-V3", f"--tp-size 2 {DEEPEP}"
-        run = patched.run_tiny(model, f"{AUTO} {options}", load=alone_then_two, two_nodes=True)
+        run = patched.run_tiny(model, f"{AUTO} {options}", load=alone_then_two, second_node="")
         plain = stock.run_tiny(model, options, load=alone_then_two, speculate=False)
 
         assert_same_output(run, plain)
         assert_tries_both_sides(run)
         assert run.passes_of(1) == run.passes_of(0)
+
+    def test_a_node_with_another_threshold_is_named(self, patched):
+        flag, options = "--speculative-disable-batch-threshold", f"{AUTO} --tp-size 2"
+        run = patched.run_tiny("DeepSeek-V3", options, load=alone_then_two, second_node=f"{flag} 3")
+
+        assert not run.succeeded
+        assert re.search(rf"{flag} is (auto|3) here, but not on rank [01]\. Apply", run.log)
 
     def test_each_data_parallel_replica_decides_alone(self, stock, patched):
         """The first replica is idle, so the second would hang if it waited for a decision."""

@@ -5,24 +5,33 @@ Added by patchkit's spec-disable patch; `patchkit revert` removes it.
 
 import logging
 from collections.abc import Callable
+from datetime import timedelta
 from importlib import import_module
 from typing import Any
 
 from sglang.srt.managers.io_struct import SetInternalStateReqOutput
+from sglang.srt.speculative.spec_disable_args import FLAG
 from sglang.srt.speculative.spec_disable_metrics import Metrics
 from sglang.srt.speculative.spec_disable_policy import AUTO, is_setting
+from sglang.srt.speculative.spec_disable_ranks import mismatched_ranks
 
 logger = logging.getLogger(__name__)
 
 KEY = "speculative_disable_batch_threshold"
 AUTO_AS_NUMBER = -2  # from 1.0.1, /set_internal_state takes only numbers
+WAIT_FOR_RANKS = timedelta(minutes=5)  # another node may still be compiling kernels
 Handler = Callable[[Any], Any]
 
 
 def install(scheduler: Any) -> None:
     """Give the speculative worker a gate, if a threshold is set."""
-    if getattr(scheduler.server_args, KEY) == 0:
+    if (threshold := getattr(scheduler.server_args, KEY)) == 0:
         return
+    if mismatched := mismatched_ranks(str(threshold), WAIT_FOR_RANKS):
+        raise ValueError(
+            f"{FLAG} is {threshold} here, but not on rank {', '.join(mismatched)}. "
+            "Apply spec-disable on every node, and launch each with the same value."
+        )
     # Imported here, so that a server without a threshold loads nothing more.
     step = "dflash" if scheduler.spec_algorithm.name == "DFLASH" else "step"
     import_module(f"sglang.srt.speculative.spec_disable_{step}").gate_for(scheduler.draft_worker)

@@ -3,13 +3,13 @@
 Added by patchkit's spec-disable patch; `patchkit revert` removes it.
 """
 
-from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
 import torch.distributed as dist
 from vllm.config.spec_disable_args import ADMIN_KEY, FLAG
 from vllm.logger import init_logger
+from vllm.v1.core.sched.spec_disable_ranks import mismatched_ranks
 
 logger = init_logger(__name__)
 
@@ -18,27 +18,14 @@ WAIT_FOR_RANKS = timedelta(seconds=30)
 
 
 def check_ranks(config: Any) -> None:
-    """Refuse to start if a rank is unpatched or has another threshold: all ranks would hang.
-
-    An unpatched rank would never join a collective, so the ranks compare through the shared store.
-    """
+    """Refuse to start if a rank is unpatched or has another threshold: all ranks would hang."""
     threshold = config.speculative_disable_batch_threshold
     if threshold == 0:
         return
     # A threshold that can change has other CUDA graphs, which the ranks capture together.
     has_key = config.spec_disable_can_change and threshold != "auto"
     launch = f"{threshold} with {ADMIN_KEY}" if has_key else str(threshold)
-    store = dist.distributed_c10d._get_default_store()
-    keys = [f"spec-disable/{rank}" for rank in range(dist.get_world_size())]
-    store.set(keys[dist.get_rank()], launch)
-    with suppress(dist.DistStoreError):
-        store.wait(keys, WAIT_FOR_RANKS)
-    mismatched = [
-        str(rank)
-        for rank, key in enumerate(keys)
-        if not store.check([key]) or store.get(key).decode() != launch
-    ]
-    if mismatched:
+    if mismatched := mismatched_ranks(launch, WAIT_FOR_RANKS):
         raise ValueError(
             f"{FLAG} is {launch} here, but not on rank {', '.join(mismatched)}. "
             "Apply spec-disable on every node, launch each with the same value, and set "
