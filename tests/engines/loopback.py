@@ -3,20 +3,25 @@
 import json
 import os
 import re
+import secrets
 import signal
 import socket
 import subprocess
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from urllib.request import ProxyHandler, Request, build_opener
 
 DIRECT = build_opener(ProxyHandler({}))
 
 
-def free_port():
-    with socket.socket() as unused:
-        unused.bind(("127.0.0.1", 0))
-        return unused.getsockname()[1]
+def free_port(count=1):
+    """The first of `count` in a row, below the ephemeral range that the engine's sockets take."""
+    while True:
+        first = 10_000 + secrets.randbelow(20_000)
+        with suppress(OSError), ExitStack() as bound:
+            for port in range(first, first + count):
+                bound.enter_context(socket.socket()).bind(("127.0.0.1", port))
+            return first
 
 
 @contextmanager

@@ -2,8 +2,6 @@
 
 import os
 import secrets
-import socket
-from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -168,13 +166,8 @@ class Engines(AnyEngines):
 
 
 def free_ports():
-    """DP attention needs consecutive ports, so find some below the ephemeral range."""
-    while True:
-        first = 10_000 + secrets.randbelow(20_000)
-        with suppress(OSError), ExitStack() as bound:
-            for port in range(first, first + 10):
-                bound.enter_context(socket.socket()).bind(("127.0.0.1", port))
-            return f"--dist-init-addr=127.0.0.1:{first}"
+    """DP attention needs consecutive ports."""
+    return f"--dist-init-addr=127.0.0.1:{free_port(10)}"
 
 
 def as_pd_pair(arguments, requests, environment):
