@@ -170,8 +170,8 @@ UNCOUNTED = {"completion_tokens": 16, "finish_reason": {"type": "length"}}
         ({"obeys": False}, "switched off, but a step still gave 3.00"),
         ({"fits": 1}, "did not keep a batch of 2"),
         ({"overrides": {"/set_internal_state": (403, {})}}, "launch it with --admin-api-key"),
-        ({"api_key": "k"}, "variable SGLANG_API_KEY"),
-        ({"admin_key": "k"}, "variable SGLANG_ADMIN_API_KEY"),
+        ({"api_key": "k"}, "set SGLANG_API_KEY here"),
+        ({"admin_key": "k"}, "set SGLANG_ADMIN_API_KEY here"),
     ],
 )
 def test_refusals_leave_the_threshold_as_it_was(serve, server, words):

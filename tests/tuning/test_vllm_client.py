@@ -57,7 +57,7 @@ def test_the_admin_key_is_sent_only_with_a_change():
 def test_the_clients_key_does_not_stand_in_for_the_admin_key(monkeypatch):
     monkeypatch.delenv("PATCHKIT_ADMIN_KEY")
     with MockVllm() as mock:
-        assert "variable PATCHKIT_ADMIN_KEY" in refused(patchkit.threshold, mock.url, 4)
+        assert "set PATCHKIT_ADMIN_KEY here" in refused(patchkit.threshold, mock.url, 4)
 
     assert ("/spec_disable", None) in mock.authorizations
 

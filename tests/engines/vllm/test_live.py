@@ -140,8 +140,8 @@ class TestWithAnAdminKey:
         no_admin = cli("threshold", url, "4", expect=1, PATCHKIT_ADMIN_KEY="")
         no_client = cli("status", url, expect=1, VLLM_API_KEY="")
 
-        assert "variable PATCHKIT_ADMIN_KEY" in no_admin.stderr
-        assert "variable VLLM_API_KEY" in no_client.stderr
+        assert "set PATCHKIT_ADMIN_KEY here" in no_admin.stderr
+        assert "set VLLM_API_KEY here" in no_client.stderr
 
     def test_a_sweep_puts_auto_back(self, url, tmp_path):
         patchkit.threshold(url, "auto")
