@@ -17,7 +17,7 @@ def mismatched_ranks(launch: str, wait: timedelta) -> list[str]:
     store = dist.distributed_c10d._get_default_store()
     keys = [f"spec-disable/{rank}" for rank in range(dist.get_world_size())]
     store.set(keys[dist.get_rank()], launch)
-    with suppress(dist.DistStoreError):
+    with suppress(RuntimeError):  # not every kind of store raises DistStoreError at a timeout
         store.wait(keys, wait)
     return [
         str(rank)

@@ -162,9 +162,11 @@ class TestOnTheNewestRelease:
         assert_tries_both_sides(run)
         assert run.passes_of(1) == run.passes_of(0)
 
-    def test_a_node_with_another_threshold_is_named(self, patched):
+    @pytest.mark.parametrize("other", [3, 0], ids=["another N", "none"])
+    def test_a_node_with_another_threshold_is_named(self, patched, other):
         flag, options = "--speculative-disable-batch-threshold", f"{AUTO} --tp-size 2"
-        run = patched.run_tiny("DeepSeek-V3", options, load=alone_then_two, second_node=f"{flag} 3")
+        settings = {"second_node": f"{flag} {other}", "SHORT_WAIT": "1"}
+        run = patched.run_tiny("DeepSeek-V3", options, load=alone_then_two, **settings)
 
         assert not run.succeeded
         assert re.search(rf"{flag} is (auto|3) here, but not on rank [01]\. Apply", run.log)

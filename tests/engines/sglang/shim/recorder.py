@@ -73,6 +73,15 @@ def log_acceptance(module):
         original(self, requests, tokens)
 
 
+@on_import(f"{SPEC}.spec_disable_control")
+def shorten_the_wait_for_ranks(module):
+    """With `SHORT_WAIT`, a test need not wait minutes for a rank that never reports."""
+
+    @around(module, "mismatched_ranks")
+    def mismatched_ranks(original, launch, wait):
+        return original(launch, wait / 20 if os.environ.get("SHORT_WAIT") else wait)
+
+
 @on_import(f"{SPEC}.spec_disable_metrics")
 def log_skipped_steps(module):
     """With `LOG_METRICS`, the log has the counter, for an engine with no HTTP server."""
