@@ -127,7 +127,7 @@ def test_status_ends_with_one_next_step_for_all_lost_patches(tree):
 
     assert shown.endswith(
         f"Next `patchkit apply --lost --target {tree}` restores the lost patches; "
-        "with a manifest, run `patchkit sync` instead\n"
+        f"with a manifest, run `patchkit sync --target {tree}` instead\n"
     )
     assert shown.count("--lost") == 1
     assert "pkg/mod.py" not in shown

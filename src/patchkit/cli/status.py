@@ -119,7 +119,7 @@ def _print_lines(result: "Status", named: str | None) -> None:
     next_steps = {
         "edited": f"{suggest_command('revert')} keeps edits outside the patch's lines",
         "lost": f"{suggest_command('apply', '--lost')} restores the lost patches; "
-        "with a manifest, run `patchkit sync` instead",
+        f"with a manifest, run {suggest_command('sync')} instead",
         "shadowed": "remove the file that Python imports instead, or rebuild it",
         "partial": "revert it, and port it with `patchkit rebase`",
         "outdated": "apply this version, which replaces the other",
