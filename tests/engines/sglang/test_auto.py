@@ -7,7 +7,7 @@ import pytest
 from harness import requests
 from jobs import ON_A_GPU
 from loopback import spec_disable_metrics
-from proof import AUTO, assert_plain_tokens, assert_same_output, assert_tries_both_sides
+from proof import AUTO, FLAG, assert_plain_tokens, assert_same_output, assert_tries_both_sides
 from server import ADMIN_KEY, launched
 from test_clusters import DEEPEP, DP, MEGAMOE, NOTHING_GATHERED, verify_steps
 
@@ -164,12 +164,12 @@ class TestOnTheNewestRelease:
 
     @pytest.mark.parametrize("other", [3, 0], ids=["another N", "none"])
     def test_a_node_with_another_threshold_is_named(self, patched, other):
-        flag, options = "--speculative-disable-batch-threshold", f"{AUTO} --tp-size 2"
-        settings = {"second_node": f"{flag} {other}", "SHORT_WAIT": "1"}
+        options = f"{AUTO} --tp-size 2"
+        settings = {"second_node": f"{FLAG} {other}", "SHORT_WAIT": "1"}
         run = patched.run_tiny("DeepSeek-V3", options, load=alone_then_two, **settings)
 
         assert not run.succeeded
-        assert re.search(rf"{flag} is (auto|3) here, but not on rank [01]\. Apply", run.log)
+        assert re.search(rf"{FLAG} is (auto|3) here, but not on rank [01]\. Apply", run.log)
 
     def test_each_data_parallel_replica_decides_alone(self, stock, patched):
         """The first replica is idle, so the second would hang if it waited for a decision."""
